@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <err.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+static const char usage[] =
+	"Usage: softhfi run [--fabric DIR] [--] COMMAND [ARGUMENT...]\n"
+	"       softhfi env [--fabric DIR]\n"
+	"       softhfi stat [--fabric DIR] [--json]\n"
+	"\n"
+	"  run   Run COMMAND and its children with the RDMA device softhfi0.\n"
+	"  env   Print the same settings as shell commands.\n"
+	"  stat  Show devices, processes, QPs and counters.\n"
+	"\n"
+	"  --fabric DIR  Meet the programs that use DIR, instead of your other ones.\n"
+	"  --json        Print JSON.\n"
+	"\n"
+	"Examples:\n"
+	"  softhfi run ibv_rc_pingpong &\n"
+	"  softhfi run ibv_rc_pingpong localhost\n"
+	"  eval \"$(softhfi env)\"\n";
+
+static const struct subcommand {
+	const char *name;
+	int (*run)(const struct shfi_options *options);
+	bool takes_command, takes_json;
+} subcommands[] = {
+	{ "run", shfi_run, .takes_command = true },
+	{ "env", shfi_env, .takes_command = false },
+	{ "stat", shfi_stat, .takes_json = true },
+};
+
+#define misuse(format, ...) errx(EXIT_TROUBLE, format "; see 'softhfi --help'", ##__VA_ARGS__)
+
+static __attribute__((noreturn)) void help(void)
+{
+	fputs(usage, stdout);
+	exit(EXIT_SUCCESS);
+}
+
+static void parse(const struct subcommand *subcommand, int argc, char **argv, struct shfi_options *options)
+{
+	static const struct option known[] = {
+		{ "fabric", required_argument, NULL, 'f' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{},
+	};
+	int option, word = optind;
+
+	/* "+" stops at the command, whose options are its own. */
+	while ((option = getopt_long(argc, argv, "+:h", known, NULL)) != -1) {
+		if (option == 'h')
+			help();
+		else if (option == ':' || (option == 'f' && !*optarg))
+			misuse("--fabric needs a directory");
+		else if (option == 'f')
+			options->fabric = optarg;
+		else if (option == 'j' && subcommand->takes_json)
+			options->json = true;
+		else
+			misuse("%s has no option '%s'", subcommand->name, argv[word]);
+		word = optind;
+	}
+	options->command = argv + optind;
+	if (subcommand->takes_command && !*options->command)
+		misuse("%s needs a command", subcommand->name);
+	if (!subcommand->takes_command && *options->command)
+		misuse("%s takes no argument '%s'", subcommand->name, *options->command);
+}
+
+int main(int argc, char **argv)
+{
+	struct shfi_options options = {};
+
+	if (argc < 2)
+		misuse("say run, env or stat");
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+		help();
+	if (!strcmp(argv[1], "--version")) {
+		puts("softhfi " SHFI_VERSION);
+		return EXIT_SUCCESS;
+	}
+	for (size_t i = 0; i < sizeof(subcommands) / sizeof(*subcommands); i++) {
+		int status;
+
+		if (strcmp(argv[1], subcommands[i].name) != 0)
+			continue;
+		parse(&subcommands[i], argc - 1, argv + 1, &options);
+		status = subcommands[i].run(&options);
+		if (fflush(stdout) || ferror(stdout))
+			err(EXIT_TROUBLE, "standard output");
+		return status;
+	}
+	misuse("there is no command '%s'", argv[1]);
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* "stat": prints the survey, for people or as JSON. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "cli.h"
+
+static const char *text(json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "?";
+}
+
+static long long number(json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static void print_counters(json_t *owner, const char *indent)
+{
+	json_t *counters = json_object_get(owner, "counters");
+
+	printf("%ssent by PIO   %12lld packets %16lld bytes\n", indent, number(counters, "pio_packets"), number(counters, "pio_bytes"));
+	printf("%ssent by SDMA  %12lld packets %16lld bytes\n", indent, number(counters, "sdma_packets"), number(counters, "sdma_bytes"));
+	printf("%sreceived      %12lld packets %16lld bytes\n", indent, number(counters, "rx_packets"), number(counters, "rx_bytes"));
+	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld\n", indent,
+	       number(counters, "rx_refused"), number(counters, "retries"), number(counters, "rnr_naks"),
+	       number(counters, "doorbells"), number(counters, "link_halts"));
+}
+
+static void print_process(json_t *process)
+{
+	json_t *qp;
+	size_t i;
+
+	printf("\n  process %lld (", number(process, "pid"));
+	/* A process chooses its own name, which must not drive the terminal. */
+	for (const char *c = text(process, "command"); *c; c++)
+		putchar(iscntrl((unsigned char)*c) ? '?' : *c);
+	printf("), uid %lld, links %lld\n", number(process, "uid"), number(process, "links"));
+	print_counters(process, "    ");
+
+	json_array_foreach(json_object_get(process, "qps"), i, qp) {
+		printf("    QP 0x%06llx  %-3s %s", number(qp, "qpn"), text(qp, "type"), text(qp, "state"));
+		if (number(qp, "dest_qpn"))
+			printf(" to 0x%06llx", number(qp, "dest_qpn"));
+		putchar('\n');
+	}
+}
+
+static void print_devices(json_t *devices)
+{
+	json_t *device, *process;
+	size_t i, j;
+
+	if (!json_array_size(devices))
+		puts("No softhfi device is in use. \"softhfi run COMMAND\" starts one.");
+	json_array_foreach(devices, i, device) {
+		printf("%s%s: %s, GUID %s, LID %lld\n", i ? "\n" : "", text(device, "name"), text(device, "back_end"),
+		       text(device, "guid"), number(device, "lid"));
+		print_counters(device, "  ");
+		json_array_foreach(json_object_get(device, "processes"), j, process)
+			print_process(process);
+	}
+}
+
+int shfi_stat(const struct shfi_options *options)
+{
+	json_t *devices = shfi_survey(options->fabric);
+	json_t *all = json_pack("{so}", "devices", devices);
+
+	if (options->json) {
+		json_dumpf(all, stdout, JSON_INDENT(2));
+		putchar('\n');
+	} else {
+		print_devices(devices);
+	}
+	json_decref(all);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Asks the back ends what is there. */
+#include <dirent.h>
+#include <endian.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../fabric/attributes.h"
+#include "../providers/softhfi/setup/command.h"
+#include "cli.h"
+
+#define VERBS_CLASS "/sys/class/infiniband_verbs"
+
+static const char *const counter_names[SHFI_COUNTERS] = {
+	[SHFI_COUNT_PIO_PACKETS] = "pio_packets",
+	[SHFI_COUNT_PIO_BYTES] = "pio_bytes",
+	[SHFI_COUNT_SDMA_PACKETS] = "sdma_packets",
+	[SHFI_COUNT_SDMA_BYTES] = "sdma_bytes",
+	[SHFI_COUNT_RX_PACKETS] = "rx_packets",
+	[SHFI_COUNT_RX_BYTES] = "rx_bytes",
+	[SHFI_COUNT_RX_REFUSED] = "rx_refused",
+	[SHFI_COUNT_RETRIES] = "retries",
+	[SHFI_COUNT_RNR_NAKS] = "rnr_naks",
+	[SHFI_COUNT_DOORBELLS] = "doorbells",
+	[SHFI_COUNT_LINK_HALTS] = "link_halts",
+};
+
+/* The provider's commands end here, so this program needs no preload. */
+int __wrap_ioctl(int fd, unsigned long request, void *argument);
+int __wrap_ioctl(int fd, unsigned long request, void *argument)
+{
+	if (!shfi_is_connection(fd))
+		return (int)syscall(SYS_ioctl, fd, request, argument);
+	errno = shfi_forward_ioctl(fd, argument);
+	return errno ? -1 : 0;
+}
+
+/* The first line of a file, or an empty string. */
+static void read_line(const char *path, char *line, int size)
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file || !fgets(line, size, file))
+		*line = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	if (file)
+		fclose(file);
+}
+
+static json_t *describe_counters(const struct shfi_counters *counters)
+{
+	json_t *object = json_object();
+
+	for (int i = 0; i < SHFI_COUNTERS; i++)
+		json_object_set_new(object, counter_names[i], json_integer((json_int_t)counters->value[i]));
+	return object;
+}
+
+static json_t *describe_qp(const struct shfi_qp_report *qp)
+{
+	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
+
+	return json_pack("{sI ss ss sI}", "qpn", (json_int_t)qp->qpn, "type", qp->type == IBV_QPT_RC ? "RC" : "?",
+			 "state", states[MIN(qp->status.state, (uint32_t)IBV_QPS_ERR)],
+			 "dest_qpn", (json_int_t)qp->status.dest_qpn);
+}
+
+static json_t *survey_qps(int fd, uint32_t endpoint)
+{
+	struct shfi_control request = { .op = SHFI_REPORT_QPS, .endpoint = endpoint };
+	struct shfi_qps_report report;
+	json_t *qps = json_array();
+
+	while (!shfi_control(fd, request, SHFI_BUFFER(report)) && report.count) {
+		for (uint32_t i = 0; i < MIN(report.count, (uint32_t)SHFI_QPS_PER_REPORT); i++)
+			json_array_append_new(qps, describe_qp(&report.qps[i]));
+		request.first_slot = report.next_slot;
+	}
+	return qps;
+}
+
+/* Null for a process out of sight, or whose name is not UTF-8. */
+static json_t *command_of(uint32_t pid)
+{
+	char path[64], name[64];
+
+	snprintf(path, sizeof(path), "/proc/%u/comm", pid);
+	read_line(path, name, sizeof(name));
+	return (*name ? json_string(name) : NULL) ?: json_null();
+}
+
+static json_t *survey_processes(int fd)
+{
+	struct shfi_control request = { .op = SHFI_REPORT_ENDPOINT };
+	struct shfi_endpoint_report report;
+	json_t *processes = json_array();
+
+	while (!shfi_control(fd, request, SHFI_BUFFER(report))) {
+		json_array_append_new(processes,
+			json_pack("{sI so sI sI so so}", "pid", (json_int_t)report.pid, "command", command_of(report.pid),
+				  "uid", (json_int_t)report.uid, "links", (json_int_t)report.links,
+				  "counters", describe_counters(&report.counters), "qps", survey_qps(fd, report.endpoint)));
+		request.endpoint = report.endpoint + 1;
+	}
+	return processes;
+}
+
+/* Takes over @fd. */
+static void survey_device(json_t *devices, int fd, const char *name)
+{
+	struct shfi_control request = { .op = SHFI_REPORT_DEVICE };
+	struct ib_uverbs_get_context_resp context;
+	struct shfi_device_report report;
+	int problem = shfi_get_context(fd, &context) ?: shfi_control(fd, request, SHFI_BUFFER(report));
+
+	if (problem)
+		errx(EXIT_TROUBLE, "%s: %s", name, strerror(problem));
+	json_array_append_new(devices,
+		json_pack("{ss ss so si so so}", "name", name, "back_end", report.embedded ? "embedded" : "module",
+			  "guid", json_sprintf("%016llx", (unsigned long long)be64toh(report.guid)), "lid", report.lid,
+			  "counters", describe_counters(&report.counters), "processes", survey_processes(fd)));
+	close((int)context.async_fd);
+	close(fd);
+}
+
+static void survey_node(json_t *devices, const char *node)
+{
+	char path[PATH_MAX], line[IBV_SYSFS_NAME_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), VERBS_CLASS "/%s/device/modalias", node);
+	read_line(path, line, sizeof(line));
+	if (strcmp(line, "platform:softhfi") != 0)
+		return;
+	snprintf(path, sizeof(path), VERBS_CLASS "/%s/ibdev", node);
+	read_line(path, line, sizeof(line));
+	snprintf(path, sizeof(path), "/dev/infiniband/%s", node);
+	fd = open(path, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		err(EXIT_TROUBLE, "%s", path);
+	survey_device(devices, fd, line);
+}
+
+/* Under the preload this finds nothing: its nodes have no such parent. */
+static void survey_module(json_t *devices)
+{
+	DIR *class = opendir(VERBS_CLASS);
+
+	if (!class)
+		return;
+	for (struct dirent *entry; (entry = readdir(class));)
+		survey_node(devices, entry->d_name);
+	closedir(class);
+}
+
+static void survey_embedded(json_t *devices, const char *chosen)
+{
+	struct shfi_fabric_path fabric;
+	int fd;
+
+	shfi_choose_fabric(&fabric, chosen);
+	fd = shfi_connect(&fabric, NULL);
+	if (fd >= 0) {
+		survey_device(devices, fd, SHFI_DEVICE_NAME);
+	} else if (fd != -ENOENT && fd != -ECONNREFUSED) {
+		shfi_explain_fabric(&fabric, fd);
+		exit(EXIT_TROUBLE);
+	}
+}
+
+json_t *shfi_survey(const char *fabric)
+{
+	json_t *devices = json_array();
+
+	if (!fabric)
+		survey_module(devices);
+	survey_embedded(devices, fabric ?: getenv(SHFI_FABRIC_VARIABLE));
+	return devices;
+}

@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
+
+add_library(protocol STATIC protocol.c)
+
+add_library(client STATIC client/connect.c client/directory.c client/ioctl.c)
+target_link_libraries(client PUBLIC protocol)
+
+add_library(softhfi-preload MODULE
+  preload/calls.c preload/paths.c preload/presence.c preload/stat.c)
+target_compile_definitions(softhfi-preload PRIVATE SHFI_SERVICE_FROM_PRELOAD="softhfi-service")
+# libc promises that paths are never null; the programs that call it do not.
+target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
+target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(softhfi-service service/connection.c service/events.c
+  service/main.c service/objects.c service/platform.c service/tree.c)
+target_link_libraries(softhfi-service PRIVATE fabric protocol PkgConfig::EVENT)
+
+set_target_properties(softhfi-preload softhfi-service PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB}
+  RUNTIME_OUTPUT_DIRECTORY ${SOFTHFI_LIB})

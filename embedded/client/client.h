@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The service's clients: the preload, and the softhfi command. */
+#ifndef SHFI_EMBEDDED_CLIENT_CLIENT_H
+#define SHFI_EMBEDDED_CLIENT_CLIENT_H
+
+#include <limits.h>
+#include <rdma/rdma_user_ioctl_cmds.h>
+#include <stdbool.h>
+
+#include "../protocol.h"
+
+#define SHFI_FABRIC_VARIABLE "SOFTHFI_FABRIC"
+
+struct shfi_fabric_path {
+	char directory[PATH_MAX];
+	bool is_default; /* in a place where anyone could have made it */
+};
+
+/* directory.c */
+
+/* @chosen is a directory, or NULL or empty for the user's own. */
+void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen);
+
+/*
+ * Returns a descriptor, or a negative errno. It makes the directory if @made is
+ * given, and says there whether it had to. EPERM: it is not the user's alone.
+ */
+int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool *made);
+
+/* Prints why the fabric cannot be used, given an error from this header. */
+void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
+
+/* connect.c */
+
+/*
+ * Returns a connection, or a negative errno. If no service is there it runs
+ * the program @service, or without one fails with ENOENT or ECONNREFUSED.
+ */
+int shfi_connect(const struct shfi_fabric_path *fabric, const char *service);
+bool shfi_is_connection(int fd);
+
+/* ioctl.c */
+
+/* Does on a connection what the kernel would on a node. Returns an errno. */
+int shfi_forward_ioctl(int fd, struct ib_uverbs_ioctl_hdr *header);
+
+#endif

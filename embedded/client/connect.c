@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Reaches the service, and starts it if nobody has. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "client.h"
+
+/* Each failure means that a service left just as we came. */
+#define ATTEMPTS 32
+
+/* A connection has an abstract name, by which any holder can recognise it. */
+static const char name_prefix[] = "\0softhfi/";
+#define NAME_PREFIX_SIZE (sizeof(name_prefix) - 1)
+
+bool shfi_is_connection(int fd)
+{
+	struct sockaddr_un name = {};
+	socklen_t size = sizeof(name);
+
+	return !getsockname(fd, (struct sockaddr *)&name, &size) && name.sun_family == AF_UNIX &&
+	       !memcmp(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
+}
+
+static int name_connection(int fd)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	char *unique = name.sun_path + NAME_PREFIX_SIZE;
+	uint64_t random;
+
+	if (getrandom(&random, sizeof(random), 0) < 0)
+		return -1;
+	memcpy(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
+	unique += sprintf(unique, "%016llx", (unsigned long long)random);
+	return bind(fd, (struct sockaddr *)&name, unique - (char *)&name);
+}
+
+static struct sockaddr_un service_address(const struct shfi_fabric_path *fabric, int directory)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	size_t room = sizeof(address.sun_path);
+
+	/* A socket's path is limited to about a hundred bytes. */
+	if ((size_t)snprintf(address.sun_path, room, "%s/" SHFI_SOCKET_NAME, fabric->directory) >= room)
+		snprintf(address.sun_path, room, "/proc/self/fd/%d/" SHFI_SOCKET_NAME, directory);
+	return address;
+}
+
+static int close_and_fail(int fd)
+{
+	int err = -errno;
+
+	close(fd);
+	return err;
+}
+
+static int dial(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (fd < 0)
+		return -errno;
+	if (name_connection(fd) || TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof(*address))))
+		return close_and_fail(fd);
+	return fd;
+}
+
+static int listen_at(const struct sockaddr_un *address)
+{
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd < 0)
+		return -errno;
+	unlink(address->sun_path);
+	/* Who may come is decided by the directory's permissions alone. */
+	if (bind(fd, (const struct sockaddr *)address, sizeof(*address)) || chmod(address->sun_path, 0666) ||
+	    listen(fd, SOMAXCONN))
+		return close_and_fail(fd);
+	return fd;
+}
+
+/* Like fork(), but with no handlers run and no SIGCHLD afterwards. */
+static pid_t quiet_fork(void)
+{
+	return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+}
+
+static __attribute__((noreturn)) void become_service(char *const argv[], int listener, int directory)
+{
+	static char *const no_variables[] = { NULL };
+
+	/* Out of the way first, in case either has the other's number. */
+	listener = fcntl(listener, F_DUPFD, SHFI_DIRECTORY_FD + 1);
+	directory = fcntl(directory, F_DUPFD, SHFI_DIRECTORY_FD + 1);
+	syscall(SYS_dup3, listener, SHFI_LISTENER_FD, 0);
+	syscall(SYS_dup3, directory, SHFI_DIRECTORY_FD, 0);
+	setsid();
+	execve(argv[0], argv, no_variables);
+	syscall(SYS_exit_group, 127);
+	__builtin_unreachable();
+}
+
+/* As a grandchild, so that the application never sees it among its children. */
+static int spawn(char *const argv[], int listener, int directory)
+{
+	sigset_t all, saved;
+	pid_t child;
+	int err;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	child = quiet_fork();
+	if (!child) {
+		if (!quiet_fork())
+			become_service(argv, listener, directory);
+		syscall(SYS_exit_group, 0);
+	}
+	err = child < 0 ? -errno : 0;
+	if (!err)
+		waitpid(child, NULL, __WALL);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return err;
+}
+
+static bool nobody_there(int err)
+{
+	return err == -ENOENT || err == -ECONNREFUSED;
+}
+
+/* With the directory locked, as it is while a service leaves. */
+static int start_service(const struct shfi_fabric_path *fabric, const struct sockaddr_un *address,
+			 int directory, const char *service, bool made)
+{
+	char *argv[] = { (char *)service, (char *)fabric->directory,
+			 made || fabric->is_default ? "temporary" : "lasting", NULL };
+	int fd, listener;
+
+	if (access(service, X_OK))
+		return -ECHILD;
+	listener = listen_at(address);
+	if (listener < 0)
+		return listener;
+	fd = dial(address);
+	if (fd >= 0 && spawn(argv, listener, directory)) {
+		close(fd);
+		fd = -ECHILD;
+	}
+	close(listener);
+	return fd;
+}
+
+/* Returns @fd, or closes it. */
+static int await_greeting(int fd)
+{
+	struct shfi_greeting greeting;
+	ssize_t got = TEMP_FAILURE_RETRY(recv(fd, &greeting, sizeof(greeting), 0));
+
+	if (got == sizeof(greeting) && greeting.abi_version == SHFI_ABI_VERSION)
+		return fd;
+	close(fd);
+	return got > 0 ? -EPROTO : -ECONNREFUSED;
+}
+
+static int try_to_connect(const struct shfi_fabric_path *fabric, const char *service, bool *made)
+{
+	int directory = shfi_open_fabric(fabric, service ? made : NULL);
+	struct sockaddr_un address;
+	bool started = false;
+	int fd;
+
+	if (directory < 0)
+		return directory;
+	address = service_address(fabric, directory);
+	fd = dial(&address);
+	if (nobody_there(fd) && service) {
+		struct stat status;
+
+		/* A service that left meanwhile may have removed the directory. */
+		if (!TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) && !fstat(directory, &status) && status.st_nlink) {
+			fd = dial(&address);
+			started = nobody_there(fd);
+			if (started)
+				fd = start_service(fabric, &address, directory, service, *made);
+		}
+		/* Not left to close(): a child may have inherited the lock. */
+		flock(directory, LOCK_UN);
+	}
+	close(directory);
+	if (fd < 0)
+		return fd;
+	fd = await_greeting(fd);
+	return started && nobody_there(fd) ? -ECHILD : fd;
+}
+
+int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
+{
+	bool made = false;
+	int attempts = service ? ATTEMPTS : 1;
+	int fd;
+
+	do
+		fd = try_to_connect(fabric, service, &made);
+	while (nobody_there(fd) && --attempts);
+	return fd;
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The directory where the users of a fabric meet. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "client.h"
+
+void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen)
+{
+	fabric->is_default = !chosen || !*chosen;
+	/* Not by TMPDIR or XDG_RUNTIME_DIR: those differ from login to login. */
+	if (fabric->is_default)
+		snprintf(fabric->directory, sizeof(fabric->directory), "/tmp/softhfi-%u", geteuid());
+	else
+		snprintf(fabric->directory, sizeof(fabric->directory), "%s", chosen);
+}
+
+int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool *made)
+{
+	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+	struct stat status;
+	int fd;
+
+	if (made && !mkdir(fabric->directory, 0700))
+		*made = true;
+	else if (made && errno != EEXIST)
+		return -errno;
+
+	fd = open(fabric->directory, flags | (fabric->is_default ? O_NOFOLLOW : 0));
+	if (fd < 0)
+		return -errno;
+	if (fabric->is_default && (fstat(fd, &status) || status.st_uid != geteuid() || (status.st_mode & 0022))) {
+		close(fd);
+		return -EPERM;
+	}
+	return fd;
+}
+
+void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
+{
+	const char *why = strerror(-err);
+
+	if (err == -EPERM && fabric->is_default)
+		why = "another user owns it or may write to it; remove it, or choose a directory with --fabric";
+	else if (err == -EPROTO)
+		why = "its service is from another release; end the programs that use it, or choose a directory with --fabric";
+	else if (err == -ECHILD)
+		why = "its service did not start";
+	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s\n", fabric->directory, why);
+}

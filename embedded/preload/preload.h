@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The preload answers for the RDMA device nodes and their sysfs. Descriptors
+ * are real ones, so read(), poll(), mmap() and close() need no help.
+ */
+#ifndef SHFI_EMBEDDED_PRELOAD_PRELOAD_H
+#define SHFI_EMBEDDED_PRELOAD_PRELOAD_H
+
+#include <dlfcn.h>
+#include <string.h>
+
+#include "../client/client.h"
+
+#define SHFI_EXPORT __attribute__((visibility("default")))
+
+/* The definition of @name that ours hides. */
+#define NEXT(name) \
+	({ \
+		static void *next; \
+		void *found = __atomic_load_n(&next, __ATOMIC_RELAXED); \
+		\
+		if (!found) { \
+			found = dlsym(RTLD_NEXT, #name); \
+			__atomic_store_n(&next, found, __ATOMIC_RELAXED); \
+		} \
+		(typeof(&name))found; \
+	})
+
+/* Whether @path is among the RDMA classes in sysfs, or the RDMA nodes. */
+bool shfi_is_rdma_path(const char *path);
+bool shfi_is_node_path(const char *path);
+
+/*
+ * Where such a path is in the service's tree, which is kept there for as long
+ * as this process runs. Sets errno and returns NULL if there is no service.
+ */
+const char *shfi_redirect(const char *path, char buffer[PATH_MAX]);
+
+/* Returns a descriptor, or sets errno and returns -1. */
+int shfi_open_node(int flags);
+
+#endif

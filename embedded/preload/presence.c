@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* This process's hold on the service, from the first time that it looks for RDMA. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "preload.h"
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct shfi_fabric_path fabric;
+static char service[PATH_MAX];
+static int presence = -1;
+static int explained;
+
+static bool starts_with(const char *text, const char *prefix)
+{
+	return !strncmp(text, prefix, strlen(prefix));
+}
+
+bool shfi_is_rdma_path(const char *path)
+{
+	return path && (starts_with(path, "/sys/class/infiniband") || starts_with(path, "/dev/infiniband"));
+}
+
+bool shfi_is_node_path(const char *path)
+{
+	return path && !strcmp(path, "/dev/infiniband/" SHFI_NODE_NAME);
+}
+
+static void lock(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void unlock(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+static void find_service(void)
+{
+	Dl_info self;
+
+	if (dladdr(&fabric, &self))
+		snprintf(service, sizeof(service), "%.*s/" SHFI_SERVICE_FROM_PRELOAD,
+			 (int)(strrchr(self.dli_fname, '/') ? strrchr(self.dli_fname, '/') - self.dli_fname : 0), self.dli_fname);
+}
+
+static void init(void)
+{
+	shfi_choose_fabric(&fabric, getenv(SHFI_FABRIC_VARIABLE));
+	find_service();
+	pthread_atfork(lock, unlock, unlock);
+}
+
+/* With the mutex held. */
+static int connect_or_explain(void)
+{
+	int fd = shfi_connect(&fabric, service);
+
+	if (fd >= 0)
+		return fd;
+	if (explained != fd)
+		shfi_explain_fabric(&fabric, fd);
+	explained = fd;
+	errno = -fd;
+	return -1;
+}
+
+/* The application may have closed the descriptor, or the service been killed. */
+static int keep_presence(void)
+{
+	struct pollfd hung_up = { .fd = presence };
+	bool ours = presence >= 0 && shfi_is_connection(presence);
+
+	if (ours && poll(&hung_up, 1, 0) <= 0)
+		return presence;
+	if (ours)
+		close(presence);
+	presence = connect_or_explain();
+	return presence;
+}
+
+static int with_service(int (*action)(void))
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int result, cancel_state;
+
+	pthread_once(&once, init);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	lock();
+	result = action();
+	unlock();
+	pthread_setcancelstate(cancel_state, NULL);
+	return result;
+}
+
+const char *shfi_redirect(const char *path, char buffer[PATH_MAX])
+{
+	if (with_service(keep_presence) < 0)
+		return NULL;
+	if (snprintf(buffer, PATH_MAX, "%s/" SHFI_TREE_NAME "%s", fabric.directory, path) < PATH_MAX)
+		return buffer;
+	errno = ENAMETOOLONG;
+	return NULL;
+}
+
+int shfi_open_node(int flags)
+{
+	int fd = with_service(connect_or_explain);
+
+	if (fd >= 0 && !(flags & O_CLOEXEC))
+		fcntl(fd, F_SETFD, 0);
+	return fd;
+}

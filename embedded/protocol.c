@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "protocol.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+union ancillary {
+	struct cmsghdr header;
+	char room[CMSG_SPACE(SHFI_MAX_FDS * sizeof(int)) + CMSG_SPACE(sizeof(struct ucred))];
+};
+
+ssize_t shfi_send_message(int fd, const void *data, size_t size, const struct shfi_envelope *envelope, int flags)
+{
+	size_t fds_size = envelope->fd_count * sizeof(int);
+	struct iovec piece = { (void *)data, size };
+	struct msghdr message = { .msg_iov = &piece, .msg_iovlen = 1 };
+	union ancillary ancillary = { .room = { 0 } };
+
+	if (fds_size) {
+		message.msg_control = &ancillary;
+		message.msg_controllen = CMSG_SPACE(fds_size);
+		ancillary.header.cmsg_level = SOL_SOCKET;
+		ancillary.header.cmsg_type = SCM_RIGHTS;
+		ancillary.header.cmsg_len = CMSG_LEN(fds_size);
+		memcpy(ancillary.room + CMSG_LEN(0), envelope->fds, fds_size);
+	}
+	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, flags | MSG_NOSIGNAL));
+}
+
+static void take_fds(struct shfi_envelope *envelope, const struct cmsghdr *header)
+{
+	for (size_t at = CMSG_LEN(0); at < header->cmsg_len; at += sizeof(int)) {
+		int fd;
+
+		memcpy(&fd, (const char *)header + at, sizeof(fd));
+		if (envelope->fd_count < SHFI_MAX_FDS)
+			envelope->fds[envelope->fd_count++] = fd;
+		else
+			close(fd);
+	}
+}
+
+ssize_t shfi_receive_message(int fd, void *data, size_t size, struct shfi_envelope *envelope, int flags)
+{
+	struct iovec piece = { data, size };
+	union ancillary ancillary;
+	struct msghdr message = {
+		.msg_iov = &piece,
+		.msg_iovlen = 1,
+		.msg_control = &ancillary,
+		.msg_controllen = sizeof(ancillary),
+	};
+	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(fd, &message, flags | MSG_CMSG_CLOEXEC));
+
+	*envelope = (struct shfi_envelope){ .sender.uid = (uid_t)-1 };
+	if (got < 0)
+		return got;
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header; header = CMSG_NXTHDR(&message, header)) {
+		if (header->cmsg_type == SCM_RIGHTS)
+			take_fds(envelope, header);
+		else if (header->cmsg_type == SCM_CREDENTIALS)
+			memcpy(&envelope->sender, (char *)header + CMSG_LEN(0), sizeof(envelope->sender));
+	}
+	return got;
+}
+
+void shfi_close_envelope(struct shfi_envelope *envelope)
+{
+	while (envelope->fd_count)
+		close(envelope->fds[--envelope->fd_count]);
+}

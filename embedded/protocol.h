@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Between the preload and the service. A connection stands for an open device
+ * node, and so is shared by dup() and fork(). That is why each request brings
+ * a socket of its own for the reply.
+ */
+#ifndef SHFI_EMBEDDED_PROTOCOL_H
+#define SHFI_EMBEDDED_PROTOCOL_H
+
+#include <rdma/ib_user_verbs.h>
+#include <rdma/softhfi-abi.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/types.h>
+
+/* In the fabric's directory. The tree has a sys and a dev in it. */
+#define SHFI_SOCKET_NAME "softhfi.sock"
+#define SHFI_TREE_NAME "softhfi.tree"
+
+#define SHFI_NODE_NAME "uverbs0"
+#define SHFI_NODE_MAJOR 231
+#define SHFI_NODE_MINOR 192
+
+/* The service starts with these descriptors, and with the directory locked. */
+#define SHFI_LISTENER_FD 3
+#define SHFI_DIRECTORY_FD 4
+
+/* The service speaks first, once the tree is there. This never changes. */
+struct shfi_greeting {
+	uint32_t abi_version;
+};
+
+/* One uverbs ioctl. */
+struct shfi_request {
+	uint16_t object;
+	uint16_t method;
+	uint32_t selector; /* the standard command, or an event's handle */
+	union {
+		struct ib_uverbs_query_port query_port;
+		struct ib_uverbs_dealloc_pd dealloc_pd;
+		struct ib_uverbs_reg_mr reg_mr;
+		struct ib_uverbs_dereg_mr dereg_mr;
+		struct ib_uverbs_create_cq create_cq;
+		struct ib_uverbs_destroy_cq destroy_cq;
+		struct ib_uverbs_create_qp create_qp;
+		struct ib_uverbs_destroy_qp destroy_qp;
+	} in;
+	union {
+		struct shfi_get_context get_context;
+		struct shfi_create_qp create_qp;
+		struct shfi_control control;
+		struct shfi_event event;
+	} driver_in;
+};
+
+#define SHFI_MAX_FDS 2
+
+struct shfi_reply {
+	int32_t error; /* an errno */
+	/* Where in this structure the number of each descriptor belongs. */
+	uint32_t fd_count;
+	uint32_t fd_offsets[SHFI_MAX_FDS];
+	union {
+		struct ib_uverbs_get_context_resp get_context;
+		struct ib_uverbs_query_device_resp query_device;
+		struct ib_uverbs_query_port_resp query_port;
+		struct ib_uverbs_alloc_pd_resp alloc_pd;
+		struct ib_uverbs_reg_mr_resp reg_mr;
+		struct ib_uverbs_create_comp_channel_resp create_comp_channel;
+		struct ib_uverbs_create_cq_resp create_cq;
+		struct ib_uverbs_destroy_cq_resp destroy_cq;
+		struct ib_uverbs_create_qp_resp create_qp;
+		struct ib_uverbs_destroy_qp_resp destroy_qp;
+	} out;
+	union {
+		struct shfi_create_qp_resp create_qp;
+		union shfi_control_resp control;
+	} driver_out;
+};
+
+/* What travels beside a message. */
+struct shfi_envelope {
+	unsigned int fd_count;
+	int fds[SHFI_MAX_FDS];
+	struct ucred sender; /* on a socket with SO_PASSCRED */
+};
+
+/* These return what their system calls do, and retry after a signal. */
+ssize_t shfi_send_message(int fd, const void *data, size_t size, const struct shfi_envelope *envelope, int flags);
+ssize_t shfi_receive_message(int fd, void *data, size_t size, struct shfi_envelope *envelope, int flags);
+
+void shfi_close_envelope(struct shfi_envelope *envelope);
+
+#endif

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Started by the first user of a fabric, which passes the listening socket and
+ * the directory. It leaves, with its files, after the last.
+ */
+#include <err.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "service.h"
+
+struct event_base *shfi_loop;
+struct shfi_fabric shfi_fabric;
+
+static struct event *listening;
+static unsigned int users;
+static int directory_fd;
+static const char *temporary_directory;
+
+static void user_left(void);
+
+static void admit(void)
+{
+	int fd;
+
+	while ((fd = accept4(SHFI_LISTENER_FD, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
+		users += shfi_serve(fd, user_left);
+	/* Newcomers wait until somebody leaves and frees a descriptor. */
+	if (errno == EMFILE || errno == ENFILE)
+		event_del(listening);
+}
+
+/* With the directory locked, so that no new service starts meanwhile. */
+static void remove_files(void)
+{
+	unlink(SHFI_SOCKET_NAME);
+	shfi_remove_tree();
+	if (temporary_directory)
+		rmdir(temporary_directory);
+}
+
+static void leave_if_unused(void)
+{
+	if (users)
+		return;
+	flock(directory_fd, LOCK_EX);
+	admit();
+	if (users) {
+		flock(directory_fd, LOCK_UN);
+		return;
+	}
+	remove_files();
+	event_base_loopbreak(shfi_loop);
+}
+
+static void user_left(void)
+{
+	users--;
+	event_add(listening, NULL);
+	leave_if_unused();
+}
+
+static void on_caller(evutil_socket_t fd, short what, void *unused)
+{
+	admit();
+	leave_if_unused();
+}
+
+static void on_signal(evutil_socket_t signo, short what, void *unused)
+{
+	flock(directory_fd, LOCK_EX);
+	remove_files();
+	_exit(EXIT_SUCCESS);
+}
+
+/* Nothing of the program that happened to start us may stay open or set. */
+static void shed_inheritance(void)
+{
+	struct rlimit files;
+	sigset_t none;
+
+	closefrom(SHFI_DIRECTORY_FD + 1);
+	if (!getrlimit(RLIMIT_NOFILE, &files)) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	umask(0);
+}
+
+static void close_standard_streams(void)
+{
+	int null = open("/dev/null", O_RDWR);
+
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		dup2(null, fd);
+	if (null > STDERR_FILENO)
+		close(null);
+}
+
+static void enter_directory(const char *path)
+{
+	struct utsname host;
+	int err;
+
+	if (fchdir(SHFI_DIRECTORY_FD))
+		errx(EXIT_FAILURE, "this program is started by \"softhfi run\", when needed");
+	uname(&host);
+	shfi_fabric_init(&shfi_fabric, host.nodename, true);
+	err = shfi_plant_tree();
+	if (err) {
+		remove_files();
+		errx(EXIT_FAILURE, "cannot write to %s: %s", path, strerror(err));
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct event *terminating;
+
+	if (argc != 3)
+		errx(EXIT_FAILURE, "this program is started by \"softhfi run\", when needed");
+	temporary_directory = strcmp(argv[2], "temporary") ? NULL : argv[1];
+	shed_inheritance();
+	enter_directory(argv[1]);
+	close_standard_streams();
+
+	/* A lock of our own: the starter's is shared with the descriptor. */
+	directory_fd = open(".", O_RDONLY | O_DIRECTORY);
+	close(SHFI_DIRECTORY_FD);
+
+	shfi_loop = event_base_new();
+	if (!shfi_loop)
+		return EXIT_FAILURE;
+	listening = event_new(shfi_loop, SHFI_LISTENER_FD, EV_READ | EV_PERSIST, on_caller, NULL);
+	terminating = evsignal_new(shfi_loop, SIGTERM, on_signal, NULL);
+	if (!listening || !terminating || event_add(listening, NULL) || event_add(terminating, NULL))
+		return EXIT_FAILURE;
+	event_base_dispatch(shfi_loop);
+
+	event_free(terminating);
+	event_free(listening);
+	shfi_fabric_destroy(&shfi_fabric);
+	return EXIT_SUCCESS;
+}

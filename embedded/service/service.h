@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The service does the kernel module's job, in one thread. */
+#ifndef SHFI_EMBEDDED_SERVICE_SERVICE_H
+#define SHFI_EMBEDDED_SERVICE_SERVICE_H
+
+#include <event2/event.h>
+
+#include "../../fabric/fabric.h"
+#include "../protocol.h"
+
+extern struct event_base *shfi_loop;
+extern struct shfi_fabric shfi_fabric;
+
+/* platform.c */
+
+struct shfi_file {
+	int fd;
+	unsigned int references;
+};
+
+/* events.c */
+
+/* A completion channel, or a context's queue of asynchronous events. */
+struct shfi_channel;
+
+/* Who raises events on a channel, and how many it has. */
+struct shfi_event_source {
+	struct shfi_channel *channel; /* or NULL */
+	uint64_t user_handle;
+	uint32_t raised;
+};
+
+/* Both return the reading end, for the caller to close, or a negative errno. */
+int shfi_open_comp_channel(void);
+int shfi_open_async_channel(struct shfi_channel **channel);
+
+/* Takes a reference to the completion channel whose reading end is @fd. */
+struct shfi_channel *shfi_find_comp_channel(int fd);
+void shfi_channel_put(struct shfi_channel *channel);
+
+void shfi_raise(struct shfi_event_source *source, uint32_t type);
+
+/* Takes back the events that nobody has read, and returns how many were read. */
+uint32_t shfi_withdraw_events(struct shfi_event_source *source);
+
+/* objects.c */
+
+struct shfi_context {
+	struct shfi_fabric_context fabric;
+	struct shfi_channel *async;
+	struct shfi_table objects;
+};
+
+/* One request, and its reply in the making. */
+struct shfi_exchange {
+	struct shfi_context **context; /* the connection's, once it has one */
+	struct shfi_request request;
+	struct shfi_envelope received;
+	struct shfi_reply reply;
+	struct shfi_envelope sent;
+};
+
+/* Return zero or a negative errno. */
+int shfi_do_standard(struct shfi_exchange *exchange);
+int shfi_do_event(struct shfi_exchange *exchange);
+void shfi_close_context(struct shfi_context *context);
+
+/* connection.c */
+
+/* Sends @fd with the reply, and closes it. Its number goes into @field. */
+void shfi_attach_fd(struct shfi_exchange *exchange, int fd, void *field);
+
+/* Takes over @fd. Calls @on_close once the connection has ended. */
+bool shfi_serve(int fd, void (*on_close)(void));
+
+/* tree.c */
+
+/* These work in the current directory. The first returns an errno. */
+int shfi_plant_tree(void);
+void shfi_remove_tree(void);
+
+#endif

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The fabric's identity, and what each context may hold. */
+#include "fabric.h"
+
+/* With the tag, a million registrations pass before a key is seen again. */
+#define MIN_KEY_SLOTS 4096
+
+static const __u32 limits[SHFI_RESOURCES] = {
+	[SHFI_RESOURCE_PD] = SHFI_MAX_PD,
+	[SHFI_RESOURCE_CQ] = SHFI_MAX_CQ,
+	[SHFI_RESOURCE_QP] = SHFI_MAX_QP,
+	[SHFI_RESOURCE_ENDPOINT] = SHFI_MAX_ENDPOINTS,
+};
+
+static void put_big_endian(void *to, __u64 value)
+{
+	__u8 *bytes = to;
+
+	for (int i = 7; i >= 0; i--, value >>= 8)
+		bytes[i] = value;
+}
+
+void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name, bool embedded)
+{
+	__u32 hash = 0;
+
+	while (*host_name)
+		hash = 31 * hash + (__u8)*host_name++;
+	*fabric = (struct shfi_fabric){
+		.embedded = embedded,
+		.endpoints = SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
+		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
+	};
+	put_big_endian(&fabric->guid, (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
+}
+
+void shfi_fabric_destroy(struct shfi_fabric *fabric)
+{
+	shfi_table_destroy(&fabric->endpoints);
+	shfi_table_destroy(&fabric->blocks);
+}
+
+void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16])
+{
+	memset(gid, 0, 16);
+	if (index)
+		return;
+	put_big_endian(gid, SHFI_SUBNET_PREFIX);
+	memcpy(gid + 8, &fabric->guid, 8);
+}
+
+int shfi_fabric_open_context(struct shfi_fabric *fabric, struct shfi_fabric_context *context,
+			     const struct shfi_get_context *request)
+{
+	if (request->abi_version != SHFI_ABI_VERSION)
+		return -EPROTO;
+	*context = (struct shfi_fabric_context){
+		.fabric = fabric,
+		.key_memory = shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
+		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS, SHFI_MAX_MR),
+	};
+	return context->key_memory ? 0 : -ENOMEM;
+}
+
+void shfi_fabric_close_context(struct shfi_fabric_context *context)
+{
+	struct shfi_fabric_endpoint *endpoint;
+	__u32 id;
+
+	shfi_table_for_each(&context->fabric->endpoints, id, endpoint)
+		if (endpoint->context == context)
+			shfi_fabric_close_endpoint(endpoint);
+	shfi_table_destroy(&context->keys);
+	shfi_file_put(context->key_memory);
+}
+
+int shfi_fabric_charge(struct shfi_fabric_context *context, enum shfi_resource resource)
+{
+	if (context->used[resource] >= limits[resource])
+		return -ENOMEM;
+	context->used[resource]++;
+	return 0;
+}
+
+void shfi_fabric_uncharge(struct shfi_fabric_context *context, enum shfi_resource resource)
+{
+	context->used[resource]--;
+}
+
+int shfi_fabric_alloc_key(struct shfi_fabric_context *context, __u32 *key)
+{
+	__u32 index;
+	int err = shfi_table_add(&context->keys, context, &index);
+
+	if (!err)
+		*key = index << SHFI_KEY_TAG_BITS | (__u8)context->keys.laps;
+	return err;
+}
+
+void shfi_fabric_free_key(struct shfi_fabric_context *context, __u32 key)
+{
+	shfi_table_remove(&context->keys, key >> SHFI_KEY_TAG_BITS);
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The driver's own commands. */
+#include "fabric.h"
+
+/* From enum ibv_event_type, which the kernel's enum ib_event_type equals. */
+enum {
+	EVENT_CQ_ERR = 0,
+	EVENT_QP_FATAL = 1,
+	EVENT_SQ_DRAINED = 5,
+};
+
+bool shfi_fabric_is_cq_event(__u32 type)
+{
+	return type == EVENT_CQ_ERR || type == SHFI_EVENT_COMPLETION;
+}
+
+bool shfi_fabric_is_qp_event(__u32 type)
+{
+	return type >= EVENT_QP_FATAL && type <= EVENT_SQ_DRAINED;
+}
+
+static int control_endpoint(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+{
+	if (!endpoint)
+		return -EINVAL;
+	switch (call->request.op) {
+	case SHFI_CLOSE_ENDPOINT:
+		shfi_fabric_close_endpoint(endpoint);
+		return 0;
+	case SHFI_CONNECT:
+		return shfi_fabric_connect(endpoint, call);
+	case SHFI_ACCEPT_LINK:
+		return shfi_fabric_accept_link(endpoint, call);
+	case SHFI_DROP_LINK:
+		return shfi_fabric_drop_link(endpoint, call);
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+int shfi_fabric_control(struct shfi_fabric_context *context, struct shfi_call *call)
+{
+	switch (call->request.op) {
+	case SHFI_MAP_KEYS:
+		call->memory = shfi_file_get(context->key_memory);
+		call->resp_size = sizeof(call->resp.attachment);
+		return 0;
+	case SHFI_OPEN_ENDPOINT:
+		return shfi_fabric_open_endpoint(context, call);
+	case SHFI_REPORT_DEVICE:
+		return shfi_fabric_report_device(context->fabric, call);
+	case SHFI_REPORT_ENDPOINT:
+		return shfi_fabric_report_endpoint(context->fabric, call);
+	case SHFI_REPORT_QPS:
+		return shfi_fabric_report_qps(context->fabric, call);
+	default:
+		return control_endpoint(shfi_fabric_endpoint(context, call->request.endpoint), call);
+	}
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Links: made on demand, and given to their two endpoints only. */
+#include "fabric.h"
+
+struct link_side {
+	struct shfi_fabric_link *link;
+	struct shfi_fabric_endpoint *endpoint; /* NULL once it has let go */
+	struct link_side *peer; /* itself, on an endpoint's link to itself */
+	__u32 index; /* in the endpoint's table */
+	/* What the endpoint has yet to accept. */
+	struct shfi_file *memory, *bell;
+};
+
+struct shfi_fabric_link {
+	__u64 id;
+	struct shfi_file *bell; /* either end, kept to hang up with */
+	struct link_side sides[2];
+};
+
+static void let_go(struct link_side *side)
+{
+	struct shfi_fabric_link *link = side->link;
+
+	shfi_table_remove(&side->endpoint->links, side->index);
+	side->endpoint = NULL;
+	shfi_file_put(side->memory);
+	shfi_file_put(side->bell);
+	if (link->bell)
+		shfi_bell_hang_up(link->bell);
+	/* A peer that has not accepted yet still gets what was sent to it. */
+	if (!side->peer->endpoint) {
+		shfi_file_put(link->bell);
+		shfi_free(link);
+	}
+}
+
+static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
+{
+	int err = shfi_table_add(&endpoint->links, side, &side->index);
+
+	if (!err)
+		side->endpoint = endpoint;
+	return err;
+}
+
+static int equip(struct shfi_fabric_link *link)
+{
+	struct link_side *near = &link->sides[0], *far = near->peer;
+	struct shfi_file *ends[2];
+	int err;
+
+	near->memory = shfi_memory_create("softhfi-link", SHFI_LINK_MEMORY_SIZE);
+	if (!near->memory)
+		return -ENOMEM;
+	if (far == near)
+		return 0;
+	err = shfi_bell_create(ends);
+	if (err)
+		return err;
+	far->memory = shfi_file_get(near->memory);
+	near->bell = ends[0];
+	far->bell = ends[1];
+	link->bell = shfi_file_get(ends[0]);
+	return 0;
+}
+
+static int create_link(struct shfi_fabric_endpoint *endpoint, struct shfi_fabric_endpoint *peer, __u64 *id)
+{
+	struct shfi_fabric_link *link = shfi_zalloc(sizeof(*link));
+	struct link_side *near, *far;
+	int err;
+
+	if (!link)
+		return -ENOMEM;
+	link->id = ++endpoint->context->fabric->last_link;
+	near = &link->sides[0];
+	far = &link->sides[peer != endpoint];
+	*near = (struct link_side){ .link = link, .peer = far };
+	*far = (struct link_side){ .link = link, .peer = near };
+
+	err = join(near, endpoint);
+	if (err) {
+		shfi_free(link);
+		return err;
+	}
+	if (far != near)
+		err = join(far, peer);
+	if (!err)
+		err = equip(link);
+	if (err) {
+		if (far != near && far->endpoint)
+			let_go(far);
+		let_go(near);
+		return err;
+	}
+	if (far != near)
+		shfi_bell_ring(peer->notice);
+	*id = link->id;
+	return 0;
+}
+
+static struct shfi_fabric_endpoint *follow_path(struct shfi_fabric *fabric, const struct shfi_path *path)
+{
+	struct shfi_fabric_endpoint *owner = shfi_table_get(&fabric->blocks, path->dest_qpn / SHFI_QPN_BLOCK_SIZE);
+	__u8 gid[16];
+
+	shfi_fabric_gid(fabric, 0, gid);
+	if (path->dlid != SHFI_LID && path->dlid != SHFI_PERMISSIVE_LID)
+		return NULL;
+	if (path->is_global && memcmp(path->dgid, gid, sizeof(gid)) != 0)
+		return NULL;
+	return owner && owner->id ? owner : NULL;
+}
+
+int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+{
+	struct shfi_fabric_endpoint *peer = follow_path(endpoint->context->fabric, &call->request.path);
+	struct link_side *side;
+	__u32 index;
+
+	if (!peer)
+		return -EHOSTUNREACH;
+	call->resp_size = sizeof(call->resp.connect);
+	shfi_table_for_each(&endpoint->links, index, side) {
+		if (side->peer->endpoint == peer) {
+			call->resp.connect.link = side->link->id;
+			return 0;
+		}
+	}
+	return create_link(endpoint, peer, &call->resp.connect.link);
+}
+
+int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+{
+	struct shfi_accept_link_resp *resp = &call->resp.accept_link;
+	struct link_side *side;
+	__u32 index;
+
+	shfi_table_for_each(&endpoint->links, index, side) {
+		if (!side->memory)
+			continue;
+		call->memory = side->memory;
+		call->bell = side->bell;
+		side->memory = NULL;
+		side->bell = NULL;
+		resp->link = side->link->id;
+		resp->side = side != &side->link->sides[0];
+		resp->peer_side = side->peer != &side->link->sides[0];
+		call->resp_size = sizeof(*resp);
+		return 0;
+	}
+	return -EAGAIN;
+}
+
+int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+{
+	struct link_side *side;
+	__u32 index;
+
+	shfi_table_for_each(&endpoint->links, index, side) {
+		if (side->link->id == call->request.link) {
+			let_go(side);
+			return 0;
+		}
+	}
+	return -ENOENT;
+}
+
+void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint)
+{
+	struct link_side *side;
+	__u32 index;
+
+	shfi_table_for_each(&endpoint->links, index, side)
+		let_go(side);
+}

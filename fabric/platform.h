@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What the fabric needs of the back end that it is compiled into. */
+#ifndef SHFI_FABRIC_PLATFORM_H
+#define SHFI_FABRIC_PLATFORM_H
+
+#ifdef __KERNEL__
+#include <linux/errno.h>
+#include <linux/stddef.h>
+#include <linux/string.h>
+#include <linux/types.h>
+#else
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#endif
+#include <rdma/softhfi-abi.h>
+
+struct shfi_fabric_endpoint;
+
+/* Charged to the caller, where the platform can. */
+void *shfi_zalloc(size_t size);
+void shfi_free(void *memory);
+
+/* A counted reference to shared memory, or to one end of a doorbell. */
+struct shfi_file;
+
+struct shfi_file *shfi_file_get(struct shfi_file *file);
+void shfi_file_put(struct shfi_file *file); /* NULL is allowed */
+
+/* Zeroed, allocated on first touch, and of a size that nobody can change. */
+struct shfi_file *shfi_memory_create(const char *name, __u64 size);
+void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to, size_t size);
+
+/* Neither ringing nor hanging up ever waits. */
+int shfi_bell_create(struct shfi_file *ends[2]);
+void shfi_bell_ring(struct shfi_file *end);
+void shfi_bell_hang_up(struct shfi_file *end);
+
+/*
+ * Sees to it that shfi_fabric_close_endpoint() is called when the calling
+ * process dies or execs, whoever still has its descriptors.
+ */
+struct shfi_process_watch;
+
+struct shfi_process_watch *shfi_watch_process(struct shfi_fabric_endpoint *endpoint);
+void shfi_unwatch_process(struct shfi_process_watch *watch);
+
+#endif

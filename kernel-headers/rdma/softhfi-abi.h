@@ -1,0 +1,269 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The ABI between the softhfi provider and its two back ends.
+ *
+ * Objects are made by the standard uverbs commands, with the driver data
+ * below. Everything else goes through the methods of SHFI_OBJECT_DRIVER.
+ */
+#ifndef SHFI_ABI_H
+#define SHFI_ABI_H
+
+#include <linux/types.h>
+
+/*
+ * Covers this file and the layout of link memory: two providers meet only
+ * through a back end, so matching it means that they match each other. The
+ * numbers start high so that no other provider's range includes them.
+ */
+#define SHFI_ABI_VERSION 1001
+
+/* Far above enum rdma_driver_id. Zero would mean "any driver". */
+#define SHFI_DRIVER_ID 0x5357
+
+/* Limits of one context. */
+#define SHFI_MAX_PD (1 << 16)
+#define SHFI_MAX_CQ (1 << 17)
+#define SHFI_MAX_MR (1 << 18)
+#define SHFI_MAX_QP (1 << 17)
+#define SHFI_MAX_ENDPOINTS 1024
+
+/* Limits of one endpoint, queue or request. */
+#define SHFI_MAX_LINKS 1024
+#define SHFI_MAX_CQE ((1 << 22) - 1)
+#define SHFI_MAX_QP_WR (1 << 14)
+#define SHFI_MAX_SGE 32
+#define SHFI_MAX_INLINE 512
+#define SHFI_MAX_RD_ATOMIC 16
+#define SHFI_MAX_MESSAGE (1U << 31)
+
+#define SHFI_PORT 1
+#define SHFI_PERMISSIVE_LID 0xffff /* any port answers to it */
+#define SHFI_GID_TABLE_LEN 4
+#define SHFI_PKEY_TABLE_LEN 1
+#define SHFI_COMP_VECTORS 1
+
+/* The bits of a QP number above these name the endpoint that owns it. */
+#define SHFI_QPN_BLOCK_BITS 10
+#define SHFI_QPN_BLOCK_SIZE (1 << SHFI_QPN_BLOCK_BITS)
+#define SHFI_QPN_BLOCKS (1 << 13)
+#define SHFI_QP_SLOTS (1 << 18)
+
+/* A memory key is an index into the key table, then a tag. */
+#define SHFI_KEY_TAG_BITS 8
+#define SHFI_KEY_SLOTS (1 << 20)
+#define SHFI_KEY_ENTRY_SIZE 64ULL
+#define SHFI_KEY_TABLE_SIZE (SHFI_KEY_SLOTS * SHFI_KEY_ENTRY_SIZE)
+
+#define SHFI_LANES 4
+#define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES)
+#define SHFI_LINK_MEMORY_SIZE (SHFI_LANES * 2ULL * 548 * 1024)
+#define SHFI_SDMA_RINGS_SIZE 8192
+
+enum shfi_counter {
+	SHFI_COUNT_PIO_PACKETS,
+	SHFI_COUNT_PIO_BYTES,
+	SHFI_COUNT_SDMA_PACKETS,
+	SHFI_COUNT_SDMA_BYTES,
+	SHFI_COUNT_RX_PACKETS,
+	SHFI_COUNT_RX_BYTES,
+	SHFI_COUNT_RX_REFUSED,
+	SHFI_COUNT_RETRIES,
+	SHFI_COUNT_RNR_NAKS,
+	SHFI_COUNT_DOORBELLS,
+	SHFI_COUNT_LINK_HALTS,
+	SHFI_COUNTERS
+};
+
+struct shfi_counters {
+	__aligned_u64 value[16];
+};
+
+struct shfi_qp_status {
+	__u32 state;
+	__u32 dest_qpn;
+	__u32 sq_psn;
+	__u32 rq_psn;
+};
+
+/*
+ * Written by the provider alone, and never shown to a peer. The back end reads
+ * it to report, and bases no decision on it.
+ */
+struct shfi_endpoint_memory {
+	__u32 lanes_used;
+	__u8 reserved[4092];
+	struct shfi_counters lanes[SHFI_MAX_LANES];
+	struct shfi_qp_status qps[SHFI_QP_SLOTS];
+	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
+};
+
+/* Driver data of the standard commands. */
+
+struct shfi_get_context {
+	__u32 abi_version;
+	__u32 reserved;
+};
+
+struct shfi_create_qp {
+	__u32 endpoint;
+	__u32 reserved;
+};
+
+struct shfi_create_qp_resp {
+	__u32 slot; /* in shfi_endpoint_memory.qps */
+	__u32 reserved;
+};
+
+/* Driver methods. Ids from 0x1000 are the driver's name space. */
+
+enum shfi_object_id {
+	SHFI_OBJECT_DRIVER = 0x1000,
+};
+
+enum shfi_method_id {
+	/* IN: struct shfi_control. OUT: a member of union shfi_control_resp. */
+	SHFI_METHOD_CONTROL = 0x1000,
+	/* HANDLE: one of the caller's own objects. IN: struct shfi_event. */
+	SHFI_METHOD_CQ_EVENT,
+	SHFI_METHOD_QP_EVENT,
+};
+
+/* IN and OUT have the numbers of the standard commands' driver data. */
+enum shfi_attr_id {
+	SHFI_ATTR_IN = 0x1000,
+	SHFI_ATTR_OUT,
+	SHFI_ATTR_HANDLE,
+};
+
+/* Not an asynchronous event: it goes to the CQ's completion channel. */
+#define SHFI_EVENT_COMPLETION 0x100
+
+struct shfi_event {
+	__u32 type; /* enum ibv_event_type, or SHFI_EVENT_COMPLETION */
+	__u32 reserved;
+};
+
+enum shfi_control_op {
+	SHFI_MAP_KEYS,
+	SHFI_OPEN_ENDPOINT,
+	SHFI_CLOSE_ENDPOINT,
+	/* Finds or makes the link to a QP's owner. EHOSTUNREACH if none. */
+	SHFI_CONNECT,
+	/* Hands over a link that the endpoint lacks. EAGAIN if none. */
+	SHFI_ACCEPT_LINK,
+	SHFI_DROP_LINK,
+	SHFI_REPORT_DEVICE,
+	/* Describes the first endpoint from the given one on, or ENOENT. */
+	SHFI_REPORT_ENDPOINT,
+	SHFI_REPORT_QPS,
+};
+
+struct shfi_path {
+	__u8 dgid[16];
+	__u32 dest_qpn;
+	__u16 dlid;
+	__u8 is_global;
+	__u8 reserved;
+};
+
+struct shfi_control {
+	__u32 op;
+	__u32 endpoint;
+	union {
+		struct shfi_path path; /* SHFI_CONNECT */
+		__aligned_u64 link; /* SHFI_DROP_LINK */
+		__u32 first_slot; /* SHFI_REPORT_QPS */
+	};
+};
+
+/*
+ * Shared memory and a doorbell that a response hands over. It leads every
+ * response that has one. The caller owns the descriptors.
+ */
+struct shfi_attachment {
+	__aligned_u64 offset; /* for mmap, and good for one call */
+	__s32 memory_fd; /* -1: map the command descriptor */
+	__s32 bell_fd; /* a stream socket, or -1 */
+	__s32 error; /* an errno: the command worked, the handover did not */
+	__u32 reserved;
+};
+
+/* The doorbell rings when there are links to accept. */
+struct shfi_open_endpoint_resp {
+	struct shfi_attachment attachment;
+	__u32 endpoint;
+	__u32 reserved;
+};
+
+struct shfi_connect_resp {
+	__aligned_u64 link;
+};
+
+/* The doorbell leads to the peer, and hangs up when the peer is gone. */
+struct shfi_accept_link_resp {
+	struct shfi_attachment attachment;
+	__aligned_u64 link;
+	__u8 side;
+	__u8 peer_side; /* equals side on an endpoint's link to itself */
+	__u8 reserved[6];
+};
+
+struct shfi_device_report {
+	__be64 guid;
+	__u16 lid;
+	__u8 embedded;
+	__u8 reserved[5];
+	struct shfi_counters counters; /* including past endpoints */
+};
+
+struct shfi_endpoint_report {
+	__u32 endpoint;
+	__u32 pid;
+	__u32 uid;
+	__u32 links;
+	struct shfi_counters counters;
+};
+
+struct shfi_qp_report {
+	__u32 qpn;
+	__u32 type;
+	struct shfi_qp_status status;
+};
+
+#define SHFI_QPS_PER_REPORT 64
+
+struct shfi_qps_report {
+	__u32 count;
+	__u32 next_slot;
+	struct shfi_qp_report qps[SHFI_QPS_PER_REPORT];
+};
+
+union shfi_control_resp {
+	struct shfi_attachment attachment; /* SHFI_MAP_KEYS */
+	struct shfi_open_endpoint_resp open_endpoint;
+	struct shfi_connect_resp connect;
+	struct shfi_accept_link_resp accept_link;
+	struct shfi_device_report device;
+	struct shfi_endpoint_report endpoint;
+	struct shfi_qps_report qps;
+};
+
+#define SHFI_ASSERT_SIZE(type, size) \
+	_Static_assert(sizeof(type) == (size), "the layout of " #type " changed")
+
+SHFI_ASSERT_SIZE(struct shfi_counters, 128);
+SHFI_ASSERT_SIZE(struct shfi_qp_status, 16);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 38277120);
+SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
+SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
+SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);
+SHFI_ASSERT_SIZE(struct shfi_event, 8);
+SHFI_ASSERT_SIZE(struct shfi_control, 32);
+SHFI_ASSERT_SIZE(struct shfi_attachment, 24);
+SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 32);
+SHFI_ASSERT_SIZE(struct shfi_accept_link_resp, 40);
+SHFI_ASSERT_SIZE(struct shfi_device_report, 144);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_report, 144);
+SHFI_ASSERT_SIZE(union shfi_control_resp, 1544);
+
+#endif

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Gives rings and doorbells to user space. */
+#include <linux/file.h>
+#include <linux/fs.h>
+#include <linux/mm.h>
+
+#include "softhfi.h"
+
+#define MAX_OFFERS SHFI_MAX_ENDPOINTS
+
+/* Takes over the reference to @memory. */
+static int offer(struct shfi_ucontext *context, struct file *memory, struct shfi_attachment *attachment)
+{
+	u32 page;
+
+	if (xa_alloc(&context->offers, &page, memory, XA_LIMIT(1, MAX_OFFERS), GFP_KERNEL_ACCOUNT)) {
+		fput(memory);
+		return -ENOMEM;
+	}
+	attachment->offset = (u64)page << PAGE_SHIFT;
+	return 0;
+}
+
+static void prepare(struct shfi_ucontext *context, struct shfi_call *call)
+{
+	struct shfi_attachment *attachment = &call->resp.attachment;
+	int fd = call->bell ? get_unused_fd_flags(O_CLOEXEC) : -1;
+
+	attachment->memory_fd = -1;
+	attachment->bell_fd = max(fd, -1);
+	if (call->bell && fd < 0) {
+		attachment->error = -fd;
+		shfi_file_put(call->memory);
+	} else {
+		attachment->error = -offer(context, to_file(call->memory), attachment);
+	}
+}
+
+int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call, struct uverbs_attr_bundle *attrs)
+{
+	int err = 0;
+
+	if (call->memory)
+		prepare(context, call);
+	if (call->resp_size)
+		err = uverbs_copy_to(attrs, SHFI_ATTR_OUT, &call->resp, call->resp_size);
+
+	/* A descriptor cannot be taken back, so it is installed last. */
+	if (call->bell && call->resp.attachment.bell_fd >= 0) {
+		if (!err) {
+			fd_install(call->resp.attachment.bell_fd, to_file(call->bell));
+			return 0;
+		}
+		put_unused_fd(call->resp.attachment.bell_fd);
+	}
+	shfi_file_put(call->bell);
+	return err;
+}
+
+/*
+ * The mapping becomes one of the shared memory itself, as a dma-buf's does. So
+ * its pages come on first touch, and it outlives the module. User space never
+ * holds the file, and so cannot resize it.
+ */
+int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
+{
+	struct file *memory = xa_erase(&to_shfi_ucontext(ib)->offers, vma->vm_pgoff);
+	int err = -EINVAL;
+
+	if (!memory)
+		return -EINVAL;
+	if ((vma->vm_flags & VM_SHARED) && vma->vm_end - vma->vm_start <= PAGE_ALIGN(i_size_read(file_inode(memory)))) {
+		vma->vm_pgoff = 0;
+		vma_set_file(vma, memory);
+		err = call_mmap(memory, vma);
+	}
+	fput(memory);
+	return err;
+}
+
+void shfi_withdraw_offers(struct shfi_ucontext *context)
+{
+	struct file *memory;
+	unsigned long page;
+
+	xa_for_each(&context->offers, page, memory)
+		fput(memory);
+	xa_destroy(&context->offers);
+}

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Closes an endpoint when its address space ends. The descriptor of its context
+ * would not tell: a forked child may keep that open.
+ */
+#include <linux/kref.h>
+#include <linux/mmu_notifier.h>
+#include <linux/workqueue.h>
+
+#include "softhfi.h"
+
+struct shfi_process_watch {
+	struct mmu_notifier notifier;
+	struct work_struct work;
+	struct kref references; /* the notifier's, and the queued work's */
+	struct shfi_fabric_endpoint *endpoint; /* under shfi_fabric_mutex */
+};
+
+static struct workqueue_struct *closing_queue;
+
+static void free_watch(struct kref *references)
+{
+	kfree(container_of(references, struct shfi_process_watch, references));
+}
+
+static void close_endpoint(struct work_struct *work)
+{
+	struct shfi_process_watch *watch = container_of(work, struct shfi_process_watch, work);
+
+	mutex_lock(&shfi_fabric_mutex);
+	if (watch->endpoint)
+		shfi_fabric_close_endpoint(watch->endpoint);
+	mutex_unlock(&shfi_fabric_mutex);
+	kref_put(&watch->references, free_watch);
+}
+
+/* Called once at most, by whoever drops the address space, under any locks. */
+static void process_ended(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	struct shfi_process_watch *watch = container_of(notifier, struct shfi_process_watch, notifier);
+
+	kref_get(&watch->references);
+	queue_work(closing_queue, &watch->work);
+}
+
+static void notifier_ended(struct mmu_notifier *notifier)
+{
+	struct shfi_process_watch *watch = container_of(notifier, struct shfi_process_watch, notifier);
+
+	kref_put(&watch->references, free_watch);
+}
+
+static const struct mmu_notifier_ops notifier_ops = {
+	.release = process_ended,
+	.free_notifier = notifier_ended,
+};
+
+struct shfi_process_watch *shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
+{
+	struct shfi_process_watch *watch = kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+
+	if (!watch)
+		return NULL;
+	watch->notifier.ops = &notifier_ops;
+	watch->endpoint = endpoint;
+	INIT_WORK(&watch->work, close_endpoint);
+	kref_init(&watch->references);
+	if (mmu_notifier_register(&watch->notifier, current->mm)) {
+		kfree(watch);
+		return NULL;
+	}
+	return watch;
+}
+
+void shfi_unwatch_process(struct shfi_process_watch *watch)
+{
+	watch->endpoint = NULL;
+	mmu_notifier_put(&watch->notifier);
+}
+
+int shfi_process_init(void)
+{
+	closing_queue = alloc_workqueue("softhfi", WQ_UNBOUND, 0);
+	return closing_queue ? 0 : -ENOMEM;
+}
+
+void shfi_process_exit(void)
+{
+	mmu_notifier_synchronize();
+	destroy_workqueue(closing_queue);
+}

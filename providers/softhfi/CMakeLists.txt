@@ -1,0 +1,27 @@
+rdma_provider(softhfi
+  link/endpoint.c
+  link/lane.c
+  link/pio.c
+  link/progress.c
+  link/sdma.c
+  memory/copy.c
+  memory/keys.c
+  memory/sgl.c
+  queue/completion.c
+  queue/work.c
+  setup/command.c
+  softhfi.c
+  transport/requester.c
+  transport/responder.c
+  transport/transport.c
+  util/lock.c
+  util/log.c
+  verbs/context.c
+  verbs/cq.c
+  verbs/device.c
+  verbs/memory.c
+  verbs/post.c
+  verbs/qp.c
+  verbs/qp_modify.c
+  verbs/qp_rules.c
+  )

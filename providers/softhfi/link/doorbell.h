@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * A link's doorbell: a socket to the peer. Unlike a shared eventfd, the peer
+ * cannot make it block, and it hangs up when the peer is gone.
+ */
+#ifndef SHFI_LINK_DOORBELL_H
+#define SHFI_LINK_DOORBELL_H
+
+#include <stdatomic.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "../util/lock.h"
+#include "watch.h"
+
+struct shfi_doorbell {
+	int fd; /* -1 on an endpoint's link to itself */
+	/* Threads ring after they drop the lane's lock; @fd waits for them. */
+	atomic_uint ringers;
+	atomic_bool halted; /* the peer broke the protocol */
+};
+
+/* With the lock of an open lane held. */
+static inline void shfi_doorbell_hold(struct shfi_doorbell *doorbell)
+{
+	atomic_fetch_add_explicit(&doorbell->ringers, 1, memory_order_relaxed);
+}
+
+/* Ends the hold. A full socket is as good as a ring. */
+static inline void shfi_doorbell_ring(struct shfi_doorbell *doorbell, struct shfi_watch *watch)
+{
+	if (doorbell->fd < 0)
+		shfi_watch_wake(watch);
+	else
+		SHFI_UNCANCELLED(send(doorbell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+	/* Release: pairs with shfi_doorbell_close(). */
+	atomic_fetch_sub_explicit(&doorbell->ringers, 1, memory_order_release);
+}
+
+/* After every lane has been closed. */
+static inline void shfi_doorbell_close(struct shfi_doorbell *doorbell)
+{
+	unsigned int attempt = 0;
+
+	/* Acquire: pairs with shfi_doorbell_ring(). */
+	while (atomic_load_explicit(&doorbell->ringers, memory_order_acquire))
+		shfi_back_off(attempt++);
+	if (doorbell->fd >= 0)
+		close(doorbell->fd);
+	doorbell->fd = -1;
+}
+
+#endif

@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "endpoint.h"
+
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+#include "../setup/command.h"
+#include "../util/log.h"
+
+static unsigned int link_count(struct shfi_endpoint *endpoint)
+{
+	return shfi_watch_lane_count(&endpoint->watch) / SHFI_LANES;
+}
+
+static int listen_to(struct shfi_endpoint *endpoint, int fd, void *data)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = data };
+
+	return epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
+}
+
+/* Closing would not do: the back end and forked children share the socket. */
+static void stop_listening_to(struct shfi_endpoint *endpoint, int fd)
+{
+	epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+/* Returns false if the other end has hung up. */
+static bool drain_bell(int fd)
+{
+	char rings[256];
+	ssize_t got = recv(fd, rings, sizeof(rings), MSG_DONTWAIT);
+
+	return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
+}
+
+static void tell_back_end(struct shfi_endpoint *endpoint, enum shfi_control_op op, uint64_t link)
+{
+	struct shfi_control request = { .op = op, .endpoint = endpoint->id, .link = link };
+
+	shfi_control(endpoint->cmd_fd, request, (struct shfi_buffer){});
+}
+
+/* Links */
+
+/* Harmless zeroes, for pollers to find where a link was. */
+static void *map_blank(void *address)
+{
+	return mmap(address, SHFI_LINK_MEMORY_SIZE, PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0), -1, 0);
+}
+
+static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
+{
+	unsigned int slot = link_count(endpoint);
+	struct shfi_link *link;
+
+	if (slot == SHFI_MAX_LINKS)
+		return NULL;
+	link = aligned_alloc(_Alignof(struct shfi_link), sizeof(*link));
+	if (!link)
+		return NULL;
+	memset(link, 0, sizeof(*link));
+	link->doorbell.fd = -1;
+	link->memory = map_blank(NULL);
+	if (link->memory == MAP_FAILED) {
+		free(link);
+		return NULL;
+	}
+	endpoint->links[slot] = link;
+	for (unsigned int i = 0; i < SHFI_LANES; i++) {
+		struct shfi_lane *lane = &link->lanes[i];
+
+		lane->index = slot * SHFI_LANES + i;
+		lane->watch = &endpoint->watch;
+		lane->directory = &endpoint->directory;
+		lane->doorbell = &link->doorbell;
+		lane->inbox = &link->memory->rings[i][0];
+		shfi_lane_init(lane, endpoint->memory);
+	}
+	return link;
+}
+
+static struct shfi_link *find_link(struct shfi_endpoint *endpoint, uint64_t id)
+{
+	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
+		struct shfi_link *link = endpoint->links[slot];
+
+		if (link->id == id && (id || !link->users))
+			return link;
+	}
+	return NULL;
+}
+
+static int open_link(struct shfi_endpoint *endpoint, struct shfi_accept_link_resp *offer)
+{
+	struct shfi_link *link = find_link(endpoint, 0) ?: add_link(endpoint);
+	int bell_fd = offer->attachment.bell_fd;
+	void *memory = link ? link->memory : NULL;
+	int err;
+
+	if (!link)
+		offer->attachment.error = ENOMEM;
+	err = shfi_attach(endpoint->cmd_fd, &offer->attachment, SHFI_LINK_MEMORY_SIZE, &memory);
+	if (err || !link)
+		return err;
+	err = bell_fd < 0 ? 0 : listen_to(endpoint, bell_fd, link);
+	if (err) {
+		close(bell_fd);
+		map_blank(memory);
+		return err;
+	}
+
+	link->id = offer->link;
+	link->doorbell.fd = bell_fd;
+	atomic_store(&link->doorbell.halted, false);
+	for (unsigned int i = 0; i < SHFI_LANES; i++)
+		shfi_lane_open(&link->lanes[i], &link->memory->rings[i][offer->side],
+			       &link->memory->rings[i][offer->peer_side]);
+	return 0;
+}
+
+static void close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
+{
+	for (unsigned int i = 0; i < SHFI_LANES; i++)
+		shfi_lane_close(&link->lanes[i]);
+	if (link->doorbell.fd >= 0)
+		stop_listening_to(endpoint, link->doorbell.fd);
+	shfi_doorbell_close(&link->doorbell);
+	map_blank(link->memory);
+	tell_back_end(endpoint, SHFI_DROP_LINK, link->id);
+	link->id = 0;
+}
+
+/* Returns the last error, if any link could not be taken. */
+static int accept_links(struct shfi_endpoint *endpoint)
+{
+	struct shfi_control request = { .op = SHFI_ACCEPT_LINK, .endpoint = endpoint->id };
+	struct shfi_accept_link_resp offer;
+	int err, failure = 0;
+
+	while (!(err = shfi_control(endpoint->cmd_fd, request, SHFI_BUFFER(offer)))) {
+		err = open_link(endpoint, &offer);
+		if (err) {
+			shfi_error("cannot take a link to a peer: %s", strerror(err));
+			tell_back_end(endpoint, SHFI_DROP_LINK, offer.link);
+			failure = err;
+		}
+	}
+	return err == EAGAIN ? failure : err;
+}
+
+int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
+			  const struct shfi_path *path, struct shfi_lane **lane)
+{
+	struct shfi_control request = { .op = SHFI_CONNECT, .endpoint = endpoint->id, .path = *path };
+	struct shfi_link *link = NULL;
+	struct shfi_connect_resp resp;
+	int err;
+
+	pthread_mutex_lock(&endpoint->mutex);
+	err = shfi_control(endpoint->cmd_fd, request, SHFI_BUFFER(resp));
+	if (!err)
+		link = find_link(endpoint, resp.link);
+	if (!err && !link) {
+		SHFI_UNCANCELLED(err = accept_links(endpoint));
+		link = find_link(endpoint, resp.link);
+	}
+	if (link) {
+		link->users++;
+		/* Both ends must choose alike, and know only the numbers. */
+		*lane = &link->lanes[MIN(qpn, path->dest_qpn) % SHFI_LANES];
+	}
+	pthread_mutex_unlock(&endpoint->mutex);
+	if (link)
+		return 0;
+	return err ?: EHOSTUNREACH;
+}
+
+void shfi_endpoint_release(struct shfi_endpoint *endpoint, struct shfi_lane *lane)
+{
+	pthread_mutex_lock(&endpoint->mutex);
+	endpoint->links[lane->index / SHFI_LANES]->users--;
+	pthread_mutex_unlock(&endpoint->mutex);
+}
+
+void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
+{
+	/* With the back end gone, the links that we have carry on. */
+	if (!drain_bell(endpoint->notice_fd)) {
+		stop_listening_to(endpoint, endpoint->notice_fd);
+		return;
+	}
+	pthread_mutex_lock(&endpoint->mutex);
+	accept_links(endpoint);
+	pthread_mutex_unlock(&endpoint->mutex);
+}
+
+void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint, struct shfi_link *link)
+{
+	pthread_mutex_lock(&endpoint->mutex);
+	if (link->doorbell.fd >= 0 && !drain_bell(link->doorbell.fd))
+		close_link(endpoint, link);
+	pthread_mutex_unlock(&endpoint->mutex);
+
+	for (unsigned int i = 0; i < SHFI_LANES; i++) {
+		struct shfi_lane *lane = &link->lanes[i];
+
+		/* The peer will not ring again for a lane that is watched. */
+		if (!shfi_ring_is_watched(READ_ONCE(lane->inbox)) && !shfi_lane_has_work(lane))
+			continue;
+		shfi_lock(&lane->lock);
+		if (lane->open && !lane->hot)
+			shfi_lane_set_hot(lane, true);
+		shfi_unlock(&lane->lock);
+	}
+}
+
+void shfi_endpoint_close_halted(struct shfi_endpoint *endpoint)
+{
+	pthread_mutex_lock(&endpoint->mutex);
+	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
+		struct shfi_link *link = endpoint->links[slot];
+
+		if (link->id && atomic_load(&link->doorbell.halted))
+			close_link(endpoint, link);
+	}
+	pthread_mutex_unlock(&endpoint->mutex);
+}
+
+/* The endpoint as a whole */
+
+int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn)
+{
+	int err;
+
+	pthread_mutex_lock(&endpoint->mutex);
+	err = shfi_directory_cover(&endpoint->directory, qpn);
+	pthread_mutex_unlock(&endpoint->mutex);
+	return err;
+}
+
+void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint)
+{
+	struct shfi_watch *watch = &endpoint->watch;
+
+	pthread_mutex_lock(&endpoint->mutex);
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
+		shfi_lock(&watch->lanes[i]->lock);
+		shfi_unlock(&watch->lanes[i]->lock);
+	}
+	pthread_mutex_unlock(&endpoint->mutex);
+}
+
+static int open_descriptors(struct shfi_endpoint *endpoint)
+{
+	struct shfi_watch *watch = &endpoint->watch;
+
+	endpoint->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (endpoint->epoll_fd < 0)
+		return errno;
+	watch->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (watch->wake_fd < 0)
+		return errno;
+	return listen_to(endpoint, watch->wake_fd, &watch->wake_fd) ?:
+		       listen_to(endpoint, endpoint->notice_fd, &endpoint->notice_fd);
+}
+
+int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
+{
+	struct shfi_control request = { .op = SHFI_OPEN_ENDPOINT };
+	struct shfi_open_endpoint_resp resp;
+	void *memory = NULL;
+	int err;
+
+	err = shfi_control(cmd_fd, request, SHFI_BUFFER(resp));
+	if (err)
+		return err;
+	endpoint->cmd_fd = cmd_fd;
+	endpoint->id = resp.endpoint;
+	endpoint->notice_fd = -1;
+	endpoint->epoll_fd = -1;
+	endpoint->watch.wake_fd = -1;
+	endpoint->watch.deadline = SHFI_NEVER;
+	pthread_mutex_init(&endpoint->mutex, NULL);
+
+	err = shfi_attach(cmd_fd, &resp.attachment, sizeof(*endpoint->memory), &memory);
+	if (!err) {
+		endpoint->memory = memory;
+		endpoint->notice_fd = resp.attachment.bell_fd;
+		err = open_descriptors(endpoint);
+	}
+	if (err)
+		shfi_endpoint_close(endpoint);
+	return err;
+}
+
+void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint)
+{
+	struct shfi_watch *watch = &endpoint->watch;
+
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
+		if (READ_ONCE(watch->lanes[i]->open))
+			shfi_ring_leave(READ_ONCE(watch->lanes[i]->inbox));
+}
+
+void shfi_endpoint_close(struct shfi_endpoint *endpoint)
+{
+	shfi_endpoint_say_goodbye(endpoint);
+	tell_back_end(endpoint, SHFI_CLOSE_ENDPOINT, 0);
+	shfi_endpoint_forget(endpoint);
+}
+
+static void close_if_open(int fd)
+{
+	if (fd >= 0)
+		close(fd);
+}
+
+void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
+{
+	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
+		struct shfi_link *link = endpoint->links[slot];
+
+		close_if_open(link->doorbell.fd);
+		munmap(link->memory, SHFI_LINK_MEMORY_SIZE);
+		free(link);
+	}
+	close_if_open(endpoint->watch.wake_fd);
+	close_if_open(endpoint->epoll_fd);
+	close_if_open(endpoint->notice_fd);
+	if (endpoint->memory)
+		munmap(endpoint->memory, sizeof(*endpoint->memory));
+	shfi_directory_destroy(&endpoint->directory);
+}

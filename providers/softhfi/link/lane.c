@@ -1,0 +1,398 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "lane.h"
+
+#include "../util/log.h"
+
+/* Anything longer goes to the SDMA engine. */
+#define PIO_LIMIT (8U << 10)
+
+/* What one turn at the lock may do, in each direction. */
+#define SLICE_BYTES (128U << 10)
+#define SLICE_PACKETS 32
+
+/* About a microsecond: time for a reply between cores that share no cache. */
+#define PATIENCE 128
+
+static struct shfi_lane *to_lane(struct shfi_wire *wire)
+{
+	return container_of(wire, struct shfi_lane, wire);
+}
+
+static struct shfi_binding *to_binding(struct shfi_transport *tr)
+{
+	return container_of(tr, struct shfi_binding, tr);
+}
+
+void shfi_lane_set_hot(struct shfi_lane *lane, bool hot)
+{
+	lane->hot = hot;
+	shfi_watch_set_hot(lane->watch, lane->index, hot);
+}
+
+static void keep_hot(struct shfi_lane *lane)
+{
+	if (unlikely(!lane->hot) && lane->open)
+		shfi_lane_set_hot(lane, true);
+}
+
+void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
+{
+	shfi_count(&lane->wire, SHFI_COUNT_DOORBELLS, 1);
+	shfi_doorbell_hold(lane->doorbell);
+	shfi_unlock(&lane->lock);
+	shfi_doorbell_ring(lane->doorbell, lane->watch);
+}
+
+void shfi_lane_unlock(struct shfi_lane *lane)
+{
+	bool ring = lane->news && lane->open && shfi_ring_claim_doorbell(lane->pio.ring);
+
+	lane->news = false;
+	if (unlikely(ring))
+		shfi_lane_unlock_and_ring(lane);
+	else
+		shfi_unlock(&lane->lock);
+}
+
+static void stop_using_rings(struct shfi_lane *lane)
+{
+	WRITE_ONCE(lane->open, false);
+	shfi_lane_set_hot(lane, false);
+}
+
+/* The progress thread then closes the whole link. */
+static SHFI_COLD void halt(struct shfi_lane *lane, const char *what)
+{
+	shfi_error("a peer wrote %s; its link is halted", what);
+	shfi_count(&lane->wire, SHFI_COUNT_LINK_HALTS, 1);
+	stop_using_rings(lane);
+	atomic_store(&lane->doorbell->halted, true);
+	shfi_watch_wake(lane->watch);
+}
+
+/* Sending */
+
+static void start_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
+{
+	if (!binding->is_waiting)
+		TAILQ_INSERT_TAIL(&lane->waiting, binding, waiting);
+	binding->is_waiting = true;
+}
+
+static void stop_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
+{
+	if (binding->is_waiting)
+		TAILQ_REMOVE(&lane->waiting, binding, waiting);
+	binding->is_waiting = false;
+}
+
+static void take_output(struct shfi_lane *lane, struct shfi_binding *binding)
+{
+	if (shfi_transport_has_output(&binding->tr) && shfi_transport_transmit(&binding->tr))
+		start_waiting(lane, binding);
+}
+
+static void serve_waiting(struct shfi_lane *lane)
+{
+	struct shfi_binding *binding;
+
+	while ((binding = TAILQ_FIRST(&lane->waiting))) {
+		uint32_t before = lane->pio.head + lane->sdma.head;
+		bool blocked = shfi_transport_transmit(&binding->tr);
+
+		/* It keeps its place until it has had a turn. */
+		if (blocked && before == lane->pio.head + lane->sdma.head)
+			return;
+		stop_waiting(lane, binding);
+		if (blocked)
+			start_waiting(lane, binding);
+	}
+}
+
+static void run_engine(struct shfi_lane *lane)
+{
+	struct shfi_sdma *sdma = &lane->sdma;
+	struct shfi_sdma_completion done;
+	uint32_t sent = 0;
+
+	if (unlikely(!lane->open))
+		return;
+	do {
+		sent += shfi_sdma_run(sdma, &lane->pio, &lane->wire, SLICE_BYTES - sent);
+		while (shfi_sdma_reap(sdma, &done)) {
+			shfi_transport_sent(done.owner, done.role, done.state == SHFI_SDMA_ERROR);
+			/* Behind those that have been waiting for a descriptor. */
+			start_waiting(lane, to_binding(done.owner));
+		}
+		serve_waiting(lane);
+	} while (!shfi_sdma_idle(sdma) && !sdma->parked && sent < SLICE_BYTES);
+
+	lane->news |= sent;
+	WRITE_ONCE(lane->runnable, !shfi_sdma_idle(sdma) && !sdma->parked);
+}
+
+void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
+{
+	keep_hot(lane);
+	take_output(lane, binding);
+	if (!shfi_sdma_idle(&lane->sdma))
+		run_engine(lane);
+	WRITE_ONCE(lane->patience, lane->heard ? PATIENCE : 0);
+	lane->heard = false;
+}
+
+/* Receiving */
+
+static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
+{
+	bool any_refused = false;
+	int freed = shfi_pio_read_tally(&lane->pio, tally, &any_refused);
+
+	if (unlikely(freed < 0))
+		halt(lane, "an impossible count of packets");
+	for (; freed > 0; freed--) {
+		struct shfi_sent_entry sent = shfi_pio_reclaim(&lane->pio, any_refused);
+
+		if (!sent.requester)
+			continue;
+		shfi_requester_receipt(sent.requester, sent.psn, sent.receipt);
+		if (shfi_transport_has_output(sent.requester))
+			start_waiting(lane, to_binding(sent.requester));
+	}
+}
+
+static void consume(struct shfi_lane *lane, bool refused)
+{
+	if (unlikely(refused)) {
+		shfi_count(&lane->wire, SHFI_COUNT_RX_REFUSED, 1);
+		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed);
+		lane->tally.refused++;
+	}
+	WRITE_ONCE(lane->tally.consumed, lane->tally.consumed + 1);
+	shfi_ring_set_tally(lane->inbox, lane->tally);
+	lane->news = true;
+}
+
+static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
+{
+	struct shfi_directory_slot *slot = shfi_directory_slot(lane->directory, packet->dest_qp);
+
+	shfi_count(&lane->wire, SHFI_COUNT_RX_PACKETS, 1);
+	shfi_count(&lane->wire, SHFI_COUNT_RX_BYTES, packet->length);
+	lane->confirmed = false;
+	if (likely(slot && READ_ONCE(slot->lane) == lane)) {
+		shfi_transport_receive(&slot->binding->tr, packet);
+		/* A NAK goes ahead of the refusal, which says less. */
+		take_output(lane, slot->binding);
+	}
+	if (!lane->confirmed)
+		consume(lane, !shfi_op_is_response(packet->op));
+}
+
+/* Returns true once the inbox is empty. */
+static bool receive(struct shfi_lane *lane)
+{
+	uint32_t bytes = 0;
+
+	for (int packets = 0; packets < SLICE_PACKETS && bytes < SLICE_BYTES; packets++) {
+		struct shfi_entry_control control;
+		struct shfi_entry_body body;
+		struct shfi_packet packet;
+
+		if (!shfi_ring_peek(lane->inbox, lane->tally.consumed, &control))
+			return true;
+		shfi_ring_fetch(lane->inbox, lane->tally.consumed, &body);
+		if (likely(shfi_entry_decode(lane->inbox, control, &body, &packet)))
+			apply_tally(lane, control.tally);
+		else
+			halt(lane, "a malformed packet");
+		if (unlikely(!lane->open))
+			break;
+		deliver(lane, &packet);
+		lane->heard = true;
+		bytes += packet.length;
+	}
+	return false;
+}
+
+void shfi_lane_service(struct shfi_lane *lane)
+{
+	if (unlikely(!lane->open))
+		return;
+	keep_hot(lane);
+	/*
+	 * Only with the inbox empty, so that the tallies in its entries are
+	 * never more than a lap behind.
+	 */
+	if (receive(lane) && !READ_ONCE(lane->patience) && shfi_pio_in_flight(&lane->pio))
+		apply_tally(lane, shfi_ring_tally(lane->pio.ring));
+	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) || lane->runnable)
+		run_engine(lane);
+}
+
+/* The wire */
+
+static enum shfi_send_result wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
+				       const struct shfi_message *message)
+{
+	const struct shfi_packet *header = &message->header;
+	bool small = shfi_entry_holds_payload(header);
+	struct shfi_lane *lane = to_lane(wire);
+	enum shfi_send_result result;
+
+	if (unlikely(!lane->open))
+		return SHFI_SENT;
+	/* PIO must not take the eager space that the engine is waiting for. */
+	if (small || (header->length <= PIO_LIMIT && shfi_sdma_idle(&lane->sdma))) {
+		result = shfi_pio_send(&lane->pio, tr, message, header, SHFI_COPY_PLAIN);
+		if (likely(result == SHFI_SENT)) {
+			shfi_count(wire, SHFI_COUNT_PIO_PACKETS, 1);
+			shfi_count(wire, SHFI_COUNT_PIO_BYTES, header->length);
+			lane->news = true;
+		}
+		if (result != SHFI_BLOCKED || small)
+			return result;
+	}
+	return shfi_sdma_submit(&lane->sdma, tr, message) ? SHFI_QUEUED : SHFI_BLOCKED;
+}
+
+static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr, enum shfi_role role)
+{
+	shfi_sdma_cancel(&to_lane(wire)->sdma, tr, role);
+	if (role == SHFI_REQUESTER)
+		shfi_pio_forget(&to_lane(wire)->pio, tr);
+}
+
+static bool wire_confirm(struct shfi_wire *wire)
+{
+	to_lane(wire)->confirmed = true;
+	consume(to_lane(wire), false);
+	return true;
+}
+
+static void clear_timer(struct shfi_binding *binding)
+{
+	if (binding->deadline)
+		LIST_REMOVE(binding, timed);
+	binding->deadline = 0;
+}
+
+static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr, uint64_t delay)
+{
+	struct shfi_binding *binding = to_binding(tr);
+	struct shfi_lane *lane = to_lane(wire);
+
+	clear_timer(binding);
+	if (delay == SHFI_NEVER)
+		return;
+	binding->deadline = shfi_now() + delay;
+	LIST_INSERT_HEAD(&lane->timed, binding, timed);
+	WRITE_ONCE(lane->deadline, MIN(lane->deadline, binding->deadline));
+	shfi_watch_schedule(lane->watch, binding->deadline);
+}
+
+static const struct shfi_wire_ops wire_ops = {
+	.send = wire_send,
+	.cancel = wire_cancel,
+	.confirm = wire_confirm,
+	.set_timer = wire_set_timer,
+};
+
+/* What has arrived may be the very thing that a timer is waiting for. */
+static void catch_up(struct shfi_lane *lane)
+{
+	WRITE_ONCE(lane->patience, 0);
+	for (int turn = 0; turn < SHFI_RING_ENTRIES && lane->open; turn++) {
+		shfi_lane_service(lane);
+		if (!shfi_lane_has_mail(lane) && !shfi_lane_has_credit_back(lane))
+			break;
+	}
+}
+
+void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
+{
+	struct shfi_binding *binding, *next;
+	uint64_t deadline = SHFI_NEVER;
+
+	shfi_lock(&lane->lock);
+	catch_up(lane);
+	for (binding = LIST_FIRST(&lane->timed); binding; binding = next) {
+		next = LIST_NEXT(binding, timed);
+		if (binding->deadline > now)
+			continue;
+		clear_timer(binding);
+		shfi_requester_timeout(&binding->tr);
+		take_output(lane, binding);
+	}
+	run_engine(lane);
+	LIST_FOREACH(binding, &lane->timed, timed)
+		deadline = MIN(deadline, binding->deadline);
+	WRITE_ONCE(lane->deadline, deadline);
+	shfi_lane_unlock(lane);
+}
+
+/* Life cycle */
+
+void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
+{
+	lane->wire.ops = &wire_ops;
+	lane->wire.counters = &memory->lanes[lane->index];
+	lane->sdma.rings = (struct shfi_sdma_rings *)memory->sdma_rings[lane->index];
+	lane->deadline = SHFI_NEVER;
+	TAILQ_INIT(&lane->waiting);
+	memory->lanes_used = lane->index + 1;
+	shfi_watch_add(lane->watch, lane->index, lane);
+}
+
+void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox, struct shfi_ring *outbox)
+{
+	shfi_lock(&lane->lock);
+	WRITE_ONCE(lane->inbox, inbox);
+	WRITE_ONCE(lane->tally.consumed, 0);
+	lane->tally.refused = 0;
+	shfi_pio_init(&lane->pio, outbox, &lane->tally);
+	lane->wire.peer_gone = false;
+	WRITE_ONCE(lane->open, true);
+	shfi_unlock(&lane->lock);
+}
+
+void shfi_lane_close(struct shfi_lane *lane)
+{
+	struct shfi_binding *binding;
+	bool died;
+
+	shfi_lock(&lane->lock);
+	/* The peer may have sent, or taken, a message just before it went. */
+	if (!LIST_EMPTY(&lane->bound))
+		catch_up(lane);
+	died = !LIST_EMPTY(&lane->bound) && (!lane->open || !shfi_ring_reader_left(lane->pio.ring));
+	stop_using_rings(lane);
+	WRITE_ONCE(lane->runnable, false);
+	lane->wire.peer_gone = true;
+	LIST_FOREACH(binding, &lane->bound, bound) {
+		shfi_responder_recall(&binding->tr);
+		shfi_requester_lose_peer(&binding->tr, died);
+		take_output(lane, binding);
+	}
+	shfi_lane_unlock(lane);
+}
+
+void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding, bool reachable)
+{
+	struct shfi_directory_slot *slot = shfi_directory_slot(lane->directory, binding->tr.qp_num);
+
+	binding->tr.wire = &lane->wire;
+	LIST_INSERT_HEAD(&lane->bound, binding, bound);
+	slot->binding = binding;
+	WRITE_ONCE(slot->lane, reachable ? lane : NULL);
+}
+
+void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding)
+{
+	WRITE_ONCE(shfi_directory_slot(lane->directory, binding->tr.qp_num)->lane, NULL);
+	shfi_requester_stop(&binding->tr);
+	shfi_responder_recall(&binding->tr);
+	stop_waiting(lane, binding);
+	LIST_REMOVE(binding, bound);
+	binding->tr.wire = NULL;
+}

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * A lane: a pair of rings, and the wire of the QPs that are bound to it. Its
+ * lock is also the lock of those QPs, so a verb takes only one.
+ */
+#ifndef SHFI_LINK_LANE_H
+#define SHFI_LINK_LANE_H
+
+#include <sys/queue.h>
+
+#include "../transport/transport.h"
+#include "directory.h"
+#include "doorbell.h"
+#include "sdma.h"
+#include "watch.h"
+
+/* A QP as a lane sees it. */
+struct shfi_binding {
+	struct shfi_lane *_Atomic lane;
+	struct shfi_lock unbound_lock; /* the QP's lock while it has no lane */
+	bool is_waiting;
+	uint64_t deadline; /* zero while no timer runs */
+	TAILQ_ENTRY(shfi_binding) waiting;
+	LIST_ENTRY(shfi_binding) timed;
+	LIST_ENTRY(shfi_binding) bound;
+	struct shfi_transport tr;
+};
+
+/* Fields that are accessed with READ_ONCE() are hints outside the lock. */
+struct shfi_lane {
+	SHFI_APART struct shfi_lock lock;
+	bool open; /* the rings may be used */
+	bool hot;
+	bool news; /* for the peer, since the lock was taken */
+	bool runnable; /* the engine's slice ended before its work did */
+	bool heard; /* from the peer, since our last request */
+	bool confirmed; /* the packet being received */
+	uint16_t patience; /* polls before the tally is read directly */
+
+	struct shfi_ring *inbox;
+	struct shfi_tally tally; /* ours, of the inbox */
+
+	uint32_t nudged; /* pio.tail at the last nudge, plus one */
+	uint32_t activity; /* when cooling was last considered */
+	uint64_t deadline; /* no timer of @timed ends before this */
+
+	struct shfi_wire wire;
+	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
+	LIST_HEAD(, shfi_binding) timed;
+	LIST_HEAD(, shfi_binding) bound;
+
+	/* These never change. */
+	unsigned int index;
+	struct shfi_watch *watch;
+	struct shfi_directory *directory;
+	struct shfi_doorbell *doorbell;
+
+	struct shfi_sdma sdma;
+	struct shfi_pio pio;
+};
+
+/* Once, on zeroed memory in which the fields that never change are set. */
+void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory);
+
+/* These take the lock. */
+void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox, struct shfi_ring *outbox);
+void shfi_lane_close(struct shfi_lane *lane);
+void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now);
+
+/* The rest need the lock held. */
+
+/* Also rings the peer's doorbell, if there is news and it is not watching. */
+void shfi_lane_unlock(struct shfi_lane *lane);
+void shfi_lane_unlock_and_ring(struct shfi_lane *lane);
+
+void shfi_lane_set_hot(struct shfi_lane *lane, bool hot);
+
+/* Receives and sends, for a bounded time. */
+void shfi_lane_service(struct shfi_lane *lane);
+
+/* Sends what a QP has ready, for a bounded time. */
+void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding);
+
+/* A QP that is not @reachable takes no packets. */
+void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding, bool reachable);
+void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding);
+
+/* Hints, which need no lock. */
+
+static inline bool shfi_lane_has_mail(struct shfi_lane *lane)
+{
+	struct shfi_entry_control control;
+
+	return shfi_ring_peek(READ_ONCE(lane->inbox), READ_ONCE(lane->tally.consumed), &control);
+}
+
+static inline bool shfi_lane_has_credit_back(struct shfi_lane *lane)
+{
+	return shfi_pio_in_flight(&lane->pio) &&
+	       shfi_ring_tally(READ_ONCE(lane->pio.ring)).consumed != (uint16_t)READ_ONCE(lane->pio.tail);
+}
+
+static inline bool shfi_lane_has_work(struct shfi_lane *lane)
+{
+	return READ_ONCE(lane->open) &&
+	       (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) || shfi_lane_has_credit_back(lane));
+}
+
+/*
+ * The same for a poller. A reply will bring the tally with it; reading that
+ * directly would make the peer fetch its line back before it could reply.
+ */
+static inline bool shfi_lane_poll(struct shfi_lane *lane)
+{
+	uint16_t patience = READ_ONCE(lane->patience);
+
+	if (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable))
+		return true;
+	if (!patience)
+		return shfi_lane_has_credit_back(lane);
+	WRITE_ONCE(lane->patience, patience - 1);
+	return false;
+}
+
+#endif

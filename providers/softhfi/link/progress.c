@@ -1,0 +1,376 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "progress.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+#define TICK_MS 1
+#define LEASE (TICK_MS * SHFI_MS)
+
+/* A lane with no traffic for this long is no longer polled. */
+#define COOLING_TIME (50 * SHFI_MS)
+
+/* With a longer slice, the thread waits milliseconds behind a spinning one. */
+#define THREAD_SLICE (100 * SHFI_US)
+
+#define EVENTS_AT_ONCE 32
+
+/*
+ * When a poller that finds nothing enters the kernel. The counts keep the
+ * waits in proportion on a machine that is much slower, such as an emulator.
+ */
+#define POLLS_PER_CHECK 32
+#define YIELD_AFTER (50 * SHFI_US)
+#define YIELD_AFTER_POLLS 2048
+#define YIELDS_PER_NUDGE 2
+
+/* The current run of useless polls. */
+static SHFI_THREAD_LOCAL struct {
+	unsigned int polls;
+	unsigned int yields;
+	uint64_t since;
+} vain;
+
+static void run_timers(struct shfi_watch *watch, uint64_t now)
+{
+	if (now < atomic_load(&watch->deadline))
+		return;
+	/* An exchange, to see the deadlines of lanes that scheduled before it. */
+	atomic_exchange(&watch->deadline, SHFI_NEVER);
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
+		struct shfi_lane *lane = watch->lanes[i];
+
+		if (READ_ONCE(lane->deadline) <= now)
+			shfi_lane_run_timers(lane, now);
+		shfi_watch_schedule(watch, READ_ONCE(lane->deadline));
+	}
+}
+
+/* Returns true if there was work. There may be more. */
+static bool work_on(struct shfi_lane *lane)
+{
+	if (!shfi_lane_has_work(lane))
+		return false;
+	shfi_lock(&lane->lock);
+	WRITE_ONCE(lane->patience, 0);
+	shfi_lane_service(lane);
+	shfi_lane_unlock(lane);
+	return true;
+}
+
+/* Returns true if work is left, for which the peer may never ring. */
+static bool ask_for_doorbells(struct shfi_watch *watch)
+{
+	struct shfi_lane *lane;
+	bool left = false;
+
+	shfi_for_each_hot_lane(lane, watch) {
+		shfi_lock(&lane->lock);
+		if (lane->open)
+			shfi_ring_ask_for_doorbell(lane->inbox);
+		shfi_unlock(&lane->lock);
+		/* The second look. */
+		left |= work_on(lane) && shfi_lane_has_work(lane);
+	}
+	return left;
+}
+
+/* The application's threads */
+
+bool shfi_progress_poll(struct shfi_progress *progress)
+{
+	struct shfi_lane *lane;
+	bool worked = false;
+
+	/* Relaxed: at worst the thread takes over a tick early or late. */
+	if (unlikely(!atomic_load_explicit(&progress->polled, memory_order_relaxed)))
+		atomic_store_explicit(&progress->polled, true, memory_order_relaxed);
+
+	shfi_for_each_hot_lane(lane, &progress->endpoint.watch) {
+		if (shfi_lane_poll(lane) && shfi_trylock(&lane->lock)) {
+			shfi_lane_service(lane);
+			shfi_lane_unlock(lane);
+			worked = true;
+		}
+	}
+	return worked;
+}
+
+/* Returns true if some peer was last seen waiting on this very CPU. */
+static bool publish_cpu(struct shfi_watch *watch)
+{
+	int cpu = sched_getcpu();
+	struct shfi_lane *lane;
+	bool shared = false;
+
+	shfi_for_each_hot_lane(lane, watch) {
+		struct shfi_ring *inbox = READ_ONCE(lane->inbox);
+		struct shfi_ring *outbox = READ_ONCE(lane->pio.ring);
+
+		shfi_ring_set_cpu(inbox, cpu);
+		shared |= outbox != inbox && shfi_ring_reader_is_on(outbox, cpu);
+	}
+	return shared;
+}
+
+/* A peer that has stopped polling would otherwise wait for its lease to lapse. */
+static void nudge_peers(struct shfi_watch *watch)
+{
+	struct shfi_lane *lane;
+
+	shfi_for_each_hot_lane(lane, watch) {
+		bool stalled;
+
+		if (!shfi_pio_in_flight(&lane->pio) || !shfi_trylock(&lane->lock))
+			continue;
+		stalled = lane->open && lane->nudged != lane->pio.tail + 1;
+		lane->nudged = lane->pio.tail + 1;
+		if (stalled)
+			shfi_lane_unlock_and_ring(lane);
+		else
+			shfi_unlock(&lane->lock);
+	}
+}
+
+static __attribute__((noinline)) void give_way(struct shfi_watch *watch)
+{
+	bool peer_is_here = publish_cpu(watch);
+	uint64_t now = shfi_now();
+	bool waited;
+
+	if (vain.polls == POLLS_PER_CHECK)
+		vain.since = now;
+	run_timers(watch, now);
+
+	waited = now - vain.since >= YIELD_AFTER && (vain.polls >= YIELD_AFTER_POLLS || peer_is_here);
+	if (waited) {
+		vain.polls = 0;
+		if (++vain.yields % YIELDS_PER_NUDGE == 0)
+			nudge_peers(watch);
+	}
+	if (waited || peer_is_here)
+		sched_yield();
+}
+
+void shfi_progress_pace(struct shfi_progress *progress, bool useful)
+{
+	if (useful) {
+		vain.polls = 0;
+		vain.yields = 0;
+	} else if (unlikely(++vain.polls % POLLS_PER_CHECK == 0)) {
+		give_way(&progress->endpoint.watch);
+	}
+}
+
+void shfi_progress_hand_over(struct shfi_progress *progress)
+{
+	if (ask_for_doorbells(&progress->endpoint.watch))
+		shfi_watch_wake(&progress->endpoint.watch);
+}
+
+/* Our own thread */
+
+static void cool_idle_lanes(struct shfi_watch *watch)
+{
+	struct shfi_lane *lane;
+
+	shfi_for_each_hot_lane(lane, watch) {
+		uint32_t activity;
+
+		shfi_lock(&lane->lock);
+		activity = lane->pio.head + lane->tally.consumed;
+		if (lane->open && activity == lane->activity) {
+			shfi_ring_ask_for_doorbell(lane->inbox);
+			/* The second look. */
+			if (!shfi_lane_has_work(lane))
+				shfi_lane_set_hot(lane, false);
+		}
+		lane->activity = activity;
+		shfi_unlock(&lane->lock);
+	}
+}
+
+static void handle_event(struct shfi_endpoint *endpoint, void *source)
+{
+	eventfd_t count;
+
+	if (source == &endpoint->notice_fd) {
+		shfi_endpoint_take_notice(endpoint);
+	} else if (source == &endpoint->watch.wake_fd) {
+		eventfd_read(endpoint->watch.wake_fd, &count);
+		shfi_endpoint_close_halted(endpoint);
+	} else {
+		shfi_endpoint_answer_doorbell(endpoint, source);
+	}
+}
+
+/* Returns true if work is left. */
+static bool work_on_hot_lanes(struct shfi_watch *watch)
+{
+	struct shfi_lane *lane;
+	bool left = false;
+
+	shfi_for_each_hot_lane(lane, watch)
+		left |= work_on(lane) && shfi_lane_has_work(lane);
+	return left;
+}
+
+/* In milliseconds, for epoll_wait(). */
+static int sleep_time(struct shfi_watch *watch, uint64_t now)
+{
+	uint64_t deadline;
+
+	/* Sequentially consistent: pairs with shfi_watch_schedule(). */
+	atomic_store(&watch->asleep, true);
+	deadline = atomic_load(&watch->deadline);
+	if (deadline == SHFI_NEVER)
+		return -1;
+	return deadline <= now ? 0 : (int)MIN(howmany(deadline - now, SHFI_MS), INT_MAX);
+}
+
+struct schedule {
+	uint64_t lease_end;
+	uint64_t next_cooling;
+};
+
+/* Does one round of the thread's work, and returns how long it may sleep. */
+static int take_turn(struct shfi_progress *progress, struct schedule *schedule, bool woken)
+{
+	struct shfi_watch *watch = &progress->endpoint.watch;
+	uint64_t now = shfi_now();
+	bool leased;
+
+	if (atomic_exchange_explicit(&progress->polled, false, memory_order_relaxed))
+		schedule->lease_end = now + LEASE;
+	/* Relaxed: a CQ armed since then has asked for the doorbells itself. */
+	leased = now < schedule->lease_end && atomic_load_explicit(progress->armed_cqs, memory_order_relaxed) <= 0;
+
+	run_timers(watch, now);
+	if (now >= schedule->next_cooling) {
+		cool_idle_lanes(watch);
+		schedule->next_cooling = now + COOLING_TIME;
+	}
+	if (leased) {
+		if (woken)
+			work_on_hot_lanes(watch);
+		return TICK_MS;
+	}
+	publish_cpu(watch);
+	if (work_on_hot_lanes(watch) || ask_for_doorbells(watch))
+		return 0;
+	return sleep_time(watch, now);
+}
+
+/* Linux 6.12 and later grant this to anyone; earlier ones ignore it. */
+static void ask_for_short_slice(void)
+{
+	/* The kernel's header for this clashes with <sched.h>. */
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = {};
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = THREAD_SLICE;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+static void *run(void *argument)
+{
+	struct shfi_progress *progress = argument;
+	struct shfi_endpoint *endpoint = &progress->endpoint;
+	struct epoll_event events[EVENTS_AT_ONCE];
+	struct schedule schedule = {};
+	int timeout = 0;
+
+	pthread_setname_np(pthread_self(), "softhfi");
+	ask_for_short_slice();
+	while (!atomic_load(&progress->stopping)) {
+		int count = epoll_wait(endpoint->epoll_fd, events, EVENTS_AT_ONCE, timeout);
+
+		/* The application has closed our descriptors behind our back. */
+		if (count < 0 && errno != EINTR)
+			break;
+		atomic_store(&endpoint->watch.asleep, false);
+		shfi_lock(&progress->busy);
+		for (int i = 0; i < count; i++)
+			handle_event(endpoint, events[i].data.ptr);
+		timeout = take_turn(progress, &schedule, count > 0);
+		shfi_unlock(&progress->busy);
+	}
+	return NULL;
+}
+
+static int start_thread(struct shfi_progress *progress)
+{
+	sigset_t blocked, saved;
+	int err;
+
+	/* A fault that is blocked kills, and the copy layer must catch ours. */
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+	err = pthread_create(&progress->thread, NULL, run, progress);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return err;
+}
+
+struct shfi_progress *shfi_progress_start(int cmd_fd, const atomic_int *armed_cqs)
+{
+	struct shfi_progress *progress = calloc(1, sizeof(*progress));
+	int err;
+
+	if (!progress)
+		return NULL;
+	progress->armed_cqs = armed_cqs;
+	err = shfi_endpoint_open(&progress->endpoint, cmd_fd);
+	if (err)
+		goto err_free;
+	err = start_thread(progress);
+	if (err)
+		goto err_close;
+	return progress;
+
+err_close:
+	shfi_endpoint_close(&progress->endpoint);
+err_free:
+	free(progress);
+	errno = err;
+	return NULL;
+}
+
+void shfi_progress_stop(struct shfi_progress *progress)
+{
+	atomic_store(&progress->stopping, true);
+	shfi_watch_wake(&progress->endpoint.watch);
+	pthread_join(progress->thread, NULL);
+	shfi_endpoint_close(&progress->endpoint);
+	free(progress);
+}
+
+void shfi_progress_pause(struct shfi_progress *progress)
+{
+	shfi_lock(&progress->busy);
+	pthread_mutex_lock(&progress->endpoint.mutex);
+}
+
+void shfi_progress_resume(struct shfi_progress *progress)
+{
+	pthread_mutex_unlock(&progress->endpoint.mutex);
+	shfi_unlock(&progress->busy);
+}
+
+void shfi_progress_forget(struct shfi_progress *progress)
+{
+	pthread_mutex_unlock(&progress->endpoint.mutex);
+	shfi_endpoint_forget(&progress->endpoint);
+	free(progress);
+}

@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Who drives an endpoint. Threads that poll a CQ do, and while they keep at it
+ * they hold a lease: peers need not ring, and our own thread only ticks. When
+ * the lease lapses, or a CQ is armed, that thread takes over.
+ */
+#ifndef SHFI_LINK_PROGRESS_H
+#define SHFI_LINK_PROGRESS_H
+
+#include "endpoint.h"
+
+struct shfi_progress {
+	atomic_bool polled; /* since the thread last looked */
+	atomic_bool stopping;
+	const atomic_int *armed_cqs;
+	pthread_t thread;
+	struct shfi_lock busy; /* held by the thread whenever it is awake */
+	struct shfi_endpoint endpoint;
+};
+
+/* Opens an endpoint and starts its thread. Sets errno and returns NULL if not. */
+struct shfi_progress *shfi_progress_start(int cmd_fd, const atomic_int *armed_cqs);
+void shfi_progress_stop(struct shfi_progress *progress);
+
+/* For poll_cq. Returns true if it found anything to do. */
+bool shfi_progress_poll(struct shfi_progress *progress);
+
+/* For poll_cq: whether the call was of any use. It gives way after many that were not. */
+void shfi_progress_pace(struct shfi_progress *progress, bool useful);
+
+/* For a thread that has armed a CQ, and may now go to sleep. */
+void shfi_progress_hand_over(struct shfi_progress *progress);
+
+/* Around fork(). The child forgets, and does not resume. */
+void shfi_progress_pause(struct shfi_progress *progress);
+void shfi_progress_resume(struct shfi_progress *progress);
+void shfi_progress_forget(struct shfi_progress *progress);
+
+#endif

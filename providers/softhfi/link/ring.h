@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Link memory, and every atomic access to it. A change here changes
+ * SHFI_ABI_VERSION. The peer can write all of it at any time, so whatever is
+ * read from it is read once, and bounded before use.
+ */
+#ifndef SHFI_LINK_RING_H
+#define SHFI_LINK_RING_H
+
+#include <rdma/softhfi-abi.h>
+#include <stdatomic.h>
+#include <string.h>
+
+#include "../util/compiler.h"
+
+#define SHFI_RING_ENTRIES 512
+#define SHFI_EAGER_SIZE (512U << 10)
+#define SHFI_ENTRY_ROOM 40
+#define SHFI_ENTRY_RDMA_ROOM 24
+
+/* Processors fetch lines in pairs. */
+#define SHFI_APART _Alignas(2 * SHFI_CACHE_LINE)
+
+/* What a reader has done with a ring: both credit and acknowledgement. */
+struct shfi_tally {
+	uint16_t consumed;
+	uint16_t refused; /* of those */
+};
+
+struct shfi_entry_control {
+	_Alignas(8) uint16_t tag; /* its position in the ring, plus one */
+	uint8_t op;
+	uint8_t flags;
+	struct shfi_tally tally; /* the writer's, of the opposite ring */
+};
+
+struct shfi_entry_body {
+	uint32_t dest_qp : 24, mtu_shift : 8;
+	uint32_t psn : 24, syndrome : 8;
+	uint16_t length;
+	uint16_t eager_line; /* where the payload is, unless it fits below */
+	__be32 imm;
+	union {
+		/* A small payload ends where this does. */
+		char room[SHFI_ENTRY_ROOM];
+		struct {
+			uint64_t va;
+			uint32_t rkey;
+			uint32_t total;
+			uint64_t operand;
+			uint64_t compare;
+		};
+	};
+};
+
+struct shfi_entry {
+	_Atomic uint64_t control;
+	struct shfi_entry_body body;
+};
+
+/* One direction of a lane. All zeroes is its state at the start. */
+struct shfi_ring {
+	/* The reader writes these. */
+	SHFI_APART _Atomic uint32_t tally;
+	SHFI_APART _Atomic uint32_t watching; /* zero: ring the doorbell */
+	_Atomic uint32_t cpu; /* where the reader last waited, plus one */
+	_Atomic uint32_t left; /* the reader is leaving in good order */
+	SHFI_APART _Atomic uint8_t refused[SHFI_RING_ENTRIES];
+
+	/* The writer writes these. */
+	SHFI_APART struct shfi_entry entries[SHFI_RING_ENTRIES];
+	_Alignas(4096) char eager[SHFI_EAGER_SIZE];
+};
+
+struct shfi_link_memory {
+	struct shfi_ring rings[SHFI_LANES][2]; /* by lane, then by reader */
+};
+
+SHFI_ASSERT_SIZE(struct shfi_entry, SHFI_CACHE_LINE);
+SHFI_ASSERT_SIZE(struct shfi_link_memory, SHFI_LINK_MEMORY_SIZE);
+
+union shfi_control_word {
+	struct shfi_entry_control control;
+	uint64_t word;
+};
+
+union shfi_tally_word {
+	struct shfi_tally tally;
+	uint32_t word;
+};
+
+static inline struct shfi_entry *shfi_ring_entry(struct shfi_ring *ring, uint32_t position)
+{
+	return &ring->entries[position % SHFI_RING_ENTRIES];
+}
+
+/* Entries */
+
+static inline void shfi_ring_publish(struct shfi_ring *ring, uint32_t position,
+				     struct shfi_entry_control control)
+{
+	union shfi_control_word value = { .control = control };
+
+	value.control.tag = position + 1;
+	/* Release: shfi_ring_peek() sees the body and the eager payload. */
+	atomic_store_explicit(&shfi_ring_entry(ring, position)->control, value.word, memory_order_release);
+}
+
+/* Returns true if the entry at @position has been published. */
+static inline bool shfi_ring_peek(struct shfi_ring *ring, uint32_t position,
+				  struct shfi_entry_control *control)
+{
+	/* Acquire: pairs with shfi_ring_publish(). */
+	union shfi_control_word value = {
+		.word = atomic_load_explicit(&shfi_ring_entry(ring, position)->control, memory_order_acquire),
+	};
+
+	*control = value.control;
+	return control->tag == (uint16_t)(position + 1);
+}
+
+static inline void shfi_ring_fetch(struct shfi_ring *ring, uint32_t position,
+				   struct shfi_entry_body *body)
+{
+	memcpy(body, &shfi_ring_entry(ring, position)->body, sizeof(*body));
+	/* The compiler must not go back to the original instead of the copy. */
+	__asm__ volatile("" : : "r"(body) : "memory");
+}
+
+/* Credit */
+
+static inline void shfi_ring_set_tally(struct shfi_ring *ring, struct shfi_tally tally)
+{
+	union shfi_tally_word value = { .tally = tally };
+
+	/*
+	 * Release: by shfi_ring_tally(), we have finished with the entries and
+	 * their effects and refusals can be seen. So does the tally that
+	 * shfi_ring_publish() carries.
+	 */
+	atomic_store_explicit(&ring->tally, value.word, memory_order_release);
+}
+
+static inline struct shfi_tally shfi_ring_tally(struct shfi_ring *ring)
+{
+	/* Acquire: pairs with shfi_ring_set_tally(). */
+	union shfi_tally_word value = {
+		.word = atomic_load_explicit(&ring->tally, memory_order_acquire),
+	};
+
+	return value.tally;
+}
+
+/* Relaxed, both: the tally carries the mark one way, and the entry the other. */
+static inline void shfi_ring_mark_refused(struct shfi_ring *ring, uint32_t position)
+{
+	atomic_store_explicit(&ring->refused[position % SHFI_RING_ENTRIES], 1, memory_order_relaxed);
+}
+
+static inline bool shfi_ring_take_refused(struct shfi_ring *ring, uint32_t position)
+{
+	return atomic_exchange_explicit(&ring->refused[position % SHFI_RING_ENTRIES], 0, memory_order_relaxed);
+}
+
+/*
+ * The doorbell. One side stores its news and then loads @watching; the other
+ * stores @watching and then loads the news. With a full fence in the middle of
+ * each, at least one sees the other's store. tests/model/doorbell.pml checks it.
+ */
+
+static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring)
+{
+	atomic_store_explicit(&ring->watching, 0, memory_order_relaxed);
+	/* Pairs with the fence in shfi_ring_claim_doorbell(). */
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+static inline bool shfi_ring_is_watched(struct shfi_ring *ring)
+{
+	return atomic_load_explicit(&ring->watching, memory_order_relaxed);
+}
+
+/* Returns true if the caller must ring. The reader then watches again. */
+static inline bool shfi_ring_claim_doorbell(struct shfi_ring *ring)
+{
+	/* Pairs with the fence in shfi_ring_ask_for_doorbell(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	return !shfi_ring_is_watched(ring) &&
+	       !atomic_exchange_explicit(&ring->watching, 1, memory_order_relaxed);
+}
+
+/* Hints. Relaxed: nothing else is read on the strength of them. */
+
+static inline bool shfi_ring_reader_is_on(struct shfi_ring *ring, int cpu)
+{
+	return atomic_load_explicit(&ring->cpu, memory_order_relaxed) == (uint32_t)cpu + 1;
+}
+
+static inline void shfi_ring_set_cpu(struct shfi_ring *ring, int cpu)
+{
+	/* The writer reads this line for every packet, so leave it clean. */
+	if (!shfi_ring_reader_is_on(ring, cpu))
+		atomic_store_explicit(&ring->cpu, cpu + 1, memory_order_relaxed);
+}
+
+static inline void shfi_ring_leave(struct shfi_ring *ring)
+{
+	atomic_store_explicit(&ring->left, 1, memory_order_relaxed);
+}
+
+static inline bool shfi_ring_reader_left(struct shfi_ring *ring)
+{
+	return atomic_load_explicit(&ring->left, memory_order_relaxed);
+}
+
+#endif

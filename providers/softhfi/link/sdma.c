@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "sdma.h"
+
+#include <errno.h>
+
+/* Whole MTUs of any size. Sixteen fill the eager ring, so both ends keep busy. */
+#define FRAGMENT_SIZE (32U << 10)
+
+static struct shfi_sdma_descriptor *descriptor_at(struct shfi_sdma *sdma, uint32_t position)
+{
+	return &sdma->rings->descriptors[position % SHFI_SDMA_DESCRIPTORS];
+}
+
+bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr, const struct shfi_message *message)
+{
+	unsigned int index;
+
+	if (sdma->taken == UINT32_MAX)
+		return false;
+	index = __builtin_ctz(~sdma->taken);
+	sdma->taken |= 1U << index;
+	sdma->rings->completions[index] = (struct shfi_sdma_completion){
+		.owner = tr,
+		.role = shfi_role_of(message->header.op),
+		.state = SHFI_SDMA_QUEUED,
+	};
+	*descriptor_at(sdma, sdma->head++) = (struct shfi_sdma_descriptor){
+		.message = *message,
+		.fragment_size = FRAGMENT_SIZE,
+		.completion = index,
+	};
+	return true;
+}
+
+static void finish_oldest(struct shfi_sdma *sdma, int error)
+{
+	unsigned int index = descriptor_at(sdma, sdma->tail++)->completion;
+	struct shfi_sdma_completion *completion = &sdma->rings->completions[index];
+
+	completion->state = error ? SHFI_SDMA_ERROR : SHFI_SDMA_COMPLETE;
+	completion->error = error;
+	sdma->finished |= 1U << index;
+}
+
+/* Each descriptor gets one fragment a turn, so a long one holds up no other. */
+static void requeue_oldest(struct shfi_sdma *sdma)
+{
+	struct shfi_sdma_descriptor descriptor = *descriptor_at(sdma, sdma->tail++);
+
+	*descriptor_at(sdma, sdma->head++) = descriptor;
+}
+
+uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio, struct shfi_wire *wire, uint32_t budget)
+{
+	uint32_t sent = 0;
+
+	sdma->parked = false;
+	while (!shfi_sdma_idle(sdma) && sent < budget) {
+		struct shfi_sdma_descriptor *descriptor = descriptor_at(sdma, sdma->tail);
+		struct shfi_message *message = &descriptor->message;
+		enum shfi_send_result result;
+		struct shfi_packet header;
+
+		shfi_message_header(message, descriptor->fragment_size, &header);
+		result = shfi_pio_send(pio, sdma->rings->completions[descriptor->completion].owner,
+				       message, &header, SHFI_COPY_STREAM);
+		if (result == SHFI_BLOCKED) {
+			sdma->parked = true;
+			break;
+		}
+		if (result == SHFI_FAULT) {
+			finish_oldest(sdma, EFAULT);
+			continue;
+		}
+		shfi_count(wire, SHFI_COUNT_SDMA_PACKETS, 1);
+		shfi_count(wire, SHFI_COUNT_SDMA_BYTES, header.length);
+		sent += header.length;
+		if (header.flags & SHFI_LAST) {
+			finish_oldest(sdma, 0);
+		} else {
+			shfi_message_skip(message, header.length);
+			requeue_oldest(sdma);
+		}
+	}
+	return sent;
+}
+
+static void release(struct shfi_sdma *sdma, unsigned int index)
+{
+	sdma->rings->completions[index].state = SHFI_SDMA_FREE;
+	sdma->taken &= ~(1U << index);
+	sdma->finished &= ~(1U << index);
+}
+
+bool shfi_sdma_reap(struct shfi_sdma *sdma, struct shfi_sdma_completion *completion)
+{
+	unsigned int index;
+
+	if (!sdma->finished)
+		return false;
+	index = __builtin_ctz(sdma->finished);
+	*completion = sdma->rings->completions[index];
+	release(sdma, index);
+	return true;
+}
+
+static void remove_descriptor(struct shfi_sdma *sdma, unsigned int index)
+{
+	uint32_t kept = sdma->tail;
+
+	for (uint32_t position = sdma->tail; position != sdma->head; position++)
+		if (descriptor_at(sdma, position)->completion != index)
+			*descriptor_at(sdma, kept++) = *descriptor_at(sdma, position);
+	sdma->head = kept;
+}
+
+void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr, enum shfi_role role)
+{
+	for (uint32_t taken = sdma->taken; taken; taken &= taken - 1) {
+		unsigned int index = __builtin_ctz(taken);
+		const struct shfi_sdma_completion *completion = &sdma->rings->completions[index];
+
+		if (completion->owner == tr && completion->role == role) {
+			remove_descriptor(sdma, index);
+			release(sdma, index);
+		}
+	}
+}

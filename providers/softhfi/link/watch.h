@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What needs looking after in an endpoint: its hot lanes and its next timer.
+ * Lanes report here, and pollers and the progress thread act on it.
+ */
+#ifndef SHFI_LINK_WATCH_H
+#define SHFI_LINK_WATCH_H
+
+#include <rdma/softhfi-abi.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "../util/clock.h"
+#include "../util/compiler.h"
+
+struct shfi_lane;
+
+struct shfi_watch {
+	_Atomic uint64_t deadline; /* no timer ends before this */
+	atomic_bool asleep; /* the thread will not wake in time by itself */
+	int wake_fd;
+	/* Lanes are only ever added, and stay valid as long as the endpoint. */
+	atomic_uint lane_count;
+	/* A bit for each lane that is polled. Any other rings its doorbell. */
+	_Atomic uint64_t hot[SHFI_MAX_LANES / 64];
+	struct shfi_lane *lanes[SHFI_MAX_LANES];
+};
+
+static inline unsigned int shfi_watch_lane_count(struct shfi_watch *watch)
+{
+	/* Acquire: pairs with shfi_watch_add(), for @lanes. */
+	return atomic_load_explicit(&watch->lane_count, memory_order_acquire);
+}
+
+/* Lanes are added in the order of their indices, by one thread at a time. */
+static inline void shfi_watch_add(struct shfi_watch *watch, unsigned int index, struct shfi_lane *lane)
+{
+	watch->lanes[index] = lane;
+	/* Release: pairs with shfi_watch_lane_count(). */
+	atomic_store_explicit(&watch->lane_count, index + 1, memory_order_release);
+}
+
+static inline void shfi_watch_set_hot(struct shfi_watch *watch, unsigned int index, bool hot)
+{
+	/* Release: shfi_watch_next_hot() sees a lane that is ready for use. */
+	if (hot)
+		atomic_fetch_or_explicit(&watch->hot[index / 64], 1ULL << index % 64, memory_order_release);
+	else
+		atomic_fetch_and_explicit(&watch->hot[index / 64], ~(1ULL << index % 64), memory_order_release);
+}
+
+/* The first hot lane from *@index on, or NULL. Moves *@index past it. */
+static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch, unsigned int *index)
+{
+	unsigned int count = shfi_watch_lane_count(watch);
+
+	for (; *index < count; *index = (*index | 63) + 1) {
+		/* Acquire: pairs with shfi_watch_set_hot(). */
+		uint64_t bits = atomic_load_explicit(&watch->hot[*index / 64], memory_order_acquire) >> *index % 64;
+
+		if (bits) {
+			*index += __builtin_ctzll(bits);
+			return watch->lanes[(*index)++];
+		}
+	}
+	return NULL;
+}
+
+#define shfi_for_each_hot_lane(lane, watch) \
+	for (unsigned int index_ = 0; ((lane) = shfi_watch_next_hot(watch, &index_));)
+
+static inline void shfi_watch_wake(struct shfi_watch *watch)
+{
+	SHFI_UNCANCELLED(eventfd_write(watch->wake_fd, 1));
+}
+
+static inline void shfi_watch_schedule(struct shfi_watch *watch, uint64_t deadline)
+{
+	uint64_t current = atomic_load(&watch->deadline);
+
+	/*
+	 * Sequentially consistent: we store the deadline and load @asleep, and
+	 * the thread's sleep_time() does the reverse.
+	 */
+	while (deadline < current) {
+		if (atomic_compare_exchange_weak(&watch->deadline, &current, deadline)) {
+			if (atomic_load(&watch->asleep))
+				shfi_watch_wake(watch);
+			return;
+		}
+	}
+}
+
+#endif

@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "copy.h"
+
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+#include "../util/log.h"
+
+/* Set while this thread is inside an access. */
+static SHFI_THREAD_LOCAL sigjmp_buf *volatile recovery;
+
+static struct sigaction former_segv, former_bus;
+
+/* Does what would have happened without us. */
+static void pass_on(int signo, siginfo_t *info, void *context)
+{
+	struct sigaction *saved = signo == SIGSEGV ? &former_segv : &former_bus;
+	struct sigaction former = *saved;
+	bool sent = info->si_code <= 0;
+
+	if (former.sa_handler == SIG_IGN && sent)
+		return;
+	if (former.sa_handler == SIG_DFL || former.sa_handler == SIG_IGN) {
+		/* A real fault comes again on return, with its own details. */
+		signal(signo, SIG_DFL);
+		if (sent)
+			raise(signo);
+		return;
+	}
+	if (former.sa_flags & SA_RESETHAND)
+		saved->sa_handler = SIG_DFL;
+	if (!(former.sa_flags & SA_NODEFER))
+		sigaddset(&former.sa_mask, signo);
+	pthread_sigmask(SIG_BLOCK, &former.sa_mask, NULL);
+	if (former.sa_flags & SA_SIGINFO)
+		former.sa_sigaction(signo, info, context);
+	else
+		former.sa_handler(signo);
+}
+
+static void handle_fault(int signo, siginfo_t *info, void *context)
+{
+	if (recovery && info->si_code > 0)
+		siglongjmp(*recovery, 1);
+	pass_on(signo, info, context);
+}
+
+static void install_handler(void)
+{
+	/* With SA_NODEFER there is no signal mask to save for each access. */
+	struct sigaction action = {
+		.sa_sigaction = handle_fault,
+		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
+	};
+
+	sigaction(SIGSEGV, &action, &former_segv);
+	sigaction(SIGBUS, &action, &former_bus);
+}
+
+void shfi_copy_init(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, install_handler);
+}
+
+static SHFI_COLD bool faulted(void)
+{
+	recovery = NULL;
+	shfi_info("registered memory has been unmapped or protected");
+	return false;
+}
+
+/* A macro, because the frame that calls sigsetjmp() has to stay alive. */
+#define RETURN_GUARDED(access) \
+	do { \
+		sigjmp_buf here; \
+		\
+		if (sigsetjmp(here, 0)) \
+			return faulted(); \
+		recovery = &here; \
+		atomic_signal_fence(memory_order_seq_cst); \
+		access; \
+		atomic_signal_fence(memory_order_seq_cst); \
+		recovery = NULL; \
+		return true; \
+	} while (0)
+
+/* Release: pairs with the application's load of the word that it spins on. */
+#define COPY_ENDING_IN(type, to, from, length) \
+	do { \
+		size_t body = (length) - sizeof(type); \
+		type end; \
+		\
+		memcpy(&end, (from) + body, sizeof(end)); \
+		memcpy(to, from, body); \
+		__atomic_store_n((type *)((to) + body), end, __ATOMIC_RELEASE); \
+	} while (0)
+
+/* The last aligned word goes in one store, so that a flag never tears. */
+static void copy_end_last(char *to, const char *from, size_t length)
+{
+	uintptr_t end_address = (uintptr_t)to + length;
+
+	if (length >= 8 && !(end_address % 8))
+		COPY_ENDING_IN(uint64_t, to, from, length);
+	else if (length >= 4 && !(end_address % 4))
+		COPY_ENDING_IN(uint32_t, to, from, length);
+	else if (length >= 2 && !(end_address % 2))
+		COPY_ENDING_IN(uint16_t, to, from, length);
+	else if (length)
+		COPY_ENDING_IN(uint8_t, to, from, length);
+}
+
+/*
+ * Ordinary stores must first take each line back from the reader's cache,
+ * which is slow between cores that share none. These do not.
+ */
+static void copy_stream(char *to, const char *from, size_t length)
+{
+#ifdef __SSE2__
+	size_t lines = length & ~(size_t)(SHFI_CACHE_LINE - 1);
+
+#pragma GCC unroll 4
+	for (size_t at = 0; at < lines; at += sizeof(__m128i))
+		_mm_stream_si128((__m128i *)(to + at),
+				 _mm_loadu_si128((const __m128i *)(from + at)));
+	/* The release in shfi_ring_publish() does not order such stores. */
+	_mm_sfence();
+	to += lines;
+	from += lines;
+	length -= lines;
+#endif
+	memcpy(to, from, length);
+}
+
+static __attribute__((noinline)) void copy(void *to, const void *from, size_t length,
+		 enum shfi_copy_mode mode)
+{
+	if (mode == SHFI_COPY_PLAIN)
+		memcpy(to, from, length);
+	else if (mode == SHFI_COPY_END_LAST)
+		copy_end_last(to, from, length);
+	else
+		copy_stream(to, from, length);
+}
+
+bool shfi_copy(void *to, const void *from, size_t length,
+	       enum shfi_copy_mode mode)
+{
+	RETURN_GUARDED(copy(to, from, length, mode));
+}
+
+/* Sequentially consistent, like the application's own atomics on the word. */
+bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found)
+{
+	RETURN_GUARDED(*found = __atomic_fetch_add(target, addend, __ATOMIC_SEQ_CST));
+}
+
+bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
+		       uint64_t *found)
+{
+	*found = expected;
+	RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The only code that touches registered memory. The application may have
+ * unmapped it since, so every access can fail, and then returns false.
+ */
+#ifndef SHFI_MEMORY_COPY_H
+#define SHFI_MEMORY_COPY_H
+
+#include "../util/compiler.h"
+
+enum shfi_copy_mode {
+	SHFI_COPY_PLAIN,
+	/* The end lands last, for readers that spin on it. */
+	SHFI_COPY_END_LAST,
+	/* Bulk data for another core. The target is aligned to a line. */
+	SHFI_COPY_STREAM,
+};
+
+/* Installs the fault handler, once for the process. */
+void shfi_copy_init(void);
+
+bool shfi_copy(void *to, const void *from, size_t length,
+	       enum shfi_copy_mode mode);
+
+/* Both leave the value that they found in *@found. */
+bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found);
+bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
+		       uint64_t *found);
+
+#endif

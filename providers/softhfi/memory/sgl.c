@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "sgl.h"
+
+enum action { CHECK, GATHER, SCATTER };
+
+static inline __attribute__((always_inline)) bool
+walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,
+     enum action action, enum shfi_copy_mode mode)
+{
+	for (const struct ibv_sge *sge = list->sge; length; sge++) {
+		uint32_t piece;
+		void *memory;
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		piece = MIN(length, sge->length - offset);
+		memory = shfi_key_translate(list->domain, sge->lkey,
+					    sge->addr + offset, piece,
+					    list->access);
+		if (!memory)
+			return false;
+		if (action == GATHER && !shfi_copy(flat, memory, piece, mode))
+			return false;
+		if (action == SCATTER && !shfi_copy(memory, flat, piece, mode))
+			return false;
+		if (action != CHECK)
+			flat += piece;
+		if (piece % SHFI_CACHE_LINE)
+			mode = SHFI_COPY_PLAIN;
+		length -= piece;
+		offset = 0;
+	}
+	return true;
+}
+
+bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length)
+{
+	return walk(list, 0, NULL, length, CHECK, SHFI_COPY_PLAIN);
+}
+
+bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset, void *to,
+		     uint32_t length, enum shfi_copy_mode mode)
+{
+	return walk(list, offset, to, length, GATHER, mode);
+}
+
+bool shfi_sgl_scatter(const struct shfi_sgl *list, uint32_t offset,
+		      const void *from, uint32_t length)
+{
+	return walk(list, offset, (char *)from, length, SCATTER,
+		    SHFI_COPY_PLAIN);
+}

@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Completion queues. Their lock nests inside every other. */
+#ifndef SHFI_QUEUE_COMPLETION_H
+#define SHFI_QUEUE_COMPLETION_H
+
+#include "../util/lock.h"
+#include "work.h"
+
+struct shfi_cqe {
+	struct ibv_wc wc;
+	/* Polling this entry releases @queue up to @position. */
+	struct shfi_work_queue *queue;
+	uint32_t position;
+};
+
+enum shfi_arming {
+	SHFI_UNARMED,
+	SHFI_ARMED_SOLICITED,
+	SHFI_ARMED_ANY,
+};
+
+enum shfi_cq_signal {
+	SHFI_CQ_COMPLETION, /* the CQ was armed, and no longer is */
+	SHFI_CQ_OVERRUN,
+};
+
+struct shfi_completion_queue {
+	struct shfi_lock lock;
+	bool overrun;
+	enum shfi_arming arming;
+	uint32_t first;
+	uint32_t count;
+	uint32_t capacity; /* a power of two less one, so also the mask */
+	struct shfi_cqe *entries;
+	void (*signal)(struct shfi_completion_queue *cq,
+		       enum shfi_cq_signal signal);
+};
+
+/* Rounds @capacity up. */
+int shfi_cq_init(struct shfi_completion_queue *cq, uint32_t capacity);
+void shfi_cq_destroy(struct shfi_completion_queue *cq);
+
+/*
+ * Adding an entry takes two steps, with the CQ locked between them, so that it
+ * is built in place. The first returns NULL if the CQ has overrun.
+ */
+struct shfi_cqe *shfi_cq_reserve(struct shfi_completion_queue *cq);
+void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited);
+
+/* Returns how many it took, or -EOVERFLOW once an overrun CQ is empty. */
+int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc);
+
+/* Returns true if the CQ was not armed before. */
+bool shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);
+
+/* Removes the entries of a QP that is being reset or destroyed. */
+void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num);
+
+static inline uint32_t shfi_cq_count(const struct shfi_completion_queue *cq)
+{
+	return READ_ONCE(cq->count);
+}
+
+#endif

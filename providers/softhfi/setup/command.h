@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Set-up commands: all that the provider says to its back end. */
+#ifndef SHFI_SETUP_COMMAND_H
+#define SHFI_SETUP_COMMAND_H
+
+#include <rdma/ib_user_verbs.h>
+#include <rdma/softhfi-abi.h>
+
+#include "../util/compiler.h"
+
+struct shfi_buffer {
+	void *data;
+	uint16_t size;
+};
+
+#define SHFI_BUFFER(object) ((struct shfi_buffer){ &(object), sizeof(object) })
+
+/* A standard uverbs command. Any of the buffers may be left out. */
+struct shfi_command {
+	enum ib_uverbs_write_cmds number;
+	struct shfi_buffer in, out;
+	struct shfi_buffer driver_in, driver_out;
+};
+
+/* These take the command descriptor, and return zero or a positive errno. */
+int shfi_execute(int fd, const struct shfi_command *command);
+int shfi_control(int fd, struct shfi_control request, struct shfi_buffer out);
+int shfi_get_context(int fd, struct ib_uverbs_get_context_resp *resp);
+
+/* As shfi_execute(), but a back end that is gone has destroyed everything. */
+int shfi_execute_destroy(int fd, const struct shfi_command *command);
+
+void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
+		      uint32_t type);
+
+/*
+ * Maps an attachment's memory, at *@address unless that is NULL. The doorbell
+ * is the caller's on success; every other descriptor is closed.
+ */
+int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,
+		void **address);
+
+#endif

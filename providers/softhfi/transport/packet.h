@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * A packet as the transport sees it. Each kind of link has a codec between
+ * this and its own format.
+ */
+#ifndef SHFI_TRANSPORT_PACKET_H
+#define SHFI_TRANSPORT_PACKET_H
+
+#include <linux/types.h>
+
+#include "../util/compiler.h"
+
+#define SHFI_PSN_MASK 0xffffffU
+/* Half of the sequence space lies ahead, and the other half behind. */
+#define SHFI_PSN_WINDOW 0x800000U
+
+enum shfi_op {
+	SHFI_OP_SEND,
+	SHFI_OP_WRITE,
+	SHFI_OP_READ,
+	SHFI_OP_COMPARE_SWAP,
+	SHFI_OP_FETCH_ADD,
+	/* Asks whether responses are still to come. It takes no PSN. */
+	SHFI_OP_PROBE,
+	SHFI_OP_READ_RESPONSE,
+	SHFI_OP_ATOMIC_ACK,
+	SHFI_OP_ACK,
+	SHFI_OPS
+};
+
+enum shfi_packet_flags {
+	SHFI_FIRST = 1 << 0,
+	SHFI_LAST = 1 << 1,
+	SHFI_IMMEDIATE = 1 << 2,
+	SHFI_SOLICITED = 1 << 3,
+	SHFI_ACK_REQUEST = 1 << 4,
+
+	SHFI_ONLY = SHFI_FIRST | SHFI_LAST,
+	SHFI_FLAGS_OF_LAST = SHFI_LAST | SHFI_IMMEDIATE | SHFI_SOLICITED | SHFI_ACK_REQUEST,
+};
+
+/* The syndrome of InfiniBand's acknowledge header. */
+enum shfi_syndrome {
+	SHFI_ACK = 0x1f,
+	SHFI_RNR_NAK = 0x20,
+	SHFI_NAK_SEQUENCE = 0x60,
+	SHFI_NAK_INVALID = 0x61,
+	SHFI_NAK_ACCESS = 0x62,
+	SHFI_NAK_OPERATION = 0x63,
+
+	SHFI_SYNDROME_VALUE = 0x1f, /* credits, or the RNR timer's code */
+};
+
+struct shfi_packet {
+	uint8_t op;
+	uint8_t flags;
+	uint8_t mtu_shift; /* the sender's path MTU */
+	uint8_t syndrome;
+	uint32_t dest_qp;
+	uint32_t psn; /* the first; a packet takes one for each MTU it holds */
+	uint32_t length; /* of the payload */
+	__be32 imm;
+	uint32_t rkey;
+	uint32_t total; /* of the message, in its first packet */
+	uint64_t va;
+	uint64_t operand; /* the addend, the new value, or the value found */
+	uint64_t compare;
+	const void *payload;
+};
+
+static inline bool shfi_op_is_response(enum shfi_op op)
+{
+	return op >= SHFI_OP_READ_RESPONSE;
+}
+
+/* Whether only a response can complete the request, and no ACK. */
+static inline bool shfi_op_needs_response(enum shfi_op op)
+{
+	return op >= SHFI_OP_READ && op <= SHFI_OP_PROBE;
+}
+
+static inline uint32_t shfi_psn_count(uint32_t length, unsigned int mtu_shift)
+{
+	return length ? ((length - 1) >> mtu_shift) + 1 : 1;
+}
+
+static inline uint32_t shfi_psn_distance(uint32_t from, uint32_t to)
+{
+	return (to - from) & SHFI_PSN_MASK;
+}
+
+static inline uint32_t shfi_packet_last_psn(const struct shfi_packet *packet)
+{
+	return packet->psn + shfi_psn_count(packet->length, packet->mtu_shift) - 1;
+}
+
+/* Any packet but the last of its message holds whole MTUs. */
+static inline bool shfi_packet_is_full(const struct shfi_packet *packet)
+{
+	return packet->length &&
+	       !(packet->length & ((1U << packet->mtu_shift) - 1));
+}
+
+#endif

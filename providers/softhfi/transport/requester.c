@@ -1,0 +1,532 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "../util/clock.h"
+#include "../util/log.h"
+#include "transport.h"
+
+/* How often to ask a peer that owes a response whether it still means to. */
+#define PROBE_INTERVAL (100 * SHFI_MS)
+
+/* Time to collect the completions from before a peer's death, without errors. */
+#define ORPHAN_GRACE SHFI_SECOND
+
+static const struct {
+	uint8_t op;
+	uint8_t flags;
+} requests[] = {
+	[IBV_WR_SEND] = { SHFI_OP_SEND, 0 },
+	[IBV_WR_SEND_WITH_IMM] = { SHFI_OP_SEND, SHFI_IMMEDIATE },
+	[IBV_WR_RDMA_WRITE] = { SHFI_OP_WRITE, 0 },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { SHFI_OP_WRITE, SHFI_IMMEDIATE },
+	[IBV_WR_RDMA_READ] = { SHFI_OP_READ, 0 },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { SHFI_OP_COMPARE_SWAP, 0 },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { SHFI_OP_FETCH_ADD, 0 },
+};
+
+static enum shfi_op op_of(const struct shfi_send_wqe *wqe)
+{
+	return requests[wqe->opcode].op;
+}
+
+static struct shfi_sgl buffer_of(const struct shfi_transport *tr,
+				 const struct shfi_send_wqe *wqe)
+{
+	return (struct shfi_sgl){
+		.domain = &tr->domain,
+		.sge = wqe->sge,
+		.access = shfi_op_needs_response(op_of(wqe)) ? IBV_ACCESS_LOCAL_WRITE : 0,
+	};
+}
+
+static void count_awaited(struct shfi_requester *req, enum shfi_op op, int change)
+{
+	if (op == SHFI_OP_READ)
+		req->reads += change;
+	else if (shfi_op_needs_response(op))
+		req->atomics += change;
+}
+
+/* Timers */
+
+static void set_timer(struct shfi_transport *tr, enum shfi_timer timer, uint64_t delay)
+{
+	tr->req.timer = timer;
+	tr->wire->ops->set_timer(tr->wire, tr, delay);
+}
+
+static void stop_timer(struct shfi_transport *tr)
+{
+	if (tr->req.timer != SHFI_TIMER_OFF)
+		set_timer(tr, SHFI_TIMER_OFF, SHFI_NEVER);
+}
+
+static void start_retry_timer(struct shfi_transport *tr)
+{
+	set_timer(tr, SHFI_TIMER_RETRY, tr->timeout ? 4096ULL << tr->timeout : SHFI_NEVER);
+}
+
+/* The codes run 10, 20, 30, 40, 60, 80, 120 us and so on. Zero stands for 32. */
+static uint64_t rnr_delay(unsigned int code)
+{
+	if (code == 1)
+		return 10 * SHFI_US;
+	if (!code)
+		code = 32;
+	return ((code % 2 ? 15 : 10) * SHFI_US) << (code / 2);
+}
+
+/* Going back */
+
+static void recall(struct shfi_transport *tr)
+{
+	tr->wire->ops->cancel(tr->wire, tr, SHFI_REQUESTER);
+	tr->req.queued = false;
+}
+
+void shfi_requester_stop(struct shfi_transport *tr)
+{
+	recall(tr);
+	stop_timer(tr);
+	tr->req.probe_due = false;
+}
+
+static void go_back(struct shfi_transport *tr)
+{
+	struct shfi_requester *req = &tr->req;
+
+	shfi_requester_stop(tr);
+	req->next = tr->sq.tail;
+	req->reads = 0;
+	req->atomics = 0;
+	req->doubted = req->unacked;
+	req->recovering = true;
+}
+
+static void retry(struct shfi_transport *tr)
+{
+	if (tr->req.retries++ >= tr->retry_cnt) {
+		shfi_info("QP %#x: QP %#x at LID %u did not take PSN %#x in %u retries: check its state, path and rq_psn",
+			  tr->qp_num, tr->dest_qp, tr->dlid,
+			  (uint32_t)tr->req.unacked & SHFI_PSN_MASK, tr->retry_cnt);
+		shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
+		return;
+	}
+	shfi_count(tr->wire, SHFI_COUNT_RETRIES, 1);
+	go_back(tr);
+}
+
+/* The peer has shown that a packet was lost. One loss shows many times. */
+static void recover(struct shfi_transport *tr)
+{
+	if (!tr->req.recovering)
+		retry(tr);
+}
+
+static void wait_for_receiver(struct shfi_transport *tr, unsigned int code)
+{
+	struct shfi_requester *req = &tr->req;
+
+	if (req->timer == SHFI_TIMER_RNR)
+		return;
+	shfi_count(tr->wire, SHFI_COUNT_RNR_NAKS, 1);
+	if (tr->rnr_retry != SHFI_RNR_RETRY_FOREVER && req->rnr_retries++ >= tr->rnr_retry) {
+		shfi_fail_send(tr, IBV_WC_RNR_RETRY_EXC_ERR);
+		return;
+	}
+	req->retries = 0;
+	go_back(tr);
+	set_timer(tr, SHFI_TIMER_RNR, rnr_delay(code));
+}
+
+/* Going forward */
+
+static void check_drained(struct shfi_transport *tr)
+{
+	if (tr->sq.tail != tr->req.started)
+		return;
+	tr->req.draining = false;
+	if (tr->state == IBV_QPS_SQD && tr->notify_drained)
+		tr->raise(tr, IBV_EVENT_SQ_DRAINED);
+}
+
+static void complete_oldest(struct shfi_transport *tr, const struct shfi_send_wqe *wqe)
+{
+	struct shfi_requester *req = &tr->req;
+
+	if (unlikely(req->next == tr->sq.tail)) {
+		/* An earlier transmission got through after all. */
+		req->next++;
+	} else {
+		count_awaited(req, op_of(wqe), -1);
+		if (unlikely(req->queued) && req->next == tr->sq.tail + 1)
+			recall(tr);
+	}
+	shfi_complete_send(tr);
+}
+
+static void note_progress(struct shfi_transport *tr)
+{
+	struct shfi_requester *req = &tr->req;
+
+	req->retries = 0;
+	req->rnr_retries = 0;
+	req->recovering = false;
+	if (unlikely(req->timer == SHFI_TIMER_RETRY)) {
+		if (req->unacked < req->doubted)
+			start_retry_timer(tr);
+		else if (req->reads || req->atomics)
+			set_timer(tr, SHFI_TIMER_PROBE, PROBE_INTERVAL);
+		else
+			stop_timer(tr);
+	}
+	if (unlikely(req->draining))
+		check_drained(tr);
+}
+
+/*
+ * Completes what is now done. @before is where @unacked stood. Returns false
+ * if the QP has failed.
+ */
+static bool advance(struct shfi_transport *tr, uint64_t before)
+{
+	struct shfi_requester *req = &tr->req;
+
+	while (tr->sq.tail != req->started) {
+		const struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, tr->sq.tail);
+		uint64_t end = wqe->psn + wqe->packets;
+
+		if (!shfi_op_needs_response(op_of(wqe)) && req->acked > req->unacked)
+			req->unacked = MIN(req->acked, end);
+		if (req->unacked < end)
+			break;
+		complete_oldest(tr, wqe);
+		if (unlikely(tr->state == IBV_QPS_ERR))
+			return false;
+	}
+	if (req->unacked != before)
+		note_progress(tr);
+	return true;
+}
+
+/* The peer has executed everything before @psn. */
+static bool acknowledge(struct shfi_transport *tr, uint64_t psn)
+{
+	tr->req.acked = MAX(tr->req.acked, psn);
+	return advance(tr, tr->req.unacked);
+}
+
+/* Returns false unless @psn has been sent and is not yet complete. */
+static bool widen(const struct shfi_requester *req, uint32_t psn, uint64_t *wide)
+{
+	*wide = req->unacked + shfi_psn_distance(req->unacked, psn);
+	return *wide < req->sent;
+}
+
+/* What comes back */
+
+static enum ibv_wc_status status_of_nak(uint8_t syndrome)
+{
+	switch (syndrome) {
+	case SHFI_NAK_INVALID:
+		return IBV_WC_REM_INV_REQ_ERR;
+	case SHFI_NAK_ACCESS:
+		return IBV_WC_REM_ACCESS_ERR;
+	case SHFI_NAK_OPERATION:
+		return IBV_WC_REM_OP_ERR;
+	default:
+		return IBV_WC_BAD_RESP_ERR;
+	}
+}
+
+static void receive_ack(struct shfi_transport *tr, uint64_t psn, uint8_t syndrome)
+{
+	uint8_t kind = syndrome & ~SHFI_SYNDROME_VALUE;
+	const struct shfi_send_wqe *wqe;
+
+	if (!kind) {
+		/* Responses come first, so one that is still due was lost. */
+		if (acknowledge(tr, psn + 1) && tr->req.unacked <= psn)
+			recover(tr);
+		return;
+	}
+	if (!acknowledge(tr, psn))
+		return;
+	wqe = shfi_wqe_at(&tr->sq, tr->sq.tail);
+	if (syndrome == SHFI_NAK_SEQUENCE || psn >= wqe->psn + wqe->packets)
+		recover(tr);
+	else if (kind == SHFI_RNR_NAK)
+		wait_for_receiver(tr, syndrome & SHFI_SYNDROME_VALUE);
+	else
+		shfi_fail_send(tr, status_of_nak(syndrome));
+}
+
+static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
+					     const struct shfi_send_wqe *wqe,
+					     const struct shfi_packet *response)
+{
+	uint32_t offset = (tr->req.unacked - wqe->psn) << tr->mtu_shift;
+	uint32_t left = wqe->length - offset;
+	struct shfi_sgl buffer = buffer_of(tr, wqe);
+
+	if (op_of(wqe) != SHFI_OP_READ || response->length > left ||
+	    (response->length < left && (!shfi_packet_is_full(response) ||
+					 response->mtu_shift != tr->mtu_shift)))
+		return IBV_WC_BAD_RESP_ERR;
+	if (!shfi_sgl_scatter(&buffer, offset, response->payload, response->length))
+		return IBV_WC_LOC_PROT_ERR;
+	tr->req.unacked += shfi_psn_count(response->length, tr->mtu_shift);
+	return IBV_WC_SUCCESS;
+}
+
+static enum ibv_wc_status take_atomic_ack(struct shfi_transport *tr,
+					  const struct shfi_send_wqe *wqe,
+					  const struct shfi_packet *response)
+{
+	struct shfi_sgl buffer = buffer_of(tr, wqe);
+
+	if (op_of(wqe) != SHFI_OP_COMPARE_SWAP && op_of(wqe) != SHFI_OP_FETCH_ADD)
+		return IBV_WC_BAD_RESP_ERR;
+	if (!shfi_sgl_scatter(&buffer, 0, &response->operand, sizeof(response->operand)))
+		return IBV_WC_LOC_PROT_ERR;
+	tr->req.unacked++;
+	return IBV_WC_SUCCESS;
+}
+
+void shfi_requester_receive(struct shfi_transport *tr, const struct shfi_packet *response)
+{
+	const struct shfi_send_wqe *wqe;
+	enum ibv_wc_status status;
+	uint64_t psn;
+
+	if (!widen(&tr->req, response->psn, &psn))
+		return;
+	if (response->op == SHFI_OP_ACK) {
+		receive_ack(tr, psn, response->syndrome);
+		return;
+	}
+	if (!acknowledge(tr, psn))
+		return;
+	if (psn != tr->req.unacked) {
+		recover(tr);
+		return;
+	}
+	wqe = shfi_wqe_at(&tr->sq, tr->sq.tail);
+	if (response->op == SHFI_OP_READ_RESPONSE)
+		status = take_read_response(tr, wqe, response);
+	else
+		status = take_atomic_ack(tr, wqe, response);
+	if (status == IBV_WC_SUCCESS)
+		advance(tr, psn);
+	else
+		shfi_fail_send(tr, status);
+}
+
+void shfi_requester_receipt(struct shfi_transport *tr, uint32_t short_psn, enum shfi_receipt receipt)
+{
+	struct shfi_requester *req = &tr->req;
+	uint64_t psn;
+
+	if (!widen(req, short_psn, &psn))
+		return;
+	if (likely(receipt == SHFI_EXECUTED)) {
+		acknowledge(tr, psn + 1);
+	} else if (receipt == SHFI_IN_DOUBT) {
+		req->doubted = MAX(req->doubted, psn + 1);
+		if (req->timer < SHFI_TIMER_RETRY)
+			start_retry_timer(tr);
+	} else if (req->timer == SHFI_TIMER_OFF) {
+		/*
+		 * The response cannot be lost, and a slow peer must not run
+		 * out our retries. But its QP may be destroyed first.
+		 */
+		set_timer(tr, SHFI_TIMER_PROBE, PROBE_INTERVAL);
+	}
+}
+
+void shfi_requester_timeout(struct shfi_transport *tr)
+{
+	struct shfi_requester *req = &tr->req;
+	enum shfi_timer timer = req->timer;
+
+	req->timer = SHFI_TIMER_OFF;
+	if (timer == SHFI_TIMER_RETRY) {
+		retry(tr);
+	} else if (timer == SHFI_TIMER_PROBE) {
+		req->probe_due = req->reads || req->atomics;
+	} else if (timer == SHFI_TIMER_ORPHAN) {
+		req->orphaned = true;
+		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
+	}
+}
+
+static void fail_for_lost_peer(struct shfi_transport *tr)
+{
+	shfi_info("QP %#x: the process that owned QP %#x is gone", tr->qp_num, tr->dest_qp);
+	shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
+}
+
+void shfi_requester_lose_peer(struct shfi_transport *tr, bool died)
+{
+	if (!shfi_transport_is_live(tr))
+		return;
+	if (!shfi_work_queue_empty(&tr->sq))
+		fail_for_lost_peer(tr);
+	else if (died)
+		set_timer(tr, SHFI_TIMER_ORPHAN, ORPHAN_GRACE);
+}
+
+/* What goes out */
+
+static bool may_send(const struct shfi_transport *tr, const struct shfi_send_wqe *wqe)
+{
+	const struct shfi_requester *req = &tr->req;
+	unsigned int awaited = req->reads + req->atomics;
+	enum shfi_op op = op_of(wqe);
+
+	if (likely(!awaited))
+		return true;
+	if (wqe->flags & IBV_SEND_FENCE)
+		return false;
+	/* A READ takes its data while it is answered; nothing may pass it. */
+	if (req->reads && op != SHFI_OP_READ)
+		return false;
+	return !shfi_op_needs_response(op) || awaited < tr->max_rd_atomic;
+}
+
+/* Numbers a new request. Returns false if that has to wait. */
+static bool prepare(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
+{
+	struct shfi_requester *req = &tr->req;
+	struct shfi_sgl buffer = buffer_of(tr, wqe);
+
+	wqe->psn = req->sent;
+	wqe->packets = shfi_psn_count(wqe->length, tr->mtu_shift);
+	if (req->sent + wqe->packets - req->unacked > SHFI_PSN_WINDOW)
+		return false;
+	/*
+	 * A bad key must change nothing at the peer. The keys of a single
+	 * packet are checked soon enough, as it is gathered.
+	 */
+	if ((wqe->packets > 1 || buffer.access) && !(wqe->flags & IBV_SEND_INLINE) &&
+	    !wqe->status && !shfi_sgl_check(&buffer, wqe->length))
+		wqe->status = IBV_WC_LOC_PROT_ERR;
+	return true;
+}
+
+static void build_request(const struct shfi_transport *tr, const struct shfi_send_wqe *wqe,
+			  struct shfi_message *message)
+{
+	struct shfi_packet *header = &message->header;
+	enum shfi_op op = op_of(wqe);
+	uint32_t done = 0;
+
+	if (unlikely(tr->req.unacked > wqe->psn))
+		done = (tr->req.unacked - wqe->psn) << tr->mtu_shift;
+
+	shfi_transport_begin(tr, message, op, wqe->psn);
+	header->flags |= requests[wqe->opcode].flags | SHFI_ACK_REQUEST;
+	header->va = wqe->remote_addr;
+	header->rkey = wqe->rkey;
+	header->total = wqe->length;
+
+	if (op == SHFI_OP_READ) {
+		header->psn = (wqe->psn + (done >> tr->mtu_shift)) & SHFI_PSN_MASK;
+		header->va += done;
+		header->total -= done;
+	} else if (shfi_op_needs_response(op)) {
+		header->compare = wqe->compare_add;
+		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add : wqe->swap;
+	} else {
+		header->length = wqe->length;
+		header->imm = wqe->imm;
+		if (wqe->flags & IBV_SEND_SOLICITED)
+			header->flags |= SHFI_SOLICITED;
+		message->source.sge = wqe->sge;
+		if (wqe->flags & IBV_SEND_INLINE)
+			message->inline_data = (const char *)wqe->sge;
+		if (done)
+			shfi_message_skip(message, done);
+	}
+}
+
+static enum shfi_send_result send_request(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
+{
+	struct shfi_requester *req = &tr->req;
+	struct shfi_message message;
+	enum shfi_send_result result;
+
+	build_request(tr, wqe, &message);
+	result = tr->wire->ops->send(tr->wire, tr, &message);
+	if (unlikely(result == SHFI_FAULT))
+		wqe->status = IBV_WC_LOC_PROT_ERR;
+	if (result != SHFI_SENT && result != SHFI_QUEUED)
+		return result;
+
+	req->queued = result == SHFI_QUEUED;
+	count_awaited(req, op_of(wqe), 1);
+	if (req->next++ == req->started) {
+		req->started++;
+		req->sent += wqe->packets;
+	}
+	return result;
+}
+
+static SHFI_COLD bool send_probe(struct shfi_transport *tr)
+{
+	struct shfi_message message;
+
+	shfi_transport_begin(tr, &message, SHFI_OP_PROBE, tr->req.sent - 1);
+	tr->req.probe_due = tr->wire->ops->send(tr->wire, tr, &message) == SHFI_BLOCKED;
+	return tr->req.probe_due;
+}
+
+bool shfi_requester_transmit(struct shfi_transport *tr)
+{
+	struct shfi_requester *req = &tr->req;
+
+	if (unlikely(req->probe_due) && send_probe(tr))
+		return true;
+
+	while (req->next != tr->sq.head && !req->queued && req->timer != SHFI_TIMER_RNR) {
+		struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, req->next);
+
+		if (!may_send(tr, wqe))
+			break;
+		if (req->next == req->started && (tr->state != IBV_QPS_RTS || !prepare(tr, wqe)))
+			break;
+		if (unlikely(wqe->status)) {
+			/* The requests before it complete first. */
+			if (req->next == tr->sq.tail)
+				shfi_fail_send(tr, wqe->status);
+			break;
+		}
+		if (unlikely(tr->wire->peer_gone))
+			fail_for_lost_peer(tr);
+		else if (send_request(tr, wqe) == SHFI_BLOCKED)
+			return true;
+	}
+	return false;
+}
+
+void shfi_requester_sent(struct shfi_transport *tr, bool fault)
+{
+	struct shfi_send_wqe *wqe;
+
+	tr->req.queued = false;
+	if (unlikely(fault)) {
+		wqe = shfi_wqe_at(&tr->sq, --tr->req.next);
+		wqe->status = IBV_WC_LOC_PROT_ERR;
+	}
+}
+
+void shfi_requester_start(struct shfi_transport *tr, uint32_t psn)
+{
+	struct shfi_requester *req = &tr->req;
+
+	req->unacked = req->acked = req->sent = req->doubted = psn;
+}
+
+void shfi_requester_drain(struct shfi_transport *tr)
+{
+	tr->req.draining = true;
+	check_drained(tr);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The half of a reliable QP that works through its send queue. */
+#ifndef SHFI_TRANSPORT_REQUESTER_H
+#define SHFI_TRANSPORT_REQUESTER_H
+
+#include "wire.h"
+
+enum shfi_timer {
+	SHFI_TIMER_OFF,
+	SHFI_TIMER_PROBE,
+	SHFI_TIMER_RETRY,
+	SHFI_TIMER_RNR,
+	SHFI_TIMER_ORPHAN,
+};
+
+struct shfi_requester {
+	/* Sequence numbers, widened so that they never wrap. */
+	uint64_t unacked; /* the oldest that is not complete */
+	uint64_t acked; /* may run ahead, past a response that is still due */
+	uint64_t sent; /* one past the highest ever handed to the wire */
+	uint64_t doubted; /* one past the highest that may have been lost */
+
+	/* Positions in the send queue. */
+	uint32_t next; /* the next to send; a retry moves it back */
+	uint32_t started; /* the first that has never been sent */
+
+	/* Among the requests before @next that are not complete. */
+	uint8_t reads;
+	uint8_t atomics;
+
+	/* Since the last progress. */
+	uint8_t retries;
+	uint8_t rnr_retries;
+	bool recovering; /* has gone back, so older NAKs mean nothing */
+
+	enum shfi_timer timer;
+	bool queued; /* the request before @next is still on the wire */
+	bool probe_due;
+	bool draining;
+	bool orphaned; /* the next request is to learn that the peer died */
+};
+
+void shfi_requester_start(struct shfi_transport *tr, uint32_t psn);
+void shfi_requester_stop(struct shfi_transport *tr);
+void shfi_requester_drain(struct shfi_transport *tr);
+
+/* Returns true if it has more to send, and the wire has no room. */
+bool shfi_requester_transmit(struct shfi_transport *tr);
+void shfi_requester_sent(struct shfi_transport *tr, bool fault);
+
+void shfi_requester_receive(struct shfi_transport *tr,
+			    const struct shfi_packet *response);
+
+/* @psn is the last that the packet took. */
+void shfi_requester_receipt(struct shfi_transport *tr, uint32_t psn,
+			    enum shfi_receipt receipt);
+void shfi_requester_timeout(struct shfi_transport *tr);
+
+/* The wire's peer_gone has been set. @died: it did not leave in good order. */
+void shfi_requester_lose_peer(struct shfi_transport *tr, bool died);
+
+#endif

@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What the transport needs of a link. The transport has no lock, thread or
+ * clock: the link calls it, under the link's lock, and keeps time for it.
+ */
+#ifndef SHFI_TRANSPORT_WIRE_H
+#define SHFI_TRANSPORT_WIRE_H
+
+#include "message.h"
+
+struct shfi_transport;
+struct shfi_wire;
+
+/* Each half of a QP has at most one message queued on the wire. */
+enum shfi_role {
+	SHFI_REQUESTER,
+	SHFI_RESPONDER,
+};
+
+enum shfi_send_result {
+	SHFI_SENT,
+	SHFI_QUEUED, /* shfi_transport_sent() will follow */
+	SHFI_BLOCKED, /* no room; shfi_transport_transmit() will follow */
+	SHFI_FAULT, /* the payload could not be read */
+};
+
+/* What the wire knows of a request packet that has left it. */
+enum shfi_receipt {
+	SHFI_EXECUTED, /* as good as an ACK */
+	SHFI_ACCEPTED, /* the peer owes a response */
+	SHFI_IN_DOUBT, /* refused, or possibly lost */
+};
+
+struct shfi_wire_ops {
+	enum shfi_send_result (*send)(struct shfi_wire *wire,
+				      struct shfi_transport *tr,
+				      const struct shfi_message *message);
+	/* Drops the role's queued message, and a requester's receipts. */
+	void (*cancel)(struct shfi_wire *wire, struct shfi_transport *tr,
+		       enum shfi_role role);
+	/*
+	 * Says that the request being received was taken, and is finished
+	 * with. Returns false if the sender will not learn of that.
+	 */
+	bool (*confirm)(struct shfi_wire *wire);
+	/* Calls shfi_requester_timeout() after @delay, unless SHFI_NEVER. */
+	void (*set_timer)(struct shfi_wire *wire, struct shfi_transport *tr,
+			  uint64_t delay);
+};
+
+struct shfi_wire {
+	const struct shfi_wire_ops *ops;
+	struct shfi_counters *counters;
+	bool peer_gone;
+};
+
+static inline void shfi_count(struct shfi_wire *wire, enum shfi_counter counter,
+			      uint64_t amount)
+{
+	wire->counters->value[counter] += amount;
+}
+
+static inline enum shfi_role shfi_role_of(enum shfi_op op)
+{
+	return shfi_op_is_response(op) ? SHFI_RESPONDER : SHFI_REQUESTER;
+}
+
+#endif

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Time, in nanoseconds. */
+#ifndef SHFI_UTIL_CLOCK_H
+#define SHFI_UTIL_CLOCK_H
+
+#include <stdint.h>
+#include <time.h>
+
+#define SHFI_US 1000ULL
+#define SHFI_MS (1000 * SHFI_US)
+#define SHFI_SECOND (1000 * SHFI_MS)
+#define SHFI_NEVER UINT64_MAX
+
+static inline uint64_t shfi_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * SHFI_SECOND + now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "lock.h"
+
+#include <sched.h>
+
+#include "clock.h"
+
+#define SPINS 1024
+#define YIELDS 256
+
+void shfi_back_off(unsigned int attempt)
+{
+	static const struct timespec nap = { .tv_nsec = 50 * SHFI_US };
+
+	if (attempt < SPINS)
+		return;
+	/* A real-time thread yields only to its equals, so in the end sleep. */
+	if (attempt < SPINS + YIELDS)
+		sched_yield();
+	else
+		SHFI_UNCANCELLED(nanosleep(&nap, NULL));
+}
+
+SHFI_COLD void shfi_lock_contended(struct shfi_lock *lock)
+{
+	unsigned int attempt = 0;
+
+	while (atomic_load_explicit(&lock->held, memory_order_relaxed) ||
+	       !shfi_trylock(lock))
+		shfi_back_off(attempt++);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * A spin lock that gives way. Its holder may be a thread that shares our core,
+ * and pthread_spin_lock() would then burn a whole time slice.
+ */
+#ifndef SHFI_UTIL_LOCK_H
+#define SHFI_UTIL_LOCK_H
+
+#include <stdatomic.h>
+
+#include "compiler.h"
+
+struct shfi_lock {
+	atomic_bool held;
+};
+
+/* Waits a little, and longer as @attempt, counted from zero, grows. */
+void shfi_back_off(unsigned int attempt);
+
+void shfi_lock_contended(struct shfi_lock *lock);
+
+static inline bool shfi_trylock(struct shfi_lock *lock)
+{
+	/* Acquire: pairs with shfi_unlock(). */
+	return !atomic_exchange_explicit(&lock->held, true,
+					 memory_order_acquire);
+}
+
+static inline void shfi_lock(struct shfi_lock *lock)
+{
+	if (unlikely(!shfi_trylock(lock)))
+		shfi_lock_contended(lock);
+}
+
+static inline void shfi_unlock(struct shfi_lock *lock)
+{
+	/* Release: pairs with shfi_trylock(). */
+	atomic_store_explicit(&lock->held, false, memory_order_release);
+}
+
+#endif

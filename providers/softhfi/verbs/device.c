@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The attributes of the device and its port, which are the back end's to give. */
+#include <stdio.h>
+
+#include "verbs.h"
+
+static void copy_device_attr(struct ibv_device_attr *attr, const struct ib_uverbs_query_device_resp *resp)
+{
+	*attr = (struct ibv_device_attr){
+		.node_guid = resp->node_guid,
+		.sys_image_guid = resp->sys_image_guid,
+		.max_mr_size = resp->max_mr_size,
+		.page_size_cap = resp->page_size_cap,
+		.vendor_id = resp->vendor_id,
+		.vendor_part_id = resp->vendor_part_id,
+		.hw_ver = resp->hw_ver,
+		.max_qp = resp->max_qp,
+		.max_qp_wr = resp->max_qp_wr,
+		.device_cap_flags = resp->device_cap_flags,
+		.max_sge = resp->max_sge,
+		.max_sge_rd = resp->max_sge_rd,
+		.max_cq = resp->max_cq,
+		.max_cqe = resp->max_cqe,
+		.max_mr = resp->max_mr,
+		.max_pd = resp->max_pd,
+		.max_qp_rd_atom = resp->max_qp_rd_atom,
+		.max_res_rd_atom = resp->max_res_rd_atom,
+		.max_qp_init_rd_atom = resp->max_qp_init_rd_atom,
+		.atomic_cap = resp->atomic_cap,
+		.max_pkeys = resp->max_pkeys,
+		.local_ca_ack_delay = resp->local_ca_ack_delay,
+		.phys_port_cnt = resp->phys_port_cnt,
+	};
+	snprintf(attr->fw_ver, sizeof(attr->fw_ver), "%u.%u.%u", (uint16_t)(resp->fw_ver >> 32),
+		 (uint16_t)(resp->fw_ver >> 16), (uint16_t)resp->fw_ver);
+}
+
+int shfi_query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+		      struct ibv_device_attr_ex *attr, size_t attr_size)
+{
+	struct ib_uverbs_query_device request = {};
+	struct ib_uverbs_query_device_resp resp;
+	struct shfi_command command = {
+		.number = IB_USER_VERBS_CMD_QUERY_DEVICE,
+		.in = SHFI_BUFFER(request),
+		.out = SHFI_BUFFER(resp),
+	};
+	struct ibv_device_attr_ex full = {};
+	int err;
+
+	if (input && input->comp_mask)
+		return shfi_refuse(EINVAL, "query_device: unknown comp_mask %#x", input->comp_mask);
+	err = shfi_execute(context->cmd_fd, &command);
+	if (err)
+		return err;
+	copy_device_attr(&full.orig_attr, &resp);
+	full.device_cap_flags_ex = resp.device_cap_flags;
+	full.phys_port_cnt_ex = resp.phys_port_cnt;
+
+	/* The caller's structure may be of an older or a newer release. */
+	memset(attr, 0, attr_size);
+	memcpy(attr, &full, MIN(attr_size, sizeof(full)));
+	return 0;
+}
+
+int shfi_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	struct ib_uverbs_query_port request = { .port_num = port };
+	struct ib_uverbs_query_port_resp resp;
+	struct shfi_command command = {
+		.number = IB_USER_VERBS_CMD_QUERY_PORT,
+		.in = SHFI_BUFFER(request),
+		.out = SHFI_BUFFER(resp),
+	};
+	int err = shfi_execute(context->cmd_fd, &command);
+
+	if (err)
+		return shfi_refuse(err, "query_port: port %u: %s", port, strerror(err));
+	/* Field by field: the structure's size differs between releases. */
+	attr->state = resp.state;
+	attr->max_mtu = resp.max_mtu;
+	attr->active_mtu = resp.active_mtu;
+	attr->gid_tbl_len = resp.gid_tbl_len;
+	attr->port_cap_flags = resp.port_cap_flags;
+	attr->max_msg_sz = resp.max_msg_sz;
+	attr->pkey_tbl_len = resp.pkey_tbl_len;
+	attr->lid = resp.lid;
+	attr->sm_lid = resp.sm_lid;
+	attr->max_vl_num = resp.max_vl_num;
+	attr->subnet_timeout = resp.subnet_timeout;
+	attr->active_width = resp.active_width;
+	attr->active_speed = resp.active_speed;
+	attr->phys_state = resp.phys_state;
+	attr->link_layer = resp.link_layer;
+	return 0;
+}
