@@ -55,6 +55,13 @@ function(rdma_provider name)
 endfunction()
 
 add_subdirectory(providers/softhfi)
+# The provider's lower layers, for the command and the transport's tests.
+file(GLOB lower_layers CONFIGURE_DEPENDS providers/softhfi/util/*.c
+  providers/softhfi/setup/command.c providers/softhfi/memory/*.c
+  providers/softhfi/queue/*.c providers/softhfi/transport/*.c)
+add_library(lower-layers STATIC ${lower_layers})
+set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
 add_subdirectory(fabric)
 add_subdirectory(embedded)
 add_subdirectory(cli)

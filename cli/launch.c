@@ -13,7 +13,8 @@
 
 typedef void setter_t(const char *name, const char *value);
 
-static __attribute__((format(printf, 1, 2))) char *format(const char *template, ...)
+static __attribute__((format(printf, 1, 2))) char *format(const char *template,
+							  ...)
 {
 	va_list args;
 	char *text;
@@ -38,7 +39,9 @@ static char *library_directory(void)
 	if (!directory)
 		err(EXIT_TROUBLE, "%s", relative);
 	if (strpbrk(directory, " :;"))
-		errx(EXIT_TROUBLE, "libraries cannot be preloaded from '%s', whose name has a space, colon or semicolon; move softhfi", directory);
+		errx(EXIT_TROUBLE,
+		     "libraries cannot be preloaded from '%s', whose name has a space, colon or semicolon; move softhfi",
+		     directory);
 	free(relative);
 	free(self);
 	return directory;
@@ -47,17 +50,21 @@ static char *library_directory(void)
 static bool list_has(const char *list, const char *item)
 {
 	for (const char *at = list; (at = strstr(at, item)); at++)
-		if ((at == list || strchr(" :;", at[-1])) && strchr(" :;", at[strlen(item)]))
+		if ((at == list || strchr(" :;", at[-1])) &&
+		    strchr(" :;", at[strlen(item)]))
 			return true;
 	return false;
 }
 
 /* Last in the list, as a sanitizer that the user preloads has to be first. */
-static void add_to_list(setter_t *set, const char *name, const char *directory, const char *file)
+static void add_to_list(setter_t *set, const char *name, const char *directory,
+			const char *file)
 {
 	char *item = format("%s/%s", directory, file);
 	const char *list = getenv(name) ?: "";
-	char *value = list_has(list, item) ? format("%s", list) : format("%s%s%s", list, *list ? ":" : "", item);
+	char *value = list_has(list, item) ?
+			      format("%s", list) :
+			      format("%s%s%s", list, *list ? ":" : "", item);
 
 	set(name, value);
 	free(value);
@@ -72,7 +79,7 @@ static void check_fabric(const char *chosen)
 	int fd;
 
 	shfi_choose_fabric(&fabric, chosen);
-	fd = shfi_open_fabric(&fabric, NULL);
+	fd = shfi_open_fabric(&fabric, false);
 	problem = fd < 0 ? fd : 0;
 	if (fd >= 0) {
 		close(fd);
@@ -92,7 +99,8 @@ static void check_fabric(const char *chosen)
 static void set_fabric(setter_t *set, const char *chosen)
 {
 	char *here = *chosen == '/' ? NULL : get_current_dir_name();
-	char *absolute = here ? format("%s/%s", here, chosen) : format("%s", chosen);
+	char *absolute = here ? format("%s/%s", here, chosen) :
+				format("%s", chosen);
 
 	set(SHFI_FABRIC_VARIABLE, absolute);
 	free(absolute);
@@ -123,7 +131,8 @@ int shfi_run(const struct shfi_options *options)
 {
 	apply_settings(options, export);
 	execvp(options->command[0], options->command);
-	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "%s", options->command[0]);
+	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "%s",
+	    options->command[0]);
 }
 
 static void print_export(const char *name, const char *value)

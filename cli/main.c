@@ -34,7 +34,8 @@ static const struct subcommand {
 	{ "stat", shfi_stat, .takes_json = true },
 };
 
-#define misuse(format, ...) errx(EXIT_TROUBLE, format "; see 'softhfi --help'", ##__VA_ARGS__)
+#define misuse(format, ...) \
+	errx(EXIT_TROUBLE, format "; see 'softhfi --help'", ##__VA_ARGS__)
 
 static __attribute__((noreturn)) void help(void)
 {
@@ -42,7 +43,8 @@ static __attribute__((noreturn)) void help(void)
 	exit(EXIT_SUCCESS);
 }
 
-static void parse(const struct subcommand *subcommand, int argc, char **argv, struct shfi_options *options)
+static void parse(const struct subcommand *subcommand, int argc, char **argv,
+		  struct shfi_options *options)
 {
 	static const struct option known[] = {
 		{ "fabric", required_argument, NULL, 'f' },
@@ -63,14 +65,16 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv, st
 		else if (option == 'j' && subcommand->takes_json)
 			options->json = true;
 		else
-			misuse("%s has no option '%s'", subcommand->name, argv[word]);
+			misuse("%s has no option '%s'", subcommand->name,
+			       argv[word]);
 		word = optind;
 	}
 	options->command = argv + optind;
 	if (subcommand->takes_command && !*options->command)
 		misuse("%s needs a command", subcommand->name);
 	if (!subcommand->takes_command && *options->command)
-		misuse("%s takes no argument '%s'", subcommand->name, *options->command);
+		misuse("%s takes no argument '%s'", subcommand->name,
+		       *options->command);
 }
 
 int main(int argc, char **argv)
@@ -79,13 +83,15 @@ int main(int argc, char **argv)
 
 	if (argc < 2)
 		misuse("say run, env or stat");
-	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
+	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
+	    !strcmp(argv[1], "help"))
 		help();
 	if (!strcmp(argv[1], "--version")) {
 		puts("softhfi " SHFI_VERSION);
 		return EXIT_SUCCESS;
 	}
-	for (size_t i = 0; i < sizeof(subcommands) / sizeof(*subcommands); i++) {
+	for (size_t i = 0; i < sizeof(subcommands) / sizeof(*subcommands);
+	     i++) {
 		int status;
 
 		if (strcmp(argv[1], subcommands[i].name) != 0)

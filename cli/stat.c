@@ -20,11 +20,16 @@ static void print_counters(json_t *owner, const char *indent)
 {
 	json_t *counters = json_object_get(owner, "counters");
 
-	printf("%ssent by PIO   %12lld packets %16lld bytes\n", indent, number(counters, "pio_packets"), number(counters, "pio_bytes"));
-	printf("%ssent by SDMA  %12lld packets %16lld bytes\n", indent, number(counters, "sdma_packets"), number(counters, "sdma_bytes"));
-	printf("%sreceived      %12lld packets %16lld bytes\n", indent, number(counters, "rx_packets"), number(counters, "rx_bytes"));
-	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld\n", indent,
-	       number(counters, "rx_refused"), number(counters, "retries"), number(counters, "rnr_naks"),
+	printf("%ssent by PIO   %12lld packets %16lld bytes\n", indent,
+	       number(counters, "pio_packets"), number(counters, "pio_bytes"));
+	printf("%ssent by SDMA  %12lld packets %16lld bytes\n", indent,
+	       number(counters, "sdma_packets"),
+	       number(counters, "sdma_bytes"));
+	printf("%sreceived      %12lld packets %16lld bytes\n", indent,
+	       number(counters, "rx_packets"), number(counters, "rx_bytes"));
+	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld\n",
+	       indent, number(counters, "rx_refused"),
+	       number(counters, "retries"), number(counters, "rnr_naks"),
 	       number(counters, "doorbells"), number(counters, "link_halts"));
 }
 
@@ -37,11 +42,13 @@ static void print_process(json_t *process)
 	/* A process chooses its own name, which must not drive the terminal. */
 	for (const char *c = text(process, "command"); *c; c++)
 		putchar(iscntrl((unsigned char)*c) ? '?' : *c);
-	printf("), uid %lld, links %lld\n", number(process, "uid"), number(process, "links"));
+	printf("), uid %lld, links %lld\n", number(process, "uid"),
+	       number(process, "links"));
 	print_counters(process, "    ");
 
 	json_array_foreach(json_object_get(process, "qps"), i, qp) {
-		printf("    QP 0x%06llx  %-3s %s", number(qp, "qpn"), text(qp, "type"), text(qp, "state"));
+		printf("    QP 0x%06llx  %-3s %s", number(qp, "qpn"),
+		       text(qp, "type"), text(qp, "state"));
 		if (number(qp, "dest_qpn"))
 			printf(" to 0x%06llx", number(qp, "dest_qpn"));
 		putchar('\n');
@@ -56,10 +63,12 @@ static void print_devices(json_t *devices)
 	if (!json_array_size(devices))
 		puts("No softhfi device is in use. \"softhfi run COMMAND\" starts one.");
 	json_array_foreach(devices, i, device) {
-		printf("%s%s: %s, GUID %s, LID %lld\n", i ? "\n" : "", text(device, "name"), text(device, "back_end"),
+		printf("%s%s: %s, GUID %s, LID %lld\n", i ? "\n" : "",
+		       text(device, "name"), text(device, "back_end"),
 		       text(device, "guid"), number(device, "lid"));
 		print_counters(device, "  ");
-		json_array_foreach(json_object_get(device, "processes"), j, process)
+		json_array_foreach(json_object_get(device, "processes"), j,
+				   process)
 			print_process(process);
 	}
 }

@@ -60,27 +60,34 @@ static json_t *describe_counters(const struct shfi_counters *counters)
 	json_t *object = json_object();
 
 	for (int i = 0; i < SHFI_COUNTERS; i++)
-		json_object_set_new(object, counter_names[i], json_integer((json_int_t)counters->value[i]));
+		json_object_set_new(
+			object, counter_names[i],
+			json_integer((json_int_t)counters->value[i]));
 	return object;
 }
 
 static json_t *describe_qp(const struct shfi_qp_report *qp)
 {
-	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };
+	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS",
+					      "SQD",   "SQE",  "ERR" };
 
-	return json_pack("{sI ss ss sI}", "qpn", (json_int_t)qp->qpn, "type", qp->type == IBV_QPT_RC ? "RC" : "?",
-			 "state", states[MIN(qp->status.state, (uint32_t)IBV_QPS_ERR)],
+	return json_pack("{sI ss ss sI}", "qpn", (json_int_t)qp->qpn, "type",
+			 qp->type == IBV_QPT_RC ? "RC" : "?", "state",
+			 states[MIN(qp->status.state, (uint32_t)IBV_QPS_ERR)],
 			 "dest_qpn", (json_int_t)qp->status.dest_qpn);
 }
 
 static json_t *survey_qps(int fd, uint32_t endpoint)
 {
-	struct shfi_control request = { .op = SHFI_REPORT_QPS, .endpoint = endpoint };
+	struct shfi_control request = { .op = SHFI_REPORT_QPS,
+					.endpoint = endpoint };
 	struct shfi_qps_report report;
 	json_t *qps = json_array();
 
-	while (!shfi_control(fd, request, SHFI_BUFFER(report)) && report.count) {
-		for (uint32_t i = 0; i < MIN(report.count, (uint32_t)SHFI_QPS_PER_REPORT); i++)
+	while (!shfi_control(fd, request, SHFI_BUFFER(report)) &&
+	       report.count) {
+		for (uint32_t i = 0;
+		     i < MIN(report.count, (uint32_t)SHFI_QPS_PER_REPORT); i++)
 			json_array_append_new(qps, describe_qp(&report.qps[i]));
 		request.first_slot = report.next_slot;
 	}
@@ -104,10 +111,15 @@ static json_t *survey_processes(int fd)
 	json_t *processes = json_array();
 
 	while (!shfi_control(fd, request, SHFI_BUFFER(report))) {
-		json_array_append_new(processes,
-			json_pack("{sI so sI sI so so}", "pid", (json_int_t)report.pid, "command", command_of(report.pid),
-				  "uid", (json_int_t)report.uid, "links", (json_int_t)report.links,
-				  "counters", describe_counters(&report.counters), "qps", survey_qps(fd, report.endpoint)));
+		json_array_append_new(
+			processes,
+			json_pack("{sI so sI sI so so}", "pid",
+				  (json_int_t)report.pid, "command",
+				  command_of(report.pid), "uid",
+				  (json_int_t)report.uid, "links",
+				  (json_int_t)report.links, "counters",
+				  describe_counters(&report.counters), "qps",
+				  survey_qps(fd, report.endpoint)));
 		request.endpoint = report.endpoint + 1;
 	}
 	return processes;
@@ -119,14 +131,22 @@ static void survey_device(json_t *devices, int fd, const char *name)
 	struct shfi_control request = { .op = SHFI_REPORT_DEVICE };
 	struct ib_uverbs_get_context_resp context;
 	struct shfi_device_report report;
-	int problem = shfi_get_context(fd, &context) ?: shfi_control(fd, request, SHFI_BUFFER(report));
+	int problem = shfi_get_context(fd, &context) ?:
+			      shfi_control(fd, request, SHFI_BUFFER(report));
 
 	if (problem)
 		errx(EXIT_TROUBLE, "%s: %s", name, strerror(problem));
-	json_array_append_new(devices,
-		json_pack("{ss ss so si so so}", "name", name, "back_end", report.embedded ? "embedded" : "module",
-			  "guid", json_sprintf("%016llx", (unsigned long long)be64toh(report.guid)), "lid", report.lid,
-			  "counters", describe_counters(&report.counters), "processes", survey_processes(fd)));
+	json_array_append_new(
+		devices,
+		json_pack(
+			"{ss ss so si so so}", "name", name, "back_end",
+			report.embedded ? "embedded" : "module", "guid",
+			json_sprintf("%016llx",
+				     (unsigned long long)be64toh(
+					     (SHFI_FORCE uint64_t)report.guid)),
+			"lid", report.lid, "counters",
+			describe_counters(&report.counters), "processes",
+			survey_processes(fd)));
 	close((int)context.async_fd);
 	close(fd);
 }

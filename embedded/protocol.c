@@ -7,10 +7,12 @@
 
 union ancillary {
 	struct cmsghdr header;
-	char room[CMSG_SPACE(SHFI_MAX_FDS * sizeof(int)) + CMSG_SPACE(sizeof(struct ucred))];
+	char room[CMSG_SPACE(SHFI_MAX_FDS * sizeof(int)) +
+		  CMSG_SPACE(sizeof(struct ucred))];
 };
 
-ssize_t shfi_send_message(int fd, const void *data, size_t size, const struct shfi_envelope *envelope, int flags)
+ssize_t shfi_send_message(int fd, const void *data, size_t size,
+			  const struct shfi_envelope *envelope, int flags)
 {
 	size_t fds_size = envelope->fd_count * sizeof(int);
 	struct iovec piece = { (void *)data, size };
@@ -28,9 +30,11 @@ ssize_t shfi_send_message(int fd, const void *data, size_t size, const struct sh
 	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, flags | MSG_NOSIGNAL));
 }
 
-static void take_fds(struct shfi_envelope *envelope, const struct cmsghdr *header)
+static void take_fds(struct shfi_envelope *envelope,
+		     const struct cmsghdr *header)
 {
-	for (size_t at = CMSG_LEN(0); at < header->cmsg_len; at += sizeof(int)) {
+	for (size_t at = CMSG_LEN(0); at < header->cmsg_len;
+	     at += sizeof(int)) {
 		int fd;
 
 		memcpy(&fd, (const char *)header + at, sizeof(fd));
@@ -41,7 +45,8 @@ static void take_fds(struct shfi_envelope *envelope, const struct cmsghdr *heade
 	}
 }
 
-ssize_t shfi_receive_message(int fd, void *data, size_t size, struct shfi_envelope *envelope, int flags)
+ssize_t shfi_receive_message(int fd, void *data, size_t size,
+			     struct shfi_envelope *envelope, int flags)
 {
 	struct iovec piece = { data, size };
 	union ancillary ancillary;
@@ -51,16 +56,19 @@ ssize_t shfi_receive_message(int fd, void *data, size_t size, struct shfi_envelo
 		.msg_control = &ancillary,
 		.msg_controllen = sizeof(ancillary),
 	};
-	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(fd, &message, flags | MSG_CMSG_CLOEXEC));
+	ssize_t got = TEMP_FAILURE_RETRY(
+		recvmsg(fd, &message, flags | MSG_CMSG_CLOEXEC));
 
 	*envelope = (struct shfi_envelope){ .sender.uid = (uid_t)-1 };
 	if (got < 0)
 		return got;
-	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header; header = CMSG_NXTHDR(&message, header)) {
+	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header;
+	     header = CMSG_NXTHDR(&message, header)) {
 		if (header->cmsg_type == SCM_RIGHTS)
 			take_fds(envelope, header);
 		else if (header->cmsg_type == SCM_CREDENTIALS)
-			memcpy(&envelope->sender, (char *)header + CMSG_LEN(0), sizeof(envelope->sender));
+			memcpy(&envelope->sender, (char *)header + CMSG_LEN(0),
+			       sizeof(envelope->sender));
 	}
 	return got;
 }

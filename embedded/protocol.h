@@ -18,11 +18,14 @@
 #define SHFI_SOCKET_NAME "softhfi.sock"
 #define SHFI_TREE_NAME "softhfi.tree"
 
+/* Marks a directory that softhfi made, and removes when the service leaves. */
+#define SHFI_TEMPORARY_MODE 01700
+
 #define SHFI_NODE_NAME "uverbs0"
 #define SHFI_NODE_MAJOR 231
 #define SHFI_NODE_MINOR 192
 
-/* The service starts with these descriptors, and with the directory locked. */
+/* The service starts with these descriptors. */
 #define SHFI_LISTENER_FD 3
 #define SHFI_DIRECTORY_FD 4
 
@@ -87,8 +90,10 @@ struct shfi_envelope {
 };
 
 /* These return what their system calls do, and retry after a signal. */
-ssize_t shfi_send_message(int fd, const void *data, size_t size, const struct shfi_envelope *envelope, int flags);
-ssize_t shfi_receive_message(int fd, void *data, size_t size, struct shfi_envelope *envelope, int flags);
+ssize_t shfi_send_message(int fd, const void *data, size_t size,
+			  const struct shfi_envelope *envelope, int flags);
+ssize_t shfi_receive_message(int fd, void *data, size_t size,
+			     struct shfi_envelope *envelope, int flags);
 
 void shfi_close_envelope(struct shfi_envelope *envelope);
 

@@ -29,43 +29,31 @@
 #define SHFI_FOUR_VLS 3
 #define SHFI_ATOMIC_HCA 1
 
-#define SHFI_DEVICE_ATTRIBUTES(fabric) \
-	.fw_ver = (__u64)SHFI_ABI_VERSION << 32, \
-	.sys_image_guid = (fabric)->guid, \
-	.max_mr_size = ~0ULL, \
-	.page_size_cap = ~0xfffULL, \
-	.vendor_id = SHFI_OUI, \
-	.vendor_part_id = SHFI_PART_ID, \
-	.hw_ver = 1, \
-	.device_cap_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN | IB_UVERBS_DEVICE_SYS_IMAGE_GUID | IB_UVERBS_DEVICE_CURR_QP_STATE_MOD, \
-	.max_qp = SHFI_MAX_QP, \
-	.max_qp_wr = SHFI_MAX_QP_WR, \
-	.max_sge_rd = SHFI_MAX_SGE, \
-	.max_cq = SHFI_MAX_CQ, \
-	.max_cqe = SHFI_MAX_CQE, \
-	.max_mr = SHFI_MAX_MR, \
-	.max_pd = SHFI_MAX_PD, \
-	.max_qp_rd_atom = SHFI_MAX_RD_ATOMIC, \
-	.max_qp_init_rd_atom = SHFI_MAX_RD_ATOMIC, \
-	.max_res_rd_atom = SHFI_MAX_RD_ATOMIC * SHFI_MAX_QP, \
-	.atomic_cap = SHFI_ATOMIC_HCA, \
-	.max_pkeys = SHFI_PKEY_TABLE_LEN, \
+#define SHFI_DEVICE_ATTRIBUTES(fabric)                                         \
+	.fw_ver = (__u64)SHFI_ABI_VERSION << 32,                               \
+	.sys_image_guid = (fabric)->guid, .max_mr_size = ~0ULL,                \
+	.page_size_cap = ~0xfffULL, .vendor_id = SHFI_OUI,                     \
+	.vendor_part_id = SHFI_PART_ID, .hw_ver = 1,                           \
+	.device_cap_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |                  \
+			    IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                  \
+			    IB_UVERBS_DEVICE_CURR_QP_STATE_MOD,                \
+	.max_qp = SHFI_MAX_QP, .max_qp_wr = SHFI_MAX_QP_WR,                    \
+	.max_sge_rd = SHFI_MAX_SGE, .max_cq = SHFI_MAX_CQ,                     \
+	.max_cqe = SHFI_MAX_CQE, .max_mr = SHFI_MAX_MR, .max_pd = SHFI_MAX_PD, \
+	.max_qp_rd_atom = SHFI_MAX_RD_ATOMIC,                                  \
+	.max_qp_init_rd_atom = SHFI_MAX_RD_ATOMIC,                             \
+	.max_res_rd_atom = SHFI_MAX_RD_ATOMIC * SHFI_MAX_QP,                   \
+	.atomic_cap = SHFI_ATOMIC_HCA, .max_pkeys = SHFI_PKEY_TABLE_LEN,       \
 	.local_ca_ack_delay = 15
 
 /* There is no subnet manager: the port is its own. */
-#define SHFI_PORT_ATTRIBUTES \
-	.state = SHFI_PORT_ACTIVE, \
-	.phys_state = SHFI_PHYS_LINK_UP, \
-	.max_mtu = SHFI_MTU_4096, \
-	.active_mtu = SHFI_MTU_4096, \
-	.active_width = SHFI_WIDTH_4X, \
-	.active_speed = SHFI_SPEED_EDR, \
-	.max_vl_num = SHFI_FOUR_VLS, \
-	.max_msg_sz = SHFI_MAX_MESSAGE, \
-	.gid_tbl_len = SHFI_GID_TABLE_LEN, \
-	.pkey_tbl_len = SHFI_PKEY_TABLE_LEN, \
-	.lid = SHFI_LID, \
-	.sm_lid = SHFI_LID, \
-	.subnet_timeout = 18
+#define SHFI_PORT_ATTRIBUTES                                           \
+	.state = SHFI_PORT_ACTIVE, .phys_state = SHFI_PHYS_LINK_UP,    \
+	.max_mtu = SHFI_MTU_4096, .active_mtu = SHFI_MTU_4096,         \
+	.active_width = SHFI_WIDTH_4X, .active_speed = SHFI_SPEED_EDR, \
+	.max_vl_num = SHFI_FOUR_VLS, .max_msg_sz = SHFI_MAX_MESSAGE,   \
+	.gid_tbl_len = SHFI_GID_TABLE_LEN,                             \
+	.pkey_tbl_len = SHFI_PKEY_TABLE_LEN, .lid = SHFI_LID,          \
+	.sm_lid = SHFI_LID, .subnet_timeout = 18
 
 #endif

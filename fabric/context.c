@@ -20,7 +20,8 @@ static void put_big_endian(void *to, __u64 value)
 		bytes[i] = value;
 }
 
-void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name, bool embedded)
+void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
+		      bool embedded)
 {
 	__u32 hash = 0;
 
@@ -28,10 +29,13 @@ void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name, bool em
 		hash = 31 * hash + (__u8)*host_name++;
 	*fabric = (struct shfi_fabric){
 		.embedded = embedded,
-		.endpoints = SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
-		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
+		.endpoints =
+			SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
+		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
+				     SHFI_QPN_BLOCKS - 1),
 	};
-	put_big_endian(&fabric->guid, (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
+	put_big_endian(&fabric->guid,
+		       (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
 }
 
 void shfi_fabric_destroy(struct shfi_fabric *fabric)
@@ -49,14 +53,16 @@ void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16])
 	memcpy(gid + 8, &fabric->guid, 8);
 }
 
-int shfi_fabric_open_context(struct shfi_fabric *fabric, struct shfi_fabric_context *context,
+int shfi_fabric_open_context(struct shfi_fabric *fabric,
+			     struct shfi_fabric_context *context,
 			     const struct shfi_get_context *request)
 {
 	if (request->abi_version != SHFI_ABI_VERSION)
 		return -EPROTO;
 	*context = (struct shfi_fabric_context){
 		.fabric = fabric,
-		.key_memory = shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
+		.key_memory =
+			shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
 		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS, SHFI_MAX_MR),
 	};
 	return context->key_memory ? 0 : -ENOMEM;
@@ -74,7 +80,8 @@ void shfi_fabric_close_context(struct shfi_fabric_context *context)
 	shfi_file_put(context->key_memory);
 }
 
-int shfi_fabric_charge(struct shfi_fabric_context *context, enum shfi_resource resource)
+int shfi_fabric_charge(struct shfi_fabric_context *context,
+		       enum shfi_resource resource)
 {
 	if (context->used[resource] >= limits[resource])
 		return -ENOMEM;
@@ -82,7 +89,8 @@ int shfi_fabric_charge(struct shfi_fabric_context *context, enum shfi_resource r
 	return 0;
 }
 
-void shfi_fabric_uncharge(struct shfi_fabric_context *context, enum shfi_resource resource)
+void shfi_fabric_uncharge(struct shfi_fabric_context *context,
+			  enum shfi_resource resource)
 {
 	context->used[resource]--;
 }

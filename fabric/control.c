@@ -19,7 +19,8 @@ bool shfi_fabric_is_qp_event(__u32 type)
 	return type >= EVENT_QP_FATAL && type <= EVENT_SQ_DRAINED;
 }
 
-static int control_endpoint(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+static int control_endpoint(struct shfi_fabric_endpoint *endpoint,
+			    struct shfi_call *call)
 {
 	if (!endpoint)
 		return -EINVAL;
@@ -38,7 +39,8 @@ static int control_endpoint(struct shfi_fabric_endpoint *endpoint, struct shfi_c
 	}
 }
 
-int shfi_fabric_control(struct shfi_fabric_context *context, struct shfi_call *call)
+int shfi_fabric_control(struct shfi_fabric_context *context,
+			struct shfi_call *call)
 {
 	switch (call->request.op) {
 	case SHFI_MAP_KEYS:
@@ -54,6 +56,8 @@ int shfi_fabric_control(struct shfi_fabric_context *context, struct shfi_call *c
 	case SHFI_REPORT_QPS:
 		return shfi_fabric_report_qps(context->fabric, call);
 	default:
-		return control_endpoint(shfi_fabric_endpoint(context, call->request.endpoint), call);
+		return control_endpoint(
+			shfi_fabric_endpoint(context, call->request.endpoint),
+			call);
 	}
 }

@@ -8,7 +8,8 @@ static void free_endpoint(struct shfi_fabric_endpoint *endpoint)
 {
 	for (__u32 run = 0; run < SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE; run++)
 		if (endpoint->blocks[run])
-			shfi_table_remove(&endpoint->context->fabric->blocks, endpoint->blocks[run]);
+			shfi_table_remove(&endpoint->context->fabric->blocks,
+					  endpoint->blocks[run]);
 	shfi_table_destroy(&endpoint->links);
 	shfi_table_destroy(&endpoint->qps);
 	shfi_file_put(endpoint->notice);
@@ -17,13 +18,15 @@ static void free_endpoint(struct shfi_fabric_endpoint *endpoint)
 	shfi_free(endpoint);
 }
 
-static int start_endpoint(struct shfi_fabric_endpoint *endpoint, struct shfi_file **bell)
+static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
+			  struct shfi_file **bell)
 {
 	struct shfi_table *endpoints = &endpoint->context->fabric->endpoints;
 	struct shfi_file *ends[2];
 	int err;
 
-	endpoint->memory = shfi_memory_create("softhfi-endpoint", sizeof(struct shfi_endpoint_memory));
+	endpoint->memory = shfi_memory_create(
+		"softhfi-endpoint", sizeof(struct shfi_endpoint_memory));
 	if (!endpoint->memory)
 		return -ENOMEM;
 	err = shfi_bell_create(ends);
@@ -48,7 +51,8 @@ err_bell:
 	return err;
 }
 
-int shfi_fabric_open_endpoint(struct shfi_fabric_context *context, struct shfi_call *call)
+int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
+			      struct shfi_call *call)
 {
 	int err = shfi_fabric_charge(context, SHFI_RESOURCE_ENDPOINT);
 	struct shfi_fabric_endpoint *endpoint;
@@ -64,7 +68,8 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context, struct shfi_c
 	endpoint->pid = call->pid;
 	endpoint->uid = call->uid;
 	endpoint->links = SHFI_TABLE(16, 2 * SHFI_MAX_LINKS, SHFI_MAX_LINKS);
-	endpoint->qps = SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS, SHFI_MAX_QP);
+	endpoint->qps =
+		SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS, SHFI_MAX_QP);
 	err = start_endpoint(endpoint, &call->bell);
 	if (err) {
 		free_endpoint(endpoint);
@@ -89,14 +94,17 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 		free_endpoint(endpoint);
 }
 
-struct shfi_fabric_endpoint *shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id)
+struct shfi_fabric_endpoint *
+shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id)
 {
-	struct shfi_fabric_endpoint *endpoint = shfi_table_get(&context->fabric->endpoints, id);
+	struct shfi_fabric_endpoint *endpoint =
+		shfi_table_get(&context->fabric->endpoints, id);
 
 	return endpoint && endpoint->context == context ? endpoint : NULL;
 }
 
-static int number_qp(struct shfi_fabric_endpoint *endpoint, struct shfi_fabric_qp *qp)
+static int number_qp(struct shfi_fabric_endpoint *endpoint,
+		     struct shfi_fabric_qp *qp)
 {
 	int err = shfi_table_add(&endpoint->qps, qp, &qp->slot);
 	__u32 *block;
@@ -105,7 +113,8 @@ static int number_qp(struct shfi_fabric_endpoint *endpoint, struct shfi_fabric_q
 		return err;
 	block = &endpoint->blocks[qp->slot / SHFI_QPN_BLOCK_SIZE];
 	if (!*block)
-		err = shfi_table_add(&endpoint->context->fabric->blocks, endpoint, block);
+		err = shfi_table_add(&endpoint->context->fabric->blocks,
+				     endpoint, block);
 	if (err) {
 		shfi_table_remove(&endpoint->qps, qp->slot);
 		return err;
@@ -114,8 +123,9 @@ static int number_qp(struct shfi_fabric_endpoint *endpoint, struct shfi_fabric_q
 	return 0;
 }
 
-int shfi_fabric_add_qp(struct shfi_fabric_context *context, const struct shfi_create_qp *request,
-		       __u32 type, struct shfi_fabric_qp *qp)
+int shfi_fabric_add_qp(struct shfi_fabric_context *context,
+		       const struct shfi_create_qp *request, __u32 type,
+		       struct shfi_fabric_qp *qp)
 {
 	int err;
 

@@ -70,48 +70,63 @@ struct shfi_call {
 /* context.c */
 
 /* The GUID follows from @host_name, and so is the same after a restart. */
-void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name, bool embedded);
+void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
+		      bool embedded);
 void shfi_fabric_destroy(struct shfi_fabric *fabric);
 void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16]);
 
-int shfi_fabric_open_context(struct shfi_fabric *fabric, struct shfi_fabric_context *context,
+int shfi_fabric_open_context(struct shfi_fabric *fabric,
+			     struct shfi_fabric_context *context,
 			     const struct shfi_get_context *request);
 /* After its keys and QPs have been freed. */
 void shfi_fabric_close_context(struct shfi_fabric_context *context);
 
-int shfi_fabric_charge(struct shfi_fabric_context *context, enum shfi_resource resource);
-void shfi_fabric_uncharge(struct shfi_fabric_context *context, enum shfi_resource resource);
+int shfi_fabric_charge(struct shfi_fabric_context *context,
+		       enum shfi_resource resource);
+void shfi_fabric_uncharge(struct shfi_fabric_context *context,
+			  enum shfi_resource resource);
 
 int shfi_fabric_alloc_key(struct shfi_fabric_context *context, __u32 *key);
 void shfi_fabric_free_key(struct shfi_fabric_context *context, __u32 key);
 
 /* control.c */
-int shfi_fabric_control(struct shfi_fabric_context *context, struct shfi_call *call);
+int shfi_fabric_control(struct shfi_fabric_context *context,
+			struct shfi_call *call);
 bool shfi_fabric_is_cq_event(__u32 type);
 bool shfi_fabric_is_qp_event(__u32 type);
 
 /* endpoint.c */
-int shfi_fabric_open_endpoint(struct shfi_fabric_context *context, struct shfi_call *call);
+int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
+			      struct shfi_call *call);
 void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint);
 
 /* NULL unless it is open, and belongs to @context. */
-struct shfi_fabric_endpoint *shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id);
+struct shfi_fabric_endpoint *
+shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id);
 
-int shfi_fabric_add_qp(struct shfi_fabric_context *context, const struct shfi_create_qp *request,
-		       __u32 type, struct shfi_fabric_qp *qp);
+int shfi_fabric_add_qp(struct shfi_fabric_context *context,
+		       const struct shfi_create_qp *request, __u32 type,
+		       struct shfi_fabric_qp *qp);
 void shfi_fabric_remove_qp(struct shfi_fabric_qp *qp);
 
 /* link.c */
-int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call);
-int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call);
-int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call);
+int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint,
+			struct shfi_call *call);
+int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
+			    struct shfi_call *call);
+int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
+			  struct shfi_call *call);
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint);
 
 /* report.c */
-void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint, struct shfi_counters *sum);
-void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp, struct shfi_qp_status *status);
-int shfi_fabric_report_device(struct shfi_fabric *fabric, struct shfi_call *call);
-int shfi_fabric_report_endpoint(struct shfi_fabric *fabric, struct shfi_call *call);
+void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
+			      struct shfi_counters *sum);
+void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
+			   struct shfi_qp_status *status);
+int shfi_fabric_report_device(struct shfi_fabric *fabric,
+			      struct shfi_call *call);
+int shfi_fabric_report_endpoint(struct shfi_fabric *fabric,
+				struct shfi_call *call);
 int shfi_fabric_report_qps(struct shfi_fabric *fabric, struct shfi_call *call);
 
 #endif

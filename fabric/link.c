@@ -49,7 +49,8 @@ static int equip(struct shfi_fabric_link *link)
 	struct shfi_file *ends[2];
 	int err;
 
-	near->memory = shfi_memory_create("softhfi-link", SHFI_LINK_MEMORY_SIZE);
+	near->memory =
+		shfi_memory_create("softhfi-link", SHFI_LINK_MEMORY_SIZE);
 	if (!near->memory)
 		return -ENOMEM;
 	if (far == near)
@@ -64,7 +65,8 @@ static int equip(struct shfi_fabric_link *link)
 	return 0;
 }
 
-static int create_link(struct shfi_fabric_endpoint *endpoint, struct shfi_fabric_endpoint *peer, __u64 *id)
+static int create_link(struct shfi_fabric_endpoint *endpoint,
+		       struct shfi_fabric_endpoint *peer, __u64 *id)
 {
 	struct shfi_fabric_link *link = shfi_zalloc(sizeof(*link));
 	struct link_side *near, *far;
@@ -99,9 +101,11 @@ static int create_link(struct shfi_fabric_endpoint *endpoint, struct shfi_fabric
 	return 0;
 }
 
-static struct shfi_fabric_endpoint *follow_path(struct shfi_fabric *fabric, const struct shfi_path *path)
+static struct shfi_fabric_endpoint *follow_path(struct shfi_fabric *fabric,
+						const struct shfi_path *path)
 {
-	struct shfi_fabric_endpoint *owner = shfi_table_get(&fabric->blocks, path->dest_qpn / SHFI_QPN_BLOCK_SIZE);
+	struct shfi_fabric_endpoint *owner = shfi_table_get(
+		&fabric->blocks, path->dest_qpn / SHFI_QPN_BLOCK_SIZE);
 	__u8 gid[16];
 
 	shfi_fabric_gid(fabric, 0, gid);
@@ -112,9 +116,11 @@ static struct shfi_fabric_endpoint *follow_path(struct shfi_fabric *fabric, cons
 	return owner && owner->id ? owner : NULL;
 }
 
-int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint,
+			struct shfi_call *call)
 {
-	struct shfi_fabric_endpoint *peer = follow_path(endpoint->context->fabric, &call->request.path);
+	struct shfi_fabric_endpoint *peer =
+		follow_path(endpoint->context->fabric, &call->request.path);
 	struct link_side *side;
 	__u32 index;
 
@@ -130,7 +136,8 @@ int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint, struct shfi_call 
 	return create_link(endpoint, peer, &call->resp.connect.link);
 }
 
-int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
+			    struct shfi_call *call)
 {
 	struct shfi_accept_link_resp *resp = &call->resp.accept_link;
 	struct link_side *side;
@@ -152,7 +159,8 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint, struct shfi_c
 	return -EAGAIN;
 }
 
-int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
+			  struct shfi_call *call)
 {
 	struct link_side *side;
 	__u32 index;

@@ -30,7 +30,8 @@ void shfi_file_put(struct shfi_file *file); /* NULL is allowed */
 
 /* Zeroed, allocated on first touch, and of a size that nobody can change. */
 struct shfi_file *shfi_memory_create(const char *name, __u64 size);
-void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to, size_t size);
+void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
+		      size_t size);
 
 /* Neither ringing nor hanging up ever waits. */
 int shfi_bell_create(struct shfi_file *ends[2]);
@@ -43,7 +44,8 @@ void shfi_bell_hang_up(struct shfi_file *end);
  */
 struct shfi_process_watch;
 
-struct shfi_process_watch *shfi_watch_process(struct shfi_fabric_endpoint *endpoint);
+struct shfi_process_watch *
+shfi_watch_process(struct shfi_fabric_endpoint *endpoint);
 void shfi_unwatch_process(struct shfi_process_watch *watch);
 
 #endif

@@ -2,26 +2,36 @@
 /* What "softhfi stat" shows, read from the memory where providers publish it. */
 #include "fabric.h"
 
-void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint, struct shfi_counters *sum)
+void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
+			      struct shfi_counters *sum)
 {
 	struct shfi_counters lane;
 	__u32 lanes;
 
-	shfi_memory_read(endpoint->memory, offsetof(struct shfi_endpoint_memory, lanes_used), &lanes, sizeof(lanes));
+	shfi_memory_read(endpoint->memory,
+			 offsetof(struct shfi_endpoint_memory, lanes_used),
+			 &lanes, sizeof(lanes));
 	for (__u32 i = 0; i < lanes && i < SHFI_MAX_LANES; i++) {
-		shfi_memory_read(endpoint->memory, offsetof(struct shfi_endpoint_memory, lanes) + i * sizeof(lane), &lane, sizeof(lane));
+		shfi_memory_read(endpoint->memory,
+				 offsetof(struct shfi_endpoint_memory, lanes) +
+					 i * sizeof(lane),
+				 &lane, sizeof(lane));
 		for (int counter = 0; counter < SHFI_COUNTERS; counter++)
 			sum->value[counter] += lane.value[counter];
 	}
 }
 
-void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp, struct shfi_qp_status *status)
+void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
+			   struct shfi_qp_status *status)
 {
-	shfi_memory_read(qp->endpoint->memory, offsetof(struct shfi_endpoint_memory, qps) + qp->slot * sizeof(*status),
+	shfi_memory_read(qp->endpoint->memory,
+			 offsetof(struct shfi_endpoint_memory, qps) +
+				 qp->slot * sizeof(*status),
 			 status, sizeof(*status));
 }
 
-int shfi_fabric_report_device(struct shfi_fabric *fabric, struct shfi_call *call)
+int shfi_fabric_report_device(struct shfi_fabric *fabric,
+			      struct shfi_call *call)
 {
 	struct shfi_device_report *report = &call->resp.device;
 	struct shfi_fabric_endpoint *endpoint;
@@ -37,18 +47,21 @@ int shfi_fabric_report_device(struct shfi_fabric *fabric, struct shfi_call *call
 	return 0;
 }
 
-static bool may_see(const struct shfi_call *call, const struct shfi_fabric_endpoint *endpoint)
+static bool may_see(const struct shfi_call *call,
+		    const struct shfi_fabric_endpoint *endpoint)
 {
 	return !call->uid || call->uid == endpoint->uid;
 }
 
-int shfi_fabric_report_endpoint(struct shfi_fabric *fabric, struct shfi_call *call)
+int shfi_fabric_report_endpoint(struct shfi_fabric *fabric,
+				struct shfi_call *call)
 {
 	struct shfi_endpoint_report *report = &call->resp.endpoint;
 	struct shfi_fabric_endpoint *endpoint;
 	__u32 id = call->request.endpoint;
 
-	while ((endpoint = shfi_table_find(&fabric->endpoints, &id)) && !may_see(call, endpoint))
+	while ((endpoint = shfi_table_find(&fabric->endpoints, &id)) &&
+	       !may_see(call, endpoint))
 		id++;
 	if (!endpoint)
 		return -ENOENT;
@@ -63,14 +76,16 @@ int shfi_fabric_report_endpoint(struct shfi_fabric *fabric, struct shfi_call *ca
 
 int shfi_fabric_report_qps(struct shfi_fabric *fabric, struct shfi_call *call)
 {
-	struct shfi_fabric_endpoint *endpoint = shfi_table_get(&fabric->endpoints, call->request.endpoint);
+	struct shfi_fabric_endpoint *endpoint =
+		shfi_table_get(&fabric->endpoints, call->request.endpoint);
 	struct shfi_qps_report *report = &call->resp.qps;
 	struct shfi_fabric_qp *qp;
 
 	if (!endpoint || !may_see(call, endpoint))
 		return -ENOENT;
 	report->next_slot = call->request.first_slot;
-	while (report->count < SHFI_QPS_PER_REPORT && (qp = shfi_table_find(&endpoint->qps, &report->next_slot))) {
+	while (report->count < SHFI_QPS_PER_REPORT &&
+	       (qp = shfi_table_find(&endpoint->qps, &report->next_slot))) {
 		struct shfi_qp_report *entry = &report->qps[report->count++];
 
 		entry->qpn = qp->qpn;

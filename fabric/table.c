@@ -20,7 +20,8 @@ int shfi_table_add(struct shfi_table *table, void *entry, __u32 *number)
 {
 	if (table->count >= table->limit)
 		return -ENOMEM;
-	if (2 * table->count >= table->size && table->size < table->max_size && grow(table))
+	if (2 * table->count >= table->size && table->size < table->max_size &&
+	    grow(table))
 		return -ENOMEM;
 
 	do {

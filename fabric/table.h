@@ -20,7 +20,8 @@ struct shfi_table {
 };
 
 #define SHFI_TABLE(min, max, most) \
-	((struct shfi_table){ .min_size = (min), .max_size = (max), .limit = (most) })
+	((struct shfi_table){      \
+		.min_size = (min), .max_size = (max), .limit = (most) })
 
 int shfi_table_add(struct shfi_table *table, void *entry, __u32 *number);
 void shfi_table_remove(struct shfi_table *table, __u32 number);
@@ -31,7 +32,8 @@ void *shfi_table_get(const struct shfi_table *table, __u32 number);
 void *shfi_table_find(const struct shfi_table *table, __u32 *number);
 
 /* The body may remove entries. */
-#define shfi_table_for_each(table, number, entry) \
-	for ((number) = 0; ((entry) = shfi_table_find(table, &(number))); (number)++)
+#define shfi_table_for_each(table, number, entry)                         \
+	for ((number) = 0; ((entry) = shfi_table_find(table, &(number))); \
+	     (number)++)
 
 #endif

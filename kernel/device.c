@@ -16,7 +16,8 @@ struct shfi_device {
 static struct platform_device *parent;
 static struct shfi_device *device;
 
-static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr, struct ib_udata *udata)
+static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
+			     struct ib_udata *udata)
 {
 	*attr = (struct ib_device_attr){
 		SHFI_DEVICE_ATTRIBUTES(&shfi_fabric),
@@ -26,13 +27,18 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr, 
 	return 0;
 }
 
-static int shfi_query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
+static int shfi_query_port(struct ib_device *ib, u32 port,
+			   struct ib_port_attr *attr)
 {
-	*attr = (struct ib_port_attr){ SHFI_PORT_ATTRIBUTES };
+	*attr = (struct ib_port_attr){
+		SHFI_PORT_ATTRIBUTES,
+		.subnet_prefix = SHFI_SUBNET_PREFIX,
+	};
 	return 0;
 }
 
-static int shfi_get_port_immutable(struct ib_device *ib, u32 port, struct ib_port_immutable *immutable)
+static int shfi_get_port_immutable(struct ib_device *ib, u32 port,
+				   struct ib_port_immutable *immutable)
 {
 	immutable->pkey_tbl_len = SHFI_PKEY_TABLE_LEN;
 	immutable->gid_tbl_len = SHFI_GID_TABLE_LEN;
@@ -40,7 +46,8 @@ static int shfi_get_port_immutable(struct ib_device *ib, u32 port, struct ib_por
 	return 0;
 }
 
-static int shfi_query_gid(struct ib_device *ib, u32 port, int index, union ib_gid *gid)
+static int shfi_query_gid(struct ib_device *ib, u32 port, int index,
+			  union ib_gid *gid)
 {
 	shfi_fabric_gid(&shfi_fabric, index, gid->raw);
 	return 0;
@@ -54,7 +61,8 @@ static int shfi_query_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey)
 	return 0;
 }
 
-static ssize_t board_id_show(struct device *dev, struct device_attribute *attr, char *buffer)
+static ssize_t board_id_show(struct device *dev, struct device_attribute *attr,
+			     char *buffer)
 {
 	return sysfs_emit(buffer, "%s\n", SHFI_BOARD_ID);
 }
@@ -117,7 +125,8 @@ static int __init shfi_init(void)
 	shfi_fabric_init(&shfi_fabric, init_utsname()->nodename, false);
 
 	/* Its modalias lets libibverbs match a device that has been renamed. */
-	parent = platform_device_register_simple("softhfi", PLATFORM_DEVID_NONE, NULL, 0);
+	parent = platform_device_register_simple("softhfi", PLATFORM_DEVID_NONE,
+						 NULL, 0);
 	if (IS_ERR(parent)) {
 		err = PTR_ERR(parent);
 		goto err_process;

@@ -9,11 +9,13 @@
 #define MAX_OFFERS SHFI_MAX_ENDPOINTS
 
 /* Takes over the reference to @memory. */
-static int offer(struct shfi_ucontext *context, struct file *memory, struct shfi_attachment *attachment)
+static int offer(struct shfi_ucontext *context, struct file *memory,
+		 struct shfi_attachment *attachment)
 {
 	u32 page;
 
-	if (xa_alloc(&context->offers, &page, memory, XA_LIMIT(1, MAX_OFFERS), GFP_KERNEL_ACCOUNT)) {
+	if (xa_alloc(&context->offers, &page, memory, XA_LIMIT(1, MAX_OFFERS),
+		     GFP_KERNEL_ACCOUNT)) {
 		fput(memory);
 		return -ENOMEM;
 	}
@@ -32,23 +34,27 @@ static void prepare(struct shfi_ucontext *context, struct shfi_call *call)
 		attachment->error = -fd;
 		shfi_file_put(call->memory);
 	} else {
-		attachment->error = -offer(context, to_file(call->memory), attachment);
+		attachment->error =
+			-offer(context, to_file(call->memory), attachment);
 	}
 }
 
-int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call, struct uverbs_attr_bundle *attrs)
+int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
+		struct uverbs_attr_bundle *attrs)
 {
 	int err = 0;
 
 	if (call->memory)
 		prepare(context, call);
 	if (call->resp_size)
-		err = uverbs_copy_to(attrs, SHFI_ATTR_OUT, &call->resp, call->resp_size);
+		err = uverbs_copy_to(attrs, SHFI_ATTR_OUT, &call->resp,
+				     call->resp_size);
 
 	/* A descriptor cannot be taken back, so it is installed last. */
 	if (call->bell && call->resp.attachment.bell_fd >= 0) {
 		if (!err) {
-			fd_install(call->resp.attachment.bell_fd, to_file(call->bell));
+			fd_install(call->resp.attachment.bell_fd,
+				   to_file(call->bell));
 			return 0;
 		}
 		put_unused_fd(call->resp.attachment.bell_fd);
@@ -64,12 +70,15 @@ int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call, struct uv
  */
 int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
 {
-	struct file *memory = xa_erase(&to_shfi_ucontext(ib)->offers, vma->vm_pgoff);
+	struct file *memory =
+		xa_erase(&to_shfi_ucontext(ib)->offers, vma->vm_pgoff);
 	int err = -EINVAL;
 
 	if (!memory)
 		return -EINVAL;
-	if ((vma->vm_flags & VM_SHARED) && vma->vm_end - vma->vm_start <= PAGE_ALIGN(i_size_read(file_inode(memory)))) {
+	if ((vma->vm_flags & VM_SHARED) &&
+	    vma->vm_end - vma->vm_start <=
+		    PAGE_ALIGN(i_size_read(file_inode(memory)))) {
 		vma->vm_pgoff = 0;
 		vma_set_file(vma, memory);
 		err = call_mmap(memory, vma);

@@ -30,7 +30,8 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 	return err ?: shfi_answer(to_shfi_ucontext(ib), call, attrs);
 }
 
-static int UVERBS_HANDLER(SHFI_METHOD_CQ_EVENT)(struct uverbs_attr_bundle *attrs)
+static int
+UVERBS_HANDLER(SHFI_METHOD_CQ_EVENT)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_cq *cq = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
 	struct ib_event event = { .device = cq->device, .element.cq = cq };
@@ -50,7 +51,8 @@ static int UVERBS_HANDLER(SHFI_METHOD_CQ_EVENT)(struct uverbs_attr_bundle *attrs
 	return 0;
 }
 
-static int UVERBS_HANDLER(SHFI_METHOD_QP_EVENT)(struct uverbs_attr_bundle *attrs)
+static int
+UVERBS_HANDLER(SHFI_METHOD_QP_EVENT)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_qp *qp = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
 	struct ib_event event = { .device = qp->device, .element.qp = qp };
@@ -66,20 +68,29 @@ static int UVERBS_HANDLER(SHFI_METHOD_QP_EVENT)(struct uverbs_attr_bundle *attrs
 	return 0;
 }
 
-DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_CONTROL,
-	UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN, UVERBS_ATTR_TYPE(struct shfi_control), UA_MANDATORY),
-	UVERBS_ATTR_PTR_OUT(SHFI_ATTR_OUT, UVERBS_ATTR_MIN_SIZE(0), UA_OPTIONAL));
+DECLARE_UVERBS_NAMED_METHOD(
+	SHFI_METHOD_CONTROL,
+	UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN, UVERBS_ATTR_TYPE(struct shfi_control),
+			   UA_MANDATORY),
+	UVERBS_ATTR_PTR_OUT(SHFI_ATTR_OUT, UVERBS_ATTR_MIN_SIZE(0),
+			    UA_OPTIONAL));
 
-#define DECLARE_EVENT_METHOD(method, object) \
-	DECLARE_UVERBS_NAMED_METHOD(method, \
-		UVERBS_ATTR_IDR(SHFI_ATTR_HANDLE, object, UVERBS_ACCESS_READ, UA_MANDATORY), \
-		UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN, UVERBS_ATTR_TYPE(struct shfi_event), UA_MANDATORY))
+#define DECLARE_EVENT_METHOD(method, object)                                  \
+	DECLARE_UVERBS_NAMED_METHOD(                                          \
+		method,                                                       \
+		UVERBS_ATTR_IDR(SHFI_ATTR_HANDLE, object, UVERBS_ACCESS_READ, \
+				UA_MANDATORY),                                \
+		UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN,                              \
+				   UVERBS_ATTR_TYPE(struct shfi_event),       \
+				   UA_MANDATORY))
 
 DECLARE_EVENT_METHOD(SHFI_METHOD_CQ_EVENT, UVERBS_OBJECT_CQ);
 DECLARE_EVENT_METHOD(SHFI_METHOD_QP_EVENT, UVERBS_OBJECT_QP);
 
-DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER, &UVERBS_METHOD(SHFI_METHOD_CONTROL),
-			      &UVERBS_METHOD(SHFI_METHOD_CQ_EVENT), &UVERBS_METHOD(SHFI_METHOD_QP_EVENT));
+DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER,
+			      &UVERBS_METHOD(SHFI_METHOD_CONTROL),
+			      &UVERBS_METHOD(SHFI_METHOD_CQ_EVENT),
+			      &UVERBS_METHOD(SHFI_METHOD_QP_EVENT));
 
 const struct uapi_definition shfi_methods[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_DRIVER),

@@ -39,7 +39,8 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 	return from_file(shmem_file_setup(name, (loff_t)size, VM_NORESERVE));
 }
 
-void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to, size_t size)
+void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
+		      size_t size)
 {
 	loff_t position = (loff_t)offset;
 
@@ -84,7 +85,8 @@ void shfi_bell_ring(struct shfi_file *end)
 	char ring = 0;
 	struct kvec data = { .iov_base = &ring, .iov_len = sizeof(ring) };
 
-	kernel_sendmsg(sock_from_file(to_file(end)), &message, &data, 1, sizeof(ring));
+	kernel_sendmsg(sock_from_file(to_file(end)), &message, &data, 1,
+		       sizeof(ring));
 }
 
 void shfi_bell_hang_up(struct shfi_file *end)

@@ -25,7 +25,8 @@ static void free_watch(struct kref *references)
 
 static void close_endpoint(struct work_struct *work)
 {
-	struct shfi_process_watch *watch = container_of(work, struct shfi_process_watch, work);
+	struct shfi_process_watch *watch =
+		container_of(work, struct shfi_process_watch, work);
 
 	mutex_lock(&shfi_fabric_mutex);
 	if (watch->endpoint)
@@ -37,7 +38,8 @@ static void close_endpoint(struct work_struct *work)
 /* Called once at most, by whoever drops the address space, under any locks. */
 static void process_ended(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
-	struct shfi_process_watch *watch = container_of(notifier, struct shfi_process_watch, notifier);
+	struct shfi_process_watch *watch =
+		container_of(notifier, struct shfi_process_watch, notifier);
 
 	kref_get(&watch->references);
 	queue_work(closing_queue, &watch->work);
@@ -45,7 +47,8 @@ static void process_ended(struct mmu_notifier *notifier, struct mm_struct *mm)
 
 static void notifier_ended(struct mmu_notifier *notifier)
 {
-	struct shfi_process_watch *watch = container_of(notifier, struct shfi_process_watch, notifier);
+	struct shfi_process_watch *watch =
+		container_of(notifier, struct shfi_process_watch, notifier);
 
 	kref_put(&watch->references, free_watch);
 }
@@ -55,9 +58,11 @@ static const struct mmu_notifier_ops notifier_ops = {
 	.free_notifier = notifier_ended,
 };
 
-struct shfi_process_watch *shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
+struct shfi_process_watch *
+shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
 {
-	struct shfi_process_watch *watch = kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	struct shfi_process_watch *watch =
+		kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
 
 	if (!watch)
 		return NULL;

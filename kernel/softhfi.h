@@ -44,7 +44,8 @@ extern const struct uapi_definition shfi_methods[];
 /* handover.c */
 
 /* Copies the answer to @call out, with whatever that hands over. */
-int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call, struct uverbs_attr_bundle *attrs);
+int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
+		struct uverbs_attr_bundle *attrs);
 int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma);
 void shfi_withdraw_offers(struct shfi_ucontext *context);
 

@@ -24,10 +24,10 @@ struct shfi_qp {
 	struct shfi_fabric_qp fabric;
 };
 
-#define LOCKED(call) \
-	do { \
-		mutex_lock(&shfi_fabric_mutex); \
-		call; \
+#define LOCKED(call)                              \
+	do {                                      \
+		mutex_lock(&shfi_fabric_mutex);   \
+		call;                             \
 		mutex_unlock(&shfi_fabric_mutex); \
 	} while (0)
 
@@ -57,7 +57,8 @@ static int shfi_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	if (err)
 		return err;
 	xa_init_flags(&context->offers, XA_FLAGS_ALLOC1);
-	LOCKED(err = shfi_fabric_open_context(&shfi_fabric, &context->fabric, &request));
+	LOCKED(err = shfi_fabric_open_context(&shfi_fabric, &context->fabric,
+					      &request));
 	return err;
 }
 
@@ -92,7 +93,8 @@ static int shfi_dealloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 	return 0;
 }
 
-static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr, shfi_create_cq_args *args)
+static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
+			  shfi_create_cq_args *args)
 {
 	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
 	int err;
@@ -117,7 +119,9 @@ static int shfi_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 }
 
 /* Pinning checks the range, and charges it to RLIMIT_MEMLOCK, as adapters do. */
-static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length, u64 iova, int access, struct ib_udata *udata)
+static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
+				      u64 iova, int access,
+				      struct ib_udata *udata)
 {
 	struct shfi_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
 	int err;
@@ -154,11 +158,13 @@ static int shfi_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 
 static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 {
-	LOCKED(shfi_fabric_remove_qp(&container_of(ib, struct shfi_qp, ib)->fabric));
+	LOCKED(shfi_fabric_remove_qp(
+		&container_of(ib, struct shfi_qp, ib)->fabric));
 	return 0;
 }
 
-static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct ib_udata *udata)
+static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr,
+			  struct ib_udata *udata)
 {
 	struct shfi_qp *qp = container_of(ib, struct shfi_qp, ib);
 	struct shfi_create_qp_resp resp = {};
@@ -172,7 +178,8 @@ static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct
 	err = read_request(udata, &request, sizeof(request));
 	if (err)
 		return err;
-	LOCKED(err = shfi_fabric_add_qp(context_of_pd(ib->pd), &request, attr->qp_type, &qp->fabric));
+	LOCKED(err = shfi_fabric_add_qp(context_of_pd(ib->pd), &request,
+					attr->qp_type, &qp->fabric));
 	if (err)
 		return err;
 	ib->qp_num = qp->fabric.qpn;
@@ -186,11 +193,13 @@ static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr, struct
 }
 
 /* For "rdma resource": the provider owns the state, and publishes it. */
-static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask, struct ib_qp_init_attr *init_attr)
+static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
+			 struct ib_qp_init_attr *init_attr)
 {
 	struct shfi_qp_status status;
 
-	LOCKED(shfi_fabric_qp_status(&container_of(ib, struct shfi_qp, ib)->fabric, &status));
+	LOCKED(shfi_fabric_qp_status(
+		&container_of(ib, struct shfi_qp, ib)->fabric, &status));
 	memset(attr, 0, sizeof(*attr));
 	memset(init_attr, 0, sizeof(*init_attr));
 	attr->qp_state = min_t(u32, status.state, IB_QPS_ERR);

@@ -21,11 +21,8 @@ struct shfi_fabric_path {
 /* @chosen is a directory, or NULL or empty for the user's own. */
 void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen);
 
-/*
- * Returns a descriptor, or a negative errno. It makes the directory if @made is
- * given, and says there whether it had to. EPERM: it is not the user's alone.
- */
-int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool *made);
+/* Returns a descriptor, or a negative errno. EPERM: others could tamper. */
+int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create);
 
 /* Prints why the fabric cannot be used, given an error from this header. */
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);

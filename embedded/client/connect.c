@@ -27,7 +27,8 @@ bool shfi_is_connection(int fd)
 	struct sockaddr_un name = {};
 	socklen_t size = sizeof(name);
 
-	return !getsockname(fd, (struct sockaddr *)&name, &size) && name.sun_family == AF_UNIX &&
+	return !getsockname(fd, (struct sockaddr *)&name, &size) &&
+	       name.sun_family == AF_UNIX &&
 	       !memcmp(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
 }
 
@@ -44,14 +45,17 @@ static int name_connection(int fd)
 	return bind(fd, (struct sockaddr *)&name, unique - (char *)&name);
 }
 
-static struct sockaddr_un service_address(const struct shfi_fabric_path *fabric, int directory)
+static struct sockaddr_un service_address(const struct shfi_fabric_path *fabric,
+					  int directory)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	size_t room = sizeof(address.sun_path);
 
 	/* A socket's path is limited to about a hundred bytes. */
-	if ((size_t)snprintf(address.sun_path, room, "%s/" SHFI_SOCKET_NAME, fabric->directory) >= room)
-		snprintf(address.sun_path, room, "/proc/self/fd/%d/" SHFI_SOCKET_NAME, directory);
+	if ((size_t)snprintf(address.sun_path, room, "%s/" SHFI_SOCKET_NAME,
+			     fabric->directory) >= room)
+		snprintf(address.sun_path, room,
+			 "/proc/self/fd/%d/" SHFI_SOCKET_NAME, directory);
 	return address;
 }
 
@@ -69,21 +73,24 @@ static int dial(const struct sockaddr_un *address)
 
 	if (fd < 0)
 		return -errno;
-	if (name_connection(fd) || TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address, sizeof(*address))))
+	if (name_connection(fd) ||
+	    TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address,
+				       sizeof(*address))))
 		return close_and_fail(fd);
 	return fd;
 }
 
 static int listen_at(const struct sockaddr_un *address)
 {
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK,
+			0);
 
 	if (fd < 0)
 		return -errno;
 	unlink(address->sun_path);
 	/* Who may come is decided by the directory's permissions alone. */
-	if (bind(fd, (const struct sockaddr *)address, sizeof(*address)) || chmod(address->sun_path, 0666) ||
-	    listen(fd, SOMAXCONN))
+	if (bind(fd, (const struct sockaddr *)address, sizeof(*address)) ||
+	    chmod(address->sun_path, 0666) || listen(fd, SOMAXCONN))
 		return close_and_fail(fd);
 	return fd;
 }
@@ -94,7 +101,8 @@ static pid_t quiet_fork(void)
 	return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
 }
 
-static __attribute__((noreturn)) void become_service(char *const argv[], int listener, int directory)
+static __attribute__((noreturn)) void
+become_service(char *const argv[], int listener, int directory)
 {
 	static char *const no_variables[] = { NULL };
 
@@ -137,11 +145,11 @@ static bool nobody_there(int err)
 }
 
 /* With the directory locked, as it is while a service leaves. */
-static int start_service(const struct shfi_fabric_path *fabric, const struct sockaddr_un *address,
-			 int directory, const char *service, bool made)
+static int start_service(const struct shfi_fabric_path *fabric,
+			 const struct sockaddr_un *address, int directory,
+			 const char *service)
 {
-	char *argv[] = { (char *)service, (char *)fabric->directory,
-			 made || fabric->is_default ? "temporary" : "lasting", NULL };
+	char *argv[] = { (char *)service, (char *)fabric->directory, NULL };
 	int fd, listener;
 
 	if (access(service, X_OK))
@@ -162,7 +170,8 @@ static int start_service(const struct shfi_fabric_path *fabric, const struct soc
 static int await_greeting(int fd)
 {
 	struct shfi_greeting greeting;
-	ssize_t got = TEMP_FAILURE_RETRY(recv(fd, &greeting, sizeof(greeting), 0));
+	ssize_t got =
+		TEMP_FAILURE_RETRY(recv(fd, &greeting, sizeof(greeting), 0));
 
 	if (got == sizeof(greeting) && greeting.abi_version == SHFI_ABI_VERSION)
 		return fd;
@@ -170,9 +179,10 @@ static int await_greeting(int fd)
 	return got > 0 ? -EPROTO : -ECONNREFUSED;
 }
 
-static int try_to_connect(const struct shfi_fabric_path *fabric, const char *service, bool *made)
+static int try_to_connect(const struct shfi_fabric_path *fabric,
+			  const char *service)
 {
-	int directory = shfi_open_fabric(fabric, service ? made : NULL);
+	int directory = shfi_open_fabric(fabric, service != NULL);
 	struct sockaddr_un address;
 	bool started = false;
 	int fd;
@@ -185,11 +195,13 @@ static int try_to_connect(const struct shfi_fabric_path *fabric, const char *ser
 		struct stat status;
 
 		/* A service that left meanwhile may have removed the directory. */
-		if (!TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) && !fstat(directory, &status) && status.st_nlink) {
+		if (!TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) &&
+		    !fstat(directory, &status) && status.st_nlink) {
 			fd = dial(&address);
 			started = nobody_there(fd);
 			if (started)
-				fd = start_service(fabric, &address, directory, service, *made);
+				fd = start_service(fabric, &address, directory,
+						   service);
 		}
 		/* Not left to close(): a child may have inherited the lock. */
 		flock(directory, LOCK_UN);
@@ -203,12 +215,11 @@ static int try_to_connect(const struct shfi_fabric_path *fabric, const char *ser
 
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 {
-	bool made = false;
 	int attempts = service ? ATTEMPTS : 1;
 	int fd;
 
 	do
-		fd = try_to_connect(fabric, service, &made);
+		fd = try_to_connect(fabric, service);
 	while (nobody_there(fd) && --attempts);
 	return fd;
 }

@@ -14,26 +14,30 @@ void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen)
 	fabric->is_default = !chosen || !*chosen;
 	/* Not by TMPDIR or XDG_RUNTIME_DIR: those differ from login to login. */
 	if (fabric->is_default)
-		snprintf(fabric->directory, sizeof(fabric->directory), "/tmp/softhfi-%u", geteuid());
+		snprintf(fabric->directory, sizeof(fabric->directory),
+			 "/tmp/softhfi-%u", geteuid());
 	else
-		snprintf(fabric->directory, sizeof(fabric->directory), "%s", chosen);
+		snprintf(fabric->directory, sizeof(fabric->directory), "%s",
+			 chosen);
 }
 
-int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool *made)
+int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create)
 {
 	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 	struct stat status;
 	int fd;
 
-	if (made && !mkdir(fabric->directory, 0700))
-		*made = true;
-	else if (made && errno != EEXIST)
+	if (create && mkdir(fabric->directory, SHFI_TEMPORARY_MODE) &&
+	    errno != EEXIST)
 		return -errno;
 
-	fd = open(fabric->directory, flags | (fabric->is_default ? O_NOFOLLOW : 0));
+	fd = open(fabric->directory,
+		  flags | (fabric->is_default ? O_NOFOLLOW : 0));
 	if (fd < 0)
 		return -errno;
-	if (fabric->is_default && (fstat(fd, &status) || status.st_uid != geteuid() || (status.st_mode & 0022))) {
+	if (fabric->is_default &&
+	    (fstat(fd, &status) || status.st_uid != geteuid() ||
+	     (status.st_mode & 0022))) {
 		close(fd);
 		return -EPERM;
 	}
@@ -50,5 +54,6 @@ void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
 		why = "its service is from another release; end the programs that use it, or choose a directory with --fabric";
 	else if (err == -ECHILD)
 		why = "its service did not start";
-	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s\n", fabric->directory, why);
+	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s\n",
+		fabric->directory, why);
 }

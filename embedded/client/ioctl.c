@@ -12,17 +12,21 @@
 
 static bool is_standard(const struct shfi_request *request, uint32_t command)
 {
-	return request->object == UVERBS_OBJECT_DEVICE && request->selector == command;
+	return request->object == UVERBS_OBJECT_DEVICE &&
+	       request->selector == command;
 }
 
 static void read_input(void *to, size_t room, const struct ib_uverbs_attr *attr)
 {
-	const void *from = attr->len <= sizeof(attr->data) ? &attr->data : (const void *)(uintptr_t)attr->data;
+	const void *from = attr->len <= sizeof(attr->data) ?
+				   &attr->data :
+				   (const void *)(uintptr_t)attr->data;
 
 	memcpy(to, from, MIN(room, attr->len));
 }
 
-static void read_request(struct shfi_request *request, const struct ib_uverbs_ioctl_hdr *header)
+static void read_request(struct shfi_request *request,
+			 const struct ib_uverbs_ioctl_hdr *header)
 {
 	memset(request, 0, sizeof(*request));
 	request->object = header->object_id;
@@ -30,25 +34,30 @@ static void read_request(struct shfi_request *request, const struct ib_uverbs_io
 	for (unsigned int i = 0; i < header->num_attrs; i++) {
 		const struct ib_uverbs_attr *attr = &header->attrs[i];
 
-		if (attr->attr_id == UVERBS_ATTR_WRITE_CMD || attr->attr_id == SHFI_ATTR_HANDLE)
+		if (attr->attr_id == UVERBS_ATTR_WRITE_CMD ||
+		    attr->attr_id == SHFI_ATTR_HANDLE)
 			request->selector = attr->data;
 		else if (attr->attr_id == UVERBS_ATTR_CORE_IN)
 			read_input(&request->in, sizeof(request->in), attr);
 		else if (attr->attr_id == UVERBS_ATTR_UHW_IN)
-			read_input(&request->driver_in, sizeof(request->driver_in), attr);
+			read_input(&request->driver_in,
+				   sizeof(request->driver_in), attr);
 	}
 }
 
-static void write_reply(const struct shfi_reply *reply, struct ib_uverbs_ioctl_hdr *header)
+static void write_reply(const struct shfi_reply *reply,
+			struct ib_uverbs_ioctl_hdr *header)
 {
 	for (unsigned int i = 0; i < header->num_attrs; i++) {
 		struct ib_uverbs_attr *attr = &header->attrs[i];
 		void *to = (void *)(uintptr_t)attr->data;
 
 		if (attr->attr_id == UVERBS_ATTR_CORE_OUT)
-			memcpy(to, &reply->out, MIN(sizeof(reply->out), attr->len));
+			memcpy(to, &reply->out,
+			       MIN(sizeof(reply->out), attr->len));
 		else if (attr->attr_id == UVERBS_ATTR_UHW_OUT)
-			memcpy(to, &reply->driver_out, MIN(sizeof(reply->driver_out), attr->len));
+			memcpy(to, &reply->driver_out,
+			       MIN(sizeof(reply->driver_out), attr->len));
 		else
 			continue;
 		attr->flags |= UVERBS_ATTR_F_VALID_OUTPUT;
@@ -61,19 +70,24 @@ static void write_reply(const struct shfi_reply *reply, struct ib_uverbs_ioctl_h
  */
 static int touch_range(const struct ib_uverbs_reg_mr *region)
 {
-	int advice = region->access_flags & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+	int advice = region->access_flags & IBV_ACCESS_LOCAL_WRITE ?
+			     MADV_POPULATE_WRITE :
+			     MADV_POPULATE_READ;
 	size_t slack = region->start % getpagesize();
 	void *start = (void *)(uintptr_t)(region->start - slack);
 
-	if (!madvise(start, region->length + slack, advice) || madvise(start, 0, advice))
+	if (!madvise(start, region->length + slack, advice) ||
+	    madvise(start, 0, advice))
 		return 0;
 	return EFAULT;
 }
 
 /* Puts the numbers that the descriptors have here into their places. */
-static int place_fds(struct shfi_reply *reply, struct shfi_envelope *envelope, bool is_attachment)
+static int place_fds(struct shfi_reply *reply, struct shfi_envelope *envelope,
+		     bool is_attachment)
 {
-	struct shfi_attachment *attachment = &reply->driver_out.control.attachment;
+	struct shfi_attachment *attachment =
+		&reply->driver_out.control.attachment;
 
 	if (envelope->fd_count != reply->fd_count) {
 		shfi_close_envelope(envelope);
@@ -84,12 +98,14 @@ static int place_fds(struct shfi_reply *reply, struct shfi_envelope *envelope, b
 	for (unsigned int i = 0; i < envelope->fd_count; i++) {
 		if (reply->fd_offsets[i] > sizeof(*reply) - sizeof(int))
 			return EIO;
-		memcpy((char *)reply + reply->fd_offsets[i], &envelope->fds[i], sizeof(int));
+		memcpy((char *)reply + reply->fd_offsets[i], &envelope->fds[i],
+		       sizeof(int));
 	}
 	return 0;
 }
 
-static int exchange(int fd, const struct shfi_request *request, struct shfi_reply *reply)
+static int exchange(int fd, const struct shfi_request *request,
+		    struct shfi_reply *reply)
 {
 	struct shfi_envelope envelope = {};
 	int mailbox[2];
@@ -98,19 +114,27 @@ static int exchange(int fd, const struct shfi_request *request, struct shfi_repl
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox))
 		return errno;
 	envelope.fds[envelope.fd_count++] = mailbox[1];
-	if (is_standard(request, IB_USER_VERBS_CMD_CREATE_CQ) && request->in.create_cq.comp_channel >= 0)
-		envelope.fds[envelope.fd_count++] = request->in.create_cq.comp_channel;
+	if (is_standard(request, IB_USER_VERBS_CMD_CREATE_CQ) &&
+	    request->in.create_cq.comp_channel >= 0)
+		envelope.fds[envelope.fd_count++] =
+			request->in.create_cq.comp_channel;
 
 	/* As from a kernel device that has been removed. */
 	if (shfi_send_message(fd, request, sizeof(*request), &envelope, 0) < 0)
-		err = errno == EPIPE || errno == ECONNRESET || errno == ENOTCONN ? EIO : errno;
+		err = errno == EPIPE || errno == ECONNRESET ||
+				      errno == ENOTCONN ?
+			      EIO :
+			      errno;
 	close(mailbox[1]);
-	if (!err && shfi_receive_message(mailbox[0], reply, sizeof(*reply), &envelope, 0) != sizeof(*reply))
+	if (!err && shfi_receive_message(mailbox[0], reply, sizeof(*reply),
+					 &envelope, 0) != sizeof(*reply))
 		err = EIO;
 	close(mailbox[0]);
 	if (err)
 		return err;
-	return reply->error ?: place_fds(reply, &envelope, request->object == SHFI_OBJECT_DRIVER);
+	return reply->error ?:
+			      place_fds(reply, &envelope,
+					request->object == SHFI_OBJECT_DRIVER);
 }
 
 int shfi_forward_ioctl(int fd, struct ib_uverbs_ioctl_hdr *header)
@@ -121,13 +145,18 @@ int shfi_forward_ioctl(int fd, struct ib_uverbs_ioctl_hdr *header)
 
 	/* This is the answer that sends libibverbs to sysfs instead. */
 	if (header->object_id != SHFI_OBJECT_DRIVER &&
-	    (header->object_id != UVERBS_OBJECT_DEVICE || header->method_id != UVERBS_METHOD_INVOKE_WRITE))
+	    (header->object_id != UVERBS_OBJECT_DEVICE ||
+	     header->method_id != UVERBS_METHOD_INVOKE_WRITE))
 		return EPROTONOSUPPORT;
 	read_request(&request, header);
 
 	/* Events need no reply, and the connection keeps them in order. */
-	if (request.object == SHFI_OBJECT_DRIVER && request.method != SHFI_METHOD_CONTROL)
-		return shfi_send_message(fd, &request, sizeof(request), &(struct shfi_envelope){}, 0) < 0 ? EIO : 0;
+	if (request.object == SHFI_OBJECT_DRIVER &&
+	    request.method != SHFI_METHOD_CONTROL)
+		return shfi_send_message(fd, &request, sizeof(request),
+					 &(struct shfi_envelope){}, 0) < 0 ?
+			       EIO :
+			       0;
 
 	if (is_standard(&request, IB_USER_VERBS_CMD_REG_MR))
 		err = touch_range(&request.in.reg_mr);

@@ -8,13 +8,13 @@
 #include "preload.h"
 
 /* Calls that are none of our business take no more stack than before. */
-#define REDIRECT(path, failure) \
-	do { \
-		if (shfi_is_rdma_path(path)) { \
+#define REDIRECT(path, failure)                                         \
+	do {                                                            \
+		if (shfi_is_rdma_path(path)) {                          \
 			(path) = shfi_redirect(path, alloca(PATH_MAX)); \
-			if (!(path)) \
-				return failure; \
-		} \
+			if (!(path))                                    \
+				return failure;                         \
+		}                                                       \
 	} while (0)
 
 #endif

@@ -19,35 +19,35 @@ int __openat64_2(int directory, const char *path, int flags);
 char *__realpath_chk(const char *path, char *resolved, size_t size);
 
 #define HOOK(type, failure, name, parameters, arguments) \
-	SHFI_EXPORT type name parameters \
-	{ \
-		REDIRECT(path, failure); \
-		return NEXT(name) arguments; \
+	SHFI_EXPORT type name parameters                 \
+	{                                                \
+		REDIRECT(path, failure);                 \
+		return NEXT(name) arguments;             \
 	}
 
 #define HOOK_CHECKED_OPEN(name, parameters, arguments) \
-	SHFI_EXPORT int name parameters \
-	{ \
-		if (shfi_is_node_path(path)) \
-			return shfi_open_node(flags); \
-		REDIRECT(path, -1); \
-		return NEXT(name) arguments; \
+	SHFI_EXPORT int name parameters                \
+	{                                              \
+		if (shfi_is_node_path(path))           \
+			return shfi_open_node(flags);  \
+		REDIRECT(path, -1);                    \
+		return NEXT(name) arguments;           \
 	}
 
-#define HOOK_OPEN(name, parameters, arguments) \
-	SHFI_EXPORT int name parameters \
-	{ \
-		mode_t mode = 0; \
-		va_list rest; \
-		\
-		va_start(rest, flags); \
+#define HOOK_OPEN(name, parameters, arguments)                             \
+	SHFI_EXPORT int name parameters                                    \
+	{                                                                  \
+		mode_t mode = 0;                                           \
+		va_list rest;                                              \
+                                                                           \
+		va_start(rest, flags);                                     \
 		if ((flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE) \
-			mode = va_arg(rest, mode_t); \
-		va_end(rest); \
-		if (shfi_is_node_path(path)) \
-			return shfi_open_node(flags); \
-		REDIRECT(path, -1); \
-		return NEXT(name) arguments; \
+			mode = va_arg(rest, mode_t);                       \
+		va_end(rest);                                              \
+		if (shfi_is_node_path(path))                               \
+			return shfi_open_node(flags);                      \
+		REDIRECT(path, -1);                                        \
+		return NEXT(name) arguments;                               \
 	}
 
 /* clang-format off */

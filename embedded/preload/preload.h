@@ -14,16 +14,16 @@
 #define SHFI_EXPORT __attribute__((visibility("default")))
 
 /* The definition of @name that ours hides. */
-#define NEXT(name) \
-	({ \
-		static void *next; \
-		void *found = __atomic_load_n(&next, __ATOMIC_RELAXED); \
-		\
-		if (!found) { \
-			found = dlsym(RTLD_NEXT, #name); \
+#define NEXT(name)                                                        \
+	({                                                                \
+		static void *next;                                        \
+		void *found = __atomic_load_n(&next, __ATOMIC_RELAXED);   \
+                                                                          \
+		if (!found) {                                             \
+			found = dlsym(RTLD_NEXT, #name);                  \
 			__atomic_store_n(&next, found, __ATOMIC_RELAXED); \
-		} \
-		(typeof(&name))found; \
+		}                                                         \
+		(typeof(&name))found;                                     \
 	})
 
 /* Whether @path is among the RDMA classes in sysfs, or the RDMA nodes. */

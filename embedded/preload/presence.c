@@ -24,7 +24,8 @@ static bool starts_with(const char *text, const char *prefix)
 
 bool shfi_is_rdma_path(const char *path)
 {
-	return path && (starts_with(path, "/sys/class/infiniband") || starts_with(path, "/dev/infiniband"));
+	return path && (starts_with(path, "/sys/class/infiniband") ||
+			starts_with(path, "/dev/infiniband"));
 }
 
 bool shfi_is_node_path(const char *path)
@@ -47,8 +48,13 @@ static void find_service(void)
 	Dl_info self;
 
 	if (dladdr(&fabric, &self))
-		snprintf(service, sizeof(service), "%.*s/" SHFI_SERVICE_FROM_PRELOAD,
-			 (int)(strrchr(self.dli_fname, '/') ? strrchr(self.dli_fname, '/') - self.dli_fname : 0), self.dli_fname);
+		snprintf(service, sizeof(service),
+			 "%.*s/" SHFI_SERVICE_FROM_PRELOAD,
+			 (int)(strrchr(self.dli_fname, '/') ?
+				       strrchr(self.dli_fname, '/') -
+					       self.dli_fname :
+				       0),
+			 self.dli_fname);
 }
 
 static void init(void)
@@ -104,7 +110,8 @@ const char *shfi_redirect(const char *path, char buffer[PATH_MAX])
 {
 	if (with_service(keep_presence) < 0)
 		return NULL;
-	if (snprintf(buffer, PATH_MAX, "%s/" SHFI_TREE_NAME "%s", fabric.directory, path) < PATH_MAX)
+	if (snprintf(buffer, PATH_MAX, "%s/" SHFI_TREE_NAME "%s",
+		     fabric.directory, path) < PATH_MAX)
 		return buffer;
 	errno = ENAMETOOLONG;
 	return NULL;

@@ -16,33 +16,34 @@ int __lxstat64(int version, const char *path, struct stat64 *status);
 int __fxstat(int version, int fd, struct stat *status);
 int __fxstat64(int version, int fd, struct stat64 *status);
 
-#define DISGUISE(status) \
-	do { \
-		(status)->st_mode = NODE_MODE; \
+#define DISGUISE(status)                                                       \
+	do {                                                                   \
+		(status)->st_mode = NODE_MODE;                                 \
 		(status)->st_rdev = makedev(SHFI_NODE_MAJOR, SHFI_NODE_MINOR); \
 	} while (0)
 
-#define HOOK_STAT(name, parameters, arguments) \
-	SHFI_EXPORT int name parameters \
-	{ \
+#define HOOK_STAT(name, parameters, arguments)          \
+	SHFI_EXPORT int name parameters                 \
+	{                                               \
 		bool is_node = shfi_is_node_path(path); \
-		int result; \
-		\
-		REDIRECT(path, -1); \
-		result = NEXT(name) arguments; \
-		if (!result && is_node) \
-			DISGUISE(status); \
-		return result; \
+		int result;                             \
+                                                        \
+		REDIRECT(path, -1);                     \
+		result = NEXT(name) arguments;          \
+		if (!result && is_node)                 \
+			DISGUISE(status);               \
+		return result;                          \
 	}
 
-#define HOOK_FSTAT(name, parameters, arguments) \
-	SHFI_EXPORT int name parameters \
-	{ \
-		int result = NEXT(name) arguments; \
-		\
-		if (!result && S_ISSOCK(status->st_mode) && shfi_is_connection(fd)) \
-			DISGUISE(status); \
-		return result; \
+#define HOOK_FSTAT(name, parameters, arguments)             \
+	SHFI_EXPORT int name parameters                     \
+	{                                                   \
+		int result = NEXT(name) arguments;          \
+                                                            \
+		if (!result && S_ISSOCK(status->st_mode) && \
+		    shfi_is_connection(fd))                 \
+			DISGUISE(status);                   \
+		return result;                              \
 	}
 
 /* clang-format off */
@@ -72,7 +73,8 @@ HOOK_FSTAT(__fxstat64, (int version, int fd, struct stat64 *status),
 	   (version, fd, status))
 /* clang-format on */
 
-SHFI_EXPORT int statx(int at, const char *path, int flags, unsigned int mask, struct statx *status)
+SHFI_EXPORT int statx(int at, const char *path, int flags, unsigned int mask,
+		      struct statx *status)
 {
 	bool is_node = shfi_is_node_path(path);
 	int result;

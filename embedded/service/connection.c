@@ -20,7 +20,8 @@ void shfi_attach_fd(struct shfi_exchange *exchange, int fd, void *field)
 	exchange->sent.fds[exchange->sent.fd_count++] = fd;
 }
 
-static void attach_file(struct shfi_exchange *exchange, struct shfi_file *file, int32_t *field)
+static void attach_file(struct shfi_exchange *exchange, struct shfi_file *file,
+			int32_t *field)
 {
 	int fd;
 
@@ -87,11 +88,16 @@ static void on_request(evutil_socket_t fd, short what, void *argument)
 
 	memset(&exchange, 0, sizeof(exchange));
 	exchange.context = &connection->context;
-	got = shfi_receive_message(fd, &exchange.request, sizeof(exchange.request), &exchange.received, 0);
+	got = shfi_receive_message(fd, &exchange.request,
+				   sizeof(exchange.request), &exchange.received,
+				   0);
 	if (got == sizeof(exchange.request)) {
 		exchange.reply.error = -dispatch(&exchange);
 		if (exchange.received.fd_count)
-			shfi_send_message(exchange.received.fds[0], &exchange.reply, sizeof(exchange.reply), &exchange.sent, MSG_DONTWAIT);
+			shfi_send_message(exchange.received.fds[0],
+					  &exchange.reply,
+					  sizeof(exchange.reply),
+					  &exchange.sent, MSG_DONTWAIT);
 	} else if (got >= 0 || errno != EAGAIN) {
 		close_connection(connection);
 	}
@@ -108,10 +114,12 @@ bool shfi_serve(int fd, void (*on_close)(void))
 	if (!connection)
 		goto err_close;
 	connection->on_close = on_close;
-	connection->readable = event_new(shfi_loop, fd, EV_READ | EV_PERSIST, on_request, connection);
+	connection->readable = event_new(shfi_loop, fd, EV_READ | EV_PERSIST,
+					 on_request, connection);
 	if (!connection->readable)
 		goto err_free;
-	if (setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &yes, sizeof(yes)) || event_add(connection->readable, NULL) ||
+	if (setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &yes, sizeof(yes)) ||
+	    event_add(connection->readable, NULL) ||
 	    send(fd, &greeting, sizeof(greeting), MSG_NOSIGNAL) < 0)
 		goto err_event;
 	return true;

@@ -36,8 +36,10 @@ static void flush(struct shfi_channel *channel)
 {
 	record_t record;
 
-	while (evbuffer_copyout(channel->backlog, &record, channel->record_size) > 0) {
-		if (send(channel->writer, &record, channel->record_size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+	while (evbuffer_copyout(channel->backlog, &record,
+				channel->record_size) > 0) {
+		if (send(channel->writer, &record, channel->record_size,
+			 MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
 			if (errno == EAGAIN)
 				event_add(channel->writable, NULL);
 			return;
@@ -89,10 +91,12 @@ static int open_channel(size_t record_size, struct shfi_channel **made)
 	channel->record_size = record_size;
 	channel->writer = ends[1];
 	channel->backlog = evbuffer_new();
-	channel->writable = event_new(shfi_loop, ends[1], EV_WRITE, on_writable, channel);
-	channel->closed = event_new(shfi_loop, ends[1], EV_READ, on_closed, channel);
-	if (!channel->backlog || !channel->writable || !channel->closed || event_add(channel->closed, NULL) ||
-	    fstat(ends[0], &status)) {
+	channel->writable =
+		event_new(shfi_loop, ends[1], EV_WRITE, on_writable, channel);
+	channel->closed =
+		event_new(shfi_loop, ends[1], EV_READ, on_closed, channel);
+	if (!channel->backlog || !channel->writable || !channel->closed ||
+	    event_add(channel->closed, NULL) || fstat(ends[0], &status)) {
 		free_channel(channel);
 		goto err_reader;
 	}
@@ -140,7 +144,8 @@ struct shfi_channel *shfi_find_comp_channel(int fd)
 	if (fstat(fd, &status) || !S_ISSOCK(status.st_mode))
 		return NULL;
 	LIST_FOREACH(channel, &channels, entry)
-		if (channel->reader_inode == status.st_ino && channel->record_size != sizeof(record_t))
+		if (channel->reader_inode == status.st_ino &&
+		    channel->record_size != sizeof(record_t))
 			return hold(channel, fd) ? channel : NULL;
 	return NULL;
 }
@@ -155,10 +160,12 @@ void shfi_channel_put(struct shfi_channel *channel)
 
 void shfi_raise(struct shfi_event_source *source, uint32_t type)
 {
-	record_t record = { .element = source->user_handle, .event_type = type };
+	record_t record = { .element = source->user_handle,
+			    .event_type = type };
 	struct shfi_channel *channel = source->channel;
 
-	if (channel && !evbuffer_add(channel->backlog, &record, channel->record_size)) {
+	if (channel &&
+	    !evbuffer_add(channel->backlog, &record, channel->record_size)) {
 		source->raised++;
 		flush(channel);
 	}
@@ -177,8 +184,10 @@ uint32_t shfi_withdraw_events(struct shfi_event_source *source)
 	waiting = evbuffer_get_length(channel->backlog) / size;
 
 	/* The socket's events are the older, so they go to the back first. */
-	while (recv(channel->reader, &record, size, MSG_DONTWAIT) == (ssize_t)size ||
-	       (waiting && waiting-- && evbuffer_remove(channel->backlog, &record, size) > 0)) {
+	while (recv(channel->reader, &record, size, MSG_DONTWAIT) ==
+		       (ssize_t)size ||
+	       (waiting && waiting-- &&
+		evbuffer_remove(channel->backlog, &record, size) > 0)) {
 		if (record.element == source->user_handle)
 			read--;
 		else

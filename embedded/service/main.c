@@ -21,7 +21,7 @@ struct shfi_fabric shfi_fabric;
 static struct event *listening;
 static unsigned int users;
 static int directory_fd;
-static const char *temporary_directory;
+static const char *directory_path;
 
 static void user_left(void);
 
@@ -29,7 +29,8 @@ static void admit(void)
 {
 	int fd;
 
-	while ((fd = accept4(SHFI_LISTENER_FD, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
+	while ((fd = accept4(SHFI_LISTENER_FD, NULL, NULL,
+			     SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
 		users += shfi_serve(fd, user_left);
 	/* Newcomers wait until somebody leaves and frees a descriptor. */
 	if (errno == EMFILE || errno == ENFILE)
@@ -39,10 +40,13 @@ static void admit(void)
 /* With the directory locked, so that no new service starts meanwhile. */
 static void remove_files(void)
 {
+	struct stat status;
+
 	unlink(SHFI_SOCKET_NAME);
 	shfi_remove_tree();
-	if (temporary_directory)
-		rmdir(temporary_directory);
+	if (!stat(".", &status) &&
+	    (status.st_mode & ALLPERMS & ~S_ISGID) == SHFI_TEMPORARY_MODE)
+		rmdir(directory_path);
 }
 
 static void leave_if_unused(void)
@@ -107,19 +111,18 @@ static void close_standard_streams(void)
 		close(null);
 }
 
-static void enter_directory(const char *path)
+static void furnish_directory(void)
 {
 	struct utsname host;
 	int err;
 
-	if (fchdir(SHFI_DIRECTORY_FD))
-		errx(EXIT_FAILURE, "this program is started by \"softhfi run\", when needed");
 	uname(&host);
 	shfi_fabric_init(&shfi_fabric, host.nodename, true);
 	err = shfi_plant_tree();
 	if (err) {
 		remove_files();
-		errx(EXIT_FAILURE, "cannot write to %s: %s", path, strerror(err));
+		errx(EXIT_FAILURE, "cannot write to %s: %s", directory_path,
+		     strerror(err));
 	}
 }
 
@@ -127,11 +130,12 @@ int main(int argc, char **argv)
 {
 	struct event *terminating;
 
-	if (argc != 3)
-		errx(EXIT_FAILURE, "this program is started by \"softhfi run\", when needed");
-	temporary_directory = strcmp(argv[2], "temporary") ? NULL : argv[1];
+	if (argc != 2 || fchdir(SHFI_DIRECTORY_FD))
+		errx(EXIT_FAILURE,
+		     "this program is started by \"softhfi run\", when needed");
+	directory_path = argv[1];
 	shed_inheritance();
-	enter_directory(argv[1]);
+	furnish_directory();
 	close_standard_streams();
 
 	/* A lock of our own: the starter's is shared with the descriptor. */
@@ -141,9 +145,11 @@ int main(int argc, char **argv)
 	shfi_loop = event_base_new();
 	if (!shfi_loop)
 		return EXIT_FAILURE;
-	listening = event_new(shfi_loop, SHFI_LISTENER_FD, EV_READ | EV_PERSIST, on_caller, NULL);
+	listening = event_new(shfi_loop, SHFI_LISTENER_FD, EV_READ | EV_PERSIST,
+			      on_caller, NULL);
 	terminating = evsignal_new(shfi_loop, SIGTERM, on_signal, NULL);
-	if (!listening || !terminating || event_add(listening, NULL) || event_add(terminating, NULL))
+	if (!listening || !terminating || event_add(listening, NULL) ||
+	    event_add(terminating, NULL))
 		return EXIT_FAILURE;
 	event_base_dispatch(shfi_loop);
 

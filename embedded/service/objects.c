@@ -9,7 +9,13 @@
 #define MAX_PARENTS 3
 
 /* In an order in which they can be destroyed. */
-enum kind { KIND_QP, KIND_MR, KIND_CQ, KIND_PD, KINDS };
+enum kind {
+	KIND_QP,
+	KIND_MR,
+	KIND_CQ,
+	KIND_PD,
+	KINDS
+};
 
 struct object {
 	enum kind kind;
@@ -23,7 +29,8 @@ struct object {
 	};
 };
 
-static struct object *find(struct shfi_context *context, enum kind kind, uint32_t handle)
+static struct object *find(struct shfi_context *context, enum kind kind,
+			   uint32_t handle)
 {
 	struct object *object = shfi_table_get(&context->objects, handle);
 
@@ -31,13 +38,16 @@ static struct object *find(struct shfi_context *context, enum kind kind, uint32_
 }
 
 /* Takes from the fabric what an object of its kind needs. */
-static int acquire(struct shfi_context *context, struct object *object, const struct shfi_request *request)
+static int acquire(struct shfi_context *context, struct object *object,
+		   const struct shfi_request *request)
 {
 	struct shfi_fabric_context *fabric = &context->fabric;
 
 	switch (object->kind) {
 	case KIND_QP:
-		return shfi_fabric_add_qp(fabric, &request->driver_in.create_qp, request->in.create_qp.qp_type, &object->qp);
+		return shfi_fabric_add_qp(fabric, &request->driver_in.create_qp,
+					  request->in.create_qp.qp_type,
+					  &object->qp);
 	case KIND_MR:
 		return shfi_fabric_alloc_key(fabric, &object->key);
 	case KIND_CQ:
@@ -67,7 +77,8 @@ static void release(struct shfi_context *context, struct object *object)
 }
 
 /* Makes a copy of @model, whose first @parents parents must have been found. */
-static int create(struct shfi_exchange *exchange, const struct object *model, int parents, struct object **made)
+static int create(struct shfi_exchange *exchange, const struct object *model,
+		  int parents, struct object **made)
 {
 	struct shfi_context *context = *exchange->context;
 	struct object *object;
@@ -101,15 +112,18 @@ err_free:
 }
 
 /* Says in @read how many of its events the application has read. */
-static int destroy(struct shfi_context *context, struct object *object, struct ib_uverbs_destroy_cq_resp *read)
+static int destroy(struct shfi_context *context, struct object *object,
+		   struct ib_uverbs_destroy_cq_resp *read)
 {
 	if (!object)
 		return -EINVAL;
 	if (object->children)
 		return -EBUSY;
 	if (read) {
-		read->async_events_reported = shfi_withdraw_events(&object->async);
-		read->comp_events_reported = shfi_withdraw_events(&object->completions);
+		read->async_events_reported =
+			shfi_withdraw_events(&object->async);
+		read->comp_events_reported =
+			shfi_withdraw_events(&object->completions);
 	}
 	if (object->completions.channel)
 		shfi_channel_put(object->completions.channel);
@@ -138,13 +152,16 @@ void shfi_close_context(struct shfi_context *context)
 
 static int get_context(struct shfi_exchange *exchange)
 {
-	struct ib_uverbs_get_context_resp *resp = &exchange->reply.out.get_context;
+	struct ib_uverbs_get_context_resp *resp =
+		&exchange->reply.out.get_context;
 	struct shfi_context *context = calloc(1, sizeof(*context));
 	int fd, err;
 
 	if (!context)
 		return -ENOMEM;
-	err = shfi_fabric_open_context(&shfi_fabric, &context->fabric, &exchange->request.driver_in.get_context);
+	err = shfi_fabric_open_context(
+		&shfi_fabric, &context->fabric,
+		&exchange->request.driver_in.get_context);
 	if (err)
 		goto err_free;
 	fd = shfi_open_async_channel(&context->async);
@@ -201,7 +218,8 @@ static int reg_mr(struct shfi_exchange *exchange)
 {
 	struct object *mr, model = {
 		.kind = KIND_MR,
-		.parents = { find(*exchange->context, KIND_PD, exchange->request.in.reg_mr.pd_handle) },
+		.parents = { find(*exchange->context, KIND_PD,
+				  exchange->request.in.reg_mr.pd_handle) },
 	};
 	int err = create(exchange, &model, 1, &mr);
 
@@ -220,13 +238,15 @@ static int create_comp_channel(struct shfi_exchange *exchange)
 
 	if (fd < 0)
 		return fd;
-	shfi_attach_fd(exchange, fd, &exchange->reply.out.create_comp_channel.fd);
+	shfi_attach_fd(exchange, fd,
+		       &exchange->reply.out.create_comp_channel.fd);
 	return 0;
 }
 
 static int create_cq(struct shfi_exchange *exchange)
 {
-	const struct ib_uverbs_create_cq *request = &exchange->request.in.create_cq;
+	const struct ib_uverbs_create_cq *request =
+		&exchange->request.in.create_cq;
 	struct object *cq, model = {
 		.kind = KIND_CQ,
 		.async.user_handle = request->user_handle,
@@ -236,7 +256,8 @@ static int create_cq(struct shfi_exchange *exchange)
 
 	if (request->comp_channel >= 0) {
 		if (exchange->received.fd_count == 2)
-			model.completions.channel = shfi_find_comp_channel(exchange->received.fds[1]);
+			model.completions.channel = shfi_find_comp_channel(
+				exchange->received.fds[1]);
 		if (!model.completions.channel)
 			return -EBADF;
 	}
@@ -252,7 +273,8 @@ static int create_cq(struct shfi_exchange *exchange)
 
 static int create_qp(struct shfi_exchange *exchange)
 {
-	const struct ib_uverbs_create_qp *request = &exchange->request.in.create_qp;
+	const struct ib_uverbs_create_qp *request =
+		&exchange->request.in.create_qp;
 	struct shfi_context *context = *exchange->context;
 	struct object *qp, model = {
 		.kind = KIND_QP,
@@ -275,9 +297,13 @@ static int destroy_qp(struct shfi_exchange *exchange)
 {
 	struct shfi_context *context = *exchange->context;
 	struct ib_uverbs_destroy_cq_resp read = {};
-	int err = destroy(context, find(context, KIND_QP, exchange->request.in.destroy_qp.qp_handle), &read);
+	int err = destroy(context,
+			  find(context, KIND_QP,
+			       exchange->request.in.destroy_qp.qp_handle),
+			  &read);
 
-	exchange->reply.out.destroy_qp.events_reported = read.async_events_reported;
+	exchange->reply.out.destroy_qp.events_reported =
+		read.async_events_reported;
 	return err;
 }
 
@@ -299,17 +325,26 @@ int shfi_do_standard(struct shfi_exchange *exchange)
 	case IB_USER_VERBS_CMD_ALLOC_PD:
 		return alloc_pd(exchange);
 	case IB_USER_VERBS_CMD_DEALLOC_PD:
-		return destroy(context, find(context, KIND_PD, request->in.dealloc_pd.pd_handle), NULL);
+		return destroy(context,
+			       find(context, KIND_PD,
+				    request->in.dealloc_pd.pd_handle),
+			       NULL);
 	case IB_USER_VERBS_CMD_REG_MR:
 		return reg_mr(exchange);
 	case IB_USER_VERBS_CMD_DEREG_MR:
-		return destroy(context, find(context, KIND_MR, request->in.dereg_mr.mr_handle), NULL);
+		return destroy(context,
+			       find(context, KIND_MR,
+				    request->in.dereg_mr.mr_handle),
+			       NULL);
 	case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:
 		return create_comp_channel(exchange);
 	case IB_USER_VERBS_CMD_CREATE_CQ:
 		return create_cq(exchange);
 	case IB_USER_VERBS_CMD_DESTROY_CQ:
-		return destroy(context, find(context, KIND_CQ, request->in.destroy_cq.cq_handle), &exchange->reply.out.destroy_cq);
+		return destroy(context,
+			       find(context, KIND_CQ,
+				    request->in.destroy_cq.cq_handle),
+			       &exchange->reply.out.destroy_cq);
 	case IB_USER_VERBS_CMD_CREATE_QP:
 		return create_qp(exchange);
 	case IB_USER_VERBS_CMD_DESTROY_QP:
@@ -325,12 +360,16 @@ int shfi_do_event(struct shfi_exchange *exchange)
 	uint32_t type = request->driver_in.event.type;
 	struct object *object = NULL;
 
-	if (request->method == SHFI_METHOD_CQ_EVENT && shfi_fabric_is_cq_event(type))
+	if (request->method == SHFI_METHOD_CQ_EVENT &&
+	    shfi_fabric_is_cq_event(type))
 		object = find(*exchange->context, KIND_CQ, request->selector);
-	else if (request->method == SHFI_METHOD_QP_EVENT && shfi_fabric_is_qp_event(type))
+	else if (request->method == SHFI_METHOD_QP_EVENT &&
+		 shfi_fabric_is_qp_event(type))
 		object = find(*exchange->context, KIND_QP, request->selector);
 	if (!object)
 		return -EINVAL;
-	shfi_raise(type == SHFI_EVENT_COMPLETION ? &object->completions : &object->async, type);
+	shfi_raise(type == SHFI_EVENT_COMPLETION ? &object->completions :
+						   &object->async,
+		   type);
 	return 0;
 }

@@ -50,14 +50,16 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 
 	if (fd < 0)
 		return NULL;
-	if (ftruncate(fd, (off_t)size) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
+	if (ftruncate(fd, (off_t)size) ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
 		close(fd);
 		return NULL;
 	}
 	return wrap(fd);
 }
 
-void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to, size_t size)
+void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
+		      size_t size)
 {
 	if (pread(memory->fd, to, size, (off_t)offset) != (ssize_t)size)
 		memset(to, 0, size);
@@ -105,7 +107,8 @@ static void on_process_end(evutil_socket_t fd, short what, void *endpoint)
 
 static struct event *watch_fd(int fd, struct shfi_fabric_endpoint *endpoint)
 {
-	struct event *event = event_new(shfi_loop, fd, EV_READ, on_process_end, endpoint);
+	struct event *event =
+		event_new(shfi_loop, fd, EV_READ, on_process_end, endpoint);
 
 	if (event && event_add(event, NULL)) {
 		event_free(event);
@@ -114,7 +117,8 @@ static struct event *watch_fd(int fd, struct shfi_fabric_endpoint *endpoint)
 	return event;
 }
 
-struct shfi_process_watch *shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
+struct shfi_process_watch *
+shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
 {
 	struct shfi_process_watch *watch = calloc(1, sizeof(*watch));
 

@@ -24,7 +24,8 @@ static int create_file(const char *name, mode_t mode)
 	int fd;
 
 	snprintf(path, sizeof(path), SHFI_TREE_NAME "/%s", name);
-	for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+	for (char *slash = strchr(path, '/'); slash;
+	     slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
 		mkdir(path, 0755);
 		*slash = '/';
@@ -35,7 +36,8 @@ static int create_file(const char *name, mode_t mode)
 	return fd;
 }
 
-static __attribute__((format(printf, 2, 3))) void put(const char *name, const char *format, ...)
+static __attribute__((format(printf, 2, 3))) void put(const char *name,
+						      const char *format, ...)
 {
 	int fd = create_file(name, 0444);
 	va_list args;
@@ -56,7 +58,8 @@ static void put_groups(const char *name, const void *data, size_t size)
 	char text[48], *end = text;
 
 	for (size_t i = 0; i < size; i += 2)
-		end += sprintf(end, "%s%02x%02x", i ? ":" : "", bytes[i], bytes[i + 1]);
+		end += sprintf(end, "%s%02x%02x", i ? ":" : "", bytes[i],
+			       bytes[i + 1]);
 	put(name, "%s\n", text);
 }
 
@@ -105,8 +108,10 @@ int shfi_plant_tree(void)
 	put(DEVICE "node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
 	put(DEVICE "board_id", "%s\n", SHFI_BOARD_ID);
 	put(DEVICE "device/modalias", "platform:softhfi\n");
-	put_groups(DEVICE "node_guid", &shfi_fabric.guid, sizeof(shfi_fabric.guid));
-	put_groups(DEVICE "sys_image_guid", &shfi_fabric.guid, sizeof(shfi_fabric.guid));
+	put_groups(DEVICE "node_guid", &shfi_fabric.guid,
+		   sizeof(shfi_fabric.guid));
+	put_groups(DEVICE "sys_image_guid", &shfi_fabric.guid,
+		   sizeof(shfi_fabric.guid));
 	put_port();
 
 	node = create_file("dev/infiniband/" SHFI_NODE_NAME, 0666);
@@ -115,7 +120,8 @@ int shfi_plant_tree(void)
 	return first_error;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+static int remove_entry(const char *path, const struct stat *status, int type,
+			struct FTW *position)
 {
 	remove(path);
 	return 0;
@@ -123,5 +129,6 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 void shfi_remove_tree(void)
 {
-	nftw(SHFI_TREE_NAME, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	nftw(SHFI_TREE_NAME, remove_entry, 16,
+	     FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

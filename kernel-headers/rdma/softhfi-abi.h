@@ -248,8 +248,9 @@ union shfi_control_resp {
 	struct shfi_qps_report qps;
 };
 
-#define SHFI_ASSERT_SIZE(type, size) \
-	_Static_assert(sizeof(type) == (size), "the layout of " #type " changed")
+#define SHFI_ASSERT_SIZE(type, size)           \
+	_Static_assert(sizeof(type) == (size), \
+		       "the layout of " #type " changed")
 
 SHFI_ASSERT_SIZE(struct shfi_counters, 128);
 SHFI_ASSERT_SIZE(struct shfi_qp_status, 16);

@@ -22,12 +22,14 @@ static const struct verbs_context_ops context_ops = {
 	.req_notify_cq = shfi_req_notify_cq,
 };
 
-static struct verbs_context *shfi_alloc_context(struct ibv_device *device, int cmd_fd, void *private_data)
+static struct verbs_context *shfi_alloc_context(struct ibv_device *device,
+						int cmd_fd, void *private_data)
 {
 	struct shfi_context *context;
 	int err;
 
-	context = verbs_init_and_alloc_context(device, cmd_fd, context, verbs, SHFI_DRIVER_ID);
+	context = verbs_init_and_alloc_context(device, cmd_fd, context, verbs,
+					       SHFI_DRIVER_ID);
 	if (!context)
 		return NULL;
 	err = shfi_context_init(context);

@@ -48,7 +48,7 @@ use_kernel() {
 	kernel_release=$(<"$kernel_root/release")
 }
 
-# After use_kernel: build_module [MAKE ARGUMENT...]. Sets module.
+# After use_kernel: build_module MAKE_ARGUMENT.... Sets module.
 build_module() {
 	local tree=$top/build/module/$kernel_release
 
@@ -61,7 +61,7 @@ build_module() {
 		cp -rsf "$top/kernel" "$top/fabric" "$top/kernel-headers" "$tree"
 		make -s -j"$(nproc)" -C "$kernel_root/usr/src/linux-headers-$kernel_release" \
 			M="$tree/kernel" KCFLAGS="-Wextra -Wno-unused-parameter -Werror" \
-			CONFIG_DEBUG_INFO_BTF_MODULES= W=1 "$@" modules >&2
+			CONFIG_DEBUG_INFO_BTF_MODULES= W=1 "$@" >&2
 	) 9>"$tree.lock"
 	[ -e "$module" ]
 }

@@ -12,7 +12,8 @@ static inline struct shfi_lane *shfi_binding_lane(struct shfi_binding *binding)
 	return atomic_load_explicit(&binding->lane, memory_order_acquire);
 }
 
-static inline struct shfi_lock *shfi_binding_lock_on(struct shfi_binding *binding, struct shfi_lane *lane)
+static inline struct shfi_lock *
+shfi_binding_lock_on(struct shfi_binding *binding, struct shfi_lane *lane)
 {
 	return lane ? &lane->lock : &binding->unbound_lock;
 }
@@ -43,7 +44,8 @@ static inline void shfi_binding_unlock(struct shfi_binding *binding)
  * Moves a locked QP to @lane, or off its lane if that is NULL, and leaves it
  * locked. One thread at a time may move a QP.
  */
-static inline void shfi_binding_move(struct shfi_binding *binding, struct shfi_lane *lane, bool reachable)
+static inline void shfi_binding_move(struct shfi_binding *binding,
+				     struct shfi_lane *lane, bool reachable)
 {
 	struct shfi_lane *former = shfi_binding_lane(binding);
 
@@ -52,13 +54,15 @@ static inline void shfi_binding_move(struct shfi_binding *binding, struct shfi_l
 		shfi_lane_remove(former, binding);
 		shfi_lock(&binding->unbound_lock);
 		/* Release, here and below: pairs with shfi_binding_lane(). */
-		atomic_store_explicit(&binding->lane, NULL, memory_order_release);
+		atomic_store_explicit(&binding->lane, NULL,
+				      memory_order_release);
 		shfi_lane_unlock(former);
 	}
 	if (lane) {
 		shfi_lock(&lane->lock);
 		shfi_lane_add(lane, binding, reachable);
-		atomic_store_explicit(&binding->lane, lane, memory_order_release);
+		atomic_store_explicit(&binding->lane, lane,
+				      memory_order_release);
 		shfi_unlock(&binding->unbound_lock);
 	}
 }

@@ -26,7 +26,8 @@ struct shfi_directory {
 	struct shfi_directory_slot *_Atomic blocks[SHFI_QPN_BLOCKS];
 };
 
-static inline struct shfi_directory_slot *shfi_directory_slot(struct shfi_directory *directory, uint32_t qpn)
+static inline struct shfi_directory_slot *
+shfi_directory_slot(struct shfi_directory *directory, uint32_t qpn)
 {
 	uint32_t block = qpn >> SHFI_QPN_BLOCK_BITS;
 	struct shfi_directory_slot *slots;
@@ -34,12 +35,14 @@ static inline struct shfi_directory_slot *shfi_directory_slot(struct shfi_direct
 	if (block >= SHFI_QPN_BLOCKS)
 		return NULL;
 	/* Acquire: pairs with shfi_directory_cover(). */
-	slots = atomic_load_explicit(&directory->blocks[block], memory_order_acquire);
+	slots = atomic_load_explicit(&directory->blocks[block],
+				     memory_order_acquire);
 	return slots ? &slots[qpn % SHFI_QPN_BLOCK_SIZE] : NULL;
 }
 
 /* Makes sure that @qpn has a slot. One thread at a time. */
-static inline int shfi_directory_cover(struct shfi_directory *directory, uint32_t qpn)
+static inline int shfi_directory_cover(struct shfi_directory *directory,
+				       uint32_t qpn)
 {
 	struct shfi_directory_slot *slots;
 
@@ -49,7 +52,8 @@ static inline int shfi_directory_cover(struct shfi_directory *directory, uint32_
 	if (!slots)
 		return ENOMEM;
 	/* Release: shfi_directory_slot() sees empty slots. */
-	atomic_store_explicit(&directory->blocks[qpn >> SHFI_QPN_BLOCK_BITS], slots, memory_order_release);
+	atomic_store_explicit(&directory->blocks[qpn >> SHFI_QPN_BLOCK_BITS],
+			      slots, memory_order_release);
 	return 0;
 }
 

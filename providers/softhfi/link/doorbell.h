@@ -27,12 +27,14 @@ static inline void shfi_doorbell_hold(struct shfi_doorbell *doorbell)
 }
 
 /* Ends the hold. A full socket is as good as a ring. */
-static inline void shfi_doorbell_ring(struct shfi_doorbell *doorbell, struct shfi_watch *watch)
+static inline void shfi_doorbell_ring(struct shfi_doorbell *doorbell,
+				      struct shfi_watch *watch)
 {
 	if (doorbell->fd < 0)
 		shfi_watch_wake(watch);
 	else
-		SHFI_UNCANCELLED(send(doorbell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+		SHFI_UNCANCELLED(
+			send(doorbell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
 	/* Release: pairs with shfi_doorbell_close(). */
 	atomic_fetch_sub_explicit(&doorbell->ringers, 1, memory_order_release);
 }

@@ -16,7 +16,9 @@ static int listen_to(struct shfi_endpoint *endpoint, int fd, void *data)
 {
 	struct epoll_event event = { .events = EPOLLIN, .data.ptr = data };
 
-	return epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
+	return epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_ADD, fd, &event) ?
+		       errno :
+		       0;
 }
 
 /* Closing would not do: the back end and forked children share the socket. */
@@ -34,9 +36,12 @@ static bool drain_bell(int fd)
 	return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
 }
 
-static void tell_back_end(struct shfi_endpoint *endpoint, enum shfi_control_op op, uint64_t link)
+static void tell_back_end(struct shfi_endpoint *endpoint,
+			  enum shfi_control_op op, uint64_t link)
 {
-	struct shfi_control request = { .op = op, .endpoint = endpoint->id, .link = link };
+	struct shfi_control request = { .op = op,
+					.endpoint = endpoint->id,
+					.link = link };
 
 	shfi_control(endpoint->cmd_fd, request, (struct shfi_buffer){});
 }
@@ -47,7 +52,9 @@ static void tell_back_end(struct shfi_endpoint *endpoint, enum shfi_control_op o
 static void *map_blank(void *address)
 {
 	return mmap(address, SHFI_LINK_MEMORY_SIZE, PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0), -1, 0);
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE |
+			    (address ? MAP_FIXED : 0),
+		    -1, 0);
 }
 
 static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
@@ -92,7 +99,8 @@ static struct shfi_link *find_link(struct shfi_endpoint *endpoint, uint64_t id)
 	return NULL;
 }
 
-static int open_link(struct shfi_endpoint *endpoint, struct shfi_accept_link_resp *offer)
+static int open_link(struct shfi_endpoint *endpoint,
+		     struct shfi_accept_link_resp *offer)
 {
 	struct shfi_link *link = find_link(endpoint, 0) ?: add_link(endpoint);
 	int bell_fd = offer->attachment.bell_fd;
@@ -101,7 +109,8 @@ static int open_link(struct shfi_endpoint *endpoint, struct shfi_accept_link_res
 
 	if (!link)
 		offer->attachment.error = ENOMEM;
-	err = shfi_attach(endpoint->cmd_fd, &offer->attachment, SHFI_LINK_MEMORY_SIZE, &memory);
+	err = shfi_attach(endpoint->cmd_fd, &offer->attachment,
+			  SHFI_LINK_MEMORY_SIZE, &memory);
 	if (err || !link)
 		return err;
 	err = bell_fd < 0 ? 0 : listen_to(endpoint, bell_fd, link);
@@ -115,7 +124,8 @@ static int open_link(struct shfi_endpoint *endpoint, struct shfi_accept_link_res
 	link->doorbell.fd = bell_fd;
 	atomic_store(&link->doorbell.halted, false);
 	for (unsigned int i = 0; i < SHFI_LANES; i++)
-		shfi_lane_open(&link->lanes[i], &link->memory->rings[i][offer->side],
+		shfi_lane_open(&link->lanes[i],
+			       &link->memory->rings[i][offer->side],
 			       &link->memory->rings[i][offer->peer_side]);
 	return 0;
 }
@@ -135,14 +145,17 @@ static void close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 /* Returns the last error, if any link could not be taken. */
 static int accept_links(struct shfi_endpoint *endpoint)
 {
-	struct shfi_control request = { .op = SHFI_ACCEPT_LINK, .endpoint = endpoint->id };
+	struct shfi_control request = { .op = SHFI_ACCEPT_LINK,
+					.endpoint = endpoint->id };
 	struct shfi_accept_link_resp offer;
 	int err, failure = 0;
 
-	while (!(err = shfi_control(endpoint->cmd_fd, request, SHFI_BUFFER(offer)))) {
+	while (!(err = shfi_control(endpoint->cmd_fd, request,
+				    SHFI_BUFFER(offer)))) {
 		err = open_link(endpoint, &offer);
 		if (err) {
-			shfi_error("cannot take a link to a peer: %s", strerror(err));
+			shfi_error("cannot take a link to a peer: %s",
+				   strerror(err));
 			tell_back_end(endpoint, SHFI_DROP_LINK, offer.link);
 			failure = err;
 		}
@@ -153,7 +166,9 @@ static int accept_links(struct shfi_endpoint *endpoint)
 int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
 			  const struct shfi_path *path, struct shfi_lane **lane)
 {
-	struct shfi_control request = { .op = SHFI_CONNECT, .endpoint = endpoint->id, .path = *path };
+	struct shfi_control request = { .op = SHFI_CONNECT,
+					.endpoint = endpoint->id,
+					.path = *path };
 	struct shfi_link *link = NULL;
 	struct shfi_connect_resp resp;
 	int err;
@@ -177,7 +192,8 @@ int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
 	return err ?: EHOSTUNREACH;
 }
 
-void shfi_endpoint_release(struct shfi_endpoint *endpoint, struct shfi_lane *lane)
+void shfi_endpoint_release(struct shfi_endpoint *endpoint,
+			   struct shfi_lane *lane)
 {
 	pthread_mutex_lock(&endpoint->mutex);
 	endpoint->links[lane->index / SHFI_LANES]->users--;
@@ -196,7 +212,8 @@ void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 	pthread_mutex_unlock(&endpoint->mutex);
 }
 
-void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint, struct shfi_link *link)
+void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
+				   struct shfi_link *link)
 {
 	pthread_mutex_lock(&endpoint->mutex);
 	if (link->doorbell.fd >= 0 && !drain_bell(link->doorbell.fd))
@@ -207,7 +224,8 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint, struct shfi_l
 		struct shfi_lane *lane = &link->lanes[i];
 
 		/* The peer will not ring again for a lane that is watched. */
-		if (!shfi_ring_is_watched(READ_ONCE(lane->inbox)) && !shfi_lane_has_work(lane))
+		if (!shfi_ring_is_watched(READ_ONCE(lane->inbox)) &&
+		    !shfi_lane_has_work(lane))
 			continue;
 		shfi_lock(&lane->lock);
 		if (lane->open && !lane->hot)
@@ -263,7 +281,8 @@ static int open_descriptors(struct shfi_endpoint *endpoint)
 	if (watch->wake_fd < 0)
 		return errno;
 	return listen_to(endpoint, watch->wake_fd, &watch->wake_fd) ?:
-		       listen_to(endpoint, endpoint->notice_fd, &endpoint->notice_fd);
+		       listen_to(endpoint, endpoint->notice_fd,
+				 &endpoint->notice_fd);
 }
 
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
@@ -284,7 +303,8 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	endpoint->watch.deadline = SHFI_NEVER;
 	pthread_mutex_init(&endpoint->mutex, NULL);
 
-	err = shfi_attach(cmd_fd, &resp.attachment, sizeof(*endpoint->memory), &memory);
+	err = shfi_attach(cmd_fd, &resp.attachment, sizeof(*endpoint->memory),
+			  &memory);
 	if (!err) {
 		endpoint->memory = memory;
 		endpoint->notice_fd = resp.attachment.bell_fd;

@@ -44,15 +44,18 @@ int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn);
  * shfi_endpoint_release(). EHOSTUNREACH if the path leads nowhere.
  */
 int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
-			  const struct shfi_path *path, struct shfi_lane **lane);
-void shfi_endpoint_release(struct shfi_endpoint *endpoint, struct shfi_lane *lane);
+			  const struct shfi_path *path,
+			  struct shfi_lane **lane);
+void shfi_endpoint_release(struct shfi_endpoint *endpoint,
+			   struct shfi_lane *lane);
 
 /* Waits for every packet that is being sent or received at this moment. */
 void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint);
 
 /* For the progress thread. */
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint);
-void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint, struct shfi_link *link);
+void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
+				   struct shfi_link *link);
 void shfi_endpoint_close_halted(struct shfi_endpoint *endpoint);
 
 /* Tells the peers that what follows is no sudden death. Takes no lock. */

@@ -22,14 +22,16 @@ static inline bool shfi_entry_holds_payload(const struct shfi_packet *packet)
 	return packet->length <= shfi_entry_room(packet->op);
 }
 
-static inline char *shfi_entry_payload(struct shfi_entry_body *body, enum shfi_op op)
+static inline char *shfi_entry_payload(struct shfi_entry_body *body,
+				       enum shfi_op op)
 {
 	return body->room + SHFI_ENTRY_ROOM - shfi_entry_room(op);
 }
 
 /* A small payload is to be put in afterwards, over headers it does not need. */
 static inline void shfi_entry_encode(struct shfi_entry_body *body,
-				     const struct shfi_packet *packet, uint32_t eager_offset)
+				     const struct shfi_packet *packet,
+				     uint32_t eager_offset)
 {
 	*body = (struct shfi_entry_body){
 		.dest_qp = packet->dest_qp,
@@ -51,8 +53,10 @@ static inline void shfi_entry_encode(struct shfi_entry_body *body,
  * @body is a private copy, which @packet may point into. Returns false if no
  * softhfi could have written the entry.
  */
-static inline bool shfi_entry_decode(struct shfi_ring *ring, struct shfi_entry_control control,
-				     struct shfi_entry_body *body, struct shfi_packet *packet)
+static inline bool shfi_entry_decode(struct shfi_ring *ring,
+				     struct shfi_entry_control control,
+				     struct shfi_entry_body *body,
+				     struct shfi_packet *packet)
 {
 	uint32_t eager_offset = body->eager_line * SHFI_CACHE_LINE;
 
@@ -81,7 +85,8 @@ static inline bool shfi_entry_decode(struct shfi_ring *ring, struct shfi_entry_c
 			packet->total = packet->length;
 		return true;
 	}
-	if (!shfi_entry_room(packet->op) || eager_offset + packet->length > SHFI_EAGER_SIZE)
+	if (!shfi_entry_room(packet->op) ||
+	    eager_offset + packet->length > SHFI_EAGER_SIZE)
 		return false;
 	packet->payload = ring->eager + eager_offset;
 	return true;

@@ -45,7 +45,8 @@ void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
 
 void shfi_lane_unlock(struct shfi_lane *lane)
 {
-	bool ring = lane->news && lane->open && shfi_ring_claim_doorbell(lane->pio.ring);
+	bool ring = lane->news && lane->open &&
+		    shfi_ring_claim_doorbell(lane->pio.ring);
 
 	lane->news = false;
 	if (unlikely(ring))
@@ -88,7 +89,8 @@ static void stop_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
 
 static void take_output(struct shfi_lane *lane, struct shfi_binding *binding)
 {
-	if (shfi_transport_has_output(&binding->tr) && shfi_transport_transmit(&binding->tr))
+	if (shfi_transport_has_output(&binding->tr) &&
+	    shfi_transport_transmit(&binding->tr))
 		start_waiting(lane, binding);
 }
 
@@ -118,9 +120,11 @@ static void run_engine(struct shfi_lane *lane)
 	if (unlikely(!lane->open))
 		return;
 	do {
-		sent += shfi_sdma_run(sdma, &lane->pio, &lane->wire, SLICE_BYTES - sent);
+		sent += shfi_sdma_run(sdma, &lane->pio, &lane->wire,
+				      SLICE_BYTES - sent);
 		while (shfi_sdma_reap(sdma, &done)) {
-			shfi_transport_sent(done.owner, done.role, done.state == SHFI_SDMA_ERROR);
+			shfi_transport_sent(done.owner, done.role,
+					    done.state == SHFI_SDMA_ERROR);
 			/* Behind those that have been waiting for a descriptor. */
 			start_waiting(lane, to_binding(done.owner));
 		}
@@ -151,7 +155,8 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 	if (unlikely(freed < 0))
 		halt(lane, "an impossible count of packets");
 	for (; freed > 0; freed--) {
-		struct shfi_sent_entry sent = shfi_pio_reclaim(&lane->pio, any_refused);
+		struct shfi_sent_entry sent =
+			shfi_pio_reclaim(&lane->pio, any_refused);
 
 		if (!sent.requester)
 			continue;
@@ -175,7 +180,8 @@ static void consume(struct shfi_lane *lane, bool refused)
 
 static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 {
-	struct shfi_directory_slot *slot = shfi_directory_slot(lane->directory, packet->dest_qp);
+	struct shfi_directory_slot *slot =
+		shfi_directory_slot(lane->directory, packet->dest_qp);
 
 	shfi_count(&lane->wire, SHFI_COUNT_RX_PACKETS, 1);
 	shfi_count(&lane->wire, SHFI_COUNT_RX_BYTES, packet->length);
@@ -194,15 +200,18 @@ static bool receive(struct shfi_lane *lane)
 {
 	uint32_t bytes = 0;
 
-	for (int packets = 0; packets < SLICE_PACKETS && bytes < SLICE_BYTES; packets++) {
+	for (int packets = 0; packets < SLICE_PACKETS && bytes < SLICE_BYTES;
+	     packets++) {
 		struct shfi_entry_control control;
 		struct shfi_entry_body body;
 		struct shfi_packet packet;
 
-		if (!shfi_ring_peek(lane->inbox, lane->tally.consumed, &control))
+		if (!shfi_ring_peek(lane->inbox, lane->tally.consumed,
+				    &control))
 			return true;
 		shfi_ring_fetch(lane->inbox, lane->tally.consumed, &body);
-		if (likely(shfi_entry_decode(lane->inbox, control, &body, &packet)))
+		if (likely(shfi_entry_decode(lane->inbox, control, &body,
+					     &packet)))
 			apply_tally(lane, control.tally);
 		else
 			halt(lane, "a malformed packet");
@@ -224,15 +233,18 @@ void shfi_lane_service(struct shfi_lane *lane)
 	 * Only with the inbox empty, so that the tallies in its entries are
 	 * never more than a lap behind.
 	 */
-	if (receive(lane) && !READ_ONCE(lane->patience) && shfi_pio_in_flight(&lane->pio))
+	if (receive(lane) && !READ_ONCE(lane->patience) &&
+	    shfi_pio_in_flight(&lane->pio))
 		apply_tally(lane, shfi_ring_tally(lane->pio.ring));
-	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) || lane->runnable)
+	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) ||
+	    lane->runnable)
 		run_engine(lane);
 }
 
 /* The wire */
 
-static enum shfi_send_result wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
+static enum shfi_send_result wire_send(struct shfi_wire *wire,
+				       struct shfi_transport *tr,
 				       const struct shfi_message *message)
 {
 	const struct shfi_packet *header = &message->header;
@@ -243,8 +255,10 @@ static enum shfi_send_result wire_send(struct shfi_wire *wire, struct shfi_trans
 	if (unlikely(!lane->open))
 		return SHFI_SENT;
 	/* PIO must not take the eager space that the engine is waiting for. */
-	if (small || (header->length <= PIO_LIMIT && shfi_sdma_idle(&lane->sdma))) {
-		result = shfi_pio_send(&lane->pio, tr, message, header, SHFI_COPY_PLAIN);
+	if (small ||
+	    (header->length <= PIO_LIMIT && shfi_sdma_idle(&lane->sdma))) {
+		result = shfi_pio_send(&lane->pio, tr, message, header,
+				       SHFI_COPY_PLAIN);
 		if (likely(result == SHFI_SENT)) {
 			shfi_count(wire, SHFI_COUNT_PIO_PACKETS, 1);
 			shfi_count(wire, SHFI_COUNT_PIO_BYTES, header->length);
@@ -253,10 +267,12 @@ static enum shfi_send_result wire_send(struct shfi_wire *wire, struct shfi_trans
 		if (result != SHFI_BLOCKED || small)
 			return result;
 	}
-	return shfi_sdma_submit(&lane->sdma, tr, message) ? SHFI_QUEUED : SHFI_BLOCKED;
+	return shfi_sdma_submit(&lane->sdma, tr, message) ? SHFI_QUEUED :
+							    SHFI_BLOCKED;
 }
 
-static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr, enum shfi_role role)
+static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
+			enum shfi_role role)
 {
 	shfi_sdma_cancel(&to_lane(wire)->sdma, tr, role);
 	if (role == SHFI_REQUESTER)
@@ -277,7 +293,8 @@ static void clear_timer(struct shfi_binding *binding)
 	binding->deadline = 0;
 }
 
-static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr, uint64_t delay)
+static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
+			   uint64_t delay)
 {
 	struct shfi_binding *binding = to_binding(tr);
 	struct shfi_lane *lane = to_lane(wire);
@@ -304,7 +321,8 @@ static void catch_up(struct shfi_lane *lane)
 	WRITE_ONCE(lane->patience, 0);
 	for (int turn = 0; turn < SHFI_RING_ENTRIES && lane->open; turn++) {
 		shfi_lane_service(lane);
-		if (!shfi_lane_has_mail(lane) && !shfi_lane_has_credit_back(lane))
+		if (!shfi_lane_has_mail(lane) &&
+		    !shfi_lane_has_credit_back(lane))
 			break;
 	}
 }
@@ -337,14 +355,16 @@ void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
 {
 	lane->wire.ops = &wire_ops;
 	lane->wire.counters = &memory->lanes[lane->index];
-	lane->sdma.rings = (struct shfi_sdma_rings *)memory->sdma_rings[lane->index];
+	lane->sdma.rings =
+		(struct shfi_sdma_rings *)memory->sdma_rings[lane->index];
 	lane->deadline = SHFI_NEVER;
 	TAILQ_INIT(&lane->waiting);
 	memory->lanes_used = lane->index + 1;
 	shfi_watch_add(lane->watch, lane->index, lane);
 }
 
-void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox, struct shfi_ring *outbox)
+void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox,
+		    struct shfi_ring *outbox)
 {
 	shfi_lock(&lane->lock);
 	WRITE_ONCE(lane->inbox, inbox);
@@ -365,7 +385,8 @@ void shfi_lane_close(struct shfi_lane *lane)
 	/* The peer may have sent, or taken, a message just before it went. */
 	if (!LIST_EMPTY(&lane->bound))
 		catch_up(lane);
-	died = !LIST_EMPTY(&lane->bound) && (!lane->open || !shfi_ring_reader_left(lane->pio.ring));
+	died = !LIST_EMPTY(&lane->bound) &&
+	       (!lane->open || !shfi_ring_reader_left(lane->pio.ring));
 	stop_using_rings(lane);
 	WRITE_ONCE(lane->runnable, false);
 	lane->wire.peer_gone = true;
@@ -377,9 +398,11 @@ void shfi_lane_close(struct shfi_lane *lane)
 	shfi_lane_unlock(lane);
 }
 
-void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding, bool reachable)
+void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding,
+		   bool reachable)
 {
-	struct shfi_directory_slot *slot = shfi_directory_slot(lane->directory, binding->tr.qp_num);
+	struct shfi_directory_slot *slot =
+		shfi_directory_slot(lane->directory, binding->tr.qp_num);
 
 	binding->tr.wire = &lane->wire;
 	LIST_INSERT_HEAD(&lane->bound, binding, bound);
@@ -389,7 +412,9 @@ void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding, bool re
 
 void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding)
 {
-	WRITE_ONCE(shfi_directory_slot(lane->directory, binding->tr.qp_num)->lane, NULL);
+	WRITE_ONCE(
+		shfi_directory_slot(lane->directory, binding->tr.qp_num)->lane,
+		NULL);
 	shfi_requester_stop(&binding->tr);
 	shfi_responder_recall(&binding->tr);
 	stop_waiting(lane, binding);

@@ -60,10 +60,12 @@ struct shfi_lane {
 };
 
 /* Once, on zeroed memory in which the fields that never change are set. */
-void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory);
+void shfi_lane_init(struct shfi_lane *lane,
+		    struct shfi_endpoint_memory *memory);
 
 /* These take the lock. */
-void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox, struct shfi_ring *outbox);
+void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox,
+		    struct shfi_ring *outbox);
 void shfi_lane_close(struct shfi_lane *lane);
 void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now);
 
@@ -82,7 +84,8 @@ void shfi_lane_service(struct shfi_lane *lane);
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding);
 
 /* A QP that is not @reachable takes no packets. */
-void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding, bool reachable);
+void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding,
+		   bool reachable);
 void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding);
 
 /* Hints, which need no lock. */
@@ -91,19 +94,22 @@ static inline bool shfi_lane_has_mail(struct shfi_lane *lane)
 {
 	struct shfi_entry_control control;
 
-	return shfi_ring_peek(READ_ONCE(lane->inbox), READ_ONCE(lane->tally.consumed), &control);
+	return shfi_ring_peek(READ_ONCE(lane->inbox),
+			      READ_ONCE(lane->tally.consumed), &control);
 }
 
 static inline bool shfi_lane_has_credit_back(struct shfi_lane *lane)
 {
 	return shfi_pio_in_flight(&lane->pio) &&
-	       shfi_ring_tally(READ_ONCE(lane->pio.ring)).consumed != (uint16_t)READ_ONCE(lane->pio.tail);
+	       shfi_ring_tally(READ_ONCE(lane->pio.ring)).consumed !=
+		       (uint16_t)READ_ONCE(lane->pio.tail);
 }
 
 static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 {
 	return READ_ONCE(lane->open) &&
-	       (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) || shfi_lane_has_credit_back(lane));
+	       (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
+		shfi_lane_has_credit_back(lane));
 }
 
 /*

@@ -9,7 +9,8 @@
 
 #define PREFETCH_DISTANCE 8
 
-void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring, const struct shfi_tally *piggyback)
+void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
+		   const struct shfi_tally *piggyback)
 {
 	WRITE_ONCE(pio->ring, ring);
 	WRITE_ONCE(pio->head, 0);
@@ -35,48 +36,60 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t *start)
 	return *start + length - pio->eager_tail <= SHFI_EAGER_SIZE;
 }
 
-enum shfi_send_result shfi_pio_send(struct shfi_pio *pio, struct shfi_transport *tr,
+enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
+				    struct shfi_transport *tr,
 				    const struct shfi_message *message,
-				    const struct shfi_packet *header, enum shfi_copy_mode mode)
+				    const struct shfi_packet *header,
+				    enum shfi_copy_mode mode)
 {
 	bool response = shfi_op_is_response(header->op);
 	struct shfi_entry_body body;
 	uint32_t start;
 
-	if (pio->head - pio->tail >= SHFI_RING_ENTRIES - (response ? 0 : RESERVED_ENTRIES))
+	if (pio->head - pio->tail >=
+	    SHFI_RING_ENTRIES - (response ? 0 : RESERVED_ENTRIES))
 		return SHFI_BLOCKED;
 
 	/* Built aside: the reader polls the entry, and would take its line back. */
 	if (shfi_entry_holds_payload(header)) {
 		shfi_entry_encode(&body, header, 0);
-		if (!shfi_message_payload(message, shfi_entry_payload(&body, header->op),
+		if (!shfi_message_payload(message,
+					  shfi_entry_payload(&body, header->op),
 					  header->length, SHFI_COPY_PLAIN))
 			return SHFI_FAULT;
 	} else {
 		if (!find_eager(pio, header->length, &start))
 			return SHFI_BLOCKED;
-		if (!shfi_message_payload(message, pio->ring->eager + start % SHFI_EAGER_SIZE,
-					  header->length, mode))
+		if (!shfi_message_payload(
+			    message, pio->ring->eager + start % SHFI_EAGER_SIZE,
+			    header->length, mode))
 			return SHFI_FAULT;
 		shfi_entry_encode(&body, header, start % SHFI_EAGER_SIZE);
-		pio->eager_head = start + roundup(header->length, SHFI_CACHE_LINE);
+		pio->eager_head =
+			start + roundup(header->length, SHFI_CACHE_LINE);
 	}
 	shfi_ring_entry(pio->ring, pio->head)->body = body;
-	shfi_ring_publish(pio->ring, pio->head,
-			  (struct shfi_entry_control){ .op = header->op, .flags = header->flags, .tally = *pio->piggyback });
-	__builtin_prefetch(shfi_ring_entry(pio->ring, pio->head + PREFETCH_DISTANCE), 1);
+	shfi_ring_publish(
+		pio->ring, pio->head,
+		(struct shfi_entry_control){ .op = header->op,
+					     .flags = header->flags,
+					     .tally = *pio->piggyback });
+	__builtin_prefetch(
+		shfi_ring_entry(pio->ring, pio->head + PREFETCH_DISTANCE), 1);
 
 	pio->sent[pio->head % SHFI_RING_ENTRIES] = (struct shfi_sent_entry){
 		.requester = response ? NULL : tr,
 		.psn = shfi_packet_last_psn(header),
-		.receipt = shfi_op_needs_response(header->op) ? SHFI_ACCEPTED : SHFI_EXECUTED,
+		.receipt = shfi_op_needs_response(header->op) ? SHFI_ACCEPTED :
+								SHFI_EXECUTED,
 		.eager_end = pio->eager_head,
 	};
 	WRITE_ONCE(pio->head, pio->head + 1);
 	return SHFI_SENT;
 }
 
-int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_tally tally, bool *any_refused)
+int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_tally tally,
+			bool *any_refused)
 {
 	int freed = (int16_t)(tally.consumed - pio->tail);
 
@@ -94,7 +107,8 @@ struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused)
 {
 	struct shfi_sent_entry sent = pio->sent[pio->tail % SHFI_RING_ENTRIES];
 
-	if (unlikely(any_refused) && shfi_ring_take_refused(pio->ring, pio->tail))
+	if (unlikely(any_refused) &&
+	    shfi_ring_take_refused(pio->ring, pio->tail))
 		sent.receipt = SHFI_IN_DOUBT;
 	pio->eager_tail = sent.eager_end;
 	WRITE_ONCE(pio->tail, pio->tail + 1);
@@ -104,7 +118,8 @@ struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused)
 void shfi_pio_forget(struct shfi_pio *pio, const struct shfi_transport *tr)
 {
 	for (uint32_t position = pio->tail; position != pio->head; position++) {
-		struct shfi_sent_entry *sent = &pio->sent[position % SHFI_RING_ENTRIES];
+		struct shfi_sent_entry *sent =
+			&pio->sent[position % SHFI_RING_ENTRIES];
 
 		if (sent->requester == tr)
 			sent->requester = NULL;

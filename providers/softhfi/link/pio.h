@@ -26,18 +26,22 @@ struct shfi_pio {
 	struct shfi_sent_entry sent[SHFI_RING_ENTRIES];
 };
 
-void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring, const struct shfi_tally *piggyback);
+void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
+		   const struct shfi_tally *piggyback);
 
 /* Sends @header with the next bytes of @message. Never returns SHFI_QUEUED. */
-enum shfi_send_result shfi_pio_send(struct shfi_pio *pio, struct shfi_transport *tr,
+enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
+				    struct shfi_transport *tr,
 				    const struct shfi_message *message,
-				    const struct shfi_packet *header, enum shfi_copy_mode mode);
+				    const struct shfi_packet *header,
+				    enum shfi_copy_mode mode);
 
 /*
  * Returns how many more entries @tally frees, or -1 if it cannot be true. The
  * caller takes that many with shfi_pio_reclaim(), passing on @any_refused.
  */
-int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_tally tally, bool *any_refused);
+int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_tally tally,
+			bool *any_refused);
 struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused);
 
 void shfi_pio_forget(struct shfi_pio *pio, const struct shfi_transport *tr);

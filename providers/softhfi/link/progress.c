@@ -86,8 +86,10 @@ bool shfi_progress_poll(struct shfi_progress *progress)
 	bool worked = false;
 
 	/* Relaxed: at worst the thread takes over a tick early or late. */
-	if (unlikely(!atomic_load_explicit(&progress->polled, memory_order_relaxed)))
-		atomic_store_explicit(&progress->polled, true, memory_order_relaxed);
+	if (unlikely(!atomic_load_explicit(&progress->polled,
+					   memory_order_relaxed)))
+		atomic_store_explicit(&progress->polled, true,
+				      memory_order_relaxed);
 
 	shfi_for_each_hot_lane(lane, &progress->endpoint.watch) {
 		if (shfi_lane_poll(lane) && shfi_trylock(&lane->lock)) {
@@ -111,7 +113,8 @@ static bool publish_cpu(struct shfi_watch *watch)
 		struct shfi_ring *outbox = READ_ONCE(lane->pio.ring);
 
 		shfi_ring_set_cpu(inbox, cpu);
-		shared |= outbox != inbox && shfi_ring_reader_is_on(outbox, cpu);
+		shared |= outbox != inbox &&
+			  shfi_ring_reader_is_on(outbox, cpu);
 	}
 	return shared;
 }
@@ -124,7 +127,8 @@ static void nudge_peers(struct shfi_watch *watch)
 	shfi_for_each_hot_lane(lane, watch) {
 		bool stalled;
 
-		if (!shfi_pio_in_flight(&lane->pio) || !shfi_trylock(&lane->lock))
+		if (!shfi_pio_in_flight(&lane->pio) ||
+		    !shfi_trylock(&lane->lock))
 			continue;
 		stalled = lane->open && lane->nudged != lane->pio.tail + 1;
 		lane->nudged = lane->pio.tail + 1;
@@ -145,7 +149,8 @@ static __attribute__((noinline)) void give_way(struct shfi_watch *watch)
 		vain.since = now;
 	run_timers(watch, now);
 
-	waited = now - vain.since >= YIELD_AFTER && (vain.polls >= YIELD_AFTER_POLLS || peer_is_here);
+	waited = now - vain.since >= YIELD_AFTER &&
+		 (vain.polls >= YIELD_AFTER_POLLS || peer_is_here);
 	if (waited) {
 		vain.polls = 0;
 		if (++vain.yields % YIELDS_PER_NUDGE == 0)
@@ -228,7 +233,9 @@ static int sleep_time(struct shfi_watch *watch, uint64_t now)
 	deadline = atomic_load(&watch->deadline);
 	if (deadline == SHFI_NEVER)
 		return -1;
-	return deadline <= now ? 0 : (int)MIN(howmany(deadline - now, SHFI_MS), INT_MAX);
+	return deadline <= now ?
+		       0 :
+		       (int)MIN(howmany(deadline - now, SHFI_MS), INT_MAX);
 }
 
 struct schedule {
@@ -237,16 +244,20 @@ struct schedule {
 };
 
 /* Does one round of the thread's work, and returns how long it may sleep. */
-static int take_turn(struct shfi_progress *progress, struct schedule *schedule, bool woken)
+static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
+		     bool woken)
 {
 	struct shfi_watch *watch = &progress->endpoint.watch;
 	uint64_t now = shfi_now();
 	bool leased;
 
-	if (atomic_exchange_explicit(&progress->polled, false, memory_order_relaxed))
+	if (atomic_exchange_explicit(&progress->polled, false,
+				     memory_order_relaxed))
 		schedule->lease_end = now + LEASE;
 	/* Relaxed: a CQ armed since then has asked for the doorbells itself. */
-	leased = now < schedule->lease_end && atomic_load_explicit(progress->armed_cqs, memory_order_relaxed) <= 0;
+	leased = now < schedule->lease_end &&
+		 atomic_load_explicit(progress->armed_cqs,
+				      memory_order_relaxed) <= 0;
 
 	run_timers(watch, now);
 	if (now >= schedule->next_cooling) {
@@ -276,7 +287,8 @@ static void ask_for_short_slice(void)
 		uint64_t runtime, deadline, period;
 	} attr = {};
 
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) || attr.policy != SCHED_OTHER)
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
+	    attr.policy != SCHED_OTHER)
 		return;
 	attr.runtime = THREAD_SLICE;
 	syscall(SYS_sched_setattr, 0, &attr, 0);
@@ -293,7 +305,8 @@ static void *run(void *argument)
 	pthread_setname_np(pthread_self(), "softhfi");
 	ask_for_short_slice();
 	while (!atomic_load(&progress->stopping)) {
-		int count = epoll_wait(endpoint->epoll_fd, events, EVENTS_AT_ONCE, timeout);
+		int count = epoll_wait(endpoint->epoll_fd, events,
+				       EVENTS_AT_ONCE, timeout);
 
 		/* The application has closed our descriptors behind our back. */
 		if (count < 0 && errno != EINTR)
@@ -323,7 +336,8 @@ static int start_thread(struct shfi_progress *progress)
 	return err;
 }
 
-struct shfi_progress *shfi_progress_start(int cmd_fd, const atomic_int *armed_cqs)
+struct shfi_progress *shfi_progress_start(int cmd_fd,
+					  const atomic_int *armed_cqs)
 {
 	struct shfi_progress *progress = calloc(1, sizeof(*progress));
 	int err;

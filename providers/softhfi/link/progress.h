@@ -19,7 +19,8 @@ struct shfi_progress {
 };
 
 /* Opens an endpoint and starts its thread. Sets errno and returns NULL if not. */
-struct shfi_progress *shfi_progress_start(int cmd_fd, const atomic_int *armed_cqs);
+struct shfi_progress *shfi_progress_start(int cmd_fd,
+					  const atomic_int *armed_cqs);
 void shfi_progress_stop(struct shfi_progress *progress);
 
 /* For poll_cq. Returns true if it found anything to do. */

@@ -89,7 +89,8 @@ union shfi_tally_word {
 	uint32_t word;
 };
 
-static inline struct shfi_entry *shfi_ring_entry(struct shfi_ring *ring, uint32_t position)
+static inline struct shfi_entry *shfi_ring_entry(struct shfi_ring *ring,
+						 uint32_t position)
 {
 	return &ring->entries[position % SHFI_RING_ENTRIES];
 }
@@ -103,7 +104,8 @@ static inline void shfi_ring_publish(struct shfi_ring *ring, uint32_t position,
 
 	value.control.tag = position + 1;
 	/* Release: shfi_ring_peek() sees the body and the eager payload. */
-	atomic_store_explicit(&shfi_ring_entry(ring, position)->control, value.word, memory_order_release);
+	atomic_store_explicit(&shfi_ring_entry(ring, position)->control,
+			      value.word, memory_order_release);
 }
 
 /* Returns true if the entry at @position has been published. */
@@ -112,7 +114,9 @@ static inline bool shfi_ring_peek(struct shfi_ring *ring, uint32_t position,
 {
 	/* Acquire: pairs with shfi_ring_publish(). */
 	union shfi_control_word value = {
-		.word = atomic_load_explicit(&shfi_ring_entry(ring, position)->control, memory_order_acquire),
+		.word = atomic_load_explicit(
+			&shfi_ring_entry(ring, position)->control,
+			memory_order_acquire),
 	};
 
 	*control = value.control;
@@ -129,7 +133,8 @@ static inline void shfi_ring_fetch(struct shfi_ring *ring, uint32_t position,
 
 /* Credit */
 
-static inline void shfi_ring_set_tally(struct shfi_ring *ring, struct shfi_tally tally)
+static inline void shfi_ring_set_tally(struct shfi_ring *ring,
+				       struct shfi_tally tally)
 {
 	union shfi_tally_word value = { .tally = tally };
 
@@ -145,21 +150,27 @@ static inline struct shfi_tally shfi_ring_tally(struct shfi_ring *ring)
 {
 	/* Acquire: pairs with shfi_ring_set_tally(). */
 	union shfi_tally_word value = {
-		.word = atomic_load_explicit(&ring->tally, memory_order_acquire),
+		.word = atomic_load_explicit(&ring->tally,
+					     memory_order_acquire),
 	};
 
 	return value.tally;
 }
 
 /* Relaxed, both: the tally carries the mark one way, and the entry the other. */
-static inline void shfi_ring_mark_refused(struct shfi_ring *ring, uint32_t position)
+static inline void shfi_ring_mark_refused(struct shfi_ring *ring,
+					  uint32_t position)
 {
-	atomic_store_explicit(&ring->refused[position % SHFI_RING_ENTRIES], 1, memory_order_relaxed);
+	atomic_store_explicit(&ring->refused[position % SHFI_RING_ENTRIES], 1,
+			      memory_order_relaxed);
 }
 
-static inline bool shfi_ring_take_refused(struct shfi_ring *ring, uint32_t position)
+static inline bool shfi_ring_take_refused(struct shfi_ring *ring,
+					  uint32_t position)
 {
-	return atomic_exchange_explicit(&ring->refused[position % SHFI_RING_ENTRIES], 0, memory_order_relaxed);
+	return atomic_exchange_explicit(
+		&ring->refused[position % SHFI_RING_ENTRIES], 0,
+		memory_order_relaxed);
 }
 
 /*
@@ -186,21 +197,24 @@ static inline bool shfi_ring_claim_doorbell(struct shfi_ring *ring)
 	/* Pairs with the fence in shfi_ring_ask_for_doorbell(). */
 	atomic_thread_fence(memory_order_seq_cst);
 	return !shfi_ring_is_watched(ring) &&
-	       !atomic_exchange_explicit(&ring->watching, 1, memory_order_relaxed);
+	       !atomic_exchange_explicit(&ring->watching, 1,
+					 memory_order_relaxed);
 }
 
 /* Hints. Relaxed: nothing else is read on the strength of them. */
 
 static inline bool shfi_ring_reader_is_on(struct shfi_ring *ring, int cpu)
 {
-	return atomic_load_explicit(&ring->cpu, memory_order_relaxed) == (uint32_t)cpu + 1;
+	return atomic_load_explicit(&ring->cpu, memory_order_relaxed) ==
+	       (uint32_t)cpu + 1;
 }
 
 static inline void shfi_ring_set_cpu(struct shfi_ring *ring, int cpu)
 {
 	/* The writer reads this line for every packet, so leave it clean. */
 	if (!shfi_ring_reader_is_on(ring, cpu))
-		atomic_store_explicit(&ring->cpu, cpu + 1, memory_order_relaxed);
+		atomic_store_explicit(&ring->cpu, cpu + 1,
+				      memory_order_relaxed);
 }
 
 static inline void shfi_ring_leave(struct shfi_ring *ring)

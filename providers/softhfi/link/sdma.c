@@ -6,12 +6,14 @@
 /* Whole MTUs of any size. Sixteen fill the eager ring, so both ends keep busy. */
 #define FRAGMENT_SIZE (32U << 10)
 
-static struct shfi_sdma_descriptor *descriptor_at(struct shfi_sdma *sdma, uint32_t position)
+static struct shfi_sdma_descriptor *descriptor_at(struct shfi_sdma *sdma,
+						  uint32_t position)
 {
 	return &sdma->rings->descriptors[position % SHFI_SDMA_DESCRIPTORS];
 }
 
-bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr, const struct shfi_message *message)
+bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
+		      const struct shfi_message *message)
 {
 	unsigned int index;
 
@@ -35,7 +37,8 @@ bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr, const s
 static void finish_oldest(struct shfi_sdma *sdma, int error)
 {
 	unsigned int index = descriptor_at(sdma, sdma->tail++)->completion;
-	struct shfi_sdma_completion *completion = &sdma->rings->completions[index];
+	struct shfi_sdma_completion *completion =
+		&sdma->rings->completions[index];
 
 	completion->state = error ? SHFI_SDMA_ERROR : SHFI_SDMA_COMPLETE;
 	completion->error = error;
@@ -45,25 +48,31 @@ static void finish_oldest(struct shfi_sdma *sdma, int error)
 /* Each descriptor gets one fragment a turn, so a long one holds up no other. */
 static void requeue_oldest(struct shfi_sdma *sdma)
 {
-	struct shfi_sdma_descriptor descriptor = *descriptor_at(sdma, sdma->tail++);
+	struct shfi_sdma_descriptor descriptor =
+		*descriptor_at(sdma, sdma->tail++);
 
 	*descriptor_at(sdma, sdma->head++) = descriptor;
 }
 
-uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio, struct shfi_wire *wire, uint32_t budget)
+uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
+		       struct shfi_wire *wire, uint32_t budget)
 {
 	uint32_t sent = 0;
 
 	sdma->parked = false;
 	while (!shfi_sdma_idle(sdma) && sent < budget) {
-		struct shfi_sdma_descriptor *descriptor = descriptor_at(sdma, sdma->tail);
+		struct shfi_sdma_descriptor *descriptor =
+			descriptor_at(sdma, sdma->tail);
 		struct shfi_message *message = &descriptor->message;
 		enum shfi_send_result result;
 		struct shfi_packet header;
 
-		shfi_message_header(message, descriptor->fragment_size, &header);
-		result = shfi_pio_send(pio, sdma->rings->completions[descriptor->completion].owner,
-				       message, &header, SHFI_COPY_STREAM);
+		shfi_message_header(message, descriptor->fragment_size,
+				    &header);
+		result = shfi_pio_send(
+			pio,
+			sdma->rings->completions[descriptor->completion].owner,
+			message, &header, SHFI_COPY_STREAM);
 		if (result == SHFI_BLOCKED) {
 			sdma->parked = true;
 			break;
@@ -92,7 +101,8 @@ static void release(struct shfi_sdma *sdma, unsigned int index)
 	sdma->finished &= ~(1U << index);
 }
 
-bool shfi_sdma_reap(struct shfi_sdma *sdma, struct shfi_sdma_completion *completion)
+bool shfi_sdma_reap(struct shfi_sdma *sdma,
+		    struct shfi_sdma_completion *completion)
 {
 	unsigned int index;
 
@@ -110,15 +120,18 @@ static void remove_descriptor(struct shfi_sdma *sdma, unsigned int index)
 
 	for (uint32_t position = sdma->tail; position != sdma->head; position++)
 		if (descriptor_at(sdma, position)->completion != index)
-			*descriptor_at(sdma, kept++) = *descriptor_at(sdma, position);
+			*descriptor_at(sdma, kept++) =
+				*descriptor_at(sdma, position);
 	sdma->head = kept;
 }
 
-void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr, enum shfi_role role)
+void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr,
+		      enum shfi_role role)
 {
 	for (uint32_t taken = sdma->taken; taken; taken &= taken - 1) {
 		unsigned int index = __builtin_ctz(taken);
-		const struct shfi_sdma_completion *completion = &sdma->rings->completions[index];
+		const struct shfi_sdma_completion *completion =
+			&sdma->rings->completions[index];
 
 		if (completion->owner == tr && completion->role == role) {
 			remove_descriptor(sdma, index);

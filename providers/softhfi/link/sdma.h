@@ -36,7 +36,8 @@ struct shfi_sdma_rings {
 	struct shfi_sdma_completion completions[SHFI_SDMA_DESCRIPTORS];
 };
 
-_Static_assert(sizeof(struct shfi_sdma_rings) <= SHFI_SDMA_RINGS_SIZE, "the SDMA rings outgrew their memory");
+_Static_assert(sizeof(struct shfi_sdma_rings) <= SHFI_SDMA_RINGS_SIZE,
+	       "the SDMA rings outgrew their memory");
 
 struct shfi_sdma {
 	struct shfi_sdma_rings *rings;
@@ -48,16 +49,20 @@ struct shfi_sdma {
 };
 
 /* Returns false if the rings are full. */
-bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr, const struct shfi_message *message);
+bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
+		      const struct shfi_message *message);
 
 /* Sends about @budget bytes at most, and returns how many it sent. */
-uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio, struct shfi_wire *wire, uint32_t budget);
+uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
+		       struct shfi_wire *wire, uint32_t budget);
 
 /* Takes the completion of a finished descriptor, if there is one. */
-bool shfi_sdma_reap(struct shfi_sdma *sdma, struct shfi_sdma_completion *completion);
+bool shfi_sdma_reap(struct shfi_sdma *sdma,
+		    struct shfi_sdma_completion *completion);
 
 /* Withdraws a descriptor, finished or not. It yields no completion. */
-void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr, enum shfi_role role);
+void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr,
+		      enum shfi_role role);
 
 static inline bool shfi_sdma_idle(const struct shfi_sdma *sdma)
 {

@@ -33,30 +33,40 @@ static inline unsigned int shfi_watch_lane_count(struct shfi_watch *watch)
 }
 
 /* Lanes are added in the order of their indices, by one thread at a time. */
-static inline void shfi_watch_add(struct shfi_watch *watch, unsigned int index, struct shfi_lane *lane)
+static inline void shfi_watch_add(struct shfi_watch *watch, unsigned int index,
+				  struct shfi_lane *lane)
 {
 	watch->lanes[index] = lane;
 	/* Release: pairs with shfi_watch_lane_count(). */
-	atomic_store_explicit(&watch->lane_count, index + 1, memory_order_release);
+	atomic_store_explicit(&watch->lane_count, index + 1,
+			      memory_order_release);
 }
 
-static inline void shfi_watch_set_hot(struct shfi_watch *watch, unsigned int index, bool hot)
+static inline void shfi_watch_set_hot(struct shfi_watch *watch,
+				      unsigned int index, bool hot)
 {
 	/* Release: shfi_watch_next_hot() sees a lane that is ready for use. */
 	if (hot)
-		atomic_fetch_or_explicit(&watch->hot[index / 64], 1ULL << index % 64, memory_order_release);
+		atomic_fetch_or_explicit(&watch->hot[index / 64],
+					 1ULL << index % 64,
+					 memory_order_release);
 	else
-		atomic_fetch_and_explicit(&watch->hot[index / 64], ~(1ULL << index % 64), memory_order_release);
+		atomic_fetch_and_explicit(&watch->hot[index / 64],
+					  ~(1ULL << index % 64),
+					  memory_order_release);
 }
 
 /* The first hot lane from *@index on, or NULL. Moves *@index past it. */
-static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch, unsigned int *index)
+static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch,
+						    unsigned int *index)
 {
 	unsigned int count = shfi_watch_lane_count(watch);
 
 	for (; *index < count; *index = (*index | 63) + 1) {
 		/* Acquire: pairs with shfi_watch_set_hot(). */
-		uint64_t bits = atomic_load_explicit(&watch->hot[*index / 64], memory_order_acquire) >> *index % 64;
+		uint64_t bits = atomic_load_explicit(&watch->hot[*index / 64],
+						     memory_order_acquire) >>
+				*index % 64;
 
 		if (bits) {
 			*index += __builtin_ctzll(bits);
@@ -67,14 +77,16 @@ static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch, un
 }
 
 #define shfi_for_each_hot_lane(lane, watch) \
-	for (unsigned int index_ = 0; ((lane) = shfi_watch_next_hot(watch, &index_));)
+	for (unsigned int index_ = 0;       \
+	     ((lane) = shfi_watch_next_hot(watch, &index_));)
 
 static inline void shfi_watch_wake(struct shfi_watch *watch)
 {
 	SHFI_UNCANCELLED(eventfd_write(watch->wake_fd, 1));
 }
 
-static inline void shfi_watch_schedule(struct shfi_watch *watch, uint64_t deadline)
+static inline void shfi_watch_schedule(struct shfi_watch *watch,
+				       uint64_t deadline)
 {
 	uint64_t current = atomic_load(&watch->deadline);
 
@@ -83,7 +95,8 @@ static inline void shfi_watch_schedule(struct shfi_watch *watch, uint64_t deadli
 	 * the thread's sleep_time() does the reverse.
 	 */
 	while (deadline < current) {
-		if (atomic_compare_exchange_weak(&watch->deadline, &current, deadline)) {
+		if (atomic_compare_exchange_weak(&watch->deadline, &current,
+						 deadline)) {
 			if (atomic_load(&watch->asleep))
 				shfi_watch_wake(watch);
 			return;

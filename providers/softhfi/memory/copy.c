@@ -46,14 +46,18 @@ static void pass_on(int signo, siginfo_t *info, void *context)
 
 static void handle_fault(int signo, siginfo_t *info, void *context)
 {
-	if (recovery && info->si_code > 0)
+	if (recovery && info->si_code > 0) {
+		/* Here, and not by sigsetjmp(), which would pay on every access. */
+		pthread_sigmask(SIG_SETMASK,
+				&((ucontext_t *)context)->uc_sigmask, NULL);
 		siglongjmp(*recovery, 1);
+	}
 	pass_on(signo, info, context);
 }
 
 static void install_handler(void)
 {
-	/* With SA_NODEFER there is no signal mask to save for each access. */
+	/* What the former handler wants blocked, pass_on() blocks. */
 	struct sigaction action = {
 		.sa_sigaction = handle_fault,
 		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
@@ -78,29 +82,30 @@ static SHFI_COLD bool faulted(void)
 }
 
 /* A macro, because the frame that calls sigsetjmp() has to stay alive. */
-#define RETURN_GUARDED(access) \
-	do { \
-		sigjmp_buf here; \
-		\
-		if (sigsetjmp(here, 0)) \
-			return faulted(); \
-		recovery = &here; \
+#define RETURN_GUARDED(access)                             \
+	do {                                               \
+		sigjmp_buf here;                           \
+                                                           \
+		if (sigsetjmp(here, 0))                    \
+			return faulted();                  \
+		recovery = &here;                          \
 		atomic_signal_fence(memory_order_seq_cst); \
-		access; \
+		access;                                    \
 		atomic_signal_fence(memory_order_seq_cst); \
-		recovery = NULL; \
-		return true; \
+		recovery = NULL;                           \
+		return true;                               \
 	} while (0)
 
 /* Release: pairs with the application's load of the word that it spins on. */
-#define COPY_ENDING_IN(type, to, from, length) \
-	do { \
-		size_t body = (length) - sizeof(type); \
-		type end; \
-		\
-		memcpy(&end, (from) + body, sizeof(end)); \
-		memcpy(to, from, body); \
-		__atomic_store_n((type *)((to) + body), end, __ATOMIC_RELEASE); \
+#define COPY_ENDING_IN(type, to, from, length)               \
+	do {                                                 \
+		size_t body = (length) - sizeof(type);       \
+		type end;                                    \
+                                                             \
+		memcpy(&end, (from) + body, sizeof(end));    \
+		memcpy(to, from, body);                      \
+		__atomic_store_n((type *)((to) + body), end, \
+				 __ATOMIC_RELEASE);          \
 	} while (0)
 
 /* The last aligned word goes in one store, so that a flag never tears. */
@@ -140,8 +145,8 @@ static void copy_stream(char *to, const char *from, size_t length)
 	memcpy(to, from, length);
 }
 
-static __attribute__((noinline)) void copy(void *to, const void *from, size_t length,
-		 enum shfi_copy_mode mode)
+static __attribute__((noinline)) void
+copy(void *to, const void *from, size_t length, enum shfi_copy_mode mode)
 {
 	if (mode == SHFI_COPY_PLAIN)
 		memcpy(to, from, length);
@@ -160,12 +165,15 @@ bool shfi_copy(void *to, const void *from, size_t length,
 /* Sequentially consistent, like the application's own atomics on the word. */
 bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found)
 {
-	RETURN_GUARDED(*found = __atomic_fetch_add(target, addend, __ATOMIC_SEQ_CST));
+	RETURN_GUARDED(*found = __atomic_fetch_add(target, addend,
+						   __ATOMIC_SEQ_CST));
 }
 
 bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
 		       uint64_t *found)
 {
 	*found = expected;
-	RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST));
+	RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap, false,
+						   __ATOMIC_SEQ_CST,
+						   __ATOMIC_SEQ_CST));
 }

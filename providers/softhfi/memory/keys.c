@@ -12,10 +12,13 @@ SHFI_COLD void shfi_key_explain(const struct shfi_domain *domain, uint32_t key,
 	const struct shfi_region *region = &entry->region;
 
 	/* Acquire: pairs with shfi_key_publish(). */
-	if (!key || atomic_load_explicit(&entry->key, memory_order_acquire) != key)
+	if (!key ||
+	    atomic_load_explicit(&entry->key, memory_order_acquire) != key)
 		shfi_info("key %#x names no memory region", key);
 	else if (region->domain != domain->id)
-		shfi_info("key %#x belongs to another PD or process than the QP", key);
+		shfi_info(
+			"key %#x belongs to another PD or process than the QP",
+			key);
 	else if ((region->access & access) != access)
 		shfi_info("key %#x has access flags %#x, and lacks %#x", key,
 			  region->access, access & ~region->access);

@@ -41,8 +41,8 @@ static inline uint64_t shfi_domain_id(uint32_t pd_handle, uint32_t pid)
 	return (uint64_t)pid << 32 | pd_handle;
 }
 
-static inline struct shfi_key_entry *
-shfi_key_entry(struct shfi_key_entry *keys, uint32_t key)
+static inline struct shfi_key_entry *shfi_key_entry(struct shfi_key_entry *keys,
+						    uint32_t key)
 {
 	return &keys[(key >> SHFI_KEY_TAG_BITS) % SHFI_KEY_SLOTS];
 }
@@ -88,11 +88,13 @@ static inline void *shfi_key_translate(const struct shfi_domain *domain,
 
 	/* Acquire: pairs with shfi_key_publish(). */
 	if (likely(key &&
-		   atomic_load_explicit(&entry->key, memory_order_acquire) == key &&
+		   atomic_load_explicit(&entry->key, memory_order_acquire) ==
+			   key &&
 		   region->domain == domain->id &&
 		   (region->access & access) == access &&
 		   shfi_region_holds(region, iova, length)))
-		return (void *)(uintptr_t)(region->address + iova - region->iova);
+		return (void *)(uintptr_t)(region->address + iova -
+					   region->iova);
 	shfi_key_explain(domain, key, iova, length, access);
 	return NULL;
 }

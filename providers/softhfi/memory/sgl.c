@@ -1,7 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "sgl.h"
 
-enum action { CHECK, GATHER, SCATTER };
+enum action {
+	CHECK,
+	GATHER,
+	SCATTER
+};
 
 static inline __attribute__((always_inline)) bool
 walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,

@@ -109,8 +109,9 @@ int shfi_get_context(int fd, struct ib_uverbs_get_context_resp *resp)
 	int err = shfi_execute(fd, &command);
 
 	if (err == EPROTO)
-		shfi_error("the back end is from another release: it does not speak ABI %d",
-			   SHFI_ABI_VERSION);
+		shfi_error(
+			"the back end is from another release: it does not speak ABI %d",
+			SHFI_ABI_VERSION);
 	return err;
 }
 
@@ -144,10 +145,11 @@ int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,
 	void *mapping;
 
 	if (!err) {
-		mapping = mmap(*address, size, PROT_READ | PROT_WRITE,
-			       MAP_SHARED | (*address ? MAP_FIXED : 0),
-			       attachment->memory_fd < 0 ? fd : attachment->memory_fd,
-			       (off_t)attachment->offset);
+		mapping = mmap(
+			*address, size, PROT_READ | PROT_WRITE,
+			MAP_SHARED | (*address ? MAP_FIXED : 0),
+			attachment->memory_fd < 0 ? fd : attachment->memory_fd,
+			(off_t)attachment->offset);
 		if (mapping == MAP_FAILED) {
 			err = errno;
 		} else {

@@ -21,7 +21,8 @@ struct shfi_message {
 
 /* Edits the template into the next packet's header. @most is whole MTUs. */
 static inline void shfi_message_header(const struct shfi_message *message,
-				       uint32_t most, struct shfi_packet *header)
+				       uint32_t most,
+				       struct shfi_packet *header)
 {
 	*header = message->header;
 	if (header->length > most) {
@@ -48,7 +49,8 @@ static inline void shfi_message_skip(struct shfi_message *message,
 {
 	struct shfi_packet *header = &message->header;
 
-	header->psn = (header->psn + (length >> header->mtu_shift)) & SHFI_PSN_MASK;
+	header->psn = (header->psn + (length >> header->mtu_shift)) &
+		      SHFI_PSN_MASK;
 	header->length -= length;
 	header->flags &= ~SHFI_FIRST;
 	message->offset += length;

@@ -36,7 +36,8 @@ enum shfi_packet_flags {
 	SHFI_ACK_REQUEST = 1 << 4,
 
 	SHFI_ONLY = SHFI_FIRST | SHFI_LAST,
-	SHFI_FLAGS_OF_LAST = SHFI_LAST | SHFI_IMMEDIATE | SHFI_SOLICITED | SHFI_ACK_REQUEST,
+	SHFI_FLAGS_OF_LAST = SHFI_LAST | SHFI_IMMEDIATE | SHFI_SOLICITED |
+			     SHFI_ACK_REQUEST,
 };
 
 /* The syndrome of InfiniBand's acknowledge header. */
@@ -91,7 +92,8 @@ static inline uint32_t shfi_psn_distance(uint32_t from, uint32_t to)
 
 static inline uint32_t shfi_packet_last_psn(const struct shfi_packet *packet)
 {
-	return packet->psn + shfi_psn_count(packet->length, packet->mtu_shift) - 1;
+	return packet->psn + shfi_psn_count(packet->length, packet->mtu_shift) -
+	       1;
 }
 
 /* Any packet but the last of its message holds whole MTUs. */

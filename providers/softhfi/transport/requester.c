@@ -33,11 +33,14 @@ static struct shfi_sgl buffer_of(const struct shfi_transport *tr,
 	return (struct shfi_sgl){
 		.domain = &tr->domain,
 		.sge = wqe->sge,
-		.access = shfi_op_needs_response(op_of(wqe)) ? IBV_ACCESS_LOCAL_WRITE : 0,
+		.access = shfi_op_needs_response(op_of(wqe)) ?
+				  IBV_ACCESS_LOCAL_WRITE :
+				  0,
 	};
 }
 
-static void count_awaited(struct shfi_requester *req, enum shfi_op op, int change)
+static void count_awaited(struct shfi_requester *req, enum shfi_op op,
+			  int change)
 {
 	if (op == SHFI_OP_READ)
 		req->reads += change;
@@ -47,7 +50,8 @@ static void count_awaited(struct shfi_requester *req, enum shfi_op op, int chang
 
 /* Timers */
 
-static void set_timer(struct shfi_transport *tr, enum shfi_timer timer, uint64_t delay)
+static void set_timer(struct shfi_transport *tr, enum shfi_timer timer,
+		      uint64_t delay)
 {
 	tr->req.timer = timer;
 	tr->wire->ops->set_timer(tr->wire, tr, delay);
@@ -61,7 +65,8 @@ static void stop_timer(struct shfi_transport *tr)
 
 static void start_retry_timer(struct shfi_transport *tr)
 {
-	set_timer(tr, SHFI_TIMER_RETRY, tr->timeout ? 4096ULL << tr->timeout : SHFI_NEVER);
+	set_timer(tr, SHFI_TIMER_RETRY,
+		  tr->timeout ? 4096ULL << tr->timeout : SHFI_NEVER);
 }
 
 /* The codes run 10, 20, 30, 40, 60, 80, 120 us and so on. Zero stands for 32. */
@@ -104,9 +109,11 @@ static void go_back(struct shfi_transport *tr)
 static void retry(struct shfi_transport *tr)
 {
 	if (tr->req.retries++ >= tr->retry_cnt) {
-		shfi_info("QP %#x: QP %#x at LID %u did not take PSN %#x in %u retries: check its state, path and rq_psn",
-			  tr->qp_num, tr->dest_qp, tr->dlid,
-			  (uint32_t)tr->req.unacked & SHFI_PSN_MASK, tr->retry_cnt);
+		shfi_info(
+			"QP %#x: QP %#x at LID %u did not take PSN %#x in %u retries: check its state, path and rq_psn",
+			tr->qp_num, tr->dest_qp, tr->dlid,
+			(uint32_t)tr->req.unacked & SHFI_PSN_MASK,
+			tr->retry_cnt);
 		shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
 		return;
 	}
@@ -128,7 +135,8 @@ static void wait_for_receiver(struct shfi_transport *tr, unsigned int code)
 	if (req->timer == SHFI_TIMER_RNR)
 		return;
 	shfi_count(tr->wire, SHFI_COUNT_RNR_NAKS, 1);
-	if (tr->rnr_retry != SHFI_RNR_RETRY_FOREVER && req->rnr_retries++ >= tr->rnr_retry) {
+	if (tr->rnr_retry != SHFI_RNR_RETRY_FOREVER &&
+	    req->rnr_retries++ >= tr->rnr_retry) {
 		shfi_fail_send(tr, IBV_WC_RNR_RETRY_EXC_ERR);
 		return;
 	}
@@ -148,7 +156,8 @@ static void check_drained(struct shfi_transport *tr)
 		tr->raise(tr, IBV_EVENT_SQ_DRAINED);
 }
 
-static void complete_oldest(struct shfi_transport *tr, const struct shfi_send_wqe *wqe)
+static void complete_oldest(struct shfi_transport *tr,
+			    const struct shfi_send_wqe *wqe)
 {
 	struct shfi_requester *req = &tr->req;
 
@@ -191,10 +200,12 @@ static bool advance(struct shfi_transport *tr, uint64_t before)
 	struct shfi_requester *req = &tr->req;
 
 	while (tr->sq.tail != req->started) {
-		const struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, tr->sq.tail);
+		const struct shfi_send_wqe *wqe =
+			shfi_wqe_at(&tr->sq, tr->sq.tail);
 		uint64_t end = wqe->psn + wqe->packets;
 
-		if (!shfi_op_needs_response(op_of(wqe)) && req->acked > req->unacked)
+		if (!shfi_op_needs_response(op_of(wqe)) &&
+		    req->acked > req->unacked)
 			req->unacked = MIN(req->acked, end);
 		if (req->unacked < end)
 			break;
@@ -215,7 +226,8 @@ static bool acknowledge(struct shfi_transport *tr, uint64_t psn)
 }
 
 /* Returns false unless @psn has been sent and is not yet complete. */
-static bool widen(const struct shfi_requester *req, uint32_t psn, uint64_t *wide)
+static bool widen(const struct shfi_requester *req, uint32_t psn,
+		  uint64_t *wide)
 {
 	*wide = req->unacked + shfi_psn_distance(req->unacked, psn);
 	return *wide < req->sent;
@@ -237,7 +249,8 @@ static enum ibv_wc_status status_of_nak(uint8_t syndrome)
 	}
 }
 
-static void receive_ack(struct shfi_transport *tr, uint64_t psn, uint8_t syndrome)
+static void receive_ack(struct shfi_transport *tr, uint64_t psn,
+			uint8_t syndrome)
 {
 	uint8_t kind = syndrome & ~SHFI_SYNDROME_VALUE;
 	const struct shfi_send_wqe *wqe;
@@ -271,7 +284,8 @@ static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
 	    (response->length < left && (!shfi_packet_is_full(response) ||
 					 response->mtu_shift != tr->mtu_shift)))
 		return IBV_WC_BAD_RESP_ERR;
-	if (!shfi_sgl_scatter(&buffer, offset, response->payload, response->length))
+	if (!shfi_sgl_scatter(&buffer, offset, response->payload,
+			      response->length))
 		return IBV_WC_LOC_PROT_ERR;
 	tr->req.unacked += shfi_psn_count(response->length, tr->mtu_shift);
 	return IBV_WC_SUCCESS;
@@ -283,15 +297,18 @@ static enum ibv_wc_status take_atomic_ack(struct shfi_transport *tr,
 {
 	struct shfi_sgl buffer = buffer_of(tr, wqe);
 
-	if (op_of(wqe) != SHFI_OP_COMPARE_SWAP && op_of(wqe) != SHFI_OP_FETCH_ADD)
+	if (op_of(wqe) != SHFI_OP_COMPARE_SWAP &&
+	    op_of(wqe) != SHFI_OP_FETCH_ADD)
 		return IBV_WC_BAD_RESP_ERR;
-	if (!shfi_sgl_scatter(&buffer, 0, &response->operand, sizeof(response->operand)))
+	if (!shfi_sgl_scatter(&buffer, 0, &response->operand,
+			      sizeof(response->operand)))
 		return IBV_WC_LOC_PROT_ERR;
 	tr->req.unacked++;
 	return IBV_WC_SUCCESS;
 }
 
-void shfi_requester_receive(struct shfi_transport *tr, const struct shfi_packet *response)
+void shfi_requester_receive(struct shfi_transport *tr,
+			    const struct shfi_packet *response)
 {
 	const struct shfi_send_wqe *wqe;
 	enum ibv_wc_status status;
@@ -320,7 +337,8 @@ void shfi_requester_receive(struct shfi_transport *tr, const struct shfi_packet 
 		shfi_fail_send(tr, status);
 }
 
-void shfi_requester_receipt(struct shfi_transport *tr, uint32_t short_psn, enum shfi_receipt receipt)
+void shfi_requester_receipt(struct shfi_transport *tr, uint32_t short_psn,
+			    enum shfi_receipt receipt)
 {
 	struct shfi_requester *req = &tr->req;
 	uint64_t psn;
@@ -360,7 +378,8 @@ void shfi_requester_timeout(struct shfi_transport *tr)
 
 static void fail_for_lost_peer(struct shfi_transport *tr)
 {
-	shfi_info("QP %#x: the process that owned QP %#x is gone", tr->qp_num, tr->dest_qp);
+	shfi_info("QP %#x: the process that owned QP %#x is gone", tr->qp_num,
+		  tr->dest_qp);
 	shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
 }
 
@@ -376,7 +395,8 @@ void shfi_requester_lose_peer(struct shfi_transport *tr, bool died)
 
 /* What goes out */
 
-static bool may_send(const struct shfi_transport *tr, const struct shfi_send_wqe *wqe)
+static bool may_send(const struct shfi_transport *tr,
+		     const struct shfi_send_wqe *wqe)
 {
 	const struct shfi_requester *req = &tr->req;
 	unsigned int awaited = req->reads + req->atomics;
@@ -406,13 +426,15 @@ static bool prepare(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
 	 * A bad key must change nothing at the peer. The keys of a single
 	 * packet are checked soon enough, as it is gathered.
 	 */
-	if ((wqe->packets > 1 || buffer.access) && !(wqe->flags & IBV_SEND_INLINE) &&
-	    !wqe->status && !shfi_sgl_check(&buffer, wqe->length))
+	if ((wqe->packets > 1 || buffer.access) &&
+	    !(wqe->flags & IBV_SEND_INLINE) && !wqe->status &&
+	    !shfi_sgl_check(&buffer, wqe->length))
 		wqe->status = IBV_WC_LOC_PROT_ERR;
 	return true;
 }
 
-static void build_request(const struct shfi_transport *tr, const struct shfi_send_wqe *wqe,
+static void build_request(const struct shfi_transport *tr,
+			  const struct shfi_send_wqe *wqe,
 			  struct shfi_message *message)
 {
 	struct shfi_packet *header = &message->header;
@@ -429,12 +451,14 @@ static void build_request(const struct shfi_transport *tr, const struct shfi_sen
 	header->total = wqe->length;
 
 	if (op == SHFI_OP_READ) {
-		header->psn = (wqe->psn + (done >> tr->mtu_shift)) & SHFI_PSN_MASK;
+		header->psn = (wqe->psn + (done >> tr->mtu_shift)) &
+			      SHFI_PSN_MASK;
 		header->va += done;
 		header->total -= done;
 	} else if (shfi_op_needs_response(op)) {
 		header->compare = wqe->compare_add;
-		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add : wqe->swap;
+		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
+							    wqe->swap;
 	} else {
 		header->length = wqe->length;
 		header->imm = wqe->imm;
@@ -448,7 +472,8 @@ static void build_request(const struct shfi_transport *tr, const struct shfi_sen
 	}
 }
 
-static enum shfi_send_result send_request(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
+static enum shfi_send_result send_request(struct shfi_transport *tr,
+					  struct shfi_send_wqe *wqe)
 {
 	struct shfi_requester *req = &tr->req;
 	struct shfi_message message;
@@ -475,7 +500,8 @@ static SHFI_COLD bool send_probe(struct shfi_transport *tr)
 	struct shfi_message message;
 
 	shfi_transport_begin(tr, &message, SHFI_OP_PROBE, tr->req.sent - 1);
-	tr->req.probe_due = tr->wire->ops->send(tr->wire, tr, &message) == SHFI_BLOCKED;
+	tr->req.probe_due = tr->wire->ops->send(tr->wire, tr, &message) ==
+			    SHFI_BLOCKED;
 	return tr->req.probe_due;
 }
 
@@ -486,12 +512,14 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 	if (unlikely(req->probe_due) && send_probe(tr))
 		return true;
 
-	while (req->next != tr->sq.head && !req->queued && req->timer != SHFI_TIMER_RNR) {
+	while (req->next != tr->sq.head && !req->queued &&
+	       req->timer != SHFI_TIMER_RNR) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, req->next);
 
 		if (!may_send(tr, wqe))
 			break;
-		if (req->next == req->started && (tr->state != IBV_QPS_RTS || !prepare(tr, wqe)))
+		if (req->next == req->started &&
+		    (tr->state != IBV_QPS_RTS || !prepare(tr, wqe)))
 			break;
 		if (unlikely(wqe->status)) {
 			/* The requests before it complete first. */

@@ -3,12 +3,19 @@
 #include "transport.h"
 
 /* How each kind of error is reported, at the two ends. */
-static const struct shfi_failure bad_request = { SHFI_NAK_INVALID, 0, IBV_EVENT_QP_REQ_ERR };
-static const struct shfi_failure bad_operand = { SHFI_NAK_INVALID, 0, IBV_EVENT_QP_ACCESS_ERR };
-static const struct shfi_failure bad_rkey = { SHFI_NAK_ACCESS, 0, IBV_EVENT_QP_ACCESS_ERR };
-static const struct shfi_failure bad_rkey_with_imm = { SHFI_NAK_ACCESS, IBV_WC_LOC_ACCESS_ERR, 0 };
-static const struct shfi_failure short_receive = { SHFI_NAK_INVALID, IBV_WC_LOC_LEN_ERR, 0 };
-static const struct shfi_failure bad_receive = { SHFI_NAK_OPERATION, IBV_WC_LOC_PROT_ERR, 0 };
+static const struct shfi_failure bad_request = { SHFI_NAK_INVALID, 0,
+						 IBV_EVENT_QP_REQ_ERR };
+static const struct shfi_failure bad_operand = { SHFI_NAK_INVALID, 0,
+						 IBV_EVENT_QP_ACCESS_ERR };
+static const struct shfi_failure bad_rkey = { SHFI_NAK_ACCESS, 0,
+					      IBV_EVENT_QP_ACCESS_ERR };
+static const struct shfi_failure bad_rkey_with_imm = { SHFI_NAK_ACCESS,
+						       IBV_WC_LOC_ACCESS_ERR,
+						       0 };
+static const struct shfi_failure short_receive = { SHFI_NAK_INVALID,
+						   IBV_WC_LOC_LEN_ERR, 0 };
+static const struct shfi_failure bad_receive = { SHFI_NAK_OPERATION,
+						 IBV_WC_LOC_PROT_ERR, 0 };
 
 static const unsigned int access_needed[SHFI_OPS] = {
 	[SHFI_OP_WRITE] = IBV_ACCESS_REMOTE_WRITE,
@@ -18,15 +25,17 @@ static const unsigned int access_needed[SHFI_OPS] = {
 };
 
 /* Returns false, for the callers that report whether they executed a request. */
-static SHFI_COLD bool reject(struct shfi_transport *tr, const struct shfi_failure *failure)
+static SHFI_COLD bool reject(struct shfi_transport *tr,
+			     const struct shfi_failure *failure)
 {
 	tr->resp.failure = *failure;
 	tr->resp.ack_due = failure->syndrome;
 	return false;
 }
 
-#define reject_because(tr, failure, format, ...) \
-	(shfi_info("QP %#x: " format, (tr)->qp_num, ##__VA_ARGS__), reject(tr, failure))
+#define reject_because(tr, failure, format, ...)                    \
+	(shfi_info("QP %#x: " format, (tr)->qp_num, ##__VA_ARGS__), \
+	 reject(tr, failure))
 
 static void queue_nak(struct shfi_responder *resp, uint8_t syndrome)
 {
@@ -51,7 +60,8 @@ static bool have_receive(struct shfi_transport *tr)
 
 /* Executing requests */
 
-static bool execute_send(struct shfi_transport *tr, const struct shfi_packet *request)
+static bool execute_send(struct shfi_transport *tr,
+			 const struct shfi_packet *request)
 {
 	uint64_t known = (uint64_t)tr->resp.offset + request->length;
 	const struct shfi_recv_wqe *wqe;
@@ -60,24 +70,29 @@ static bool execute_send(struct shfi_transport *tr, const struct shfi_packet *re
 	if (!have_receive(tr))
 		return false;
 	wqe = shfi_wqe_at(&tr->rq, tr->rq.tail);
-	buffer = (struct shfi_sgl){ &tr->domain, wqe->sge, IBV_ACCESS_LOCAL_WRITE };
+	buffer = (struct shfi_sgl){ &tr->domain, wqe->sge,
+				    IBV_ACCESS_LOCAL_WRITE };
 
 	if (request->flags & SHFI_FIRST)
 		known = MAX(known, request->total);
 	if (unlikely(known > wqe->length))
-		return reject_because(tr, &short_receive,
-				      "a message of %llu bytes met a receive of %u",
-				      (unsigned long long)known, wqe->length);
+		return reject_because(
+			tr, &short_receive,
+			"a message of %llu bytes met a receive of %u",
+			(unsigned long long)known, wqe->length);
 	/* A bad key must be found before the first byte is placed. */
-	if ((request->flags & SHFI_FIRST) && (wqe->num_sge > 1 || known > request->length) &&
+	if ((request->flags & SHFI_FIRST) &&
+	    (wqe->num_sge > 1 || known > request->length) &&
 	    !shfi_sgl_check(&buffer, known))
 		return reject(tr, &bad_receive);
-	if (!shfi_sgl_scatter(&buffer, tr->resp.offset, request->payload, request->length))
+	if (!shfi_sgl_scatter(&buffer, tr->resp.offset, request->payload,
+			      request->length))
 		return reject(tr, &bad_receive);
 	return true;
 }
 
-static bool execute_write(struct shfi_transport *tr, const struct shfi_packet *request)
+static bool execute_write(struct shfi_transport *tr,
+			  const struct shfi_packet *request)
 {
 	struct shfi_responder *resp = &tr->resp;
 	bool immediate = request->flags & SHFI_IMMEDIATE;
@@ -92,14 +107,18 @@ static bool execute_write(struct shfi_transport *tr, const struct shfi_packet *r
 	}
 	left = resp->total - resp->offset;
 	if (unlikely(last ? request->length != left : request->length >= left))
-		return reject_because(tr, &bad_operand, "a WRITE's packets do not add up to its length");
+		return reject_because(
+			tr, &bad_operand,
+			"a WRITE's packets do not add up to its length");
 	if (immediate && !have_receive(tr))
 		return false;
 	/* A WRITE of nothing needs no key. */
 	if (!left)
 		return true;
 
-	target = shfi_key_translate(&tr->domain, resp->rkey, resp->va + resp->offset, left, IBV_ACCESS_REMOTE_WRITE);
+	target = shfi_key_translate(&tr->domain, resp->rkey,
+				    resp->va + resp->offset, left,
+				    IBV_ACCESS_REMOTE_WRITE);
 	if (!target || !shfi_copy(target, request->payload, request->length,
 				  last ? SHFI_COPY_END_LAST : SHFI_COPY_PLAIN))
 		return reject(tr, immediate ? &bad_rkey_with_imm : &bad_rkey);
@@ -115,9 +134,10 @@ static bool have_response_slot(struct shfi_transport *tr)
 		unanswered += !resp->responses[__builtin_ctz(due)].repeated;
 	if (unanswered < MAX(tr->max_dest_rd_atomic, 1U))
 		return true;
-	return reject_because(tr, &bad_operand,
-			      "more READs and atomics are outstanding than max_dest_rd_atomic, %u",
-			      tr->max_dest_rd_atomic);
+	return reject_because(
+		tr, &bad_operand,
+		"more READs and atomics are outstanding than max_dest_rd_atomic, %u",
+		tr->max_dest_rd_atomic);
 }
 
 static void make_due(struct shfi_transport *tr, unsigned int slot)
@@ -128,30 +148,36 @@ static void make_due(struct shfi_transport *tr, unsigned int slot)
 }
 
 static struct shfi_response *add_response(struct shfi_transport *tr,
-					  const struct shfi_packet *request, uint32_t packets)
+					  const struct shfi_packet *request,
+					  uint32_t packets)
 {
 	struct shfi_responder *resp = &tr->resp;
 	struct shfi_response *response = &resp->responses[resp->oldest];
 
 	make_due(tr, resp->oldest);
 	resp->oldest = (resp->oldest + 1) % SHFI_MAX_RD_ATOMIC;
-	*response = (struct shfi_response){ .psn = request->psn, .packets = packets, .op = request->op };
+	*response = (struct shfi_response){ .psn = request->psn,
+					    .packets = packets,
+					    .op = request->op };
 	return response;
 }
 
-static bool execute_read(struct shfi_transport *tr, const struct shfi_packet *request, uint32_t packets)
+static bool execute_read(struct shfi_transport *tr,
+			 const struct shfi_packet *request, uint32_t packets)
 {
 	if (!have_response_slot(tr))
 		return false;
-	if (request->total && !shfi_key_translate(&tr->domain, request->rkey, request->va,
-						  request->total, IBV_ACCESS_REMOTE_READ))
+	if (request->total &&
+	    !shfi_key_translate(&tr->domain, request->rkey, request->va,
+				request->total, IBV_ACCESS_REMOTE_READ))
 		return reject(tr, &bad_rkey);
 	add_response(tr, request, packets)->range =
 		(struct ibv_sge){ request->va, request->total, request->rkey };
 	return true;
 }
 
-static bool execute_atomic(struct shfi_transport *tr, const struct shfi_packet *request)
+static bool execute_atomic(struct shfi_transport *tr,
+			   const struct shfi_packet *request)
 {
 	uint64_t *target, found;
 	bool done;
@@ -159,15 +185,19 @@ static bool execute_atomic(struct shfi_transport *tr, const struct shfi_packet *
 	if (!have_response_slot(tr))
 		return false;
 	if (request->va % sizeof(*target))
-		return reject_because(tr, &bad_operand, "an atomic's address is not a multiple of 8");
-	target = shfi_key_translate(&tr->domain, request->rkey, request->va, sizeof(*target), IBV_ACCESS_REMOTE_ATOMIC);
+		return reject_because(
+			tr, &bad_operand,
+			"an atomic's address is not a multiple of 8");
+	target = shfi_key_translate(&tr->domain, request->rkey, request->va,
+				    sizeof(*target), IBV_ACCESS_REMOTE_ATOMIC);
 	if (!target)
 		return reject(tr, &bad_rkey);
 
 	if (request->op == SHFI_OP_FETCH_ADD)
 		done = shfi_fetch_add(target, request->operand, &found);
 	else
-		done = shfi_compare_swap(target, request->compare, request->operand, &found);
+		done = shfi_compare_swap(target, request->compare,
+					 request->operand, &found);
 	if (!done)
 		return reject(tr, &bad_rkey);
 	add_response(tr, request, 1)->found = found;
@@ -180,28 +210,38 @@ static uint32_t span_of(const struct shfi_packet *request)
 	return request->op == SHFI_OP_READ ? request->total : request->length;
 }
 
-static bool is_valid(struct shfi_transport *tr, const struct shfi_packet *request)
+static bool is_valid(struct shfi_transport *tr,
+		     const struct shfi_packet *request)
 {
 	const struct shfi_responder *resp = &tr->resp;
 	unsigned int missing = access_needed[request->op] & ~tr->access;
 	bool first = request->flags & SHFI_FIRST;
 	bool last = request->flags & SHFI_LAST;
 
-	if (unlikely(first == resp->in_message || (!first && request->op != resp->op)))
-		return reject_because(tr, &bad_request, "a packet does not fit into its message");
+	if (unlikely(first == resp->in_message ||
+		     (!first && request->op != resp->op)))
+		return reject_because(tr, &bad_request,
+				      "a packet does not fit into its message");
 	if (unlikely(missing))
-		return reject_because(tr, &bad_request, "qp_access_flags lacks %#x", missing);
+		return reject_because(tr, &bad_request,
+				      "qp_access_flags lacks %#x", missing);
 	if (unlikely(request->mtu_shift != tr->mtu_shift) &&
-	    (!last || span_of(request) > 1U << MIN(request->mtu_shift, tr->mtu_shift)))
-		return reject_because(tr, &bad_request, "path_mtu is %u bytes, and the peer's is %u",
-				      1U << tr->mtu_shift, 1U << request->mtu_shift);
+	    (!last ||
+	     span_of(request) > 1U << MIN(request->mtu_shift, tr->mtu_shift)))
+		return reject_because(
+			tr, &bad_request,
+			"path_mtu is %u bytes, and the peer's is %u",
+			1U << tr->mtu_shift, 1U << request->mtu_shift);
 	if (unlikely(request->total > SHFI_MAX_MESSAGE ||
-		     (!last && (!shfi_packet_is_full(request) || shfi_op_needs_response(request->op)))))
-		return reject_because(tr, &bad_request, "a packet has an impossible length");
+		     (!last && (!shfi_packet_is_full(request) ||
+				shfi_op_needs_response(request->op)))))
+		return reject_because(tr, &bad_request,
+				      "a packet has an impossible length");
 	return true;
 }
 
-static bool execute(struct shfi_transport *tr, const struct shfi_packet *request, uint32_t packets)
+static bool execute(struct shfi_transport *tr,
+		    const struct shfi_packet *request, uint32_t packets)
 {
 	switch (request->op) {
 	case SHFI_OP_SEND:
@@ -215,7 +255,8 @@ static bool execute(struct shfi_transport *tr, const struct shfi_packet *request
 	}
 }
 
-static void receive_in_order(struct shfi_transport *tr, const struct shfi_packet *request)
+static void receive_in_order(struct shfi_transport *tr,
+			     const struct shfi_packet *request)
 {
 	uint32_t packets = shfi_psn_count(span_of(request), tr->mtu_shift);
 	struct shfi_responder *resp = &tr->resp;
@@ -237,16 +278,19 @@ static void receive_in_order(struct shfi_transport *tr, const struct shfi_packet
 	resp->offset = last ? 0 : length;
 
 	/* Before the completion, on which the application may exit. */
-	if (!tr->wire->ops->confirm(tr->wire) && (request->flags & SHFI_ACK_REQUEST) &&
+	if (!tr->wire->ops->confirm(tr->wire) &&
+	    (request->flags & SHFI_ACK_REQUEST) &&
 	    !shfi_op_needs_response(request->op))
 		queue_ack(resp);
 	if (last && (request->op == SHFI_OP_SEND ||
-		     (request->op == SHFI_OP_WRITE && (request->flags & SHFI_IMMEDIATE))))
+		     (request->op == SHFI_OP_WRITE &&
+		      (request->flags & SHFI_IMMEDIATE))))
 		shfi_complete_recv(tr, request, length);
 }
 
 /* Nothing is executed twice: an atomic is answered from its record. */
-static void receive_duplicate(struct shfi_transport *tr, const struct shfi_packet *request)
+static void receive_duplicate(struct shfi_transport *tr,
+			      const struct shfi_packet *request)
 {
 	if (!shfi_op_needs_response(request->op)) {
 		if (request->flags & SHFI_ACK_REQUEST)
@@ -254,11 +298,14 @@ static void receive_duplicate(struct shfi_transport *tr, const struct shfi_packe
 		return;
 	}
 	for (unsigned int age = 1; age <= SHFI_MAX_RD_ATOMIC; age++) {
-		unsigned int slot = (tr->resp.oldest - age) % SHFI_MAX_RD_ATOMIC;
+		unsigned int slot =
+			(tr->resp.oldest - age) % SHFI_MAX_RD_ATOMIC;
 		struct shfi_response *response = &tr->resp.responses[slot];
-		uint32_t skipped = shfi_psn_distance(response->psn, request->psn);
+		uint32_t skipped =
+			shfi_psn_distance(response->psn, request->psn);
 
-		if (skipped < response->packets && response->op == request->op) {
+		if (skipped < response->packets &&
+		    response->op == request->op) {
 			make_due(tr, slot);
 			response->skipped = skipped;
 			response->repeated = true;
@@ -268,7 +315,8 @@ static void receive_duplicate(struct shfi_transport *tr, const struct shfi_packe
 	}
 }
 
-void shfi_responder_receive(struct shfi_transport *tr, const struct shfi_packet *request)
+void shfi_responder_receive(struct shfi_transport *tr,
+			    const struct shfi_packet *request)
 {
 	struct shfi_responder *resp = &tr->resp;
 	uint32_t ahead = shfi_psn_distance(resp->psn, request->psn);
@@ -303,7 +351,8 @@ static unsigned int oldest_due(const struct shfi_responder *resp)
 	return __builtin_ctz(older ? older : resp->due);
 }
 
-static void finish_response(struct shfi_transport *tr, unsigned int slot, bool fault)
+static void finish_response(struct shfi_transport *tr, unsigned int slot,
+			    bool fault)
 {
 	struct shfi_responder *resp = &tr->resp;
 	const struct shfi_response *response = &resp->responses[slot];
@@ -317,18 +366,21 @@ static void finish_response(struct shfi_transport *tr, unsigned int slot, bool f
 	reject(tr, &bad_rkey);
 }
 
-static enum shfi_send_result send_response(struct shfi_transport *tr, const struct shfi_response *response)
+static enum shfi_send_result send_response(struct shfi_transport *tr,
+					   const struct shfi_response *response)
 {
 	struct shfi_message message;
 
 	if (response->op == SHFI_OP_READ) {
-		shfi_transport_begin(tr, &message, SHFI_OP_READ_RESPONSE, response->psn + response->skipped);
+		shfi_transport_begin(tr, &message, SHFI_OP_READ_RESPONSE,
+				     response->psn + response->skipped);
 		message.source.sge = &response->range;
 		message.source.access = IBV_ACCESS_REMOTE_READ;
 		message.offset = response->skipped << tr->mtu_shift;
 		message.header.length = response->range.length - message.offset;
 	} else {
-		shfi_transport_begin(tr, &message, SHFI_OP_ATOMIC_ACK, response->psn);
+		shfi_transport_begin(tr, &message, SHFI_OP_ATOMIC_ACK,
+				     response->psn);
 		message.header.operand = response->found;
 	}
 	message.header.syndrome = SHFI_ACK;
@@ -341,7 +393,8 @@ static enum shfi_send_result send_ack(struct shfi_transport *tr)
 	struct shfi_message message;
 
 	/* An ACK names the last packet taken, and a NAK the one after it. */
-	shfi_transport_begin(tr, &message, SHFI_OP_ACK, tr->resp.psn - (syndrome == SHFI_ACK));
+	shfi_transport_begin(tr, &message, SHFI_OP_ACK,
+			     tr->resp.psn - (syndrome == SHFI_ACK));
 	message.header.syndrome = syndrome;
 	return tr->wire->ops->send(tr->wire, tr, &message);
 }
@@ -352,7 +405,8 @@ bool shfi_responder_transmit(struct shfi_transport *tr)
 
 	while (resp->due && !resp->queued) {
 		unsigned int slot = oldest_due(resp);
-		enum shfi_send_result result = send_response(tr, &resp->responses[slot]);
+		enum shfi_send_result result =
+			send_response(tr, &resp->responses[slot]);
 
 		if (result == SHFI_BLOCKED)
 			return true;

@@ -17,7 +17,8 @@ static const uint8_t wc_opcodes[] = {
 static struct ibv_wc *begin_completion(struct shfi_transport *tr,
 				       struct shfi_completion_queue *cq,
 				       struct shfi_work_queue *queue,
-				       uint64_t wr_id, enum ibv_wc_status status)
+				       uint64_t wr_id,
+				       enum ibv_wc_status status)
 {
 	struct shfi_cqe *cqe = shfi_cq_reserve(cq);
 
@@ -51,14 +52,16 @@ static bool finish_send(struct shfi_transport *tr, enum ibv_wc_status status)
 	return true;
 }
 
-static struct ibv_wc *begin_recv(struct shfi_transport *tr, enum ibv_wc_status status)
+static struct ibv_wc *begin_recv(struct shfi_transport *tr,
+				 enum ibv_wc_status status)
 {
 	const struct shfi_recv_wqe *wqe = shfi_wqe_at(&tr->rq, tr->rq.tail++);
 
 	return begin_completion(tr, tr->recv_cq, &tr->rq, wqe->wr_id, status);
 }
 
-static void finish_failed_recv(struct shfi_transport *tr, enum ibv_wc_status status)
+static void finish_failed_recv(struct shfi_transport *tr,
+			       enum ibv_wc_status status)
 {
 	struct ibv_wc *wc = begin_recv(tr, status);
 
@@ -74,7 +77,8 @@ void shfi_complete_send(struct shfi_transport *tr)
 		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
 }
 
-void shfi_complete_recv(struct shfi_transport *tr, const struct shfi_packet *last, uint32_t length)
+void shfi_complete_recv(struct shfi_transport *tr,
+			const struct shfi_packet *last, uint32_t length)
 {
 	struct ibv_wc *wc = begin_recv(tr, IBV_WC_SUCCESS);
 
@@ -82,7 +86,8 @@ void shfi_complete_recv(struct shfi_transport *tr, const struct shfi_packet *las
 		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
 		return;
 	}
-	wc->opcode = last->op == SHFI_OP_SEND ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM;
+	wc->opcode = last->op == SHFI_OP_SEND ? IBV_WC_RECV :
+						IBV_WC_RECV_RDMA_WITH_IMM;
 	wc->byte_len = length;
 	wc->src_qp = tr->dest_qp;
 	wc->slid = tr->dlid;
@@ -115,7 +120,8 @@ static void halt(struct shfi_transport *tr, enum ibv_qp_state state)
 void shfi_transport_flush(struct shfi_transport *tr)
 {
 	while (!shfi_work_queue_empty(&tr->sq)) {
-		finish_send(tr, tr->req.orphaned ? IBV_WC_RETRY_EXC_ERR : IBV_WC_WR_FLUSH_ERR);
+		finish_send(tr, tr->req.orphaned ? IBV_WC_RETRY_EXC_ERR :
+						   IBV_WC_WR_FLUSH_ERR);
 		tr->req.orphaned = false;
 	}
 	tr->req.next = tr->sq.head;
@@ -123,23 +129,28 @@ void shfi_transport_flush(struct shfi_transport *tr)
 		finish_failed_recv(tr, IBV_WC_WR_FLUSH_ERR);
 }
 
-SHFI_COLD void shfi_fail_send(struct shfi_transport *tr, enum ibv_wc_status status)
+SHFI_COLD void shfi_fail_send(struct shfi_transport *tr,
+			      enum ibv_wc_status status)
 {
-	shfi_info("QP %#x: a send request failed: %s", tr->qp_num, ibv_wc_status_str(status));
+	shfi_info("QP %#x: a send request failed: %s", tr->qp_num,
+		  ibv_wc_status_str(status));
 	halt(tr, IBV_QPS_ERR);
 	finish_send(tr, status);
 	shfi_transport_flush(tr);
 }
 
-SHFI_COLD void shfi_fail_recv(struct shfi_transport *tr, enum ibv_wc_status status)
+SHFI_COLD void shfi_fail_recv(struct shfi_transport *tr,
+			      enum ibv_wc_status status)
 {
-	shfi_info("QP %#x: a receive failed: %s", tr->qp_num, ibv_wc_status_str(status));
+	shfi_info("QP %#x: a receive failed: %s", tr->qp_num,
+		  ibv_wc_status_str(status));
 	halt(tr, IBV_QPS_ERR);
 	finish_failed_recv(tr, status);
 	shfi_transport_flush(tr);
 }
 
-SHFI_COLD void shfi_fail_with_event(struct shfi_transport *tr, enum ibv_event_type event)
+SHFI_COLD void shfi_fail_with_event(struct shfi_transport *tr,
+				    enum ibv_event_type event)
 {
 	shfi_info("QP %#x: %s", tr->qp_num, ibv_event_type_str(event));
 	halt(tr, IBV_QPS_ERR);
@@ -157,7 +168,8 @@ static void discard_work(struct shfi_transport *tr)
 	tr->resp = (struct shfi_responder){};
 }
 
-void shfi_transport_set_state(struct shfi_transport *tr, enum ibv_qp_state state)
+void shfi_transport_set_state(struct shfi_transport *tr,
+			      enum ibv_qp_state state)
 {
 	enum ibv_qp_state before = tr->state;
 
@@ -176,12 +188,14 @@ void shfi_transport_set_state(struct shfi_transport *tr, enum ibv_qp_state state
 
 bool shfi_transport_transmit(struct shfi_transport *tr)
 {
-	bool blocked = (tr->resp.due || tr->resp.ack_due) && shfi_responder_transmit(tr);
+	bool blocked = (tr->resp.due || tr->resp.ack_due) &&
+		       shfi_responder_transmit(tr);
 
 	return shfi_requester_transmit(tr) || blocked;
 }
 
-void shfi_transport_sent(struct shfi_transport *tr, enum shfi_role role, bool fault)
+void shfi_transport_sent(struct shfi_transport *tr, enum shfi_role role,
+			 bool fault)
 {
 	if (role == SHFI_REQUESTER)
 		shfi_requester_sent(tr, fault);
@@ -189,7 +203,8 @@ void shfi_transport_sent(struct shfi_transport *tr, enum shfi_role role, bool fa
 		shfi_responder_sent(tr, fault);
 }
 
-void shfi_transport_receive(struct shfi_transport *tr, const struct shfi_packet *packet)
+void shfi_transport_receive(struct shfi_transport *tr,
+			    const struct shfi_packet *packet)
 {
 	if (unlikely(!shfi_transport_is_live(tr)))
 		return;

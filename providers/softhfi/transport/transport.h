@@ -39,7 +39,8 @@ struct shfi_transport {
 };
 
 /* The transition must be a legal one. Errors flush, and reset discards. */
-void shfi_transport_set_state(struct shfi_transport *tr, enum ibv_qp_state state);
+void shfi_transport_set_state(struct shfi_transport *tr,
+			      enum ibv_qp_state state);
 
 /* Completes whatever has been posted to a QP in error. */
 void shfi_transport_flush(struct shfi_transport *tr);
@@ -59,8 +60,10 @@ static inline bool shfi_transport_has_output(const struct shfi_transport *tr)
 
 /* Returns true if there is more to send, and the wire has no room. */
 bool shfi_transport_transmit(struct shfi_transport *tr);
-void shfi_transport_sent(struct shfi_transport *tr, enum shfi_role role, bool fault);
-void shfi_transport_receive(struct shfi_transport *tr, const struct shfi_packet *packet);
+void shfi_transport_sent(struct shfi_transport *tr, enum shfi_role role,
+			 bool fault);
+void shfi_transport_receive(struct shfi_transport *tr,
+			    const struct shfi_packet *packet);
 
 /* For the two halves. */
 
@@ -83,7 +86,8 @@ static inline void shfi_transport_begin(const struct shfi_transport *tr,
 
 /* These complete the oldest request with success. */
 void shfi_complete_send(struct shfi_transport *tr);
-void shfi_complete_recv(struct shfi_transport *tr, const struct shfi_packet *last, uint32_t length);
+void shfi_complete_recv(struct shfi_transport *tr,
+			const struct shfi_packet *last, uint32_t length);
 
 /* These complete the oldest request with an error, and flush the QP. */
 void shfi_fail_send(struct shfi_transport *tr, enum ibv_wc_status status);

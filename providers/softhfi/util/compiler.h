@@ -14,10 +14,17 @@
 #define SHFI_COLD __attribute__((cold, noinline))
 #define SHFI_FALLTHROUGH __attribute__((fallthrough))
 
+/* For casts to and from the byte-order types, which sparse keeps apart. */
+#ifdef __CHECKER__
+#define SHFI_FORCE __attribute__((force))
+#else
+#define SHFI_FORCE
+#endif
+
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
 
 #define container_of(pointer, type, member) \
-	((type *)((char *)(pointer) - offsetof(type, member)))
+	((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* For fields that a lock guards, but that are also peeked at as hints. */
 #define READ_ONCE(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
@@ -28,13 +35,13 @@
 #define SHFI_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 /* Programs cancel threads that are inside verbs, where we may hold a lock. */
-#define SHFI_UNCANCELLED(statement) \
-	do { \
-		int cancel_state; \
-		\
+#define SHFI_UNCANCELLED(statement)                                            \
+	do {                                                                   \
+		int cancel_state;                                              \
+                                                                               \
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state); \
-		statement; \
-		pthread_setcancelstate(cancel_state, NULL); \
+		statement;                                                     \
+		pthread_setcancelstate(cancel_state, NULL);                    \
 	} while (0)
 
 #define SHFI_CACHE_LINE 64

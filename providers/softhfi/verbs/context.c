@@ -94,7 +94,8 @@ int shfi_context_init(struct shfi_context *context)
 	ibv->num_comp_vectors = (int)resp.num_comp_vectors;
 
 	err = shfi_control(ibv->cmd_fd, map_keys, SHFI_BUFFER(attachment)) ?:
-		      shfi_attach(ibv->cmd_fd, &attachment, SHFI_KEY_TABLE_SIZE, &keys);
+		      shfi_attach(ibv->cmd_fd, &attachment, SHFI_KEY_TABLE_SIZE,
+				  &keys);
 	if (err)
 		return err;
 	context->keys = keys;
@@ -129,9 +130,12 @@ struct shfi_endpoint *shfi_context_endpoint(struct shfi_context *context)
 	progress = context->progress;
 	if (!progress) {
 		shfi_copy_init();
-		SHFI_UNCANCELLED(progress = shfi_progress_start(context->verbs.context.cmd_fd, &context->armed_cqs));
+		SHFI_UNCANCELLED(progress = shfi_progress_start(
+					 context->verbs.context.cmd_fd,
+					 &context->armed_cqs));
 		/* Release: pairs with shfi_context_progress(). */
-		atomic_store_explicit(&context->progress, progress, memory_order_release);
+		atomic_store_explicit(&context->progress, progress,
+				      memory_order_release);
 	}
 	pthread_mutex_unlock(&context->progress_mutex);
 	return progress ? &progress->endpoint : NULL;

@@ -4,7 +4,8 @@
 
 #include "verbs.h"
 
-static void copy_device_attr(struct ibv_device_attr *attr, const struct ib_uverbs_query_device_resp *resp)
+static void copy_device_attr(struct ibv_device_attr *attr,
+			     const struct ib_uverbs_query_device_resp *resp)
 {
 	*attr = (struct ibv_device_attr){
 		.node_guid = resp->node_guid,
@@ -31,11 +32,13 @@ static void copy_device_attr(struct ibv_device_attr *attr, const struct ib_uverb
 		.local_ca_ack_delay = resp->local_ca_ack_delay,
 		.phys_port_cnt = resp->phys_port_cnt,
 	};
-	snprintf(attr->fw_ver, sizeof(attr->fw_ver), "%u.%u.%u", (uint16_t)(resp->fw_ver >> 32),
-		 (uint16_t)(resp->fw_ver >> 16), (uint16_t)resp->fw_ver);
+	snprintf(attr->fw_ver, sizeof(attr->fw_ver), "%u.%u.%u",
+		 (uint16_t)(resp->fw_ver >> 32), (uint16_t)(resp->fw_ver >> 16),
+		 (uint16_t)resp->fw_ver);
 }
 
-int shfi_query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+int shfi_query_device(struct ibv_context *context,
+		      const struct ibv_query_device_ex_input *input,
 		      struct ibv_device_attr_ex *attr, size_t attr_size)
 {
 	struct ib_uverbs_query_device request = {};
@@ -49,7 +52,9 @@ int shfi_query_device(struct ibv_context *context, const struct ibv_query_device
 	int err;
 
 	if (input && input->comp_mask)
-		return shfi_refuse(EINVAL, "query_device: unknown comp_mask %#x", input->comp_mask);
+		return shfi_refuse(EINVAL,
+				   "query_device: unknown comp_mask %#x",
+				   input->comp_mask);
 	err = shfi_execute(context->cmd_fd, &command);
 	if (err)
 		return err;
@@ -63,7 +68,8 @@ int shfi_query_device(struct ibv_context *context, const struct ibv_query_device
 	return 0;
 }
 
-int shfi_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+int shfi_query_port(struct ibv_context *context, uint8_t port,
+		    struct ibv_port_attr *attr)
 {
 	struct ib_uverbs_query_port request = { .port_num = port };
 	struct ib_uverbs_query_port_resp resp;
@@ -75,7 +81,8 @@ int shfi_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_a
 	int err = shfi_execute(context->cmd_fd, &command);
 
 	if (err)
-		return shfi_refuse(err, "query_port: port %u: %s", port, strerror(err));
+		return shfi_refuse(err, "query_port: port %u: %s", port,
+				   strerror(err));
 	/* Field by field: the structure's size differs between releases. */
 	attr->state = resp.state;
 	attr->max_mtu = resp.max_mtu;

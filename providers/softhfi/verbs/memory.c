@@ -2,9 +2,10 @@
 /* Protection domains and memory regions. */
 #include "verbs.h"
 
-#define SUPPORTED_ACCESS \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
-	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB)
+#define SUPPORTED_ACCESS                                     \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |  \
+	 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | \
+	 IBV_ACCESS_MW_BIND | IBV_ACCESS_HUGETLB)
 #define UNSUPPORTED_ACCESS (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND)
 
 struct ibv_pd *shfi_alloc_pd(struct ibv_context *context)
@@ -24,7 +25,8 @@ struct ibv_pd *shfi_alloc_pd(struct ibv_context *context)
 	err = shfi_execute(context->cmd_fd, &command);
 	if (err) {
 		free(pd);
-		return shfi_fail(shfi_refuse(err, "alloc_pd: %s (max_pd is %d)", strerror(err), SHFI_MAX_PD));
+		return shfi_fail(shfi_refuse(err, "alloc_pd: %s (max_pd is %d)",
+					     strerror(err), SHFI_MAX_PD));
 	}
 	pd->ibv.handle = resp.pd_handle;
 	pd->creator = shfi_pid;
@@ -44,7 +46,10 @@ int shfi_dealloc_pd(struct ibv_pd *ibv)
 	if (pd->creator == shfi_pid) {
 		err = shfi_execute_destroy(ibv->context->cmd_fd, &command);
 		if (err)
-			return shfi_refuse(err, "dealloc_pd: %s; are its MRs and QPs gone?", strerror(err));
+			return shfi_refuse(
+				err,
+				"dealloc_pd: %s; are its MRs and QPs gone?",
+				strerror(err));
 	}
 	free(pd);
 	return 0;
@@ -55,15 +60,26 @@ static int check_region(const struct shfi_region *region)
 	uint32_t access = region->access;
 
 	if (access & ~(SUPPORTED_ACCESS | UNSUPPORTED_ACCESS))
-		return shfi_refuse(EINVAL, "reg_mr: unknown access flags in %#x", access);
+		return shfi_refuse(
+			EINVAL, "reg_mr: unknown access flags in %#x", access);
 	if (access & UNSUPPORTED_ACCESS)
-		return shfi_refuse(EOPNOTSUPP, "reg_mr: access flags %#x are not supported", access & UNSUPPORTED_ACCESS);
-	if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) && !(access & IBV_ACCESS_LOCAL_WRITE))
-		return shfi_refuse(EINVAL, "reg_mr: remote write and atomic access need IBV_ACCESS_LOCAL_WRITE");
-	if (!region->length || region->length > UINT64_MAX - MAX(region->address, region->iova))
-		return shfi_refuse(EINVAL, "reg_mr: the length is zero, or runs past the last address");
+		return shfi_refuse(EOPNOTSUPP,
+				   "reg_mr: access flags %#x are not supported",
+				   access & UNSUPPORTED_ACCESS);
+	if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
+		return shfi_refuse(
+			EINVAL,
+			"reg_mr: remote write and atomic access need IBV_ACCESS_LOCAL_WRITE");
+	if (!region->length ||
+	    region->length > UINT64_MAX - MAX(region->address, region->iova))
+		return shfi_refuse(
+			EINVAL,
+			"reg_mr: the length is zero, or runs past the last address");
 	if ((region->address - region->iova) % getpagesize())
-		return shfi_refuse(EINVAL, "reg_mr: iova and addr are at different offsets in a page");
+		return shfi_refuse(
+			EINVAL,
+			"reg_mr: iova and addr are at different offsets in a page");
 	return 0;
 }
 
@@ -76,7 +92,8 @@ static const char *reg_mr_hint(int err)
 	return strerror(err);
 }
 
-struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length, uint64_t iova, int access)
+struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
+			   uint64_t iova, int access)
 {
 	struct shfi_region region = {
 		.domain = shfi_domain_id(pd->handle, shfi_pid),
@@ -109,9 +126,12 @@ struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length, uint
 	err = shfi_execute(pd->context->cmd_fd, &command);
 	if (err) {
 		free(mr);
-		return shfi_fail(shfi_refuse(err, "reg_mr: %zu bytes at %p: %s", length, address, reg_mr_hint(err)));
+		return shfi_fail(shfi_refuse(err, "reg_mr: %zu bytes at %p: %s",
+					     length, address,
+					     reg_mr_hint(err)));
 	}
-	shfi_key_publish(to_shfi_context(pd->context)->keys, resp.lkey, &region);
+	shfi_key_publish(to_shfi_context(pd->context)->keys, resp.lkey,
+			 &region);
 
 	mr->verbs.ibv_mr.handle = resp.mr_handle;
 	mr->verbs.ibv_mr.lkey = resp.lkey;

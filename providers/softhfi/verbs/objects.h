@@ -75,7 +75,8 @@ static inline struct shfi_qp *to_shfi_qp(struct ibv_qp *qp)
 }
 
 /* NULL until this process has made a QP. */
-static inline struct shfi_progress *shfi_context_progress(struct shfi_context *context)
+static inline struct shfi_progress *
+shfi_context_progress(struct shfi_context *context)
 {
 	/* Acquire: pairs with shfi_context_endpoint(). */
 	return atomic_load_explicit(&context->progress, memory_order_acquire);
@@ -85,8 +86,9 @@ static inline int shfi_check_qp_owner(const struct shfi_qp *qp)
 {
 	if (likely(qp->creator == shfi_pid))
 		return 0;
-	return shfi_refuse(EINVAL, "QP %#x belongs to process %d, not to its forked child",
-			   qp->verbs.qp.qp_num, qp->creator);
+	return shfi_refuse(
+		EINVAL, "QP %#x belongs to process %d, not to its forked child",
+		qp->verbs.qp.qp_num, qp->creator);
 }
 
 /* For the verbs that return an object. */

@@ -2,14 +2,22 @@
 /* Checks work requests, and puts them on their queues. */
 #include "verbs.h"
 
-#define SEND_FLAGS (IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE)
+#define SEND_FLAGS                                                 \
+	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | \
+	 IBV_SEND_INLINE)
 
-static int check_room(struct shfi_work_queue *queue, const char *verb, uint32_t qp_num, int num_sge, uint32_t max_sge)
+static int check_room(struct shfi_work_queue *queue, const char *verb,
+		      uint32_t qp_num, int num_sge, uint32_t max_sge)
 {
 	if (unlikely((uint32_t)num_sge > max_sge))
-		return shfi_refuse(EINVAL, "%s %#x: num_sge is %d, and the QP allows %u", verb, qp_num, num_sge, max_sge);
+		return shfi_refuse(
+			EINVAL, "%s %#x: num_sge is %d, and the QP allows %u",
+			verb, qp_num, num_sge, max_sge);
 	if (unlikely(shfi_work_queue_full(queue)))
-		return shfi_refuse(ENOMEM, "%s %#x: all %u places are taken; polling a completion frees them", verb, qp_num, queue->depth);
+		return shfi_refuse(
+			ENOMEM,
+			"%s %#x: all %u places are taken; polling a completion frees them",
+			verb, qp_num, queue->depth);
 	return 0;
 }
 
@@ -32,20 +40,25 @@ static void copy_inline(char *to, const struct ibv_sge *sge, int count)
 {
 	for (int i = 0; i < count; i++) {
 		if (sge[i].length)
-			memcpy(to, (void *)(uintptr_t)sge[i].addr, sge[i].length);
+			memcpy(to, (void *)(uintptr_t)sge[i].addr,
+			       sge[i].length);
 		to += sge[i].length;
 	}
 }
 
 /* A wrong length is the adapter's to find, so it fails in the completion. */
-static SHFI_COLD void fail_length(struct shfi_send_wqe *wqe, uint32_t qp_num, uint64_t length, const char *rule)
+static SHFI_COLD void fail_length(struct shfi_send_wqe *wqe, uint32_t qp_num,
+				  uint64_t length, const char *rule)
 {
-	shfi_info("post_send %#x: the length is %llu, but %s", qp_num, (unsigned long long)length, rule);
+	shfi_info("post_send %#x: the length is %llu, but %s", qp_num,
+		  (unsigned long long)length, rule);
 	wqe->status = IBV_WC_LOC_LEN_ERR;
 	wqe->length = 0;
 }
 
-static int fill_operands(struct shfi_send_wqe *wqe, const struct ibv_send_wr *wr, uint32_t qp_num, uint64_t length)
+static int fill_operands(struct shfi_send_wqe *wqe,
+			 const struct ibv_send_wr *wr, uint32_t qp_num,
+			 uint64_t length)
 {
 	switch (wr->opcode) {
 	case IBV_WR_SEND:
@@ -68,15 +81,20 @@ static int fill_operands(struct shfi_send_wqe *wqe, const struct ibv_send_wr *wr
 		wqe->compare_add = wr->wr.atomic.compare_add;
 		wqe->swap = wr->wr.atomic.swap;
 		if (length != sizeof(uint64_t))
-			fail_length(wqe, qp_num, length, "an atomic takes 8 bytes");
+			fail_length(wqe, qp_num, length,
+				    "an atomic takes 8 bytes");
 		return 0;
 	case IBV_WR_LOCAL_INV:
 	case IBV_WR_BIND_MW:
 	case IBV_WR_SEND_WITH_INV:
 	case IBV_WR_ATOMIC_WRITE:
-		return shfi_refuse(EOPNOTSUPP, "post_send %#x: opcode %d is not supported", qp_num, wr->opcode);
+		return shfi_refuse(EOPNOTSUPP,
+				   "post_send %#x: opcode %d is not supported",
+				   qp_num, wr->opcode);
 	default:
-		return shfi_refuse(EINVAL, "post_send %#x: opcode %d is not for an RC QP", qp_num, wr->opcode);
+		return shfi_refuse(
+			EINVAL, "post_send %#x: opcode %d is not for an RC QP",
+			qp_num, wr->opcode);
 	}
 }
 
@@ -88,10 +106,16 @@ static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr)
 	int err;
 
 	if (unlikely(tr->state < IBV_QPS_RTS))
-		return shfi_refuse(EINVAL, "post_send %#x: the QP has not reached RTS", tr->qp_num);
+		return shfi_refuse(EINVAL,
+				   "post_send %#x: the QP has not reached RTS",
+				   tr->qp_num);
 	if (unlikely(wr->send_flags & ~SEND_FLAGS))
-		return shfi_refuse(EINVAL, "post_send %#x: send_flags %#x are not for an RC QP", tr->qp_num, wr->send_flags & ~SEND_FLAGS);
-	err = check_room(&tr->sq, "post_send", tr->qp_num, wr->num_sge, qp->cap.max_send_sge);
+		return shfi_refuse(
+			EINVAL,
+			"post_send %#x: send_flags %#x are not for an RC QP",
+			tr->qp_num, wr->send_flags & ~SEND_FLAGS);
+	err = check_room(&tr->sq, "post_send", tr->qp_num, wr->num_sge,
+			 qp->cap.max_send_sge);
 	if (unlikely(err))
 		return err;
 
@@ -113,15 +137,19 @@ static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr)
 	else if (length <= qp->cap.max_inline_data)
 		copy_inline((char *)wqe->sge, wr->sg_list, wr->num_sge);
 	else
-		return shfi_refuse(EINVAL, "post_send %#x: %llu bytes inline, and max_inline_data is %u",
-				   tr->qp_num, (unsigned long long)length, qp->cap.max_inline_data);
+		return shfi_refuse(
+			EINVAL,
+			"post_send %#x: %llu bytes inline, and max_inline_data is %u",
+			tr->qp_num, (unsigned long long)length,
+			qp->cap.max_inline_data);
 	if (unlikely(length > SHFI_MAX_MESSAGE))
 		fail_length(wqe, tr->qp_num, length, "max_msg_sz is 2 GiB");
 	tr->sq.head++;
 	return 0;
 }
 
-int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
+		   struct ibv_send_wr **bad_wr)
 {
 	struct shfi_qp *qp = to_shfi_qp(ibv);
 	struct shfi_binding *binding = &qp->binding;
@@ -150,8 +178,10 @@ static int queue_recv(struct shfi_qp *qp, const struct ibv_recv_wr *wr)
 	int err;
 
 	if (unlikely(tr->state == IBV_QPS_RESET))
-		return shfi_refuse(EINVAL, "post_recv %#x: the QP is in RESET", tr->qp_num);
-	err = check_room(&tr->rq, "post_recv", tr->qp_num, wr->num_sge, qp->cap.max_recv_sge);
+		return shfi_refuse(EINVAL, "post_recv %#x: the QP is in RESET",
+				   tr->qp_num);
+	err = check_room(&tr->rq, "post_recv", tr->qp_num, wr->num_sge,
+			 qp->cap.max_recv_sge);
 	if (unlikely(err))
 		return err;
 
@@ -164,7 +194,8 @@ static int queue_recv(struct shfi_qp *qp, const struct ibv_recv_wr *wr)
 	return 0;
 }
 
-int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
+		   struct ibv_recv_wr **bad_wr)
 {
 	struct shfi_qp *qp = to_shfi_qp(ibv);
 	int err = shfi_check_qp_owner(qp);

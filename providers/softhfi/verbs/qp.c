@@ -7,34 +7,44 @@
 
 static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 {
-	struct ibv_qp *qp = &container_of(tr, struct shfi_qp, binding.tr)->verbs.qp;
+	struct ibv_qp *qp =
+		&container_of(tr, struct shfi_qp, binding.tr)->verbs.qp;
 
-	shfi_raise_event(qp->context->cmd_fd, SHFI_METHOD_QP_EVENT, qp->handle, event);
+	shfi_raise_event(qp->context->cmd_fd, SHFI_METHOD_QP_EVENT, qp->handle,
+			 event);
 }
 
 static int check_cap(const char *name, uint32_t value, uint32_t limit)
 {
 	if (value <= limit)
 		return 0;
-	return shfi_refuse(EINVAL, "create_qp: %s is %u, and the limit is %u", name, value, limit);
+	return shfi_refuse(EINVAL, "create_qp: %s is %u, and the limit is %u",
+			   name, value, limit);
 }
 
-static int check_init_attr(const struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
+static int check_init_attr(const struct ibv_pd *pd,
+			   const struct ibv_qp_init_attr *attr)
 {
 	const struct ibv_qp_cap *cap = &attr->cap;
 
 	if (attr->qp_type != IBV_QPT_RC)
-		return shfi_refuse(EOPNOTSUPP, "create_qp: qp_type %d is not supported", attr->qp_type);
+		return shfi_refuse(EOPNOTSUPP,
+				   "create_qp: qp_type %d is not supported",
+				   attr->qp_type);
 	if (attr->srq)
-		return shfi_refuse(EOPNOTSUPP, "create_qp: srq is not supported");
+		return shfi_refuse(EOPNOTSUPP,
+				   "create_qp: srq is not supported");
 	if (!attr->send_cq || attr->send_cq->context != pd->context ||
 	    !attr->recv_cq || attr->recv_cq->context != pd->context)
-		return shfi_refuse(EINVAL, "create_qp: send_cq and recv_cq must be CQs of the PD's context");
+		return shfi_refuse(
+			EINVAL,
+			"create_qp: send_cq and recv_cq must be CQs of the PD's context");
 	return check_cap("max_send_wr", cap->max_send_wr, SHFI_MAX_QP_WR) ?:
-	       check_cap("max_recv_wr", cap->max_recv_wr, SHFI_MAX_QP_WR) ?:
-	       check_cap("max_send_sge", cap->max_send_sge, SHFI_MAX_SGE) ?:
-	       check_cap("max_recv_sge", cap->max_recv_sge, SHFI_MAX_SGE) ?:
-	       check_cap("max_inline_data", cap->max_inline_data, SHFI_MAX_INLINE);
+		       check_cap("max_recv_wr", cap->max_recv_wr, SHFI_MAX_QP_WR) ?:
+		       check_cap("max_send_sge", cap->max_send_sge, SHFI_MAX_SGE) ?:
+		       check_cap("max_recv_sge", cap->max_recv_sge, SHFI_MAX_SGE) ?:
+		       check_cap("max_inline_data", cap->max_inline_data,
+				 SHFI_MAX_INLINE);
 }
 
 static int init_queues(struct shfi_qp *qp, const struct ibv_qp_cap *wanted)
@@ -47,10 +57,12 @@ static int init_queues(struct shfi_qp *qp, const struct ibv_qp_cap *wanted)
 	cap->max_recv_sge = MAX(cap->max_recv_sge, 1U);
 	cap->max_inline_data = MAX(cap->max_inline_data, (uint32_t)MIN_INLINE);
 
-	return shfi_work_queue_init(&tr->sq, cap->max_send_wr,
-				    sizeof(struct shfi_send_wqe) + MAX(cap->max_send_sge * sizeof(struct ibv_sge), cap->max_inline_data)) ?:
-	       shfi_work_queue_init(&tr->rq, cap->max_recv_wr,
-				    sizeof(struct shfi_recv_wqe) + cap->max_recv_sge * sizeof(struct ibv_sge));
+	return shfi_work_queue_init(&tr->sq, cap->max_send_wr, sizeof(struct shfi_send_wqe) + MAX(cap->max_send_sge * sizeof(struct ibv_sge), cap->max_inline_data)) ?:
+		       shfi_work_queue_init(
+			       &tr->rq, cap->max_recv_wr,
+			       sizeof(struct shfi_recv_wqe) +
+				       cap->max_recv_sge *
+					       sizeof(struct ibv_sge));
 }
 
 static void free_qp(struct shfi_qp *qp)
@@ -61,7 +73,8 @@ static void free_qp(struct shfi_qp *qp)
 }
 
 /* libibverbs leaves a QP's common fields to the provider. */
-static void init_common(struct ibv_qp *ibv, struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
+static void init_common(struct ibv_qp *ibv, struct ibv_pd *pd,
+			const struct ibv_qp_init_attr *attr)
 {
 	ibv->context = pd->context;
 	ibv->qp_context = attr->qp_context;
@@ -117,7 +130,8 @@ static int destroy_in_back_end(struct ibv_qp *ibv)
 	int err = shfi_execute_destroy(ibv->context->cmd_fd, &command);
 
 	if (!err)
-		shfi_await_acks(&ibv->mutex, &ibv->cond, &ibv->events_completed, resp.events_reported);
+		shfi_await_acks(&ibv->mutex, &ibv->cond, &ibv->events_completed,
+				resp.events_reported);
 	return err;
 }
 
@@ -168,7 +182,8 @@ err_destroy:
 	destroy_in_back_end(&qp->verbs.qp);
 err_free:
 	free_qp(qp);
-	return shfi_fail(shfi_refuse(err, "create_qp: %s (max_qp is %d)", strerror(err), SHFI_MAX_QP));
+	return shfi_fail(shfi_refuse(err, "create_qp: %s (max_qp is %d)",
+				     strerror(err), SHFI_MAX_QP));
 }
 
 int shfi_destroy_qp(struct ibv_qp *ibv)
@@ -178,9 +193,11 @@ int shfi_destroy_qp(struct ibv_qp *ibv)
 	int err;
 
 	if (qp->creator == shfi_pid) {
-		err = shfi_modify_qp(ibv, &reset, IBV_QP_STATE) ?: destroy_in_back_end(ibv);
+		err = shfi_modify_qp(ibv, &reset, IBV_QP_STATE) ?:
+			      destroy_in_back_end(ibv);
 		if (err)
-			return shfi_refuse(err, "destroy_qp: %s", strerror(err));
+			return shfi_refuse(err, "destroy_qp: %s",
+					   strerror(err));
 	} else {
 		shfi_cq_purge(qp->binding.tr.send_cq, ibv->qp_num);
 		shfi_cq_purge(qp->binding.tr.recv_cq, ibv->qp_num);

@@ -14,9 +14,12 @@ struct route {
  * An adapter does not know that a path leads nowhere until its retries have
  * run out. To get the same, such a QP sends to no QP of its own endpoint.
  */
-static int find_route(struct shfi_qp *qp, const struct ibv_ah_attr *ah, uint32_t dest_qp, struct route *route)
+static int find_route(struct shfi_qp *qp, const struct ibv_ah_attr *ah,
+		      uint32_t dest_qp, struct route *route)
 {
-	struct shfi_path path = { .dest_qpn = dest_qp, .dlid = ah->dlid, .is_global = !!ah->is_global };
+	struct shfi_path path = { .dest_qpn = dest_qp,
+				  .dlid = ah->dlid,
+				  .is_global = !!ah->is_global };
 	uint32_t qpn = qp->verbs.qp.qp_num;
 	int err;
 
@@ -24,18 +27,23 @@ static int find_route(struct shfi_qp *qp, const struct ibv_ah_attr *ah, uint32_t
 	route->dest_qp = dest_qp;
 	err = shfi_endpoint_connect(qp->endpoint, qpn, &path, &route->lane);
 	if (err == EHOSTUNREACH) {
-		shfi_info("modify_qp %#x: dlid %u%s and dest_qp_num %#x lead nowhere, so sends will fail",
-			  qpn, ah->dlid, ah->is_global ? ", dgid" : "", dest_qp);
+		shfi_info(
+			"modify_qp %#x: dlid %u%s and dest_qp_num %#x lead nowhere, so sends will fail",
+			qpn, ah->dlid, ah->is_global ? ", dgid" : "", dest_qp);
 		route->dest_qp = NOWHERE;
-		path = (struct shfi_path){ .dest_qpn = qpn, .dlid = SHFI_PERMISSIVE_LID };
-		err = shfi_endpoint_connect(qp->endpoint, qpn, &path, &route->lane);
+		path = (struct shfi_path){ .dest_qpn = qpn,
+					   .dlid = SHFI_PERMISSIVE_LID };
+		err = shfi_endpoint_connect(qp->endpoint, qpn, &path,
+					    &route->lane);
 	}
 	if (err)
-		shfi_info("modify_qp %#x: no link to QP %#x: %s", qpn, dest_qp, strerror(err));
+		shfi_info("modify_qp %#x: no link to QP %#x: %s", qpn, dest_qp,
+			  strerror(err));
 	return err;
 }
 
-static void configure_transport(struct shfi_transport *tr, const struct ibv_qp_attr *attr, int mask)
+static void configure_transport(struct shfi_transport *tr,
+				const struct ibv_qp_attr *attr, int mask)
 {
 	tr->access = attr->qp_access_flags;
 	tr->dlid = attr->ah_attr.dlid;
@@ -65,16 +73,22 @@ static int check(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	bool stays = !(mask & IBV_QP_STATE) || attr->qp_state == IBV_QPS_SQD;
 
 	if (tr->state == IBV_QPS_SQD && stays && tr->req.draining)
-		return shfi_refuse(EINVAL, "modify_qp %#x: the send queue has not drained yet", tr->qp_num);
+		return shfi_refuse(
+			EINVAL,
+			"modify_qp %#x: the send queue has not drained yet",
+			tr->qp_num);
 	return shfi_check_modify(&qp->verbs.qp, tr->state, attr, mask);
 }
 
 /* With the QP locked. Returns the lane that the QP has let go of, if any. */
-static struct shfi_lane *apply(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask, const struct route *route)
+static struct shfi_lane *apply(struct shfi_qp *qp,
+			       const struct ibv_qp_attr *attr, int mask,
+			       const struct route *route)
 {
 	struct shfi_binding *binding = &qp->binding;
 	struct shfi_transport *tr = &binding->tr;
-	enum ibv_qp_state state = mask & IBV_QP_STATE ? attr->qp_state : tr->state;
+	enum ibv_qp_state state = mask & IBV_QP_STATE ? attr->qp_state :
+							tr->state;
 	struct shfi_lane *former = shfi_binding_lane(binding);
 
 	if (state == IBV_QPS_RESET) {
@@ -85,7 +99,8 @@ static struct shfi_lane *apply(struct shfi_qp *qp, const struct ibv_qp_attr *att
 		return former;
 	}
 	if (route->lane) {
-		shfi_binding_move(binding, route->lane, route->dest_qp != NOWHERE);
+		shfi_binding_move(binding, route->lane,
+				  route->dest_qp != NOWHERE);
 		tr->dest_qp = route->dest_qp;
 	}
 	if (tr->state != IBV_QPS_SQD)
@@ -108,7 +123,12 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 		shfi_binding_lock(&qp->binding);
 		err = check(qp, attr, mask);
 		shfi_binding_unlock(&qp->binding);
-		err = err ?: find_route(qp, &attr->ah_attr, (mask & IBV_QP_DEST_QPN ? attr : &qp->attr)->dest_qp_num, &route);
+		err = err   ?:
+			      find_route(qp, &attr->ah_attr,
+					 (mask & IBV_QP_DEST_QPN ? attr :
+								   &qp->attr)
+						 ->dest_qp_num,
+					 &route);
 		if (err)
 			return err;
 	}
@@ -136,7 +156,8 @@ int shfi_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	return err;
 }
 
-int shfi_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init_attr)
+int shfi_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
+		  struct ibv_qp_init_attr *init_attr)
 {
 	struct shfi_qp *qp = to_shfi_qp(ibv);
 	struct shfi_transport *tr = &qp->binding.tr;

@@ -1,0 +1,44 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+file(GLOB verbs_sources CONFIGURE_DEPENDS verbs/*.c)
+add_executable(verbs-tests ${verbs_sources})
+target_link_libraries(verbs-tests PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS Threads::Threads)
+
+add_executable(transport-tests transport/network.c transport/reliability.c)
+target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
+
+# Every test has both cores to itself, and a time limit.
+function(softhfi_test name seconds)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${seconds} RUN_SERIAL ON)
+endfunction()
+
+set(embedded ${CMAKE_CURRENT_SOURCE_DIR}/on-own-fabric $<TARGET_FILE:softhfi>)
+set(verbs $<TARGET_FILE:verbs-tests>)
+set(pytest /usr/bin/python3 -B -m pytest -q -p no:cacheprovider --timeout=300 tests/tools)
+
+if(SOFTHFI_SANITIZE)
+  softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")
+  if(NOT SOFTHFI_SANITIZE STREQUAL "thread")
+    softhfi_test(transport 300 $<TARGET_FILE:transport-tests>)
+  endif()
+  return()
+endif()
+
+softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
+softhfi_test(model 120 tests/model/check tests/model/doorbell.pml)
+foreach(fault SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLING)
+  softhfi_test(model-without-${fault} 120 tests/model/check tests/model/doorbell.pml BROKEN_${fault})
+endforeach()
+
+softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
+softhfi_test(tools-embedded 600 ${pytest} --back-end=embedded)
+foreach(kernel 6.1 6.12)
+  set(guest scripts/guest --kernel ${kernel})
+  softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
+  softhfi_test(tools-linux-${kernel} 900 ${guest} ${pytest} --back-end=module)
+endforeach()
+softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")

@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Fixtures for driving stock programs, as an ordinary user."""
+import pathlib
+import shutil
+import tempfile
+
+import pytest
+
+from host import BUILD, Host
+
+
+def pytest_addoption(parser):
+    parser.addoption("--back-end", choices=["embedded", "module"],
+                     default="embedded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "only(back_end): for one back end")
+
+
+def pytest_collection_modifyitems(config, items):
+    back_end = config.getoption("--back-end")
+    items[:] = [item for item in items
+                if all(mark.args[0] == back_end
+                       for mark in item.iter_markers("only"))]
+
+
+@pytest.fixture(scope="session")
+def installation():
+    """A copy of the programs that any user can read."""
+    with tempfile.TemporaryDirectory() as name:
+        directory = pathlib.Path(name)
+        for part in "bin", "lib":
+            shutil.copytree(BUILD / part, directory / part)
+        for path in [directory, *directory.rglob("*")]:
+            path.chmod(0o755)
+        yield directory
+
+
+@pytest.fixture
+def host(request, installation):
+    with tempfile.TemporaryDirectory() as name:
+        directory = pathlib.Path(name)
+        directory.chmod(0o777)
+        embedded = request.config.getoption("--back-end") == "embedded"
+        host = Host(installation, directory, embedded)
+        yield host
+        host.end_processes()

@@ -1,0 +1,102 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Runs programs on a softhfi device."""
+import json
+import os
+import pathlib
+import subprocess
+import time
+
+TOP = pathlib.Path(__file__).resolve().parents[2]
+BUILD = TOP / "build"
+NOBODY = 65534
+TIME_LIMIT = 60
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIME_LIMIT
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return result
+
+
+def is_listening(port):
+    for table in pathlib.Path("/proc/net").glob("tcp*"):
+        for line in table.read_text().splitlines()[1:]:
+            _, local, _, state, *_ = line.split()
+            if state == "0A" and int(local.split(":")[1], 16) == port:
+                return True
+    return False
+
+
+def finish(process, status=0):
+    output = process.communicate(timeout=TIME_LIMIT)[0]
+    assert status is None or process.returncode == status, output
+    return output
+
+
+class Host:
+    def __init__(self, installation, directory, embedded):
+        self.softhfi = installation / "bin/softhfi"
+        self.directory = directory
+        self.embedded = embedded
+        self.uid = os.getuid() or NOBODY
+        self.fabric = directory / "fabric"
+        self.environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
+                            "HOME": str(directory),
+                            "SOFTHFI_FABRIC": str(self.fabric)}
+        self.processes = []
+
+    def start_plain(self, *command, uid=None):
+        uid = self.uid if uid is None else uid
+        identity = {} if uid == os.getuid() else {
+            "user": uid, "group": uid, "extra_groups": []}
+        process = subprocess.Popen(
+            [str(word) for word in command], cwd=self.directory,
+            env=self.environment, stdin=subprocess.PIPE, text=True,
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **identity)
+        self.processes.append(process)
+        return process
+
+    def start(self, *command, uid=None):
+        prefix = [self.softhfi, "run"] if self.embedded else []
+        return self.start_plain(*prefix, *command, uid=uid)
+
+    def run(self, *command, status=0):
+        return finish(self.start(*command), status)
+
+    def run_plain(self, *command, status=0):
+        return finish(self.start_plain(*command), status)
+
+    def start_server(self, *command, port=18515):
+        assert not is_listening(port)
+        server = self.start(*command)
+        wait_until(lambda: server.poll() is not None or is_listening(port))
+        assert server.poll() is None, finish(server, None)
+        return server
+
+    def run_pair(self, *command):
+        """Runs a server and its client, and returns the output of both."""
+        server = self.start_server(*command)
+        client_output = self.run(*command, "localhost")
+        return finish(server), client_output
+
+    def devices(self):
+        output = self.run_plain(self.softhfi, "stat", "--json")
+        return json.loads(output)["devices"]
+
+    def device(self):
+        [device] = self.devices()
+        return device
+
+    def hold_fabric(self):
+        """Keeps the service, and with it the counters, until the test ends."""
+        holder = self.start("cat", "/sys/class/infiniband/softhfi0/node_type",
+                            "-")
+        assert holder.stdout.readline() == "1: CA\n"
+        return holder
+
+    def end_processes(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()

@@ -1,0 +1,83 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""What only the kernel module has. These run as root, in the guest."""
+import pathlib
+import re
+import subprocess
+
+import pytest
+
+from host import finish, wait_until
+from test_pingpong import start_endless_pair
+
+pytestmark = pytest.mark.only("module")
+
+
+def as_root(*command):
+    return subprocess.check_output(command, text=True, timeout=60)
+
+
+def test_rdma_shows_the_device_and_its_objects(host):
+    assert re.match(r"link softhfi0/1 .* lid 1 .* state ACTIVE",
+                    as_root("rdma", "link"))
+    pair = start_endless_pair(host)
+    assert "pd 2 cq 2 qp 2 cm_id 0 mr 2 ctx 2" in as_root("rdma", "resource")
+    qps = re.findall(r"lqpn (\d+) rqpn (\d+) type RC state RTS .* pid (\d+)",
+                     as_root("rdma", "resource", "show", "qp"))
+    assert qps[0][:2] == qps[1][1::-1]
+    assert {int(qp[2]) for qp in qps} == {end.pid for end in pair}
+
+
+def test_it_unloads_and_reloads(host):
+    guid = host.device()["guid"]
+    for _ in range(2):
+        as_root("rmmod", "softhfi")
+        assert not host.devices()
+        as_root("modprobe", "softhfi")
+        host.run_pair("ibv_rc_pingpong", "-n", 10)
+    assert host.device()["guid"] == guid
+
+
+def test_unloading_under_traffic_ends_in_errors(host):
+    watcher = host.start("stdbuf", "-oL", "ibv_asyncwatch")
+    assert "async event FD" in watcher.stdout.readline()
+    pair = start_endless_pair(host)
+    as_root("rmmod", "softhfi")
+    as_root("modprobe", "softhfi")
+    assert "IBV_EVENT_DEVICE_FATAL" in watcher.stdout.readline()
+    for end in pair:
+        assert "Failed status" in finish(end, status=1)
+
+
+def test_two_users_connect_and_see_only_their_own_processes(host):
+    server = host.start_server("ibv_rc_pingpong")
+    stranger = host.start(host.softhfi, "stat", uid=4242)
+    assert "ibv_rc_pingpong" not in finish(stranger)
+    finish(host.start("ibv_rc_pingpong", "localhost", uid=4242))
+    finish(server)
+
+
+def test_the_lock_limit_is_named_when_it_refuses(host):
+    host.environment["SOFTHFI_LOG"] = "info"
+    output = host.run("prlimit", "--memlock=65536", "ibv_rc_pingpong",
+                      "-s", 1000000, status=1)
+    assert "RLIMIT_MEMLOCK" in output
+
+
+def test_the_embedded_back_end_works_beside_it(host):
+    host.embedded = True
+    server = host.start_server("ibv_rc_pingpong")
+    counts = {device["back_end"]: len(device["processes"])
+              for device in host.devices()}
+    assert counts == {"module": 0, "embedded": 1}
+    host.run("ibv_rc_pingpong", "localhost")
+    finish(server)
+    wait_until(lambda: not host.fabric.exists())
+
+
+def test_a_renamed_device_keeps_its_provider(host):
+    as_root("rdma", "dev", "set", "softhfi0", "name", "other")
+    try:
+        assert pathlib.Path("/sys/class/infiniband/other").exists()
+        assert "PORT_ACTIVE" in host.run("ibv_devinfo", "-d", "other")
+    finally:
+        as_root("rdma", "dev", "set", "other", "name", "softhfi0")

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Stock perftest."""
+import re
+
+import pytest
+
+ALL_SIZES = [2 ** power for power in range(1, 24)]
+
+
+def sizes_measured(output):
+    return [int(size) for size in re.findall(r"^ (\d+) +\d+ ", output, re.M)]
+
+
+@pytest.mark.parametrize("kind", ["lat", "bw"])
+@pytest.mark.parametrize("operation", ["send", "write", "read"])
+def test_every_size(host, operation, kind):
+    _, output = host.run_pair(f"ib_{operation}_{kind}", "-F", "-a", "-n", 5)
+    assert sizes_measured(output) == ALL_SIZES
+
+
+@pytest.mark.parametrize("kind", ["lat", "bw"])
+@pytest.mark.parametrize("atomic", ["FETCH_AND_ADD", "CMP_AND_SWAP"])
+def test_atomics(host, atomic, kind):
+    _, output = host.run_pair(f"ib_atomic_{kind}", "-F", "-A", atomic)
+    assert sizes_measured(output) == [8]

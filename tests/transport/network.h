@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Two QPs and a simulated link between them, with no process, lock or clock. */
+#ifndef SHFI_TESTS_TRANSPORT_NETWORK_H
+#define SHFI_TESTS_TRANSPORT_NETWORK_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "../../providers/softhfi/transport/transport.h"
+#include "../../providers/softhfi/util/clock.h"
+
+/* It needs the headers above. */
+#include <cmocka.h>
+
+#define DEPTH 16
+#define MEMORY_SIZE (1 << 20)
+#define KEY 0x100
+
+struct node {
+	struct shfi_transport tr;
+	struct shfi_wire wire;
+	struct shfi_counters counters;
+	struct shfi_qp_status status;
+	struct shfi_completion_queue send_cq, recv_cq;
+	struct network *network;
+	struct node *peer;
+	uint64_t deadline;
+	bool queued[2];
+	struct shfi_message messages[2];
+	unsigned int packets_sent;
+	uint8_t *memory; /* registered as KEY, from address zero */
+};
+
+struct network {
+	/* Chances in a thousand. */
+	unsigned int loss, repetition, reordering, congestion;
+	unsigned int mtus_per_packet;
+	uint64_t seed;
+	uint64_t now;
+	struct node nodes[2];
+	struct flight *flights;
+};
+
+/* Below @bound. */
+uint32_t draw(struct network *network, uint32_t bound);
+
+/* With the chances and the seed already set. Leaves both QPs in RTS. */
+void network_open(struct network *network, unsigned int mtu_shift,
+		  uint32_t psn);
+void network_close(struct network *network);
+
+/* Lets one thing happen. Returns false if nothing ever will. */
+bool network_step(struct network *network);
+
+struct shfi_send_wqe *queue_request(struct node *node,
+				    enum ibv_wr_opcode opcode, uint64_t address,
+				    uint32_t length);
+void queue_receive(struct node *node, uint64_t address, uint32_t length);
+
+#endif

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What /proc says of this process. */
+#ifndef SHFI_TESTS_VERBS_INSPECT_H
+#define SHFI_TESTS_VERBS_INSPECT_H
+
+#include "pair.h"
+
+/* Of the provider's own thread. @field is a name in its status file. */
+unsigned long long thread_status(const char *field, int base);
+
+/* Where the first mapping of that name begins, or NULL, and how many there are. */
+void *find_mapping(const char *name, int *count);
+
+int count_descriptors(void);
+
+#endif

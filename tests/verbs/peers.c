@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Peers that die, stall or break the protocol. */
+#include <sys/syscall.h>
+
+#include "../../providers/softhfi/link/ring.h"
+#include "end.h"
+#include "inspect.h"
+
+static bool has_link(void)
+{
+	int count;
+
+	return find_mapping("softhfi-link", &count);
+}
+
+static __attribute__((noreturn)) void wait_to_be_killed(struct pair *pair)
+{
+	expect_own_death(pair, SIGKILL);
+	meet(pair);
+	for (;;)
+		pause();
+}
+
+static void kill_peer(struct pair *pair)
+{
+	assert_return_code(kill(pair->peer_pid, SIGKILL), errno);
+	await_peer_exit(pair);
+}
+
+PAIR_TEST(death_fails_what_is_outstanding_and_leaves_nothing)
+{
+	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND,
+						      IBV_WR_RDMA_WRITE,
+						      IBV_WR_RDMA_READ };
+	struct end end, others[ARRAY_SIZE(opcodes)];
+	int descriptors;
+
+	open_end(&end, pair);
+	/* Not even a QP that would wait for ever is left hanging. */
+	end.attr.timeout = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		connect_another(&others[i], &end);
+	if (!pair->client)
+		wait_to_be_killed(pair);
+
+	meet(pair);
+	descriptors = count_descriptors();
+	stop_peer(pair);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		post(&others[i], opcodes[i], 0, 2 * MIB);
+	kill_peer(pair);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		expect(&end, IBV_WC_RETRY_EXC_ERR);
+	wait_until(!has_link() && count_descriptors() == descriptors - 1);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+		assert_int_equal(ibv_destroy_qp(others[i].qp), 0);
+	close_end(&end);
+}
+
+PAIR_TEST(death_reaches_an_end_that_only_receives)
+{
+	struct end end;
+
+	open_connected(&end, pair);
+	if (!pair->client)
+		wait_to_be_killed(pair);
+	meet(pair);
+	post_recv(&end, 0, 8);
+	kill_peer(pair);
+	expect_event(&end, IBV_EVENT_QP_FATAL);
+	expect(&end, IBV_WC_WR_FLUSH_ERR);
+	post(&end, IBV_WR_SEND, 0, 8);
+	expect(&end, IBV_WC_RETRY_EXC_ERR);
+	close_end(&end);
+}
+
+PAIR_TEST(an_orderly_exit_shows_only_on_the_next_send)
+{
+	struct end end;
+
+	open_connected(&end, pair);
+	if (!pair->client) {
+		static struct end still_open;
+
+		still_open = end;
+		assert_non_null(still_open.qp);
+		exit(EXIT_SUCCESS);
+	}
+	post_recv(&end, 0, 8);
+	wait_until(!has_link());
+	expect_silence(&end, 1.3);
+	post(&end, IBV_WR_SEND, 0, 8);
+	expect(&end, IBV_WC_RETRY_EXC_ERR);
+	expect(&end, IBV_WC_WR_FLUSH_ERR);
+	close_end(&end);
+}
+
+static void kill_parent_of_living_child(struct pair *pair,
+					pid_t (*make_child)(void))
+{
+	struct end end;
+	pid_t child = 0;
+
+	open_connected(&end, pair);
+	if (!pair->client) {
+		child = make_child();
+		while (!child)
+			syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+	}
+	trade(pair, &child, sizeof(child));
+	if (!pair->client)
+		wait_to_be_killed(pair);
+
+	meet(pair);
+	kill_peer(pair);
+	post(&end, IBV_WR_RDMA_WRITE, 0, 8);
+	expect(&end, IBV_WC_RETRY_EXC_ERR);
+	assert_return_code(kill(child, 0), errno);
+	close_end(&end);
+}
+
+PAIR_TEST(a_killed_parent_is_dead_though_its_child_lives)
+{
+	kill_parent_of_living_child(pair, fork);
+}
+
+static pid_t fork_without_handlers(void)
+{
+	return (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
+PAIR_TEST(a_killed_parent_is_dead_though_its_child_holds_every_descriptor)
+{
+	kill_parent_of_living_child(pair, fork_without_handlers);
+}
+
+/* Two QPs of two contexts of this process. */
+static void talk_to_someone_else(struct end *end)
+{
+	struct end near = *end, far;
+
+	open_end(&far, end->pair);
+	near.qp = ibv_create_qp(near.pd, &near.init);
+	far.qp = ibv_create_qp(far.pd, &far.init);
+	near.attr.dest_qp_num = far.qp->qp_num;
+	far.attr.dest_qp_num = near.qp->qp_num;
+	move_to_rts(&near);
+	move_to_rts(&far);
+
+	fill(near.buffer + 3 * MIB, MIB, 7);
+	post_recv(&far, 0, MIB);
+	post(&near, IBV_WR_SEND, 3 * MIB, MIB);
+	assert_int_equal(succeed(&near).qp_num, near.qp->qp_num);
+	succeed(&far);
+	assert_true(holds(far.buffer, MIB, 7));
+	assert_int_equal(ibv_destroy_qp(near.qp), 0);
+	close_end(&far);
+}
+
+PAIR_TEST(a_stopped_peer_is_not_dead_and_holds_up_nobody)
+{
+	struct end end;
+
+	open_end(&end, pair);
+	end.attr.timeout = 1;
+	end.attr.retry_cnt = 0;
+	connect_end(&end);
+	if (pair->client) {
+		fill(end.buffer, 2 * MIB, 1);
+		stop_peer(pair);
+		post(&end, IBV_WR_RDMA_WRITE, 0, 2 * MIB);
+		talk_to_someone_else(&end);
+		expect_silence(&end, 0.3);
+		kill(pair->peer_pid, SIGCONT);
+		succeed(&end);
+	}
+	meet_end(&end);
+	assert_true(holds(end.buffer, 2 * MIB, 1));
+	finish(&end);
+}
+
+PAIR_TEST(a_peer_stopped_while_it_answers_a_read_is_not_dead)
+{
+	struct end end;
+
+	open_end(&end, pair);
+	end.attr.timeout = 1;
+	end.attr.retry_cnt = 0;
+	connect_end(&end);
+	if (!pair->client)
+		fill(end.buffer, BUFFER_SIZE, 1);
+	stall_a_read(&end);
+	if (pair->client) {
+		await_stop(pair->peer_pid);
+		expect_silence(&end, 0.5);
+		kill(pair->peer_pid, SIGCONT);
+		succeed(&end);
+		assert_true(holds(end.buffer, BUFFER_SIZE, 1));
+	} else {
+		change_places(pair);
+	}
+	finish(&end);
+}
+
+/* Points the first packet of every ring far outside its eager buffers. */
+static void spoil_first_packets(struct shfi_link_memory *link)
+{
+	for (int ring = 0; ring < 2 * SHFI_LANES; ring++) {
+		struct shfi_entry_body *body =
+			&link->rings[ring / 2][ring % 2].entries[0].body;
+
+		body->length = UINT16_MAX;
+		body->eager_line = UINT16_MAX;
+	}
+}
+
+PAIR_TEST(garbage_halts_its_link_and_no_other)
+{
+	struct end end;
+	int count;
+
+	open_connected(&end, pair);
+	meet_end(&end);
+	if (pair->client) {
+		stop_peer(pair);
+		post(&end, IBV_WR_RDMA_WRITE, 0, 8);
+		spoil_first_packets(find_mapping("softhfi-link", &count));
+		kill(pair->peer_pid, SIGCONT);
+		expect(&end, IBV_WC_RETRY_EXC_ERR);
+	}
+	wait_until(!has_link());
+	assert_true(is_zero(end.buffer, 8));
+	if (!pair->client)
+		expect_event(&end, IBV_EVENT_QP_FATAL);
+	talk_to_someone_else(&end);
+
+	/* The same two can start afresh. */
+	reconnect(&end);
+	ping_pong(&end, 10, 100);
+	finish(&end);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Steady polled traffic does not enter the kernel. */
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "end.h"
+
+#define ROUNDS 50000
+
+struct census {
+	struct end end;
+	size_t length;
+	atomic_int listener;
+	atomic_long calls;
+	long counted;
+};
+
+/* From here on, each system call of this thread waits for count_calls(). */
+static int report_system_calls(void)
+{
+	struct sock_filter notify =
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
+	struct sock_fprog program = { 1, &notify };
+	int listener;
+
+	assert_return_code(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), errno);
+	listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
+				SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+	assert_return_code(listener, errno);
+	return listener;
+}
+
+static void count_calls(struct census *census)
+{
+	struct pollfd listener = { .events = POLLIN };
+
+	wait_until(listener.fd = census->listener);
+	while (poll(&listener, 1, -1) == 1 && (listener.revents & POLLIN)) {
+		struct seccomp_notif_resp go_on = {
+			.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE
+		};
+		struct seccomp_notif call = {};
+
+		assert_return_code(ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV,
+					 &call),
+				   errno);
+		census->calls++;
+		go_on.id = call.id;
+		assert_return_code(ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND,
+					 &go_on),
+				   errno);
+	}
+	close(listener.fd);
+}
+
+static void *post_and_poll(void *argument)
+{
+	struct census *census = argument;
+	long before;
+
+	census->listener = report_system_calls();
+	getppid();
+	assert_true(census->calls > 0);
+
+	ping_pong(&census->end, 1000, census->length);
+	before = census->calls;
+	ping_pong(&census->end, ROUNDS, census->length);
+	census->counted = census->calls - before;
+	return NULL;
+}
+
+static void take_census(struct pair *pair, size_t length)
+{
+	struct census census = { .length = length };
+	pthread_t poster;
+
+	pin_to_cpu(pair->client);
+	open_connected(&census.end, pair);
+	assert_int_equal(pthread_create(&poster, NULL, post_and_poll, &census),
+			 0);
+	count_calls(&census);
+	pthread_join(poster, NULL);
+	printf("%ld system calls in %d round trips of %zu bytes\n",
+	       census.counted, ROUNDS, length);
+	assert_true(census.counted < ROUNDS / 100);
+	finish(&census.end);
+}
+
+PAIR_TEST(fewer_than_one_in_100_round_trips_of_8_bytes)
+{
+	take_census(pair, 8);
+}
+
+PAIR_TEST(fewer_than_one_in_100_round_trips_of_4_kib)
+{
+	take_census(pair, 4 * KIB);
+}
