@@ -56,8 +56,9 @@ GUEST = [
         lambda: verbs_latency([], "rxe0", 2000), at_most=0.05),
 ]
 
-RXE_SET_UP = """modprobe -a dummy crc32_generic rdma_rxe
-ip link add bench0 type dummy
+RXE_SET_UP = """modprobe -a veth crc32_generic rdma_rxe
+ip link add bench0 type veth peer name bench1
+ip link set bench1 up
 ip address add 192.0.2.1/24 dev bench0
 ip link set bench0 up
 rdma link add rxe0 type rxe netdev bench0"""

@@ -57,5 +57,5 @@ build_tree() {
 
 	shift
 	cmake -S "$top" -B "$directory" -G Ninja --log-level=WARNING "$@" >/dev/null
-	cmake --build "$directory" -- --quiet >&2
+	cmake --build "$directory" -- --quiet | { grep -v "^ninja: no work" || true; } >&2
 }
