@@ -129,6 +129,5 @@ static int remove_entry(const char *path, const struct stat *status, int type,
 
 void shfi_remove_tree(void)
 {
-	nftw(SHFI_TREE_NAME, remove_entry, 16,
-	     FTW_DEPTH | FTW_PHYS);
+	nftw(SHFI_TREE_NAME, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
