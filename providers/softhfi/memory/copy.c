@@ -81,6 +81,9 @@ static SHFI_COLD bool faulted(void)
 	return false;
 }
 
+/* ThreadSanitizer holds a lock during an atomic, and could not be jumped out of. */
+#define FAULTING_ATOMICS __attribute__((no_sanitize_thread))
+
 /* A macro, because the frame that calls sigsetjmp() has to stay alive. */
 #define RETURN_GUARDED(access)                             \
 	do {                                               \
@@ -109,7 +112,8 @@ static SHFI_COLD bool faulted(void)
 	} while (0)
 
 /* The last aligned word goes in one store, so that a flag never tears. */
-static void copy_end_last(char *to, const char *from, size_t length)
+static FAULTING_ATOMICS void copy_end_last(char *to, const char *from,
+					   size_t length)
 {
 	uintptr_t end_address = (uintptr_t)to + length;
 
@@ -163,14 +167,15 @@ bool shfi_copy(void *to, const void *from, size_t length,
 }
 
 /* Sequentially consistent, like the application's own atomics on the word. */
-bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found)
+FAULTING_ATOMICS bool shfi_fetch_add(uint64_t *target, uint64_t addend,
+				     uint64_t *found)
 {
 	RETURN_GUARDED(*found = __atomic_fetch_add(target, addend,
 						   __ATOMIC_SEQ_CST));
 }
 
-bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
-		       uint64_t *found)
+FAULTING_ATOMICS bool shfi_compare_swap(uint64_t *target, uint64_t expected,
+					uint64_t swap, uint64_t *found)
 {
 	*found = expected;
 	RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap, false,
