@@ -27,10 +27,11 @@ static void print_counters(json_t *owner, const char *indent)
 	       number(counters, "sdma_bytes"));
 	printf("%sreceived      %12lld packets %16lld bytes\n", indent,
 	       number(counters, "rx_packets"), number(counters, "rx_bytes"));
-	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld\n",
+	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld, datagrams dropped %lld\n",
 	       indent, number(counters, "rx_refused"),
 	       number(counters, "retries"), number(counters, "rnr_naks"),
-	       number(counters, "doorbells"), number(counters, "link_halts"));
+	       number(counters, "doorbells"), number(counters, "link_halts"),
+	       number(counters, "datagrams_dropped"));
 }
 
 static void print_process(json_t *process)

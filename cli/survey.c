@@ -31,6 +31,7 @@ static const char *const counter_names[SHFI_COUNTERS] = {
 	[SHFI_COUNT_RNR_NAKS] = "rnr_naks",
 	[SHFI_COUNT_DOORBELLS] = "doorbells",
 	[SHFI_COUNT_LINK_HALTS] = "link_halts",
+	[SHFI_COUNT_DATAGRAMS_DROPPED] = "datagrams_dropped",
 };
 
 /* The provider's commands end here, so this program needs no preload. */
@@ -66,13 +67,22 @@ static json_t *describe_counters(const struct shfi_counters *counters)
 	return object;
 }
 
+static const char *type_name(uint32_t type)
+{
+	static const char *const names[] = {
+		[IBV_QPT_RC] = "RC", [IBV_QPT_UC] = "UC", [IBV_QPT_UD] = "UD"
+	};
+
+	return (type < ARRAY_SIZE(names) ? names[type] : NULL) ?: "XRC";
+}
+
 static json_t *describe_qp(const struct shfi_qp_report *qp)
 {
 	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS",
 					      "SQD",   "SQE",  "ERR" };
 
 	return json_pack("{sI ss ss sI}", "qpn", (json_int_t)qp->qpn, "type",
-			 qp->type == IBV_QPT_RC ? "RC" : "?", "state",
+			 type_name(qp->type), "state",
 			 states[MIN(qp->status.state, (uint32_t)IBV_QPS_ERR)],
 			 "dest_qpn", (json_int_t)qp->status.dest_qpn);
 }

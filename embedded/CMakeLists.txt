@@ -13,8 +13,9 @@ target_compile_definitions(softhfi-preload PRIVATE SHFI_SERVICE_FROM_PRELOAD="so
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
 
-add_executable(softhfi-service service/connection.c service/events.c
-  service/main.c service/objects.c service/platform.c service/tree.c)
+add_executable(softhfi-service service/commands.c service/connection.c
+  service/events.c service/main.c service/methods.c service/objects.c
+  service/platform.c service/tree.c service/xrc.c)
 target_link_libraries(softhfi-service PRIVATE fabric protocol PkgConfig::EVENT)
 
 set_target_properties(softhfi-preload softhfi-service PROPERTIES

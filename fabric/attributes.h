@@ -36,10 +36,19 @@
 	.vendor_part_id = SHFI_PART_ID, .hw_ver = 1,                           \
 	.device_cap_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |                  \
 			    IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                  \
-			    IB_UVERBS_DEVICE_CURR_QP_STATE_MOD,                \
+			    IB_UVERBS_DEVICE_CURR_QP_STATE_MOD |               \
+			    IB_UVERBS_DEVICE_SRQ_RESIZE |                      \
+			    IB_UVERBS_DEVICE_XRC |                             \
+			    IB_UVERBS_DEVICE_MEM_WINDOW |                      \
+			    IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B,               \
 	.max_qp = SHFI_MAX_QP, .max_qp_wr = SHFI_MAX_QP_WR,                    \
 	.max_sge_rd = SHFI_MAX_SGE, .max_cq = SHFI_MAX_CQ,                     \
 	.max_cqe = SHFI_MAX_CQE, .max_mr = SHFI_MAX_MR, .max_pd = SHFI_MAX_PD, \
+	.max_mw = SHFI_MAX_MW, .max_ah = SHFI_MAX_AH, .max_srq = SHFI_MAX_SRQ, \
+	.max_srq_wr = SHFI_MAX_SRQ_WR, .max_srq_sge = SHFI_MAX_SGE,            \
+	.max_mcast_grp = SHFI_MAX_GROUPS,                                      \
+	.max_mcast_qp_attach = SHFI_MAX_MEMBERS,                               \
+	.max_total_mcast_qp_attach = SHFI_MAX_GROUPS * SHFI_MAX_MEMBERS,       \
 	.max_qp_rd_atom = SHFI_MAX_RD_ATOMIC,                                  \
 	.max_qp_init_rd_atom = SHFI_MAX_RD_ATOMIC,                             \
 	.max_res_rd_atom = SHFI_MAX_RD_ATOMIC * SHFI_MAX_QP,                   \

@@ -9,6 +9,9 @@ static const __u32 limits[SHFI_RESOURCES] = {
 	[SHFI_RESOURCE_PD] = SHFI_MAX_PD,
 	[SHFI_RESOURCE_CQ] = SHFI_MAX_CQ,
 	[SHFI_RESOURCE_QP] = SHFI_MAX_QP,
+	[SHFI_RESOURCE_SRQ] = SHFI_MAX_SRQ,
+	[SHFI_RESOURCE_MR] = SHFI_MAX_MR,
+	[SHFI_RESOURCE_MW] = SHFI_MAX_MW,
 	[SHFI_RESOURCE_ENDPOINT] = SHFI_MAX_ENDPOINTS,
 };
 
@@ -29,6 +32,7 @@ void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
 		hash = 31 * hash + (__u8)*host_name++;
 	*fabric = (struct shfi_fabric){
 		.embedded = embedded,
+		.groups = SHFI_TABLE(16, 2 * SHFI_MAX_GROUPS, SHFI_MAX_GROUPS),
 		.endpoints =
 			SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
 		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
@@ -42,6 +46,7 @@ void shfi_fabric_destroy(struct shfi_fabric *fabric)
 {
 	shfi_table_destroy(&fabric->endpoints);
 	shfi_table_destroy(&fabric->blocks);
+	shfi_table_destroy(&fabric->groups);
 }
 
 void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16])
@@ -63,7 +68,8 @@ int shfi_fabric_open_context(struct shfi_fabric *fabric,
 		.fabric = fabric,
 		.key_memory =
 			shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
-		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS, SHFI_MAX_MR),
+		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS,
+				   SHFI_MAX_MR + SHFI_MAX_MW),
 	};
 	return context->key_memory ? 0 : -ENOMEM;
 }
@@ -95,17 +101,25 @@ void shfi_fabric_uncharge(struct shfi_fabric_context *context,
 	context->used[resource]--;
 }
 
-int shfi_fabric_alloc_key(struct shfi_fabric_context *context, __u32 *key)
+int shfi_fabric_alloc_key(struct shfi_fabric_context *context,
+			  enum shfi_resource resource, __u32 *key)
 {
+	int err = shfi_fabric_charge(context, resource);
 	__u32 index;
-	int err = shfi_table_add(&context->keys, context, &index);
 
-	if (!err)
+	if (err)
+		return err;
+	err = shfi_table_add(&context->keys, context, &index);
+	if (err)
+		shfi_fabric_uncharge(context, resource);
+	else
 		*key = index << SHFI_KEY_TAG_BITS | (__u8)context->keys.laps;
 	return err;
 }
 
-void shfi_fabric_free_key(struct shfi_fabric_context *context, __u32 key)
+void shfi_fabric_free_key(struct shfi_fabric_context *context,
+			  enum shfi_resource resource, __u32 key)
 {
+	shfi_fabric_uncharge(context, resource);
 	shfi_table_remove(&context->keys, key >> SHFI_KEY_TAG_BITS);
 }

@@ -7,16 +7,24 @@ enum {
 	EVENT_CQ_ERR = 0,
 	EVENT_QP_FATAL = 1,
 	EVENT_SQ_DRAINED = 5,
+	EVENT_SRQ_LIMIT_REACHED = 15,
+	EVENT_QP_LAST_WQE_REACHED = 16,
 };
 
-bool shfi_fabric_is_cq_event(__u32 type)
+bool shfi_fabric_may_raise(__u32 method, __u32 type)
 {
-	return type == EVENT_CQ_ERR || type == SHFI_EVENT_COMPLETION;
-}
-
-bool shfi_fabric_is_qp_event(__u32 type)
-{
-	return type >= EVENT_QP_FATAL && type <= EVENT_SQ_DRAINED;
+	switch (method) {
+	case SHFI_METHOD_CQ_EVENT:
+		return type == EVENT_CQ_ERR || type == SHFI_EVENT_COMPLETION;
+	case SHFI_METHOD_SRQ_EVENT:
+		return type == EVENT_SRQ_LIMIT_REACHED;
+	case SHFI_METHOD_QP_EVENT:
+	case SHFI_METHOD_XRCD_EVENT:
+		return (type >= EVENT_QP_FATAL && type <= EVENT_SQ_DRAINED) ||
+		       type == EVENT_QP_LAST_WQE_REACHED;
+	default:
+		return false;
+	}
 }
 
 static int control_endpoint(struct shfi_fabric_endpoint *endpoint,
@@ -34,6 +42,11 @@ static int control_endpoint(struct shfi_fabric_endpoint *endpoint,
 		return shfi_fabric_accept_link(endpoint, call);
 	case SHFI_DROP_LINK:
 		return shfi_fabric_drop_link(endpoint, call);
+	case SHFI_CHECK_SOURCE:
+		return shfi_fabric_check_source(endpoint, call);
+	case SHFI_LIST_MEMBERS:
+		return shfi_fabric_list_members(endpoint->context->fabric,
+						call);
 	default:
 		return -EOPNOTSUPP;
 	}

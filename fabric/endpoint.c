@@ -2,18 +2,11 @@
 /* Endpoints, and the QP numbers that they own. */
 #include "fabric.h"
 
-#define QPT_RC 2
-
 static void free_endpoint(struct shfi_fabric_endpoint *endpoint)
 {
-	for (__u32 run = 0; run < SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE; run++)
-		if (endpoint->blocks[run])
-			shfi_table_remove(&endpoint->context->fabric->blocks,
-					  endpoint->blocks[run]);
+	shfi_numbers_destroy(&endpoint->numbers);
 	shfi_table_destroy(&endpoint->links);
-	shfi_table_destroy(&endpoint->qps);
 	shfi_file_put(endpoint->notice);
-	shfi_file_put(endpoint->memory);
 	shfi_fabric_uncharge(endpoint->context, SHFI_RESOURCE_ENDPOINT);
 	shfi_free(endpoint);
 }
@@ -25,9 +18,9 @@ static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
 	struct shfi_file *ends[2];
 	int err;
 
-	endpoint->memory = shfi_memory_create(
+	endpoint->numbers.memory = shfi_memory_create(
 		"softhfi-endpoint", sizeof(struct shfi_endpoint_memory));
-	if (!endpoint->memory)
+	if (!endpoint->numbers.memory)
 		return -ENOMEM;
 	err = shfi_bell_create(ends);
 	if (err)
@@ -68,14 +61,16 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	endpoint->pid = call->pid;
 	endpoint->uid = call->uid;
 	endpoint->links = SHFI_TABLE(16, 2 * SHFI_MAX_LINKS, SHFI_MAX_LINKS);
-	endpoint->qps =
-		SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS, SHFI_MAX_QP);
+	endpoint->numbers.fabric = context->fabric;
+	endpoint->numbers.endpoint = endpoint;
+	endpoint->numbers.qps = SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS,
+					   SHFI_MAX_QP + SHFI_MAX_SRQ);
 	err = start_endpoint(endpoint, &call->bell);
 	if (err) {
 		free_endpoint(endpoint);
 		return err;
 	}
-	call->memory = shfi_file_get(endpoint->memory);
+	call->memory = shfi_file_get(endpoint->numbers.memory);
 	call->resp.open_endpoint.endpoint = endpoint->id;
 	call->resp_size = sizeof(call->resp.open_endpoint);
 	return 0;
@@ -90,7 +85,7 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 	shfi_fabric_add_counters(endpoint, &fabric->past);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);
 	endpoint->id = 0;
-	if (!endpoint->qps.count)
+	if (!endpoint->numbers.qps.count)
 		free_endpoint(endpoint);
 }
 
@@ -103,53 +98,40 @@ shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id)
 	return endpoint && endpoint->context == context ? endpoint : NULL;
 }
 
-static int number_qp(struct shfi_fabric_endpoint *endpoint,
-		     struct shfi_fabric_qp *qp)
+static enum shfi_resource resource_of(__u32 type)
 {
-	int err = shfi_table_add(&endpoint->qps, qp, &qp->slot);
-	__u32 *block;
-
-	if (err)
-		return err;
-	block = &endpoint->blocks[qp->slot / SHFI_QPN_BLOCK_SIZE];
-	if (!*block)
-		err = shfi_table_add(&endpoint->context->fabric->blocks,
-				     endpoint, block);
-	if (err) {
-		shfi_table_remove(&endpoint->qps, qp->slot);
-		return err;
-	}
-	qp->qpn = *block * SHFI_QPN_BLOCK_SIZE + qp->slot % SHFI_QPN_BLOCK_SIZE;
-	return 0;
+	return type == SHFI_QPT_SRQ ? SHFI_RESOURCE_SRQ : SHFI_RESOURCE_QP;
 }
 
 int shfi_fabric_add_qp(struct shfi_fabric_context *context,
 		       const struct shfi_create_qp *request, __u32 type,
 		       struct shfi_fabric_qp *qp)
 {
+	struct shfi_fabric_endpoint *endpoint =
+		shfi_fabric_endpoint(context, request->endpoint);
 	int err;
 
-	if (type != QPT_RC)
+	if (type != SHFI_QPT_RC && type != SHFI_QPT_UC && type != SHFI_QPT_UD &&
+	    type != SHFI_QPT_XRC_INITIATOR && type != SHFI_QPT_SRQ)
 		return -EOPNOTSUPP;
-	qp->type = type;
-	qp->endpoint = shfi_fabric_endpoint(context, request->endpoint);
-	if (!qp->endpoint)
+	if (!endpoint)
 		return -EINVAL;
-	err = shfi_fabric_charge(context, SHFI_RESOURCE_QP);
+	err = shfi_fabric_charge(context, resource_of(type));
 	if (err)
 		return err;
-	err = number_qp(qp->endpoint, qp);
+	err = shfi_numbers_add(&endpoint->numbers, type, qp);
 	if (err)
-		shfi_fabric_uncharge(context, SHFI_RESOURCE_QP);
+		shfi_fabric_uncharge(context, resource_of(type));
 	return err;
 }
 
 void shfi_fabric_remove_qp(struct shfi_fabric_qp *qp)
 {
-	struct shfi_fabric_endpoint *endpoint = qp->endpoint;
+	struct shfi_fabric_endpoint *endpoint = qp->owner->endpoint;
 
-	shfi_fabric_uncharge(endpoint->context, SHFI_RESOURCE_QP);
-	shfi_table_remove(&endpoint->qps, qp->slot);
-	if (!endpoint->id && !endpoint->qps.count)
+	shfi_fabric_detach_all(qp);
+	shfi_fabric_uncharge(endpoint->context, resource_of(qp->type));
+	shfi_table_remove(&qp->owner->qps, qp->slot);
+	if (!endpoint->id && !qp->owner->qps.count)
 		free_endpoint(endpoint);
 }

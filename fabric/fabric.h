@@ -14,7 +14,9 @@ struct shfi_fabric {
 	__be64 guid;
 	bool embedded;
 	struct shfi_table endpoints;
-	struct shfi_table blocks; /* of QP numbers, to their endpoints */
+	struct shfi_table blocks; /* of QP numbers, to their shfi_numbers */
+	struct shfi_table groups;
+	__u32 group_changes;
 	__u64 last_link;
 	struct shfi_counters past; /* of the endpoints that have closed */
 };
@@ -23,6 +25,9 @@ enum shfi_resource {
 	SHFI_RESOURCE_PD,
 	SHFI_RESOURCE_CQ,
 	SHFI_RESOURCE_QP,
+	SHFI_RESOURCE_SRQ,
+	SHFI_RESOURCE_MR,
+	SHFI_RESOURCE_MW,
 	SHFI_RESOURCE_ENDPOINT,
 	SHFI_RESOURCES
 };
@@ -34,25 +39,48 @@ struct shfi_fabric_context {
 	__u32 used[SHFI_RESOURCES];
 };
 
-/* It stays after it has closed, for as long as its QPs do. */
-struct shfi_fabric_endpoint {
-	struct shfi_fabric_context *context;
-	__u32 id; /* zero once it has closed */
-	__u32 pid, uid;
-	struct shfi_file *memory;
-	struct shfi_file *notice;
-	struct shfi_process_watch *watch;
-	struct shfi_table links;
+/* The QP numbers of an endpoint or of an XRC domain. */
+struct shfi_numbers {
+	struct shfi_fabric *fabric;
+	struct shfi_fabric_endpoint *endpoint; /* NULL for a domain */
+	struct shfi_file *memory; /* where the QPs' states are published */
 	struct shfi_table qps;
 	/* The block of numbers behind each run of @qps, once it has one. */
 	__u32 blocks[SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE];
 };
 
+struct shfi_fabric_xrcd {
+	struct shfi_numbers numbers;
+	__u32 uid;
+};
+
+/* It stays after it has closed, for as long as its QPs do. */
+struct shfi_fabric_endpoint {
+	struct shfi_fabric_context *context;
+	__u32 id; /* zero once it has closed */
+	__u32 pid, uid;
+	struct shfi_file *notice;
+	struct shfi_process_watch *watch;
+	struct shfi_table links;
+	struct shfi_numbers numbers;
+};
+
+/* As in the kernel and libibverbs, and one for the number of an XRC SRQ. */
+enum shfi_qp_type {
+	SHFI_QPT_SRQ = 0,
+	SHFI_QPT_RC = 2,
+	SHFI_QPT_UC = 3,
+	SHFI_QPT_UD = 4,
+	SHFI_QPT_XRC_INITIATOR = 9,
+	SHFI_QPT_XRC_TARGET = 10,
+};
+
 struct shfi_fabric_qp {
-	struct shfi_fabric_endpoint *endpoint;
+	struct shfi_numbers *owner;
 	__u32 slot;
 	__u32 qpn;
 	__u32 type;
+	__u32 groups; /* that it is attached to */
 };
 
 /* One SHFI_METHOD_CONTROL. */
@@ -86,14 +114,43 @@ int shfi_fabric_charge(struct shfi_fabric_context *context,
 void shfi_fabric_uncharge(struct shfi_fabric_context *context,
 			  enum shfi_resource resource);
 
-int shfi_fabric_alloc_key(struct shfi_fabric_context *context, __u32 *key);
-void shfi_fabric_free_key(struct shfi_fabric_context *context, __u32 key);
+/* For an MR or an MW. */
+int shfi_fabric_alloc_key(struct shfi_fabric_context *context,
+			  enum shfi_resource resource, __u32 *key);
+void shfi_fabric_free_key(struct shfi_fabric_context *context,
+			  enum shfi_resource resource, __u32 key);
 
 /* control.c */
 int shfi_fabric_control(struct shfi_fabric_context *context,
 			struct shfi_call *call);
-bool shfi_fabric_is_cq_event(__u32 type);
-bool shfi_fabric_is_qp_event(__u32 type);
+bool shfi_fabric_may_raise(__u32 method, __u32 type);
+
+/* numbers.c */
+int shfi_numbers_add(struct shfi_numbers *numbers, __u32 type,
+		     struct shfi_fabric_qp *qp);
+void shfi_numbers_destroy(struct shfi_numbers *numbers);
+
+/* The open endpoint that owns a number, or NULL. */
+struct shfi_fabric_endpoint *shfi_fabric_owner(struct shfi_fabric *fabric,
+					       __u32 qpn);
+
+/* xrc.c. A domain is for the user who made it. */
+int shfi_fabric_open_xrcd(struct shfi_fabric *fabric,
+			  struct shfi_fabric_xrcd *xrcd, __u32 uid);
+void shfi_fabric_close_xrcd(struct shfi_fabric_xrcd *xrcd);
+int shfi_fabric_map_xrcd(struct shfi_fabric_xrcd *xrcd, struct shfi_call *call);
+int shfi_fabric_add_target(struct shfi_fabric_xrcd *xrcd, __u32 uid,
+			   struct shfi_fabric_qp *qp);
+void shfi_fabric_remove_target(struct shfi_fabric_qp *qp);
+
+/* multicast.c */
+int shfi_fabric_attach(struct shfi_fabric_qp *qp, const __u8 gid[16],
+		       __u16 lid);
+int shfi_fabric_detach(struct shfi_fabric_qp *qp, const __u8 gid[16],
+		       __u16 lid);
+void shfi_fabric_detach_all(struct shfi_fabric_qp *qp);
+int shfi_fabric_list_members(struct shfi_fabric *fabric,
+			     struct shfi_call *call);
 
 /* endpoint.c */
 int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
@@ -116,6 +173,8 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 			    struct shfi_call *call);
 int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
 			  struct shfi_call *call);
+int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
+			     struct shfi_call *call);
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint);
 
 /* report.c */

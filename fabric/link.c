@@ -101,26 +101,11 @@ static int create_link(struct shfi_fabric_endpoint *endpoint,
 	return 0;
 }
 
-static struct shfi_fabric_endpoint *follow_path(struct shfi_fabric *fabric,
-						const struct shfi_path *path)
-{
-	struct shfi_fabric_endpoint *owner = shfi_table_get(
-		&fabric->blocks, path->dest_qpn / SHFI_QPN_BLOCK_SIZE);
-	__u8 gid[16];
-
-	shfi_fabric_gid(fabric, 0, gid);
-	if (path->dlid != SHFI_LID && path->dlid != SHFI_PERMISSIVE_LID)
-		return NULL;
-	if (path->is_global && memcmp(path->dgid, gid, sizeof(gid)) != 0)
-		return NULL;
-	return owner && owner->id ? owner : NULL;
-}
-
 int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint,
 			struct shfi_call *call)
 {
-	struct shfi_fabric_endpoint *peer =
-		follow_path(endpoint->context->fabric, &call->request.path);
+	struct shfi_fabric_endpoint *peer = shfi_fabric_owner(
+		endpoint->context->fabric, call->request.dest_qpn);
 	struct link_side *side;
 	__u32 index;
 
@@ -159,19 +144,42 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 	return -EAGAIN;
 }
 
-int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
-			  struct shfi_call *call)
+static struct link_side *find_side(struct shfi_fabric_endpoint *endpoint,
+				   __u64 id)
 {
 	struct link_side *side;
 	__u32 index;
 
-	shfi_table_for_each(&endpoint->links, index, side) {
-		if (side->link->id == call->request.link) {
-			let_go(side);
-			return 0;
-		}
-	}
-	return -ENOENT;
+	shfi_table_for_each(&endpoint->links, index, side)
+		if (side->link->id == id)
+			break;
+	return side;
+}
+
+int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
+			  struct shfi_call *call)
+{
+	struct link_side *side = find_side(endpoint, call->request.link);
+
+	if (!side)
+		return -ENOENT;
+	let_go(side);
+	return 0;
+}
+
+/* A peer that has gone may have had any number that now has no owner. */
+int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
+			     struct shfi_call *call)
+{
+	struct link_side *side = find_side(endpoint, call->request.link);
+
+	if (!side)
+		return -ENOENT;
+	return shfi_fabric_owner(endpoint->context->fabric,
+				 call->request.source_qpn) ==
+			       side->peer->endpoint ?
+		       0 :
+		       -EPERM;
 }
 
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint)

@@ -33,6 +33,8 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size);
 void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		      size_t size);
 
+void shfi_memory_set(struct shfi_file *memory, __u64 offset, __u32 value);
+
 /* Neither ringing nor hanging up ever waits. */
 int shfi_bell_create(struct shfi_file *ends[2]);
 void shfi_bell_ring(struct shfi_file *end);

@@ -8,11 +8,11 @@ void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
 	struct shfi_counters lane;
 	__u32 lanes;
 
-	shfi_memory_read(endpoint->memory,
+	shfi_memory_read(endpoint->numbers.memory,
 			 offsetof(struct shfi_endpoint_memory, lanes_used),
 			 &lanes, sizeof(lanes));
 	for (__u32 i = 0; i < lanes && i < SHFI_MAX_LANES; i++) {
-		shfi_memory_read(endpoint->memory,
+		shfi_memory_read(endpoint->numbers.memory,
 				 offsetof(struct shfi_endpoint_memory, lanes) +
 					 i * sizeof(lane),
 				 &lane, sizeof(lane));
@@ -24,10 +24,13 @@ void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
 void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
 			   struct shfi_qp_status *status)
 {
-	shfi_memory_read(qp->endpoint->memory,
-			 offsetof(struct shfi_endpoint_memory, qps) +
-				 qp->slot * sizeof(*status),
-			 status, sizeof(*status));
+	__u64 offset = offsetof(struct shfi_endpoint_memory, qps) +
+		       qp->slot * sizeof(*status);
+
+	if (qp->type == SHFI_QPT_XRC_TARGET)
+		offset = offsetof(struct shfi_xrcd_memory, slots) +
+			 qp->slot * sizeof(struct shfi_target_slot);
+	shfi_memory_read(qp->owner->memory, offset, status, sizeof(*status));
 }
 
 int shfi_fabric_report_device(struct shfi_fabric *fabric,
@@ -85,13 +88,17 @@ int shfi_fabric_report_qps(struct shfi_fabric *fabric, struct shfi_call *call)
 		return -ENOENT;
 	report->next_slot = call->request.first_slot;
 	while (report->count < SHFI_QPS_PER_REPORT &&
-	       (qp = shfi_table_find(&endpoint->qps, &report->next_slot))) {
-		struct shfi_qp_report *entry = &report->qps[report->count++];
+	       (qp = shfi_table_find(&endpoint->numbers.qps,
+				     &report->next_slot))) {
+		struct shfi_qp_report *entry = &report->qps[report->count];
 
+		report->next_slot++;
+		if (qp->type == SHFI_QPT_SRQ)
+			continue;
 		entry->qpn = qp->qpn;
 		entry->type = qp->type;
 		shfi_fabric_qp_status(qp, &entry->status);
-		report->next_slot++;
+		report->count++;
 	}
 	call->resp_size = sizeof(*report);
 	return 0;

@@ -21,6 +21,7 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 {
 	*attr = (struct ib_device_attr){
 		SHFI_DEVICE_ATTRIBUTES(&shfi_fabric),
+		.kernel_cap_flags = IBK_ON_DEMAND_PAGING,
 		.max_send_sge = SHFI_MAX_SGE,
 		.max_recv_sge = SHFI_MAX_SGE,
 	};
@@ -108,7 +109,9 @@ static int register_device(void)
 	ib->dev.parent = &parent->dev;
 	ib->driver_def = shfi_methods;
 	ib_set_device_ops(ib, &shfi_device_ops);
-	ib_set_device_ops(ib, &shfi_object_ops);
+	ib_set_device_ops(ib, &shfi_context_ops);
+	ib_set_device_ops(ib, &shfi_memory_ops);
+	ib_set_device_ops(ib, &shfi_queue_ops);
 
 	err = ib_register_device(ib, SHFI_DEVICE_NAME, NULL);
 	if (err)

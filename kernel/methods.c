@@ -1,96 +1,163 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The driver's own uverbs methods. */
-#include <linux/cred.h>
-
 #include "softhfi.h"
 
 #define UVERBS_MODULE_NAME shfi
 #include <rdma/uverbs_named_ioctl.h>
 
+/* Returns memory that lasts as long as the method, or an error pointer. */
+static struct shfi_call *begin_call(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
+	struct shfi_call *call;
+
+	if (IS_ERR(context))
+		return ERR_CAST(context);
+	call = uverbs_zalloc(attrs, sizeof(*call));
+	if (!IS_ERR(call)) {
+		call->pid = task_tgid_vnr(current);
+		call->uid = shfi_current_uid();
+	}
+	return call;
+}
+
+static struct shfi_ucontext *caller_of(struct uverbs_attr_bundle *attrs)
+{
+	return to_shfi_ucontext(ib_uverbs_get_ucontext(attrs));
+}
+
 static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 {
-	struct ib_ucontext *ib = ib_uverbs_get_ucontext(attrs);
-	struct shfi_call *call;
+	struct shfi_call *call = begin_call(attrs);
 	int err;
 
-	if (IS_ERR(ib))
-		return (int)PTR_ERR(ib);
-	call = uverbs_zalloc(attrs, sizeof(*call));
 	if (IS_ERR(call))
 		return (int)PTR_ERR(call);
 	err = uverbs_copy_from(&call->request, attrs, SHFI_ATTR_IN);
-	if (err)
-		return err;
-	call->pid = task_tgid_vnr(current);
-	call->uid = from_kuid(&init_user_ns, current_euid());
-
-	mutex_lock(&shfi_fabric_mutex);
-	err = shfi_fabric_control(&to_shfi_ucontext(ib)->fabric, call);
-	mutex_unlock(&shfi_fabric_mutex);
-	return err ?: shfi_answer(to_shfi_ucontext(ib), call, attrs);
+	if (!err)
+		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
+						 call));
+	return err ?: shfi_answer(caller_of(attrs), call, attrs);
 }
 
 static int
-UVERBS_HANDLER(SHFI_METHOD_CQ_EVENT)(struct uverbs_attr_bundle *attrs)
+UVERBS_HANDLER(SHFI_METHOD_MAP_XRCD)(struct uverbs_attr_bundle *attrs)
 {
-	struct ib_cq *cq = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
-	struct ib_event event = { .device = cq->device, .element.cq = cq };
-	struct shfi_event request;
-	int err = uverbs_copy_from(&request, attrs, SHFI_ATTR_IN);
+	struct ib_xrcd *xrcd = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
+	struct shfi_call *call = begin_call(attrs);
+	int err;
 
-	if (err)
-		return err;
-	if (!shfi_fabric_is_cq_event(request.type))
-		return -EINVAL;
-	if (request.type == SHFI_EVENT_COMPLETION) {
+	if (IS_ERR(call))
+		return (int)PTR_ERR(call);
+	LOCKED(err = shfi_fabric_map_xrcd(to_fabric_xrcd(xrcd), call));
+	return err ?: shfi_answer(caller_of(attrs), call, attrs);
+}
+
+static int UVERBS_HANDLER(SHFI_METHOD_MR_KEY)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_mr *mr = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
+
+	return uverbs_copy_to(attrs, SHFI_ATTR_OUT, &mr->lkey,
+			      sizeof(mr->lkey));
+}
+
+static void raise_on_cq(struct ib_cq *cq, const struct shfi_event *request)
+{
+	struct ib_event event = { .device = cq->device,
+				  .element.cq = cq,
+				  .event = request->type };
+
+	if (request->type == SHFI_EVENT_COMPLETION)
 		cq->comp_handler(cq, cq->cq_context);
-	} else {
-		event.event = request.type;
+	else
 		cq->event_handler(&event, cq->cq_context);
-	}
-	return 0;
 }
 
-static int
-UVERBS_HANDLER(SHFI_METHOD_QP_EVENT)(struct uverbs_attr_bundle *attrs)
+static void raise_on_srq(struct ib_srq *srq, const struct shfi_event *request)
 {
-	struct ib_qp *qp = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
-	struct ib_event event = { .device = qp->device, .element.qp = qp };
-	struct shfi_event request;
-	int err = uverbs_copy_from(&request, attrs, SHFI_ATTR_IN);
+	struct ib_event event = { .device = srq->device,
+				  .element.srq = srq,
+				  .event = request->type };
+
+	srq->event_handler(&event, srq->srq_context);
+}
+
+static void raise_on_qp(struct ib_qp *qp, const struct shfi_event *request)
+{
+	struct ib_event event = { .device = qp->device,
+				  .element.qp = qp,
+				  .event = request->type };
+
+	qp->event_handler(&event, qp->qp_context);
+}
+
+static void raise_on_target(struct ib_xrcd *xrcd,
+			    const struct shfi_event *request)
+{
+	struct ib_qp *qp;
+
+	if (to_fabric_xrcd(xrcd)->uid != shfi_current_uid())
+		return;
+	down_read(&xrcd->tgt_qps_rwsem);
+	qp = xa_load(&xrcd->tgt_qps, request->target_qpn);
+	if (qp)
+		raise_on_qp(qp, request);
+	up_read(&xrcd->tgt_qps_rwsem);
+}
+
+static int read_event(struct uverbs_attr_bundle *attrs, u32 method,
+		      struct shfi_event *request)
+{
+	int err = uverbs_copy_from(request, attrs, SHFI_ATTR_IN);
 
 	if (err)
 		return err;
-	if (!shfi_fabric_is_qp_event(request.type))
-		return -EINVAL;
-	event.event = request.type;
-	qp->event_handler(&event, qp->qp_context);
-	return 0;
+	return shfi_fabric_may_raise(method, request->type) ? 0 : -EINVAL;
 }
 
-DECLARE_UVERBS_NAMED_METHOD(
-	SHFI_METHOD_CONTROL,
-	UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN, UVERBS_ATTR_TYPE(struct shfi_control),
-			   UA_MANDATORY),
-	UVERBS_ATTR_PTR_OUT(SHFI_ATTR_OUT, UVERBS_ATTR_MIN_SIZE(0),
-			    UA_OPTIONAL));
+#define HANDLE_OF(object)                                             \
+	UVERBS_ATTR_IDR(SHFI_ATTR_HANDLE, object, UVERBS_ACCESS_READ, \
+			UA_MANDATORY)
+#define INPUT(type) \
+	UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN, UVERBS_ATTR_TYPE(type), UA_MANDATORY)
+#define OUTPUT \
+	UVERBS_ATTR_PTR_OUT(SHFI_ATTR_OUT, UVERBS_ATTR_MIN_SIZE(0), UA_OPTIONAL)
 
-#define DECLARE_EVENT_METHOD(method, object)                                  \
-	DECLARE_UVERBS_NAMED_METHOD(                                          \
-		method,                                                       \
-		UVERBS_ATTR_IDR(SHFI_ATTR_HANDLE, object, UVERBS_ACCESS_READ, \
-				UA_MANDATORY),                                \
-		UVERBS_ATTR_PTR_IN(SHFI_ATTR_IN,                              \
-				   UVERBS_ATTR_TYPE(struct shfi_event),       \
-				   UA_MANDATORY))
+#define DEFINE_EVENT_METHOD(method, object, raise)                           \
+	static int UVERBS_HANDLER(method)(struct uverbs_attr_bundle * attrs) \
+	{                                                                    \
+		struct shfi_event request;                                   \
+		int err = read_event(attrs, method, &request);               \
+                                                                             \
+		if (!err)                                                    \
+			raise(uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE),  \
+			      &request);                                     \
+		return err;                                                  \
+	}                                                                    \
+	DECLARE_UVERBS_NAMED_METHOD(method, HANDLE_OF(object),               \
+				    INPUT(struct shfi_event))
 
-DECLARE_EVENT_METHOD(SHFI_METHOD_CQ_EVENT, UVERBS_OBJECT_CQ);
-DECLARE_EVENT_METHOD(SHFI_METHOD_QP_EVENT, UVERBS_OBJECT_QP);
+DEFINE_EVENT_METHOD(SHFI_METHOD_CQ_EVENT, UVERBS_OBJECT_CQ, raise_on_cq);
+DEFINE_EVENT_METHOD(SHFI_METHOD_QP_EVENT, UVERBS_OBJECT_QP, raise_on_qp);
+DEFINE_EVENT_METHOD(SHFI_METHOD_SRQ_EVENT, UVERBS_OBJECT_SRQ, raise_on_srq);
+DEFINE_EVENT_METHOD(SHFI_METHOD_XRCD_EVENT, UVERBS_OBJECT_XRCD,
+		    raise_on_target);
+
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_CONTROL, INPUT(struct shfi_control),
+			    OUTPUT);
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_MAP_XRCD, HANDLE_OF(UVERBS_OBJECT_XRCD),
+			    OUTPUT);
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_MR_KEY, HANDLE_OF(UVERBS_OBJECT_MR),
+			    OUTPUT);
 
 DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER,
 			      &UVERBS_METHOD(SHFI_METHOD_CONTROL),
 			      &UVERBS_METHOD(SHFI_METHOD_CQ_EVENT),
-			      &UVERBS_METHOD(SHFI_METHOD_QP_EVENT));
+			      &UVERBS_METHOD(SHFI_METHOD_QP_EVENT),
+			      &UVERBS_METHOD(SHFI_METHOD_SRQ_EVENT),
+			      &UVERBS_METHOD(SHFI_METHOD_XRCD_EVENT),
+			      &UVERBS_METHOD(SHFI_METHOD_MAP_XRCD),
+			      &UVERBS_METHOD(SHFI_METHOD_MR_KEY));
 
 const struct uapi_definition shfi_methods[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_DRIVER),

@@ -48,6 +48,13 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memset(to, 0, size);
 }
 
+void shfi_memory_set(struct shfi_file *memory, __u64 offset, __u32 value)
+{
+	loff_t position = (loff_t)offset;
+
+	kernel_write(to_file(memory), &value, sizeof(value), &position);
+}
+
 int shfi_bell_create(struct shfi_file *ends[2])
 {
 	struct socket *first, *second;

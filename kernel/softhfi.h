@@ -3,6 +3,7 @@
 #ifndef SHFI_KERNEL_SOFTHFI_H
 #define SHFI_KERNEL_SOFTHFI_H
 
+#include <linux/cred.h>
 #include <linux/mutex.h>
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
@@ -35,8 +36,49 @@ static inline struct file *to_file(struct shfi_file *file)
 	return (struct file *)file;
 }
 
-/* verbs.c */
-extern const struct ib_device_ops shfi_object_ops;
+struct shfi_pd {
+	struct ib_pd ib;
+	struct shfi_fabric_context *context;
+};
+
+struct shfi_xrcd {
+	struct ib_xrcd ib;
+	struct shfi_fabric_xrcd fabric;
+};
+
+static inline struct shfi_fabric_context *shfi_context_of(struct ib_pd *ib)
+{
+	return container_of(ib, struct shfi_pd, ib)->context;
+}
+
+static inline struct shfi_fabric_xrcd *to_fabric_xrcd(struct ib_xrcd *ib)
+{
+	return &container_of(ib, struct shfi_xrcd, ib)->fabric;
+}
+
+static inline u32 shfi_current_uid(void)
+{
+	return from_kuid(&init_user_ns, current_euid());
+}
+
+static inline int shfi_read_request(struct ib_udata *udata, void *request,
+				    size_t size)
+{
+	if (udata->inlen != size)
+		return -EINVAL;
+	return ib_copy_from_udata(request, udata, size);
+}
+
+#define LOCKED(call)                              \
+	do {                                      \
+		mutex_lock(&shfi_fabric_mutex);   \
+		call;                             \
+		mutex_unlock(&shfi_fabric_mutex); \
+	} while (0)
+
+/* The standard uverbs commands: context.c, memory.c and queues.c */
+extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
+	shfi_queue_ops;
 
 /* methods.c */
 extern const struct uapi_definition shfi_methods[];

@@ -52,7 +52,9 @@ static void write_reply(const struct shfi_reply *reply,
 		struct ib_uverbs_attr *attr = &header->attrs[i];
 		void *to = (void *)(uintptr_t)attr->data;
 
-		if (attr->attr_id == UVERBS_ATTR_CORE_OUT)
+		if (header->object_id == UVERBS_OBJECT_ASYNC_EVENT)
+			attr->data = reply->out.number;
+		else if (attr->attr_id == UVERBS_ATTR_CORE_OUT)
 			memcpy(to, &reply->out,
 			       MIN(sizeof(reply->out), attr->len));
 		else if (attr->attr_id == UVERBS_ATTR_UHW_OUT)
@@ -68,18 +70,50 @@ static void write_reply(const struct shfi_reply *reply,
  * The part of pinning that needs no privilege: the range is checked, and its
  * pages are brought in. Before Linux 5.14 the first access has to do that.
  */
-static int touch_range(const struct ib_uverbs_reg_mr *region)
+static int touch_range(uint64_t address, uint64_t length, uint32_t access)
 {
-	int advice = region->access_flags & IBV_ACCESS_LOCAL_WRITE ?
-			     MADV_POPULATE_WRITE :
-			     MADV_POPULATE_READ;
-	size_t slack = region->start % getpagesize();
-	void *start = (void *)(uintptr_t)(region->start - slack);
+	int advice = access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE :
+						       MADV_POPULATE_READ;
+	size_t slack = address % getpagesize();
+	void *start = (void *)(uintptr_t)(address - slack);
 
-	if (!madvise(start, region->length + slack, advice) ||
+	if ((access & IBV_ACCESS_ON_DEMAND) ||
+	    !madvise(start, length + slack, advice) ||
 	    madvise(start, 0, advice))
 		return 0;
 	return EFAULT;
+}
+
+static int touch_region(const struct shfi_request *request)
+{
+	const struct ib_uverbs_rereg_mr *again = &request->in.rereg_mr;
+	const struct ib_uverbs_reg_mr *first = &request->in.reg_mr;
+
+	if (is_standard(request, IB_USER_VERBS_CMD_REG_MR))
+		return touch_range(first->start, first->length,
+				   first->access_flags);
+	if (is_standard(request, IB_USER_VERBS_CMD_REREG_MR))
+		return touch_range(again->start, again->length,
+				   again->access_flags);
+	return 0;
+}
+
+/* The descriptor that a request names, or -1. */
+static int named_fd(const struct shfi_request *request)
+{
+	if (is_standard(request, IB_USER_VERBS_CMD_CREATE_CQ))
+		return request->in.create_cq.comp_channel;
+	if (is_standard(request, IB_USER_VERBS_CMD_OPEN_XRCD))
+		return (int)request->in.open_xrcd.fd;
+	return -1;
+}
+
+static bool is_forwarded(const struct ib_uverbs_ioctl_hdr *header)
+{
+	if (header->object_id == UVERBS_OBJECT_DEVICE)
+		return header->method_id == UVERBS_METHOD_INVOKE_WRITE;
+	return header->object_id == SHFI_OBJECT_DRIVER ||
+	       header->object_id == UVERBS_OBJECT_ASYNC_EVENT;
 }
 
 /* Puts the numbers that the descriptors have here into their places. */
@@ -114,10 +148,8 @@ static int exchange(int fd, const struct shfi_request *request,
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox))
 		return errno;
 	envelope.fds[envelope.fd_count++] = mailbox[1];
-	if (is_standard(request, IB_USER_VERBS_CMD_CREATE_CQ) &&
-	    request->in.create_cq.comp_channel >= 0)
-		envelope.fds[envelope.fd_count++] =
-			request->in.create_cq.comp_channel;
+	if (named_fd(request) >= 0)
+		envelope.fds[envelope.fd_count++] = named_fd(request);
 
 	/* As from a kernel device that has been removed. */
 	if (shfi_send_message(fd, request, sizeof(*request), &envelope, 0) < 0)
@@ -132,35 +164,33 @@ static int exchange(int fd, const struct shfi_request *request,
 	close(mailbox[0]);
 	if (err)
 		return err;
-	return reply->error ?:
-			      place_fds(reply, &envelope,
-					request->object == SHFI_OBJECT_DRIVER);
+	if (reply->error)
+		return reply->error;
+	return place_fds(reply, &envelope,
+			 request->object == SHFI_OBJECT_DRIVER);
 }
 
 int shfi_forward_ioctl(int fd, struct ib_uverbs_ioctl_hdr *header)
 {
 	struct shfi_request request;
 	struct shfi_reply reply = {};
-	int err = 0;
+	int err;
 
 	/* This is the answer that sends libibverbs to sysfs instead. */
-	if (header->object_id != SHFI_OBJECT_DRIVER &&
-	    (header->object_id != UVERBS_OBJECT_DEVICE ||
-	     header->method_id != UVERBS_METHOD_INVOKE_WRITE))
+	if (!is_forwarded(header))
 		return EPROTONOSUPPORT;
 	read_request(&request, header);
 
 	/* Events need no reply, and the connection keeps them in order. */
 	if (request.object == SHFI_OBJECT_DRIVER &&
-	    request.method != SHFI_METHOD_CONTROL)
+	    request.method >= SHFI_METHOD_CQ_EVENT &&
+	    request.method <= SHFI_METHOD_XRCD_EVENT)
 		return shfi_send_message(fd, &request, sizeof(request),
 					 &(struct shfi_envelope){}, 0) < 0 ?
 			       EIO :
 			       0;
 
-	if (is_standard(&request, IB_USER_VERBS_CMD_REG_MR))
-		err = touch_range(&request.in.reg_mr);
-	err = err ?: exchange(fd, &request, &reply);
+	err = touch_region(&request) ?: exchange(fd, &request, &reply);
 	if (!err)
 		write_reply(&reply, header);
 	return err;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Reads the requests of one connection, and replies to them. */
-#include <fcntl.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "service.h"
+#include "objects.h"
 
 struct connection {
 	struct event *readable;
@@ -20,51 +20,11 @@ void shfi_attach_fd(struct shfi_exchange *exchange, int fd, void *field)
 	exchange->sent.fds[exchange->sent.fd_count++] = fd;
 }
 
-static void attach_file(struct shfi_exchange *exchange, struct shfi_file *file,
-			int32_t *field)
-{
-	int fd;
-
-	*field = -1;
-	if (!file)
-		return;
-	fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-	if (fd >= 0)
-		shfi_attach_fd(exchange, fd, field);
-	else
-		exchange->reply.driver_out.control.attachment.error = errno;
-	shfi_file_put(file);
-}
-
-static int do_control(struct shfi_exchange *exchange)
-{
-	union shfi_control_resp *resp = &exchange->reply.driver_out.control;
-	struct shfi_call call = {
-		.pid = exchange->received.sender.pid,
-		.uid = exchange->received.sender.uid,
-		.request = exchange->request.driver_in.control,
-	};
-	int err = shfi_fabric_control(&(*exchange->context)->fabric, &call);
-
-	if (err)
-		return err;
-	memcpy(resp, &call.resp, call.resp_size);
-	if (call.memory) {
-		attach_file(exchange, call.memory, &resp->attachment.memory_fd);
-		attach_file(exchange, call.bell, &resp->attachment.bell_fd);
-	}
-	return 0;
-}
-
 static int dispatch(struct shfi_exchange *exchange)
 {
-	if (exchange->request.object != SHFI_OBJECT_DRIVER)
-		return shfi_do_standard(exchange);
-	if (!*exchange->context)
-		return -EINVAL;
-	if (exchange->request.method == SHFI_METHOD_CONTROL)
-		return do_control(exchange);
-	return shfi_do_event(exchange);
+	if (exchange->request.object == UVERBS_OBJECT_DEVICE)
+		return shfi_do_command(exchange);
+	return *exchange->context ? shfi_do_method(exchange) : -EINVAL;
 }
 
 static void close_connection(struct connection *connection)

@@ -65,6 +65,11 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memset(to, 0, size);
 }
 
+void shfi_memory_set(struct shfi_file *memory, __u64 offset, __u32 value)
+{
+	pwrite(memory->fd, &value, sizeof(value), (off_t)offset);
+}
+
 int shfi_bell_create(struct shfi_file *ends[2])
 {
 	int fds[2];

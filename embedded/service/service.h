@@ -43,13 +43,9 @@ void shfi_raise(struct shfi_event_source *source, uint32_t type);
 /* Takes back the events that nobody has read, and returns how many were read. */
 uint32_t shfi_withdraw_events(struct shfi_event_source *source);
 
-/* objects.c */
+/* connection.c */
 
-struct shfi_context {
-	struct shfi_fabric_context fabric;
-	struct shfi_channel *async;
-	struct shfi_table objects;
-};
+struct shfi_context;
 
 /* One request, and its reply in the making. */
 struct shfi_exchange {
@@ -59,13 +55,6 @@ struct shfi_exchange {
 	struct shfi_reply reply;
 	struct shfi_envelope sent;
 };
-
-/* Return zero or a negative errno. */
-int shfi_do_standard(struct shfi_exchange *exchange);
-int shfi_do_event(struct shfi_exchange *exchange);
-void shfi_close_context(struct shfi_context *context);
-
-/* connection.c */
 
 /* Sends @fd with the reply, and closes it. Its number goes into @field. */
 void shfi_attach_fd(struct shfi_exchange *exchange, int fd, void *field);

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1001
+#define SHFI_ABI_VERSION 1002
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -24,20 +24,30 @@
 #define SHFI_MAX_PD (1 << 16)
 #define SHFI_MAX_CQ (1 << 17)
 #define SHFI_MAX_MR (1 << 18)
+#define SHFI_MAX_MW (1 << 17)
 #define SHFI_MAX_QP (1 << 17)
+#define SHFI_MAX_SRQ (1 << 16)
+#define SHFI_MAX_AH (1 << 20)
 #define SHFI_MAX_ENDPOINTS 1024
 
 /* Limits of one endpoint, queue or request. */
 #define SHFI_MAX_LINKS 1024
 #define SHFI_MAX_CQE ((1 << 22) - 1)
 #define SHFI_MAX_QP_WR (1 << 14)
+#define SHFI_MAX_SRQ_WR (1 << 20)
 #define SHFI_MAX_SGE 32
 #define SHFI_MAX_INLINE 512
 #define SHFI_MAX_RD_ATOMIC 16
 #define SHFI_MAX_MESSAGE (1U << 31)
 
+/* Limits of a fabric, a multicast group and an XRC domain. */
+#define SHFI_MAX_GROUPS 1024
+#define SHFI_MAX_MEMBERS 256
+#define SHFI_MAX_TARGETS (1 << 13)
+
 #define SHFI_PORT 1
-#define SHFI_PERMISSIVE_LID 0xffff /* any port answers to it */
+#define SHFI_FIRST_MULTICAST_LID 0xc000
+#define SHFI_PERMISSIVE_LID 0xffff
 #define SHFI_GID_TABLE_LEN 4
 #define SHFI_PKEY_TABLE_LEN 1
 #define SHFI_COMP_VECTORS 1
@@ -71,6 +81,7 @@ enum shfi_counter {
 	SHFI_COUNT_RNR_NAKS,
 	SHFI_COUNT_DOORBELLS,
 	SHFI_COUNT_LINK_HALTS,
+	SHFI_COUNT_DATAGRAMS_DROPPED,
 	SHFI_COUNTERS
 };
 
@@ -86,15 +97,34 @@ struct shfi_qp_status {
 };
 
 /*
- * Written by the provider alone, and never shown to a peer. The back end reads
- * it to report, and bases no decision on it.
+ * The provider's, and never shown to a peer. The back end reads it to report,
+ * and bases no decision on it.
  */
 struct shfi_endpoint_memory {
 	__u32 lanes_used;
-	__u8 reserved[4092];
+	/* The back end changes this whenever a multicast group's members do. */
+	__u32 group_changes;
+	__u8 reserved[4088];
 	struct shfi_counters lanes[SHFI_MAX_LANES];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
 	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
+};
+
+#define SHFI_TARGET_SLOTS (2 * SHFI_MAX_TARGETS)
+
+/* An XRC target QP, as the processes of its domain share it. */
+struct shfi_target_slot {
+	struct shfi_qp_status status;
+	__u32 qpn; /* the back end clears it when the QP is destroyed */
+	__u32 reserved;
+	__aligned_u64 provider[29];
+};
+
+struct shfi_xrcd_memory {
+	/* The block of numbers behind each run of @slots, or zero. */
+	__u32 blocks[SHFI_TARGET_SLOTS / SHFI_QPN_BLOCK_SIZE];
+	__u8 reserved[4032];
+	struct shfi_target_slot slots[SHFI_TARGET_SLOTS];
 };
 
 /* Driver data of the standard commands. */
@@ -104,13 +134,14 @@ struct shfi_get_context {
 	__u32 reserved;
 };
 
+/* Also for an XRC SRQ, which takes its number from among the QPs'. */
 struct shfi_create_qp {
 	__u32 endpoint;
 	__u32 reserved;
 };
 
 struct shfi_create_qp_resp {
-	__u32 slot; /* in shfi_endpoint_memory.qps */
+	__u32 slot; /* in the endpoint's memory, or an XRC target's domain's */
 	__u32 reserved;
 };
 
@@ -126,6 +157,13 @@ enum shfi_method_id {
 	/* HANDLE: one of the caller's own objects. IN: struct shfi_event. */
 	SHFI_METHOD_CQ_EVENT,
 	SHFI_METHOD_QP_EVENT,
+	SHFI_METHOD_SRQ_EVENT,
+	/* For a target QP of the domain, and to all that have it open. */
+	SHFI_METHOD_XRCD_EVENT,
+	/* HANDLE: an XRC domain. OUT: struct shfi_attachment. */
+	SHFI_METHOD_MAP_XRCD,
+	/* HANDLE: a memory region. OUT: its key, as a __u32. */
+	SHFI_METHOD_MR_KEY,
 };
 
 /* IN and OUT have the numbers of the standard commands' driver data. */
@@ -140,7 +178,7 @@ enum shfi_attr_id {
 
 struct shfi_event {
 	__u32 type; /* enum ibv_event_type, or SHFI_EVENT_COMPLETION */
-	__u32 reserved;
+	__u32 target_qpn; /* SHFI_METHOD_XRCD_EVENT */
 };
 
 enum shfi_control_op {
@@ -152,26 +190,32 @@ enum shfi_control_op {
 	/* Hands over a link that the endpoint lacks. EAGAIN if none. */
 	SHFI_ACCEPT_LINK,
 	SHFI_DROP_LINK,
+	/* EPERM unless the link's peer may send in the name of a QP. */
+	SHFI_CHECK_SOURCE,
+	/* The QPs attached to a multicast group. */
+	SHFI_LIST_MEMBERS,
 	SHFI_REPORT_DEVICE,
 	/* Describes the first endpoint from the given one on, or ENOENT. */
 	SHFI_REPORT_ENDPOINT,
 	SHFI_REPORT_QPS,
 };
 
-struct shfi_path {
-	__u8 dgid[16];
-	__u32 dest_qpn;
-	__u16 dlid;
-	__u8 is_global;
-	__u8 reserved;
+struct shfi_group {
+	__u8 gid[16];
+	__u16 lid;
+	__u8 reserved[6];
 };
 
 struct shfi_control {
 	__u32 op;
 	__u32 endpoint;
 	union {
-		struct shfi_path path; /* SHFI_CONNECT */
-		__aligned_u64 link; /* SHFI_DROP_LINK */
+		__u32 dest_qpn; /* SHFI_CONNECT */
+		struct shfi_group group; /* SHFI_LIST_MEMBERS */
+		struct {
+			__aligned_u64 link; /* SHFI_DROP_LINK, and: */
+			__u32 source_qpn; /* SHFI_CHECK_SOURCE */
+		};
 		__u32 first_slot; /* SHFI_REPORT_QPS */
 	};
 };
@@ -206,6 +250,11 @@ struct shfi_accept_link_resp {
 	__u8 side;
 	__u8 peer_side; /* equals side on an endpoint's link to itself */
 	__u8 reserved[6];
+};
+
+struct shfi_members_resp {
+	__u32 count;
+	__u32 qpns[SHFI_MAX_MEMBERS]; /* ascending */
 };
 
 struct shfi_device_report {
@@ -243,6 +292,7 @@ union shfi_control_resp {
 	struct shfi_open_endpoint_resp open_endpoint;
 	struct shfi_connect_resp connect;
 	struct shfi_accept_link_resp accept_link;
+	struct shfi_members_resp members;
 	struct shfi_device_report device;
 	struct shfi_endpoint_report endpoint;
 	struct shfi_qps_report qps;
@@ -255,6 +305,9 @@ union shfi_control_resp {
 SHFI_ASSERT_SIZE(struct shfi_counters, 128);
 SHFI_ASSERT_SIZE(struct shfi_qp_status, 16);
 SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 38277120);
+SHFI_ASSERT_SIZE(struct shfi_target_slot, 256);
+SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 4198400);
+SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
 SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);

@@ -1,27 +1,44 @@
 rdma_provider(softhfi
+  link/datagram.c
   link/endpoint.c
+  link/errands.c
   link/lane.c
+  link/link.c
   link/pio.c
   link/progress.c
+  link/routes.c
   link/sdma.c
+  link/xrc.c
   memory/copy.c
   memory/keys.c
   memory/sgl.c
+  memory/window.c
   queue/completion.c
+  queue/shared.c
   queue/work.c
   setup/command.c
+  setup/private_abi.c
   softhfi.c
+  transport/datagram.c
   transport/requester.c
   transport/responder.c
   transport/transport.c
   util/lock.c
   util/log.c
-  verbs/context.c
+  verbs/address.c
+  verbs/batch.c
   verbs/cq.c
   verbs/device.c
-  verbs/memory.c
+  verbs/device_memory.c
+  verbs/domain.c
+  verbs/mw.c
+  verbs/poll.c
   verbs/post.c
   verbs/qp.c
   verbs/qp_modify.c
   verbs/qp_rules.c
+  verbs/region.c
+  verbs/request.c
+  verbs/session.c
+  verbs/srq.c
   )

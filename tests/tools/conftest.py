@@ -30,7 +30,7 @@ def installation():
     """A copy of the programs that any user can read."""
     with tempfile.TemporaryDirectory() as name:
         directory = pathlib.Path(name)
-        for part in "bin", "lib":
+        for part in "bin", "lib", "pyverbs/tests":
             shutil.copytree(BUILD / part, directory / part)
         for path in [directory, *directory.rglob("*")]:
             path.chmod(0o755)

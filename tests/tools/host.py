@@ -29,14 +29,15 @@ def is_listening(port):
     return False
 
 
-def finish(process, status=0):
-    output = process.communicate(timeout=TIME_LIMIT)[0]
+def finish(process, status=0, time_limit=TIME_LIMIT):
+    output = process.communicate(timeout=time_limit)[0]
     assert status is None or process.returncode == status, output
     return output
 
 
 class Host:
     def __init__(self, installation, directory, embedded):
+        self.installation = installation
         self.softhfi = installation / "bin/softhfi"
         self.directory = directory
         self.embedded = embedded

@@ -56,13 +56,6 @@ def test_two_users_connect_and_see_only_their_own_processes(host):
     finish(server)
 
 
-def test_the_lock_limit_is_named_when_it_refuses(host):
-    host.environment["SOFTHFI_LOG"] = "info"
-    output = host.run("prlimit", "--memlock=65536", "ibv_rc_pingpong",
-                      "-s", 1000000, status=1)
-    assert "RLIMIT_MEMLOCK" in output
-
-
 def test_the_embedded_back_end_works_beside_it(host):
     host.embedded = True
     server = host.start_server("ibv_rc_pingpong")

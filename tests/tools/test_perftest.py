@@ -18,6 +18,14 @@ def test_every_size(host, operation, kind):
     assert sizes_measured(output) == ALL_SIZES
 
 
+@pytest.mark.parametrize("flags, size", [
+    ("-c UC", 65536), ("-c UD", 4096), ("--use-srq", 65536),
+    ("-q 64 -n 20", 65536)])
+def test_other_kinds_of_qp(host, flags, size):
+    for output in host.run_pair("ib_send_bw", "-F", *flags.split()):
+        assert sizes_measured(output) == [size]
+
+
 @pytest.mark.parametrize("kind", ["lat", "bw"])
 @pytest.mark.parametrize("atomic", ["FETCH_AND_ADD", "CMP_AND_SWAP"])
 def test_atomics(host, atomic, kind):

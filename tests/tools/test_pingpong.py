@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""Stock ibv_devinfo and ibv_rc_pingpong."""
+"""The stock programs of libibverbs."""
 import re
 
 import pytest
@@ -38,6 +38,10 @@ def test_two_commands_meet_with_no_flag_or_setting(host):
     ("-e", 4096, 1000, "pio"),
     ("-g 0", 4096, 1000, "pio"),
     ("-s 1", 1, 1000, "pio"),
+    ("-N", 4096, 1000, "pio"),
+    ("-o -P", 4096, 1000, "pio"),
+    ("-o -O", 4096, 1000, "pio"),
+    ("-j", 4096, 1000, "pio"),
     ("-s 8388608 -n 20", 8388608, 20, "sdma"),
 ])
 def test_pingpong_moves_its_bytes(host, flags, size, count, mechanism):
@@ -50,6 +54,34 @@ def test_pingpong_moves_its_bytes(host, flags, size, count, mechanism):
     moved = {name: after[name] - before[name] for name in after}
     assert moved["rx_bytes"] == 2 * size * count
     assert moved[f"{mechanism}_bytes"] == 2 * size * count
+
+
+def test_timestamps_give_plausible_times(host):
+    _, output = host.run_pair("ibv_rc_pingpong", "-t")
+    cycles = re.search(r"Average receive completion clock cycles = (\d+)",
+                       output)
+    microseconds = float(re.search(r"([\d.]+) usec/iter", output)[1])
+    assert microseconds / 2 < int(cycles[1]) / 1000 < microseconds * 2
+
+
+@pytest.mark.parametrize("flags", ["", "-e -g 0"])
+@pytest.mark.parametrize("kind, size", [
+    ("uc", 20000), ("ud", 4096), ("srq", 20000), ("xsrq", 20000)])
+def test_other_kinds_of_qp(host, kind, size, flags):
+    host.hold_fabric()
+    before = host.device()["counters"]["rx_bytes"]
+    host.run_pair(f"ibv_{kind}_pingpong", "-s", size, "-n", 200,
+                  *flags.split())
+    assert host.device()["counters"]["rx_bytes"] - before >= 2 * 200 * size
+
+
+def test_asyncwatch_waits_undisturbed_by_traffic(host):
+    watcher = host.start("stdbuf", "-oL", "ibv_asyncwatch")
+    assert "softhfi0: async event FD" in watcher.stdout.readline()
+    host.run_pair("ibv_rc_pingpong")
+    assert watcher.poll() is None
+    watcher.terminate()
+    assert finish(watcher, status=None) == ""
 
 
 def test_stat_shows_who_talks_to_whom(host):

@@ -115,8 +115,10 @@ static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 					       node->network->now + delay;
 }
 
-static const struct shfi_wire_ops wire_ops = { wire_send, wire_cancel,
-					       wire_confirm, wire_set_timer };
+static const struct shfi_wire_ops wire_ops = { .send = wire_send,
+					       .cancel = wire_cancel,
+					       .confirm = wire_confirm,
+					       .set_timer = wire_set_timer };
 
 static void no_event(struct shfi_transport *tr, enum ibv_event_type event)
 {
@@ -127,7 +129,7 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 {
 	struct shfi_region region = { .domain = 1,
 				      .length = MEMORY_SIZE,
-				      .access = ~0U };
+				      .access = 0xff | SHFI_ACCESS_LOCAL };
 	struct shfi_transport *tr = &node->tr;
 
 	node->memory = calloc(1, MEMORY_SIZE);
@@ -138,7 +140,7 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 		.wire = &node->wire,
 		.domain = { aligned_alloc(SHFI_KEY_ENTRY_SIZE,
 					  2 * SHFI_KEY_ENTRY_SIZE),
-			    region.domain },
+			    region.domain, 1 },
 		.access = ~0U,
 		.mtu_shift = mtu_shift,
 		.timeout = 8,
@@ -154,8 +156,8 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 	};
 	region.address = (uintptr_t)node->memory;
 	shfi_key_publish(tr->domain.keys, KEY, &region);
-	assert_false(shfi_cq_init(&node->send_cq, DEPTH) ||
-		     shfi_cq_init(&node->recv_cq, DEPTH));
+	assert_false(shfi_cq_resize(&node->send_cq, DEPTH) ||
+		     shfi_cq_resize(&node->recv_cq, DEPTH));
 	assert_false(shfi_work_queue_init(&tr->sq, DEPTH,
 					  sizeof(struct shfi_send_wqe) +
 						  sizeof(struct ibv_sge)));
@@ -248,7 +250,6 @@ struct shfi_send_wqe *queue_request(struct node *node,
 		.rkey = KEY,
 		.opcode = opcode,
 		.flags = IBV_SEND_SIGNALED,
-		.num_sge = 1,
 	};
 	wqe->sge[0] = (struct ibv_sge){ address, length, KEY };
 	return wqe;

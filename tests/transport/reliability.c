@@ -85,7 +85,7 @@ static void check_sends(struct node *node, struct model *model)
 {
 	struct ibv_wc wc;
 
-	while (shfi_cq_take(&node->send_cq, 1, &wc)) {
+	while (shfi_cq_take(&node->send_cq, 1, &wc, NULL)) {
 		struct expectation *expected =
 			&model->requests[model->completed];
 
@@ -101,7 +101,7 @@ static void check_receives(struct node *node, struct model *model)
 {
 	struct ibv_wc wc;
 
-	while (shfi_cq_take(&node->recv_cq, 1, &wc)) {
+	while (shfi_cq_take(&node->recv_cq, 1, &wc, NULL)) {
 		struct expectation *expected;
 
 		while (model->received < model->posted &&
@@ -126,11 +126,13 @@ static void take_turn(struct node *node, struct model *model)
 
 	check_sends(node, model);
 	check_receives(peer, model);
-	if (model->posted < REQUESTS && !shfi_work_queue_full(&node->tr.sq) &&
+	if (model->posted < REQUESTS &&
+	    !shfi_work_queue_full(&node->tr.sq, node->tr.sq.head) &&
 	    draw(node->network, 2))
 		post_random(node, model);
 	/* Seldom enough for the receiver not to be ready. */
-	if (!shfi_work_queue_full(&peer->tr.rq) && !draw(node->network, 40))
+	if (!shfi_work_queue_full(&peer->tr.rq, peer->tr.rq.head) &&
+	    !draw(node->network, 40))
 		queue_receive(peer,
 			      RECV_SLOTS + peer->tr.rq.head % DEPTH * SLOT,
 			      SLOT);
@@ -191,7 +193,7 @@ static void expect_status(struct node *node, enum ibv_wc_status status)
 {
 	struct ibv_wc wc;
 
-	assert_int_equal(shfi_cq_take(&node->send_cq, 1, &wc), 1);
+	assert_int_equal(shfi_cq_take(&node->send_cq, 1, &wc, NULL), 1);
 	assert_int_equal(wc.status, status);
 }
 

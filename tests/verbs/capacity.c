@@ -23,6 +23,22 @@ static void *make_qp(struct end *end)
 	return ibv_create_qp(end->pd, &end->init);
 }
 
+static void *make_mw(struct end *end)
+{
+	return ibv_alloc_mw(end->pd, IBV_MW_TYPE_2);
+}
+
+static void *make_ah(struct end *end)
+{
+	return ibv_create_ah(end->pd, &end->attr.ah_attr);
+}
+
+static void *make_srq(struct end *end)
+{
+	return ibv_create_srq(end->pd,
+			      &(struct ibv_srq_init_attr){ .attr.max_wr = 1 });
+}
+
 /* The end has one of each already. Returns the last that it made. */
 static void *exhaust(struct end *end, void *(*make)(struct end *end), int limit)
 {
@@ -62,6 +78,17 @@ PAIR_TEST(every_advertised_count_is_real)
 			ibv_destroy_qp(exhaust(&end, make_qp, device.max_qp)),
 			0);
 		assert_non_null(make_qp(&end));
+		assert_true(make_mw(&end) && make_ah(&end) && make_srq(&end));
+		assert_int_equal(
+			ibv_dealloc_mw(exhaust(&end, make_mw, device.max_mw)),
+			0);
+		assert_int_equal(
+			ibv_destroy_ah(exhaust(&end, make_ah, device.max_ah)),
+			0);
+		assert_int_equal(ibv_destroy_srq(exhaust(&end, make_srq,
+							 device.max_srq)),
+				 0);
+		assert_true(make_mw(&end) && make_ah(&end) && make_srq(&end));
 	}
 	meet_end(&end);
 	ping_pong(&end, 10, 100);

@@ -80,6 +80,10 @@ void close_end(struct end *end)
 {
 	if (end->qp)
 		assert_int_equal(ibv_destroy_qp(end->qp), 0);
+	if (end->init.srq)
+		assert_int_equal(ibv_destroy_srq(end->init.srq), 0);
+	if (end->ah)
+		assert_int_equal(ibv_destroy_ah(end->ah), 0);
 	if (end->mr)
 		assert_int_equal(ibv_dereg_mr(end->mr), 0);
 	assert_int_equal(ibv_destroy_cq(end->cq), 0);
@@ -91,7 +95,17 @@ void close_end(struct end *end)
 
 void introduce(struct end *end)
 {
-	end->qp = ibv_create_qp(end->pd, &end->init);
+	struct ibv_qp_init_attr_ex ex = {
+		.comp_mask = IBV_QP_INIT_ATTR_PD |
+			     IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = end->pd,
+		.send_ops_flags = end->send_ops,
+	};
+
+	memcpy(&ex, &end->init,
+	       offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+	end->qp = end->send_ops ? ibv_create_qp_ex(end->context, &ex) :
+				  ibv_create_qp(end->pd, &end->init);
 	assert_non_null(end->qp);
 	end->peer = (struct remote){ (uintptr_t)end->buffer, end->mr->rkey,
 				     end->qp->qp_num };
@@ -99,18 +113,31 @@ void introduce(struct end *end)
 	end->attr.dest_qp_num = end->peer.qpn;
 }
 
+static int attributes_of(enum ibv_qp_type type)
+{
+	if (type == IBV_QPT_UD)
+		return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY |
+		       IBV_QP_SQ_PSN;
+	if (type == IBV_QPT_UC)
+		return TO_INIT | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+		       IBV_QP_RQ_PSN | IBV_QP_SQ_PSN;
+	return ~IBV_QP_QKEY;
+}
+
 void move_qp(struct end *end, enum ibv_qp_state state)
 {
 	static const int masks[IBV_QPS_ERR + 1] = {
-		[IBV_QPS_INIT] = TO_INIT,
+		[IBV_QPS_INIT] = TO_INIT | IBV_QP_QKEY,
 		[IBV_QPS_RTR] = TO_RTR,
 		[IBV_QPS_RTS] = TO_RTS,
 	};
 
 	end->attr.qp_state = state;
-	assert_int_equal(ibv_modify_qp(end->qp, &end->attr,
-				       masks[state] | IBV_QP_STATE),
-			 0);
+	assert_int_equal(
+		ibv_modify_qp(end->qp, &end->attr,
+			      (masks[state] & attributes_of(end->qp->qp_type)) |
+				      IBV_QP_STATE),
+		0);
 }
 
 void move_to_rts(struct end *end)
@@ -131,6 +158,26 @@ void open_connected(struct end *end, struct pair *pair)
 {
 	open_end(end, pair);
 	connect_end(end);
+}
+
+void open_typed(struct end *end, struct pair *pair, enum ibv_qp_type type)
+{
+	open_end(end, pair);
+	end->init.qp_type = type;
+	if (type == IBV_QPT_UD) {
+		end->attr.qkey = QKEY;
+		end->ah = ibv_create_ah(end->pd, &end->attr.ah_attr);
+		assert_non_null(end->ah);
+	}
+}
+
+void add_srq(struct end *end, uint32_t depth)
+{
+	struct ibv_srq_init_attr init = { .attr = { .max_wr = depth,
+						    .max_sge = 2 } };
+
+	end->init.srq = ibv_create_srq(end->pd, &init);
+	assert_non_null(end->init.srq);
 }
 
 void connect_another(struct end *another, const struct end *end)
@@ -158,16 +205,22 @@ enum ibv_qp_state state_of(struct end *end)
 }
 
 /*
- * ThreadSanitizer cannot see order that goes by way of another process. A query
- * shows it, by taking the QP's lock, and does none of the transport's work.
+ * ThreadSanitizer cannot see order that goes by way of another process. Ending
+ * a region shows it, by passing through every lane's lock, and does none of the
+ * transport's work.
  */
+static void show_order(struct end *end)
+{
+#ifdef __SANITIZE_THREAD__
+	assert_int_equal(ibv_dereg_mr(ibv_alloc_null_mr(end->pd)), 0);
+#endif
+}
+
 void meet_end(struct end *end)
 {
-	if (end->qp)
-		state_of(end);
+	show_order(end);
 	meet(end->pair);
-	if (end->qp)
-		state_of(end);
+	show_order(end);
 }
 
 void finish(struct end *end)
@@ -209,6 +262,12 @@ void build(struct request *request, struct end *end, enum ibv_wr_opcode opcode,
 		.imm_data = htobe32(length),
 	};
 	aim(request, end->peer.address + offset, end->peer.rkey);
+	request->wr.qp_type.xrc.remote_srqn = end->srqn;
+	if (end->ah) {
+		request->wr.wr.ud.ah = end->ah;
+		request->wr.wr.ud.remote_qpn = end->peer.qpn;
+		request->wr.wr.ud.remote_qkey = end->attr.qkey;
+	}
 	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		request->wr.wr.atomic.compare_add = 1;
 	if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP)
@@ -244,7 +303,11 @@ void post_recv_list(struct end *end, uint64_t wr_id, struct ibv_sge *list,
 	struct ibv_recv_wr *bad,
 		wr = { .wr_id = wr_id, .sg_list = list, .num_sge = count };
 
-	assert_int_equal(ibv_post_recv(end->qp, &wr, &bad), 0);
+	if (end->init.srq)
+		assert_int_equal(ibv_post_srq_recv(end->init.srq, &wr, &bad),
+				 0);
+	else
+		assert_int_equal(ibv_post_recv(end->qp, &wr, &bad), 0);
 }
 
 void post_recv(struct end *end, size_t offset, size_t length)

@@ -11,6 +11,8 @@
 #define BUFFER_SIZE (4 * MIB)
 #define DEPTH 64
 #define MTU 1024
+#define QKEY 0x1234
+#define GRH sizeof(struct ibv_grh)
 
 #define TO_INIT \
 	(IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
@@ -40,6 +42,10 @@ struct end {
 	/* Defaults, for a test to change before it makes or connects the QP. */
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
+	uint64_t send_ops; /* for an extended QP */
+	/* Where requests go, for UD and for XRC. */
+	struct ibv_ah *ah;
+	uint32_t srqn;
 };
 
 /* A work request with its list. It must not be copied. */
@@ -52,6 +58,8 @@ struct ibv_context *open_device(void);
 
 /* All but the QP. */
 void open_end(struct end *end, struct pair *pair);
+void open_typed(struct end *end, struct pair *pair, enum ibv_qp_type type);
+void add_srq(struct end *end, uint32_t depth);
 void close_end(struct end *end);
 
 /* Makes a QP, and trades its number with the peer's. */

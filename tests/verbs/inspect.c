@@ -2,6 +2,7 @@
 #include "inspect.h"
 
 #include <glob.h>
+#include <sys/resource.h>
 
 unsigned long long thread_status(const char *field, int base)
 {
@@ -44,6 +45,14 @@ void *find_mapping(const char *name, int *count)
 			first = (void *)strtoul(line, NULL, 16);
 	fclose(maps);
 	return first;
+}
+
+long touched_kib(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_maxrss;
 }
 
 int count_descriptors(void)

@@ -13,4 +13,7 @@ void *find_mapping(const char *name, int *count);
 
 int count_descriptors(void);
 
+/* The most memory that has been resident. */
+long touched_kib(void);
+
 #endif

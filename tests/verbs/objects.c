@@ -144,11 +144,17 @@ PAIR_TEST(the_largest_queues_work_and_larger_ones_are_refused)
 
 PAIR_TEST(what_is_not_supported_says_so)
 {
-	struct ibv_srq_init_attr srq = { .attr = { 1, 1, 0 } };
+	struct ibv_srq_init_attr_ex tagged = {
+		.attr = { 1, 1, 0 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_TM,
+		.srq_type = IBV_SRQT_TM,
+	};
+	struct ibv_flow_attr flow = { .size = sizeof(flow), .port = 1 };
 	struct end end;
 
 	open_connected(&end, pair);
-	expect_failure(ibv_create_srq(end.pd, &srq), EOPNOTSUPP);
+	expect_failure(ibv_create_srq_ex(end.context, &tagged), EOPNOTSUPP);
+	expect_failure(ibv_create_flow(end.qp, &flow), EOPNOTSUPP);
 	expect_failure(ibv_reg_dmabuf_mr(end.pd, 0, 8, 0, 0, 0), EOPNOTSUPP);
 	end.init.qp_type = IBV_QPT_RAW_PACKET;
 	expect_failure(ibv_create_qp(end.pd, &end.init), EOPNOTSUPP);

@@ -42,15 +42,20 @@ static inline void shfi_binding_unlock(struct shfi_binding *binding)
 
 /*
  * Moves a locked QP to @lane, or off its lane if that is NULL, and leaves it
- * locked. One thread at a time may move a QP.
+ * locked. A QP that is not @reachable takes no packets.
  */
 static inline void shfi_binding_move(struct shfi_binding *binding,
 				     struct shfi_lane *lane, bool reachable)
 {
 	struct shfi_lane *former = shfi_binding_lane(binding);
 
+	struct shfi_directory_slot *slot;
+
 	/* By way of its own lock, so that no thread holds two lanes. */
 	if (former) {
+		slot = shfi_directory_slot(former->directory,
+					   binding->tr.qp_num);
+		WRITE_ONCE(slot->lane, NULL);
 		shfi_lane_remove(former, binding);
 		shfi_lock(&binding->unbound_lock);
 		/* Release, here and below: pairs with shfi_binding_lane(). */
@@ -60,7 +65,10 @@ static inline void shfi_binding_move(struct shfi_binding *binding,
 	}
 	if (lane) {
 		shfi_lock(&lane->lock);
-		shfi_lane_add(lane, binding, reachable);
+		shfi_lane_add(lane, binding);
+		slot = shfi_directory_slot(lane->directory, binding->tr.qp_num);
+		slot->binding = binding;
+		WRITE_ONCE(slot->lane, reachable ? lane : NULL);
 		atomic_store_explicit(&binding->lane, lane,
 				      memory_order_release);
 		shfi_unlock(&binding->unbound_lock);

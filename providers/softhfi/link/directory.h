@@ -12,14 +12,18 @@
 
 struct shfi_binding;
 struct shfi_lane;
+struct shfi_xrc_srq;
 
-/*
- * The lock of @lane guards a slot. Packets from any other lane stop at that
- * field, so they never touch a QP that is being destroyed.
- */
 struct shfi_directory_slot {
+	/*
+	 * A connected QP, guarded by the lock of @lane. Packets from any other
+	 * lane stop at that field, so never touch a QP that is being destroyed.
+	 */
 	struct shfi_lane *lane;
 	struct shfi_binding *binding;
+	/* These take packets from any lane. Clearing one is followed by a quiesce. */
+	struct shfi_binding *_Atomic datagram_qp;
+	struct shfi_xrc_srq *_Atomic xrc_srq;
 };
 
 struct shfi_directory {

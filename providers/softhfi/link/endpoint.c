@@ -6,6 +6,7 @@
 
 #include "../setup/command.h"
 #include "../util/log.h"
+#include "xrc.h"
 
 static unsigned int link_count(struct shfi_endpoint *endpoint)
 {
@@ -68,6 +69,8 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	if (!link)
 		return NULL;
 	memset(link, 0, sizeof(*link));
+	link->cmd_fd = endpoint->cmd_fd;
+	link->endpoint = endpoint->id;
 	link->doorbell.fd = -1;
 	link->memory = map_blank(NULL);
 	if (link->memory == MAP_FAILED) {
@@ -82,6 +85,7 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 		lane->watch = &endpoint->watch;
 		lane->directory = &endpoint->directory;
 		lane->doorbell = &link->doorbell;
+		lane->deliver_unbound = shfi_deliver_unbound;
 		lane->inbox = &link->memory->rings[i][0];
 		shfi_lane_init(lane, endpoint->memory);
 	}
@@ -121,6 +125,8 @@ static int open_link(struct shfi_endpoint *endpoint,
 	}
 
 	link->id = offer->link;
+	for (size_t i = 0; i < ARRAY_SIZE(link->peer_blocks); i++)
+		link->peer_blocks[i] = 0;
 	link->doorbell.fd = bell_fd;
 	atomic_store(&link->doorbell.halted, false);
 	for (unsigned int i = 0; i < SHFI_LANES; i++)
@@ -132,8 +138,15 @@ static int open_link(struct shfi_endpoint *endpoint,
 
 static void close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 {
-	for (unsigned int i = 0; i < SHFI_LANES; i++)
+	for (unsigned int block = 0; block < SHFI_QPN_BLOCKS; block++)
+		if (endpoint->routes[block] == link)
+			endpoint->routes[block] = NULL;
+	for (unsigned int i = 0; i < SHFI_LANES; i++) {
 		shfi_lane_close(&link->lanes[i]);
+		shfi_lock(&link->lanes[i].lock);
+		shfi_xrc_sweep(&link->lanes[i], NULL);
+		shfi_unlock(&link->lanes[i].lock);
+	}
 	if (link->doorbell.fd >= 0)
 		stop_listening_to(endpoint, link->doorbell.fd);
 	shfi_doorbell_close(&link->doorbell);
@@ -163,33 +176,46 @@ static int accept_links(struct shfi_endpoint *endpoint)
 	return err == EAGAIN ? failure : err;
 }
 
-int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
-			  const struct shfi_path *path, struct shfi_lane **lane)
+static int find_route(struct shfi_endpoint *endpoint, uint32_t dest_qp)
 {
 	struct shfi_control request = { .op = SHFI_CONNECT,
 					.endpoint = endpoint->id,
-					.path = *path };
-	struct shfi_link *link = NULL;
+					.dest_qpn = dest_qp };
 	struct shfi_connect_resp resp;
-	int err;
+	struct shfi_link *link;
+	int err = shfi_control(endpoint->cmd_fd, request, SHFI_BUFFER(resp));
+
+	if (err)
+		return err;
+	if (!find_link(endpoint, resp.link))
+		SHFI_UNCANCELLED(err = accept_links(endpoint));
+	link = find_link(endpoint, resp.link);
+	if (!link)
+		return err ?: EHOSTUNREACH;
+	/* Release: pairs with shfi_endpoint_route(). */
+	atomic_store_explicit(
+		&endpoint->routes[(dest_qp >> SHFI_QPN_BLOCK_BITS) %
+				  SHFI_QPN_BLOCKS],
+		link, memory_order_release);
+	return 0;
+}
+
+int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
+			  uint32_t dest_qp, struct shfi_lane **lane)
+{
+	struct shfi_link *link;
+	int err = 0;
 
 	pthread_mutex_lock(&endpoint->mutex);
-	err = shfi_control(endpoint->cmd_fd, request, SHFI_BUFFER(resp));
-	if (!err)
-		link = find_link(endpoint, resp.link);
-	if (!err && !link) {
-		SHFI_UNCANCELLED(err = accept_links(endpoint));
-		link = find_link(endpoint, resp.link);
-	}
+	if (!shfi_endpoint_route(endpoint, dest_qp))
+		err = find_route(endpoint, dest_qp);
+	link = shfi_endpoint_route(endpoint, dest_qp);
 	if (link) {
 		link->users++;
-		/* Both ends must choose alike, and know only the numbers. */
-		*lane = &link->lanes[MIN(qpn, path->dest_qpn) % SHFI_LANES];
+		*lane = shfi_choose_lane(link, qpn, dest_qp);
 	}
 	pthread_mutex_unlock(&endpoint->mutex);
-	if (link)
-		return 0;
-	return err ?: EHOSTUNREACH;
+	return link ? 0 : err ?: EHOSTUNREACH;
 }
 
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
@@ -258,16 +284,30 @@ int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn)
 	return err;
 }
 
-void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint)
+static void visit_lanes(struct shfi_endpoint *endpoint, bool sweep,
+			const struct shfi_xrc_srq *srq)
 {
 	struct shfi_watch *watch = &endpoint->watch;
 
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
 		shfi_lock(&watch->lanes[i]->lock);
+		if (sweep)
+			shfi_xrc_sweep(watch->lanes[i], srq);
 		shfi_unlock(&watch->lanes[i]->lock);
 	}
 	pthread_mutex_unlock(&endpoint->mutex);
+}
+
+void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint)
+{
+	visit_lanes(endpoint, false, NULL);
+}
+
+void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
+			 const struct shfi_xrc_srq *srq)
+{
+	visit_lanes(endpoint, true, srq);
 }
 
 static int open_descriptors(struct shfi_endpoint *endpoint)
@@ -280,9 +320,9 @@ static int open_descriptors(struct shfi_endpoint *endpoint)
 	watch->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (watch->wake_fd < 0)
 		return errno;
-	return listen_to(endpoint, watch->wake_fd, &watch->wake_fd) ?:
-		       listen_to(endpoint, endpoint->notice_fd,
-				 &endpoint->notice_fd);
+	if (listen_to(endpoint, watch->wake_fd, &watch->wake_fd))
+		return errno;
+	return listen_to(endpoint, endpoint->notice_fd, &endpoint->notice_fd);
 }
 
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
@@ -301,6 +341,7 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	endpoint->epoll_fd = -1;
 	endpoint->watch.wake_fd = -1;
 	endpoint->watch.deadline = SHFI_NEVER;
+	TAILQ_INIT(&endpoint->watch.errands);
 	pthread_mutex_init(&endpoint->mutex, NULL);
 
 	err = shfi_attach(cmd_fd, &resp.attachment, sizeof(*endpoint->memory),
@@ -342,6 +383,8 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
 		struct shfi_link *link = endpoint->links[slot];
 
+		for (unsigned int i = 0; i < SHFI_LANES; i++)
+			shfi_xrc_forget(&link->lanes[i]);
 		close_if_open(link->doorbell.fd);
 		munmap(link->memory, SHFI_LINK_MEMORY_SIZE);
 		free(link);

@@ -5,18 +5,14 @@
 
 #include <pthread.h>
 
-#include "lane.h"
+#include "link.h"
 
-/*
- * Pollers look at a link with no lock, so it is never freed before its
- * endpoint. One that has closed keeps its addresses, and is used again.
- */
-struct shfi_link {
-	uint64_t id; /* the back end's; zero once it has closed */
-	unsigned int users; /* QPs that hold one of its lanes */
-	struct shfi_link_memory *memory;
-	struct shfi_doorbell doorbell;
-	struct shfi_lane lanes[SHFI_LANES];
+#define SHFI_KNOWN_GROUPS 16
+
+struct shfi_known_group {
+	struct shfi_group group;
+	uint32_t changes; /* the endpoint memory's count, when this was read */
+	struct shfi_members_resp members;
 };
 
 struct shfi_endpoint {
@@ -27,30 +23,60 @@ struct shfi_endpoint {
 	int epoll_fd;
 	struct shfi_endpoint_memory *memory;
 
-	/* Guards what follows, and is taken before any lane's lock. */
+	/* Held while an errand runs. It is the outermost of these locks. */
+	struct shfi_lock errands_lock;
+
+	struct shfi_lock groups_lock;
+	struct shfi_known_group groups[SHFI_KNOWN_GROUPS];
+
+	/* Guards changes to these two, and is taken before any lane's lock. */
 	pthread_mutex_t mutex;
 	struct shfi_link *links[SHFI_MAX_LINKS];
+	struct shfi_link *_Atomic routes[SHFI_QPN_BLOCKS];
 
 	struct shfi_watch watch;
 	struct shfi_directory directory;
 };
+
+/* The link that is known to lead to a QP, or NULL. */
+static inline struct shfi_link *
+shfi_endpoint_route(struct shfi_endpoint *endpoint, uint32_t qpn)
+{
+	uint32_t block = qpn >> SHFI_QPN_BLOCK_BITS;
+
+	/* Acquire: pairs with shfi_endpoint_connect(), for a link that is new to us. */
+	return block < SHFI_QPN_BLOCKS ?
+		       atomic_load_explicit(&endpoint->routes[block],
+					    memory_order_acquire) :
+		       NULL;
+}
+
+/* Both ends must choose alike, and know only the numbers. */
+static inline struct shfi_lane *shfi_choose_lane(struct shfi_link *link,
+						 uint32_t qpn, uint32_t dest_qp)
+{
+	return &link->lanes[MIN(qpn, dest_qp) % SHFI_LANES];
+}
 
 /* These return zero or a positive errno. */
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd);
 int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn);
 
 /*
- * Finds the lane between QP @qpn and the end of @path, and holds it until
- * shfi_endpoint_release(). EHOSTUNREACH if the path leads nowhere.
+ * Finds the lane between QPs @qpn and @dest_qp, and holds it until
+ * shfi_endpoint_release(). EHOSTUNREACH if nobody has that number.
  */
 int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
-			  const struct shfi_path *path,
-			  struct shfi_lane **lane);
+			  uint32_t dest_qp, struct shfi_lane **lane);
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
 			   struct shfi_lane *lane);
 
 /* Waits for every packet that is being sent or received at this moment. */
 void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint);
+
+/* The same, with shfi_xrc_sweep() on each lane. */
+void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
+			 const struct shfi_xrc_srq *srq);
 
 /* For the progress thread. */
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint);

@@ -61,8 +61,7 @@ static void stop_using_rings(struct shfi_lane *lane)
 	shfi_lane_set_hot(lane, false);
 }
 
-/* The progress thread then closes the whole link. */
-static SHFI_COLD void halt(struct shfi_lane *lane, const char *what)
+SHFI_COLD void shfi_lane_halt(struct shfi_lane *lane, const char *what)
 {
 	shfi_error("a peer wrote %s; its link is halted", what);
 	shfi_count(&lane->wire, SHFI_COUNT_LINK_HALTS, 1);
@@ -87,7 +86,7 @@ static void stop_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
 	binding->is_waiting = false;
 }
 
-static void take_output(struct shfi_lane *lane, struct shfi_binding *binding)
+void shfi_lane_take_output(struct shfi_lane *lane, struct shfi_binding *binding)
 {
 	if (shfi_transport_has_output(&binding->tr) &&
 	    shfi_transport_transmit(&binding->tr))
@@ -135,14 +134,19 @@ static void run_engine(struct shfi_lane *lane)
 	WRITE_ONCE(lane->runnable, !shfi_sdma_idle(sdma) && !sdma->parked);
 }
 
+static void expect_reply(struct shfi_lane *lane)
+{
+	WRITE_ONCE(lane->patience, lane->heard ? PATIENCE : 0);
+	lane->heard = false;
+}
+
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
 {
 	keep_hot(lane);
-	take_output(lane, binding);
+	shfi_lane_take_output(lane, binding);
 	if (!shfi_sdma_idle(&lane->sdma))
 		run_engine(lane);
-	WRITE_ONCE(lane->patience, lane->heard ? PATIENCE : 0);
-	lane->heard = false;
+	expect_reply(lane);
 }
 
 /* Receiving */
@@ -153,7 +157,7 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 	int freed = shfi_pio_read_tally(&lane->pio, tally, &any_refused);
 
 	if (unlikely(freed < 0))
-		halt(lane, "an impossible count of packets");
+		shfi_lane_halt(lane, "an impossible count of packets");
 	for (; freed > 0; freed--) {
 		struct shfi_sent_entry sent =
 			shfi_pio_reclaim(&lane->pio, any_refused);
@@ -189,7 +193,9 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 	if (likely(slot && READ_ONCE(slot->lane) == lane)) {
 		shfi_transport_receive(&slot->binding->tr, packet);
 		/* A NAK goes ahead of the refusal, which says less. */
-		take_output(lane, slot->binding);
+		shfi_lane_take_output(lane, slot->binding);
+	} else if (slot) {
+		lane->deliver_unbound(lane, slot, packet);
 	}
 	if (!lane->confirmed)
 		consume(lane, !shfi_op_is_response(packet->op));
@@ -214,10 +220,12 @@ static bool receive(struct shfi_lane *lane)
 					     &packet)))
 			apply_tally(lane, control.tally);
 		else
-			halt(lane, "a malformed packet");
+			shfi_lane_halt(lane, "a malformed packet");
 		if (unlikely(!lane->open))
 			break;
 		deliver(lane, &packet);
+		if (unlikely(!lane->open))
+			break;
 		lane->heard = true;
 		bytes += packet.length;
 	}
@@ -243,6 +251,34 @@ void shfi_lane_service(struct shfi_lane *lane)
 
 /* The wire */
 
+static enum shfi_send_result send_by_pio(struct shfi_lane *lane,
+					 struct shfi_transport *tr,
+					 const struct shfi_message *message)
+{
+	enum shfi_send_result result = shfi_pio_send(
+		&lane->pio, tr, message, &message->header, SHFI_COPY_PLAIN);
+
+	if (likely(result == SHFI_SENT)) {
+		shfi_count(&lane->wire, SHFI_COUNT_PIO_PACKETS, 1);
+		shfi_count(&lane->wire, SHFI_COUNT_PIO_BYTES,
+			   message->header.length);
+		lane->news = true;
+	}
+	return result;
+}
+
+enum shfi_send_result
+shfi_lane_send_datagram(struct shfi_lane *lane,
+			const struct shfi_message *message)
+{
+	enum shfi_send_result result = send_by_pio(lane, NULL, message);
+
+	keep_hot(lane);
+
+	expect_reply(lane);
+	return result;
+}
+
 static enum shfi_send_result wire_send(struct shfi_wire *wire,
 				       struct shfi_transport *tr,
 				       const struct shfi_message *message)
@@ -257,13 +293,7 @@ static enum shfi_send_result wire_send(struct shfi_wire *wire,
 	/* PIO must not take the eager space that the engine is waiting for. */
 	if (small ||
 	    (header->length <= PIO_LIMIT && shfi_sdma_idle(&lane->sdma))) {
-		result = shfi_pio_send(&lane->pio, tr, message, header,
-				       SHFI_COPY_PLAIN);
-		if (likely(result == SHFI_SENT)) {
-			shfi_count(wire, SHFI_COUNT_PIO_PACKETS, 1);
-			shfi_count(wire, SHFI_COUNT_PIO_BYTES, header->length);
-			lane->news = true;
-		}
+		result = send_by_pio(lane, tr, message);
 		if (result != SHFI_BLOCKED || small)
 			return result;
 	}
@@ -308,7 +338,14 @@ static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 	shfi_watch_schedule(lane->watch, binding->deadline);
 }
 
+static void wire_defer(struct shfi_wire *wire, struct shfi_transport *tr)
+{
+	shfi_watch_add_errand(to_lane(wire)->watch, &to_binding(tr)->errand);
+	shfi_watch_schedule(to_lane(wire)->watch, 0);
+}
+
 static const struct shfi_wire_ops wire_ops = {
+	.defer = wire_defer,
 	.send = wire_send,
 	.cancel = wire_cancel,
 	.confirm = wire_confirm,
@@ -340,7 +377,7 @@ void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
 			continue;
 		clear_timer(binding);
 		shfi_requester_timeout(&binding->tr);
-		take_output(lane, binding);
+		shfi_lane_take_output(lane, binding);
 	}
 	run_engine(lane);
 	LIST_FOREACH(binding, &lane->timed, timed)
@@ -371,6 +408,7 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox,
 	WRITE_ONCE(lane->tally.consumed, 0);
 	lane->tally.refused = 0;
 	shfi_pio_init(&lane->pio, outbox, &lane->tally);
+	lane->full_since = 0;
 	lane->wire.peer_gone = false;
 	WRITE_ONCE(lane->open, true);
 	shfi_unlock(&lane->lock);
@@ -383,8 +421,7 @@ void shfi_lane_close(struct shfi_lane *lane)
 
 	shfi_lock(&lane->lock);
 	/* The peer may have sent, or taken, a message just before it went. */
-	if (!LIST_EMPTY(&lane->bound))
-		catch_up(lane);
+	catch_up(lane);
 	died = !LIST_EMPTY(&lane->bound) &&
 	       (!lane->open || !shfi_ring_reader_left(lane->pio.ring));
 	stop_using_rings(lane);
@@ -393,28 +430,19 @@ void shfi_lane_close(struct shfi_lane *lane)
 	LIST_FOREACH(binding, &lane->bound, bound) {
 		shfi_responder_recall(&binding->tr);
 		shfi_requester_lose_peer(&binding->tr, died);
-		take_output(lane, binding);
+		shfi_lane_take_output(lane, binding);
 	}
 	shfi_lane_unlock(lane);
 }
 
-void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding,
-		   bool reachable)
+void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding)
 {
-	struct shfi_directory_slot *slot =
-		shfi_directory_slot(lane->directory, binding->tr.qp_num);
-
 	binding->tr.wire = &lane->wire;
 	LIST_INSERT_HEAD(&lane->bound, binding, bound);
-	slot->binding = binding;
-	WRITE_ONCE(slot->lane, reachable ? lane : NULL);
 }
 
 void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding)
 {
-	WRITE_ONCE(
-		shfi_directory_slot(lane->directory, binding->tr.qp_num)->lane,
-		NULL);
 	shfi_requester_stop(&binding->tr);
 	shfi_responder_recall(&binding->tr);
 	stop_waiting(lane, binding);

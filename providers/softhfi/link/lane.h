@@ -19,6 +19,8 @@ struct shfi_binding {
 	struct shfi_lane *_Atomic lane;
 	struct shfi_lock unbound_lock; /* the QP's lock while it has no lane */
 	bool is_waiting;
+	bool deaf_to_itself; /* a UD QP that gets none of its own multicasts */
+	struct shfi_errand errand;
 	uint64_t deadline; /* zero while no timer runs */
 	TAILQ_ENTRY(shfi_binding) waiting;
 	LIST_ENTRY(shfi_binding) timed;
@@ -44,16 +46,25 @@ struct shfi_lane {
 	uint32_t activity; /* when cooling was last considered */
 	uint64_t deadline; /* no timer of @timed ends before this */
 
+	/* When a datagram first found no credit, and pio.tail at the time. */
+	uint64_t full_since;
+	uint32_t full_at;
+
 	struct shfi_wire wire;
 	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
 	LIST_HEAD(, shfi_binding) timed;
 	LIST_HEAD(, shfi_binding) bound;
+	LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
 
 	/* These never change. */
 	unsigned int index;
 	struct shfi_watch *watch;
 	struct shfi_directory *directory;
 	struct shfi_doorbell *doorbell;
+	/* For a packet whose number is not that of a QP bound here. */
+	void (*deliver_unbound)(struct shfi_lane *lane,
+				struct shfi_directory_slot *slot,
+				const struct shfi_packet *packet);
 
 	struct shfi_sdma sdma;
 	struct shfi_pio pio;
@@ -83,9 +94,19 @@ void shfi_lane_service(struct shfi_lane *lane);
 /* Sends what a QP has ready, for a bounded time. */
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding);
 
-/* A QP that is not @reachable takes no packets. */
-void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding,
-		   bool reachable);
+/* The same from within shfi_lane_service(), which does the rest. */
+void shfi_lane_take_output(struct shfi_lane *lane,
+			   struct shfi_binding *binding);
+
+/* By PIO, or not at all. */
+enum shfi_send_result
+shfi_lane_send_datagram(struct shfi_lane *lane,
+			const struct shfi_message *message);
+
+/* The peer wrote @what. The progress thread then closes the whole link. */
+void shfi_lane_halt(struct shfi_lane *lane, const char *what);
+
+void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding);
 void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding);
 
 /* Hints, which need no lock. */

@@ -4,6 +4,10 @@
 /* Entries that only responses may take, so that requests cannot hold them up. */
 #define RESERVED_ENTRIES 32
 
+/* Datagrams cannot wait for ever, so connected QPs must leave them something. */
+#define DATAGRAM_ENTRIES 16
+#define DATAGRAM_BYTES (16U << 10)
+
 /* Light traffic keeps to this much of the eager ring; the rest stays untouched. */
 #define EAGER_WARM_SIZE (32U << 10)
 
@@ -22,7 +26,8 @@ void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
 }
 
 /* Finds room in one piece. Returns false if there is none. */
-static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t *start)
+static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
+		       uint32_t *start)
 {
 	uint32_t offset = pio->eager_head % SHFI_EAGER_SIZE;
 	uint32_t next_lap = pio->eager_head - offset + SHFI_EAGER_SIZE;
@@ -33,7 +38,7 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t *start)
 		offset = 0;
 	}
 	*start = offset + length > SHFI_EAGER_SIZE ? next_lap : pio->eager_head;
-	return *start + length - pio->eager_tail <= SHFI_EAGER_SIZE;
+	return *start + length + spare - pio->eager_tail <= SHFI_EAGER_SIZE;
 }
 
 enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
@@ -43,22 +48,26 @@ enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 				    enum shfi_copy_mode mode)
 {
 	bool response = shfi_op_is_response(header->op);
+	bool datagram = shfi_op_is_datagram(header->op);
+	uint32_t reserved =
+		response ? 0 :
+			   RESERVED_ENTRIES + (datagram ? 0 : DATAGRAM_ENTRIES);
 	struct shfi_entry_body body;
 	uint32_t start;
 
-	if (pio->head - pio->tail >=
-	    SHFI_RING_ENTRIES - (response ? 0 : RESERVED_ENTRIES))
+	if (pio->head - pio->tail >= SHFI_RING_ENTRIES - reserved)
 		return SHFI_BLOCKED;
 
 	/* Built aside: the reader polls the entry, and would take its line back. */
 	if (shfi_entry_holds_payload(header)) {
 		shfi_entry_encode(&body, header, 0);
 		if (!shfi_message_payload(message,
-					  shfi_entry_payload(&body, header->op),
+					  shfi_entry_payload(&body, header),
 					  header->length, SHFI_COPY_PLAIN))
 			return SHFI_FAULT;
 	} else {
-		if (!find_eager(pio, header->length, &start))
+		if (!find_eager(pio, header->length,
+				datagram ? 0 : DATAGRAM_BYTES, &start))
 			return SHFI_BLOCKED;
 		if (!shfi_message_payload(
 			    message, pio->ring->eager + start % SHFI_EAGER_SIZE,
@@ -78,7 +87,9 @@ enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 		shfi_ring_entry(pio->ring, pio->head + PREFETCH_DISTANCE), 1);
 
 	pio->sent[pio->head % SHFI_RING_ENTRIES] = (struct shfi_sent_entry){
-		.requester = response ? NULL : tr,
+		.requester = response || (header->flags & SHFI_UNRELIABLE) ?
+				     NULL :
+				     tr,
 		.psn = shfi_packet_last_psn(header),
 		.receipt = shfi_op_needs_response(header->op) ? SHFI_ACCEPTED :
 								SHFI_EXECUTED,

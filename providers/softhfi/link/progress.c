@@ -7,6 +7,8 @@
 #include <sys/epoll.h>
 #include <sys/syscall.h>
 
+#include "errands.h"
+
 #define TICK_MS 1
 #define LEASE (TICK_MS * SHFI_MS)
 
@@ -98,6 +100,7 @@ bool shfi_progress_poll(struct shfi_progress *progress)
 			worked = true;
 		}
 	}
+	shfi_run_any_errands(&progress->endpoint, false);
 	return worked;
 }
 
@@ -174,6 +177,7 @@ void shfi_progress_hand_over(struct shfi_progress *progress)
 {
 	if (ask_for_doorbells(&progress->endpoint.watch))
 		shfi_watch_wake(&progress->endpoint.watch);
+	shfi_run_any_errands(&progress->endpoint, true);
 }
 
 /* Our own thread */
@@ -249,7 +253,7 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 {
 	struct shfi_watch *watch = &progress->endpoint.watch;
 	uint64_t now = shfi_now();
-	bool leased;
+	bool leased, left = false;
 
 	if (atomic_exchange_explicit(&progress->polled, false,
 				     memory_order_relaxed))
@@ -264,15 +268,17 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 		cool_idle_lanes(watch);
 		schedule->next_cooling = now + COOLING_TIME;
 	}
-	if (leased) {
-		if (woken)
-			work_on_hot_lanes(watch);
-		return TICK_MS;
+	if (!leased) {
+		publish_cpu(watch);
+		left = work_on_hot_lanes(watch) || ask_for_doorbells(watch);
+	} else if (woken) {
+		work_on_hot_lanes(watch);
 	}
-	publish_cpu(watch);
-	if (work_on_hot_lanes(watch) || ask_for_doorbells(watch))
-		return 0;
-	return sleep_time(watch, now);
+	/* Last, as any of the above may have brought the credit that one needs. */
+	shfi_run_any_errands(&progress->endpoint, true);
+	if (leased)
+		return TICK_MS;
+	return left ? 0 : sleep_time(watch, now);
 }
 
 /* Linux 6.12 and later grant this to anyone; earlier ones ignore it. */

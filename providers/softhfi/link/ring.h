@@ -11,12 +11,11 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "../util/compiler.h"
+#include "../transport/packet.h"
 
 #define SHFI_RING_ENTRIES 512
 #define SHFI_EAGER_SIZE (512U << 10)
 #define SHFI_ENTRY_ROOM 40
-#define SHFI_ENTRY_RDMA_ROOM 24
 
 /* Processors fetch lines in pairs. */
 #define SHFI_APART _Alignas(2 * SHFI_CACHE_LINE)
@@ -39,17 +38,11 @@ struct shfi_entry_body {
 	uint32_t psn : 24, syndrome : 8;
 	uint16_t length;
 	uint16_t eager_line; /* where the payload is, unless it fits below */
-	__be32 imm;
+	uint32_t imm;
 	union {
 		/* A small payload ends where this does. */
 		char room[SHFI_ENTRY_ROOM];
-		struct {
-			uint64_t va;
-			uint32_t rkey;
-			uint32_t total;
-			uint64_t operand;
-			uint64_t compare;
-		};
+		SHFI_EXTENDED_HEADERS;
 	};
 };
 

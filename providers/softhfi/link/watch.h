@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What needs looking after in an endpoint: its hot lanes and its next timer.
+ * What needs looking after in an endpoint: hot lanes, errands and the next timer.
  * Lanes report here, and pollers and the progress thread act on it.
  */
 #ifndef SHFI_LINK_WATCH_H
@@ -9,16 +9,26 @@
 #include <rdma/softhfi-abi.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/queue.h>
 
 #include "../util/clock.h"
-#include "../util/compiler.h"
+#include "../util/lock.h"
 
 struct shfi_lane;
+
+/* A QP's place among those with an errand to run. */
+struct shfi_errand {
+	TAILQ_ENTRY(shfi_errand) entry;
+	bool listed;
+};
 
 struct shfi_watch {
 	_Atomic uint64_t deadline; /* no timer ends before this */
 	atomic_bool asleep; /* the thread will not wake in time by itself */
 	int wake_fd;
+	struct shfi_lock errands_lock; /* inside every other */
+	unsigned int errand_count;
+	TAILQ_HEAD(, shfi_errand) errands;
 	/* Lanes are only ever added, and stay valid as long as the endpoint. */
 	atomic_uint lane_count;
 	/* A bit for each lane that is polled. Any other rings its doorbell. */
@@ -79,6 +89,34 @@ static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch,
 #define shfi_for_each_hot_lane(lane, watch) \
 	for (unsigned int index_ = 0;       \
 	     ((lane) = shfi_watch_next_hot(watch, &index_));)
+
+/* The caller sees to it that somebody comes to run it. */
+static inline void shfi_watch_add_errand(struct shfi_watch *watch,
+					 struct shfi_errand *errand)
+{
+	shfi_lock(&watch->errands_lock);
+	if (!errand->listed) {
+		TAILQ_INSERT_TAIL(&watch->errands, errand, entry);
+		WRITE_ONCE(watch->errand_count, watch->errand_count + 1);
+	}
+	errand->listed = true;
+	shfi_unlock(&watch->errands_lock);
+}
+
+/* Takes @errand off the list if it is there; or, given NULL, the oldest. */
+static inline struct shfi_errand *
+shfi_watch_take_errand(struct shfi_watch *watch, struct shfi_errand *errand)
+{
+	shfi_lock(&watch->errands_lock);
+	errand = errand ?: TAILQ_FIRST(&watch->errands);
+	if (errand && errand->listed) {
+		TAILQ_REMOVE(&watch->errands, errand, entry);
+		WRITE_ONCE(watch->errand_count, watch->errand_count - 1);
+		errand->listed = false;
+	}
+	shfi_unlock(&watch->errands_lock);
+	return errand;
+}
 
 static inline void shfi_watch_wake(struct shfi_watch *watch)
 {

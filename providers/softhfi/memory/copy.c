@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
@@ -164,6 +166,16 @@ bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode)
 {
 	RETURN_GUARDED(copy(to, from, length, mode));
+}
+
+bool shfi_persist(void *start, size_t length)
+{
+	size_t slack = (uintptr_t)start % getpagesize();
+	int failed;
+
+	SHFI_UNCANCELLED(
+		failed = msync((char *)start - slack, length + slack, MS_SYNC));
+	return !failed;
 }
 
 /* Sequentially consistent, like the application's own atomics on the word. */

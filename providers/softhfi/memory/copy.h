@@ -22,6 +22,9 @@ void shfi_copy_init(void);
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode);
 
+/* Writes a range through to the file behind it, if there is one. */
+bool shfi_persist(void *start, size_t length);
+
 /* Both leave the value that they found in *@found. */
 bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found);
 bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,

@@ -5,8 +5,11 @@
 
 #include "../util/log.h"
 
-SHFI_COLD void shfi_key_explain(const struct shfi_domain *domain, uint32_t key,
-				uint64_t iova, uint64_t length, uint32_t access)
+char shfi_null_memory;
+
+SHFI_COLD void *shfi_key_translate_slowly(const struct shfi_domain *domain,
+					  uint32_t key, uint64_t iova,
+					  uint64_t length, uint32_t access)
 {
 	struct shfi_key_entry *entry = shfi_key_entry(domain->keys, key);
 	const struct shfi_region *region = &entry->region;
@@ -14,16 +17,33 @@ SHFI_COLD void shfi_key_explain(const struct shfi_domain *domain, uint32_t key,
 	/* Acquire: pairs with shfi_key_publish(). */
 	if (!key ||
 	    atomic_load_explicit(&entry->key, memory_order_acquire) != key)
-		shfi_info("key %#x names no memory region", key);
-	else if (region->domain != domain->id)
-		shfi_info(
+		return shfi_refuse(
+			NULL, "key %#x names no memory region, or bound window",
+			key);
+	if (region->domain != domain->id)
+		return shfi_refuse(
+			NULL,
 			"key %#x belongs to another PD or process than the QP",
 			key);
-	else if ((region->access & access) != access)
-		shfi_info("key %#x has access flags %#x, and lacks %#x", key,
-			  region->access, access & ~region->access);
-	else
-		shfi_info("key %#x covers %" PRIu64 " bytes at %#" PRIx64
-			  ", not %" PRIu64 " at %#" PRIx64,
-			  key, region->length, region->iova, length, iova);
+	if (access & ~region->access & SHFI_ACCESS_LOCAL)
+		return shfi_refuse(
+			NULL, "key %#x is a window's, which is no lkey", key);
+	if (access & ~region->access)
+		return shfi_refuse(
+			NULL, "key %#x has access flags %#x, and lacks %#x",
+			key, region->access & ~SHFI_ACCESS_OWN,
+			access & ~region->access);
+	if (region->qp_num && region->qp_num != domain->qp_num)
+		return shfi_refuse(NULL, "key %#x is bound to QP %#x", key,
+				   region->qp_num);
+	if (!shfi_region_holds(region, iova, length))
+		return shfi_refuse(NULL,
+				   "key %#x covers %" PRIu64
+				   " bytes at %#" PRIx64 ", not %" PRIu64
+				   " at %#" PRIx64,
+				   key, region->length, region->iova, length,
+				   iova);
+	if (region->access & SHFI_ACCESS_NULL)
+		return &shfi_null_memory;
+	return shfi_region_address(region, iova);
 }

@@ -11,16 +11,36 @@
 
 #include "../util/compiler.h"
 
+/* Our own access flags. */
+#define SHFI_ACCESS_LOCAL (1U << 31) /* a region's key, and no window's */
+#define SHFI_ACCESS_SPECIAL (1U << 30) /* see shfi_key_translate_slowly() */
+#define SHFI_ACCESS_NULL (1U << 29) /* reads give zeroes, and writes vanish */
+#define SHFI_ACCESS_OWN \
+	(SHFI_ACCESS_LOCAL | SHFI_ACCESS_SPECIAL | SHFI_ACCESS_NULL)
+
+/* libibverbs has these from release 45 on. */
+#define SHFI_ACCESS_FLUSH_SHIFT 8
+#define SHFI_ACCESS_FLUSH_GLOBAL (1U << SHFI_ACCESS_FLUSH_SHIFT)
+#define SHFI_ACCESS_FLUSH_PERSISTENT (2U << SHFI_ACCESS_FLUSH_SHIFT)
+#define SHFI_ACCESS_FLUSH \
+	(SHFI_ACCESS_FLUSH_GLOBAL | SHFI_ACCESS_FLUSH_PERSISTENT)
+
 struct shfi_region {
 	uint64_t domain;
 	uint64_t iova;
 	uint64_t length;
 	uint64_t address;
 	uint32_t access;
+	uint32_t qp_num; /* the only QP that may use it, or zero */
 };
 
+/* No key has the first entry, where a context keeps its identity instead. */
 struct shfi_key_entry {
-	_Alignas(SHFI_KEY_ENTRY_SIZE) _Atomic uint32_t key;
+	_Alignas(SHFI_KEY_ENTRY_SIZE) _Atomic uint32_t key; /* zero: not valid */
+	/* For window.c. */
+	atomic_int windows; /* that are bound to this region */
+	_Atomic uint32_t parent; /* the region that this window is bound to */
+	uint32_t window_type;
 	struct shfi_region region;
 };
 
@@ -30,7 +50,11 @@ SHFI_ASSERT_SIZE(struct shfi_key_entry, SHFI_KEY_ENTRY_SIZE);
 struct shfi_domain {
 	struct shfi_key_entry *keys;
 	uint64_t id;
+	uint32_t qp_num;
 };
+
+/* What a null region translates to. It is never read or written. */
+extern char shfi_null_memory;
 
 /*
  * A context can be shared, but an address means something in one process only.
@@ -53,6 +77,7 @@ static inline void shfi_key_publish(struct shfi_key_entry *keys, uint32_t key,
 	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
 
 	entry->region = *region;
+	entry->windows = 0;
 	/* Release: shfi_key_translate() sees the region with the key. */
 	atomic_store_explicit(&entry->key, key, memory_order_release);
 }
@@ -67,8 +92,16 @@ static inline void shfi_key_withdraw(struct shfi_key_entry *keys, uint32_t key)
 			      memory_order_relaxed);
 }
 
-void shfi_key_explain(const struct shfi_domain *domain, uint32_t key,
-		      uint64_t iova, uint64_t length, uint32_t access);
+/* For the special kinds of key, and to say what is wrong with a bad one. */
+void *shfi_key_translate_slowly(const struct shfi_domain *domain, uint32_t key,
+				uint64_t iova, uint64_t length,
+				uint32_t access);
+
+static inline void *shfi_region_address(const struct shfi_region *region,
+					uint64_t iova)
+{
+	return (void *)(uintptr_t)(region->address + iova - region->iova);
+}
 
 static inline bool shfi_region_holds(const struct shfi_region *region,
 				     uint64_t iova, uint64_t length)
@@ -91,12 +124,11 @@ static inline void *shfi_key_translate(const struct shfi_domain *domain,
 		   atomic_load_explicit(&entry->key, memory_order_acquire) ==
 			   key &&
 		   region->domain == domain->id &&
-		   (region->access & access) == access &&
+		   (region->access & (access | SHFI_ACCESS_SPECIAL)) ==
+			   access &&
 		   shfi_region_holds(region, iova, length)))
-		return (void *)(uintptr_t)(region->address + iova -
-					   region->iova);
-	shfi_key_explain(domain, key, iova, length, access);
-	return NULL;
+		return shfi_region_address(region, iova);
+	return shfi_key_translate_slowly(domain, key, iova, length, access);
 }
 
 #endif

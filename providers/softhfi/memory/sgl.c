@@ -1,11 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "sgl.h"
 
+#include <string.h>
+
 enum action {
 	CHECK,
 	GATHER,
 	SCATTER
 };
+
+static inline bool move(void *memory, char *flat, uint32_t length,
+			enum action action, enum shfi_copy_mode mode)
+{
+	if (likely(memory != &shfi_null_memory))
+		return action == GATHER ?
+			       shfi_copy(flat, memory, length, mode) :
+			       shfi_copy(memory, flat, length, mode);
+	if (action == GATHER)
+		memset(flat, 0, length);
+	return true;
+}
 
 static inline __attribute__((always_inline)) bool
 walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,
@@ -25,9 +39,7 @@ walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,
 					    list->access);
 		if (!memory)
 			return false;
-		if (action == GATHER && !shfi_copy(flat, memory, piece, mode))
-			return false;
-		if (action == SCATTER && !shfi_copy(memory, flat, piece, mode))
+		if (action != CHECK && !move(memory, flat, piece, action, mode))
 			return false;
 		if (action != CHECK)
 			flat += piece;

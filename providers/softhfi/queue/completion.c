@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "../util/clock.h"
 #include "../util/log.h"
 
 static struct shfi_cqe *entry_at(struct shfi_completion_queue *cq, uint32_t nth)
@@ -11,30 +12,67 @@ static struct shfi_cqe *entry_at(struct shfi_completion_queue *cq, uint32_t nth)
 	return &cq->entries[(cq->first + nth) & cq->capacity];
 }
 
-int shfi_cq_init(struct shfi_completion_queue *cq, uint32_t capacity)
+int shfi_cq_resize(struct shfi_completion_queue *cq, uint32_t capacity)
 {
+	struct shfi_completion_queue other = { .storage = cq->storage };
 	size_t slots = shfi_power_of_two(capacity + 1);
+	struct shfi_storage storage;
+	struct shfi_cqe *entries;
+	uint32_t count;
 
-	*cq = (struct shfi_completion_queue){
-		.capacity = slots - 1,
-		.entries = malloc(slots * sizeof(*cq->entries)),
-	};
-	return cq->entries ? 0 : ENOMEM;
+	entries = shfi_storage_alloc(&other.storage, slots * sizeof(*entries));
+	if (!entries)
+		return ENOMEM;
+	storage = other.storage;
+	other.entries = entries;
+
+	shfi_lock(&cq->lock);
+	count = cq->count;
+	if (count <= capacity) {
+		for (uint32_t i = 0; i < count; i++)
+			entries[i] = *entry_at(cq, i);
+		other.entries = cq->entries;
+		other.storage = cq->storage;
+		cq->entries = entries;
+		cq->storage = storage;
+		cq->capacity = slots - 1;
+		cq->first = 0;
+	}
+	shfi_unlock(&cq->lock);
+	shfi_cq_destroy(&other);
+	if (count > capacity)
+		return shfi_refuse(
+			EINVAL,
+			"resize_cq: cqe is %u, but %u completions are waiting",
+			capacity, count);
+	return 0;
 }
 
 void shfi_cq_destroy(struct shfi_completion_queue *cq)
 {
-	free(cq->entries);
+	shfi_storage_free(&cq->storage, cq->entries);
+}
+
+static void remove_oldest(struct shfi_completion_queue *cq)
+{
+	const struct shfi_cqe *cqe = entry_at(cq, 0);
+
+	if (cqe->queue)
+		shfi_work_queue_release(cqe->queue, cqe->position);
+	WRITE_ONCE(cq->count, cq->count - 1);
+	/* Starting over keeps a large CQ's other pages untouched. */
+	cq->first = cq->count ? cq->first + 1 : 0;
 }
 
 static SHFI_COLD void overrun_and_unlock(struct shfi_completion_queue *cq)
 {
+	uint32_t capacity = cq->capacity;
 	bool first_time = !cq->overrun;
 
 	WRITE_ONCE(cq->overrun, true);
 	shfi_unlock(&cq->lock);
 	if (first_time) {
-		shfi_info("a CQ of %u entries has overrun", cq->capacity);
+		shfi_info("a CQ of %u entries has overrun", capacity);
 		cq->signal(cq, SHFI_CQ_OVERRUN);
 	}
 }
@@ -43,9 +81,14 @@ struct shfi_cqe *shfi_cq_reserve(struct shfi_completion_queue *cq)
 {
 	shfi_lock(&cq->lock);
 	if (unlikely(cq->count == cq->capacity || cq->overrun)) {
-		overrun_and_unlock(cq);
-		return NULL;
+		if (!cq->ignores_overrun) {
+			overrun_and_unlock(cq);
+			return NULL;
+		}
+		remove_oldest(cq);
 	}
+	if (unlikely(cq->stamps))
+		entry_at(cq, cq->count)->timestamp = shfi_now();
 	return entry_at(cq, cq->count);
 }
 
@@ -62,7 +105,8 @@ void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited)
 		cq->signal(cq, SHFI_CQ_COMPLETION);
 }
 
-int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc)
+int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
+		 uint64_t *timestamp)
 {
 	uint32_t taken;
 
@@ -73,15 +117,11 @@ int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc)
 	shfi_lock(&cq->lock);
 	taken = MIN(cq->count, (uint32_t)most);
 	for (uint32_t i = 0; i < taken; i++) {
-		const struct shfi_cqe *cqe = entry_at(cq, i);
-
-		wc[i] = cqe->wc;
-		atomic_store_explicit(&cqe->queue->released, cqe->position,
-				      memory_order_relaxed);
+		wc[i] = entry_at(cq, 0)->wc;
+		if (timestamp && cq->stamps)
+			*timestamp = entry_at(cq, 0)->timestamp;
+		remove_oldest(cq);
 	}
-	WRITE_ONCE(cq->count, cq->count - taken);
-	/* Starting over keeps a large CQ's other pages untouched. */
-	cq->first = cq->count ? cq->first + taken : 0;
 	shfi_unlock(&cq->lock);
 	return (int)taken;
 }

@@ -8,9 +8,10 @@
 
 struct shfi_cqe {
 	struct ibv_wc wc;
-	/* Polling this entry releases @queue up to @position. */
+	/* Polling this entry releases @queue, if there is one, up to @position. */
 	struct shfi_work_queue *queue;
 	uint32_t position;
+	uint64_t timestamp;
 };
 
 enum shfi_arming {
@@ -27,17 +28,20 @@ enum shfi_cq_signal {
 struct shfi_completion_queue {
 	struct shfi_lock lock;
 	bool overrun;
+	bool stamps; /* entries get the time */
+	bool ignores_overrun; /* and loses its oldest entry instead */
 	enum shfi_arming arming;
 	uint32_t first;
 	uint32_t count;
 	uint32_t capacity; /* a power of two less one, so also the mask */
 	struct shfi_cqe *entries;
+	struct shfi_storage storage;
 	void (*signal)(struct shfi_completion_queue *cq,
 		       enum shfi_cq_signal signal);
 };
 
-/* Rounds @capacity up. */
-int shfi_cq_init(struct shfi_completion_queue *cq, uint32_t capacity);
+/* The first is for a zeroed CQ too. It rounds @capacity up. */
+int shfi_cq_resize(struct shfi_completion_queue *cq, uint32_t capacity);
 void shfi_cq_destroy(struct shfi_completion_queue *cq);
 
 /*
@@ -47,8 +51,12 @@ void shfi_cq_destroy(struct shfi_completion_queue *cq);
 struct shfi_cqe *shfi_cq_reserve(struct shfi_completion_queue *cq);
 void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited);
 
-/* Returns how many it took, or -EOVERFLOW once an overrun CQ is empty. */
-int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc);
+/*
+ * Returns how many it took, or -EOVERFLOW once an overrun CQ is empty. If
+ * @timestamp is given, it gets that of the last.
+ */
+int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
+		 uint64_t *timestamp);
 
 /* Returns true if the CQ was not armed before. */
 bool shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);

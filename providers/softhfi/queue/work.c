@@ -13,18 +13,19 @@ int shfi_work_queue_init(struct shfi_work_queue *queue, uint32_t depth,
 	queue->mask = slots - 1;
 	queue->depth = depth;
 	shfi_work_queue_reset(queue);
-	queue->slots = malloc((size_t)slots * queue->stride);
+	queue->slots = shfi_storage_alloc(&queue->storage,
+					  (size_t)slots * queue->stride);
 	return queue->slots ? 0 : ENOMEM;
 }
 
 void shfi_work_queue_destroy(struct shfi_work_queue *queue)
 {
-	free(queue->slots);
+	shfi_storage_free(&queue->storage, queue->slots);
 }
 
 void shfi_work_queue_reset(struct shfi_work_queue *queue)
 {
 	queue->head = 0;
 	queue->tail = 0;
-	atomic_store_explicit(&queue->released, 0, memory_order_relaxed);
+	shfi_work_queue_release(queue, 0);
 }

@@ -9,24 +9,89 @@
 #include <infiniband/verbs.h>
 #include <stdatomic.h>
 
-#include "../util/compiler.h"
+#include "../memory/window.h"
+#include "storage.h"
+
+/* libibverbs has these from release 45 on. */
+#define SHFI_WR_FLUSH 14
+#define SHFI_WC_FLUSH 8
+#define SHFI_FLUSH_WHOLE_REGION 1
+
+#define SHFI_WR_OPCODES (IBV_WR_ATOMIC_WRITE + 1)
+
+/* The parts of a GRH that its sender chooses. */
+struct shfi_global_route {
+	uint8_t dgid[16];
+	uint32_t class_and_flow;
+	uint8_t hop_limit;
+};
+
+enum shfi_reach {
+	SHFI_REACHES_NOTHING,
+	SHFI_REACHES_PORT,
+	SHFI_REACHES_GROUP,
+};
+
+/* What an address handle holds. */
+struct shfi_address {
+	struct shfi_global_route route;
+	uint16_t dlid;
+	uint8_t sl;
+	bool global : 1;
+	uint8_t reach : 2;
+};
 
 struct shfi_send_wqe {
 	uint64_t wr_id;
-	uint64_t remote_addr;
-	uint64_t compare_add;
-	uint64_t swap;
 	uint64_t psn; /* its first, once started; it never wraps */
 	uint32_t packets;
 	uint32_t length;
-	uint32_t rkey;
-	__be32 imm;
+	uint32_t rkey; /* or the window to bind or invalidate here */
+	union {
+		__be32 imm;
+		uint32_t invalidate_rkey; /* at the peer */
+	};
+	uint32_t srqn; /* of XRC */
 	uint8_t opcode; /* enum ibv_wr_opcode */
 	uint8_t flags; /* enum ibv_send_flags */
 	uint8_t status; /* a local error, reported when its turn comes */
-	uint8_t num_sge;
+	bool addressed; /* @ud has been set */
+	union {
+		struct {
+			uint64_t remote_addr;
+			uint64_t compare_add; /* or how much to flush */
+			uint64_t swap; /* or how */
+		};
+		struct {
+			struct shfi_address address;
+			uint32_t dest_qp;
+			uint32_t qkey;
+			uint32_t cursor; /* the link's, for a multicast */
+		} ud;
+		struct shfi_bind bind;
+	};
 	struct ibv_sge sge[]; /* or the inline data */
 };
+
+/* Whether a request is done here, and sends nothing. */
+static inline bool shfi_wqe_is_local(const struct shfi_send_wqe *wqe)
+{
+	return wqe->opcode == IBV_WR_LOCAL_INV || wqe->opcode == IBV_WR_BIND_MW;
+}
+
+static inline bool shfi_wqe_is_atomic(const struct shfi_send_wqe *wqe)
+{
+	return wqe->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
+	       wqe->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
+	       wqe->opcode == IBV_WR_ATOMIC_WRITE;
+}
+
+static inline bool shfi_wqe_has_payload(const struct shfi_send_wqe *wqe)
+{
+	return wqe->opcode <= IBV_WR_SEND_WITH_IMM ||
+	       wqe->opcode == IBV_WR_SEND_WITH_INV ||
+	       wqe->opcode == IBV_WR_ATOMIC_WRITE;
+}
 
 struct shfi_recv_wqe {
 	uint64_t wr_id;
@@ -34,6 +99,11 @@ struct shfi_recv_wqe {
 	uint32_t num_sge;
 	struct ibv_sge sge[];
 };
+
+static inline size_t shfi_recv_wqe_size(uint32_t num_sge)
+{
+	return sizeof(struct shfi_recv_wqe) + num_sge * sizeof(struct ibv_sge);
+}
 
 struct shfi_work_queue {
 	char *slots;
@@ -48,6 +118,7 @@ struct shfi_work_queue {
 	 * overruns.
 	 */
 	atomic_uint released;
+	struct shfi_storage storage; /* set before shfi_work_queue_init() */
 };
 
 int shfi_work_queue_init(struct shfi_work_queue *queue, uint32_t depth,
@@ -68,11 +139,20 @@ static inline bool shfi_work_queue_empty(const struct shfi_work_queue *queue)
 	return queue->head == queue->tail;
 }
 
-static inline bool shfi_work_queue_full(struct shfi_work_queue *queue)
+static inline void shfi_work_queue_release(struct shfi_work_queue *queue,
+					   uint32_t position)
 {
-	/* Relaxed: the QP's lock already orders the use of the slots. */
-	return queue->head - atomic_load_explicit(&queue->released,
-						  memory_order_relaxed) >=
+	/* Release: by shfi_work_queue_full(), the slots are finished with. */
+	atomic_store_explicit(&queue->released, position, memory_order_release);
+}
+
+/* Whether there is no place for a request at @position. */
+static inline bool shfi_work_queue_full(struct shfi_work_queue *queue,
+					uint32_t position)
+{
+	/* Acquire: pairs with shfi_work_queue_release(). */
+	return position - atomic_load_explicit(&queue->released,
+					       memory_order_acquire) >=
 	       queue->depth;
 }
 

@@ -89,9 +89,24 @@ int shfi_execute(int fd, const struct shfi_command *command)
 		      UVERBS_METHOD_INVOKE_WRITE);
 }
 
-int shfi_execute_destroy(int fd, const struct shfi_command *command)
+int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle)
 {
-	int err = shfi_execute(fd, command);
+	int err = shfi_execute(
+		fd, &(struct shfi_command){ .number = number,
+					    .in = SHFI_BUFFER(handle) });
+
+	return err == EIO ? 0 : err;
+}
+
+int shfi_destroy_with_events(int fd, enum ib_uverbs_write_cmds number,
+			     uint32_t handle, struct shfi_buffer reported)
+{
+	/* The requests for a CQ and an SRQ are laid out alike. */
+	struct ib_uverbs_destroy_qp request = { .qp_handle = handle };
+	int err = shfi_execute(
+		fd, &(struct shfi_command){ .number = number,
+					    .in = SHFI_BUFFER(request),
+					    .out = reported });
 
 	return err == EIO ? 0 : err;
 }
@@ -124,18 +139,27 @@ int shfi_control(int fd, struct shfi_control control, struct shfi_buffer out)
 	return submit(fd, &request, SHFI_OBJECT_DRIVER, SHFI_METHOD_CONTROL);
 }
 
-void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
-		      uint32_t type)
+int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
+		    struct shfi_buffer out)
 {
 	union request request = { .room = { 0 } };
-	struct shfi_event event = { .type = type };
+
+	add_attr(&request, SHFI_ATTR_HANDLE, 0, handle);
+	add_output(&request, SHFI_ATTR_OUT, out);
+	return submit(fd, &request, SHFI_OBJECT_DRIVER, method);
+}
+
+void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
+		      struct shfi_event event)
+{
+	union request request = { .room = { 0 } };
 	int err;
 
 	add_attr(&request, SHFI_ATTR_HANDLE, 0, handle);
 	add_input(&request, SHFI_ATTR_IN, SHFI_BUFFER(event));
 	err = submit(fd, &request, SHFI_OBJECT_DRIVER, method);
 	if (err)
-		shfi_info("event %u is lost: %s", type, strerror(err));
+		shfi_info("event %u is lost: %s", event.type, strerror(err));
 }
 
 int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,

@@ -27,11 +27,22 @@ int shfi_execute(int fd, const struct shfi_command *command);
 int shfi_control(int fd, struct shfi_control request, struct shfi_buffer out);
 int shfi_get_context(int fd, struct ib_uverbs_get_context_resp *resp);
 
-/* As shfi_execute(), but a back end that is gone has destroyed everything. */
-int shfi_execute_destroy(int fd, const struct shfi_command *command);
+int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
+		    struct shfi_buffer out);
+
+#define SHFI_EXECUTE(fd, name, request, resp)                        \
+	shfi_execute(fd, &(struct shfi_command){                     \
+				 .number = IB_USER_VERBS_CMD_##name, \
+				 .in = SHFI_BUFFER(request),         \
+				 .out = SHFI_BUFFER(resp) })
+
+/* To these, a back end that is gone has destroyed everything already. */
+int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle);
+int shfi_destroy_with_events(int fd, enum ib_uverbs_write_cmds number,
+			     uint32_t handle, struct shfi_buffer reported);
 
 void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
-		      uint32_t type);
+		      struct shfi_event event);
 
 /*
  * Maps an attachment's memory, at *@address unless that is NULL. The doorbell

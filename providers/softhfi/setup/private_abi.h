@@ -20,19 +20,39 @@ struct verbs_device {
 	void *library[6];
 };
 
+enum ibv_mr_type {
+	IBV_MR_TYPE_MR,
+	IBV_MR_TYPE_NULL_MR,
+	IBV_MR_TYPE_IMPORTED_MR,
+};
+
 struct verbs_mr {
 	struct ibv_mr ibv_mr;
-	int mr_type;
+	enum ibv_mr_type mr_type;
 	int access;
 };
 
 struct verbs_qp {
 	union {
 		struct ibv_qp qp;
-		/* ibv_qp_to_qp_ex() reads a flag whose offset varies. */
+		struct ibv_qp_ex qp_ex;
 		char room[384];
 	};
 };
+
+/* The operations that releases 44 and 45 added to the end of an ibv_qp_ex. */
+struct verbs_qp_tail {
+	void (*wr_atomic_write)(struct ibv_qp_ex *qp, uint32_t rkey,
+				uint64_t address, const void *value);
+	void (*wr_flush)(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t address,
+			 size_t length, uint8_t placement, uint8_t level);
+};
+
+/* How much of that the library in this process has. */
+size_t verbs_qp_tail_size(void);
+
+/* Makes ibv_qp_to_qp_ex() accept @qp. */
+void verbs_qp_extend(struct verbs_qp *qp, const struct verbs_qp_tail *tail);
 
 struct verbs_match_ent {
 	void *driver_data;
@@ -62,63 +82,107 @@ struct verbs_device_ops {
 	void *static_providers, *match_device;
 	struct verbs_context *(*alloc_context)(struct ibv_device *device,
 					       int cmd_fd, void *private_data);
-	void *import_context;
+	struct verbs_context *(*import_context)(struct ibv_device *device,
+						int cmd_fd);
 	struct verbs_device *(*alloc_device)(struct verbs_sysfs_dev *sysfs_dev);
 	void (*uninit_device)(struct verbs_device *device);
 };
 
 /* Slots that softhfi leaves to the library's defaults have no type here. */
 struct verbs_context_ops {
-	void *advise_mr, *alloc_dm, *alloc_mw, *alloc_null_mr;
-	void *alloc_parent_domain;
-	struct ibv_pd *(*alloc_pd)(struct ibv_context *context);
-	void *alloc_td, *async_event, *attach_counters_point_flow;
-	void *attach_mcast, *bind_mw, *close_xrcd, *cq_event, *create_ah;
+	int (*advise_mr)(struct ibv_pd *, enum ibv_advise_mr_advice, uint32_t,
+			 struct ibv_sge *, uint32_t);
+	struct ibv_dm *(*alloc_dm)(struct ibv_context *,
+				   struct ibv_alloc_dm_attr *);
+	struct ibv_mw *(*alloc_mw)(struct ibv_pd *, enum ibv_mw_type);
+	struct ibv_mr *(*alloc_null_mr)(struct ibv_pd *);
+	struct ibv_pd *(*alloc_parent_domain)(
+		struct ibv_context *, struct ibv_parent_domain_init_attr *);
+	struct ibv_pd *(*alloc_pd)(struct ibv_context *);
+	struct ibv_td *(*alloc_td)(struct ibv_context *,
+				   struct ibv_td_init_attr *);
+	void *async_event, *attach_counters_point_flow;
+	int (*attach_mcast)(struct ibv_qp *, const union ibv_gid *, uint16_t);
+	int (*bind_mw)(struct ibv_qp *, struct ibv_mw *, struct ibv_mw_bind *);
+	int (*close_xrcd)(struct ibv_xrcd *);
+	void *cq_event;
+	struct ibv_ah *(*create_ah)(struct ibv_pd *, struct ibv_ah_attr *);
 	void *create_counters;
-	struct ibv_cq *(*create_cq)(struct ibv_context *context, int cqe,
-				    struct ibv_comp_channel *channel,
-				    int comp_vector);
-	void *create_cq_ex, *create_flow, *create_flow_action_esp;
-	struct ibv_qp *(*create_qp)(struct ibv_pd *pd,
-				    struct ibv_qp_init_attr *attr);
-	void *create_qp_ex, *create_rwq_ind_table, *create_srq, *create_srq_ex;
-	void *create_wq, *dealloc_mw;
-	int (*dealloc_pd)(struct ibv_pd *pd);
-	void *dealloc_td;
-	int (*dereg_mr)(struct verbs_mr *mr);
-	void *destroy_ah, *destroy_counters;
-	int (*destroy_cq)(struct ibv_cq *cq);
+	struct ibv_cq *(*create_cq)(struct ibv_context *, int,
+				    struct ibv_comp_channel *, int);
+	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *,
+					  struct ibv_cq_init_attr_ex *);
+	void *create_flow, *create_flow_action_esp;
+	struct ibv_qp *(*create_qp)(struct ibv_pd *, struct ibv_qp_init_attr *);
+	struct ibv_qp *(*create_qp_ex)(struct ibv_context *,
+				       struct ibv_qp_init_attr_ex *);
+	void *create_rwq_ind_table;
+	struct ibv_srq *(*create_srq)(struct ibv_pd *,
+				      struct ibv_srq_init_attr *);
+	struct ibv_srq *(*create_srq_ex)(struct ibv_context *,
+					 struct ibv_srq_init_attr_ex *);
+	void *create_wq;
+	int (*dealloc_mw)(struct ibv_mw *);
+	int (*dealloc_pd)(struct ibv_pd *);
+	int (*dealloc_td)(struct ibv_td *);
+	int (*dereg_mr)(struct verbs_mr *);
+	int (*destroy_ah)(struct ibv_ah *);
+	void *destroy_counters;
+	int (*destroy_cq)(struct ibv_cq *);
 	void *destroy_flow, *destroy_flow_action;
-	int (*destroy_qp)(struct ibv_qp *qp);
-	void *destroy_rwq_ind_table, *destroy_srq, *destroy_wq, *detach_mcast;
-	void (*free_context)(struct ibv_context *context);
-	void *free_dm, *get_srq_num, *import_dm, *import_mr, *import_pd;
+	int (*destroy_qp)(struct ibv_qp *);
+	void *destroy_rwq_ind_table;
+	int (*destroy_srq)(struct ibv_srq *);
+	void *destroy_wq;
+	int (*detach_mcast)(struct ibv_qp *, const union ibv_gid *, uint16_t);
+	void (*free_context)(struct ibv_context *);
+	int (*free_dm)(struct ibv_dm *);
+	int (*get_srq_num)(struct ibv_srq *, uint32_t *);
+	struct ibv_dm *(*import_dm)(struct ibv_context *, uint32_t);
+	struct ibv_mr *(*import_mr)(struct ibv_pd *, uint32_t);
+	struct ibv_pd *(*import_pd)(struct ibv_context *, uint32_t);
 	void *modify_cq, *modify_flow_action_esp;
-	int (*modify_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
-	void *modify_qp_rate_limit, *modify_srq, *modify_wq, *open_qp;
-	void *open_xrcd;
-	int (*poll_cq)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
-	int (*post_recv)(struct ibv_qp *qp, struct ibv_recv_wr *wr,
-			 struct ibv_recv_wr **bad_wr);
-	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr,
-			 struct ibv_send_wr **bad_wr);
-	void *post_srq_ops, *post_srq_recv;
-	int (*query_device_ex)(struct ibv_context *context,
-			       const struct ibv_query_device_ex_input *input,
-			       struct ibv_device_attr_ex *attr,
-			       size_t attr_size);
+	int (*modify_qp)(struct ibv_qp *, struct ibv_qp_attr *, int);
+	void *modify_qp_rate_limit;
+	int (*modify_srq)(struct ibv_srq *, struct ibv_srq_attr *, int);
+	void *modify_wq;
+	struct ibv_qp *(*open_qp)(struct ibv_context *,
+				  struct ibv_qp_open_attr *);
+	struct ibv_xrcd *(*open_xrcd)(struct ibv_context *,
+				      struct ibv_xrcd_init_attr *);
+	int (*poll_cq)(struct ibv_cq *, int, struct ibv_wc *);
+	int (*post_recv)(struct ibv_qp *, struct ibv_recv_wr *,
+			 struct ibv_recv_wr **);
+	int (*post_send)(struct ibv_qp *, struct ibv_send_wr *,
+			 struct ibv_send_wr **);
+	void *post_srq_ops;
+	int (*post_srq_recv)(struct ibv_srq *, struct ibv_recv_wr *,
+			     struct ibv_recv_wr **);
+	int (*query_device_ex)(struct ibv_context *,
+			       const struct ibv_query_device_ex_input *,
+			       struct ibv_device_attr_ex *, size_t);
 	void *query_ece;
-	int (*query_port)(struct ibv_context *context, uint8_t port,
-			  struct ibv_port_attr *attr);
-	int (*query_qp)(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-			struct ibv_qp_init_attr *init_attr);
-	void *query_qp_data_in_order, *query_rt_values, *query_srq;
-	void *read_counters, *reg_dm_mr, *reg_dmabuf_mr;
-	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *address,
-				 size_t length, uint64_t iova, int access);
-	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);
-	void *rereg_mr, *resize_cq, *set_ece, *unimport_dm, *unimport_mr;
-	void *unimport_pd;
+	int (*query_port)(struct ibv_context *, uint8_t,
+			  struct ibv_port_attr *);
+	int (*query_qp)(struct ibv_qp *, struct ibv_qp_attr *, int,
+			struct ibv_qp_init_attr *);
+	void *query_qp_data_in_order;
+	int (*query_rt_values)(struct ibv_context *, struct ibv_values_ex *);
+	int (*query_srq)(struct ibv_srq *, struct ibv_srq_attr *);
+	void *read_counters;
+	struct ibv_mr *(*reg_dm_mr)(struct ibv_pd *, struct ibv_dm *, uint64_t,
+				    size_t, unsigned int);
+	void *reg_dmabuf_mr;
+	struct ibv_mr *(*reg_mr)(struct ibv_pd *, void *, size_t, uint64_t,
+				 int);
+	int (*req_notify_cq)(struct ibv_cq *, int);
+	int (*rereg_mr)(struct verbs_mr *, int, struct ibv_pd *, void *, size_t,
+			int);
+	int (*resize_cq)(struct ibv_cq *, int);
+	void *set_ece;
+	void (*unimport_dm)(struct ibv_dm *);
+	void (*unimport_mr)(struct ibv_mr *);
+	void (*unimport_pd)(struct ibv_pd *);
 };
 
 _Static_assert(sizeof(struct verbs_context_ops) == 76 * sizeof(void *),

@@ -8,7 +8,10 @@
 
 #include <linux/types.h>
 
-#include "../util/compiler.h"
+#include "../queue/work.h"
+
+#define SHFI_MIN_MTU_SHIFT 8
+#define SHFI_MAX_MTU_SHIFT 12
 
 #define SHFI_PSN_MASK 0xffffffU
 /* Half of the sequence space lies ahead, and the other half behind. */
@@ -17,11 +20,15 @@
 enum shfi_op {
 	SHFI_OP_SEND,
 	SHFI_OP_WRITE,
+	SHFI_OP_ATOMIC_WRITE,
+	SHFI_OP_FLUSH,
 	SHFI_OP_READ,
 	SHFI_OP_COMPARE_SWAP,
 	SHFI_OP_FETCH_ADD,
 	/* Asks whether responses are still to come. It takes no PSN. */
 	SHFI_OP_PROBE,
+	SHFI_OP_DATAGRAM,
+	SHFI_OP_GLOBAL_DATAGRAM, /* with a GRH */
 	SHFI_OP_READ_RESPONSE,
 	SHFI_OP_ATOMIC_ACK,
 	SHFI_OP_ACK,
@@ -35,9 +42,15 @@ enum shfi_packet_flags {
 	SHFI_SOLICITED = 1 << 3,
 	SHFI_ACK_REQUEST = 1 << 4,
 
+	SHFI_INVALIDATE = 1 << 5,
+
+	/* The service: reliable and connected if neither is set. */
+	SHFI_UNRELIABLE = 1 << 6,
+	SHFI_XRC = 1 << 7,
+
 	SHFI_ONLY = SHFI_FIRST | SHFI_LAST,
 	SHFI_FLAGS_OF_LAST = SHFI_LAST | SHFI_IMMEDIATE | SHFI_SOLICITED |
-			     SHFI_ACK_REQUEST,
+			     SHFI_ACK_REQUEST | SHFI_INVALIDATE,
 };
 
 /* The syndrome of InfiniBand's acknowledge header. */
@@ -52,22 +65,53 @@ enum shfi_syndrome {
 	SHFI_SYNDROME_VALUE = 0x1f, /* credits, or the RNR timer's code */
 };
 
+/* The headers that only some operations have. */
+#define SHFI_EXTENDED_HEADERS                                                 \
+	struct {                                                              \
+		uint64_t va;                                                  \
+		uint32_t rkey;                                                \
+		uint32_t total; /* of the message, in its first packet */     \
+		/* To add, to store, or found there. Or how much to flush. */ \
+		uint64_t operand;                                             \
+		uint64_t compare;                                             \
+	};                                                                    \
+	struct shfi_datagram_header datagram;                                 \
+	char extended[32]
+
+struct shfi_datagram_header {
+	uint32_t qkey;
+	uint32_t src_qp : 24, sl : 8;
+	struct shfi_global_route route;
+};
+
 struct shfi_packet {
 	uint8_t op;
 	uint8_t flags;
 	uint8_t mtu_shift; /* the sender's path MTU */
 	uint8_t syndrome;
-	uint32_t dest_qp;
+	uint32_t dest_qp; /* or, in an XRC request, the SRQ */
 	uint32_t psn; /* the first; a packet takes one for each MTU it holds */
 	uint32_t length; /* of the payload */
-	__be32 imm;
-	uint32_t rkey;
-	uint32_t total; /* of the message, in its first packet */
-	uint64_t va;
-	uint64_t operand; /* the addend, the new value, or the value found */
-	uint64_t compare;
+	union {
+		__be32 imm;
+		uint32_t invalidate_rkey;
+	};
+	uint32_t xrc_target;
+	union {
+		SHFI_EXTENDED_HEADERS;
+	};
 	const void *payload;
 };
+
+static inline unsigned int shfi_packet_service(const struct shfi_packet *packet)
+{
+	return packet->flags & (SHFI_UNRELIABLE | SHFI_XRC);
+}
+
+static inline bool shfi_op_is_datagram(enum shfi_op op)
+{
+	return op == SHFI_OP_DATAGRAM || op == SHFI_OP_GLOBAL_DATAGRAM;
+}
 
 static inline bool shfi_op_is_response(enum shfi_op op)
 {

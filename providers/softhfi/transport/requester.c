@@ -12,7 +12,10 @@
 static const struct {
 	uint8_t op;
 	uint8_t flags;
-} requests[] = {
+} requests[SHFI_WR_OPCODES] = {
+	[IBV_WR_SEND_WITH_INV] = { SHFI_OP_SEND, SHFI_INVALIDATE },
+	[IBV_WR_ATOMIC_WRITE] = { SHFI_OP_ATOMIC_WRITE, 0 },
+	[SHFI_WR_FLUSH] = { SHFI_OP_FLUSH, 0 },
 	[IBV_WR_SEND] = { SHFI_OP_SEND, 0 },
 	[IBV_WR_SEND_WITH_IMM] = { SHFI_OP_SEND, SHFI_IMMEDIATE },
 	[IBV_WR_RDMA_WRITE] = { SHFI_OP_WRITE, 0 },
@@ -33,9 +36,10 @@ static struct shfi_sgl buffer_of(const struct shfi_transport *tr,
 	return (struct shfi_sgl){
 		.domain = &tr->domain,
 		.sge = wqe->sge,
-		.access = shfi_op_needs_response(op_of(wqe)) ?
-				  IBV_ACCESS_LOCAL_WRITE :
-				  0,
+		.access = SHFI_ACCESS_LOCAL |
+			  (shfi_op_needs_response(op_of(wqe)) ?
+				   IBV_ACCESS_LOCAL_WRITE :
+				   0),
 	};
 }
 
@@ -92,6 +96,7 @@ void shfi_requester_stop(struct shfi_transport *tr)
 	recall(tr);
 	stop_timer(tr);
 	tr->req.probe_due = false;
+	tr->req.deferred = false;
 }
 
 static void go_back(struct shfi_transport *tr)
@@ -314,7 +319,8 @@ void shfi_requester_receive(struct shfi_transport *tr,
 	enum ibv_wc_status status;
 	uint64_t psn;
 
-	if (!widen(&tr->req, response->psn, &psn))
+	if (tr->service == SHFI_UNRELIABLE ||
+	    !widen(&tr->req, response->psn, &psn))
 		return;
 	if (response->op == SHFI_OP_ACK) {
 		receive_ack(tr, psn, response->syndrome);
@@ -371,7 +377,7 @@ void shfi_requester_timeout(struct shfi_transport *tr)
 	} else if (timer == SHFI_TIMER_PROBE) {
 		req->probe_due = req->reads || req->atomics;
 	} else if (timer == SHFI_TIMER_ORPHAN) {
-		req->orphaned = true;
+		req->orphaned = tr->type == IBV_QPT_RC;
 		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
 	}
 }
@@ -387,9 +393,18 @@ void shfi_requester_lose_peer(struct shfi_transport *tr, bool died)
 {
 	if (!shfi_transport_is_live(tr))
 		return;
-	if (!shfi_work_queue_empty(&tr->sq))
+	if (tr->service == SHFI_UNRELIABLE) {
+		/* What was half sent is lost, and its sender none the wiser. */
+		if (tr->req.queued) {
+			recall(tr);
+			shfi_requester_sent(tr, false);
+		}
+	} else if (!shfi_work_queue_empty(&tr->sq) && !tr->req.deferred) {
 		fail_for_lost_peer(tr);
-	else if (died)
+	}
+	/* An XRC QP has other SRQs to turn to. */
+	tr->srqn = 0;
+	if (died && shfi_transport_is_live(tr) && tr->service != SHFI_XRC)
 		set_timer(tr, SHFI_TIMER_ORPHAN, ORPHAN_GRACE);
 }
 
@@ -426,7 +441,7 @@ static bool prepare(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
 	 * A bad key must change nothing at the peer. The keys of a single
 	 * packet are checked soon enough, as it is gathered.
 	 */
-	if ((wqe->packets > 1 || buffer.access) &&
+	if ((wqe->packets > 1 || shfi_op_needs_response(op_of(wqe))) &&
 	    !(wqe->flags & IBV_SEND_INLINE) && !wqe->status &&
 	    !shfi_sgl_check(&buffer, wqe->length))
 		wqe->status = IBV_WC_LOC_PROT_ERR;
@@ -460,13 +475,11 @@ static void build_request(const struct shfi_transport *tr,
 		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
 							    wqe->swap;
 	} else {
-		header->length = wqe->length;
-		header->imm = wqe->imm;
-		if (wqe->flags & IBV_SEND_SOLICITED)
-			header->flags |= SHFI_SOLICITED;
-		message->source.sge = wqe->sge;
-		if (wqe->flags & IBV_SEND_INLINE)
-			message->inline_data = (const char *)wqe->sge;
+		shfi_transport_load(message, wqe);
+		if (unlikely(op == SHFI_OP_FLUSH)) {
+			header->operand = wqe->compare_add;
+			header->total = wqe->swap;
+		}
 		if (done)
 			shfi_message_skip(message, done);
 	}
@@ -492,6 +505,8 @@ static enum shfi_send_result send_request(struct shfi_transport *tr,
 		req->started++;
 		req->sent += wqe->packets;
 	}
+	if (tr->service == SHFI_UNRELIABLE && !req->queued)
+		acknowledge(tr, req->sent);
 	return result;
 }
 
@@ -505,6 +520,39 @@ static SHFI_COLD bool send_probe(struct shfi_transport *tr)
 	return tr->req.probe_due;
 }
 
+static bool needs_link(const struct shfi_transport *tr,
+		       const struct shfi_send_wqe *wqe)
+{
+	return shfi_wqe_is_local(wqe) ||
+	       (tr->service == SHFI_XRC && tr->xrc_target &&
+		(wqe->srqn != tr->srqn || !tr->srqn));
+}
+
+/* Both kinds of work wait for all earlier requests. */
+static SHFI_COLD void defer(struct shfi_transport *tr)
+{
+	if (tr->req.next != tr->sq.tail)
+		return;
+	tr->req.deferred = true;
+	tr->wire->ops->defer(tr->wire, tr);
+}
+
+const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_transport *tr)
+{
+	return tr->req.deferred ? shfi_wqe_at(&tr->sq, tr->sq.tail) : NULL;
+}
+
+void shfi_requester_resume(struct shfi_transport *tr, enum ibv_wc_status status)
+{
+	tr->req.deferred = false;
+	if (status != IBV_WC_SUCCESS) {
+		shfi_fail_send(tr, status);
+	} else if (shfi_wqe_is_local(shfi_wqe_at(&tr->sq, tr->sq.tail))) {
+		tr->req.next = tr->req.started = tr->sq.tail + 1;
+		shfi_complete_send(tr);
+	}
+}
+
 bool shfi_requester_transmit(struct shfi_transport *tr)
 {
 	struct shfi_requester *req = &tr->req;
@@ -512,7 +560,7 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 	if (unlikely(req->probe_due) && send_probe(tr))
 		return true;
 
-	while (req->next != tr->sq.head && !req->queued &&
+	while (req->next != tr->sq.head && !req->queued && !req->deferred &&
 	       req->timer != SHFI_TIMER_RNR) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, req->next);
 
@@ -527,7 +575,12 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 				shfi_fail_send(tr, wqe->status);
 			break;
 		}
-		if (unlikely(tr->wire->peer_gone))
+		if (unlikely(needs_link(tr, wqe))) {
+			defer(tr);
+			break;
+		}
+		if (unlikely(tr->wire->peer_gone) &&
+		    tr->service != SHFI_UNRELIABLE)
 			fail_for_lost_peer(tr);
 		else if (send_request(tr, wqe) == SHFI_BLOCKED)
 			return true;
@@ -543,6 +596,8 @@ void shfi_requester_sent(struct shfi_transport *tr, bool fault)
 	if (unlikely(fault)) {
 		wqe = shfi_wqe_at(&tr->sq, --tr->req.next);
 		wqe->status = IBV_WC_LOC_PROT_ERR;
+	} else if (tr->service == SHFI_UNRELIABLE) {
+		acknowledge(tr, tr->req.sent);
 	}
 }
 

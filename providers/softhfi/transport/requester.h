@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The half of a reliable QP that works through its send queue. */
+/* The half of a connected QP that works through its send queue. */
 #ifndef SHFI_TRANSPORT_REQUESTER_H
 #define SHFI_TRANSPORT_REQUESTER_H
 
@@ -35,6 +35,7 @@ struct shfi_requester {
 
 	enum shfi_timer timer;
 	bool queued; /* the request before @next is still on the wire */
+	bool deferred; /* the oldest request is waiting for the link */
 	bool probe_due;
 	bool draining;
 	bool orphaned; /* the next request is to learn that the peer died */
@@ -47,6 +48,14 @@ void shfi_requester_drain(struct shfi_transport *tr);
 /* Returns true if it has more to send, and the wire has no room. */
 bool shfi_requester_transmit(struct shfi_transport *tr);
 void shfi_requester_sent(struct shfi_transport *tr, bool fault);
+
+/*
+ * The request that is waiting for the link to change a window, or to find an
+ * XRC SRQ; or NULL. The link then resumes with the outcome.
+ */
+const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_transport *tr);
+void shfi_requester_resume(struct shfi_transport *tr,
+			   enum ibv_wc_status status);
 
 void shfi_requester_receive(struct shfi_transport *tr,
 			    const struct shfi_packet *response);

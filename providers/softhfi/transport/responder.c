@@ -9,9 +9,9 @@ static const struct shfi_failure bad_operand = { SHFI_NAK_INVALID, 0,
 						 IBV_EVENT_QP_ACCESS_ERR };
 static const struct shfi_failure bad_rkey = { SHFI_NAK_ACCESS, 0,
 					      IBV_EVENT_QP_ACCESS_ERR };
-static const struct shfi_failure bad_rkey_with_imm = { SHFI_NAK_ACCESS,
-						       IBV_WC_LOC_ACCESS_ERR,
-						       0 };
+static const struct shfi_failure bad_rkey_with_recv = { SHFI_NAK_ACCESS,
+							IBV_WC_LOC_ACCESS_ERR,
+							0 };
 static const struct shfi_failure short_receive = { SHFI_NAK_INVALID,
 						   IBV_WC_LOC_LEN_ERR, 0 };
 static const struct shfi_failure bad_receive = { SHFI_NAK_OPERATION,
@@ -19,6 +19,7 @@ static const struct shfi_failure bad_receive = { SHFI_NAK_OPERATION,
 
 static const unsigned int access_needed[SHFI_OPS] = {
 	[SHFI_OP_WRITE] = IBV_ACCESS_REMOTE_WRITE,
+	[SHFI_OP_ATOMIC_WRITE] = IBV_ACCESS_REMOTE_WRITE,
 	[SHFI_OP_READ] = IBV_ACCESS_REMOTE_READ,
 	[SHFI_OP_COMPARE_SWAP] = IBV_ACCESS_REMOTE_ATOMIC,
 	[SHFI_OP_FETCH_ADD] = IBV_ACCESS_REMOTE_ATOMIC,
@@ -52,7 +53,7 @@ static void queue_ack(struct shfi_responder *resp)
 
 static bool have_receive(struct shfi_transport *tr)
 {
-	if (likely(!shfi_work_queue_empty(&tr->rq)))
+	if (likely(shfi_claim_receive(tr)))
 		return true;
 	queue_nak(&tr->resp, SHFI_RNR_NAK | tr->min_rnr_timer);
 	return false;
@@ -63,6 +64,8 @@ static bool have_receive(struct shfi_transport *tr)
 static bool execute_send(struct shfi_transport *tr,
 			 const struct shfi_packet *request)
 {
+	bool invalidates = (request->flags & SHFI_INVALIDATE) &&
+			   (request->flags & SHFI_LAST);
 	uint64_t known = (uint64_t)tr->resp.offset + request->length;
 	const struct shfi_recv_wqe *wqe;
 	struct shfi_sgl buffer;
@@ -70,8 +73,10 @@ static bool execute_send(struct shfi_transport *tr,
 	if (!have_receive(tr))
 		return false;
 	wqe = shfi_wqe_at(&tr->rq, tr->rq.tail);
-	buffer = (struct shfi_sgl){ &tr->domain, wqe->sge,
-				    IBV_ACCESS_LOCAL_WRITE };
+	buffer = shfi_receive_buffer(tr, wqe);
+	if (unlikely(invalidates) &&
+	    !shfi_window_is_bound_to(&tr->domain, request->invalidate_rkey))
+		return reject(tr, &bad_rkey_with_recv);
 
 	if (request->flags & SHFI_FIRST)
 		known = MAX(known, request->total);
@@ -88,6 +93,8 @@ static bool execute_send(struct shfi_transport *tr,
 	if (!shfi_sgl_scatter(&buffer, tr->resp.offset, request->payload,
 			      request->length))
 		return reject(tr, &bad_receive);
+	if (unlikely(invalidates))
+		shfi_window_unbind(tr->domain.keys, request->invalidate_rkey);
 	return true;
 }
 
@@ -121,7 +128,50 @@ static bool execute_write(struct shfi_transport *tr,
 				    IBV_ACCESS_REMOTE_WRITE);
 	if (!target || !shfi_copy(target, request->payload, request->length,
 				  last ? SHFI_COPY_END_LAST : SHFI_COPY_PLAIN))
-		return reject(tr, immediate ? &bad_rkey_with_imm : &bad_rkey);
+		return reject(tr, immediate ? &bad_rkey_with_recv : &bad_rkey);
+	return true;
+}
+
+/* Its eight bytes are the last word of a WRITE, which lands in one store. */
+static bool execute_atomic_write(struct shfi_transport *tr,
+				 const struct shfi_packet *request)
+{
+	void *target = shfi_key_translate(&tr->domain, request->rkey,
+					  request->va, request->length,
+					  IBV_ACCESS_REMOTE_WRITE);
+
+	if (request->length != sizeof(uint64_t) ||
+	    (request->va | (uintptr_t)target) % sizeof(uint64_t))
+		return reject_because(
+			tr, &bad_operand,
+			"an atomic write is not 8 bytes at a multiple of 8");
+	return execute_write(tr, request);
+}
+
+/* Every earlier WRITE is visible already, so only persistence takes work. */
+static bool execute_flush(struct shfi_transport *tr,
+			  const struct shfi_packet *request)
+{
+	uint32_t placement = (request->total << SHFI_ACCESS_FLUSH_SHIFT) &
+			     SHFI_ACCESS_FLUSH;
+	const struct shfi_region *region =
+		&shfi_key_entry(tr->domain.keys, request->rkey)->region;
+	bool whole = request->total >> 8 == SHFI_FLUSH_WHOLE_REGION;
+	void *start;
+
+	if (!placement || (placement & ~tr->access))
+		return reject_because(tr, &bad_request,
+				      "qp_access_flags lacks %#x",
+				      placement & ~tr->access);
+	start = shfi_key_translate(&tr->domain, request->rkey, request->va,
+				   whole ? 0 : request->operand, placement);
+	if (!start)
+		return reject(tr, &bad_rkey);
+	if ((placement & SHFI_ACCESS_FLUSH_PERSISTENT) &&
+	    !shfi_persist(whole ? shfi_region_address(region, region->iova) :
+				  start,
+			  whole ? region->length : request->operand))
+		return reject(tr, &bad_rkey);
 	return true;
 }
 
@@ -184,12 +234,12 @@ static bool execute_atomic(struct shfi_transport *tr,
 
 	if (!have_response_slot(tr))
 		return false;
-	if (request->va % sizeof(*target))
+	target = shfi_key_translate(&tr->domain, request->rkey, request->va,
+				    sizeof(*target), IBV_ACCESS_REMOTE_ATOMIC);
+	if ((request->va | (uintptr_t)target) % sizeof(*target))
 		return reject_because(
 			tr, &bad_operand,
 			"an atomic's address is not a multiple of 8");
-	target = shfi_key_translate(&tr->domain, request->rkey, request->va,
-				    sizeof(*target), IBV_ACCESS_REMOTE_ATOMIC);
 	if (!target)
 		return reject(tr, &bad_rkey);
 
@@ -234,7 +284,7 @@ static bool is_valid(struct shfi_transport *tr,
 			1U << tr->mtu_shift, 1U << request->mtu_shift);
 	if (unlikely(request->total > SHFI_MAX_MESSAGE ||
 		     (!last && (!shfi_packet_is_full(request) ||
-				shfi_op_needs_response(request->op)))))
+				request->op > SHFI_OP_WRITE))))
 		return reject_because(tr, &bad_request,
 				      "a packet has an impossible length");
 	return true;
@@ -248,6 +298,10 @@ static bool execute(struct shfi_transport *tr,
 		return execute_send(tr, request);
 	case SHFI_OP_WRITE:
 		return execute_write(tr, request);
+	case SHFI_OP_ATOMIC_WRITE:
+		return execute_atomic_write(tr, request);
+	case SHFI_OP_FLUSH:
+		return execute_flush(tr, request);
 	case SHFI_OP_READ:
 		return execute_read(tr, request, packets);
 	default:
@@ -278,6 +332,8 @@ static void receive_in_order(struct shfi_transport *tr,
 	resp->offset = last ? 0 : length;
 
 	/* Before the completion, on which the application may exit. */
+	if (unlikely(tr->shared_psn))
+		*tr->shared_psn = resp->psn;
 	if (!tr->wire->ops->confirm(tr->wire) &&
 	    (request->flags & SHFI_ACK_REQUEST) &&
 	    !shfi_op_needs_response(request->op))
@@ -315,6 +371,34 @@ static void receive_duplicate(struct shfi_transport *tr,
 	}
 }
 
+/* Nothing is answered: a message that goes wrong is dropped, and the next taken. */
+static void receive_unreliable(struct shfi_transport *tr,
+			       const struct shfi_packet *request)
+{
+	struct shfi_responder *resp = &tr->resp;
+	struct shfi_failure failure;
+
+	if (request->flags & SHFI_FIRST) {
+		resp->psn = request->psn;
+		resp->in_message = false;
+		resp->offset = 0;
+	} else if (!resp->in_message) {
+		return;
+	}
+	if (request->psn == resp->psn && request->op <= SHFI_OP_WRITE)
+		receive_in_order(tr, request);
+	else
+		resp->in_message = false;
+
+	if (resp->ack_due > SHFI_ACK)
+		resp->in_message = false;
+	failure = resp->failure;
+	resp->failure = (struct shfi_failure){};
+	resp->ack_due = 0;
+	if (failure.recv_status && request->op == SHFI_OP_SEND)
+		shfi_fail_recv(tr, failure.recv_status);
+}
+
 void shfi_responder_receive(struct shfi_transport *tr,
 			    const struct shfi_packet *request)
 {
@@ -334,7 +418,9 @@ void shfi_responder_receive(struct shfi_transport *tr,
 			tr->raise(tr, IBV_EVENT_COMM_EST);
 	}
 
-	if (likely(!ahead))
+	if (tr->service == SHFI_UNRELIABLE)
+		receive_unreliable(tr, request);
+	else if (likely(!ahead))
 		receive_in_order(tr, request);
 	else if (ahead >= SHFI_PSN_WINDOW)
 		receive_duplicate(tr, request);

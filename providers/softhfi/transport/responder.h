@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The half of a reliable QP that executes its peer's requests. */
+/* The half of a connected QP that executes its peer's requests. */
 #ifndef SHFI_TRANSPORT_RESPONDER_H
 #define SHFI_TRANSPORT_RESPONDER_H
 
@@ -26,7 +26,6 @@ struct shfi_failure {
 	uint8_t event;
 };
 
-/* Holds no pointer, so that it can live in memory that processes share. */
 struct shfi_responder {
 	uint32_t psn; /* expected next */
 

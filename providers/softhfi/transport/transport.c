@@ -3,7 +3,12 @@
 
 #include "../util/log.h"
 
-static const uint8_t wc_opcodes[] = {
+static const uint8_t wc_opcodes[SHFI_WR_OPCODES] = {
+	[IBV_WR_SEND_WITH_INV] = IBV_WC_SEND,
+	[IBV_WR_LOCAL_INV] = IBV_WC_LOCAL_INV,
+	[IBV_WR_BIND_MW] = IBV_WC_BIND_MW,
+	[IBV_WR_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE,
+	[SHFI_WR_FLUSH] = SHFI_WC_FLUSH,
 	[IBV_WR_SEND] = IBV_WC_SEND,
 	[IBV_WR_SEND_WITH_IMM] = IBV_WC_SEND,
 	[IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,
@@ -25,7 +30,7 @@ static struct ibv_wc *begin_completion(struct shfi_transport *tr,
 	if (unlikely(!cqe))
 		return NULL;
 	cqe->queue = queue;
-	cqe->position = queue->tail;
+	cqe->position = queue ? queue->tail : 0;
 	cqe->wc = (struct ibv_wc){
 		.wr_id = wr_id,
 		.status = status,
@@ -57,7 +62,8 @@ static struct ibv_wc *begin_recv(struct shfi_transport *tr,
 {
 	const struct shfi_recv_wqe *wqe = shfi_wqe_at(&tr->rq, tr->rq.tail++);
 
-	return begin_completion(tr, tr->recv_cq, &tr->rq, wqe->wr_id, status);
+	return begin_completion(tr, tr->recv_cq, tr->srq ? NULL : &tr->rq,
+				wqe->wr_id, status);
 }
 
 static void finish_failed_recv(struct shfi_transport *tr,
@@ -86,8 +92,8 @@ void shfi_complete_recv(struct shfi_transport *tr,
 		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
 		return;
 	}
-	wc->opcode = last->op == SHFI_OP_SEND ? IBV_WC_RECV :
-						IBV_WC_RECV_RDMA_WITH_IMM;
+	wc->opcode = last->op == SHFI_OP_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM :
+						 IBV_WC_RECV;
 	wc->byte_len = length;
 	wc->src_qp = tr->dest_qp;
 	wc->slid = tr->dlid;
@@ -95,6 +101,16 @@ void shfi_complete_recv(struct shfi_transport *tr,
 	if (last->flags & SHFI_IMMEDIATE) {
 		wc->wc_flags = IBV_WC_WITH_IMM;
 		wc->imm_data = last->imm;
+	} else if (unlikely(last->flags & SHFI_INVALIDATE)) {
+		wc->wc_flags = IBV_WC_WITH_INV;
+		wc->invalidated_rkey = last->invalidate_rkey;
+	}
+	if (shfi_op_is_datagram(last->op)) {
+		wc->src_qp = last->datagram.src_qp;
+		wc->slid = tr->port->lid;
+		wc->sl = last->datagram.sl % 16;
+		if (last->op == SHFI_OP_GLOBAL_DATAGRAM)
+			wc->wc_flags |= IBV_WC_GRH;
 	}
 	shfi_cq_commit(tr->recv_cq, last->flags & SHFI_SOLICITED);
 }
@@ -108,7 +124,7 @@ static void publish_state(struct shfi_transport *tr, enum ibv_qp_state state)
 /* After this the wire holds nothing of the QP, and touches none of its memory. */
 static void halt(struct shfi_transport *tr, enum ibv_qp_state state)
 {
-	if (shfi_transport_is_live(tr)) {
+	if (tr->wire) {
 		shfi_requester_stop(tr);
 		shfi_responder_recall(tr);
 		tr->resp.due = 0;
@@ -124,9 +140,18 @@ void shfi_transport_flush(struct shfi_transport *tr)
 						   IBV_WC_WR_FLUSH_ERR);
 		tr->req.orphaned = false;
 	}
-	tr->req.next = tr->sq.head;
-	while (!shfi_work_queue_empty(&tr->rq))
+	tr->req.next = tr->req.started = tr->sq.head;
+	tr->req.unacked = tr->req.sent;
+	while (tr->state != IBV_QPS_SQE && !shfi_work_queue_empty(&tr->rq))
 		finish_failed_recv(tr, IBV_WC_WR_FLUSH_ERR);
+}
+
+/* Follows halt(), and the report of whatever went wrong. */
+static void finish_failing(struct shfi_transport *tr)
+{
+	shfi_transport_flush(tr);
+	if (tr->srq && tr->type != IBV_QPT_XRC_RECV)
+		tr->raise(tr, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
 SHFI_COLD void shfi_fail_send(struct shfi_transport *tr,
@@ -134,7 +159,16 @@ SHFI_COLD void shfi_fail_send(struct shfi_transport *tr,
 {
 	shfi_info("QP %#x: a send request failed: %s", tr->qp_num,
 		  ibv_wc_status_str(status));
-	halt(tr, IBV_QPS_ERR);
+	if (tr->service != SHFI_UNRELIABLE) {
+		halt(tr, IBV_QPS_ERR);
+		finish_send(tr, status);
+		finish_failing(tr);
+		return;
+	}
+	/* An unreliable QP goes on receiving. */
+	if (tr->wire)
+		shfi_requester_stop(tr);
+	publish_state(tr, IBV_QPS_SQE);
 	finish_send(tr, status);
 	shfi_transport_flush(tr);
 }
@@ -146,7 +180,7 @@ SHFI_COLD void shfi_fail_recv(struct shfi_transport *tr,
 		  ibv_wc_status_str(status));
 	halt(tr, IBV_QPS_ERR);
 	finish_failed_recv(tr, status);
-	shfi_transport_flush(tr);
+	finish_failing(tr);
 }
 
 SHFI_COLD void shfi_fail_with_event(struct shfi_transport *tr,
@@ -155,7 +189,26 @@ SHFI_COLD void shfi_fail_with_event(struct shfi_transport *tr,
 	shfi_info("QP %#x: %s", tr->qp_num, ibv_event_type_str(event));
 	halt(tr, IBV_QPS_ERR);
 	tr->raise(tr, event);
-	shfi_transport_flush(tr);
+	finish_failing(tr);
+}
+
+void shfi_transport_configure(struct shfi_transport *tr,
+			      const struct ibv_qp_attr *attr)
+{
+	tr->qkey = attr->qkey;
+	tr->access = attr->qp_access_flags;
+	tr->dlid = attr->ah_attr.dlid;
+	tr->sl = attr->ah_attr.sl;
+	tr->mtu_shift = attr->path_mtu ? SHFI_MIN_MTU_SHIFT + attr->path_mtu -
+						 IBV_MTU_256 :
+					 SHFI_MAX_MTU_SHIFT;
+	tr->timeout = attr->timeout;
+	tr->retry_cnt = attr->retry_cnt;
+	tr->rnr_retry = attr->rnr_retry;
+	tr->min_rnr_timer = attr->min_rnr_timer;
+	tr->max_rd_atomic = attr->max_rd_atomic;
+	tr->max_dest_rd_atomic = attr->max_dest_rd_atomic;
+	tr->notify_drained = attr->en_sqd_async_notify;
 }
 
 static void discard_work(struct shfi_transport *tr)
@@ -176,9 +229,9 @@ void shfi_transport_set_state(struct shfi_transport *tr,
 	if (state == IBV_QPS_RESET) {
 		halt(tr, state);
 		discard_work(tr);
-	} else if (state == IBV_QPS_ERR) {
+	} else if (state == IBV_QPS_ERR && before != state) {
 		halt(tr, state);
-		shfi_transport_flush(tr);
+		finish_failing(tr);
 	} else {
 		publish_state(tr, state);
 		if (state == IBV_QPS_SQD && before == IBV_QPS_RTS)
@@ -206,10 +259,12 @@ void shfi_transport_sent(struct shfi_transport *tr, enum shfi_role role,
 void shfi_transport_receive(struct shfi_transport *tr,
 			    const struct shfi_packet *packet)
 {
-	if (unlikely(!shfi_transport_is_live(tr)))
+	if (unlikely(!shfi_transport_is_live(tr) ||
+		     shfi_packet_service(packet) != tr->service ||
+		     shfi_op_is_datagram(packet->op)))
 		return;
 	if (shfi_op_is_response(packet->op))
 		shfi_requester_receive(tr, packet);
-	else
+	else if (likely(tr->type != IBV_QPT_XRC_SEND))
 		shfi_responder_receive(tr, packet);
 }

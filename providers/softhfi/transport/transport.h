@@ -4,19 +4,30 @@
 #define SHFI_TRANSPORT_TRANSPORT_H
 
 #include "../queue/completion.h"
+#include "../queue/shared.h"
 #include "requester.h"
 #include "responder.h"
 
 #define SHFI_RNR_RETRY_FOREVER 7
 
+struct shfi_port {
+	uint16_t lid;
+	union ibv_gid gid;
+};
+
 struct shfi_transport {
 	enum ibv_qp_state state;
+	enum ibv_qp_type type;
+	uint8_t service; /* the packet flags that go with @type */
 	uint32_t qp_num;
-	struct shfi_wire *wire; /* from RTR until reset */
+	struct shfi_wire *wire; /* from RTR until reset; never for UD */
 	struct shfi_domain domain;
 
 	/* The attributes, as ibv_modify_qp() set them. */
 	uint32_t dest_qp;
+	uint32_t xrc_target; /* an initiator's peer; @dest_qp is then an SRQ */
+	uint32_t srqn; /* the SRQ that @wire leads to, or zero */
+	uint32_t qkey;
 	uint32_t access;
 	uint16_t dlid;
 	uint8_t sl;
@@ -30,6 +41,9 @@ struct shfi_transport {
 	bool notify_drained;
 
 	struct shfi_work_queue sq, rq;
+	struct shfi_shared_queue *srq; /* @rq then holds the receive in use */
+	const struct shfi_port *port;
+	uint32_t *shared_psn; /* where an XRC target's processes meet */
 	struct shfi_completion_queue *send_cq, *recv_cq;
 	struct shfi_qp_status *status;
 	void (*raise)(struct shfi_transport *tr, enum ibv_event_type event);
@@ -42,13 +56,22 @@ struct shfi_transport {
 void shfi_transport_set_state(struct shfi_transport *tr,
 			      enum ibv_qp_state state);
 
-/* Completes whatever has been posted to a QP in error. */
+/* All but the destination and the sequence numbers. */
+void shfi_transport_configure(struct shfi_transport *tr,
+			      const struct ibv_qp_attr *attr);
+
+/* Completes whatever has been posted to a queue in error. */
 void shfi_transport_flush(struct shfi_transport *tr);
 
 /* Whether the state allows packets in and out. */
+static inline bool shfi_state_is_live(enum ibv_qp_state state)
+{
+	return state >= IBV_QPS_RTR && state <= IBV_QPS_SQE;
+}
+
 static inline bool shfi_transport_is_live(const struct shfi_transport *tr)
 {
-	return tr->state >= IBV_QPS_RTR && tr->state <= IBV_QPS_SQD;
+	return shfi_state_is_live(tr->state);
 }
 
 /* After anything that it tells the transport, the link asks this. */
@@ -74,14 +97,48 @@ static inline void shfi_transport_begin(const struct shfi_transport *tr,
 {
 	message->header = (struct shfi_packet){
 		.op = op,
-		.flags = SHFI_ONLY,
+		.flags = SHFI_ONLY | tr->service,
+		.xrc_target = tr->xrc_target,
 		.mtu_shift = tr->mtu_shift,
 		.dest_qp = tr->dest_qp,
 		.psn = psn & SHFI_PSN_MASK,
 	};
-	message->source = (struct shfi_sgl){ .domain = &tr->domain };
+	message->source = (struct shfi_sgl){ .domain = &tr->domain,
+					     .access = SHFI_ACCESS_LOCAL };
 	message->inline_data = NULL;
 	message->offset = 0;
+}
+
+/* Gives a message the payload of a request. */
+static inline void shfi_transport_load(struct shfi_message *message,
+				       const struct shfi_send_wqe *wqe)
+{
+	message->header.length = wqe->length;
+	message->header.imm = wqe->imm;
+	if (wqe->flags & IBV_SEND_SOLICITED)
+		message->header.flags |= SHFI_SOLICITED;
+	message->source.sge = wqe->sge;
+	if (wqe->flags & IBV_SEND_INLINE)
+		message->inline_data = (const char *)wqe->sge;
+}
+
+/* The receive in use or next to be, or NULL. */
+static inline const struct shfi_recv_wqe *
+shfi_claim_receive(struct shfi_transport *tr)
+{
+	if (unlikely(shfi_work_queue_empty(&tr->rq)) &&
+	    (!tr->srq || !shfi_srq_take(tr->srq, &tr->rq)))
+		return NULL;
+	return shfi_wqe_at(&tr->rq, tr->rq.tail);
+}
+
+static inline struct shfi_sgl
+shfi_receive_buffer(const struct shfi_transport *tr,
+		    const struct shfi_recv_wqe *wqe)
+{
+	return (struct shfi_sgl){ tr->srq ? &tr->srq->domain : &tr->domain,
+				  wqe->sge,
+				  SHFI_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE };
 }
 
 /* These complete the oldest request with success. */
@@ -89,7 +146,7 @@ void shfi_complete_send(struct shfi_transport *tr);
 void shfi_complete_recv(struct shfi_transport *tr,
 			const struct shfi_packet *last, uint32_t length);
 
-/* These complete the oldest request with an error, and flush the QP. */
+/* These complete the oldest request with an error, and flush what must be. */
 void shfi_fail_send(struct shfi_transport *tr, enum ibv_wc_status status);
 void shfi_fail_recv(struct shfi_transport *tr, enum ibv_wc_status status);
 

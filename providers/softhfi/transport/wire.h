@@ -46,6 +46,8 @@ struct shfi_wire_ops {
 	/* Calls shfi_requester_timeout() after @delay, unless SHFI_NEVER. */
 	void (*set_timer)(struct shfi_wire *wire, struct shfi_transport *tr,
 			  uint64_t delay);
+	/* Asks for the work of shfi_requester_deferred() to be done. */
+	void (*defer)(struct shfi_wire *wire, struct shfi_transport *tr);
 };
 
 struct shfi_wire {

@@ -11,12 +11,17 @@
 #define SHFI_SECOND (1000 * SHFI_MS)
 #define SHFI_NEVER UINT64_MAX
 
-static inline uint64_t shfi_now(void)
+static inline uint64_t shfi_read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * SHFI_SECOND + now.tv_nsec;
+}
+
+static inline uint64_t shfi_now(void)
+{
+	return shfi_read_clock(CLOCK_MONOTONIC);
 }
 
 #endif

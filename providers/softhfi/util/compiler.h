@@ -12,7 +12,6 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define SHFI_COLD __attribute__((cold, noinline))
-#define SHFI_FALLTHROUGH __attribute__((fallthrough))
 
 /* For casts to and from the byte-order types, which sparse keeps apart. */
 #ifdef __CHECKER__

@@ -1,86 +1,165 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Making, resizing and destroying CQs. */
 #include "verbs.h"
+
+#define TIMESTAMPS                             \
+	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | \
+	 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
 static void signal_cq(struct shfi_completion_queue *queue,
 		      enum shfi_cq_signal signal)
 {
 	struct shfi_cq *cq = container_of(queue, struct shfi_cq, queue);
-	struct ibv_context *context = cq->ibv.context;
+	struct shfi_event event = { .type = IBV_EVENT_CQ_ERR };
 
-	if (signal == SHFI_CQ_OVERRUN) {
-		shfi_raise_event(context->cmd_fd, SHFI_METHOD_CQ_EVENT,
-				 cq->ibv.handle, IBV_EVENT_CQ_ERR);
-		return;
+	if (signal == SHFI_CQ_COMPLETION) {
+		cq->session->armed_cqs--;
+		event.type = SHFI_EVENT_COMPLETION;
 	}
-	to_shfi_context(context)->armed_cqs--;
-	shfi_raise_event(context->cmd_fd, SHFI_METHOD_CQ_EVENT, cq->ibv.handle,
-			 SHFI_EVENT_COMPLETION);
+	shfi_raise_event(cq->session->cmd_fd, SHFI_METHOD_CQ_EVENT,
+			 cq->ibv.handle, event);
+}
+
+static int check_size(const char *verb, int cqe)
+{
+	if (cqe >= 1 && cqe <= SHFI_MAX_CQE)
+		return 0;
+	return shfi_refuse(EINVAL, "%s: cqe is %d, not from 1 to %d", verb, cqe,
+			   SHFI_MAX_CQE);
+}
+
+static int check_init_attr(struct ibv_context *context,
+			   const struct ibv_cq_init_attr_ex *attr,
+			   uint32_t flags)
+{
+	if (attr->comp_mask &
+	    ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD))
+		return shfi_refuse(EINVAL, "create_cq: unknown comp_mask %#x",
+				   attr->comp_mask);
+	if (attr->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | TIMESTAMPS))
+		return shfi_refuse(
+			EOPNOTSUPP,
+			"create_cq: wc_flags %#llx are not all supported",
+			(unsigned long long)attr->wc_flags);
+	if (flags & ~(IBV_CREATE_CQ_ATTR_SINGLE_THREADED |
+		      IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN))
+		return shfi_refuse(EOPNOTSUPP,
+				   "create_cq: flags %#x are not all supported",
+				   flags);
+	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) &&
+	    (!attr->parent_domain || !to_shfi_pd(attr->parent_domain)->base))
+		return shfi_refuse(
+			EINVAL,
+			"create_cq: parent_domain is not a parent domain");
+	if (check_size("create_cq", (int)attr->cqe))
+		return EINVAL;
+	return shfi_check_limit("create_cq", "comp_vector", attr->comp_vector,
+				context->num_comp_vectors - 1);
+}
+
+static int create_in_back_end(struct ibv_context *context, struct shfi_cq *cq,
+			      const struct ibv_cq_init_attr_ex *attr)
+{
+	struct ib_uverbs_create_cq request = {
+		.user_handle = (uintptr_t)&cq->ibv,
+		.cqe = cq->queue.capacity,
+		.comp_vector = attr->comp_vector,
+		.comp_channel = attr->channel ? attr->channel->fd : -1,
+	};
+	struct ib_uverbs_create_cq_resp resp;
+	int err = SHFI_EXECUTE(context->cmd_fd, CREATE_CQ, request, resp);
+
+	cq->ibv.handle = resp.cq_handle;
+	cq->ibv.cqe = (int)resp.cqe;
+	return err;
+}
+
+struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
+				    struct ibv_cq_init_attr_ex *attr)
+{
+	uint32_t flags =
+		attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+	int err = check_init_attr(context, attr, flags);
+	struct shfi_cq *cq;
+
+	if (err)
+		return shfi_fail(err);
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return NULL;
+	cq->creator = shfi_pid;
+	cq->session = shfi_session_of(context);
+	cq->parent = attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ?
+			     to_shfi_pd(attr->parent_domain) :
+			     NULL;
+	cq->single_threaded = (flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) ||
+			      (cq->parent && cq->parent->td);
+	cq->queue.stamps = attr->wc_flags & TIMESTAMPS;
+	cq->queue.ignores_overrun = flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	cq->queue.storage = (struct shfi_storage){
+		.allocator = cq->parent ? &cq->parent->allocator : NULL,
+		.kind = SHFI_STORAGE_CQ
+	};
+	cq->queue.signal = signal_cq;
+
+	err = shfi_cq_resize(&cq->queue, attr->cqe);
+	if (!err)
+		err = create_in_back_end(context, cq, attr);
+	if (err) {
+		shfi_cq_destroy(&cq->queue);
+		free(cq);
+		return shfi_fail(shfi_refuse(err,
+					     "create_cq: %s (max_cq is %d)",
+					     strerror(err), SHFI_MAX_CQ));
+	}
+	if (cq->parent)
+		cq->parent->users++;
+	shfi_init_poll_ops(&cq->ex);
+	return &cq->ex;
 }
 
 struct ibv_cq *shfi_create_cq(struct ibv_context *context, int cqe,
 			      struct ibv_comp_channel *channel, int comp_vector)
 {
-	struct ib_uverbs_create_cq request = {
-		.comp_vector = comp_vector,
-		.comp_channel = channel ? channel->fd : -1,
-	};
-	struct ib_uverbs_create_cq_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_CREATE_CQ,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-	};
-	struct shfi_cq *cq;
-	int err;
+	struct ibv_cq_init_attr_ex attr = { .cqe = cqe,
+					    .channel = channel,
+					    .comp_vector = comp_vector };
 
-	if (cqe < 1 || cqe > SHFI_MAX_CQE)
-		return shfi_fail(shfi_refuse(
-			EINVAL, "create_cq: cqe is %d, not from 1 to %d", cqe,
-			SHFI_MAX_CQE));
-	if (comp_vector < 0 || comp_vector >= context->num_comp_vectors)
-		return shfi_fail(shfi_refuse(
-			EINVAL, "create_cq: comp_vector is %d, not below %d",
-			comp_vector, context->num_comp_vectors));
-	cq = calloc(1, sizeof(*cq));
-	if (!cq)
-		return NULL;
-	err = shfi_cq_init(&cq->queue, cqe);
-	if (err)
-		goto err_free;
+	return ibv_cq_ex_to_cq(shfi_create_cq_ex(context, &attr));
+}
 
-	request.user_handle = (uintptr_t)&cq->ibv;
-	request.cqe = cq->queue.capacity;
-	err = shfi_execute(context->cmd_fd, &command);
-	if (err)
-		goto err_queue;
-	cq->queue.signal = signal_cq;
-	cq->ibv.handle = resp.cq_handle;
-	cq->ibv.cqe = (int)resp.cqe;
-	cq->creator = shfi_pid;
-	return &cq->ibv;
+int shfi_resize_cq(struct ibv_cq *ibv, int cqe)
+{
+	struct ib_uverbs_resize_cq request = { .cq_handle = ibv->handle };
+	struct shfi_cq *cq = to_shfi_cq(ibv);
+	struct ib_uverbs_resize_cq_resp resp;
+	int err = check_size("resize_cq", cqe);
 
-err_queue:
-	shfi_cq_destroy(&cq->queue);
-err_free:
-	free(cq);
-	return shfi_fail(shfi_refuse(err, "create_cq: %s (max_cq is %d)",
-				     strerror(err), SHFI_MAX_CQ));
+	if (!err)
+		err = shfi_cq_resize(&cq->queue, cqe);
+
+	if (err) {
+		errno = err;
+		return err;
+	}
+	ibv->cqe = (int)cq->queue.capacity;
+	/* Only so that "rdma resource" has the size. */
+	request.cqe = ibv->cqe;
+	if (cq->creator == shfi_pid)
+		SHFI_EXECUTE(ibv->context->cmd_fd, RESIZE_CQ, request, resp);
+	return 0;
 }
 
 int shfi_destroy_cq(struct ibv_cq *ibv)
 {
-	struct ib_uverbs_destroy_cq request = { .cq_handle = ibv->handle };
-	struct ib_uverbs_destroy_cq_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_DESTROY_CQ,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-	};
 	struct shfi_cq *cq = to_shfi_cq(ibv);
+	struct ib_uverbs_destroy_cq_resp resp;
 	int err;
 
 	if (cq->creator == shfi_pid) {
-		err = shfi_execute_destroy(ibv->context->cmd_fd, &command);
+		err = shfi_destroy_with_events(ibv->context->cmd_fd,
+					       IB_USER_VERBS_CMD_DESTROY_CQ,
+					       ibv->handle, SHFI_BUFFER(resp));
 		if (err)
 			return shfi_refuse(err,
 					   "destroy_cq: %s; are its QPs gone?",
@@ -93,42 +172,10 @@ int shfi_destroy_cq(struct ibv_cq *ibv)
 				resp.async_events_reported);
 	}
 	if (cq->queue.arming != SHFI_UNARMED)
-		to_shfi_context(ibv->context)->armed_cqs--;
+		cq->session->armed_cqs--;
 	shfi_cq_destroy(&cq->queue);
+	if (cq->parent)
+		cq->parent->users--;
 	free(cq);
-	return 0;
-}
-
-int shfi_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
-{
-	struct shfi_progress *progress =
-		shfi_context_progress(to_shfi_context(ibv->context));
-	struct shfi_completion_queue *queue = &to_shfi_cq(ibv)->queue;
-	bool worked = false;
-	int taken;
-
-	if (unlikely(!progress))
-		return shfi_cq_take(queue, count, wc);
-	/* Running ahead of the application would only use up its receives. */
-	if (shfi_cq_count(queue) < (uint32_t)count)
-		worked = shfi_progress_poll(progress);
-	taken = shfi_cq_take(queue, count, wc);
-	shfi_progress_pace(progress, worked || taken);
-	return taken;
-}
-
-int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
-{
-	struct shfi_context *context = to_shfi_context(ibv->context);
-	struct shfi_progress *progress = shfi_context_progress(context);
-
-	/* With no channel, nobody can be waiting for the event. */
-	if (!ibv->channel)
-		return 0;
-	if (shfi_cq_arm(&to_shfi_cq(ibv)->queue,
-			solicited_only ? SHFI_ARMED_SOLICITED : SHFI_ARMED_ANY))
-		context->armed_cqs++;
-	if (progress)
-		shfi_progress_hand_over(progress);
 	return 0;
 }

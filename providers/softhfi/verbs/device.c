@@ -1,8 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The attributes of the device and its port, which are the back end's to give. */
+/* The attributes of the device and its port. */
 #include <stdio.h>
 
 #include "verbs.h"
+
+#define ODP_MESSAGES \
+	(IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
+#define ODP_ALL                                                        \
+	(ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | \
+	 IBV_ODP_SUPPORT_ATOMIC)
+
+/* What the provider does by itself. */
+static const struct ibv_device_attr_ex own_attr = {
+	.odp_caps = {
+		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+		.per_transport_caps = {
+			.rc_odp_caps = ODP_ALL,
+			.uc_odp_caps = ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE,
+			.ud_odp_caps = ODP_MESSAGES,
+		},
+	},
+	.xrc_odp_caps = ODP_ALL & ~IBV_ODP_SUPPORT_RECV,
+	.completion_timestamp_mask = UINT64_MAX,
+	.hca_core_clock = SHFI_SECOND / 1000, /* in kHz */
+	.max_dm_size = SHFI_MAX_DM_SIZE,
+};
 
 static void copy_device_attr(struct ibv_device_attr *attr,
 			     const struct ib_uverbs_query_device_resp *resp)
@@ -28,6 +50,14 @@ static void copy_device_attr(struct ibv_device_attr *attr,
 		.max_res_rd_atom = resp->max_res_rd_atom,
 		.max_qp_init_rd_atom = resp->max_qp_init_rd_atom,
 		.atomic_cap = resp->atomic_cap,
+		.max_mw = resp->max_mw,
+		.max_mcast_grp = resp->max_mcast_grp,
+		.max_mcast_qp_attach = resp->max_mcast_qp_attach,
+		.max_total_mcast_qp_attach = resp->max_total_mcast_qp_attach,
+		.max_ah = resp->max_ah,
+		.max_srq = resp->max_srq,
+		.max_srq_wr = resp->max_srq_wr,
+		.max_srq_sge = resp->max_srq_sge,
 		.max_pkeys = resp->max_pkeys,
 		.local_ca_ack_delay = resp->local_ca_ack_delay,
 		.phys_port_cnt = resp->phys_port_cnt,
@@ -43,19 +73,15 @@ int shfi_query_device(struct ibv_context *context,
 {
 	struct ib_uverbs_query_device request = {};
 	struct ib_uverbs_query_device_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_QUERY_DEVICE,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-	};
-	struct ibv_device_attr_ex full = {};
+
+	struct ibv_device_attr_ex full = own_attr;
 	int err;
 
 	if (input && input->comp_mask)
 		return shfi_refuse(EINVAL,
 				   "query_device: unknown comp_mask %#x",
 				   input->comp_mask);
-	err = shfi_execute(context->cmd_fd, &command);
+	err = SHFI_EXECUTE(context->cmd_fd, QUERY_DEVICE, request, resp);
 	if (err)
 		return err;
 	copy_device_attr(&full.orig_attr, &resp);
@@ -73,12 +99,7 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 {
 	struct ib_uverbs_query_port request = { .port_num = port };
 	struct ib_uverbs_query_port_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_QUERY_PORT,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-	};
-	int err = shfi_execute(context->cmd_fd, &command);
+	int err = SHFI_EXECUTE(context->cmd_fd, QUERY_PORT, request, resp);
 
 	if (err)
 		return shfi_refuse(err, "query_port: port %u: %s", port,
@@ -99,5 +120,30 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 	attr->active_speed = resp.active_speed;
 	attr->phys_state = resp.phys_state;
 	attr->link_layer = resp.link_layer;
+	return 0;
+}
+
+int shfi_read_port(struct ibv_context *context, struct shfi_port *port)
+{
+	struct ibv_port_attr attr;
+	int err = shfi_query_port(context, SHFI_PORT, &attr);
+
+	if (err)
+		return err;
+	port->lid = attr.lid;
+	return ibv_query_gid(context, SHFI_PORT, 0, &port->gid) ? EIO : 0;
+}
+
+/* As from adapters, the whole count is in the one field. */
+int shfi_query_rt_values(struct ibv_context *context,
+			 struct ibv_values_ex *values)
+{
+	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
+		return shfi_refuse(EINVAL,
+				   "query_rt_values: unknown comp_mask %#x",
+				   values->comp_mask);
+	if (values->comp_mask)
+		values->raw_clock =
+			(struct timespec){ .tv_nsec = (long)shfi_now() };
 	return 0;
 }

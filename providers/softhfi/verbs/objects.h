@@ -6,30 +6,52 @@
 #include <errno.h>
 
 #include "../link/binding.h"
-#include "../link/progress.h"
+#include "../link/xrc.h"
 #include "../setup/command.h"
 #include "../setup/private_abi.h"
 #include "../util/log.h"
+#include "session.h"
 
 struct shfi_context {
 	struct verbs_context verbs;
-	struct shfi_key_entry *keys;
-	atomic_int armed_cqs;
-	/* This process's endpoint, from its first QP on. */
-	struct shfi_progress *_Atomic progress;
-	pthread_mutex_t progress_mutex;
-	LIST_ENTRY(shfi_context) entry;
+	struct shfi_session *session;
 };
 
-/*
- * Objects record the process that made them. A forked child may use its
- * parent's context, PDs and CQs, but destroying them frees only its own copy.
- */
-extern pid_t shfi_pid;
+struct shfi_td {
+	struct ibv_td ibv;
+	atomic_int users;
+};
 
+/* A PD, or a parent domain, which has the handle of the PD beneath it. */
 struct shfi_pd {
 	struct ibv_pd ibv;
 	pid_t creator;
+	atomic_int users; /* the objects that the back end does not count */
+	struct shfi_pd *base; /* of a parent domain */
+	struct shfi_td *td;
+	struct shfi_allocator allocator;
+};
+
+struct shfi_xrcd {
+	struct ibv_xrcd ibv;
+	pid_t creator;
+	uint32_t handle;
+	struct shfi_xrcd_memory *memory;
+};
+
+/* Device memory. Every import of it has a struct shfi_dm. */
+struct shfi_dm_block {
+	LIST_ENTRY(shfi_dm_block) entry;
+	uint32_t handle;
+	unsigned int references;
+	atomic_int regions;
+	size_t length;
+	char *memory;
+};
+
+struct shfi_dm {
+	struct ibv_dm ibv;
+	struct shfi_dm_block *block;
 };
 
 struct shfi_mr {
@@ -37,21 +59,77 @@ struct shfi_mr {
 	pid_t creator;
 };
 
-struct shfi_cq {
-	struct ibv_cq ibv;
+struct shfi_mw {
+	struct ibv_mw ibv;
 	pid_t creator;
+	uint32_t key; /* its first; the application may overwrite the other */
+};
+
+struct shfi_ah {
+	struct ibv_ah ibv;
+	struct shfi_address address;
+};
+
+struct shfi_cq {
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+	pid_t creator;
+	struct shfi_session *session;
+	struct shfi_pd *parent;
 	struct shfi_completion_queue queue;
+
+	/* From ibv_start_poll() to ibv_end_poll(). */
+	bool single_threaded;
+	struct shfi_lock poll_lock;
+	struct ibv_wc current;
+	uint64_t timestamp;
+};
+
+struct shfi_srq {
+	struct ibv_srq ibv;
+	pid_t creator;
+	uint32_t max_sge;
+	struct shfi_shared_queue queue;
+
+	/* Of XRC. */
+	struct shfi_xrcd *xrcd;
+	uint32_t number;
+	struct shfi_endpoint *endpoint;
+	struct shfi_xrc_srq xrc;
+};
+
+/* From ibv_wr_start() to ibv_wr_complete(). */
+struct shfi_batch {
+	bool locks; /* false with no such API, or in a thread domain */
+	struct shfi_lock lock; /* outside the QP's */
+	uint32_t start, end;
+	int error;
+	struct shfi_send_wqe *wqe; /* the one being built, if any */
+};
+
+struct shfi_membership {
+	LIST_ENTRY(shfi_membership) entry;
+	union ibv_gid gid;
+	uint16_t lid;
 };
 
 struct shfi_qp {
 	struct verbs_qp verbs;
 	pid_t creator;
 	uint8_t forced_flags; /* enum ibv_send_flags, for every request */
+	bool has_own_receives;
+	uint32_t opcodes; /* a bit for each that its type allows */
 	struct ibv_qp_cap cap;
+	struct shfi_batch batch;
 	struct shfi_binding binding;
 	struct shfi_endpoint *endpoint;
-	pthread_mutex_t modify_mutex; /* guards @attr; outside the QP's lock */
+	struct shfi_target *target; /* all that an XRC_RECV QP has */
+
+	pthread_mutex_t modify_mutex; /* guards these; outside the QP's lock */
 	struct ibv_qp_attr attr;
+	LIST_HEAD(, shfi_membership) memberships;
 };
 
 static inline struct shfi_context *to_shfi_context(struct ibv_context *context)
@@ -59,36 +137,53 @@ static inline struct shfi_context *to_shfi_context(struct ibv_context *context)
 	return container_of(context, struct shfi_context, verbs.context);
 }
 
-static inline struct shfi_pd *to_shfi_pd(struct ibv_pd *pd)
+static inline struct shfi_session *shfi_session_of(struct ibv_context *context)
 {
-	return container_of(pd, struct shfi_pd, ibv);
+	return to_shfi_context(context)->session;
 }
 
-static inline struct shfi_cq *to_shfi_cq(struct ibv_cq *cq)
+#define SHFI_CONVERTER(name, member)                                     \
+	static inline struct shfi_##name *to_shfi_##name(                \
+		struct ibv_##name *object)                               \
+	{                                                                \
+		return container_of(object, struct shfi_##name, member); \
+	}
+
+SHFI_CONVERTER(ah, ibv)
+SHFI_CONVERTER(cq, ibv)
+SHFI_CONVERTER(dm, ibv)
+SHFI_CONVERTER(mw, ibv)
+SHFI_CONVERTER(pd, ibv)
+SHFI_CONVERTER(qp, verbs.qp)
+SHFI_CONVERTER(srq, ibv)
+SHFI_CONVERTER(td, ibv)
+SHFI_CONVERTER(xrcd, ibv)
+
+static inline struct shfi_domain shfi_domain_of(struct ibv_pd *pd)
 {
-	return container_of(cq, struct shfi_cq, ibv);
+	return (struct shfi_domain){ .keys = shfi_session_of(pd->context)->keys,
+				     .id = shfi_domain_id(pd->handle,
+							  shfi_pid) };
 }
 
-static inline struct shfi_qp *to_shfi_qp(struct ibv_qp *qp)
+static inline int shfi_check_owner(pid_t creator, const char *kind)
 {
-	return container_of(qp, struct shfi_qp, verbs.qp);
-}
-
-/* NULL until this process has made a QP. */
-static inline struct shfi_progress *
-shfi_context_progress(struct shfi_context *context)
-{
-	/* Acquire: pairs with shfi_context_endpoint(). */
-	return atomic_load_explicit(&context->progress, memory_order_acquire);
-}
-
-static inline int shfi_check_qp_owner(const struct shfi_qp *qp)
-{
-	if (likely(qp->creator == shfi_pid))
+	if (likely(creator == shfi_pid))
 		return 0;
 	return shfi_refuse(
-		EINVAL, "QP %#x belongs to process %d, not to its forked child",
-		qp->verbs.qp.qp_num, qp->creator);
+		EINVAL,
+		"this %s belongs to process %d, not to its forked child", kind,
+		creator);
+}
+
+static inline int shfi_check_limit(const char *verb, const char *name,
+				   uint64_t value, uint64_t limit)
+{
+	if (likely(value <= limit))
+		return 0;
+	return shfi_refuse(EINVAL, "%s: %s is %lld, and the limit is %llu",
+			   verb, name, (long long)value,
+			   (unsigned long long)limit);
 }
 
 /* For the verbs that return an object. */

@@ -1,196 +1,149 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Checks work requests, and puts them on their queues. */
-#include "verbs.h"
+/* The classic posting API. */
+#include "request.h"
 
-#define SEND_FLAGS                                                 \
-	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | \
-	 IBV_SEND_INLINE)
-
-static int check_room(struct shfi_work_queue *queue, const char *verb,
-		      uint32_t qp_num, int num_sge, uint32_t max_sge)
+static int set_operands(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+			const struct ibv_send_wr *wr, enum ibv_mw_type mw_type)
 {
-	if (unlikely((uint32_t)num_sge > max_sge))
-		return shfi_refuse(
-			EINVAL, "%s %#x: num_sge is %d, and the QP allows %u",
-			verb, qp_num, num_sge, max_sge);
-	if (unlikely(shfi_work_queue_full(queue)))
-		return shfi_refuse(
-			ENOMEM,
-			"%s %#x: all %u places are taken; polling a completion frees them",
-			verb, qp_num, queue->depth);
-	return 0;
-}
+	wqe->imm = wr->imm_data;
+	if (qp->verbs.qp.qp_type == IBV_QPT_UD)
+		return shfi_request_set_address(qp, wqe, wr->wr.ud.ah,
+						wr->wr.ud.remote_qpn,
+						wr->wr.ud.remote_qkey);
+	if (unlikely(qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND))
+		wqe->srqn = wr->qp_type.xrc.remote_srqn;
 
-static uint64_t total_length(const struct ibv_sge *sge, int count)
-{
-	uint64_t length = 0;
-
-	for (int i = 0; i < count; i++)
-		length += sge[i].length;
-	return length;
-}
-
-static void copy_sges(struct ibv_sge *to, const struct ibv_sge *from, int count)
-{
-	for (int i = 0; i < count; i++)
-		to[i] = from[i];
-}
-
-static void copy_inline(char *to, const struct ibv_sge *sge, int count)
-{
-	for (int i = 0; i < count; i++) {
-		if (sge[i].length)
-			memcpy(to, (void *)(uintptr_t)sge[i].addr,
-			       sge[i].length);
-		to += sge[i].length;
-	}
-}
-
-/* A wrong length is the adapter's to find, so it fails in the completion. */
-static SHFI_COLD void fail_length(struct shfi_send_wqe *wqe, uint32_t qp_num,
-				  uint64_t length, const char *rule)
-{
-	shfi_info("post_send %#x: the length is %llu, but %s", qp_num,
-		  (unsigned long long)length, rule);
-	wqe->status = IBV_WC_LOC_LEN_ERR;
-	wqe->length = 0;
-}
-
-static int fill_operands(struct shfi_send_wqe *wqe,
-			 const struct ibv_send_wr *wr, uint32_t qp_num,
-			 uint64_t length)
-{
-	switch (wr->opcode) {
-	case IBV_WR_SEND:
-	case IBV_WR_SEND_WITH_IMM:
-		return 0;
-	case IBV_WR_RDMA_READ:
-		/* Adapters ignore the flag where there is nothing to send. */
-		wqe->flags &= ~IBV_SEND_INLINE;
-		SHFI_FALLTHROUGH;
-	case IBV_WR_RDMA_WRITE:
-	case IBV_WR_RDMA_WRITE_WITH_IMM:
-		wqe->remote_addr = wr->wr.rdma.remote_addr;
-		wqe->rkey = wr->wr.rdma.rkey;
-		return 0;
+	switch (wqe->opcode) {
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		wqe->flags &= ~IBV_SEND_INLINE;
 		wqe->remote_addr = wr->wr.atomic.remote_addr;
 		wqe->rkey = wr->wr.atomic.rkey;
 		wqe->compare_add = wr->wr.atomic.compare_add;
 		wqe->swap = wr->wr.atomic.swap;
-		if (length != sizeof(uint64_t))
-			fail_length(wqe, qp_num, length,
-				    "an atomic takes 8 bytes");
 		return 0;
 	case IBV_WR_LOCAL_INV:
+		wqe->rkey = wr->invalidate_rkey;
+		return 0;
 	case IBV_WR_BIND_MW:
+		return shfi_request_set_bind(qp, wqe, wr->bind_mw.mw, mw_type,
+					     wr->bind_mw.rkey,
+					     &wr->bind_mw.bind_info);
+	case SHFI_WR_FLUSH:
+		return shfi_refuse(EINVAL,
+				   "post_send: a flush needs ibv_wr_flush()");
+	case IBV_WR_SEND:
+	case IBV_WR_SEND_WITH_IMM:
 	case IBV_WR_SEND_WITH_INV:
-	case IBV_WR_ATOMIC_WRITE:
-		return shfi_refuse(EOPNOTSUPP,
-				   "post_send %#x: opcode %d is not supported",
-				   qp_num, wr->opcode);
+		/* Whatever is there would be shown to the peer. */
+		wqe->remote_addr = 0;
+		wqe->rkey = 0;
+		return 0;
 	default:
-		return shfi_refuse(
-			EINVAL, "post_send %#x: opcode %d is not for an RC QP",
-			qp_num, wr->opcode);
+		wqe->remote_addr = wr->wr.rdma.remote_addr;
+		wqe->rkey = wr->wr.rdma.rkey;
+		return 0;
 	}
 }
 
-static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr)
+static int set_data(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+		    const struct ibv_send_wr *wr)
 {
-	struct shfi_transport *tr = &qp->binding.tr;
-	struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, tr->sq.head);
-	uint64_t length;
-	int err;
+	int err = shfi_request_set_list(
+		qp, wqe, wr->sg_list, shfi_wqe_is_local(wqe) ? 0 : wr->num_sge);
 
-	if (unlikely(tr->state < IBV_QPS_RTS))
-		return shfi_refuse(EINVAL,
-				   "post_send %#x: the QP has not reached RTS",
-				   tr->qp_num);
-	if (unlikely(wr->send_flags & ~SEND_FLAGS))
-		return shfi_refuse(
-			EINVAL,
-			"post_send %#x: send_flags %#x are not for an RC QP",
-			tr->qp_num, wr->send_flags & ~SEND_FLAGS);
-	err = check_room(&tr->sq, "post_send", tr->qp_num, wr->num_sge,
-			 qp->cap.max_send_sge);
-	if (unlikely(err))
+	/* Adapters ignore the flag where there is nothing to send. */
+	if (!(wr->send_flags & IBV_SEND_INLINE) || !shfi_wqe_has_payload(wqe))
 		return err;
-
-	length = total_length(wr->sg_list, wr->num_sge);
-	*wqe = (struct shfi_send_wqe){
-		.wr_id = wr->wr_id,
-		.length = length,
-		.imm = wr->imm_data,
-		.opcode = wr->opcode,
-		.flags = wr->send_flags | qp->forced_flags,
-		.num_sge = wr->num_sge,
-	};
-	err = fill_operands(wqe, wr, tr->qp_num, length);
-	if (unlikely(err))
-		return err;
-
-	if (!(wqe->flags & IBV_SEND_INLINE))
-		copy_sges(wqe->sge, wr->sg_list, wr->num_sge);
-	else if (length <= qp->cap.max_inline_data)
-		copy_inline((char *)wqe->sge, wr->sg_list, wr->num_sge);
-	else
-		return shfi_refuse(
-			EINVAL,
-			"post_send %#x: %llu bytes inline, and max_inline_data is %u",
-			tr->qp_num, (unsigned long long)length,
-			qp->cap.max_inline_data);
-	if (unlikely(length > SHFI_MAX_MESSAGE))
-		fail_length(wqe, tr->qp_num, length, "max_msg_sz is 2 GiB");
-	tr->sq.head++;
-	return 0;
+	for (int i = 0; i < wr->num_sge && !err; i++)
+		err = shfi_request_add_inline(
+			qp, wqe, (void *)(uintptr_t)wr->sg_list[i].addr,
+			wr->sg_list[i].length);
+	return err;
 }
 
-int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
-		   struct ibv_send_wr **bad_wr)
+static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr,
+		      enum ibv_mw_type mw_type)
 {
-	struct shfi_qp *qp = to_shfi_qp(ibv);
-	struct shfi_binding *binding = &qp->binding;
-	int err = shfi_check_qp_owner(qp);
+	struct shfi_work_queue *sq = &qp->binding.tr.sq;
+	struct shfi_send_wqe *wqe;
+	int err = shfi_request_begin(qp, sq->head, wr->wr_id, wr->opcode,
+				     wr->send_flags);
+
+	if (unlikely(err))
+		return err;
+	wqe = shfi_wqe_at(sq, sq->head);
+	err = set_operands(qp, wqe, wr, mw_type);
+	if (!err)
+		err = set_data(qp, wqe, wr);
+	if (!err)
+		err = shfi_request_end(qp, wqe);
+	if (likely(!err))
+		sq->head++;
+	return err;
+}
+
+static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
+		     struct ibv_send_wr **bad_wr, enum ibv_mw_type mw_type)
+{
+	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (likely(!err)) {
-		shfi_binding_lock(binding);
-		while (wr && !(err = queue_send(qp, wr)))
+		shfi_lock_batch(qp);
+		shfi_binding_lock(&qp->binding);
+		err = shfi_check_may_send(qp);
+		while (!err && wr && !(err = queue_send(qp, wr, mw_type)))
 			wr = wr->next;
-		if (unlikely(binding->tr.state == IBV_QPS_ERR))
-			shfi_transport_flush(&binding->tr);
-		else if (likely(binding->tr.wire))
-			shfi_lane_transmit(shfi_binding_lane(binding), binding);
-		shfi_binding_unlock(binding);
+		shfi_send_and_unlock(qp);
+		shfi_unlock_batch(qp);
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
 	return err;
 }
 
-static int queue_recv(struct shfi_qp *qp, const struct ibv_recv_wr *wr)
+int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
+		   struct ibv_send_wr **bad_wr)
 {
-	struct shfi_transport *tr = &qp->binding.tr;
-	struct shfi_recv_wqe *wqe = shfi_wqe_at(&tr->rq, tr->rq.head);
-	uint64_t length;
-	int err;
+	return post_list(to_shfi_qp(qp), wr, bad_wr, IBV_MW_TYPE_2);
+}
 
-	if (unlikely(tr->state == IBV_QPS_RESET))
-		return shfi_refuse(EINVAL, "post_recv %#x: the QP is in RESET",
-				   tr->qp_num);
-	err = check_room(&tr->rq, "post_recv", tr->qp_num, wr->num_sge,
-			 qp->cap.max_recv_sge);
-	if (unlikely(err))
-		return err;
+int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	struct ibv_send_wr *bad, wr = {
+		.wr_id = bind->wr_id,
+		.opcode = IBV_WR_BIND_MW,
+		.send_flags = bind->send_flags,
+		.bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info },
+	};
+	int err = post_list(to_shfi_qp(qp), &wr, &bad, IBV_MW_TYPE_1);
 
-	length = total_length(wr->sg_list, wr->num_sge);
-	wqe->wr_id = wr->wr_id;
-	wqe->length = MIN(length, SHFI_MAX_MESSAGE);
-	wqe->num_sge = wr->num_sge;
-	copy_sges(wqe->sge, wr->sg_list, wr->num_sge);
-	tr->rq.head++;
+	if (!err)
+		mw->rkey = wr.bind_mw.rkey;
+	return err;
+}
+
+/* Leaves *@wr at the request that was refused, if any. */
+static int queue_receives(struct shfi_work_queue *queue, uint32_t max_sge,
+			  struct ibv_recv_wr **wr)
+{
+	for (; *wr; *wr = (*wr)->next) {
+		struct shfi_recv_wqe *wqe = shfi_wqe_at(queue, queue->head);
+		int num_sge = (*wr)->num_sge;
+		uint64_t length;
+
+		if (unlikely((uint32_t)num_sge > max_sge))
+			return shfi_refuse(
+				EINVAL,
+				"post_recv: num_sge is %d, and the queue allows %u",
+				num_sge, max_sge);
+		if (unlikely(shfi_work_queue_full(queue, queue->head)))
+			return shfi_refuse_full("post_recv", queue);
+		length = shfi_copy_list(wqe->sge, (*wr)->sg_list, num_sge);
+		wqe->wr_id = (*wr)->wr_id;
+		wqe->length = MIN(length, SHFI_MAX_MESSAGE);
+		wqe->num_sge = num_sge;
+		queue->head++;
+	}
 	return 0;
 }
 
@@ -198,15 +151,39 @@ int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 		   struct ibv_recv_wr **bad_wr)
 {
 	struct shfi_qp *qp = to_shfi_qp(ibv);
-	int err = shfi_check_qp_owner(qp);
+	struct shfi_transport *tr = &qp->binding.tr;
+	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (likely(!err)) {
 		shfi_binding_lock(&qp->binding);
-		while (wr && !(err = queue_recv(qp, wr)))
-			wr = wr->next;
-		if (unlikely(qp->binding.tr.state == IBV_QPS_ERR))
-			shfi_transport_flush(&qp->binding.tr);
+		if (likely(tr->state != IBV_QPS_RESET && qp->has_own_receives))
+			err = queue_receives(&tr->rq, qp->cap.max_recv_sge,
+					     &wr);
+		else
+			err = shfi_refuse(
+				EINVAL, "post_recv %#x: the QP %s", ibv->qp_num,
+				qp->has_own_receives ?
+					"is in RESET" :
+					"has no receive queue of its own");
+		if (unlikely(tr->state == IBV_QPS_ERR))
+			shfi_transport_flush(tr);
 		shfi_binding_unlock(&qp->binding);
+	}
+	if (unlikely(err))
+		*bad_wr = wr;
+	return err;
+}
+
+int shfi_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
+		       struct ibv_recv_wr **bad_wr)
+{
+	struct shfi_srq *srq = to_shfi_srq(ibv);
+	int err = shfi_check_owner(srq->creator, "SRQ");
+
+	if (likely(!err)) {
+		shfi_lock(&srq->queue.lock);
+		err = queue_receives(&srq->queue.queue, srq->max_sge, &wr);
+		shfi_unlock(&srq->queue.lock);
 	}
 	if (unlikely(err))
 		*bad_wr = wr;

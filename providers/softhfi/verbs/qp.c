@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Making and destroying QPs. */
+/* Making, opening and destroying QPs. */
 #include "verbs.h"
 
 /* Granted to every QP, as it takes no more room than four SGEs. */
 #define MIN_INLINE 64
+
+#define OPEN_ATTRS \
+	(IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE)
 
 static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 {
@@ -11,94 +14,56 @@ static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 		&container_of(tr, struct shfi_qp, binding.tr)->verbs.qp;
 
 	shfi_raise_event(qp->context->cmd_fd, SHFI_METHOD_QP_EVENT, qp->handle,
-			 event);
+			 (struct shfi_event){ .type = event });
 }
 
-static int check_cap(const char *name, uint32_t value, uint32_t limit)
+/* libibverbs leaves a QP's common fields to the provider. */
+static struct shfi_qp *alloc_qp(struct ibv_context *context,
+				enum ibv_qp_type type, void *qp_context)
 {
-	if (value <= limit)
-		return 0;
-	return shfi_refuse(EINVAL, "create_qp: %s is %u, and the limit is %u",
-			   name, value, limit);
-}
+	struct shfi_qp *qp = calloc(1, sizeof(*qp));
+	struct ibv_qp *ibv;
 
-static int check_init_attr(const struct ibv_pd *pd,
-			   const struct ibv_qp_init_attr *attr)
-{
-	const struct ibv_qp_cap *cap = &attr->cap;
-
-	if (attr->qp_type != IBV_QPT_RC)
-		return shfi_refuse(EOPNOTSUPP,
-				   "create_qp: qp_type %d is not supported",
-				   attr->qp_type);
-	if (attr->srq)
-		return shfi_refuse(EOPNOTSUPP,
-				   "create_qp: srq is not supported");
-	if (!attr->send_cq || attr->send_cq->context != pd->context ||
-	    !attr->recv_cq || attr->recv_cq->context != pd->context)
-		return shfi_refuse(
-			EINVAL,
-			"create_qp: send_cq and recv_cq must be CQs of the PD's context");
-	return check_cap("max_send_wr", cap->max_send_wr, SHFI_MAX_QP_WR) ?:
-		       check_cap("max_recv_wr", cap->max_recv_wr, SHFI_MAX_QP_WR) ?:
-		       check_cap("max_send_sge", cap->max_send_sge, SHFI_MAX_SGE) ?:
-		       check_cap("max_recv_sge", cap->max_recv_sge, SHFI_MAX_SGE) ?:
-		       check_cap("max_inline_data", cap->max_inline_data,
-				 SHFI_MAX_INLINE);
-}
-
-static int init_queues(struct shfi_qp *qp, const struct ibv_qp_cap *wanted)
-{
-	struct shfi_transport *tr = &qp->binding.tr;
-	struct ibv_qp_cap *cap = &qp->cap;
-
-	*cap = *wanted;
-	cap->max_send_sge = MAX(cap->max_send_sge, 1U);
-	cap->max_recv_sge = MAX(cap->max_recv_sge, 1U);
-	cap->max_inline_data = MAX(cap->max_inline_data, (uint32_t)MIN_INLINE);
-
-	return shfi_work_queue_init(&tr->sq, cap->max_send_wr, sizeof(struct shfi_send_wqe) + MAX(cap->max_send_sge * sizeof(struct ibv_sge), cap->max_inline_data)) ?:
-		       shfi_work_queue_init(
-			       &tr->rq, cap->max_recv_wr,
-			       sizeof(struct shfi_recv_wqe) +
-				       cap->max_recv_sge *
-					       sizeof(struct ibv_sge));
+	if (!qp)
+		return NULL;
+	ibv = &qp->verbs.qp;
+	ibv->context = context;
+	ibv->qp_context = qp_context;
+	ibv->qp_type = type;
+	pthread_mutex_init(&ibv->mutex, NULL);
+	pthread_cond_init(&ibv->cond, NULL);
+	pthread_mutex_init(&qp->modify_mutex, NULL);
+	qp->creator = shfi_pid;
+	return qp;
 }
 
 static void free_qp(struct shfi_qp *qp)
 {
 	shfi_work_queue_destroy(&qp->binding.tr.sq);
 	shfi_work_queue_destroy(&qp->binding.tr.rq);
+	if (qp->verbs.qp.pd)
+		to_shfi_pd(qp->verbs.qp.pd)->users--;
 	free(qp);
 }
 
-/* libibverbs leaves a QP's common fields to the provider. */
-static void init_common(struct ibv_qp *ibv, struct ibv_pd *pd,
-			const struct ibv_qp_init_attr *attr)
-{
-	ibv->context = pd->context;
-	ibv->qp_context = attr->qp_context;
-	ibv->pd = pd;
-	ibv->send_cq = attr->send_cq;
-	ibv->recv_cq = attr->recv_cq;
-	ibv->qp_type = attr->qp_type;
-	ibv->state = IBV_QPS_RESET;
-	pthread_mutex_init(&ibv->mutex, NULL);
-	pthread_cond_init(&ibv->cond, NULL);
-}
-
-static int create_in_back_end(struct shfi_qp *qp)
+/* Returns the QP's slot in *@slot, unless it is an XRC target. */
+static int create_in_back_end(struct shfi_qp *qp, uint32_t domain_handle,
+			      uint32_t *slot)
 {
 	struct ibv_qp *ibv = &qp->verbs.qp;
 	struct ib_uverbs_create_qp request = {
 		.user_handle = (uintptr_t)ibv,
-		.pd_handle = ibv->pd->handle,
-		.send_cq_handle = ibv->send_cq->handle,
-		.recv_cq_handle = ibv->recv_cq->handle,
+		.pd_handle = domain_handle,
+		.send_cq_handle = ibv->send_cq ? ibv->send_cq->handle : 0,
+		.recv_cq_handle = ibv->recv_cq ? ibv->recv_cq->handle : 0,
+		.srq_handle = ibv->srq ? ibv->srq->handle : 0,
+		.is_srq = !!ibv->srq,
 		.qp_type = ibv->qp_type,
 	};
-	struct shfi_create_qp driver_request = { .endpoint = qp->endpoint->id };
-	struct shfi_create_qp_resp driver_resp;
+	struct shfi_create_qp driver_request = {
+		.endpoint = qp->endpoint ? qp->endpoint->id : 0
+	};
+	struct shfi_create_qp_resp driver_resp = {};
 	struct ib_uverbs_create_qp_resp resp;
 	struct shfi_command command = {
 		.number = IB_USER_VERBS_CMD_CREATE_QP,
@@ -109,99 +74,274 @@ static int create_in_back_end(struct shfi_qp *qp)
 	};
 	int err = shfi_execute(ibv->context->cmd_fd, &command);
 
-	if (err)
-		return err;
 	ibv->handle = resp.qp_handle;
 	ibv->qp_num = resp.qpn;
-	qp->binding.tr.status = &qp->endpoint->memory->qps[driver_resp.slot];
-	*qp->binding.tr.status = (struct shfi_qp_status){};
-	return 0;
+	*slot = driver_resp.slot;
+	return err;
 }
 
-static int destroy_in_back_end(struct ibv_qp *ibv)
+static int destroy_in_back_end(struct ibv_qp *qp)
 {
-	struct ib_uverbs_destroy_qp request = { .qp_handle = ibv->handle };
 	struct ib_uverbs_destroy_qp_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_DESTROY_QP,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-	};
-	int err = shfi_execute_destroy(ibv->context->cmd_fd, &command);
+	int err = shfi_destroy_with_events(qp->context->cmd_fd,
+					   IB_USER_VERBS_CMD_DESTROY_QP,
+					   qp->handle, SHFI_BUFFER(resp));
 
 	if (!err)
-		shfi_await_acks(&ibv->mutex, &ibv->cond, &ibv->events_completed,
+		shfi_await_acks(&qp->mutex, &qp->cond, &qp->events_completed,
 				resp.events_reported);
 	return err;
 }
 
-static void init_transport(struct shfi_qp *qp)
+static int create_target(struct shfi_qp *qp, struct ibv_qp_init_attr_ex *attr)
 {
+	struct shfi_xrcd *xrcd = to_shfi_xrcd(attr->xrcd);
+	uint32_t slot;
+	int err = create_in_back_end(qp, xrcd->handle, &slot);
+
+	if (err)
+		return err;
+	qp->target = shfi_target_create(xrcd->memory, qp->verbs.qp.qp_num);
+	if (!qp->target) {
+		destroy_in_back_end(&qp->verbs.qp);
+		return ENOMEM;
+	}
+	return 0;
+}
+
+static int init_queues(struct shfi_qp *qp, const struct ibv_qp_cap *wanted)
+{
+	struct shfi_transport *tr = &qp->binding.tr;
+	struct ibv_qp_cap *cap = &qp->cap;
+	size_t data_size;
+	int err;
+
+	cap->max_send_wr = wanted->max_send_wr;
+	cap->max_send_sge = MAX(wanted->max_send_sge, 1U);
+	cap->max_inline_data =
+		MAX(wanted->max_inline_data, (uint32_t)MIN_INLINE);
+	if (qp->has_own_receives) {
+		cap->max_recv_wr = wanted->max_recv_wr;
+		cap->max_recv_sge = MAX(wanted->max_recv_sge, 1U);
+	}
+	tr->sq.storage = (struct shfi_storage){
+		.allocator = &to_shfi_pd(qp->verbs.qp.pd)->allocator,
+		.kind = SHFI_STORAGE_QP
+	};
+	tr->rq.storage = tr->sq.storage;
+
+	data_size = MAX(cap->max_send_sge * sizeof(struct ibv_sge),
+			cap->max_inline_data);
+	err = shfi_work_queue_init(&tr->sq, cap->max_send_wr,
+				   sizeof(struct shfi_send_wqe) + data_size);
+	if (err)
+		return err;
+	return shfi_work_queue_init(
+		&tr->rq, cap->max_recv_wr,
+		tr->srq ? tr->srq->stride :
+			  shfi_recv_wqe_size(cap->max_recv_sge));
+}
+
+static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
+{
+	bool initiator = attr->qp_type == IBV_QPT_XRC_SEND;
 	struct shfi_transport *tr = &qp->binding.tr;
 	struct ibv_qp *ibv = &qp->verbs.qp;
 
-	tr->qp_num = ibv->qp_num;
-	tr->domain.keys = to_shfi_context(ibv->context)->keys;
-	tr->domain.id = shfi_domain_id(ibv->pd->handle, shfi_pid);
+	ibv->pd = attr->pd;
+	to_shfi_pd(ibv->pd)->users++;
+	ibv->send_cq = attr->send_cq;
+	ibv->recv_cq = initiator ? attr->send_cq : attr->recv_cq;
+	ibv->srq = initiator ? NULL : attr->srq;
+
+	qp->forced_flags = attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
+	qp->has_own_receives = !initiator && !ibv->srq;
+	qp->opcodes = shfi_opcodes_of(attr->qp_type);
+	qp->binding.deaf_to_itself =
+		(attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
+		attr->create_flags;
+
+	tr->type = attr->qp_type;
+	tr->service = initiator			  ? SHFI_XRC :
+		      attr->qp_type == IBV_QPT_RC ? 0 :
+						    SHFI_UNRELIABLE;
+	tr->domain = shfi_domain_of(ibv->pd);
+	tr->port = &shfi_session_of(ibv->context)->port;
 	tr->send_cq = &to_shfi_cq(ibv->send_cq)->queue;
 	tr->recv_cq = &to_shfi_cq(ibv->recv_cq)->queue;
+	tr->srq = ibv->srq ? &to_shfi_srq(ibv->srq)->queue : NULL;
 	tr->raise = raise_qp_event;
 }
 
-struct ibv_qp *shfi_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+static void publish_datagram_qp(struct shfi_qp *qp,
+				struct shfi_binding *binding)
 {
-	int err = check_init_attr(pd, attr);
+	/* Release: pairs with shfi_deliver_unbound(). */
+	atomic_store_explicit(&shfi_directory_slot(&qp->endpoint->directory,
+						   qp->verbs.qp.qp_num)
+				       ->datagram_qp,
+			      binding, memory_order_release);
+}
+
+static int create_with_queues(struct shfi_qp *qp,
+			      struct ibv_qp_init_attr_ex *attr)
+{
+	struct shfi_transport *tr = &qp->binding.tr;
+	struct ibv_qp *ibv = &qp->verbs.qp;
+	uint32_t slot;
+	int err;
+
+	describe(qp, attr);
+	qp->endpoint = shfi_session_endpoint(shfi_session_of(ibv->context));
+	if (!qp->endpoint)
+		return errno;
+	err = init_queues(qp, &attr->cap);
+	if (!err)
+		err = create_in_back_end(qp, ibv->pd->handle, &slot);
+	if (err)
+		return err;
+	err = shfi_endpoint_add_qp(qp->endpoint, ibv->qp_num);
+	if (err) {
+		destroy_in_back_end(ibv);
+		return err;
+	}
+	tr->qp_num = ibv->qp_num;
+	tr->domain.qp_num = ibv->qp_num;
+	tr->status = &qp->endpoint->memory->qps[slot];
+	*tr->status = (struct shfi_qp_status){};
+	if (attr->qp_type == IBV_QPT_UD)
+		publish_datagram_qp(qp, &qp->binding);
+	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
+		shfi_init_batch_ops(qp);
+	return 0;
+}
+
+struct ibv_qp *shfi_create_qp_ex(struct ibv_context *context,
+				 struct ibv_qp_init_attr_ex *attr)
+{
+	int err = shfi_check_init_attr(context, attr);
 	struct shfi_qp *qp;
 
 	if (err)
 		return shfi_fail(err);
-	qp = calloc(1, sizeof(*qp));
+	qp = alloc_qp(context, attr->qp_type, attr->qp_context);
 	if (!qp)
 		return NULL;
-	init_common(&qp->verbs.qp, pd, attr);
-	pthread_mutex_init(&qp->modify_mutex, NULL);
-	qp->creator = shfi_pid;
-	qp->forced_flags = attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
-
-	qp->endpoint = shfi_context_endpoint(to_shfi_context(pd->context));
-	if (!qp->endpoint) {
-		err = errno;
-		goto err_free;
+	err = attr->qp_type == IBV_QPT_XRC_RECV ? create_target(qp, attr) :
+						  create_with_queues(qp, attr);
+	if (err) {
+		free_qp(qp);
+		return shfi_fail(shfi_refuse(
+			err,
+			"create_qp: %s (max_qp is %d, and an XRC domain holds %d)",
+			strerror(err), SHFI_MAX_QP, SHFI_MAX_TARGETS));
 	}
-	err = init_queues(qp, &attr->cap) ?: create_in_back_end(qp);
-	if (err)
-		goto err_free;
-	err = shfi_endpoint_add_qp(qp->endpoint, qp->verbs.qp.qp_num);
-	if (err)
-		goto err_destroy;
-	init_transport(qp);
 	attr->cap = qp->cap;
 	return &qp->verbs.qp;
+}
 
-err_destroy:
-	destroy_in_back_end(&qp->verbs.qp);
-err_free:
-	free_qp(qp);
-	return shfi_fail(shfi_refuse(err, "create_qp: %s (max_qp is %d)",
-				     strerror(err), SHFI_MAX_QP));
+struct ibv_qp *shfi_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex ex = { .comp_mask = IBV_QP_INIT_ATTR_PD,
+					  .pd = pd };
+	struct ibv_qp *qp;
+
+	/* The one begins as the other, but for the padding at its end. */
+	memcpy(&ex, attr, offsetof(struct ibv_qp_init_attr_ex, comp_mask));
+	qp = shfi_create_qp_ex(pd->context, &ex);
+	attr->cap = ex.cap;
+	return qp;
+}
+
+struct ibv_qp *shfi_open_qp(struct ibv_context *context,
+			    struct ibv_qp_open_attr *attr)
+{
+	struct ib_uverbs_open_qp request = { .qpn = attr->qp_num,
+					     .qp_type = IBV_QPT_XRC_RECV };
+	struct ib_uverbs_create_qp_resp resp;
+	struct shfi_xrcd *xrcd;
+	struct shfi_qp *qp;
+	int err;
+
+	if ((attr->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) != OPEN_ATTRS ||
+	    !attr->xrcd || attr->qp_type != IBV_QPT_XRC_RECV)
+		return shfi_fail(shfi_refuse(
+			EINVAL,
+			"open_qp: it takes qp_num, xrcd, and a qp_type of IBV_QPT_XRC_RECV"));
+	xrcd = to_shfi_xrcd(attr->xrcd);
+	qp = alloc_qp(context, attr->qp_type,
+		      attr->comp_mask & IBV_QP_OPEN_ATTR_CONTEXT ?
+			      attr->qp_context :
+			      NULL);
+	if (!qp)
+		return NULL;
+	request.user_handle = (uintptr_t)&qp->verbs.qp;
+	request.pd_handle = xrcd->handle;
+	qp->target = shfi_target_find(xrcd->memory, attr->qp_num);
+	err = qp->target ?
+		      SHFI_EXECUTE(context->cmd_fd, OPEN_QP, request, resp) :
+		      EINVAL;
+	if (err) {
+		free_qp(qp);
+		return shfi_fail(shfi_refuse(
+			err, "open_qp: the XRC domain has no QP %#x",
+			attr->qp_num));
+	}
+	qp->verbs.qp.handle = resp.qp_handle;
+	qp->verbs.qp.qp_num = attr->qp_num;
+	qp->verbs.qp.state = READ_ONCE(qp->target->status.state);
+	return &qp->verbs.qp;
+}
+
+/* It ends with its last opening, which only the back end can tell. */
+static int close_target(struct shfi_qp *qp)
+{
+	struct shfi_progress *progress =
+		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
+	int err = destroy_in_back_end(&qp->verbs.qp);
+
+	if (err)
+		return err;
+	/* Any process's packet that found it still there has now been dealt with. */
+	shfi_target_lock(qp->target);
+	shfi_target_unlock(qp->target);
+	if (progress)
+		shfi_endpoint_sweep(&progress->endpoint, NULL);
+	return 0;
+}
+
+static int destroy_with_queues(struct shfi_qp *qp)
+{
+	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
+	struct ibv_qp *ibv = &qp->verbs.qp;
+	int err;
+
+	if (ibv->qp_type == IBV_QPT_UD) {
+		publish_datagram_qp(qp, NULL);
+		shfi_endpoint_quiesce(qp->endpoint);
+	}
+	err = shfi_modify_qp(ibv, &reset, IBV_QP_STATE);
+	return err ?: destroy_in_back_end(ibv);
 }
 
 int shfi_destroy_qp(struct ibv_qp *ibv)
 {
-	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
 	struct shfi_qp *qp = to_shfi_qp(ibv);
-	int err;
+	int err = 0;
 
+	if (!LIST_EMPTY(&qp->memberships))
+		return shfi_refuse(
+			EBUSY,
+			"destroy_qp %#x: it is attached to a multicast group",
+			ibv->qp_num);
 	if (qp->creator == shfi_pid) {
-		err = shfi_modify_qp(ibv, &reset, IBV_QP_STATE) ?:
-			      destroy_in_back_end(ibv);
-		if (err)
-			return shfi_refuse(err, "destroy_qp: %s",
-					   strerror(err));
-	} else {
+		err = qp->target ? close_target(qp) : destroy_with_queues(qp);
+	} else if (!qp->target) {
 		shfi_cq_purge(qp->binding.tr.send_cq, ibv->qp_num);
 		shfi_cq_purge(qp->binding.tr.recv_cq, ibv->qp_num);
 	}
+	if (err)
+		return shfi_refuse(err, "destroy_qp: %s", strerror(err));
 	free_qp(qp);
 	return 0;
 }

@@ -1,24 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Which changes to a QP the InfiniBand specification allows. */
+/* Which QPs, and which changes to them, the InfiniBand specification allows. */
 #include "verbs.h"
 
 #define MAX_24_BITS 0xffffffU
 #define MAX_TIMER_CODE 31
 #define MAX_RETRIES 7
-#define MAX_SL 15
 
 #define STATES (IBV_QPS_ERR + 1)
 
-#define INIT_ATTRS (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS)
+#define INIT_ATTRS \
+	(IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY)
 #define RETRY_ATTRS                                             \
 	(IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
 	 IBV_QP_MAX_QP_RD_ATOMIC)
-#define RUNNING_ATTRS                                                   \
-	(IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_ALT_PATH | \
-	 IBV_QP_PATH_MIG_STATE)
+#define RUNNING_ATTRS                                               \
+	(IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | \
+	 IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE)
 #define UNSUPPORTED_ATTRS (IBV_QP_ALT_PATH | IBV_QP_RATE_LIMIT)
 
-/* Any state may also go to RESET, and any but RESET to ERR. */
+#define REQUESTER_ATTRS \
+	(IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
+#define RESPONDER_ATTRS (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define DATAGRAM_ATTRS                                                  \
+	(IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | \
+	 IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN)
+
+#define OPCODE(name) (1U << IBV_WR_##name)
+#define UD_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
+#define UC_OPCODES                                                       \
+	(UD_OPCODES | OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM) | \
+	 OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
+#define RC_OPCODES                                                     \
+	(UC_OPCODES | OPCODE(RDMA_READ) | OPCODE(ATOMIC_CMP_AND_SWP) | \
+	 OPCODE(ATOMIC_FETCH_AND_ADD) | OPCODE(ATOMIC_WRITE) |         \
+	 1U << SHFI_WR_FLUSH)
+
+/* libibverbs has this from release 45 on. */
+#define SEND_OP_FLUSH (1 << 11)
+
+static const struct {
+	int attrs; /* that a QP of the type has */
+	uint32_t opcodes;
+} types[] = {
+	[IBV_QPT_RC] = { ~IBV_QP_QKEY, RC_OPCODES },
+	[IBV_QPT_UC] = { ~(IBV_QP_QKEY | IBV_QP_TIMEOUT | REQUESTER_ATTRS |
+			   RESPONDER_ATTRS),
+			 UC_OPCODES },
+	[IBV_QPT_UD] = { DATAGRAM_ATTRS, UD_OPCODES },
+	[IBV_QPT_XRC_SEND] = { ~(IBV_QP_QKEY | RESPONDER_ATTRS), RC_OPCODES },
+	[IBV_QPT_XRC_RECV] = { ~(IBV_QP_QKEY | REQUESTER_ATTRS), 0 },
+};
+
+/*
+ * For each type, less the attributes that it lacks. Any state may also go to
+ * RESET, and any but RESET to ERR.
+ */
 static const struct transition {
 	bool valid;
 	int required;
@@ -33,7 +69,11 @@ static const struct transition {
 						IBV_QP_MAX_DEST_RD_ATOMIC |
 						IBV_QP_MIN_RNR_TIMER,
 					IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS |
-						IBV_QP_PKEY_INDEX },
+						IBV_QP_PKEY_INDEX |
+						IBV_QP_QKEY },
+	[IBV_QPS_SQE][IBV_QPS_RTS] = { true, 0,
+				       IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS |
+					       IBV_QP_QKEY },
 	[IBV_QPS_RTR][IBV_QPS_RTS] = { true, IBV_QP_SQ_PSN | RETRY_ATTRS,
 				       IBV_QP_CUR_STATE | RUNNING_ATTRS },
 	[IBV_QPS_RTS][IBV_QPS_RTS] = { true, 0,
@@ -74,8 +114,7 @@ static const struct attribute attributes[] = {
 	ATTRIBUTE(IBV_QP_PKEY_INDEX, pkey_index, 0, SHFI_PKEY_TABLE_LEN - 1),
 	ATTRIBUTE(IBV_QP_PORT, port_num, SHFI_PORT, SHFI_PORT),
 	ATTRIBUTE(IBV_QP_QKEY, qkey, 0, UINT32_MAX),
-	ATTRIBUTE(IBV_QP_AV, ah_attr.port_num, SHFI_PORT, SHFI_PORT),
-	ATTRIBUTE(IBV_QP_AV, ah_attr.sl, 0, MAX_SL),
+	ATTRIBUTE(IBV_QP_AV, ah_attr.dlid, 0, UINT16_MAX),
 	ATTRIBUTE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
 	ATTRIBUTE(IBV_QP_TIMEOUT, timeout, 0, MAX_TIMER_CODE),
 	ATTRIBUTE(IBV_QP_RETRY_CNT, retry_cnt, 0, MAX_RETRIES),
@@ -130,13 +169,134 @@ static int check_values(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
 				qp->qp_num, rule->name, value, rule->min,
 				rule->max);
 	}
-	if ((mask & IBV_QP_AV) && attr->ah_attr.is_global &&
-	    attr->ah_attr.grh.sgid_index)
+	return mask & IBV_QP_AV ?
+		       shfi_check_ah_attr("modify_qp", &attr->ah_attr) :
+		       0;
+}
+
+uint32_t shfi_opcodes_of(enum ibv_qp_type type)
+{
+	return types[type].opcodes;
+}
+
+/* The kernel lets programs give both halves of XRC the same mask. */
+int shfi_relevant_mask(enum ibv_qp_type type, int mask)
+{
+	return type >= IBV_QPT_XRC_SEND ?
+		       mask & (types[type].attrs | IBV_QP_QKEY) :
+		       mask;
+}
+
+/* The flags of the ibv_wr_*() API are the opcodes' bits, but for the last two. */
+static uint64_t send_ops_of(enum ibv_qp_type type)
+{
+	uint64_t ops = types[type].opcodes & (IBV_QP_EX_WITH_TSO - 1);
+	size_t tail = types[type].opcodes & OPCODE(ATOMIC_WRITE) ?
+			      verbs_qp_tail_size() :
+			      0;
+
+	if (tail > offsetof(struct verbs_qp_tail, wr_atomic_write))
+		ops |= IBV_QP_EX_WITH_ATOMIC_WRITE;
+	if (tail > offsetof(struct verbs_qp_tail, wr_flush))
+		ops |= SEND_OP_FLUSH;
+	return ops;
+}
+
+static int check_extensions(const struct ibv_qp_init_attr_ex *attr)
+{
+	uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
+			 IBV_QP_INIT_ATTR_CREATE_FLAGS |
+			 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	uint32_t flags = attr->qp_type == IBV_QPT_UD ?
+				 IBV_QP_CREATE_BLOCK_SELF_MCAST_LB :
+				 0;
+
+	if (attr->qp_type >= ARRAY_SIZE(types) || !types[attr->qp_type].attrs)
+		return shfi_refuse(EOPNOTSUPP,
+				   "create_qp: qp_type %d is not supported",
+				   attr->qp_type);
+	if (attr->comp_mask & ~known)
+		return shfi_refuse(EOPNOTSUPP,
+				   "create_qp: comp_mask %#x is not supported",
+				   attr->comp_mask & ~known);
+	if ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
+	    (attr->create_flags & ~flags))
+		return shfi_refuse(
+			EOPNOTSUPP,
+			"create_qp: create_flags %#x are not supported",
+			attr->create_flags & ~flags);
+	if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+	    (attr->send_ops_flags & ~send_ops_of(attr->qp_type)))
+		return shfi_refuse(
+			EOPNOTSUPP,
+			"create_qp: send_ops_flags %#llx are not for this type of QP",
+			(unsigned long long)(attr->send_ops_flags &
+					     ~send_ops_of(attr->qp_type)));
+	return 0;
+}
+
+static int check_belongs(struct ibv_context *context, const char *name,
+			 struct ibv_context *owner)
+{
+	if (owner && shfi_session_of(owner) == shfi_session_of(context))
+		return 0;
+	return shfi_refuse(EINVAL,
+			   "create_qp: %s is missing, or is of another context",
+			   name);
+}
+
+#define CHECK_BELONGS(attr, field)     \
+	check_belongs(context, #field, \
+		      (attr)->field ? (attr)->field->context : NULL)
+#define CHECK_CAP(attr, field, limit) \
+	shfi_check_limit("create_qp", #field, (attr)->cap.field, limit)
+
+static int check_receiving(struct ibv_context *context,
+			   const struct ibv_qp_init_attr_ex *attr)
+{
+	int err = CHECK_BELONGS(attr, recv_cq);
+
+	if (err)
+		return err;
+	if (!attr->srq) {
+		err = CHECK_CAP(attr, max_recv_wr, SHFI_MAX_QP_WR);
+		return err ?: CHECK_CAP(attr, max_recv_sge, SHFI_MAX_SGE);
+	}
+	if (to_shfi_srq(attr->srq)->xrcd)
 		return shfi_refuse(
 			EINVAL,
-			"modify_qp %#x: sgid_index is %u, and only 0 has a GID",
-			qp->qp_num, attr->ah_attr.grh.sgid_index);
-	return 0;
+			"create_qp: srq is an XRC SRQ, which belongs to no QP");
+	err = CHECK_BELONGS(attr, srq);
+	return err ?: shfi_check_owner(to_shfi_srq(attr->srq)->creator, "SRQ");
+}
+
+int shfi_check_init_attr(struct ibv_context *context,
+			 const struct ibv_qp_init_attr_ex *attr)
+{
+	bool target = attr->qp_type == IBV_QPT_XRC_RECV;
+	int err = check_extensions(attr);
+
+	if (err)
+		return err;
+	if (!(attr->comp_mask &
+	      (target ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD)))
+		return shfi_refuse(EINVAL,
+				   "create_qp: this type of QP needs %s",
+				   target ? "xrcd" : "pd");
+	if (target)
+		return CHECK_BELONGS(attr, xrcd);
+	err = CHECK_BELONGS(attr, pd);
+	if (!err)
+		err = CHECK_BELONGS(attr, send_cq);
+	if (!err)
+		err = CHECK_CAP(attr, max_send_wr, SHFI_MAX_QP_WR);
+	if (!err)
+		err = CHECK_CAP(attr, max_send_sge, SHFI_MAX_SGE);
+	if (!err)
+		err = CHECK_CAP(attr, max_inline_data, SHFI_MAX_INLINE);
+	if (!err && attr->qp_type != IBV_QPT_XRC_SEND)
+		err = check_receiving(context, attr);
+	return err;
 }
 
 int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state from,
@@ -162,6 +322,8 @@ int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state from,
 			state_names[from]);
 
 	rule = transitions[from][to];
+	rule.required &= types[qp->qp_type].attrs;
+	rule.optional &= types[qp->qp_type].attrs;
 	if (!rule.valid && to != IBV_QPS_RESET &&
 	    (to != IBV_QPS_ERR || from == IBV_QPS_RESET))
 		return shfi_refuse(EINVAL,

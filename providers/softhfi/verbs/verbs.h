@@ -5,15 +5,7 @@
 
 #include "objects.h"
 
-/* context.c */
-int shfi_context_init(struct shfi_context *context);
-void shfi_free_context(struct ibv_context *context);
-
-/* Opens this process's endpoint if need be. Sets errno and returns NULL if not. */
-struct shfi_endpoint *shfi_context_endpoint(struct shfi_context *context);
-
-/* Waits for every packet that is being sent or received at this moment. */
-void shfi_context_quiesce(struct shfi_context *context);
+#define SHFI_MAX_DM_SIZE (16U << 20)
 
 /* device.c */
 int shfi_query_device(struct ibv_context *context,
@@ -21,24 +13,95 @@ int shfi_query_device(struct ibv_context *context,
 		      struct ibv_device_attr_ex *attr, size_t attr_size);
 int shfi_query_port(struct ibv_context *context, uint8_t port,
 		    struct ibv_port_attr *attr);
+int shfi_query_rt_values(struct ibv_context *context,
+			 struct ibv_values_ex *values);
+int shfi_read_port(struct ibv_context *context, struct shfi_port *port);
 
-/* memory.c */
+/* domain.c */
 struct ibv_pd *shfi_alloc_pd(struct ibv_context *context);
+struct ibv_pd *shfi_import_pd(struct ibv_context *context, uint32_t handle);
+struct ibv_pd *
+shfi_alloc_parent_domain(struct ibv_context *context,
+			 struct ibv_parent_domain_init_attr *attr);
 int shfi_dealloc_pd(struct ibv_pd *pd);
+void shfi_unimport_pd(struct ibv_pd *pd);
+struct ibv_td *shfi_alloc_td(struct ibv_context *context,
+			     struct ibv_td_init_attr *attr);
+int shfi_dealloc_td(struct ibv_td *td);
+struct ibv_xrcd *shfi_open_xrcd(struct ibv_context *context,
+				struct ibv_xrcd_init_attr *attr);
+int shfi_close_xrcd(struct ibv_xrcd *xrcd);
+
+/* region.c */
 struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
 			   uint64_t iova, int access);
+struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
+			      uint64_t offset, size_t length,
+			      unsigned int access);
+struct ibv_mr *shfi_alloc_null_mr(struct ibv_pd *pd);
+struct ibv_mr *shfi_import_mr(struct ibv_pd *pd, uint32_t handle);
+int shfi_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd,
+		  void *address, size_t length, int access);
 int shfi_dereg_mr(struct verbs_mr *mr);
+void shfi_unimport_mr(struct ibv_mr *mr);
+int shfi_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice,
+		   uint32_t flags, struct ibv_sge *list, uint32_t count);
+
+/* device_memory.c */
+struct ibv_dm *shfi_alloc_dm(struct ibv_context *context,
+			     struct ibv_alloc_dm_attr *attr);
+struct ibv_dm *shfi_import_dm(struct ibv_context *context, uint32_t handle);
+int shfi_free_dm(struct ibv_dm *dm);
+void shfi_unimport_dm(struct ibv_dm *dm);
+
+/* A region of the device memory at @address has ended. */
+void shfi_release_dm(struct shfi_session *session, uint64_t address);
+
+/* mw.c */
+struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
+int shfi_dealloc_mw(struct ibv_mw *mw);
+
+/* address.c */
+int shfi_check_ah_attr(const char *verb, const struct ibv_ah_attr *attr);
+enum shfi_reach shfi_reach_of(const struct shfi_port *port,
+			      const struct ibv_ah_attr *attr);
+struct ibv_ah *shfi_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+int shfi_destroy_ah(struct ibv_ah *ah);
+int shfi_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid,
+		      uint16_t lid);
+int shfi_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid,
+		      uint16_t lid);
 
 /* cq.c */
 struct ibv_cq *shfi_create_cq(struct ibv_context *context, int cqe,
 			      struct ibv_comp_channel *channel,
 			      int comp_vector);
+struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
+				    struct ibv_cq_init_attr_ex *attr);
+int shfi_resize_cq(struct ibv_cq *cq, int cqe);
 int shfi_destroy_cq(struct ibv_cq *cq);
+
+/* poll.c */
 int shfi_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 int shfi_req_notify_cq(struct ibv_cq *cq, int solicited_only);
+void shfi_init_poll_ops(struct ibv_cq_ex *cq);
+
+/* srq.c */
+struct ibv_srq *shfi_create_srq(struct ibv_pd *pd,
+				struct ibv_srq_init_attr *attr);
+struct ibv_srq *shfi_create_srq_ex(struct ibv_context *context,
+				   struct ibv_srq_init_attr_ex *attr);
+int shfi_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
+int shfi_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+int shfi_get_srq_num(struct ibv_srq *srq, uint32_t *number);
+int shfi_destroy_srq(struct ibv_srq *srq);
 
 /* qp.c */
 struct ibv_qp *shfi_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+struct ibv_qp *shfi_create_qp_ex(struct ibv_context *context,
+				 struct ibv_qp_init_attr_ex *attr);
+struct ibv_qp *shfi_open_qp(struct ibv_context *context,
+			    struct ibv_qp_open_attr *attr);
 int shfi_destroy_qp(struct ibv_qp *qp);
 
 /* qp_modify.c */
@@ -47,6 +110,10 @@ int shfi_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		  struct ibv_qp_init_attr *init_attr);
 
 /* qp_rules.c */
+int shfi_check_init_attr(struct ibv_context *context,
+			 const struct ibv_qp_init_attr_ex *attr);
+uint32_t shfi_opcodes_of(enum ibv_qp_type type);
+int shfi_relevant_mask(enum ibv_qp_type type, int mask);
 int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state state,
 		      const struct ibv_qp_attr *attr, int mask);
 void shfi_merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
@@ -55,7 +122,14 @@ void shfi_merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
 /* post.c */
 int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
 		   struct ibv_send_wr **bad_wr);
+int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw,
+		 struct ibv_mw_bind *bind);
 int shfi_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 		   struct ibv_recv_wr **bad_wr);
+int shfi_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
+		       struct ibv_recv_wr **bad_wr);
+
+/* batch.c */
+void shfi_init_batch_ops(struct shfi_qp *qp);
 
 #endif

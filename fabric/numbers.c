@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* QP numbers. They are unique in the fabric, and go to their owners in blocks. */
+#include "fabric.h"
+
+int shfi_numbers_add(struct shfi_numbers *numbers, __u32 type,
+		     struct shfi_fabric_qp *qp)
+{
+	int err = shfi_table_add(&numbers->qps, qp, &qp->slot);
+	__u32 *block;
+
+	if (err)
+		return err;
+	block = &numbers->blocks[qp->slot / SHFI_QPN_BLOCK_SIZE];
+	if (!*block)
+		err = shfi_table_add(&numbers->fabric->blocks, numbers, block);
+	if (err) {
+		shfi_table_remove(&numbers->qps, qp->slot);
+		return err;
+	}
+	qp->owner = numbers;
+	qp->type = type;
+	qp->qpn = *block * SHFI_QPN_BLOCK_SIZE + qp->slot % SHFI_QPN_BLOCK_SIZE;
+	return 0;
+}
+
+void shfi_numbers_destroy(struct shfi_numbers *numbers)
+{
+	for (__u32 run = 0; run < SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE; run++)
+		if (numbers->blocks[run])
+			shfi_table_remove(&numbers->fabric->blocks,
+					  numbers->blocks[run]);
+	shfi_table_destroy(&numbers->qps);
+	shfi_file_put(numbers->memory);
+}
+
+struct shfi_fabric_endpoint *shfi_fabric_owner(struct shfi_fabric *fabric,
+					       __u32 qpn)
+{
+	struct shfi_numbers *numbers =
+		shfi_table_get(&fabric->blocks, qpn / SHFI_QPN_BLOCK_SIZE);
+
+	return numbers && numbers->endpoint && numbers->endpoint->id ?
+		       numbers->endpoint :
+		       NULL;
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* CQs, SRQs and QPs: their numbers and lifetimes. The queues are the provider's. */
+#include "softhfi.h"
+
+struct shfi_cq {
+	struct ib_cq ib;
+	struct shfi_fabric_context *context;
+};
+
+struct shfi_srq {
+	struct ib_srq ib;
+	struct shfi_fabric_qp number; /* of an XRC SRQ */
+};
+
+struct shfi_qp {
+	struct ib_qp ib;
+	struct shfi_fabric_qp fabric;
+};
+
+static struct shfi_fabric_qp *to_fabric_qp(struct ib_qp *ib)
+{
+	return &container_of(ib, struct shfi_qp, ib)->fabric;
+}
+
+static int shfi_resize_cq(struct ib_cq *ib, int cqe, struct ib_udata *udata)
+{
+	if (cqe < 1 || cqe > SHFI_MAX_CQE)
+		return -EINVAL;
+	ib->cqe = cqe;
+	return 0;
+}
+
+static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
+			  shfi_create_cq_args *args)
+{
+	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
+	/* A CQ's user object is private to the core, but begins like any. */
+	struct ib_uobject *uobject = (struct ib_uobject *)ib->uobject;
+	int err;
+
+	if (!uobject || attr->flags)
+		return -EOPNOTSUPP;
+	err = shfi_resize_cq(ib, (int)attr->cqe, NULL);
+	if (err)
+		return err;
+	cq->context = &to_shfi_ucontext(uobject->context)->fabric;
+	LOCKED(err = shfi_fabric_charge(cq->context, SHFI_RESOURCE_CQ));
+	return err;
+}
+
+static int shfi_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
+{
+	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
+
+	LOCKED(shfi_fabric_uncharge(cq->context, SHFI_RESOURCE_CQ));
+	return 0;
+}
+
+static int take_number(struct ib_pd *pd, u32 type, struct ib_udata *udata,
+		       struct shfi_fabric_qp *qp)
+{
+	struct shfi_create_qp request;
+	int err = shfi_read_request(udata, &request, sizeof(request));
+
+	if (!err)
+		LOCKED(err = shfi_fabric_add_qp(shfi_context_of(pd), &request,
+						type, qp));
+	return err;
+}
+
+static int shfi_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *attr,
+			   struct ib_udata *udata)
+{
+	struct shfi_srq *srq = container_of(ib, struct shfi_srq, ib);
+	int err = -EOPNOTSUPP;
+
+	if (udata && attr->srq_type == IB_SRQT_BASIC) {
+		LOCKED(err = shfi_fabric_charge(shfi_context_of(ib->pd),
+						SHFI_RESOURCE_SRQ));
+	} else if (udata && attr->srq_type == IB_SRQT_XRC) {
+		err = take_number(ib->pd, SHFI_QPT_SRQ, udata, &srq->number);
+		ib->ext.xrc.srq_num = srq->number.qpn;
+	}
+	return err;
+}
+
+static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
+{
+	if (ib->srq_type == IB_SRQT_XRC)
+		LOCKED(shfi_fabric_remove_qp(
+			&container_of(ib, struct shfi_srq, ib)->number));
+	else
+		LOCKED(shfi_fabric_uncharge(shfi_context_of(ib->pd),
+					    SHFI_RESOURCE_SRQ));
+	return 0;
+}
+
+static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
+{
+	if (ib->qp_type == IB_QPT_XRC_TGT)
+		LOCKED(shfi_fabric_remove_target(to_fabric_qp(ib)));
+	else
+		LOCKED(shfi_fabric_remove_qp(to_fabric_qp(ib)));
+	return 0;
+}
+
+static int create_target(struct ib_qp *ib, struct ib_xrcd *xrcd)
+{
+	struct shfi_fabric_qp *qp = to_fabric_qp(ib);
+	int err;
+
+	LOCKED(err = shfi_fabric_add_target(to_fabric_xrcd(xrcd),
+					    shfi_current_uid(), qp));
+	ib->qp_num = qp->qpn;
+	return err;
+}
+
+static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr,
+			  struct ib_udata *udata)
+{
+	struct shfi_fabric_qp *qp = to_fabric_qp(ib);
+	struct shfi_create_qp_resp resp = {};
+	int err;
+
+	if (!udata && attr->qp_type != IB_QPT_XRC_TGT)
+		return -EOPNOTSUPP;
+	if (attr->create_flags || attr->qp_type == IB_QPT_SMI)
+		return -EOPNOTSUPP;
+	ib->port = SHFI_PORT;
+	if (attr->qp_type == IB_QPT_XRC_TGT)
+		return create_target(ib, attr->xrcd);
+	if (udata->outlen < sizeof(resp))
+		return -EINVAL;
+	err = take_number(ib->pd, attr->qp_type, udata, qp);
+	if (err)
+		return err;
+	ib->qp_num = qp->qpn;
+
+	resp.slot = qp->slot;
+	err = ib_copy_to_udata(udata, &resp, sizeof(resp));
+	if (err)
+		shfi_destroy_qp(ib, udata);
+	return err;
+}
+
+/* For "rdma resource": the provider owns the state, and publishes it. */
+static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
+			 struct ib_qp_init_attr *init_attr)
+{
+	struct shfi_qp_status status;
+
+	LOCKED(shfi_fabric_qp_status(to_fabric_qp(ib), &status));
+	memset(attr, 0, sizeof(*attr));
+	memset(init_attr, 0, sizeof(*init_attr));
+	attr->qp_state = min_t(u32, status.state, IB_QPS_ERR);
+	attr->dest_qp_num = status.dest_qpn;
+	attr->sq_psn = status.sq_psn;
+	attr->rq_psn = status.rq_psn;
+	attr->port_num = SHFI_PORT;
+	return 0;
+}
+
+static int shfi_attach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
+{
+	int err;
+
+	LOCKED(err = shfi_fabric_attach(to_fabric_qp(ib), gid->raw, lid));
+	return err;
+}
+
+static int shfi_detach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
+{
+	int err;
+
+	LOCKED(err = shfi_fabric_detach(to_fabric_qp(ib), gid->raw, lid));
+	return err;
+}
+
+const struct ib_device_ops shfi_queue_ops = {
+	.attach_mcast = shfi_attach_mcast,
+	.create_cq = shfi_create_cq,
+	.create_qp = shfi_create_qp,
+	.create_srq = shfi_create_srq,
+	.destroy_cq = shfi_destroy_cq,
+	.destroy_qp = shfi_destroy_qp,
+	.destroy_srq = shfi_destroy_srq,
+	.detach_mcast = shfi_detach_mcast,
+	.query_qp = shfi_query_qp,
+	.resize_cq = shfi_resize_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, shfi_cq, ib),
+	INIT_RDMA_OBJ_SIZE(ib_qp, shfi_qp, ib),
+	INIT_RDMA_OBJ_SIZE(ib_srq, shfi_srq, ib),
+};

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "errands.h"
+
+#include "../memory/window.h"
+#include "../util/log.h"
+#include "binding.h"
+#include "datagram.h"
+
+static void quiesce(void *endpoint)
+{
+	shfi_endpoint_quiesce(endpoint);
+}
+
+static enum ibv_wc_status change_window(struct shfi_endpoint *endpoint,
+					const struct shfi_domain *domain,
+					const struct shfi_send_wqe *wqe)
+{
+	if (wqe->opcode == IBV_WR_BIND_MW)
+		return shfi_window_bind(domain, wqe->rkey, &wqe->bind, quiesce,
+					endpoint) ?
+			       IBV_WC_SUCCESS :
+			       IBV_WC_MW_BIND_ERR;
+	if (!shfi_window_invalidate(domain, wqe->rkey))
+		return IBV_WC_MW_BIND_ERR;
+	shfi_endpoint_quiesce(endpoint);
+	return IBV_WC_SUCCESS;
+}
+
+/* With the QP locked. Returns the lane that it has let go of, if any. */
+static struct shfi_lane *turn_to_srq(struct shfi_binding *binding,
+				     uint32_t srqn, struct shfi_lane *lane)
+{
+	struct shfi_lane *former = shfi_binding_lane(binding);
+
+	binding->tr.srqn = srqn;
+	binding->tr.dest_qp = srqn;
+	shfi_binding_move(binding, lane, true);
+	return former;
+}
+
+static void run_connected(struct shfi_endpoint *endpoint,
+			  struct shfi_binding *binding)
+{
+	struct shfi_transport *tr = &binding->tr;
+	enum ibv_wc_status status = IBV_WC_SUCCESS;
+	const struct shfi_send_wqe *waiting;
+	struct shfi_lane *lane = NULL;
+	struct shfi_send_wqe wqe;
+
+	shfi_binding_lock(binding);
+	waiting = shfi_requester_deferred(tr);
+	if (waiting)
+		wqe = *waiting;
+	shfi_binding_unlock(binding);
+	if (!waiting)
+		return;
+
+	if (shfi_wqe_is_local(&wqe))
+		status = change_window(endpoint, &tr->domain, &wqe);
+	else if (shfi_endpoint_connect(endpoint, tr->qp_num, wqe.srqn, &lane))
+		status = shfi_refuse(IBV_WC_RETRY_EXC_ERR,
+				     "QP %#x: remote_srqn %#x leads nowhere",
+				     tr->qp_num, wqe.srqn);
+
+	/* It may have been flushed meanwhile, but nothing new can have been posted in its place. */
+	shfi_binding_lock(binding);
+	if (shfi_requester_deferred(tr)) {
+		if (lane)
+			lane = turn_to_srq(binding, wqe.srqn, lane);
+		shfi_requester_resume(tr, status);
+		shfi_lane_transmit(shfi_binding_lane(binding), binding);
+	}
+	shfi_binding_unlock(binding);
+	if (lane)
+		shfi_endpoint_release(endpoint, lane);
+}
+
+void shfi_run_errands(struct shfi_endpoint *endpoint, bool wait)
+{
+	struct shfi_watch *watch = &endpoint->watch;
+	struct shfi_errand *errand;
+
+	if (wait)
+		shfi_lock(&endpoint->errands_lock);
+	else if (!shfi_trylock(&endpoint->errands_lock))
+		return;
+	/* Those that come back, as a datagram with no credit does, wait their turn. */
+	for (unsigned int left = READ_ONCE(watch->errand_count);
+	     left && (errand = shfi_watch_take_errand(watch, NULL)); left--) {
+		struct shfi_binding *binding =
+			container_of(errand, struct shfi_binding, errand);
+
+		if (binding->tr.type == IBV_QPT_UD)
+			shfi_send_datagrams(endpoint, binding);
+		else
+			run_connected(endpoint, binding);
+	}
+	shfi_unlock(&endpoint->errands_lock);
+}
+
+void shfi_cancel_errand(struct shfi_endpoint *endpoint,
+			struct shfi_binding *binding)
+{
+	shfi_lock(&endpoint->errands_lock);
+	shfi_watch_take_errand(&endpoint->watch, &binding->errand);
+	shfi_unlock(&endpoint->errands_lock);
+}

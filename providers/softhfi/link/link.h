@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* A link: the lanes between two endpoints. */
+#ifndef SHFI_LINK_LINK_H
+#define SHFI_LINK_LINK_H
+
+#include "lane.h"
+
+/*
+ * Pollers look at a link with no lock, so it is never freed before its
+ * endpoint. One that has closed keeps its addresses, and is used again.
+ */
+struct shfi_link {
+	uint64_t id; /* the back end's; zero once it has closed */
+	unsigned int users; /* QPs that hold one of its lanes */
+	struct shfi_link_memory *memory;
+	struct shfi_doorbell doorbell;
+	/* The names under which the back end knows our endpoint. */
+	int cmd_fd;
+	uint32_t endpoint;
+	/* A bit for each block of QP numbers that is known to be the peer's. */
+	_Atomic uint64_t peer_blocks[SHFI_QPN_BLOCKS / 64];
+	struct shfi_lane lanes[SHFI_LANES];
+};
+
+static inline struct shfi_link *shfi_link_of(struct shfi_lane *lane)
+{
+	return container_of(lane->doorbell, struct shfi_link, doorbell);
+}
+
+/* With an open lane locked. Zero, EPERM, or why the back end could not say. */
+int shfi_check_source(struct shfi_lane *lane, uint32_t qpn);
+
+/* A lane's deliver_unbound(). */
+void shfi_deliver_unbound(struct shfi_lane *lane,
+			  struct shfi_directory_slot *slot,
+			  const struct shfi_packet *packet);
+
+#endif

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "xrc.h"
+
+#include "../util/log.h"
+#include "link.h"
+
+/* One process's responder for a target QP and one SRQ. Its lane's lock guards it. */
+struct shfi_stand_in {
+	struct shfi_binding binding;
+	LIST_ENTRY(shfi_stand_in) entry;
+	struct shfi_xrc_srq *srq;
+	struct shfi_target *target;
+	uint32_t generation;
+};
+
+void shfi_target_lock(struct shfi_target *target)
+{
+	if (pthread_mutex_lock(&target->mutex) == EOWNERDEAD)
+		pthread_mutex_consistent(&target->mutex);
+}
+
+void shfi_target_unlock(struct shfi_target *target)
+{
+	pthread_mutex_unlock(&target->mutex);
+}
+
+/* Where @qpn is or would be, or NULL if the domain has no such block of numbers. */
+static struct shfi_target *slot_of(struct shfi_xrcd_memory *domain,
+				   uint32_t qpn)
+{
+	for (size_t run = 0; run < ARRAY_SIZE(domain->blocks); run++) {
+		size_t slot =
+			run * SHFI_QPN_BLOCK_SIZE + qpn % SHFI_QPN_BLOCK_SIZE;
+		uint32_t block = READ_ONCE(domain->blocks[run]);
+
+		if (block && block == qpn >> SHFI_QPN_BLOCK_BITS)
+			return (struct shfi_target *)&domain->slots[slot];
+	}
+	return NULL;
+}
+
+struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
+				       uint32_t qpn)
+{
+	struct shfi_target *target = slot_of(domain, qpn);
+	pthread_mutexattr_t shared;
+
+	if (!target)
+		return NULL;
+
+	/* Responders for the slot's last QP may still take it. */
+	if (!target->has_mutex) {
+		pthread_mutexattr_init(&shared);
+		pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+		pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
+		pthread_mutex_init(&target->mutex, &shared);
+		target->has_mutex = true;
+	}
+	shfi_target_lock(target);
+	target->status = (struct shfi_qp_status){};
+	target->attr = (struct ibv_qp_attr){};
+	WRITE_ONCE(target->generation, target->generation + 1);
+	shfi_target_unlock(target);
+
+	/* Release: shfi_target_find() sees a mutex that is ready. */
+	__atomic_store_n(&target->qpn, qpn, __ATOMIC_RELEASE);
+	return target;
+}
+
+struct shfi_target *shfi_target_find(struct shfi_xrcd_memory *domain,
+				     uint32_t qpn)
+{
+	struct shfi_target *target = slot_of(domain, qpn);
+
+	/* Acquire: pairs with shfi_target_create(). */
+	if (target && __atomic_load_n(&target->qpn, __ATOMIC_ACQUIRE) == qpn)
+		return target;
+	return NULL;
+}
+
+static void raise_on_target(struct shfi_transport *tr,
+			    enum ibv_event_type event)
+{
+	struct shfi_xrc_srq *srq =
+		container_of(tr, struct shfi_stand_in, binding.tr)->srq;
+
+	srq->raise(srq, tr->qp_num, event);
+}
+
+static bool is_stale(const struct shfi_stand_in *stand_in)
+{
+	return READ_ONCE(stand_in->target->qpn) !=
+		       stand_in->binding.tr.qp_num ||
+	       READ_ONCE(stand_in->target->generation) != stand_in->generation;
+}
+
+static void free_stand_in(struct shfi_stand_in *stand_in)
+{
+	shfi_work_queue_destroy(&stand_in->binding.tr.rq);
+	free(stand_in);
+}
+
+void shfi_xrc_sweep(struct shfi_lane *lane, const struct shfi_xrc_srq *srq)
+{
+	struct shfi_stand_in *stand_in, *next;
+
+	for (stand_in = LIST_FIRST(&lane->stand_ins); stand_in;
+	     stand_in = next) {
+		next = LIST_NEXT(stand_in, entry);
+		if (stand_in->srq != srq && lane->open && !is_stale(stand_in))
+			continue;
+		/* A receive that was taken for half a message goes back to its owner. */
+		if (stand_in->srq != srq)
+			shfi_transport_flush(&stand_in->binding.tr);
+		shfi_lane_remove(lane, &stand_in->binding);
+		LIST_REMOVE(stand_in, entry);
+		free_stand_in(stand_in);
+	}
+}
+
+void shfi_xrc_forget(struct shfi_lane *lane)
+{
+	struct shfi_stand_in *stand_in, *next;
+
+	for (stand_in = LIST_FIRST(&lane->stand_ins); stand_in;
+	     stand_in = next) {
+		next = LIST_NEXT(stand_in, entry);
+		free_stand_in(stand_in);
+	}
+}
+
+static struct shfi_stand_in *create_stand_in(struct shfi_lane *lane,
+					     struct shfi_xrc_srq *srq,
+					     struct shfi_target *target,
+					     uint32_t qpn)
+{
+	struct shfi_stand_in *stand_in = calloc(1, sizeof(*stand_in));
+	struct shfi_transport *tr;
+
+	if (!stand_in)
+		return NULL;
+	tr = &stand_in->binding.tr;
+	if (shfi_work_queue_init(&tr->rq, 1, srq->queue->stride)) {
+		free(stand_in);
+		return NULL;
+	}
+	stand_in->srq = srq;
+	stand_in->target = target;
+	stand_in->generation = target->generation;
+	tr->type = IBV_QPT_XRC_RECV;
+	tr->service = SHFI_XRC;
+	tr->qp_num = qpn;
+	tr->domain = srq->queue->domain;
+	tr->domain.qp_num = qpn;
+	tr->srq = srq->queue;
+	tr->recv_cq = srq->cq;
+	tr->status = &target->status;
+	tr->shared_psn = &target->psn;
+	tr->raise = raise_on_target;
+	shfi_lane_add(lane, &stand_in->binding);
+	LIST_INSERT_HEAD(&lane->stand_ins, stand_in, entry);
+	return stand_in;
+}
+
+static struct shfi_stand_in *find_stand_in(struct shfi_lane *lane,
+					   struct shfi_xrc_srq *srq,
+					   struct shfi_target *target,
+					   uint32_t qpn)
+{
+	struct shfi_stand_in *stand_in;
+
+	LIST_FOREACH(stand_in, &lane->stand_ins, entry)
+		if (stand_in->srq == srq && stand_in->target == target &&
+		    !is_stale(stand_in))
+			return stand_in;
+	shfi_xrc_sweep(lane, NULL);
+	return create_stand_in(lane, srq, target, qpn);
+}
+
+static void respond(struct shfi_lane *lane, struct shfi_stand_in *stand_in,
+		    const struct shfi_packet *packet)
+{
+	struct shfi_transport *tr = &stand_in->binding.tr;
+	struct shfi_target *target = stand_in->target;
+
+	shfi_transport_configure(tr, &target->attr);
+	tr->state = target->status.state;
+	tr->dest_qp = target->attr.dest_qp_num;
+	tr->resp.established = target->established;
+	if (!tr->resp.failure.syndrome)
+		tr->resp.psn = target->psn;
+	shfi_transport_receive(tr, packet);
+	target->established = tr->resp.established;
+	shfi_lane_take_output(lane, &stand_in->binding);
+}
+
+void shfi_xrc_deliver(struct shfi_lane *lane, struct shfi_xrc_srq *srq,
+		      const struct shfi_packet *packet)
+{
+	struct shfi_target *target =
+		shfi_target_find(srq->domain, packet->xrc_target);
+	struct shfi_stand_in *stand_in = NULL;
+
+	if (!target) {
+		shfi_info("SRQ %#x: its XRC domain has no QP %#x",
+			  packet->dest_qp, packet->xrc_target);
+		return;
+	}
+	shfi_target_lock(target);
+	if (READ_ONCE(target->qpn) == packet->xrc_target &&
+	    shfi_state_is_live(target->status.state) && target->reachable &&
+	    !shfi_check_source(lane, target->attr.dest_qp_num))
+		stand_in = find_stand_in(lane, srq, target, packet->xrc_target);
+	if (stand_in)
+		respond(lane, stand_in, packet);
+	shfi_target_unlock(target);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Memory windows: keys that the application points at part of a region. */
+#ifndef SHFI_MEMORY_WINDOW_H
+#define SHFI_MEMORY_WINDOW_H
+
+#include <infiniband/verbs.h>
+
+#include "keys.h"
+
+struct shfi_bind {
+	uint64_t iova;
+	uint64_t length; /* zero unbinds a window of type 1 */
+	uint32_t region_key;
+	uint32_t access;
+};
+
+/* Waits until nothing is using a key that has been withdrawn. */
+typedef void shfi_quiesce_t(void *argument);
+
+/* Unless they say otherwise, one thread at a time may call these. */
+
+void shfi_window_init(const struct shfi_domain *domain, uint32_t key,
+		      enum ibv_mw_type type);
+void shfi_window_destroy(struct shfi_key_entry *keys, uint32_t key);
+
+/* @key names the window, and has the tag that it is to have from now on. */
+bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
+		      const struct shfi_bind *bind, shfi_quiesce_t *quiesce,
+		      void *argument);
+
+/* For a window of type 2. The caller goes on to quiesce. */
+bool shfi_window_invalidate(const struct shfi_domain *domain, uint32_t key);
+
+/* Whether the QP's peer may invalidate @key. Needs only the QP's lock. */
+bool shfi_window_is_bound_to(const struct shfi_domain *domain, uint32_t key);
+
+/* Needs only the lock of the one QP that can use the window. */
+void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key);
+
+/* Returns false if windows are bound to a region. Otherwise none can be. */
+bool shfi_region_close(struct shfi_key_entry *keys, uint32_t key);
+void shfi_region_reopen(struct shfi_key_entry *keys, uint32_t key);
+
+#endif

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "datagram.h"
+
+#include <endian.h>
+
+#include "../util/log.h"
+
+/* In a request, this bit stands for the QP's own Q_Key. */
+#define OWN_QKEY 0x80000000U
+
+/* What follows a GRH's payload length: BTH, DETH and ICRC. */
+#define GRH_OVERHEAD 24
+#define GRH_VERSION 6
+#define NEXT_HEADER_BTH 0x1b
+
+struct shfi_send_wqe *shfi_datagram_next(struct shfi_transport *tr)
+{
+	struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, tr->sq.tail);
+
+	if (tr->state != IBV_QPS_RTS || shfi_work_queue_empty(&tr->sq))
+		return NULL;
+	if (likely(!wqe->status))
+		return wqe;
+	shfi_fail_send(tr, wqe->status);
+	return NULL;
+}
+
+void shfi_datagram_build(const struct shfi_transport *tr,
+			 const struct shfi_send_wqe *wqe, uint32_t dest_qp,
+			 struct shfi_message *message)
+{
+	const struct shfi_address *address = &wqe->ud.address;
+	struct shfi_packet *header = &message->header;
+
+	shfi_transport_begin(tr, message,
+			     address->global ? SHFI_OP_GLOBAL_DATAGRAM :
+					       SHFI_OP_DATAGRAM,
+			     tr->req.sent);
+	shfi_transport_load(message, wqe);
+	header->dest_qp = dest_qp;
+	header->datagram.qkey = wqe->ud.qkey & OWN_QKEY ? tr->qkey :
+							  wqe->ud.qkey;
+	header->datagram.src_qp = tr->qp_num;
+	header->datagram.sl = address->sl;
+	header->datagram.route = address->route;
+	if (wqe->opcode == IBV_WR_SEND_WITH_IMM)
+		header->flags |= SHFI_IMMEDIATE;
+}
+
+void shfi_datagram_finish(struct shfi_transport *tr, bool fault)
+{
+	if (unlikely(fault)) {
+		shfi_fail_send(tr, IBV_WC_LOC_PROT_ERR);
+		return;
+	}
+	tr->req.sent++;
+	tr->req.next = tr->req.started = tr->sq.tail + 1;
+	shfi_complete_send(tr);
+}
+
+static bool place_grh(const struct shfi_transport *tr,
+		      const struct shfi_sgl *buffer,
+		      const struct shfi_packet *packet)
+{
+	const struct shfi_global_route *route = &packet->datagram.route;
+	uint32_t immediate =
+		packet->flags & SHFI_IMMEDIATE ? sizeof(packet->imm) : 0;
+	struct ibv_grh grh = {
+		.version_tclass_flow = (SHFI_FORCE __be32)htobe32(
+			(uint32_t)GRH_VERSION << 28 |
+			(route->class_and_flow & 0xfffffff)),
+		.paylen = (SHFI_FORCE __be16)htobe16(
+			roundup(packet->length, 4) + immediate + GRH_OVERHEAD),
+		.next_hdr = NEXT_HEADER_BTH,
+		.hop_limit = route->hop_limit,
+		.sgid = tr->port->gid,
+	};
+
+	memcpy(grh.dgid.raw, route->dgid, sizeof(route->dgid));
+	return shfi_sgl_scatter(buffer, 0, &grh, sizeof(grh));
+}
+
+static enum ibv_wc_status place(struct shfi_transport *tr,
+				const struct shfi_recv_wqe *wqe,
+				const struct shfi_packet *packet)
+{
+	uint32_t length = sizeof(struct ibv_grh) + packet->length;
+	struct shfi_sgl buffer = shfi_receive_buffer(tr, wqe);
+
+	if (length > wqe->length)
+		return shfi_refuse(
+			IBV_WC_LOC_LEN_ERR,
+			"QP %#x: a datagram of %u bytes and room for its GRH need %u, and met a receive of %u",
+			tr->qp_num, packet->length, length, wqe->length);
+	if (!shfi_sgl_check(&buffer, length) ||
+	    (packet->op == SHFI_OP_GLOBAL_DATAGRAM &&
+	     !place_grh(tr, &buffer, packet)) ||
+	    !shfi_sgl_scatter(&buffer, sizeof(struct ibv_grh), packet->payload,
+			      packet->length))
+		return IBV_WC_LOC_PROT_ERR;
+	return IBV_WC_SUCCESS;
+}
+
+bool shfi_datagram_receive(struct shfi_transport *tr,
+			   const struct shfi_packet *packet)
+{
+	const struct shfi_recv_wqe *wqe;
+	enum ibv_wc_status status;
+
+	if (!shfi_transport_is_live(tr))
+		return false;
+	if (packet->datagram.qkey != tr->qkey)
+		return shfi_refuse(
+			false,
+			"QP %#x: dropped a datagram with Q_Key %#x, as its own is %#x",
+			tr->qp_num, packet->datagram.qkey, tr->qkey);
+	wqe = shfi_claim_receive(tr);
+	if (!wqe)
+		return shfi_refuse(
+			false,
+			"QP %#x: dropped a datagram for want of a receive",
+			tr->qp_num);
+
+	status = place(tr, wqe, packet);
+	if (status == IBV_WC_SUCCESS)
+		shfi_complete_recv(tr, packet,
+				   sizeof(struct ibv_grh) + packet->length);
+	else
+		shfi_fail_recv(tr, status);
+	return status == IBV_WC_SUCCESS;
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Polling and arming CQs, by both APIs. */
+#include "verbs.h"
+
+static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
+			     uint64_t *timestamp)
+{
+	struct shfi_progress *progress = shfi_session_progress(cq->session);
+	bool worked = false;
+	int taken;
+
+	if (unlikely(!progress))
+		return shfi_cq_take(&cq->queue, count, wc, timestamp);
+	/* Running ahead of the application would only use up its receives. */
+	if (shfi_cq_count(&cq->queue) <= (uint32_t)count)
+		worked = shfi_progress_poll(progress);
+	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
+	shfi_progress_pace(progress, worked || taken);
+	return taken;
+}
+
+int shfi_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	return poll_queue(to_shfi_cq(cq), count, wc, NULL);
+}
+
+int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
+{
+	struct shfi_cq *cq = to_shfi_cq(ibv);
+	struct shfi_progress *progress = shfi_session_progress(cq->session);
+
+	/* With no channel, nobody can be waiting for the event. */
+	if (!ibv->channel)
+		return 0;
+	if (shfi_cq_arm(&cq->queue,
+			solicited_only ? SHFI_ARMED_SOLICITED : SHFI_ARMED_ANY))
+		cq->session->armed_cqs++;
+	if (progress)
+		shfi_progress_hand_over(progress);
+	return 0;
+}
+
+static struct shfi_cq *from_ex(struct ibv_cq_ex *ex)
+{
+	return container_of(ex, struct shfi_cq, ex);
+}
+
+static int next_poll(struct ibv_cq_ex *ex)
+{
+	struct shfi_cq *cq = from_ex(ex);
+	int taken = poll_queue(cq, 1, &cq->current, &cq->timestamp);
+
+	if (taken <= 0)
+		return taken ? -taken : ENOENT;
+	ex->status = cq->current.status;
+	ex->wr_id = cq->current.wr_id;
+	return 0;
+}
+
+static void end_poll(struct ibv_cq_ex *ex)
+{
+	if (!from_ex(ex)->single_threaded)
+		shfi_unlock(&from_ex(ex)->poll_lock);
+}
+
+static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
+{
+	int err;
+
+	if (unlikely(attr && attr->comp_mask))
+		return shfi_refuse(EINVAL, "start_poll: unknown comp_mask %#x",
+				   attr->comp_mask);
+	if (!from_ex(ex)->single_threaded)
+		shfi_lock(&from_ex(ex)->poll_lock);
+	err = next_poll(ex);
+	if (err)
+		end_poll(ex);
+	return err;
+}
+
+#define READER(type, field)                            \
+	static type read_##field(struct ibv_cq_ex *ex) \
+	{                                              \
+		return from_ex(ex)->current.field;     \
+	}
+
+READER(enum ibv_wc_opcode, opcode)
+READER(uint32_t, vendor_err)
+READER(uint32_t, byte_len)
+READER(__be32, imm_data)
+READER(uint32_t, qp_num)
+READER(uint32_t, src_qp)
+READER(unsigned int, wc_flags)
+READER(uint32_t, slid)
+READER(uint8_t, sl)
+READER(uint8_t, dlid_path_bits)
+
+static uint64_t read_completion_ts(struct ibv_cq_ex *ex)
+{
+	return from_ex(ex)->timestamp;
+}
+
+static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ex)
+{
+	uint64_t age = shfi_now() - from_ex(ex)->timestamp;
+
+	return shfi_read_clock(CLOCK_REALTIME) - age;
+}
+
+void shfi_init_poll_ops(struct ibv_cq_ex *ex)
+{
+	ex->start_poll = start_poll;
+	ex->next_poll = next_poll;
+	ex->end_poll = end_poll;
+	ex->read_opcode = read_opcode;
+	ex->read_vendor_err = read_vendor_err;
+	ex->read_byte_len = read_byte_len;
+	ex->read_imm_data = read_imm_data;
+	ex->read_qp_num = read_qp_num;
+	ex->read_src_qp = read_src_qp;
+	ex->read_wc_flags = read_wc_flags;
+	ex->read_slid = read_slid;
+	ex->read_sl = read_sl;
+	ex->read_dlid_path_bits = read_dlid_path_bits;
+	ex->read_completion_ts = read_completion_ts;
+	ex->read_completion_wallclock_ns = read_completion_wallclock_ns;
+}

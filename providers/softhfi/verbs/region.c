@@ -1,0 +1,371 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Memory regions of every kind. */
+#include <sys/mman.h>
+
+#include "verbs.h"
+
+/* The flags that mean something to a back end. */
+#define BACK_END_ACCESS                                      \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |  \
+	 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | \
+	 IBV_ACCESS_MW_BIND | IBV_ACCESS_ON_DEMAND)
+#define KNOWN_ACCESS                                                    \
+	(BACK_END_ACCESS | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | \
+	 SHFI_ACCESS_FLUSH | IBV_ACCESS_OPTIONAL_RANGE)
+
+/* The region lies in device memory. A bit that the optional flags leave free. */
+#define ACCESS_DEVICE_MEMORY (1U << 19)
+
+static struct shfi_mr *to_shfi_mr(struct ibv_mr *mr)
+{
+	return container_of(mr, struct shfi_mr, verbs.ibv_mr);
+}
+
+/* Only a region of device memory may be empty. */
+static int check_length(size_t length)
+{
+	return length ? 0 : shfi_refuse(EINVAL, "reg_mr: the length is zero");
+}
+
+static int describe(struct shfi_region *region, struct ibv_pd *pd,
+		    uint64_t address, uint64_t length, uint64_t iova,
+		    uint32_t access)
+{
+	if (access & IBV_ACCESS_ZERO_BASED)
+		iova = 0;
+	*region = (struct shfi_region){
+		.domain = shfi_domain_of(pd).id,
+		.iova = iova,
+		.length = length,
+		.address = address,
+		.access = (access & ~IBV_ACCESS_OPTIONAL_RANGE) |
+			  SHFI_ACCESS_LOCAL,
+	};
+	if (access & ~KNOWN_ACCESS)
+		return shfi_refuse(EINVAL, "reg_mr: unknown access flags %#x",
+				   access & ~KNOWN_ACCESS);
+	if ((access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
+		return shfi_refuse(
+			EINVAL,
+			"reg_mr: remote write and atomic access need IBV_ACCESS_LOCAL_WRITE");
+	if (length > UINT64_MAX - MAX(address, iova))
+		return shfi_refuse(
+			EINVAL, "reg_mr: the range runs past the last address");
+	if (!(access & IBV_ACCESS_ZERO_BASED) &&
+	    (address - iova) % getpagesize())
+		return shfi_refuse(
+			EINVAL,
+			"reg_mr: iova and addr are at different offsets in a page");
+	return 0;
+}
+
+/* Memory that is not the application's own is not pinned either. */
+static uint32_t back_end_access(const struct shfi_region *region)
+{
+	bool unpinned = region->access &
+			(SHFI_ACCESS_NULL | ACCESS_DEVICE_MEMORY);
+
+	return (region->access & BACK_END_ACCESS) |
+	       (unpinned ? IBV_ACCESS_ON_DEMAND : 0);
+}
+
+static int explain_refusal(const struct shfi_region *region, int err)
+{
+	const char *why = strerror(err);
+
+	if (err == ENOMEM)
+		why = "past max_mr, or past RLIMIT_MEMLOCK (ulimit -l)";
+	else if (err == EFAULT)
+		why = "the range is not all mapped with the access asked for";
+	return shfi_refuse(err, "reg_mr: %llu bytes at %#llx: %s",
+			   (unsigned long long)region->length,
+			   (unsigned long long)region->address, why);
+}
+
+static void fill_mr(struct shfi_mr *mr, struct ibv_pd *pd, uint32_t handle,
+		    uint32_t key, const struct shfi_region *region)
+{
+	mr->verbs.ibv_mr = (struct ibv_mr){
+		.context = pd->context,
+		.pd = pd,
+		.length = region->length,
+		.handle = handle,
+		.lkey = key,
+		.rkey = key,
+	};
+	mr->verbs.access = (int)(region->access & KNOWN_ACCESS &
+				 ~IBV_ACCESS_OPTIONAL_RANGE);
+	mr->creator = shfi_pid;
+}
+
+static struct ibv_mr *create_region(struct ibv_pd *pd,
+				    const struct shfi_region *region,
+				    enum ibv_mr_type type)
+{
+	struct ib_uverbs_reg_mr request = {
+		.start = region->address,
+		.length = region->length,
+		.hca_va = region->address,
+		.pd_handle = pd->handle,
+		.access_flags = back_end_access(region),
+	};
+	struct shfi_mr *mr = calloc(1, sizeof(*mr));
+	struct ib_uverbs_reg_mr_resp resp;
+	int err;
+
+	if (!mr)
+		return NULL;
+	err = SHFI_EXECUTE(pd->context->cmd_fd, REG_MR, request, resp);
+	if (err) {
+		free(mr);
+		return shfi_fail(explain_refusal(region, err));
+	}
+	shfi_key_publish(shfi_domain_of(pd).keys, resp.lkey, region);
+	fill_mr(mr, pd, resp.mr_handle, resp.lkey, region);
+	mr->verbs.mr_type = type;
+	return &mr->verbs.ibv_mr;
+}
+
+struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
+			   uint64_t iova, int access)
+{
+	struct shfi_region region;
+	int err = check_length(length);
+
+	if (!err)
+		err = describe(&region, pd, (uintptr_t)address, length, iova,
+			       access);
+
+	return err ? shfi_fail(err) :
+		     create_region(pd, &region, IBV_MR_TYPE_MR);
+}
+
+struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
+			      uint64_t offset, size_t length,
+			      unsigned int access)
+{
+	struct shfi_dm_block *block = to_shfi_dm(dm)->block;
+	struct shfi_region region;
+	struct ibv_mr *mr;
+	int err;
+
+	if (!(access & IBV_ACCESS_ZERO_BASED) ||
+	    (access & IBV_ACCESS_ON_DEMAND))
+		return shfi_fail(shfi_refuse(
+			EINVAL,
+			"reg_dm_mr: access must be zero-based, and not on demand"));
+	err = shfi_check_limit("reg_dm_mr", "dm_offset", offset,
+			       block->length - 1);
+	if (!err)
+		err = shfi_check_limit("reg_dm_mr", "length", length,
+				       block->length - offset);
+	if (!err)
+		err = describe(&region, pd, (uintptr_t)block->memory + offset,
+			       length, 0, access);
+	if (err)
+		return shfi_fail(err);
+	region.access |= ACCESS_DEVICE_MEMORY;
+	/* To libibverbs this type means: with no address of the application's. */
+	mr = create_region(pd, &region, IBV_MR_TYPE_IMPORTED_MR);
+	if (mr)
+		block->regions++;
+	return mr;
+}
+
+struct ibv_mr *shfi_alloc_null_mr(struct ibv_pd *pd)
+{
+	struct shfi_region region = {
+		.domain = shfi_domain_of(pd).id,
+		.length = SIZE_MAX,
+		.access = IBV_ACCESS_LOCAL_WRITE | SHFI_ACCESS_LOCAL |
+			  SHFI_ACCESS_SPECIAL | SHFI_ACCESS_NULL,
+	};
+
+	return create_region(pd, &region, IBV_MR_TYPE_NULL_MR);
+}
+
+struct ibv_mr *shfi_import_mr(struct ibv_pd *pd, uint32_t handle)
+{
+	struct shfi_domain domain = shfi_domain_of(pd);
+	const struct shfi_region *region;
+	struct shfi_mr *mr;
+	uint32_t key;
+
+	if (shfi_ask_object(pd->context->cmd_fd, SHFI_METHOD_MR_KEY, handle,
+			    SHFI_BUFFER(key)))
+		return shfi_fail(shfi_refuse(
+			ENOENT, "import_mr: no MR has handle %u", handle));
+	region = &shfi_key_entry(domain.keys, key)->region;
+	if ((uint32_t)region->domain != pd->handle)
+		return shfi_fail(shfi_refuse(
+			EINVAL, "import_mr: the MR belongs to another PD"));
+	if (region->domain != domain.id)
+		return shfi_fail(shfi_refuse(
+			EOPNOTSUPP,
+			"import_mr: the MR belongs to another process"));
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return NULL;
+	fill_mr(mr, pd, handle, key, region);
+	mr->verbs.mr_type = IBV_MR_TYPE_IMPORTED_MR;
+	return &mr->verbs.ibv_mr;
+}
+
+void shfi_unimport_mr(struct ibv_mr *mr)
+{
+	free(to_shfi_mr(mr));
+}
+
+static int close_region(struct shfi_session *session, uint32_t key)
+{
+	if (shfi_region_close(session->keys, key))
+		return 0;
+	return shfi_refuse(
+		EBUSY, "windows are still bound to the region of key %#x", key);
+}
+
+static int replace_region(struct ibv_mr *mr, struct ibv_pd *pd,
+			  const struct shfi_region *region)
+{
+	struct ib_uverbs_rereg_mr request = {
+		.mr_handle = mr->handle,
+		.flags = IBV_REREG_MR_FLAGS_SUPPORTED,
+		.start = region->address,
+		.length = region->length,
+		.hca_va = region->address,
+		.pd_handle = pd->handle,
+		.access_flags = back_end_access(region),
+	};
+	struct shfi_session *session = shfi_session_of(mr->context);
+	struct ib_uverbs_rereg_mr_resp resp;
+	int err = close_region(session, mr->lkey);
+
+	if (err)
+		return err;
+	err = SHFI_EXECUTE(mr->context->cmd_fd, REREG_MR, request, resp);
+	if (err) {
+		shfi_region_reopen(session->keys, mr->lkey);
+		return explain_refusal(region, err);
+	}
+	shfi_key_withdraw(session->keys, mr->lkey);
+	shfi_session_quiesce(session);
+	shfi_key_publish(session->keys, mr->lkey, region);
+	return 0;
+}
+
+int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
+		  void *address, size_t length, int access)
+{
+	struct ibv_mr *mr = &verbs->ibv_mr;
+	struct shfi_region region =
+		shfi_key_entry(shfi_session_of(mr->context)->keys, mr->lkey)
+			->region;
+	int err;
+
+	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		region.address = region.iova = (uintptr_t)address;
+		region.length = length;
+	}
+	if (!(flags & IBV_REREG_MR_CHANGE_PD))
+		pd = mr->pd;
+	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
+		access = verbs->access;
+
+	err = shfi_check_owner(to_shfi_mr(mr)->creator, "MR");
+	if (!err &&
+	    (!flags || !pd ||
+	     shfi_session_of(pd->context) != shfi_session_of(mr->context)))
+		err = shfi_refuse(
+			EINVAL,
+			"rereg_mr: flags is zero, or pd is not of the MR's context");
+	if (!err)
+		err = check_length(region.length);
+	if (!err)
+		err = describe(&region, pd, region.address, region.length,
+			       region.iova, access);
+	if (!err)
+		err = replace_region(mr, pd, &region);
+	if (err)
+		errno = err;
+	else
+		verbs->access = access;
+	return err;
+}
+
+int shfi_dereg_mr(struct verbs_mr *verbs)
+{
+	struct ibv_mr *mr = &verbs->ibv_mr;
+	struct shfi_session *session = shfi_session_of(mr->context);
+	struct shfi_key_entry *entry = shfi_key_entry(session->keys, mr->lkey);
+	int err;
+
+	if (to_shfi_mr(mr)->creator == shfi_pid) {
+		if (entry->key != mr->lkey)
+			return shfi_refuse(
+				ENOENT,
+				"dereg_mr: it has been deregistered through an import");
+		err = close_region(session, mr->lkey);
+		if (err)
+			return err;
+		shfi_key_withdraw(session->keys, mr->lkey);
+		shfi_session_quiesce(session);
+		if (entry->region.access & ACCESS_DEVICE_MEMORY)
+			shfi_release_dm(session, entry->region.address);
+		err = shfi_destroy(mr->context->cmd_fd,
+				   IB_USER_VERBS_CMD_DEREG_MR, mr->handle);
+		if (err)
+			return shfi_refuse(err, "dereg_mr: %s", strerror(err));
+	}
+	shfi_unimport_mr(mr);
+	return 0;
+}
+
+static int prefetch(const struct shfi_domain *domain, const struct ibv_sge *sge,
+		    enum ibv_advise_mr_advice advice, bool waits)
+{
+	bool writes = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
+	char *start = shfi_key_translate(domain, sge->lkey, sge->addr,
+					 sge->length, SHFI_ACCESS_LOCAL);
+	uint32_t access =
+		shfi_key_entry(domain->keys, sge->lkey)->region.access;
+	size_t slack = (uintptr_t)start % getpagesize();
+
+	if (!start)
+		return EFAULT;
+	if (!(access & IBV_ACCESS_ON_DEMAND))
+		return shfi_refuse(EINVAL,
+				   "advise_mr: key %#x is not on demand",
+				   sge->lkey);
+	if (writes && !(access & IBV_ACCESS_LOCAL_WRITE))
+		return shfi_refuse(EPERM, "advise_mr: key %#x is not writable",
+				   sge->lkey);
+	/* There are no tables to fill but the process's own. */
+	if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return 0;
+	if (madvise(start - slack, sge->length + slack,
+		    writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) &&
+	    waits)
+		return shfi_refuse(
+			EFAULT, "advise_mr: %u bytes at %p are not all mapped",
+			sge->length, start);
+	return 0;
+}
+
+int shfi_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice,
+		   uint32_t flags, struct ibv_sge *list, uint32_t count)
+{
+	struct shfi_domain domain = shfi_domain_of(pd);
+	int err = 0;
+
+	if (advice > IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return shfi_refuse(EOPNOTSUPP, "advise_mr: unknown advice %d",
+				   advice);
+	if (flags & ~IBV_ADVISE_MR_FLAG_FLUSH)
+		return shfi_refuse(EINVAL, "advise_mr: unknown flags %#x",
+				   flags);
+	for (uint32_t i = 0; i < count && !err; i++)
+		err = prefetch(&domain, &list[i], advice,
+			       flags & IBV_ADVISE_MR_FLAG_FLUSH);
+	return err;
+}

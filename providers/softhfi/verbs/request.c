@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "request.h"
+
+#include "../link/datagram.h"
+#include "../link/errands.h"
+
+#define SEND_FLAGS                                                 \
+	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | \
+	 IBV_SEND_INLINE)
+#define WINDOW_ACCESS                                        \
+	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |  \
+	 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | \
+	 IBV_ACCESS_ZERO_BASED)
+
+#define refuse(qp, format, ...)                                              \
+	shfi_refuse(EINVAL, "post_send %#x: " format, (qp)->verbs.qp.qp_num, \
+		    ##__VA_ARGS__)
+
+/* Adapters find these, so they fail in the completion. */
+#define spoil(qp, wqe, wc_status, format, ...)                             \
+	do {                                                               \
+		shfi_info("post_send %#x: " format, (qp)->verbs.qp.qp_num, \
+			  ##__VA_ARGS__);                                  \
+		(wqe)->status = (wc_status);                               \
+		(wqe)->length = 0;                                         \
+	} while (0)
+
+int shfi_request_begin(struct shfi_qp *qp, uint32_t position, uint64_t wr_id,
+		       unsigned int opcode, unsigned int flags)
+{
+	struct shfi_work_queue *sq = &qp->binding.tr.sq;
+	struct shfi_send_wqe *wqe;
+
+	if (unlikely(opcode >= SHFI_WR_OPCODES || !(qp->opcodes >> opcode & 1)))
+		return refuse(qp, "opcode %u is not for this type of QP",
+			      opcode);
+	if (unlikely(flags & ~SEND_FLAGS))
+		return refuse(qp, "send_flags %#x are not supported",
+			      flags & ~SEND_FLAGS);
+	if (unlikely(shfi_work_queue_full(sq, position)))
+		return shfi_refuse_full("post_send", sq);
+
+	wqe = shfi_wqe_at(sq, position);
+	wqe->wr_id = wr_id;
+	wqe->length = 0;
+	wqe->srqn = 0;
+	wqe->opcode = opcode;
+	wqe->flags = (flags & ~IBV_SEND_INLINE) | qp->forced_flags;
+	wqe->status = IBV_WC_SUCCESS;
+	wqe->addressed = false;
+	return 0;
+}
+
+int shfi_request_set_list(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+			  const struct ibv_sge *list, size_t count)
+{
+	uint64_t length;
+
+	if (unlikely(count > qp->cap.max_send_sge))
+		return refuse(qp, "num_sge is %zd, and the QP allows %u", count,
+			      qp->cap.max_send_sge);
+	length = shfi_copy_list(wqe->sge, list, count);
+	wqe->length = length;
+	wqe->flags &= ~IBV_SEND_INLINE;
+	if (unlikely(length > SHFI_MAX_MESSAGE))
+		spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
+		      "the length is %llu, but max_msg_sz is 2 GiB",
+		      (unsigned long long)length);
+	return 0;
+}
+
+int shfi_request_add_inline(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+			    const void *data, size_t length)
+{
+	if (unlikely(!shfi_wqe_has_payload(wqe)))
+		return refuse(qp, "opcode %u sends no data to put inline",
+			      wqe->opcode);
+	if (!(wqe->flags & IBV_SEND_INLINE))
+		wqe->length = 0;
+	if (unlikely(length > qp->cap.max_inline_data - wqe->length))
+		return refuse(
+			qp,
+			"%zu bytes or more inline, and max_inline_data is %u",
+			wqe->length + length, qp->cap.max_inline_data);
+	if (length)
+		memcpy((char *)wqe->sge + wqe->length, data, length);
+	wqe->length += length;
+	wqe->flags |= IBV_SEND_INLINE;
+	return 0;
+}
+
+int shfi_request_set_address(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+			     struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	if (unlikely(qp->verbs.qp.qp_type != IBV_QPT_UD))
+		return refuse(qp, "only a UD QP takes an address");
+	if (unlikely(!ah || ah->pd->handle != qp->verbs.qp.pd->handle))
+		return refuse(qp, "ah is not an address handle of the QP's PD");
+	wqe->ud.address = to_shfi_ah(ah)->address;
+	wqe->ud.dest_qp = qpn & SHFI_PSN_MASK;
+	wqe->ud.qkey = qkey;
+	wqe->ud.cursor = 0;
+	wqe->addressed = true;
+	return 0;
+}
+
+int shfi_request_set_bind(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+			  struct ibv_mw *mw, enum ibv_mw_type type,
+			  uint32_t rkey, const struct ibv_mw_bind_info *info)
+{
+	uint32_t tag_mask = (1U << SHFI_KEY_TAG_BITS) - 1;
+
+	if (!mw || mw->type != type)
+		return refuse(
+			qp,
+			"ibv_bind_mw() takes a window of type 1, and a send request one of type 2");
+	if (info->mw_access_flags & ~WINDOW_ACCESS)
+		return refuse(qp, "mw_access_flags %#x are not for a window",
+			      info->mw_access_flags & ~WINDOW_ACCESS);
+	if (info->length && !info->mr)
+		return refuse(qp, "bind_info has a length, but no mr");
+	wqe->rkey = (to_shfi_mw(mw)->key & ~tag_mask) | (rkey & tag_mask);
+	wqe->bind = (struct shfi_bind){
+		.iova = info->addr,
+		.length = info->length,
+		.region_key = info->length ? info->mr->lkey : 0,
+		.access = info->mw_access_flags,
+	};
+	return 0;
+}
+
+int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
+{
+	if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
+		if (unlikely(!wqe->addressed))
+			return refuse(qp, "a datagram has no address");
+		if (unlikely(wqe->length > 1U << SHFI_MAX_MTU_SHIFT))
+			spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
+			      "a datagram of %u bytes is longer than the MTU",
+			      wqe->length);
+	} else if (unlikely(wqe->opcode > IBV_WR_RDMA_READ)) {
+		if (shfi_wqe_is_atomic(wqe) && wqe->length != sizeof(uint64_t))
+			spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
+			      "the length is %u, but an atomic takes 8 bytes",
+			      wqe->length);
+		else if (shfi_wqe_is_local(wqe) || wqe->opcode == SHFI_WR_FLUSH)
+			wqe->length = 0;
+	}
+	return 0;
+}
+
+int shfi_check_may_send(struct shfi_qp *qp)
+{
+	if (unlikely(qp->binding.tr.state < IBV_QPS_RTS))
+		return refuse(
+			qp,
+			"the QP has not reached RTS, or is of a type that does not send");
+	return 0;
+}
+
+void shfi_send_and_unlock(struct shfi_qp *qp)
+{
+	struct shfi_binding *binding = &qp->binding;
+	struct shfi_transport *tr = &binding->tr;
+
+	if (unlikely(tr->state >= IBV_QPS_SQE))
+		shfi_transport_flush(tr);
+	else if (likely(tr->wire))
+		shfi_lane_transmit(shfi_binding_lane(binding), binding);
+	shfi_binding_unlock(binding);
+
+	if (tr->type == IBV_QPT_UD)
+		shfi_send_datagrams(qp->endpoint, binding);
+	else if (likely(qp->endpoint))
+		shfi_run_any_errands(qp->endpoint, false);
+}

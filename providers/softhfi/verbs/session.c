@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Sessions, and what becomes of their endpoints at fork and exit. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include "objects.h"
+
+pid_t shfi_pid;
+
+static pthread_mutex_t sessions_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, shfi_session) sessions;
+
+static void before_fork(void)
+{
+	struct shfi_session *session;
+
+	pthread_mutex_lock(&sessions_mutex);
+	LIST_FOREACH(session, &sessions, entry) {
+		pthread_mutex_lock(&session->mutex);
+		if (session->progress)
+			shfi_progress_pause(session->progress);
+	}
+}
+
+static void after_fork(bool in_child)
+{
+	struct shfi_session *session;
+
+	LIST_FOREACH(session, &sessions, entry) {
+		if (session->progress && in_child)
+			shfi_progress_forget(
+				atomic_exchange(&session->progress, NULL));
+		else if (session->progress)
+			shfi_progress_resume(session->progress);
+		pthread_mutex_unlock(&session->mutex);
+	}
+	pthread_mutex_unlock(&sessions_mutex);
+}
+
+static void after_fork_in_parent(void)
+{
+	after_fork(false);
+}
+
+static void after_fork_in_child(void)
+{
+	shfi_pid = getpid();
+	after_fork(true);
+}
+
+/* Many programs exit without closing the device, and that is no accident. */
+static __attribute__((destructor)) void at_exit(void)
+{
+	struct shfi_session *session;
+
+	/* exit() may have been called from a signal handler. */
+	if (shfi_pid != getpid() || pthread_mutex_trylock(&sessions_mutex))
+		return;
+	LIST_FOREACH(session, &sessions, entry)
+		if (session->progress)
+			shfi_endpoint_say_goodbye(&session->progress->endpoint);
+	pthread_mutex_unlock(&sessions_mutex);
+}
+
+static void init_once(void)
+{
+	shfi_log_init();
+	shfi_pid = getpid();
+	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+void shfi_init_process(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, init_once);
+}
+
+static struct shfi_key_entry *map_keys(int cmd_fd)
+{
+	struct shfi_control request = { .op = SHFI_MAP_KEYS };
+	struct shfi_attachment attachment;
+	void *keys = NULL;
+	int err = shfi_control(cmd_fd, request, SHFI_BUFFER(attachment));
+
+	if (!err)
+		err = shfi_attach(cmd_fd, &attachment, SHFI_KEY_TABLE_SIZE,
+				  &keys);
+
+	return err ? shfi_fail(err) : keys;
+}
+
+/* A random number, by which an importer finds the session again. */
+static uint64_t *identity_in(struct shfi_key_entry *keys)
+{
+	return &keys[0].region.iova;
+}
+
+struct shfi_session *shfi_session_create(int cmd_fd)
+{
+	struct shfi_session *session = calloc(1, sizeof(*session));
+
+	if (!session)
+		return NULL;
+	session->keys = map_keys(cmd_fd);
+	if (!session->keys)
+		goto err_free;
+	if (getrandom(identity_in(session->keys), sizeof(uint64_t), 0) < 0)
+		goto err_unmap;
+	session->cmd_fd = fcntl(cmd_fd, F_DUPFD_CLOEXEC, 0);
+	if (session->cmd_fd < 0)
+		goto err_unmap;
+	session->contexts = 1;
+	pthread_mutex_init(&session->mutex, NULL);
+
+	pthread_mutex_lock(&sessions_mutex);
+	LIST_INSERT_HEAD(&sessions, session, entry);
+	pthread_mutex_unlock(&sessions_mutex);
+	return session;
+
+err_unmap:
+	munmap(session->keys, SHFI_KEY_TABLE_SIZE);
+err_free:
+	free(session);
+	return NULL;
+}
+
+struct shfi_session *shfi_session_join(int cmd_fd)
+{
+	struct shfi_key_entry *keys = map_keys(cmd_fd);
+	struct shfi_session *session;
+
+	if (!keys)
+		return NULL;
+	pthread_mutex_lock(&sessions_mutex);
+	LIST_FOREACH(session, &sessions, entry)
+		if (*identity_in(session->keys) == *identity_in(keys))
+			break;
+	if (session)
+		session->contexts++;
+	pthread_mutex_unlock(&sessions_mutex);
+	munmap(keys, SHFI_KEY_TABLE_SIZE);
+
+	/* Its regions are addresses in the other process, which we cannot reach. */
+	if (!session)
+		errno = shfi_refuse(
+			EOPNOTSUPP,
+			"import_device: the context is not open in this process");
+	return session;
+}
+
+void shfi_session_leave(struct shfi_session *session)
+{
+	bool last;
+
+	pthread_mutex_lock(&sessions_mutex);
+	last = !--session->contexts;
+	if (last)
+		LIST_REMOVE(session, entry);
+	if (last && session->progress)
+		SHFI_UNCANCELLED(shfi_progress_stop(session->progress));
+	pthread_mutex_unlock(&sessions_mutex);
+	if (!last)
+		return;
+	munmap(session->keys, SHFI_KEY_TABLE_SIZE);
+	close(session->cmd_fd);
+	free(session);
+}
+
+struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
+{
+	struct shfi_progress *progress;
+
+	pthread_mutex_lock(&session->mutex);
+	progress = session->progress;
+	if (!progress) {
+		shfi_copy_init();
+		SHFI_UNCANCELLED(progress = shfi_progress_start(
+					 session->cmd_fd, &session->armed_cqs));
+		/* Release: pairs with shfi_session_progress(). */
+		atomic_store_explicit(&session->progress, progress,
+				      memory_order_release);
+	}
+	pthread_mutex_unlock(&session->mutex);
+	return progress ? &progress->endpoint : NULL;
+}
+
+void shfi_session_quiesce(struct shfi_session *session)
+{
+	pthread_mutex_lock(&session->mutex);
+	if (session->progress)
+		shfi_endpoint_quiesce(&session->progress->endpoint);
+	pthread_mutex_unlock(&session->mutex);
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What a context and its imports in one process have in common. */
+#ifndef SHFI_VERBS_SESSION_H
+#define SHFI_VERBS_SESSION_H
+
+#include "../link/progress.h"
+
+struct shfi_session {
+	int cmd_fd; /* our own, as any of the contexts may be closed first */
+	struct shfi_key_entry *keys;
+	struct shfi_port port;
+	atomic_int armed_cqs;
+	atomic_int address_handles;
+
+	/* Guards changes to the rest. */
+	pthread_mutex_t mutex;
+	/* This process's endpoint, from its first QP on. */
+	struct shfi_progress *_Atomic progress;
+	LIST_HEAD(, shfi_dm_block) dm_blocks;
+	size_t dm_used;
+	uint32_t last_dm_handle;
+
+	/* The list of all sessions has a mutex for these. */
+	LIST_ENTRY(shfi_session) entry;
+	unsigned int contexts;
+};
+
+/*
+ * Objects record the process that made them. A forked child may use its
+ * parent's context, PDs and CQs, but destroying them frees only its own copy.
+ */
+extern pid_t shfi_pid;
+
+/* Before any of the rest. */
+void shfi_init_process(void);
+
+/* These set errno and return NULL on failure. */
+struct shfi_session *shfi_session_create(int cmd_fd);
+struct shfi_session *shfi_session_join(int cmd_fd);
+
+/* Opens this process's endpoint if need be. */
+struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session);
+
+void shfi_session_leave(struct shfi_session *session);
+
+/* Waits for every packet that is being sent or received at this moment. */
+void shfi_session_quiesce(struct shfi_session *session);
+
+/* NULL until this process has made a QP. */
+static inline struct shfi_progress *
+shfi_session_progress(struct shfi_session *session)
+{
+	/* Acquire: pairs with shfi_session_endpoint(). */
+	return atomic_load_explicit(&session->progress, memory_order_acquire);
+}
+
+#endif

@@ -1,0 +1,263 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Shared receive queues, basic and XRC. */
+#include "verbs.h"
+
+#define XRC_ATTRS (IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ)
+
+static void raise_limit_event(struct shfi_shared_queue *queue)
+{
+	struct ibv_srq *srq = &container_of(queue, struct shfi_srq, queue)->ibv;
+
+	shfi_raise_event(
+		srq->context->cmd_fd, SHFI_METHOD_SRQ_EVENT, srq->handle,
+		(struct shfi_event){ .type = IBV_EVENT_SRQ_LIMIT_REACHED });
+}
+
+static void raise_target_event(struct shfi_xrc_srq *xrc, uint32_t qpn,
+			       enum ibv_event_type event)
+{
+	struct shfi_xrcd *xrcd = container_of(xrc, struct shfi_srq, xrc)->xrcd;
+
+	shfi_raise_event(xrcd->ibv.context->cmd_fd, SHFI_METHOD_XRCD_EVENT,
+			 xrcd->handle, (struct shfi_event){ event, qpn });
+}
+
+static int check_depth(const char *verb, uint32_t max_wr)
+{
+	if (!max_wr)
+		return shfi_refuse(EINVAL, "%s: max_wr is zero", verb);
+	return shfi_check_limit(verb, "max_wr", max_wr, SHFI_MAX_SRQ_WR);
+}
+
+static int check_init_attr(const struct ibv_srq_init_attr_ex *attr,
+			   enum ibv_srq_type type)
+{
+	if (type > IBV_SRQT_XRC || attr->comp_mask >= IBV_SRQ_INIT_ATTR_TM)
+		return shfi_refuse(
+			EOPNOTSUPP,
+			"create_srq: only basic and XRC SRQs are supported");
+	if (!(attr->comp_mask & IBV_SRQ_INIT_ATTR_PD) || !attr->pd)
+		return shfi_refuse(EINVAL, "create_srq: pd is missing");
+	if (type == IBV_SRQT_XRC &&
+	    ((attr->comp_mask & XRC_ATTRS) != XRC_ATTRS || !attr->xrcd ||
+	     !attr->cq))
+		return shfi_refuse(EINVAL,
+				   "create_srq: an XRC SRQ needs xrcd and cq");
+	if (check_depth("create_srq", attr->attr.max_wr))
+		return EINVAL;
+	return shfi_check_limit("create_srq", "max_sge", attr->attr.max_sge,
+				SHFI_MAX_SGE);
+}
+
+static int create_in_back_end(struct shfi_srq *srq,
+			      const struct ibv_srq_init_attr_ex *attr)
+{
+	struct ib_uverbs_create_xsrq request = {
+		.user_handle = (uintptr_t)&srq->ibv,
+		.srq_type = srq->xrcd ? IBV_SRQT_XRC : IBV_SRQT_BASIC,
+		.pd_handle = attr->pd->handle,
+		.xrcd_handle = srq->xrcd ? srq->xrcd->handle : 0,
+		.cq_handle = srq->xrcd && attr->cq ? attr->cq->handle : 0,
+	};
+	struct shfi_create_qp owner = { .endpoint = srq->xrcd ?
+							    srq->endpoint->id :
+							    0 };
+	struct ib_uverbs_create_srq_resp resp;
+	struct shfi_command command = {
+		.number = IB_USER_VERBS_CMD_CREATE_XSRQ,
+		.in = SHFI_BUFFER(request),
+		.out = SHFI_BUFFER(resp),
+		.driver_in = SHFI_BUFFER(owner),
+	};
+	int err = shfi_execute(srq->ibv.context->cmd_fd, &command);
+
+	srq->ibv.handle = resp.srq_handle;
+	srq->number = resp.srqn;
+	return err;
+}
+
+static int destroy_in_back_end(struct ibv_srq *srq)
+{
+	struct ib_uverbs_destroy_srq_resp resp;
+	int err = shfi_destroy_with_events(srq->context->cmd_fd,
+					   IB_USER_VERBS_CMD_DESTROY_SRQ,
+					   srq->handle, SHFI_BUFFER(resp));
+
+	if (!err)
+		shfi_await_acks(&srq->mutex, &srq->cond, &srq->events_completed,
+				resp.events_reported);
+	return err;
+}
+
+static void publish(struct shfi_srq *srq, struct shfi_xrc_srq *xrc)
+{
+	/* Release: pairs with shfi_deliver_unbound(). */
+	atomic_store_explicit(&shfi_directory_slot(&srq->endpoint->directory,
+						   srq->number)
+				       ->xrc_srq,
+			      xrc, memory_order_release);
+}
+
+static int create_xrc(struct shfi_srq *srq,
+		      const struct ibv_srq_init_attr_ex *attr)
+{
+	int err;
+
+	srq->xrcd = to_shfi_xrcd(attr->xrcd);
+	srq->xrc = (struct shfi_xrc_srq){
+		.queue = &srq->queue,
+		.cq = &to_shfi_cq(attr->cq)->queue,
+		.domain = srq->xrcd->memory,
+		.raise = raise_target_event,
+	};
+	srq->endpoint =
+		shfi_session_endpoint(shfi_session_of(srq->ibv.context));
+	err = srq->endpoint ? create_in_back_end(srq, attr) : errno;
+	if (err || !srq->endpoint)
+		return err;
+	err = shfi_endpoint_add_qp(srq->endpoint, srq->number);
+	if (err)
+		destroy_in_back_end(&srq->ibv);
+	else
+		publish(srq, &srq->xrc);
+	return err;
+}
+
+static void free_srq(struct shfi_srq *srq)
+{
+	shfi_work_queue_destroy(&srq->queue.queue);
+	to_shfi_pd(srq->ibv.pd)->users--;
+	free(srq);
+}
+
+struct ibv_srq *shfi_create_srq_ex(struct ibv_context *context,
+				   struct ibv_srq_init_attr_ex *attr)
+{
+	enum ibv_srq_type type = attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ?
+					 attr->srq_type :
+					 IBV_SRQT_BASIC;
+	int err = check_init_attr(attr, type);
+	struct shfi_srq *srq;
+
+	if (err)
+		return shfi_fail(err);
+	srq = calloc(1, sizeof(*srq));
+	if (!srq)
+		return NULL;
+	srq->ibv = (struct ibv_srq){ .context = context,
+				     .srq_context = attr->srq_context,
+				     .pd = attr->pd };
+	pthread_mutex_init(&srq->ibv.mutex, NULL);
+	pthread_cond_init(&srq->ibv.cond, NULL);
+	to_shfi_pd(attr->pd)->users++;
+	srq->creator = shfi_pid;
+	srq->max_sge = MAX(attr->attr.max_sge, 1U);
+	srq->queue.stride = shfi_recv_wqe_size(srq->max_sge);
+	srq->queue.domain = shfi_domain_of(attr->pd);
+	srq->queue.limit_reached = raise_limit_event;
+	srq->queue.queue.storage =
+		(struct shfi_storage){ .allocator =
+					       &to_shfi_pd(attr->pd)->allocator,
+				       .kind = SHFI_STORAGE_SRQ };
+
+	err = shfi_work_queue_init(&srq->queue.queue, attr->attr.max_wr,
+				   srq->queue.stride);
+	if (!err)
+		err = type == IBV_SRQT_XRC ? create_xrc(srq, attr) :
+					     create_in_back_end(srq, attr);
+	if (err) {
+		free_srq(srq);
+		return shfi_fail(shfi_refuse(err,
+					     "create_srq: %s (max_srq is %d)",
+					     strerror(err), SHFI_MAX_SRQ));
+	}
+	attr->attr.max_sge = srq->max_sge;
+	return &srq->ibv;
+}
+
+struct ibv_srq *shfi_create_srq(struct ibv_pd *pd,
+				struct ibv_srq_init_attr *attr)
+{
+	struct ibv_srq_init_attr_ex ex = { .srq_context = attr->srq_context,
+					   .attr = attr->attr,
+					   .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+					   .pd = pd };
+	struct ibv_srq *srq = shfi_create_srq_ex(pd->context, &ex);
+
+	attr->attr = ex.attr;
+	return srq;
+}
+
+int shfi_query_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr)
+{
+	struct shfi_srq *srq = to_shfi_srq(ibv);
+	int err = shfi_check_owner(srq->creator, "SRQ");
+
+	if (err)
+		return err;
+	shfi_lock(&srq->queue.lock);
+	*attr = (struct ibv_srq_attr){ .max_wr = srq->queue.queue.depth,
+				       .max_sge = srq->max_sge,
+				       .srq_limit = srq->queue.limit };
+	shfi_unlock(&srq->queue.lock);
+	return 0;
+}
+
+int shfi_modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
+{
+	struct shfi_shared_queue *queue = &to_shfi_srq(ibv)->queue;
+	struct ibv_srq_attr next;
+	int err = shfi_query_srq(ibv, &next);
+
+	if (err)
+		return err;
+	if (mask & ~(IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
+		return shfi_refuse(EINVAL,
+				   "modify_srq: unknown bits in the mask %#x",
+				   mask);
+	if (mask & IBV_SRQ_MAX_WR)
+		next.max_wr = attr->max_wr;
+	if (mask & IBV_SRQ_LIMIT)
+		next.srq_limit = attr->srq_limit;
+	err = check_depth("modify_srq", next.max_wr);
+	if (!err)
+		err = shfi_check_limit("modify_srq", "srq_limit",
+				       next.srq_limit, next.max_wr);
+	if (!err && (mask & IBV_SRQ_MAX_WR))
+		err = shfi_srq_resize(queue, next.max_wr);
+	if (!err && (mask & IBV_SRQ_LIMIT)) {
+		shfi_lock(&queue->lock);
+		queue->limit = next.srq_limit;
+		shfi_unlock(&queue->lock);
+	}
+	return err;
+}
+
+int shfi_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
+{
+	if (!to_shfi_srq(ibv)->xrcd)
+		return shfi_refuse(EOPNOTSUPP,
+				   "get_srq_num: only an XRC SRQ has a number");
+	*number = to_shfi_srq(ibv)->number;
+	return 0;
+}
+
+int shfi_destroy_srq(struct ibv_srq *ibv)
+{
+	struct shfi_srq *srq = to_shfi_srq(ibv);
+	int err;
+
+	if (srq->creator == shfi_pid) {
+		if (srq->xrcd) {
+			publish(srq, NULL);
+			shfi_endpoint_sweep(srq->endpoint, &srq->xrc);
+		}
+		err = destroy_in_back_end(ibv);
+		if (err)
+			return shfi_refuse(err,
+					   "destroy_srq: %s; are its QPs gone?",
+					   strerror(err));
+	}
+	free_srq(srq);
+	return 0;
+}
