@@ -86,8 +86,8 @@ static bool travel(struct shfi_transport *tr, struct shfi_lane *lane,
 	return true;
 }
 
-void shfi_send_datagrams(struct shfi_endpoint *endpoint,
-			 struct shfi_binding *binding)
+SHFI_SIDE_PATH void shfi_send_datagrams(struct shfi_endpoint *endpoint,
+					struct shfi_binding *binding)
 {
 	struct shfi_transport *tr = &binding->tr;
 	struct leg leg;

@@ -75,7 +75,7 @@ static void run_connected(struct shfi_endpoint *endpoint,
 		shfi_endpoint_release(endpoint, lane);
 }
 
-void shfi_run_errands(struct shfi_endpoint *endpoint, bool wait)
+SHFI_SIDE_PATH void shfi_run_errands(struct shfi_endpoint *endpoint, bool wait)
 {
 	struct shfi_watch *watch = &endpoint->watch;
 	struct shfi_errand *errand;

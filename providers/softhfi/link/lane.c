@@ -110,7 +110,7 @@ static void serve_waiting(struct shfi_lane *lane)
 	}
 }
 
-static void run_engine(struct shfi_lane *lane)
+static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 {
 	struct shfi_sdma *sdma = &lane->sdma;
 	struct shfi_sdma_completion done;
@@ -232,7 +232,7 @@ static bool receive(struct shfi_lane *lane)
 	return false;
 }
 
-void shfi_lane_service(struct shfi_lane *lane)
+SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 {
 	if (unlikely(!lane->open))
 		return;
@@ -279,9 +279,9 @@ shfi_lane_send_datagram(struct shfi_lane *lane,
 	return result;
 }
 
-static enum shfi_send_result wire_send(struct shfi_wire *wire,
-				       struct shfi_transport *tr,
-				       const struct shfi_message *message)
+static SHFI_FLAT enum shfi_send_result
+wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
+	  const struct shfi_message *message)
 {
 	const struct shfi_packet *header = &message->header;
 	bool small = shfi_entry_holds_payload(header);

@@ -142,7 +142,7 @@ static void nudge_peers(struct shfi_watch *watch)
 	}
 }
 
-static __attribute__((noinline)) void give_way(struct shfi_watch *watch)
+static SHFI_SIDE_PATH void give_way(struct shfi_watch *watch)
 {
 	bool peer_is_here = publish_cpu(watch);
 	uint64_t now = shfi_now();

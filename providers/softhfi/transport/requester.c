@@ -312,8 +312,8 @@ static enum ibv_wc_status take_atomic_ack(struct shfi_transport *tr,
 	return IBV_WC_SUCCESS;
 }
 
-void shfi_requester_receive(struct shfi_transport *tr,
-			    const struct shfi_packet *response)
+SHFI_SIDE_PATH void shfi_requester_receive(struct shfi_transport *tr,
+					   const struct shfi_packet *response)
 {
 	const struct shfi_send_wqe *wqe;
 	enum ibv_wc_status status;

@@ -485,7 +485,7 @@ static enum shfi_send_result send_ack(struct shfi_transport *tr)
 	return tr->wire->ops->send(tr->wire, tr, &message);
 }
 
-bool shfi_responder_transmit(struct shfi_transport *tr)
+SHFI_SIDE_PATH bool shfi_responder_transmit(struct shfi_transport *tr)
 {
 	struct shfi_responder *resp = &tr->resp;
 

@@ -133,7 +133,7 @@ static void halt(struct shfi_transport *tr, enum ibv_qp_state state)
 	publish_state(tr, state);
 }
 
-void shfi_transport_flush(struct shfi_transport *tr)
+SHFI_COLD void shfi_transport_flush(struct shfi_transport *tr)
 {
 	while (!shfi_work_queue_empty(&tr->sq)) {
 		finish_send(tr, tr->req.orphaned ? IBV_WC_RETRY_EXC_ERR :

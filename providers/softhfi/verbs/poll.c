@@ -19,7 +19,7 @@ static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
 	return taken;
 }
 
-int shfi_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+SHFI_FLAT int shfi_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
 	return poll_queue(to_shfi_cq(cq), count, wc, NULL);
 }

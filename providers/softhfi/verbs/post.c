@@ -101,8 +101,8 @@ static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
 	return err;
 }
 
-int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
-		   struct ibv_send_wr **bad_wr)
+SHFI_FLAT int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
+			     struct ibv_send_wr **bad_wr)
 {
 	return post_list(to_shfi_qp(qp), wr, bad_wr, IBV_MW_TYPE_2);
 }
@@ -147,8 +147,8 @@ static int queue_receives(struct shfi_work_queue *queue, uint32_t max_sge,
 	return 0;
 }
 
-int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
-		   struct ibv_recv_wr **bad_wr)
+SHFI_FLAT int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
+			     struct ibv_recv_wr **bad_wr)
 {
 	struct shfi_qp *qp = to_shfi_qp(ibv);
 	struct shfi_transport *tr = &qp->binding.tr;
