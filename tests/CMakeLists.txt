@@ -7,6 +7,11 @@ file(GLOB verbs_sources CONFIGURE_DEPENDS verbs/*.c)
 add_executable(verbs-tests ${verbs_sources})
 target_link_libraries(verbs-tests PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS Threads::Threads)
 
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_INCLUDES ${IBVERBS_INCLUDE_DIRS})
+check_symbol_exists(ibv_wr_flush infiniband/verbs.h HAVE_IBV_WR_FLUSH)
+target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HAVE_IBV_WR_FLUSH>)
+
 add_executable(transport-tests transport/network.c transport/reliability.c)
 target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
 
@@ -35,6 +40,8 @@ foreach(fault SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLIN
 endforeach()
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
+softhfi_test(verbs-newer-rdma-core 600 tests/on-newer-rdma-core ${PROJECT_BINARY_DIR}/newer)
+set_tests_properties(verbs-newer-rdma-core PROPERTIES SKIP_RETURN_CODE 77)
 softhfi_test(tools-embedded 600 ${pytest} --back-end=embedded)
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
