@@ -8,9 +8,13 @@ import subprocess
 import sys
 from typing import Callable
 
-from contenders import EMBEDDED, TOP, ucx, verbs_latency, verbs_rate
+from contenders import (EMBEDDED, TOP, connection_rate, mpi_latency, ucx,
+                        verbs_latency, verbs_rate)
 
 MIB = 1 << 20
+MPI_ON_VERBS = ("--mca pml cm --mca mtl ofi --mca btl self "
+                "--mca mtl_ofi_provider_include verbs;ofi_rxm")
+MPI_ON_TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
 
 
 @dataclasses.dataclass
@@ -48,6 +52,11 @@ NATIVE = [
         lambda: verbs_rate(8, 3000000), lambda: ucx("tag_bw", 8, 3000000)),
     bandwidth_row("64 KiB send bandwidth / UCX tag_bw", MIB // 16, 50000),
     bandwidth_row("1 MiB send bandwidth / UCX tag_bw", MIB, 4000, 0.8),
+    Row("8 B MPI latency / MPI over TCP", "us",
+        lambda: mpi_latency(EMBEDDED, MPI_ON_VERBS),
+        lambda: mpi_latency([], MPI_ON_TCP), at_most=0.2),
+    Row("Connections / 1,000 a second", "k/s", connection_rate, lambda: 1,
+        at_least=1),
 ]
 
 GUEST = [

@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import subprocess
+import tempfile
 import time
 from typing import Iterator, Mapping, Sequence
 
@@ -71,6 +72,32 @@ def verbs_latency(prefix: Sequence[str], device: str, count: int) -> float:
 def verbs_rate(size: int, count: int) -> float:
     """In millions of messages a second."""
     return perftest(EMBEDDED, "softhfi0", "ib_send_bw", size, count, "-N")[4]
+
+
+def run_alone(command: Sequence[str]) -> str:
+    with subprocess.Popen(command, text=True, stdout=subprocess.PIPE,
+                          stderr=subprocess.STDOUT) as process:
+        try:
+            return output_of(process)
+        finally:
+            process.kill()
+
+
+def mpi_latency(prefix: Sequence[str], transport: str) -> float:
+    """NetPIPE's figure for 8 bytes, one way, in microseconds."""
+    with tempfile.NamedTemporaryFile("r") as results:
+        run_alone([*prefix, "mpirun.openmpi", "--allow-run-as-root",
+                   "-np", "2", "--use-hwthread-cpus", *transport.split(),
+                   "NPopenmpi", "-l", "8", "-u", "8", "-p", "0",
+                   "-n", "20000", "-o", results.name])
+        # The time is printed with too few digits, so use the megabits.
+        return 8 * 8 / float(results.read().split()[1]) / 1.048576
+
+
+def connection_rate() -> float:
+    """Thousands of rounds of connecting and disconnecting a second."""
+    output = run_alone([*EMBEDDED, str(TOP / "build/connections"), "2000"])
+    return float(output.split()[0]) / 1e3
 
 
 def ucx(test: str, size: int, count: int) -> float:

@@ -58,7 +58,7 @@ static void print_process(json_t *process)
 
 static void print_devices(json_t *devices)
 {
-	json_t *device, *process;
+	json_t *device, *listener, *process;
 	size_t i, j;
 
 	if (!json_array_size(devices))
@@ -68,6 +68,12 @@ static void print_devices(json_t *devices)
 		       text(device, "name"), text(device, "back_end"),
 		       text(device, "guid"), number(device, "lid"));
 		print_counters(device, "  ");
+		json_array_foreach(json_object_get(device, "listeners"), j,
+				   listener)
+			printf("  listening on %s, %s port %lld\n",
+			       text(listener, "address"),
+			       text(listener, "port_space"),
+			       number(listener, "port"));
 		json_array_foreach(json_object_get(device, "processes"), j,
 				   process)
 			print_process(process);

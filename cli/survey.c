@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Asks the back ends what is there. */
+#include <arpa/inet.h>
 #include <dirent.h>
 #include <endian.h>
 #include <err.h>
@@ -135,6 +136,48 @@ static json_t *survey_processes(int fd)
 	return processes;
 }
 
+static const char *port_space_name(uint16_t port_space)
+{
+	switch (port_space) {
+	case RDMA_PS_TCP:
+		return "TCP";
+	case RDMA_PS_UDP:
+		return "UDP";
+	case RDMA_PS_IB:
+		return "IB";
+	default:
+		return "IPOIB";
+	}
+}
+
+static json_t *survey_listeners(int fd)
+{
+	struct shfi_cm_request request = { .command = SHFI_CM_FIND_LISTENER };
+	json_t *listeners = json_array();
+	struct shfi_cm_reply reply;
+
+	while (!shfi_ask_cm(fd, &request, &reply)) {
+		const union shfi_cm_address *address =
+			&reply.out.listener.address;
+		char host[INET6_ADDRSTRLEN];
+
+		if (address->family == AF_INET)
+			inet_ntop(AF_INET, &address->ipv4.sin_addr, host,
+				  sizeof(host));
+		else
+			inet_ntop(AF_INET6, shfi_cm_long_host(address), host,
+				  sizeof(host));
+		json_array_append_new(
+			listeners,
+			json_pack("{ss si ss}", "address", host, "port",
+				  reply.out.listener.port, "port_space",
+				  port_space_name(
+					  reply.out.listener.port_space)));
+		request.in.listen.id = reply.out.listener.handle + 1;
+	}
+	return listeners;
+}
+
 /* Takes over @fd. */
 static void survey_device(json_t *devices, int fd, const char *name)
 {
@@ -157,6 +200,11 @@ static void survey_device(json_t *devices, int fd, const char *name)
 			"lid", report.lid, "counters",
 			describe_counters(&report.counters), "processes",
 			survey_processes(fd)));
+	/* With the module they are the kernel's, and "rdma resource" has them. */
+	if (report.embedded)
+		json_object_set_new(
+			json_array_get(devices, json_array_size(devices) - 1),
+			"listeners", survey_listeners(fd));
 	close((int)context.async_fd);
 	close(fd);
 }

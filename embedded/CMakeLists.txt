@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
 
-add_library(protocol STATIC protocol.c)
+add_library(protocol STATIC cm_protocol.c protocol.c)
 
-add_library(client STATIC client/connect.c client/directory.c client/ioctl.c)
+add_library(client STATIC client/cm.c client/connect.c client/directory.c
+  client/ioctl.c)
 target_link_libraries(client PUBLIC protocol)
 
 add_library(softhfi-preload MODULE
@@ -15,7 +16,9 @@ target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL
 
 add_executable(softhfi-service service/commands.c service/connection.c
   service/events.c service/main.c service/methods.c service/objects.c
-  service/platform.c service/tree.c service/xrc.c)
+  service/platform.c service/tree.c service/xrc.c
+  cm/address.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c
+  cm/query.c cm/receive.c cm/send.c cm/wire.c)
 target_link_libraries(softhfi-service PRIVATE fabric protocol PkgConfig::EVENT)
 
 set_target_properties(softhfi-preload softhfi-service PROPERTIES

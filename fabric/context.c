@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The fabric's identity, and what each context may hold. */
 #include "fabric.h"
+#include "subnet.h"
 
 /* With the tag, a million registrations pass before a key is seen again. */
 #define MIN_KEY_SLOTS 4096
@@ -14,14 +15,6 @@ static const __u32 limits[SHFI_RESOURCES] = {
 	[SHFI_RESOURCE_MW] = SHFI_MAX_MW,
 	[SHFI_RESOURCE_ENDPOINT] = SHFI_MAX_ENDPOINTS,
 };
-
-static void put_big_endian(void *to, __u64 value)
-{
-	__u8 *bytes = to;
-
-	for (int i = 7; i >= 0; i--, value >>= 8)
-		bytes[i] = value;
-}
 
 void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
 		      bool embedded)
@@ -38,8 +31,8 @@ void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
 		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
 				     SHFI_QPN_BLOCKS - 1),
 	};
-	put_big_endian(&fabric->guid,
-		       (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
+	shfi_put_be((__u8 *)&fabric->guid, sizeof(fabric->guid),
+		    (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
 }
 
 void shfi_fabric_destroy(struct shfi_fabric *fabric)
@@ -54,7 +47,7 @@ void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16])
 	memset(gid, 0, 16);
 	if (index)
 		return;
-	put_big_endian(gid, SHFI_SUBNET_PREFIX);
+	shfi_put_be(gid, 8, SHFI_SUBNET_PREFIX);
 	memcpy(gid + 8, &fabric->guid, 8);
 }
 

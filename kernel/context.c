@@ -34,8 +34,9 @@ static int shfi_alloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 	struct shfi_pd *pd = container_of(ib, struct shfi_pd, ib);
 	int err;
 
+	/* The kernel's own have no context. */
 	if (!udata)
-		return -EOPNOTSUPP;
+		return 0;
 	pd->context = &to_shfi_ucontext(ib->uobject->context)->fabric;
 	LOCKED(err = shfi_fabric_charge(pd->context, SHFI_RESOURCE_PD));
 	return err;
@@ -43,7 +44,9 @@ static int shfi_alloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 
 static int shfi_dealloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 {
-	LOCKED(shfi_fabric_uncharge(shfi_context_of(ib), SHFI_RESOURCE_PD));
+	if (shfi_context_of(ib))
+		LOCKED(shfi_fabric_uncharge(shfi_context_of(ib),
+					    SHFI_RESOURCE_PD));
 	return 0;
 }
 

@@ -4,7 +4,7 @@
 #include <linux/platform_device.h>
 #include <linux/utsname.h>
 
-#include "softhfi.h"
+#include "management.h"
 
 DEFINE_MUTEX(shfi_fabric_mutex);
 struct shfi_fabric shfi_fabric;
@@ -21,7 +21,7 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 {
 	*attr = (struct ib_device_attr){
 		SHFI_DEVICE_ATTRIBUTES(&shfi_fabric),
-		.kernel_cap_flags = IBK_ON_DEMAND_PAGING,
+		.kernel_cap_flags = IBK_ON_DEMAND_PAGING | IBK_LOCAL_DMA_LKEY,
 		.max_send_sge = SHFI_MAX_SGE,
 		.max_recv_sge = SHFI_MAX_SGE,
 	};
@@ -43,7 +43,9 @@ static int shfi_get_port_immutable(struct ib_device *ib, u32 port,
 {
 	immutable->pkey_tbl_len = SHFI_PKEY_TABLE_LEN;
 	immutable->gid_tbl_len = SHFI_GID_TABLE_LEN;
-	immutable->core_cap_flags = RDMA_CORE_CAP_PROT_IB;
+	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_IB &
+				    ~RDMA_CORE_CAP_IB_SMI;
+	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;
 }
 
@@ -78,7 +80,6 @@ static const struct attribute_group shfi_attribute_group = {
 	.attrs = shfi_attributes,
 };
 
-/* With no kernel verbs among the operations, only uverbs attaches. */
 static const struct ib_device_ops shfi_device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = SHFI_DRIVER_ID,
@@ -112,11 +113,18 @@ static int register_device(void)
 	ib_set_device_ops(ib, &shfi_context_ops);
 	ib_set_device_ops(ib, &shfi_memory_ops);
 	ib_set_device_ops(ib, &shfi_queue_ops);
+	ib_set_device_ops(ib, &shfi_gsi_ops);
 
 	err = ib_register_device(ib, SHFI_DEVICE_NAME, NULL);
 	if (err)
 		ib_dealloc_device(ib);
 	return err;
+}
+
+static void unregister_device(void)
+{
+	ib_unregister_device(&device->ib);
+	ib_dealloc_device(&device->ib);
 }
 
 static int __init shfi_init(void)
@@ -137,7 +145,13 @@ static int __init shfi_init(void)
 	err = register_device();
 	if (err)
 		goto err_parent;
+	err = shfi_holder_create(&device->ib);
+	if (err)
+		goto err_device;
 	return 0;
+
+err_device:
+	unregister_device();
 
 err_parent:
 	platform_device_unregister(parent);
@@ -148,8 +162,8 @@ err_process:
 
 static void __exit shfi_exit(void)
 {
-	ib_unregister_device(&device->ib);
-	ib_dealloc_device(&device->ib);
+	shfi_holder_destroy();
+	unregister_device();
 	platform_device_unregister(parent);
 	shfi_process_exit();
 	shfi_fabric_destroy(&shfi_fabric);

@@ -1,11 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* CQs, SRQs and QPs: their numbers and lifetimes. The queues are the provider's. */
-#include "softhfi.h"
-
-struct shfi_cq {
-	struct ib_cq ib;
-	struct shfi_fabric_context *context;
-};
+#include "management.h"
 
 struct shfi_srq {
 	struct ib_srq ib;
@@ -24,6 +19,8 @@ static struct shfi_fabric_qp *to_fabric_qp(struct ib_qp *ib)
 
 static int shfi_resize_cq(struct ib_cq *ib, int cqe, struct ib_udata *udata)
 {
+	if (!ib->uobject)
+		return -EOPNOTSUPP;
 	if (cqe < 1 || cqe > SHFI_MAX_CQE)
 		return -EINVAL;
 	ib->cqe = cqe;
@@ -38,8 +35,12 @@ static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	struct ib_uobject *uobject = (struct ib_uobject *)ib->uobject;
 	int err;
 
-	if (!uobject || attr->flags)
+	if (attr->flags)
 		return -EOPNOTSUPP;
+	if (!uobject) {
+		ib->cqe = (int)attr->cqe;
+		return shfi_create_kernel_cq(&cq->kernel, attr->cqe);
+	}
 	err = shfi_resize_cq(ib, (int)attr->cqe, NULL);
 	if (err)
 		return err;
@@ -52,7 +53,10 @@ static int shfi_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 {
 	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
 
-	LOCKED(shfi_fabric_uncharge(cq->context, SHFI_RESOURCE_CQ));
+	if (cq->context)
+		LOCKED(shfi_fabric_uncharge(cq->context, SHFI_RESOURCE_CQ));
+	else
+		shfi_destroy_kernel_cq(&cq->kernel);
 	return 0;
 }
 
@@ -97,7 +101,9 @@ static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 
 static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 {
-	if (ib->qp_type == IB_QPT_XRC_TGT)
+	if (ib->qp_type == IB_QPT_GSI)
+		shfi_destroy_gsi_qp();
+	else if (ib->qp_type == IB_QPT_XRC_TGT)
 		LOCKED(shfi_fabric_remove_target(to_fabric_qp(ib)));
 	else
 		LOCKED(shfi_fabric_remove_qp(to_fabric_qp(ib)));
@@ -122,6 +128,8 @@ static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr,
 	struct shfi_create_qp_resp resp = {};
 	int err;
 
+	if (!udata && attr->qp_type == IB_QPT_GSI)
+		return shfi_create_gsi_qp(ib, attr);
 	if (!udata && attr->qp_type != IB_QPT_XRC_TGT)
 		return -EOPNOTSUPP;
 	if (attr->create_flags || attr->qp_type == IB_QPT_SMI)
@@ -147,9 +155,10 @@ static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr,
 static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 			 struct ib_qp_init_attr *init_attr)
 {
-	struct shfi_qp_status status;
+	struct shfi_qp_status status = { .state = IB_QPS_RTS };
 
-	LOCKED(shfi_fabric_qp_status(to_fabric_qp(ib), &status));
+	if (ib->qp_type != IB_QPT_GSI)
+		LOCKED(shfi_fabric_qp_status(to_fabric_qp(ib), &status));
 	memset(attr, 0, sizeof(*attr));
 	memset(init_attr, 0, sizeof(*init_attr));
 	attr->qp_state = min_t(u32, status.state, IB_QPS_ERR);

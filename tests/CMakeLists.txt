@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB verbs_sources CONFIGURE_DEPENDS verbs/*.c)
 add_executable(verbs-tests ${verbs_sources})
-target_link_libraries(verbs-tests PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS Threads::Threads)
+target_link_libraries(verbs-tests PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS
+  PkgConfig::RDMACM Threads::Threads)
 
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_INCLUDES ${IBVERBS_INCLUDE_DIRS})
@@ -33,6 +36,16 @@ if(SOFTHFI_SANITIZE)
   return()
 endif()
 
+foreach(mpi ompi mpich)
+  pkg_check_modules(${mpi} REQUIRED IMPORTED_TARGET ${mpi})
+  add_executable(${mpi}-check mpi/check.c)
+  target_link_libraries(${mpi}-check PRIVATE PkgConfig::${mpi})
+  set_target_properties(${mpi}-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
+endforeach()
+add_executable(connections ${PROJECT_SOURCE_DIR}/bench/connections.c)
+target_link_libraries(connections PRIVATE PkgConfig::RDMACM PkgConfig::IBVERBS)
+set_target_properties(connections PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
+
 softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
 softhfi_test(model 120 tests/model/check tests/model/doorbell.pml)
 foreach(fault SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLING)
@@ -42,10 +55,11 @@ endforeach()
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
 softhfi_test(verbs-newer-rdma-core 600 tests/on-newer-rdma-core ${PROJECT_BINARY_DIR}/newer)
 set_tests_properties(verbs-newer-rdma-core PROPERTIES SKIP_RETURN_CODE 77)
-softhfi_test(tools-embedded 600 ${pytest} --back-end=embedded)
+softhfi_test(tools-embedded 600 tests/in-own-network ${pytest} --back-end=embedded)
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
-  softhfi_test(tools-linux-${kernel} 900 ${guest} ${pytest} --back-end=module)
+  softhfi_test(tools-linux-${kernel} 900 ${guest} ${pytest} --back-end=module -m "not stack")
 endforeach()
+softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${pytest} --back-end=module -m stack)
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")

@@ -7,7 +7,7 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdbool.h>
 
-#include "../protocol.h"
+#include "../cm_protocol.h"
 
 #define SHFI_FABRIC_VARIABLE "SOFTHFI_FABRIC"
 
@@ -35,6 +35,25 @@ void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
  */
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service);
 bool shfi_is_connection(int fd);
+
+/*
+ * Sends a request, with @named_fd unless that is negative, and waits for the
+ * reply. Returns an errno.
+ */
+int shfi_exchange(int fd, const void *request, size_t request_size,
+		  int named_fd, void *reply, size_t reply_size,
+		  struct shfi_envelope *received);
+
+/* cm.c */
+
+/* One request, and its reply. Returns an errno. */
+int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
+		struct shfi_cm_reply *reply);
+
+bool shfi_is_cm_command(const void *data, size_t size);
+
+/* Does on a connection what the kernel would on rdma_cm. Returns an errno. */
+int shfi_forward_cm_command(int fd, const void *data);
 
 /* ioctl.c */
 

@@ -223,3 +223,27 @@ int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 	while (nobody_there(fd) && --attempts);
 	return fd;
 }
+
+int shfi_exchange(int fd, const void *request, size_t request_size,
+		  int named_fd, void *reply, size_t reply_size,
+		  struct shfi_envelope *received)
+{
+	struct shfi_envelope sent = {};
+	int mailbox[2];
+	int err = 0;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox))
+		return errno;
+	sent.fds[sent.fd_count++] = mailbox[1];
+	if (named_fd >= 0)
+		sent.fds[sent.fd_count++] = named_fd;
+	if (shfi_send_message(fd, request, request_size, &sent, 0) < 0)
+		err = errno;
+	close(mailbox[1]);
+	if (!err && shfi_receive_message(mailbox[0], reply, reply_size,
+					 received, 0) != (ssize_t)reply_size)
+		err = EIO;
+	close(mailbox[0]);
+	/* As from a kernel device that has been removed. */
+	return err == EPIPE || err == ECONNRESET || err == ENOTCONN ? EIO : err;
+}

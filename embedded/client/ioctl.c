@@ -142,26 +142,10 @@ static int exchange(int fd, const struct shfi_request *request,
 		    struct shfi_reply *reply)
 {
 	struct shfi_envelope envelope = {};
-	int mailbox[2];
-	int err = 0;
+	int err = shfi_exchange(fd, request, sizeof(*request),
+				named_fd(request), reply, sizeof(*reply),
+				&envelope);
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox))
-		return errno;
-	envelope.fds[envelope.fd_count++] = mailbox[1];
-	if (named_fd(request) >= 0)
-		envelope.fds[envelope.fd_count++] = named_fd(request);
-
-	/* As from a kernel device that has been removed. */
-	if (shfi_send_message(fd, request, sizeof(*request), &envelope, 0) < 0)
-		err = errno == EPIPE || errno == ECONNRESET ||
-				      errno == ENOTCONN ?
-			      EIO :
-			      errno;
-	close(mailbox[1]);
-	if (!err && shfi_receive_message(mailbox[0], reply, sizeof(*reply),
-					 &envelope, 0) != sizeof(*reply))
-		err = EIO;
-	close(mailbox[0]);
 	if (err)
 		return err;
 	if (reply->error)

@@ -25,13 +25,13 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
 		return NEXT(name) arguments;             \
 	}
 
-#define HOOK_CHECKED_OPEN(name, parameters, arguments) \
-	SHFI_EXPORT int name parameters                \
-	{                                              \
-		if (shfi_is_node_path(path))           \
-			return shfi_open_node(flags);  \
-		REDIRECT(path, -1);                    \
-		return NEXT(name) arguments;           \
+#define HOOK_CHECKED_OPEN(name, parameters, arguments)      \
+	SHFI_EXPORT int name parameters                     \
+	{                                                   \
+		if (shfi_is_node_path(path))                \
+			return shfi_open_node(path, flags); \
+		REDIRECT(path, -1);                         \
+		return NEXT(name) arguments;                \
 	}
 
 #define HOOK_OPEN(name, parameters, arguments)                             \
@@ -45,7 +45,7 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
 			mode = va_arg(rest, mode_t);                       \
 		va_end(rest);                                              \
 		if (shfi_is_node_path(path))                               \
-			return shfi_open_node(flags);                      \
+			return shfi_open_node(path, flags);                \
 		REDIRECT(path, -1);                                        \
 		return NEXT(name) arguments;                               \
 	}

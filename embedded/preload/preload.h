@@ -37,6 +37,9 @@ bool shfi_is_node_path(const char *path);
 const char *shfi_redirect(const char *path, char buffer[PATH_MAX]);
 
 /* Returns a descriptor, or sets errno and returns -1. */
-int shfi_open_node(int flags);
+int shfi_open_node(const char *path, int flags);
+
+/* Until it has, the process's writes need not be looked at. */
+extern bool shfi_has_opened_cm;
 
 #endif

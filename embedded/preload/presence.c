@@ -17,6 +17,8 @@ static char service[PATH_MAX];
 static int presence = -1;
 static int explained;
 
+bool shfi_has_opened_cm;
+
 static bool starts_with(const char *text, const char *prefix)
 {
 	return !strncmp(text, prefix, strlen(prefix));
@@ -28,9 +30,15 @@ bool shfi_is_rdma_path(const char *path)
 			starts_with(path, "/dev/infiniband"));
 }
 
+static bool is_cm_path(const char *path)
+{
+	return !strcmp(path, "/dev/infiniband/" SHFI_CM_NODE_NAME);
+}
+
 bool shfi_is_node_path(const char *path)
 {
-	return path && !strcmp(path, "/dev/infiniband/" SHFI_NODE_NAME);
+	return path && (!strcmp(path, "/dev/infiniband/" SHFI_NODE_NAME) ||
+			is_cm_path(path));
 }
 
 static void lock(void)
@@ -117,9 +125,13 @@ const char *shfi_redirect(const char *path, char buffer[PATH_MAX])
 	return NULL;
 }
 
-int shfi_open_node(int flags)
+int shfi_open_node(const char *path, int flags)
 {
 	int fd = with_service(connect_or_explain);
+
+	/* Relaxed: whatever hands the descriptor to another thread orders this too. */
+	if (is_cm_path(path))
+		__atomic_store_n(&shfi_has_opened_cm, true, __ATOMIC_RELAXED);
 
 	if (fd >= 0 && !(flags & O_CLOEXEC))
 		fcntl(fd, F_SETFD, 0);

@@ -9,6 +9,7 @@
 struct connection {
 	struct event *readable;
 	struct shfi_context *context;
+	struct shfi_cm_channel *cm_channel;
 	void (*on_close)(void);
 };
 
@@ -34,35 +35,74 @@ static void close_connection(struct connection *connection)
 
 	if (connection->context)
 		shfi_close_context(connection->context);
+	if (connection->cm_channel)
+		shfi_cm_close_channel(connection->cm_channel);
 	event_free(connection->readable);
 	close(fd);
 	free(connection);
 	on_close();
 }
 
-static void on_request(evutil_socket_t fd, short what, void *argument)
+static void send_reply(const struct shfi_envelope *received, const void *reply,
+		       size_t size, const struct shfi_envelope *sent)
 {
-	struct connection *connection = argument;
+	if (received->fd_count)
+		shfi_send_message(received->fds[0], reply, size, sent,
+				  MSG_DONTWAIT);
+}
+
+static void serve_verbs(struct connection *connection,
+			const struct shfi_request *request,
+			struct shfi_envelope *received)
+{
 	struct shfi_exchange exchange;
-	ssize_t got;
 
 	memset(&exchange, 0, sizeof(exchange));
 	exchange.context = &connection->context;
-	got = shfi_receive_message(fd, &exchange.request,
-				   sizeof(exchange.request), &exchange.received,
-				   0);
-	if (got == sizeof(exchange.request)) {
-		exchange.reply.error = -dispatch(&exchange);
-		if (exchange.received.fd_count)
-			shfi_send_message(exchange.received.fds[0],
-					  &exchange.reply,
-					  sizeof(exchange.reply),
-					  &exchange.sent, MSG_DONTWAIT);
-	} else if (got >= 0 || errno != EAGAIN) {
-		close_connection(connection);
-	}
+	exchange.request = *request;
+	exchange.received = *received;
+	exchange.reply.error = -dispatch(&exchange);
+	/* A command may keep one of the descriptors. */
+	*received = exchange.received;
+	send_reply(received, &exchange.reply, sizeof(exchange.reply),
+		   &exchange.sent);
 	shfi_close_envelope(&exchange.sent);
-	shfi_close_envelope(&exchange.received);
+}
+
+static void serve_cm(struct connection *connection,
+		     const struct shfi_cm_request *request,
+		     const struct shfi_envelope *received)
+{
+	struct shfi_cm_reply reply;
+
+	memset(&reply, 0, sizeof(reply));
+	if (!connection->cm_channel)
+		connection->cm_channel = shfi_cm_open_channel(
+			event_get_fd(connection->readable));
+	if (connection->cm_channel)
+		shfi_cm_command(connection->cm_channel, request, &reply);
+	else
+		reply.error = ENOMEM;
+	send_reply(received, &reply, sizeof(reply), &(struct shfi_envelope){});
+}
+
+static void on_request(evutil_socket_t fd, short what, void *connection)
+{
+	struct shfi_envelope received = {};
+	union {
+		struct shfi_request verbs;
+		struct shfi_cm_request cm;
+	} request;
+	ssize_t got = shfi_receive_message(fd, &request, sizeof(request),
+					   &received, 0);
+
+	if (got == sizeof(request.verbs))
+		serve_verbs(connection, &request.verbs, &received);
+	else if (got == sizeof(request.cm))
+		serve_cm(connection, &request.cm, &received);
+	else if (got >= 0 || errno != EAGAIN)
+		close_connection(connection);
+	shfi_close_envelope(&received);
 }
 
 bool shfi_serve(int fd, void (*on_close)(void))

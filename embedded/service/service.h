@@ -6,7 +6,7 @@
 #include <event2/event.h>
 
 #include "../../fabric/fabric.h"
-#include "../protocol.h"
+#include "../cm_protocol.h"
 
 extern struct event_base *shfi_loop;
 extern struct shfi_fabric shfi_fabric;
@@ -61,6 +61,17 @@ void shfi_attach_fd(struct shfi_exchange *exchange, int fd, void *field);
 
 /* Takes over @fd. Calls @on_close once the connection has ended. */
 bool shfi_serve(int fd, void (*on_close)(void));
+
+/* ../cm/ */
+
+struct shfi_cm_channel;
+
+/* @fd is the connection, which stays the caller's. */
+struct shfi_cm_channel *shfi_cm_open_channel(int fd);
+void shfi_cm_close_channel(struct shfi_cm_channel *channel);
+void shfi_cm_command(struct shfi_cm_channel *channel,
+		     const struct shfi_cm_request *request,
+		     struct shfi_cm_reply *reply);
 
 /* tree.c */
 

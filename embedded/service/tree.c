@@ -92,9 +92,16 @@ static void put_port(void)
 	put_gids();
 }
 
+static void put_node(const char *name)
+{
+	int fd = create_file(name, 0666);
+
+	if (fd >= 0)
+		close(fd);
+}
+
 int shfi_plant_tree(void)
 {
-	int node;
 
 	/* A service that was killed has left its own. */
 	shfi_remove_tree();
@@ -114,9 +121,10 @@ int shfi_plant_tree(void)
 		   sizeof(shfi_fabric.guid));
 	put_port();
 
-	node = create_file("dev/infiniband/" SHFI_NODE_NAME, 0666);
-	if (node >= 0)
-		close(node);
+	/* Every address works, and this is the one interface that is always there. */
+	put(DEVICE "device/net/lo/dev_port", "0\n");
+	put_node("dev/infiniband/" SHFI_NODE_NAME);
+	put_node("dev/infiniband/" SHFI_CM_NODE_NAME);
 	return first_error;
 }
 

@@ -16,6 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(back_end): for one back end")
+    config.addinivalue_line("markers", "stack: slow to start in the guest")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -30,7 +31,7 @@ def installation():
     """A copy of the programs that any user can read."""
     with tempfile.TemporaryDirectory() as name:
         directory = pathlib.Path(name)
-        for part in "bin", "lib", "pyverbs/tests":
+        for part in "bin", "lib", "pyverbs/tests", "tests/programs":
             shutil.copytree(BUILD / part, directory / part)
         for path in [directory, *directory.rglob("*")]:
             path.chmod(0o755)

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Runs programs on a softhfi device."""
+import contextlib
 import json
 import os
 import pathlib
@@ -9,6 +10,8 @@ import time
 TOP = pathlib.Path(__file__).resolve().parents[2]
 BUILD = TOP / "build"
 NOBODY = 65534
+# The guest's, and that of tests/in-own-network.
+ADDRESS = "198.51.100.1"
 TIME_LIMIT = 60
 
 
@@ -81,6 +84,28 @@ class Host:
         server = self.start_server(*command)
         client_output = self.run(*command, "localhost")
         return finish(server), client_output
+
+    def start_listener(self, *command, listeners=1):
+        """Starts a server that listens through the connection manager."""
+        server = self.start(*command)
+        wait_until(lambda: server.poll() is not None or
+                   self.count_listeners() >= listeners)
+        assert server.poll() is None, finish(server, None)
+        return server
+
+    def count_listeners(self):
+        if self.embedded:
+            return sum(len(device["listeners"]) for device in self.devices())
+        return self.run_plain("rdma", "resource", "show",
+                              "cm_id").count("LISTEN")
+
+    @contextlib.contextmanager
+    def carrying(self, payload):
+        """Requires that softhfi, and no other transport, moves the bytes."""
+        self.hold_fabric()
+        before = self.device()["counters"]["rx_bytes"]
+        yield
+        assert self.device()["counters"]["rx_bytes"] - before >= payload
 
     def devices(self):
         output = self.run_plain(self.softhfi, "stat", "--json")

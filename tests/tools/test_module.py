@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from host import finish, wait_until
+from host import ADDRESS, finish, wait_until
 from test_pingpong import start_endless_pair
 
 pytestmark = pytest.mark.only("module")
@@ -20,7 +20,8 @@ def test_rdma_shows_the_device_and_its_objects(host):
     assert re.match(r"link softhfi0/1 .* lid 1 .* state ACTIVE",
                     as_root("rdma", "link"))
     pair = start_endless_pair(host)
-    assert "pd 2 cq 2 qp 2 cm_id 0 mr 2 ctx 2" in as_root("rdma", "resource")
+    # One PD, CQ and QP are the connection manager's.
+    assert "pd 3 cq 3 qp 3 cm_id 0 mr 2 ctx 2" in as_root("rdma", "resource")
     qps = re.findall(r"lqpn (\d+) rqpn (\d+) type RC state RTS .* pid (\d+)",
                      as_root("rdma", "resource", "show", "qp"))
     assert qps[0][:2] == qps[1][1::-1]
@@ -74,3 +75,24 @@ def test_a_renamed_device_keeps_its_provider(host):
         assert "PORT_ACTIVE" in host.run("ibv_devinfo", "-d", "other")
     finally:
         as_root("rdma", "dev", "set", "other", "name", "softhfi0")
+
+
+def test_unloading_tells_a_connection_that_the_device_has_gone(host):
+    server = host.start_listener("rping", "-s", "-a", ADDRESS)
+    as_root("rmmod", "softhfi")
+    as_root("modprobe", "softhfi")
+    assert "device removal" in finish(server, None)
+
+
+def test_other_users_in_the_kernel_are_turned_away(host):
+    others = ["ib_ipoib", "ib_iser", "ib_srp", "rpcrdma"]
+    as_root("modprobe", "-a", *others)
+    try:
+        assert not list(pathlib.Path("/sys/class/net").glob("ib*"))
+        qps = as_root("rdma", "resource", "show", "qp")
+        assert re.findall(r"type (\w+)", qps) == ["GSI"]
+        server = host.start_listener("rping", "-s", "-a", ADDRESS, "-C", 1)
+        host.run("rping", "-c", "-a", ADDRESS, "-C", 1, "-V")
+        finish(server)
+    finally:
+        as_root("rmmod", *others)

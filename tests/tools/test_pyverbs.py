@@ -43,4 +43,4 @@ def test_the_suite_passes(host):
     for test, reason in outcome["skipped"].items():
         assert re.fullmatch(pinned[test], reason), test
     assert outcome["run"] == TOTAL
-    assert TOTAL - len(pinned) == (134 if has_huge_pages else 131)
+    assert TOTAL - len(pinned) == (144 if has_huge_pages else 141)

@@ -1,0 +1,166 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Turns a write() to the rdma_cm node into requests to the service. */
+#include <errno.h>
+#include <ifaddrs.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "client.h"
+
+/* Whether an interface has this address. The service knows the loopback ones. */
+static bool is_local(const void *storage)
+{
+	const union shfi_cm_address *address = storage;
+	struct ifaddrs *interfaces;
+	bool found = false;
+
+	if ((address->family != AF_INET && address->family != AF_INET6) ||
+	    shfi_cm_is_wildcard(address) || shfi_cm_is_loopback(address) ||
+	    getifaddrs(&interfaces))
+		return false;
+	for (struct ifaddrs *each = interfaces; each && !found;
+	     each = each->ifa_next)
+		found = each->ifa_addr &&
+			shfi_cm_same_host(address,
+					  (const void *)each->ifa_addr);
+	freeifaddrs(interfaces);
+	return found;
+}
+
+static int ask_once(int fd, const struct shfi_cm_request *request,
+		    struct shfi_cm_reply *reply)
+{
+	struct shfi_envelope envelope = {};
+
+	return shfi_exchange(fd, request, sizeof(*request), -1, reply,
+			     sizeof(*reply), &envelope);
+}
+
+int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
+		struct shfi_cm_reply *reply)
+{
+	static const struct shfi_cm_request took = {
+		.command = SHFI_CM_TOOK_TOKEN
+	};
+	struct shfi_cm_reply unused;
+	int err = ask_once(fd, request, reply);
+	char token;
+
+	if (err)
+		return err;
+	if (reply->token_is_stale && recv(fd, &token, 1, MSG_DONTWAIT) > 0)
+		ask_once(fd, &took, &unused);
+	return reply->error;
+}
+
+/* Blocking, signals and cancellation are all those of the recv(). */
+static int get_event(int fd, const struct shfi_cm_request *request,
+		     struct shfi_cm_reply *reply, int cancel_state)
+{
+	int err = EAGAIN;
+
+	while (err == EAGAIN) {
+		ssize_t got;
+		char token;
+
+		pthread_setcancelstate(cancel_state, NULL);
+		got = recv(fd, &token, 1, 0);
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+		if (got <= 0)
+			return got && errno != ECONNRESET ? errno : EIO;
+		err = shfi_ask_cm(fd, request, reply);
+	}
+	return err;
+}
+
+/* The request goes to the old channel, as only its holder may give an id away. */
+static int migrate(int fd, struct shfi_cm_request *request,
+		   struct shfi_cm_reply *reply)
+{
+	static const struct shfi_cm_request ask_cookie = {
+		.command = SHFI_CM_ASK_COOKIE
+	};
+	int old = (int)request->in.migrate_id.fd;
+	int err = shfi_is_connection(old) ?
+			  shfi_ask_cm(fd, &ask_cookie, reply) :
+			  EINVAL;
+
+	if (err)
+		return err;
+	request->cookie = reply->out.cookie;
+	return shfi_ask_cm(old, request, reply);
+}
+
+static void read_option(struct shfi_cm_request *request)
+{
+	const struct rdma_ucm_set_option *option = &request->in.set_option;
+	const void *value = (const void *)(uintptr_t)option->optval;
+
+	if (option->optlen == sizeof(uint8_t))
+		request->option_value = *(const uint8_t *)value;
+	else if (option->optlen == sizeof(int32_t))
+		memcpy(&request->option_value, value, sizeof(int32_t));
+}
+
+static int perform(int fd, struct shfi_cm_request *request,
+		   struct shfi_cm_reply *reply, int cancel_state)
+{
+	switch (request->command) {
+	case RDMA_USER_CM_CMD_GET_EVENT:
+		return get_event(fd, request, reply, cancel_state);
+	case RDMA_USER_CM_CMD_MIGRATE_ID:
+		return migrate(fd, request, reply);
+	case RDMA_USER_CM_CMD_BIND:
+		request->source_is_local = is_local(&request->in.bind.addr);
+		break;
+	case RDMA_USER_CM_CMD_RESOLVE_ADDR:
+		request->source_is_local =
+			is_local(&request->in.resolve_addr.src_addr);
+		request->destination_is_local =
+			is_local(&request->in.resolve_addr.dst_addr);
+		break;
+	case RDMA_USER_CM_CMD_SET_OPTION:
+		read_option(request);
+		break;
+	}
+	return shfi_ask_cm(fd, request, reply);
+}
+
+bool shfi_is_cm_command(const void *data, size_t size)
+{
+	struct rdma_ucm_cmd_hdr header;
+
+	if (size <= sizeof(header) || size > sizeof(struct shfi_cm_request))
+		return false;
+	memcpy(&header, data, sizeof(header));
+	return header.cmd < SHFI_CM_TOOK_TOKEN &&
+	       sizeof(header) + header.in == size;
+}
+
+int shfi_forward_cm_command(int fd, const void *data)
+{
+	struct rdma_ucm_cmd_hdr header;
+	struct shfi_cm_request request;
+	struct shfi_cm_reply reply = {};
+	int err, cancel_state;
+	uint64_t response;
+
+	memcpy(&header, data, sizeof(header));
+	memset(&request, 0, sizeof(request));
+	request.command = header.cmd;
+	memcpy(&request.in, (const char *)data + sizeof(header),
+	       MIN(header.in, sizeof(request.in)));
+	/* Every other command that has a response begins with its address. */
+	response = header.cmd == RDMA_USER_CM_CMD_CREATE_ID ?
+			   request.in.create_id.response :
+			   request.in.query.response;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	err = perform(fd, &request, &reply, cancel_state);
+	pthread_setcancelstate(cancel_state, NULL);
+	if (!err && reply.size)
+		memcpy((void *)(uintptr_t)response, &reply.out,
+		       MIN(MIN(reply.size, sizeof(reply.out)), header.out));
+	return err;
+}

@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The connection manager: the kernel's rdma_ucm, rdma_cm and ib_cm, for the
+ * service. Functions that return int give zero or a negative errno.
+ */
+#ifndef SHFI_EMBEDDED_CM_CM_H
+#define SHFI_EMBEDDED_CM_CM_H
+
+#include <sys/queue.h>
+
+#include "../../fabric/cm_messages.h"
+#include "../service/service.h"
+
+/* The numbers of librdmacm's enum rdma_cm_event_type. */
+enum shfi_cm_event_type {
+	SHFI_CM_ADDR_RESOLVED = 0,
+	SHFI_CM_ADDR_ERROR = 1,
+	SHFI_CM_ROUTE_RESOLVED = 2,
+	SHFI_CM_CONNECT_REQUEST = 4,
+	SHFI_CM_CONNECT_RESPONSE = 5,
+	SHFI_CM_UNREACHABLE = 7,
+	SHFI_CM_REJECTED = 8,
+	SHFI_CM_ESTABLISHED = 9,
+	SHFI_CM_DISCONNECTED = 10,
+	SHFI_CM_MULTICAST_JOIN = 12,
+	SHFI_CM_TIMEWAIT_EXIT = 15,
+};
+
+/* The order matters: an id has a route from ROUTED on, and a peer after it. */
+enum shfi_cm_state {
+	SHFI_CM_IDLE,
+	SHFI_CM_BOUND,
+	SHFI_CM_LISTENING,
+	SHFI_CM_ADDRESSED,
+	SHFI_CM_ROUTED,
+	SHFI_CM_REQ_SENT,
+	SHFI_CM_REQ_RECEIVED,
+	SHFI_CM_REP_SENT,
+	SHFI_CM_REP_RECEIVED,
+	SHFI_CM_CONNECTED,
+	SHFI_CM_DREQ_SENT,
+	SHFI_CM_DREQ_RECEIVED,
+	SHFI_CM_TIME_WAIT,
+	SHFI_CM_ENDED,
+};
+
+#define SHFI_CM_MAX_IDS (1 << 17)
+#define SHFI_CM_UDP_QKEY 0x01234567
+
+struct shfi_cm_event {
+	TAILQ_ENTRY(shfi_cm_event) entry;
+	struct shfi_cm_id *owner;
+	struct shfi_cm_group *group; /* that has been joined, or NULL */
+	struct shfi_cm_id *child; /* that a request has made, or NULL */
+	struct rdma_ucm_event_resp resp;
+};
+
+struct shfi_cm_channel {
+	LIST_ENTRY(shfi_cm_channel) entry;
+	int fd;
+	uint64_t cookie;
+	bool token_is_out;
+	TAILQ_HEAD(, shfi_cm_event) events;
+	LIST_HEAD(, shfi_cm_id) ids;
+};
+
+struct shfi_cm_group {
+	LIST_ENTRY(shfi_cm_group) entry;
+	struct shfi_cm_id *id;
+	uint32_t handle;
+	uint32_t events_reported;
+};
+
+/* What the two ends agree on, as this end's QP is to have it. */
+struct shfi_cm_terms {
+	uint32_t remote_id;
+	uint32_t remote_qpn;
+	uint32_t sq_psn, rq_psn;
+	uint8_t responder_resources, initiator_depth;
+	uint8_t retry_count, rnr_retry_count;
+};
+
+struct shfi_cm_id {
+	uint32_t handle; /* also its communication id */
+	uint64_t uid; /* zero until a request has been accepted */
+	struct shfi_cm_channel
+		*channel; /* NULL until its request has been read */
+	LIST_ENTRY(shfi_cm_id) entry;
+	uint32_t events_reported;
+	LIST_HEAD(, shfi_cm_group) groups;
+
+	enum shfi_cm_state state;
+	uint16_t port_space;
+	uint8_t qp_type;
+	bool has_device;
+	union shfi_cm_address source, destination;
+	struct shfi_cm_terms terms;
+	struct event *timer;
+
+	uint32_t qkey;
+	uint8_t type_of_service;
+	uint8_t ack_timeout;
+	bool reuses_address;
+	int family_only; /* negative until it is set */
+
+	/* The port space and port that it holds, or zero. */
+	uint32_t service;
+	LIST_ENTRY(shfi_cm_id) port_entry;
+};
+
+extern struct shfi_table shfi_cm_ids;
+
+/* ids.c */
+struct shfi_cm_id *shfi_cm_create_id(uint16_t port_space, uint8_t qp_type);
+void shfi_cm_destroy_id(struct shfi_cm_id *id);
+
+/* channel.c */
+struct shfi_cm_channel *shfi_cm_find_channel(uint64_t cookie);
+void shfi_cm_adopt(struct shfi_cm_channel *channel, struct shfi_cm_id *id);
+void shfi_cm_migrate(struct shfi_cm_id *id, struct shfi_cm_channel *to);
+
+/* The caller fills in the rest. An event that cannot be queued goes nowhere. */
+struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
+				    enum shfi_cm_event_type type, int status);
+int shfi_cm_take_event(struct shfi_cm_channel *channel,
+		       struct rdma_ucm_event_resp *resp);
+void shfi_cm_token_taken(struct shfi_cm_channel *channel);
+
+/* Takes back the unread events of @group, or with NULL all of the id's. */
+void shfi_cm_withdraw_events(struct shfi_cm_id *id,
+			     struct shfi_cm_group *group);
+
+/* address.c */
+size_t shfi_cm_address_size(const union shfi_cm_address *address);
+uint16_t shfi_cm_port(const union shfi_cm_address *address);
+void shfi_cm_set_port(union shfi_cm_address *address, uint16_t port);
+uint64_t shfi_cm_service_id(const struct shfi_cm_id *id,
+			    const union shfi_cm_address *address);
+void shfi_cm_gid_address(union shfi_cm_address *address, uint64_t service_id);
+void shfi_cm_encode_ip(struct shfi_cm_ip_header *header,
+		       const struct shfi_cm_id *id);
+
+/* Gives the addresses as the listener's side has them. False if there are none. */
+bool shfi_cm_decode_ip(const struct shfi_cm_ip_header *header, uint16_t port,
+		       union shfi_cm_address *source,
+		       union shfi_cm_address *destination);
+
+/* ports.c */
+int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
+		 bool is_local);
+int shfi_cm_listen(struct shfi_cm_id *id);
+int shfi_cm_resolve(struct shfi_cm_id *id,
+		    const struct shfi_cm_request *request);
+void shfi_cm_release_port(struct shfi_cm_id *id);
+
+/* @address is NULL for a request that has no IP header. */
+struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
+					 const union shfi_cm_address *address);
+
+/* wire.c */
+
+/* Messages wait until the command that caused them has been carried out. */
+void shfi_cm_send(enum shfi_cm_attribute attribute,
+		  const union shfi_cm_message *message);
+void shfi_cm_deliver(void);
+
+/* send.c: what the application does to a connection */
+int shfi_cm_connect(struct shfi_cm_id *id,
+		    const struct rdma_ucm_conn_param *param);
+int shfi_cm_accept(struct shfi_cm_id *id,
+		   const struct rdma_ucm_conn_param *param);
+int shfi_cm_reject(struct shfi_cm_id *id, enum shfi_cm_reason reason,
+		   const void *data, size_t length);
+int shfi_cm_disconnect(struct shfi_cm_id *id);
+
+/* Tells the peer of an id that is about to be destroyed. */
+void shfi_cm_abandon(struct shfi_cm_id *id);
+void shfi_cm_enter_time_wait(struct shfi_cm_id *id);
+uint32_t shfi_cm_choose_psn(void);
+
+/* receive.c: what the peer does to it */
+void shfi_cm_receive(enum shfi_cm_attribute attribute,
+		     const union shfi_cm_message *message);
+int shfi_cm_establish(struct shfi_cm_id *id);
+
+/* query.c */
+int shfi_cm_query(const struct shfi_cm_id *id, uint32_t option,
+		  struct shfi_cm_reply *reply);
+int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply);
+int shfi_cm_qp_attr(const struct shfi_cm_id *id, uint32_t state,
+		    struct ib_uverbs_qp_attr *attr);
+void shfi_cm_port_address(struct ib_uverbs_ah_attr *attr);
+
+/* groups.c */
+int shfi_cm_join(struct shfi_cm_id *id,
+		 const struct rdma_ucm_join_mcast *request, uint32_t *handle);
+struct shfi_cm_group *shfi_cm_find_group(uint32_t handle);
+void shfi_cm_leave(struct shfi_cm_group *group);
+
+#endif

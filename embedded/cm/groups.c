@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Joining multicast groups. That only names one: its members are the QPs that attach. */
+#include <infiniband/verbs.h>
+#include <stdlib.h>
+
+#include "cm.h"
+
+#define MULTICAST_QPN 0xffffff
+
+/* IPoIB's groups, with link-local scope, in the default partition. */
+#define IPV4_GROUPS 0xff12401bffff0000ULL
+#define IPV6_GROUPS 0xff12601bffff0000ULL
+#define ASSIGNED_MASK 0xfff0ffff
+#define ASSIGNED_GROUPS 0xff10a01b
+
+/* The UDP port space keeps its groups apart from IPoIB's by this. */
+#define SIGNATURE_BYTE 7
+
+static struct shfi_table groups = { .min_size = 1024,
+				    .max_size = 2 * SHFI_CM_MAX_IDS,
+				    .limit = SHFI_CM_MAX_IDS };
+
+/* Leaves @mgid zero for a new group. */
+static void map_to_mgid(const struct shfi_cm_id *id,
+			const union shfi_cm_address *address, uint8_t mgid[16])
+{
+	const uint8_t *host = shfi_cm_long_host(address)->s6_addr;
+
+	if (shfi_cm_is_wildcard(address))
+		return;
+	if (address->family == AF_INET) {
+		shfi_put_be(mgid, 8, IPV4_GROUPS);
+		shfi_put_be(mgid + 8, 8,
+			    ntohl(address->ipv4.sin_addr.s_addr) & 0x0fffffff);
+	} else if (address->family == AF_INET6 &&
+		   (shfi_get_be(host, 4) & ASSIGNED_MASK) != ASSIGNED_GROUPS) {
+		shfi_put_be(mgid, 8, IPV6_GROUPS);
+		memcpy(mgid + 6, host + 6, 10);
+	} else {
+		memcpy(mgid, host, 16);
+		return;
+	}
+	if (id->port_space == RDMA_PS_UDP)
+		mgid[SIGNATURE_BYTE] = 1;
+}
+
+int shfi_cm_join(struct shfi_cm_id *id,
+		 const struct rdma_ucm_join_mcast *request, uint32_t *handle)
+{
+	const union shfi_cm_address *address = (const void *)&request->addr;
+	struct ib_uverbs_ah_attr *route;
+	struct shfi_cm_group *group;
+	struct shfi_cm_event *event;
+
+	if (!id->has_device || id->qp_type != IBV_QPT_UD ||
+	    (id->state != SHFI_CM_BOUND && id->state != SHFI_CM_ADDRESSED) ||
+	    !shfi_cm_address_size(address) ||
+	    request->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED)
+		return -EINVAL;
+	group = calloc(1, sizeof(*group));
+	if (!group || shfi_table_add(&groups, group, &group->handle)) {
+		free(group);
+		return -ENOMEM;
+	}
+	group->id = id;
+	LIST_INSERT_HEAD(&id->groups, group, entry);
+	*handle = group->handle;
+
+	event = shfi_cm_raise(id, SHFI_CM_MULTICAST_JOIN, 0);
+	event->group = group;
+	event->resp.uid = request->uid;
+	event->resp.id = group->handle;
+	event->resp.param.ud.qp_num = MULTICAST_QPN;
+	event->resp.param.ud.qkey = id->qkey;
+	route = &event->resp.param.ud.ah_attr;
+	shfi_cm_port_address(route);
+	map_to_mgid(id, address, route->grh.dgid);
+	route->dlid = shfi_group_lid(route->grh.dgid);
+	route->is_global = true;
+	return 0;
+}
+
+struct shfi_cm_group *shfi_cm_find_group(uint32_t handle)
+{
+	return shfi_table_get(&groups, handle);
+}
+
+void shfi_cm_leave(struct shfi_cm_group *group)
+{
+	shfi_cm_withdraw_events(group->id, group);
+	LIST_REMOVE(group, entry);
+	shfi_table_remove(&groups, group->handle);
+	free(group);
+}

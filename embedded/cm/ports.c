@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Who holds which port, and how an id comes by its two addresses. */
+#include "cm.h"
+
+#define PORTS 65536
+#define SERVICE(space, port) ((uint32_t)(space)*PORTS + (port))
+
+/* Linux's default range. */
+#define FIRST_EPHEMERAL 32768
+#define EPHEMERAL_PORTS 28232
+
+#define BUCKETS 1024
+
+/* By port, for every port space. */
+static LIST_HEAD(, shfi_cm_id) holders[BUCKETS];
+
+static bool is_for_any_host(const union shfi_cm_address *address)
+{
+	return shfi_cm_is_wildcard(address) ||
+	       (address->family == AF_IB && shfi_cm_is_loopback(address));
+}
+
+static bool keeps_to_family(const struct shfi_cm_id *id, sa_family_t family)
+{
+	return id->family_only < 0 ? family == AF_INET : id->family_only;
+}
+
+static int check_port(const struct shfi_cm_id *id,
+		      const union shfi_cm_address *address, uint32_t service,
+		      bool may_share)
+{
+	const struct shfi_cm_id *other;
+
+	LIST_FOREACH(other, &holders[service % BUCKETS], port_entry) {
+		if (other == id || other->service != service ||
+		    (may_share && other->reuses_address &&
+		     other->state != SHFI_CM_LISTENING))
+			continue;
+		if (other->source.family != address->family &&
+		    keeps_to_family(id, address->family) &&
+		    keeps_to_family(other, other->source.family))
+			continue;
+		if (is_for_any_host(address) || is_for_any_host(&other->source))
+			return -EADDRNOTAVAIL;
+		if (shfi_cm_same_host(address, &other->source))
+			return -EADDRINUSE;
+	}
+	return 0;
+}
+
+static bool is_held(uint16_t port)
+{
+	const struct shfi_cm_id *id;
+
+	LIST_FOREACH(id, &holders[port % BUCKETS], port_entry)
+		if (id->service % PORTS == port)
+			return true;
+	return false;
+}
+
+/* It goes round, so that a port which was freed is the last to be used again. */
+static uint16_t find_free_port(void)
+{
+	static unsigned int next;
+
+	for (int tries = 0; tries < EPHEMERAL_PORTS; tries++) {
+		uint16_t port = FIRST_EPHEMERAL + next++ % EPHEMERAL_PORTS;
+
+		if (!is_held(port))
+			return port;
+	}
+	return 0;
+}
+
+/* An InfiniBand address may name the space itself. Zero if the id cannot use that. */
+static uint16_t choose_space(const struct shfi_cm_id *id,
+			     const union shfi_cm_address *address)
+{
+	static const uint16_t spaces[] = { RDMA_PS_IB, RDMA_PS_TCP,
+					   RDMA_PS_UDP };
+	uint64_t mask = SHFI_GET(address->ib.service_id_mask) / PORTS;
+	uint64_t wanted = SHFI_GET(address->ib.service_id) / PORTS & mask;
+
+	if (address->family != AF_IB)
+		return id->port_space;
+	for (size_t i = 0; i < sizeof(spaces) / sizeof(*spaces); i++)
+		if ((id->port_space == RDMA_PS_IB ||
+		     id->port_space == spaces[i]) &&
+		    wanted == (spaces[i] & mask))
+			return spaces[i];
+	return 0;
+}
+
+static bool is_ours(const union shfi_cm_address *address, bool is_local)
+{
+	if (shfi_cm_is_wildcard(address) || shfi_cm_is_loopback(address))
+		return true;
+	return address->family == AF_IB ?
+		       shfi_fabric_has_gid(&shfi_fabric, address->ib.gid) :
+		       is_local;
+}
+
+int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
+		 bool is_local)
+{
+	uint16_t space = choose_space(id, address);
+	uint16_t port;
+	int err;
+
+	if (!shfi_cm_address_size(address))
+		return -EAFNOSUPPORT;
+	if (id->state != SHFI_CM_IDLE)
+		return -EINVAL;
+	if (!space)
+		return -EPROTONOSUPPORT;
+	port = shfi_cm_port(address) ?: find_free_port();
+	if (!port || !is_ours(address, is_local))
+		return -EADDRNOTAVAIL;
+	err = check_port(id, address, SERVICE(space, port), id->reuses_address);
+	if (err)
+		return err;
+
+	id->service = SERVICE(space, port);
+	LIST_INSERT_HEAD(&holders[port % BUCKETS], id, port_entry);
+	memcpy(&id->source, address, shfi_cm_address_size(address));
+	if (address->family == AF_IB)
+		SHFI_PUT(id->source.ib.service_id, id->service);
+	shfi_cm_set_port(&id->source, port);
+	id->has_device = !is_for_any_host(address);
+	id->state = SHFI_CM_BOUND;
+	return 0;
+}
+
+void shfi_cm_release_port(struct shfi_cm_id *id)
+{
+	if (id->service)
+		LIST_REMOVE(id, port_entry);
+}
+
+int shfi_cm_listen(struct shfi_cm_id *id)
+{
+	int err = 0;
+
+	if (id->state == SHFI_CM_IDLE)
+		err = shfi_cm_bind(id,
+				   &(union shfi_cm_address){ .ipv4.sin_family =
+								     AF_INET },
+				   true);
+	else if (id->state != SHFI_CM_BOUND)
+		err = -EINVAL;
+	if (!err)
+		err = check_port(id, &id->source, id->service, false);
+	if (!err)
+		id->state = SHFI_CM_LISTENING;
+	return err;
+}
+
+static bool listens_for(const struct shfi_cm_id *id,
+			const union shfi_cm_address *address)
+{
+	if (id->source.family == AF_IB)
+		return true;
+	if (!address)
+		return false;
+	if (!shfi_cm_is_wildcard(&id->source))
+		return shfi_cm_same_host(&id->source, address);
+	return id->source.family == address->family ||
+	       !keeps_to_family(id, id->source.family);
+}
+
+struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
+					 const union shfi_cm_address *address)
+{
+	struct shfi_cm_id *id;
+
+	LIST_FOREACH(id, &holders[service_id % BUCKETS], port_entry)
+		if (id->state == SHFI_CM_LISTENING &&
+		    id->service == service_id && listens_for(id, address))
+			break;
+	return id;
+}
+
+static void set_host(union shfi_cm_address *to,
+		     const union shfi_cm_address *from)
+{
+	uint16_t port = shfi_cm_port(to);
+
+	if (to->family == AF_IB) {
+		shfi_fabric_gid(&shfi_fabric, 0, to->ib.gid);
+		SHFI_PUT(to->ib.pkey, SHFI_DEFAULT_PKEY);
+		return;
+	}
+	if (!shfi_cm_is_wildcard(from) && !shfi_cm_is_multicast(from))
+		*to = *from;
+	else if (to->family == AF_INET)
+		to->ipv4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+	else
+		to->ipv6.sin6_addr = in6addr_loopback;
+	shfi_cm_set_port(to, port);
+}
+
+int shfi_cm_resolve(struct shfi_cm_id *id,
+		    const struct shfi_cm_request *request)
+{
+	const union shfi_cm_address *source =
+		(const void *)&request->in.resolve_addr.src_addr;
+	const union shfi_cm_address *destination =
+		(const void *)&request->in.resolve_addr.dst_addr;
+	union shfi_cm_address wildcard = { .ib.family = destination->family };
+	int err = 0;
+
+	if (id->state == SHFI_CM_IDLE)
+		err = shfi_cm_bind(id, source->family ? source : &wildcard,
+				   request->source_is_local);
+	if (err)
+		return err;
+	if (id->state != SHFI_CM_BOUND ||
+	    id->source.family != destination->family)
+		return -EINVAL;
+	if (!is_ours(destination, request->destination_is_local) &&
+	    !shfi_cm_is_multicast(destination)) {
+		shfi_cm_raise(id, SHFI_CM_ADDR_ERROR, -EHOSTUNREACH);
+		return 0;
+	}
+	memcpy(&id->destination, destination,
+	       shfi_cm_address_size(destination));
+	if (is_for_any_host(&id->source))
+		set_host(&id->source, destination);
+	if (is_for_any_host(destination))
+		set_host(&id->destination, &id->source);
+	id->has_device = true;
+	id->state = SHFI_CM_ADDRESSED;
+	shfi_cm_raise(id, SHFI_CM_ADDR_RESOLVED, 0);
+	return 0;
+}

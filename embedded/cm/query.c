@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* What an id says of itself: its addresses, its path, and its QP's attributes. */
+#include <infiniband/verbs.h>
+
+#include "cm.h"
+
+static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
+			    struct rdma_ucm_query_addr_resp *resp)
+{
+	union shfi_cm_address source = id->source,
+			      destination = id->destination;
+
+	if (as_gids && source.family != AF_IB) {
+		shfi_cm_gid_address(&source,
+				    shfi_cm_service_id(id, &id->source));
+		shfi_cm_gid_address(&destination,
+				    shfi_cm_service_id(id, &id->destination));
+		if (!id->has_device)
+			memset(source.ib.gid, 0, sizeof(source.ib.gid));
+		if (id->state < SHFI_CM_ADDRESSED)
+			memset(destination.ib.gid, 0,
+			       sizeof(destination.ib.gid));
+	}
+	resp->src_size = shfi_cm_address_size(&source);
+	resp->dst_size = shfi_cm_address_size(&destination);
+	memcpy(&resp->src_addr, &source, resp->src_size);
+	memcpy(&resp->dst_addr, &destination, resp->dst_size);
+	if (id->has_device) {
+		memcpy(&resp->node_guid, &shfi_fabric.guid,
+		       sizeof(resp->node_guid));
+		resp->port_num = SHFI_PORT;
+		resp->pkey = SHFI_DEFAULT_PKEY;
+	}
+}
+
+static void query_path(const struct shfi_cm_id *id,
+		       struct ib_path_rec_data *data)
+{
+	struct shfi_path_record path = { .traffic_class = id->type_of_service };
+
+	SHFI_PUT(path.service_id, shfi_cm_service_id(id, &id->destination));
+	shfi_fabric_path(&shfi_fabric, &path);
+	data->flags = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL;
+	memcpy(data->path_rec, &path, sizeof(data->path_rec));
+}
+
+int shfi_cm_query(const struct shfi_cm_id *id, uint32_t option,
+		  struct shfi_cm_reply *reply)
+{
+	switch (option) {
+	case RDMA_USER_CM_QUERY_ADDR:
+	case RDMA_USER_CM_QUERY_GID:
+		query_addresses(id, option == RDMA_USER_CM_QUERY_GID,
+				&reply->out.address);
+		/* Devices have no index without netlink. */
+		reply->size =
+			offsetof(struct rdma_ucm_query_addr_resp, ibdev_index);
+		return 0;
+	case RDMA_USER_CM_QUERY_PATH:
+		reply->out.path.count = id->state >= SHFI_CM_ROUTED;
+		query_path(id, &reply->out.path.data);
+		reply->size = sizeof(reply->out.path);
+		return 0;
+	default:
+		return -ENOSYS;
+	}
+}
+
+int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply)
+{
+	const struct shfi_cm_id *id;
+
+	for (uint32_t handle = first_handle;
+	     (id = shfi_table_find(&shfi_cm_ids, &handle)); handle++) {
+		if (id->state != SHFI_CM_LISTENING)
+			continue;
+		reply->out.listener.handle = handle;
+		reply->out.listener.port_space = id->port_space;
+		reply->out.listener.port = shfi_cm_port(&id->source);
+		reply->out.listener.address = id->source;
+		return 0;
+	}
+	return -ENOENT;
+}
+
+void shfi_cm_port_address(struct ib_uverbs_ah_attr *attr)
+{
+	attr->dlid = SHFI_LID;
+	attr->static_rate = SHFI_RATE_100_GBPS;
+	attr->port_num = SHFI_PORT;
+}
+
+static void init_attr(const struct shfi_cm_id *id,
+		      struct ib_uverbs_qp_attr *attr)
+{
+	attr->qp_attr_mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+	attr->port_num = SHFI_PORT;
+	if (id->qp_type == IBV_QPT_UD) {
+		attr->qp_attr_mask |= IBV_QP_QKEY;
+		attr->qkey = id->qkey;
+		return;
+	}
+	attr->qp_attr_mask |= IBV_QP_ACCESS_FLAGS;
+	if (id->state >= SHFI_CM_REQ_SENT)
+		attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
+	if (id->terms.responder_resources)
+		attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ |
+					 IBV_ACCESS_REMOTE_ATOMIC;
+}
+
+static void rtr_attr(const struct shfi_cm_id *id,
+		     struct ib_uverbs_qp_attr *attr)
+{
+	attr->qp_attr_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+			      IBV_QP_RQ_PSN;
+	shfi_cm_port_address(&attr->ah_attr);
+	attr->path_mtu = SHFI_MTU_4096;
+	attr->dest_qp_num = id->terms.remote_qpn;
+	attr->rq_psn = id->terms.rq_psn;
+	if (id->qp_type == IBV_QPT_RC || id->qp_type == IBV_QPT_XRC_RECV) {
+		attr->qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC |
+				      IBV_QP_MIN_RNR_TIMER;
+		attr->max_dest_rd_atomic = id->terms.responder_resources;
+	}
+}
+
+static void rts_attr(const struct shfi_cm_id *id,
+		     struct ib_uverbs_qp_attr *attr)
+{
+	attr->qp_attr_mask |= IBV_QP_SQ_PSN;
+	attr->sq_psn = id->terms.sq_psn;
+	if (id->qp_type == IBV_QPT_UC)
+		return;
+	attr->qp_attr_mask |= IBV_QP_TIMEOUT;
+	attr->timeout = id->ack_timeout;
+	if (id->qp_type == IBV_QPT_XRC_RECV)
+		return;
+	attr->qp_attr_mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+			      IBV_QP_MAX_QP_RD_ATOMIC;
+	attr->retry_cnt = id->terms.retry_count;
+	attr->rnr_retry = id->terms.rnr_retry_count;
+	attr->max_rd_atomic = id->terms.initiator_depth;
+}
+
+int shfi_cm_qp_attr(const struct shfi_cm_id *id, uint32_t state,
+		    struct ib_uverbs_qp_attr *attr)
+{
+	bool has_peer = id->state >= SHFI_CM_REQ_RECEIVED &&
+			id->state <= SHFI_CM_CONNECTED;
+
+	if (!id->has_device || state > IBV_QPS_ERR)
+		return -EINVAL;
+	attr->qp_state = state;
+	attr->qp_attr_mask = IBV_QP_STATE;
+	if (state == IBV_QPS_INIT || id->qp_type == IBV_QPT_UD ||
+	    id->state < SHFI_CM_REQ_SENT)
+		init_attr(id, attr);
+	else if (state == IBV_QPS_RTR && has_peer)
+		rtr_attr(id, attr);
+	else if (state == IBV_QPS_RTS && has_peer)
+		rts_attr(id, attr);
+	else
+		return -EINVAL;
+	return 0;
+}

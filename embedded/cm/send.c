@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* What the application does to a connection, and the messages that say so. */
+#include <infiniband/verbs.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "cm.h"
+
+/* What Linux asks for: 4.3 s for an answer, and 15 retries. */
+#define RESPONSE_TIMEOUT 20
+#define MAX_RETRIES 15
+#define MAX_COUNT 7
+#define SUBNET_LOCAL 0x08
+
+static const struct timeval dreq_timeout = { .tv_sec = 69 };
+/* Twice a packet's lifetime. */
+static const struct timeval time_wait = { .tv_usec = 135000 };
+
+static void on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct shfi_cm_id *id = argument;
+
+	if (id->state == SHFI_CM_DREQ_SENT) {
+		shfi_cm_raise(id, SHFI_CM_DISCONNECTED, -ETIMEDOUT);
+		shfi_cm_enter_time_wait(id);
+	} else if (id->state == SHFI_CM_TIME_WAIT) {
+		shfi_cm_raise(id, SHFI_CM_TIMEWAIT_EXIT, 0);
+		id->state = SHFI_CM_ENDED;
+	}
+}
+
+static void set_timer(struct shfi_cm_id *id, const struct timeval *delay)
+{
+	if (!id->timer)
+		id->timer = evtimer_new(shfi_loop, on_timer, id);
+	if (id->timer)
+		evtimer_add(id->timer, delay);
+}
+
+void shfi_cm_enter_time_wait(struct shfi_cm_id *id)
+{
+	id->state = SHFI_CM_TIME_WAIT;
+	set_timer(id, &time_wait);
+}
+
+static union shfi_cm_message message_from(const struct shfi_cm_id *id)
+{
+	union shfi_cm_message message = { .bytes = { 0 } };
+
+	SHFI_PUT(message.ids.local_id, id->handle);
+	SHFI_PUT(message.ids.remote_id, id->terms.remote_id);
+	return message;
+}
+
+static void send_ids(const struct shfi_cm_id *id,
+		     enum shfi_cm_attribute attribute)
+{
+	union shfi_cm_message message = message_from(id);
+
+	if (attribute == SHFI_CM_DREQ)
+		SHFI_PUT(message.dreq.remote_qpn, id->terms.remote_qpn);
+	shfi_cm_send(attribute, &message);
+}
+
+static int put_data(uint8_t *field, size_t room, const void *data,
+		    size_t length)
+{
+	if (length > room)
+		return -EINVAL;
+	if (length)
+		memcpy(field, data, length);
+	return 0;
+}
+
+static int put_request_data(const struct shfi_cm_id *id, uint8_t *field,
+			    size_t room,
+			    const struct rdma_ucm_conn_param *param)
+{
+	size_t offset = 0;
+
+	if (id->source.family != AF_IB) {
+		shfi_cm_encode_ip((struct shfi_cm_ip_header *)field, id);
+		offset = sizeof(struct shfi_cm_ip_header);
+	}
+	return put_data(field + offset, room - offset, param->private_data,
+			param->private_data_len);
+}
+
+/* So that a packet of a QP's last connection is not taken for one of this. */
+uint32_t shfi_cm_choose_psn(void)
+{
+	return random() & 0xffffff;
+}
+
+static void put_path(struct shfi_cm_path *path, const struct shfi_cm_id *id)
+{
+	SHFI_PUT(path->local_lid, SHFI_LID);
+	SHFI_PUT(path->remote_lid, SHFI_LID);
+	shfi_fabric_gid(&shfi_fabric, 0, path->local_gid);
+	shfi_fabric_gid(&shfi_fabric, 0, path->remote_gid);
+	SHFI_PUT(path->flow_label_and_rate, SHFI_RATE_100_GBPS);
+	path->traffic_class = id->type_of_service;
+	path->sl_and_subnet_local = SUBNET_LOCAL;
+	path->ack_timeout = id->ack_timeout << 3;
+}
+
+static int send_req(struct shfi_cm_id *id,
+		    const struct rdma_ucm_conn_param *param)
+{
+	union shfi_cm_message message = message_from(id);
+	bool xrc = id->qp_type == IBV_QPT_XRC_SEND;
+	struct shfi_cm_req *req = &message.req;
+	int service = xrc ? 3 : id->qp_type == IBV_QPT_UC;
+	int err = put_request_data(id, req->private_data,
+				   sizeof(req->private_data), param);
+
+	if (err)
+		return err;
+	id->terms.rq_psn = shfi_cm_choose_psn();
+	id->terms.retry_count = MIN(param->retry_count, MAX_COUNT);
+	id->terms.responder_resources = param->responder_resources;
+	id->terms.initiator_depth = param->initiator_depth;
+
+	SHFI_PUT(req->service_id, shfi_cm_service_id(id, &id->destination));
+	memcpy(req->ca_guid, &shfi_fabric.guid, sizeof(req->ca_guid));
+	SHFI_PUT(req->qpn, param->qp_num);
+	SHFI_PUT(req->psn, id->terms.rq_psn);
+	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
+	req->responder_resources = param->responder_resources;
+	req->initiator_depth = param->initiator_depth;
+	req->timeout_service_and_flow_control = RESPONSE_TIMEOUT << 3 |
+						service << 1 |
+						(param->flow_control ? 1 : 0);
+	req->timeout_and_retry_count = RESPONSE_TIMEOUT << 3 |
+				       id->terms.retry_count;
+	req->mtu_and_rnr_retry_count = SHFI_MTU_4096 << 4 |
+				       MIN(param->rnr_retry_count, MAX_COUNT);
+	req->retries_srq_and_extended_service = MAX_RETRIES << 4 |
+						!!param->srq << 3 | xrc;
+	put_path(&req->primary, id);
+	shfi_cm_send(SHFI_CM_REQ, &message);
+	return 0;
+}
+
+static int send_sidr_req(struct shfi_cm_id *id,
+			 const struct rdma_ucm_conn_param *param)
+{
+	union shfi_cm_message message = message_from(id);
+	struct shfi_cm_sidr_req *req = &message.sidr_req;
+	int err = put_request_data(id, req->private_data,
+				   sizeof(req->private_data), param);
+
+	if (err)
+		return err;
+	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
+	SHFI_PUT(req->service_id, shfi_cm_service_id(id, &id->destination));
+	shfi_cm_send(SHFI_CM_SIDR_REQ, &message);
+	return 0;
+}
+
+int shfi_cm_connect(struct shfi_cm_id *id,
+		    const struct rdma_ucm_conn_param *param)
+{
+	int err;
+
+	if (id->state != SHFI_CM_ROUTED || !param->valid)
+		return -EINVAL;
+	err = id->qp_type == IBV_QPT_UD ? send_sidr_req(id, param) :
+					  send_req(id, param);
+	if (!err)
+		id->state = SHFI_CM_REQ_SENT;
+	return err;
+}
+
+static int send_sidr_rep(struct shfi_cm_id *id, enum shfi_sidr_status status,
+			 uint32_t qp_num, const void *data, size_t length)
+{
+	union shfi_cm_message message = { .bytes = { 0 } };
+	struct shfi_cm_sidr_rep *rep = &message.sidr_rep;
+	int err = put_data(rep->private_data, sizeof(rep->private_data), data,
+			   length);
+
+	if (err)
+		return err;
+	SHFI_PUT(rep->request_id, id->terms.remote_id);
+	SHFI_PUT(rep->qpn, qp_num);
+	SHFI_PUT(rep->service_id, shfi_cm_service_id(id, &id->source));
+	SHFI_PUT(rep->qkey, id->qkey);
+	rep->status = status;
+	shfi_cm_send(SHFI_CM_SIDR_REP, &message);
+	id->state = SHFI_CM_ENDED;
+	return 0;
+}
+
+static int send_rep(struct shfi_cm_id *id,
+		    const struct rdma_ucm_conn_param *param)
+{
+	union shfi_cm_message message = message_from(id);
+	struct shfi_cm_rep *rep = &message.rep;
+	int err = put_data(rep->private_data, sizeof(rep->private_data),
+			   param->private_data, param->private_data_len);
+
+	if (err)
+		return err;
+	id->terms.responder_resources = param->responder_resources;
+	id->terms.initiator_depth = param->initiator_depth;
+
+	shfi_put_be(id->qp_type == IBV_QPT_XRC_RECV ? rep->eecn : rep->qpn,
+		    sizeof(rep->qpn), param->qp_num);
+	SHFI_PUT(rep->psn, id->terms.rq_psn);
+	rep->responder_resources = param->responder_resources;
+	rep->initiator_depth = param->initiator_depth;
+	rep->delay_failover_and_flow_control = !!param->flow_control;
+	rep->rnr_retry_count_and_srq =
+		MIN(param->rnr_retry_count, MAX_COUNT) << 5 | !!param->srq << 4;
+	memcpy(rep->ca_guid, &shfi_fabric.guid, sizeof(rep->ca_guid));
+	shfi_cm_send(SHFI_CM_REP, &message);
+	id->state = SHFI_CM_REP_SENT;
+	return 0;
+}
+
+int shfi_cm_accept(struct shfi_cm_id *id,
+		   const struct rdma_ucm_conn_param *param)
+{
+	/* The active side accepts the response, with no parameters. */
+	if (id->state == SHFI_CM_REP_RECEIVED && !param->valid) {
+		send_ids(id, SHFI_CM_RTU);
+		id->state = SHFI_CM_CONNECTED;
+		return 0;
+	}
+	if (id->state != SHFI_CM_REQ_RECEIVED || !param->valid)
+		return -EINVAL;
+	if (id->qp_type != IBV_QPT_UD)
+		return send_rep(id, param);
+	return send_sidr_rep(id, SHFI_SIDR_SUCCESS, param->qp_num,
+			     param->private_data, param->private_data_len);
+}
+
+int shfi_cm_reject(struct shfi_cm_id *id, enum shfi_cm_reason reason,
+		   const void *data, size_t length)
+{
+	union shfi_cm_message message = message_from(id);
+	enum shfi_cm_rejected rejected = SHFI_REJECTS_OTHER;
+	struct shfi_cm_rej *rej = &message.rej;
+	int err;
+
+	if (id->qp_type == IBV_QPT_UD)
+		return id->state == SHFI_CM_REQ_RECEIVED ?
+			       send_sidr_rep(id, SHFI_SIDR_REJECT, 0, data,
+					     length) :
+			       -EINVAL;
+	if (id->state < SHFI_CM_REQ_SENT || id->state > SHFI_CM_REP_RECEIVED)
+		return -EINVAL;
+	err = put_data(rej->private_data, sizeof(rej->private_data), data,
+		       length);
+	if (err)
+		return err;
+	if (id->state == SHFI_CM_REQ_RECEIVED)
+		rejected = SHFI_REJECTS_REQ;
+	else if (id->state == SHFI_CM_REP_RECEIVED)
+		rejected = SHFI_REJECTS_REP;
+	rej->rejected = rejected << 6;
+	SHFI_PUT(rej->reason, reason);
+	shfi_cm_send(SHFI_CM_REJ, &message);
+	id->state = SHFI_CM_ENDED;
+	return 0;
+}
+
+int shfi_cm_disconnect(struct shfi_cm_id *id)
+{
+	if (id->state < SHFI_CM_REQ_SENT)
+		return -EINVAL;
+	if (id->state == SHFI_CM_CONNECTED) {
+		send_ids(id, SHFI_CM_DREQ);
+		id->state = SHFI_CM_DREQ_SENT;
+		set_timer(id, &dreq_timeout);
+	} else if (id->state == SHFI_CM_DREQ_RECEIVED) {
+		send_ids(id, SHFI_CM_DREP);
+		shfi_cm_enter_time_wait(id);
+	}
+	return 0;
+}
+
+void shfi_cm_abandon(struct shfi_cm_id *id)
+{
+	if (id->state >= SHFI_CM_CONNECTED)
+		shfi_cm_disconnect(id);
+	else
+		shfi_cm_reject(id,
+			       id->state == SHFI_CM_REQ_SENT ?
+				       SHFI_REJ_TIMEOUT :
+				       SHFI_REJ_CONSUMER,
+			       NULL, 0);
+}

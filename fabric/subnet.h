@@ -1,0 +1,64 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* What a subnet administrator would say. The records are InfiniBand's own. */
+#ifndef SHFI_FABRIC_SUBNET_H
+#define SHFI_FABRIC_SUBNET_H
+
+#include "attributes.h"
+#include "platform.h"
+
+#define SHFI_RATE_100_GBPS 16
+#define SHFI_PACKET_LIFETIME 14 /* 67 ms */
+#define SHFI_IPOIB_QKEY 0x0b1b
+
+/* The selector of a record's MTU, rate or lifetime. */
+#define SHFI_EXACTLY 0x80
+
+struct shfi_path_record {
+	__u8 service_id[8];
+	__u8 dgid[16];
+	__u8 sgid[16];
+	__u8 dlid[2];
+	__u8 slid[2];
+	__u8 flow_label_and_hop_limit[4];
+	__u8 traffic_class;
+	__u8 reversible_and_count;
+	__u8 pkey[2];
+	__u8 qos_class_and_sl[2];
+	__u8 mtu;
+	__u8 rate;
+	__u8 lifetime;
+	__u8 preference;
+	__u8 reserved[6];
+};
+
+struct shfi_fabric;
+
+static inline void shfi_put_be(__u8 *to, size_t size, __u64 value)
+{
+	for (; size--; value >>= 8)
+		to[size] = (__u8)value;
+}
+
+static inline __u64 shfi_get_be(const __u8 *from, size_t size)
+{
+	__u64 value = 0;
+
+	while (size--)
+		value = value << 8 | *from++;
+	return value;
+}
+
+/* For fields that are arrays of bytes, most significant first. */
+#define SHFI_PUT(field, value) shfi_put_be(field, sizeof(field), value)
+#define SHFI_GET(field) shfi_get_be(field, sizeof(field))
+
+bool shfi_fabric_has_gid(const struct shfi_fabric *fabric, const __u8 gid[16]);
+
+/* The only path there is. It leaves the service and traffic class as they are. */
+void shfi_fabric_path(const struct shfi_fabric *fabric,
+		      struct shfi_path_record *path);
+
+/* Returns a group's LID. If @mgid is zero, it first names a new group. */
+__u16 shfi_group_lid(__u8 mgid[16]);
+
+#endif

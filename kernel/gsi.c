@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * QP1, and the kernel verbs that the MAD layer uses it with. The port is alone
+ * in its subnet, so whatever it sends comes back to it.
+ */
+#include "management.h"
+
+/* Plenty for the MAD layer. No other user in the kernel gets a QP. */
+#define MAX_KERNEL_QUEUE 8192
+
+struct receive {
+	struct ib_cqe *cqe;
+	u64 address;
+};
+
+struct shfi_ah {
+	struct ib_ah ib;
+	struct rdma_ah_attr attr;
+};
+
+/* Guards the receives and every kernel CQ. Senders have interrupts off. */
+static DEFINE_SPINLOCK(gsi_lock);
+static DECLARE_KFIFO_PTR(receives, struct receive);
+
+static struct shfi_kernel_cq *to_kernel_cq(struct ib_cq *ib)
+{
+	return &container_of(ib, struct shfi_cq, ib)->kernel;
+}
+
+int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size)
+{
+	if (size > MAX_KERNEL_QUEUE)
+		return -EOPNOTSUPP;
+	return kfifo_alloc(&cq->entries, size, GFP_KERNEL);
+}
+
+void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq)
+{
+	kfifo_free(&cq->entries);
+}
+
+static int shfi_poll_cq(struct ib_cq *ib, int count, struct ib_wc *wc)
+{
+	return (int)kfifo_out_spinlocked(&to_kernel_cq(ib)->entries, wc, count,
+					 &gsi_lock);
+}
+
+static int shfi_req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
+{
+	struct shfi_kernel_cq *cq = to_kernel_cq(ib);
+	unsigned long interrupts;
+	bool missed;
+
+	spin_lock_irqsave(&gsi_lock, interrupts);
+	cq->armed = true;
+	missed = !kfifo_is_empty(&cq->entries);
+	spin_unlock_irqrestore(&gsi_lock, interrupts);
+	return missed && (flags & IB_CQ_REPORT_MISSED_EVENTS);
+}
+
+/* The MAD layer's handler only queues work, so it can run under the lock. */
+static void add_completion(struct ib_cq *ib, const struct ib_wc *wc)
+{
+	struct shfi_kernel_cq *cq = to_kernel_cq(ib);
+
+	kfifo_in(&cq->entries, wc, 1);
+	if (cq->armed) {
+		cq->armed = false;
+		ib->comp_handler(ib, ib->cq_context);
+	}
+}
+
+int shfi_create_gsi_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr)
+{
+	if (kfifo_initialized(&receives) ||
+	    attr->cap.max_recv_wr > MAX_KERNEL_QUEUE)
+		return -EINVAL;
+	qp->qp_num = 1;
+	return kfifo_alloc(&receives, attr->cap.max_recv_wr, GFP_KERNEL);
+}
+
+void shfi_destroy_gsi_qp(void)
+{
+	kfifo_free(&receives);
+}
+
+/* QP1 works in any state. Other QPs' states are the provider's. */
+static int shfi_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
+			  struct ib_udata *udata)
+{
+	return qp->qp_type == IB_QPT_GSI ? 0 : -EOPNOTSUPP;
+}
+
+/* With no DMA device, an address in a request is a kernel pointer. */
+static void *pointer_to(u64 address)
+{
+	return (void *)(uintptr_t)address;
+}
+
+static void gather(struct ib_mad *mad, const struct ib_send_wr *wr)
+{
+	size_t filled = 0;
+
+	memset(mad, 0, sizeof(*mad));
+	for (int i = 0; i < wr->num_sge; i++) {
+		size_t piece = min_t(size_t, wr->sg_list[i].length,
+				     sizeof(*mad) - filled);
+
+		memcpy((u8 *)mad + filled, pointer_to(wr->sg_list[i].addr),
+		       piece);
+		filled += piece;
+	}
+}
+
+/* As on a wire, a datagram that finds no receive is lost. */
+static void loop_back(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	struct ib_wc wc = {
+		.opcode = IB_WC_RECV,
+		.byte_len = sizeof(struct ib_grh) + sizeof(struct ib_mad),
+		.qp = qp,
+		.src_qp = qp->qp_num,
+		.slid = SHFI_LID,
+		.port_num = SHFI_PORT,
+	};
+	struct receive receive;
+	struct ib_mad *mad;
+
+	if (rdma_ah_get_dlid(
+		    &container_of(ud_wr(wr)->ah, struct shfi_ah, ib)->attr) !=
+		    SHFI_LID ||
+	    !kfifo_get(&receives, &receive))
+		return;
+	mad = pointer_to(receive.address + sizeof(struct ib_grh));
+	gather(mad, wr);
+	if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
+		shfi_administer((struct ib_sa_mad *)mad);
+	else if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
+		shfi_holder_claim_loopback(mad);
+	wc.wr_cqe = receive.cqe;
+	add_completion(qp->recv_cq, &wc);
+}
+
+static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
+			  const struct ib_send_wr **bad_wr)
+{
+	unsigned long interrupts;
+
+	if (qp->qp_type != IB_QPT_GSI) {
+		*bad_wr = wr;
+		return -EOPNOTSUPP;
+	}
+	spin_lock_irqsave(&gsi_lock, interrupts);
+	for (; wr; wr = wr->next) {
+		struct ib_wc wc = { .wr_cqe = wr->wr_cqe,
+				    .opcode = IB_WC_SEND,
+				    .qp = qp };
+
+		add_completion(qp->send_cq, &wc);
+		loop_back(qp, wr);
+	}
+	spin_unlock_irqrestore(&gsi_lock, interrupts);
+	return 0;
+}
+
+static int queue_receive(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	struct receive receive = { .cqe = wr->wr_cqe };
+
+	if (qp->qp_type != IB_QPT_GSI || wr->num_sge != 1 ||
+	    wr->sg_list->length < sizeof(struct ib_grh) + sizeof(struct ib_mad))
+		return -EINVAL;
+	receive.address = wr->sg_list->addr;
+	return kfifo_in_spinlocked(&receives, &receive, 1, &gsi_lock) ? 0 :
+									-ENOMEM;
+}
+
+static int shfi_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
+			  const struct ib_recv_wr **bad_wr)
+{
+	for (; wr; wr = wr->next) {
+		int err = queue_receive(qp, wr);
+
+		if (err) {
+			*bad_wr = wr;
+			return err;
+		}
+	}
+	return 0;
+}
+
+static int shfi_create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init_attr,
+			  struct ib_udata *udata)
+{
+	struct shfi_ah *ah = container_of(ib, struct shfi_ah, ib);
+
+	ah->attr = *init_attr->ah_attr;
+	/* The core holds the reference. */
+	ah->attr.grh.sgid_attr = NULL;
+	return 0;
+}
+
+static int shfi_query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
+{
+	*attr = container_of(ib, struct shfi_ah, ib)->attr;
+	return 0;
+}
+
+static int shfi_destroy_ah(struct ib_ah *ib, u32 flags)
+{
+	return 0;
+}
+
+/* The core insists on this verb. No key may reach all of memory. */
+static struct ib_mr *shfi_get_dma_mr(struct ib_pd *pd, int access)
+{
+	return ERR_PTR(-EOPNOTSUPP);
+}
+
+/* The connection manager announces itself with this, to a subnet with no one else. */
+static int shfi_modify_port(struct ib_device *device, u32 port, int mask,
+			    struct ib_port_modify *modify)
+{
+	return mask ? -EOPNOTSUPP : 0;
+}
+
+/* Any error but EOPNOTSUPP makes IPoIB give up at once. */
+static int shfi_refuse_ipoib(struct ib_device *device, u32 port,
+			     enum rdma_netdev_t type,
+			     struct rdma_netdev_alloc_params *params)
+{
+	return -ENODEV;
+}
+
+const struct ib_device_ops shfi_gsi_ops = {
+	.create_ah = shfi_create_ah,
+	.destroy_ah = shfi_destroy_ah,
+	.get_dma_mr = shfi_get_dma_mr,
+	.modify_port = shfi_modify_port,
+	.modify_qp = shfi_modify_qp,
+	.poll_cq = shfi_poll_cq,
+	.post_recv = shfi_post_recv,
+	.post_send = shfi_post_send,
+	.query_ah = shfi_query_ah,
+	.rdma_netdev_get_params = shfi_refuse_ipoib,
+	.req_notify_cq = shfi_req_notify_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_ah, shfi_ah, ib),
+};

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What the kernel's connection manager needs of a device: QP1, a subnet
+ * administrator, and a network interface to hold its IP addresses.
+ */
+#ifndef SHFI_KERNEL_MANAGEMENT_H
+#define SHFI_KERNEL_MANAGEMENT_H
+
+#include <linux/kfifo.h>
+#include <rdma/ib_mad.h>
+
+#include "softhfi.h"
+
+/* gsi.c */
+
+/* The entries of a CQ that the kernel owns. */
+struct shfi_kernel_cq {
+	DECLARE_KFIFO_PTR(entries, struct ib_wc);
+	bool armed;
+};
+
+struct shfi_cq {
+	struct ib_cq ib;
+	struct shfi_fabric_context *context; /* NULL if the kernel owns it */
+	struct shfi_kernel_cq kernel;
+};
+
+extern const struct ib_device_ops shfi_gsi_ops;
+
+int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size);
+void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq);
+int shfi_create_gsi_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
+void shfi_destroy_gsi_qp(void);
+
+/* administrator.c */
+
+/* Turns a request to the subnet administrator into its reply. */
+void shfi_administer(struct ib_sa_mad *mad);
+
+/* holder.c */
+
+int shfi_holder_create(struct ib_device *device);
+void shfi_holder_destroy(void);
+
+/* Makes a connection request to a loopback address one to the holder's. */
+void shfi_holder_claim_loopback(struct ib_mad *mad);
+
+#endif
