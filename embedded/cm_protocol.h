@@ -81,6 +81,27 @@ struct shfi_cm_request {
 	} in;
 };
 
+struct shfi_cm_qp_attr {
+	int32_t error; /* an errno */
+	struct ib_uverbs_qp_attr attr;
+};
+
+/*
+ * The answers to every QUERY and INIT_QP_ATTR. librdmacm asks for several after
+ * each step of a connection, so each reply brings them along.
+ */
+struct shfi_cm_description {
+	uint32_t handle; /* zero if the command left no id to describe */
+	struct rdma_ucm_query_addr_resp addresses, gids;
+	struct {
+		uint32_t count;
+		uint32_t reserved;
+		struct ib_path_rec_data data;
+	} paths;
+	/* For INIT, RTR and RTS, and then for any other state. */
+	struct shfi_cm_qp_attr qp[4];
+};
+
 struct shfi_cm_reply {
 	int32_t error; /* an errno */
 	bool token_is_stale; /* its events have been withdrawn */
@@ -93,15 +114,11 @@ struct shfi_cm_reply {
 			uint16_t port_space, port;
 			union shfi_cm_address address;
 		} listener;
-		struct rdma_ucm_query_addr_resp address;
-		struct {
-			uint32_t count;
-			uint32_t reserved;
-			struct ib_path_rec_data data;
-		} path;
-		struct ib_uverbs_qp_attr qp_attr;
 		struct rdma_ucm_event_resp event;
+		struct rdma_ucm_query_addr_resp
+			query; /* the largest such answer */
 	} out;
+	struct shfi_cm_description description;
 };
 
 _Static_assert(sizeof(struct shfi_cm_request) > sizeof(struct shfi_request),

@@ -2,11 +2,24 @@
 /* Turns a write() to the rdma_cm node into requests to the service. */
 #include <errno.h>
 #include <ifaddrs.h>
+#include <infiniband/verbs.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "client.h"
+
+/*
+ * A description holds until this process gives another command. What a peer
+ * changes meanwhile, the application learns only by reading an event.
+ */
+static atomic_ulong generation; /* steps as each request begins, and as it ends */
+static _Thread_local struct {
+	unsigned long generation;
+	int fd;
+	struct shfi_cm_description description;
+} latest;
 
 /* Whether an interface has this address. The service knows the loopback ones. */
 static bool is_local(const void *storage)
@@ -32,9 +45,16 @@ static int ask_once(int fd, const struct shfi_cm_request *request,
 		    struct shfi_cm_reply *reply)
 {
 	struct shfi_envelope envelope = {};
+	unsigned long begun = ++generation;
+	int err = shfi_exchange(fd, request, sizeof(*request), -1, reply,
+				sizeof(*reply), &envelope);
 
-	return shfi_exchange(fd, request, sizeof(*request), -1, reply,
-			     sizeof(*reply), &envelope);
+	if (++generation == begun + 1 && !err) {
+		latest.generation = begun + 1;
+		latest.fd = fd;
+		latest.description = reply->description;
+	}
+	return err;
 }
 
 int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
@@ -103,10 +123,72 @@ static void read_option(struct shfi_cm_request *request)
 		memcpy(&request->option_value, value, sizeof(int32_t));
 }
 
+static int describe(int fd, uint32_t handle,
+		    const struct shfi_cm_request *request,
+		    struct shfi_cm_reply *reply)
+{
+	if (latest.generation != generation || latest.fd != fd || !handle ||
+	    latest.description.handle != handle)
+		return shfi_ask_cm(fd, request, reply);
+	reply->description = latest.description;
+	return 0;
+}
+
+static int answer(struct shfi_cm_reply *reply, const void *data, size_t size)
+{
+	memcpy(&reply->out, data, size);
+	reply->size = size;
+	return 0;
+}
+
+static int query(int fd, const struct shfi_cm_request *request,
+		 struct shfi_cm_reply *reply)
+{
+	/* Devices have no index without netlink. */
+	size_t address_size =
+		offsetof(struct rdma_ucm_query_addr_resp, ibdev_index);
+	const struct shfi_cm_description *id = &reply->description;
+	int err = describe(fd, request->in.query.id, request, reply);
+
+	if (err)
+		return err;
+	switch (request->in.query.option) {
+	case RDMA_USER_CM_QUERY_ADDR:
+		return answer(reply, &id->addresses, address_size);
+	case RDMA_USER_CM_QUERY_GID:
+		return answer(reply, &id->gids, address_size);
+	case RDMA_USER_CM_QUERY_PATH:
+		return answer(reply, &id->paths, sizeof(id->paths));
+	default:
+		return ENOSYS;
+	}
+}
+
+static int init_qp_attr(int fd, const struct shfi_cm_request *request,
+			struct shfi_cm_reply *reply)
+{
+	uint32_t state = request->in.init_qp_attr.qp_state;
+	struct shfi_cm_qp_attr *qp =
+		&reply->description.qp[MIN(state - IBV_QPS_INIT, 3U)];
+	int err = state > IBV_QPS_ERR ?
+			  EINVAL :
+			  describe(fd, request->in.init_qp_attr.id, request,
+				   reply);
+
+	if (err || qp->error)
+		return err ?: qp->error;
+	qp->attr.qp_state = state;
+	return answer(reply, &qp->attr, sizeof(qp->attr));
+}
+
 static int perform(int fd, struct shfi_cm_request *request,
 		   struct shfi_cm_reply *reply, int cancel_state)
 {
 	switch (request->command) {
+	case RDMA_USER_CM_CMD_QUERY:
+		return query(fd, request, reply);
+	case RDMA_USER_CM_CMD_INIT_QP_ATTR:
+		return init_qp_attr(fd, request, reply);
 	case RDMA_USER_CM_CMD_GET_EVENT:
 		return get_event(fd, request, reply, cancel_state);
 	case RDMA_USER_CM_CMD_MIGRATE_ID:

@@ -80,13 +80,15 @@ struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
 	return event;
 }
 
-int shfi_cm_take_event(struct shfi_cm_channel *channel,
-		       struct rdma_ucm_event_resp *resp)
+struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
+				      struct rdma_ucm_event_resp *resp)
 {
 	struct shfi_cm_event *event = TAILQ_FIRST(&channel->events);
+	struct shfi_cm_id *subject;
 
 	if (!event)
-		return -EAGAIN;
+		return NULL;
+	subject = event->child ?: event->owner;
 	TAILQ_REMOVE(&channel->events, event, entry);
 	*resp = event->resp;
 	event->owner->events_reported++;
@@ -95,7 +97,7 @@ int shfi_cm_take_event(struct shfi_cm_channel *channel,
 	if (event->child)
 		shfi_cm_adopt(channel, event->child);
 	free(event);
-	return 0;
+	return subject;
 }
 
 void shfi_cm_withdraw_events(struct shfi_cm_id *id, struct shfi_cm_group *group)

@@ -122,8 +122,9 @@ void shfi_cm_migrate(struct shfi_cm_id *id, struct shfi_cm_channel *to);
 /* The caller fills in the rest. An event that cannot be queued goes nowhere. */
 struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
 				    enum shfi_cm_event_type type, int status);
-int shfi_cm_take_event(struct shfi_cm_channel *channel,
-		       struct rdma_ucm_event_resp *resp);
+/* Returns the id that the event is about, or NULL if there is no event. */
+struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
+				      struct rdma_ucm_event_resp *resp);
 void shfi_cm_token_taken(struct shfi_cm_channel *channel);
 
 /* Takes back the unread events of @group, or with NULL all of the id's. */
@@ -184,11 +185,9 @@ void shfi_cm_receive(enum shfi_cm_attribute attribute,
 int shfi_cm_establish(struct shfi_cm_id *id);
 
 /* query.c */
-int shfi_cm_query(const struct shfi_cm_id *id, uint32_t option,
-		  struct shfi_cm_reply *reply);
+void shfi_cm_describe(const struct shfi_cm_id *id,
+		      struct shfi_cm_description *description);
 int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply);
-int shfi_cm_qp_attr(const struct shfi_cm_id *id, uint32_t state,
-		    struct ib_uverbs_qp_attr *attr);
 void shfi_cm_port_address(struct ib_uverbs_ah_attr *attr);
 
 /* groups.c */

@@ -146,7 +146,8 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
 	case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
 		return resolve_route(id);
 	case RDMA_USER_CM_CMD_QUERY:
-		return shfi_cm_query(id, in->query.option, reply);
+	case RDMA_USER_CM_CMD_INIT_QP_ATTR:
+		return 0; /* the description has the answer */
 	case RDMA_USER_CM_CMD_CONNECT:
 		return shfi_cm_connect(id, &in->connect.conn_param);
 	case RDMA_USER_CM_CMD_LISTEN:
@@ -157,10 +158,6 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
 		return reject_peer(id, &in->reject);
 	case RDMA_USER_CM_CMD_DISCONNECT:
 		return shfi_cm_disconnect(id);
-	case RDMA_USER_CM_CMD_INIT_QP_ATTR:
-		reply->size = sizeof(reply->out.qp_attr);
-		return shfi_cm_qp_attr(id, in->init_qp_attr.qp_state,
-				       &reply->out.qp_attr);
 	case RDMA_USER_CM_CMD_NOTIFY:
 		return in->notify.event == IBV_EVENT_COMM_EST ?
 			       shfi_cm_establish(id) :
@@ -207,7 +204,6 @@ static int dispatch(struct shfi_cm_channel *channel,
 {
 	uint32_t command = request->command, handle;
 	struct shfi_cm_id *id;
-	int err = 0;
 
 	switch (command) {
 	case RDMA_USER_CM_CMD_CREATE_ID:
@@ -221,9 +217,10 @@ static int dispatch(struct shfi_cm_channel *channel,
 		return 0;
 	case RDMA_USER_CM_CMD_GET_EVENT:
 		reply->size = sizeof(reply->out.event);
-		err = shfi_cm_take_event(channel, &reply->out.event);
+		id = shfi_cm_take_event(channel, &reply->out.event);
 		shfi_cm_token_taken(channel);
-		return err;
+		reply->description.handle = id ? id->handle : 0;
+		return id ? 0 : -EAGAIN;
 	case SHFI_CM_TOOK_TOKEN:
 		shfi_cm_token_taken(channel);
 		return 0;
@@ -234,16 +231,26 @@ static int dispatch(struct shfi_cm_channel *channel,
 	memcpy(&handle, (const char *)request + id_offsets[command],
 	       sizeof(handle));
 	id = shfi_table_get(&shfi_cm_ids, handle);
-	return id && id->channel == channel ? act_on(id, request, reply) :
-					      -ENOENT;
+	if (!id || id->channel != channel)
+		return -ENOENT;
+	reply->description.handle = handle;
+	return act_on(id, request, reply);
 }
 
 void shfi_cm_command(struct shfi_cm_channel *channel,
 		     const struct shfi_cm_request *request,
 		     struct shfi_cm_reply *reply)
 {
+	const struct shfi_cm_id *id;
+
 	reply->error = -dispatch(channel, request, reply);
 	shfi_cm_deliver();
+	/* The command may have destroyed it, or given it away. */
+	id = shfi_table_get(&shfi_cm_ids, reply->description.handle);
+	if (id && id->channel == channel)
+		shfi_cm_describe(id, &reply->description);
+	else
+		reply->description.handle = 0;
 	reply->token_is_stale = channel->token_is_out &&
 				TAILQ_EMPTY(&channel->events);
 }

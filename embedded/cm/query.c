@@ -44,28 +44,6 @@ static void query_path(const struct shfi_cm_id *id,
 	memcpy(data->path_rec, &path, sizeof(data->path_rec));
 }
 
-int shfi_cm_query(const struct shfi_cm_id *id, uint32_t option,
-		  struct shfi_cm_reply *reply)
-{
-	switch (option) {
-	case RDMA_USER_CM_QUERY_ADDR:
-	case RDMA_USER_CM_QUERY_GID:
-		query_addresses(id, option == RDMA_USER_CM_QUERY_GID,
-				&reply->out.address);
-		/* Devices have no index without netlink. */
-		reply->size =
-			offsetof(struct rdma_ucm_query_addr_resp, ibdev_index);
-		return 0;
-	case RDMA_USER_CM_QUERY_PATH:
-		reply->out.path.count = id->state >= SHFI_CM_ROUTED;
-		query_path(id, &reply->out.path.data);
-		reply->size = sizeof(reply->out.path);
-		return 0;
-	default:
-		return -ENOSYS;
-	}
-}
-
 int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply)
 {
 	const struct shfi_cm_id *id;
@@ -142,15 +120,15 @@ static void rts_attr(const struct shfi_cm_id *id,
 	attr->max_rd_atomic = id->terms.initiator_depth;
 }
 
-int shfi_cm_qp_attr(const struct shfi_cm_id *id, uint32_t state,
-		    struct ib_uverbs_qp_attr *attr)
+/* Returns an errno. */
+static int qp_attr(const struct shfi_cm_id *id, uint32_t state,
+		   struct ib_uverbs_qp_attr *attr)
 {
 	bool has_peer = id->state >= SHFI_CM_REQ_RECEIVED &&
 			id->state <= SHFI_CM_CONNECTED;
 
-	if (!id->has_device || state > IBV_QPS_ERR)
-		return -EINVAL;
-	attr->qp_state = state;
+	if (!id->has_device)
+		return EINVAL;
 	attr->qp_attr_mask = IBV_QP_STATE;
 	if (state == IBV_QPS_INIT || id->qp_type == IBV_QPT_UD ||
 	    id->state < SHFI_CM_REQ_SENT)
@@ -160,6 +138,20 @@ int shfi_cm_qp_attr(const struct shfi_cm_id *id, uint32_t state,
 	else if (state == IBV_QPS_RTS && has_peer)
 		rts_attr(id, attr);
 	else
-		return -EINVAL;
+		return EINVAL;
 	return 0;
+}
+
+void shfi_cm_describe(const struct shfi_cm_id *id,
+		      struct shfi_cm_description *description)
+{
+	description->handle = id->handle;
+	query_addresses(id, false, &description->addresses);
+	query_addresses(id, true, &description->gids);
+	description->paths.count = id->state >= SHFI_CM_ROUTED;
+	query_path(id, &description->paths.data);
+	for (size_t i = 0;
+	     i < sizeof(description->qp) / sizeof(*description->qp); i++)
+		description->qp[i].error =
+			qp_attr(id, IBV_QPS_INIT + i, &description->qp[i].attr);
 }
