@@ -86,7 +86,8 @@ def run_alone(command: Sequence[str]) -> str:
 def mpi_latency(prefix: Sequence[str], transport: str) -> float:
     """NetPIPE's figure for 8 bytes, one way, in microseconds."""
     with tempfile.NamedTemporaryFile("r") as results:
-        run_alone([*prefix, "mpirun.openmpi", "--allow-run-as-root",
+        run_alone([str(TOP / "tests/in-own-network"), *prefix,
+                   "mpirun.openmpi", "--allow-run-as-root",
                    "-np", "2", "--use-hwthread-cpus", *transport.split(),
                    "NPopenmpi", "-l", "8", "-u", "8", "-p", "0",
                    "-n", "20000", "-o", results.name])
