@@ -23,6 +23,8 @@ static const u8 broadcast_address[INFINIBAND_ALEN] = {
 	0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0xff, 0xff, 0xff, 0xff,
 };
 
+/* NOLINTBEGIN(bugprone-sizeof-expression): the RCU macros size a pointer */
+
 static struct net_device __rcu *holder;
 static struct ib_device *own_device;
 static struct ib_sa_client sa_client;
@@ -106,7 +108,7 @@ static void claim_ipv6(struct net_device *netdev,
 	const struct inet6_ifaddr *first;
 
 	if (!addresses ||
-	    memcmp(header->destination, &loopback, sizeof(loopback)))
+	    memcmp(header->destination, &loopback, sizeof(loopback)) != 0)
 		return;
 	first = list_first_or_null_rcu(&addresses->addr_list,
 				       struct inet6_ifaddr, if_list);
@@ -216,3 +218,5 @@ void shfi_holder_destroy(void)
 	leave_broadcast_group();
 	free_netdev(netdev);
 }
+
+/* NOLINTEND(bugprone-sizeof-expression) */
