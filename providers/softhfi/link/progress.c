@@ -308,7 +308,6 @@ static void *run(void *argument)
 	struct schedule schedule = {};
 	int timeout = 0;
 
-	pthread_setname_np(pthread_self(), "softhfi");
 	ask_for_short_slice();
 	while (!atomic_load(&progress->stopping)) {
 		int count = epoll_wait(endpoint->epoll_fd, events,
@@ -339,6 +338,10 @@ static int start_thread(struct shfi_progress *progress)
 	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
 	err = pthread_create(&progress->thread, NULL, run, progress);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	/* Here, as it may not get to run for some time. */
+	if (!err)
+		SHFI_UNCANCELLED(
+			pthread_setname_np(progress->thread, "softhfi"));
 	return err;
 }
 
