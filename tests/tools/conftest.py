@@ -16,7 +16,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(back_end): for one back end")
-    config.addinivalue_line("markers", "stack: slow to start in the guest")
+    config.addinivalue_line("markers", "stack: slow in the guest")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -111,5 +111,6 @@ def test_killing_one_end_fails_the_other_and_leaves_nothing(host, victim,
         wait_until(lambda: not host.fabric.exists())
     else:
         wait_until(lambda: not host.device()["processes"])
-        wait_until(lambda: "pd 0 cq 0 qp 0 cm_id 0 mr 0 ctx 0"
+        # What is left is the connection manager's.
+        wait_until(lambda: "pd 1 cq 1 qp 1 cm_id 0 mr 0 ctx 0"
                    in host.run("rdma", "resource"))

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.stack
+
 PORT = 19765
 BANDWIDTH = r"bw += +[1-9]"
 LATENCY = r"latency += +[\d.]+ [num]s"
