@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.stack
+
 ALL_SIZES = [2 ** power for power in range(1, 24)]
 
 
