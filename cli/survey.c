@@ -182,9 +182,8 @@ static json_t *survey_listeners(int fd)
 static void survey_device(json_t *devices, int fd, const char *name)
 {
 	struct shfi_control request = { .op = SHFI_REPORT_DEVICE };
-	struct ib_uverbs_get_context_resp context;
 	struct shfi_device_report report;
-	int problem = shfi_get_context(fd, &context) ?:
+	int problem = shfi_get_context(fd) ?:
 			      shfi_control(fd, request, SHFI_BUFFER(report));
 
 	if (problem)
@@ -205,7 +204,6 @@ static void survey_device(json_t *devices, int fd, const char *name)
 		json_object_set_new(
 			json_array_get(devices, json_array_size(devices) - 1),
 			"listeners", survey_listeners(fd));
-	close((int)context.async_fd);
 	close(fd);
 }
 

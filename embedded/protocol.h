@@ -73,7 +73,6 @@ struct shfi_reply {
 	uint32_t fd_count;
 	uint32_t fd_offsets[SHFI_MAX_FDS];
 	union {
-		struct ib_uverbs_get_context_resp get_context;
 		struct ib_uverbs_query_device_resp query_device;
 		struct ib_uverbs_query_port_resp query_port;
 		uint32_t number; /* a lone handle, descriptor or count */

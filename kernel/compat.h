@@ -1,15 +1,48 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Every difference between the kernels that the module builds for. */
+/*
+ * Every difference between the kernels that the module builds for. The other
+ * files are written for the newest, and probes.c says what this one has.
+ */
 #ifndef SHFI_KERNEL_COMPAT_H
 #define SHFI_KERNEL_COMPAT_H
 
-#include <linux/version.h>
+#include <linux/fs.h>
+#include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 11, 0)
-#define shfi_create_cq_args struct uverbs_attr_bundle
+#include "probed.h"
+
+#ifdef SHFI_HAVE_CREATE_CQ_ATTRS
+#define SHFI_CREATE_CQ_TAIL struct uverbs_attr_bundle *attrs
 #else
-#define shfi_create_cq_args struct ib_udata
+#define SHFI_CREATE_CQ_TAIL struct ib_udata *udata
+#endif
+
+#ifdef SHFI_HAVE_REG_MR_DMAH
+#define SHFI_REG_MR_TAIL struct ib_dmah *dmah, struct ib_udata *udata
+#else
+#define SHFI_REG_MR_TAIL struct ib_udata *udata
+#endif
+
+#ifdef SHFI_HAVE_RESIZE_USER_CQ
+#define shfi_cq_size_t unsigned int
+#else
+#define shfi_cq_size_t int
+#define resize_user_cq resize_cq
+#endif
+
+#ifndef SHFI_HAVE_UMEM_GET_VA
+#define ib_umem_get_va ib_umem_get
+#endif
+
+#ifndef SHFI_HAVE_VFS_MMAP
+#define vfs_mmap call_mmap
+#endif
+
+#ifdef SHFI_HAVE_SHMEM_VMA_FLAGS
+#define SHFI_NORESERVE mk_vma_flags(VMA_NORESERVE_BIT)
+#else
+#define SHFI_NORESERVE VM_NORESERVE
 #endif
 
 #endif

@@ -81,7 +81,7 @@ int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
 		    PAGE_ALIGN(i_size_read(file_inode(memory)))) {
 		vma->vm_pgoff = 0;
 		vma_set_file(vma, memory);
-		err = call_mmap(memory, vma);
+		err = vfs_mmap(memory, vma);
 	}
 	fput(memory);
 	return err;

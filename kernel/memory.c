@@ -19,12 +19,11 @@ static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length,
 {
 	if (access & IB_ACCESS_ON_DEMAND)
 		return NULL;
-	return ib_umem_get(device, start, length, access);
+	return ib_umem_get_va(device, start, length, access);
 }
 
 static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
-				      u64 iova, int access,
-				      struct ib_udata *udata)
+				      u64 iova, int access, SHFI_REG_MR_TAIL)
 {
 	struct shfi_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
 	int err;

@@ -36,7 +36,7 @@ void shfi_file_put(struct shfi_file *file)
 
 struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 {
-	return from_file(shmem_file_setup(name, (loff_t)size, VM_NORESERVE));
+	return from_file(shmem_file_setup(name, (loff_t)size, SHFI_NORESERVE));
 }
 
 void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,

@@ -17,18 +17,19 @@ static struct shfi_fabric_qp *to_fabric_qp(struct ib_qp *ib)
 	return &container_of(ib, struct shfi_qp, ib)->fabric;
 }
 
-static int shfi_resize_cq(struct ib_cq *ib, int cqe, struct ib_udata *udata)
+static int shfi_resize_cq(struct ib_cq *ib, shfi_cq_size_t cqe,
+			  struct ib_udata *udata)
 {
 	if (!ib->uobject)
 		return -EOPNOTSUPP;
 	if (cqe < 1 || cqe > SHFI_MAX_CQE)
 		return -EINVAL;
-	ib->cqe = cqe;
+	ib->cqe = (int)cqe;
 	return 0;
 }
 
 static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
-			  shfi_create_cq_args *args)
+			  SHFI_CREATE_CQ_TAIL)
 {
 	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
 	/* A CQ's user object is private to the core, but begins like any. */
@@ -41,7 +42,7 @@ static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 		ib->cqe = (int)attr->cqe;
 		return shfi_create_kernel_cq(&cq->kernel, attr->cqe);
 	}
-	err = shfi_resize_cq(ib, (int)attr->cqe, NULL);
+	err = shfi_resize_cq(ib, (shfi_cq_size_t)attr->cqe, NULL);
 	if (err)
 		return err;
 	cq->context = &to_shfi_ucontext(uobject->context)->fabric;
@@ -195,7 +196,7 @@ const struct ib_device_ops shfi_queue_ops = {
 	.destroy_srq = shfi_destroy_srq,
 	.detach_mcast = shfi_detach_mcast,
 	.query_qp = shfi_query_qp,
-	.resize_cq = shfi_resize_cq,
+	.resize_user_cq = shfi_resize_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, shfi_cq, ib),
 	INIT_RDMA_OBJ_SIZE(ib_qp, shfi_qp, ib),

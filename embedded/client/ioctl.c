@@ -111,7 +111,8 @@ static int named_fd(const struct shfi_request *request)
 static bool is_forwarded(const struct ib_uverbs_ioctl_hdr *header)
 {
 	if (header->object_id == UVERBS_OBJECT_DEVICE)
-		return header->method_id == UVERBS_METHOD_INVOKE_WRITE;
+		return header->method_id == UVERBS_METHOD_INVOKE_WRITE ||
+		       header->method_id == UVERBS_METHOD_GET_CONTEXT;
 	return header->object_id == SHFI_OBJECT_DRIVER ||
 	       header->object_id == UVERBS_OBJECT_ASYNC_EVENT;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The standard uverbs commands. */
 #include <infiniband/verbs.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 
 #include "objects.h"
 
@@ -279,7 +280,7 @@ int shfi_do_command(struct shfi_exchange *exchange)
 {
 	uint32_t command = exchange->request.selector;
 
-	if (command == IB_USER_VERBS_CMD_GET_CONTEXT)
+	if (exchange->request.method == UVERBS_METHOD_GET_CONTEXT)
 		return *exchange->context ? -EINVAL :
 					    shfi_open_context(exchange);
 	if (!*exchange->context)

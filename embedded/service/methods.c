@@ -79,15 +79,19 @@ static int raise_event(struct shfi_exchange *exchange, enum shfi_kind kind)
 	return 0;
 }
 
-/* For an imported context. Its objects' events go to the first such queue. */
-static int open_another_event_queue(struct shfi_exchange *exchange)
+/* A context's events go to its first queue. Each import of it opens another. */
+static int open_event_queue(struct shfi_exchange *exchange)
 {
+	struct shfi_context *context = *exchange->context;
 	struct shfi_channel *channel;
 	int fd = shfi_open_async_channel(&channel);
 
 	if (fd < 0)
 		return fd;
-	shfi_channel_put(channel);
+	if (context->async)
+		shfi_channel_put(channel);
+	else
+		context->async = channel;
 	shfi_attach_fd(exchange, fd, &exchange->reply.out.number);
 	return 0;
 }
@@ -95,7 +99,7 @@ static int open_another_event_queue(struct shfi_exchange *exchange)
 int shfi_do_method(struct shfi_exchange *exchange)
 {
 	if (exchange->request.object == UVERBS_OBJECT_ASYNC_EVENT)
-		return open_another_event_queue(exchange);
+		return open_event_queue(exchange);
 
 	switch (exchange->request.method) {
 	case SHFI_METHOD_CONTROL:

@@ -163,34 +163,21 @@ int shfi_destroy(struct shfi_exchange *exchange, struct shfi_object *object)
 
 int shfi_open_context(struct shfi_exchange *exchange)
 {
-	struct ib_uverbs_get_context_resp *resp =
-		&exchange->reply.out.get_context;
 	struct shfi_context *context = calloc(1, sizeof(*context));
-	int fd, err;
+	int err;
 
 	if (!context)
 		return -ENOMEM;
 	err = shfi_fabric_open_context(
 		&shfi_fabric, &context->fabric,
 		&exchange->request.driver_in.get_context);
-	if (err)
-		goto err_free;
-	fd = shfi_open_async_channel(&context->async);
-	if (fd < 0) {
-		err = fd;
-		goto err_fabric;
+	if (err) {
+		free(context);
+		return err;
 	}
 	context->objects = SHFI_TABLE(64, MAX_OBJECTS, MAX_OBJECTS - 1);
 	*exchange->context = context;
-	resp->num_comp_vectors = SHFI_COMP_VECTORS;
-	shfi_attach_fd(exchange, fd, &resp->async_fd);
 	return 0;
-
-err_fabric:
-	shfi_fabric_close_context(&context->fabric);
-err_free:
-	free(context);
-	return err;
 }
 
 void shfi_close_context(struct shfi_context *context)
@@ -203,7 +190,8 @@ void shfi_close_context(struct shfi_context *context)
 			if (object->kind == kind)
 				free_object(context, object);
 	shfi_table_destroy(&context->objects);
-	shfi_channel_put(context->async);
+	if (context->async)
+		shfi_channel_put(context->async);
 	shfi_fabric_close_context(&context->fabric);
 	free(context);
 }

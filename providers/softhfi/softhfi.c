@@ -71,12 +71,10 @@ static const struct verbs_context_ops context_ops = {
 static int create_session(struct shfi_context *context)
 {
 	struct ibv_context *ibv = &context->verbs.context;
-	struct ib_uverbs_get_context_resp resp;
-	int err = shfi_get_context(ibv->cmd_fd, &resp);
+	int err = shfi_get_context(ibv->cmd_fd);
 
 	if (err)
 		return err;
-	ibv->async_fd = (int)resp.async_fd;
 	context->session = shfi_session_create(ibv->cmd_fd);
 	return context->session ? shfi_read_port(ibv, &context->session->port) :
 				  errno;

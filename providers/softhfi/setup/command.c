@@ -111,18 +111,16 @@ int shfi_destroy_with_events(int fd, enum ib_uverbs_write_cmds number,
 	return err == EIO ? 0 : err;
 }
 
-int shfi_get_context(int fd, struct ib_uverbs_get_context_resp *resp)
+/* Not the standard command, which newer kernels misread when it comes by ioctl. */
+int shfi_get_context(int fd)
 {
 	struct shfi_get_context version = { .abi_version = SHFI_ABI_VERSION };
-	struct ib_uverbs_get_context request = {};
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_GET_CONTEXT,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(*resp),
-		.driver_in = SHFI_BUFFER(version),
-	};
-	int err = shfi_execute(fd, &command);
+	union request request = { .room = { 0 } };
+	int err;
 
+	add_input(&request, UVERBS_ATTR_UHW_IN, SHFI_BUFFER(version));
+	err = submit(fd, &request, UVERBS_OBJECT_DEVICE,
+		     UVERBS_METHOD_GET_CONTEXT);
 	if (err == EPROTO)
 		shfi_error(
 			"the back end is from another release: it does not speak ABI %d",

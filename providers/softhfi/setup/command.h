@@ -25,7 +25,7 @@ struct shfi_command {
 /* These take the command descriptor, and return zero or a positive errno. */
 int shfi_execute(int fd, const struct shfi_command *command);
 int shfi_control(int fd, struct shfi_control request, struct shfi_buffer out);
-int shfi_get_context(int fd, struct ib_uverbs_get_context_resp *resp);
+int shfi_get_context(int fd);
 
 int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
 		    struct shfi_buffer out);
