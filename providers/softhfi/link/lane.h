@@ -6,9 +6,8 @@
 #ifndef SHFI_LINK_LANE_H
 #define SHFI_LINK_LANE_H
 
-#include <sys/queue.h>
-
 #include "../transport/transport.h"
+#include "../util/list.h"
 #include "directory.h"
 #include "doorbell.h"
 #include "sdma.h"
@@ -52,9 +51,9 @@ struct shfi_lane {
 
 	struct shfi_wire wire;
 	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
-	LIST_HEAD(, shfi_binding) timed;
-	LIST_HEAD(, shfi_binding) bound;
-	LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
+	SHFI_LIST_HEAD(, shfi_binding) timed;
+	SHFI_LIST_HEAD(, shfi_binding) bound;
+	SHFI_LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
 
 	/* These never change. */
 	unsigned int index;

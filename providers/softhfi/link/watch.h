@@ -9,9 +9,9 @@
 #include <rdma/softhfi-abi.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <sys/queue.h>
 
 #include "../util/clock.h"
+#include "../util/list.h"
 #include "../util/lock.h"
 
 struct shfi_lane;

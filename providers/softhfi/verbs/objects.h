@@ -129,7 +129,7 @@ struct shfi_qp {
 
 	pthread_mutex_t modify_mutex; /* guards these; outside the QP's lock */
 	struct ibv_qp_attr attr;
-	LIST_HEAD(, shfi_membership) memberships;
+	SHFI_LIST_HEAD(, shfi_membership) memberships;
 };
 
 static inline struct shfi_context *to_shfi_context(struct ibv_context *context)

@@ -9,7 +9,7 @@
 pid_t shfi_pid;
 
 static pthread_mutex_t sessions_mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, shfi_session) sessions;
+static SHFI_LIST_HEAD(, shfi_session) sessions;
 
 static void before_fork(void)
 {

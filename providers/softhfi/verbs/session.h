@@ -16,7 +16,7 @@ struct shfi_session {
 	pthread_mutex_t mutex;
 	/* This process's endpoint, from its first QP on. */
 	struct shfi_progress *_Atomic progress;
-	LIST_HEAD(, shfi_dm_block) dm_blocks;
+	SHFI_LIST_HEAD(, shfi_dm_block) dm_blocks;
 	size_t dm_used;
 	uint32_t last_dm_handle;
 
