@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 cmake_minimum_required(VERSION 3.20)
-project(softhfi VERSION 0.1.0 LANGUAGES C)
+project(softhfi VERSION 0.2.0 LANGUAGES C)
 
 option(SOFTHFI_TESTS "Build the tests" OFF)
 option(SOFTHFI_WERROR "Treat warnings as errors" OFF)
@@ -14,9 +14,7 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# The programs find one another by these relative places.
-set(SOFTHFI_BIN ${PROJECT_BINARY_DIR}/bin)
-set(SOFTHFI_LIB ${PROJECT_BINARY_DIR}/lib/softhfi)
+include(cmake/places.cmake)
 
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wshadow
@@ -39,25 +37,12 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 
-# What rdma-core's function of this name does in its own tree.
-function(rdma_provider name)
-  add_library(${name}-provider MODULE ${ARGN})
-  set_target_properties(${name}-provider PROPERTIES
-    OUTPUT_NAME ${name}-rdmav34
-    LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
-  target_link_libraries(${name}-provider PRIVATE PkgConfig::IBVERBS Threads::Threads)
-  # Its signal and fork handlers must outlast any dlclose().
-  target_link_options(${name}-provider PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
-  if(NOT SOFTHFI_SANITIZE)
-    # The data path crosses every layer.
-    set_target_properties(${name}-provider PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-  endif()
-endfunction()
-
+include(cmake/provider.cmake)
 add_subdirectory(providers/softhfi)
 # The provider's lower layers, for the command and the transport's tests.
 file(GLOB lower_layers CONFIGURE_DEPENDS providers/softhfi/util/*.c
-  providers/softhfi/setup/command.c providers/softhfi/memory/*.c
+  providers/softhfi/setup/command.c providers/softhfi/setup/release.c
+  providers/softhfi/memory/*.c
   providers/softhfi/queue/*.c providers/softhfi/transport/*.c)
 add_library(lower-layers STATIC ${lower_layers})
 set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -65,6 +50,13 @@ set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_subdirectory(fabric)
 add_subdirectory(embedded)
 add_subdirectory(cli)
+add_subdirectory(kernel)
+add_subdirectory(kernel-boot)
+
+install(FILES man/softhfi.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES man/softhfi.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(SOFTHFI_TESTS)
   enable_testing()

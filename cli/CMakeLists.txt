@@ -1,11 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
-add_executable(softhfi launch.c main.c stat.c survey.c)
+add_executable(softhfi installation.c launch.c main.c reach.c stat.c survey.c text.c
+  doctor/doctor.c doctor/embedded.c doctor/findings.c doctor/module.c doctor/transfer.c)
 file(RELATIVE_PATH libraries ${SOFTHFI_BIN} ${SOFTHFI_LIB})
 target_compile_definitions(softhfi PRIVATE
   SHFI_VERSION="${PROJECT_VERSION}"
   SHFI_LIBRARIES_FROM_COMMAND="${libraries}")
-target_link_libraries(softhfi PRIVATE client lower-layers PkgConfig::JANSSON)
+target_link_libraries(softhfi PRIVATE client lower-layers PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 target_link_options(softhfi PRIVATE LINKER:--wrap=ioctl)
 set_target_properties(softhfi PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHFI_BIN})
+install(TARGETS softhfi)
+
+# A program apart, so that the command itself runs with no libibverbs.
+add_executable(softhfi-probe doctor/probe.c)
+target_link_libraries(softhfi-probe PRIVATE PkgConfig::IBVERBS)
+set_target_properties(softhfi-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
+install(TARGETS softhfi-probe DESTINATION ${SOFTHFI_INSTALL_LIB})
+
+install(FILES completion.sh RENAME softhfi
+  DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)

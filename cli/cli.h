@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdlib.h>
 
 #include "../embedded/client/client.h"
 
@@ -19,7 +20,40 @@ struct shfi_options {
 	char **command; /* what follows the options */
 };
 
+static inline const char *shfi_chosen_fabric(const struct shfi_options *options)
+{
+	return options->fabric ?: getenv(SHFI_FABRIC_VARIABLE);
+}
+
+/* text.c */
+
+/* The caller frees it. */
+__attribute__((format(printf, 1, 2))) char *shfi_format(const char *template,
+							...);
+
+/* The first line of a file, or an empty string. */
+void shfi_read_line(const char *path, char *line, int size);
+
+/* installation.c */
+
+#define SHFI_PRELOAD_NAME "libsofthfi-preload.so"
+#define SHFI_PROVIDER_NAME "libsofthfi"
+#define SHFI_CANNOT_PRELOAD \
+	"libraries cannot be preloaded from '%s', whose name has a space, colon or semicolon"
+
+/* The caller frees it. */
+char *shfi_library_directory(void);
+bool shfi_can_preload_from(const char *directory);
+
+/* reach.c */
+
+/* Says so if the program that execvp() would run ignores the preload. */
+void shfi_warn_if_out_of_reach(const char *command);
+
 /* launch.c */
+
+/* Puts the programs that this one starts on the embedded back end. */
+void shfi_enter_embedded(const struct shfi_options *options);
 int shfi_run(const struct shfi_options *options);
 int shfi_env(const struct shfi_options *options);
 
@@ -30,5 +64,8 @@ json_t *shfi_survey(const char *fabric);
 
 /* stat.c */
 int shfi_stat(const struct shfi_options *options);
+
+/* doctor/ */
+int shfi_doctor(const struct shfi_options *options);
 
 #endif

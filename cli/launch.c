@@ -3,7 +3,6 @@
 #include <err.h>
 #include <errno.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,40 +11,6 @@
 #include "cli.h"
 
 typedef void setter_t(const char *name, const char *value);
-
-static __attribute__((format(printf, 1, 2))) char *format(const char *template,
-							  ...)
-{
-	va_list args;
-	char *text;
-
-	va_start(args, template);
-	if (vasprintf(&text, template, args) < 0)
-		err(EXIT_TROUBLE, NULL);
-	va_end(args);
-	return text;
-}
-
-/* The libraries are found from this program, so the whole tree can be moved. */
-static char *library_directory(void)
-{
-	char *self = realpath("/proc/self/exe", NULL);
-	char *relative, *directory;
-
-	if (!self)
-		err(EXIT_TROUBLE, "/proc/self/exe");
-	relative = format("%s/" SHFI_LIBRARIES_FROM_COMMAND, dirname(self));
-	directory = realpath(relative, NULL);
-	if (!directory)
-		err(EXIT_TROUBLE, "%s", relative);
-	if (strpbrk(directory, " :;"))
-		errx(EXIT_TROUBLE,
-		     "libraries cannot be preloaded from '%s', whose name has a space, colon or semicolon; move softhfi",
-		     directory);
-	free(relative);
-	free(self);
-	return directory;
-}
 
 static bool list_has(const char *list, const char *item)
 {
@@ -60,11 +25,12 @@ static bool list_has(const char *list, const char *item)
 static void add_to_list(setter_t *set, const char *name, const char *directory,
 			const char *file)
 {
-	char *item = format("%s/%s", directory, file);
+	char *item = shfi_format("%s/%s", directory, file);
 	const char *list = getenv(name) ?: "";
-	char *value = list_has(list, item) ?
-			      format("%s", list) :
-			      format("%s%s%s", list, *list ? ":" : "", item);
+	char *value =
+		list_has(list, item) ?
+			shfi_format("%s", list) :
+			shfi_format("%s%s%s", list, *list ? ":" : "", item);
 
 	set(name, value);
 	free(value);
@@ -84,7 +50,7 @@ static void check_fabric(const char *chosen)
 	if (fd >= 0) {
 		close(fd);
 	} else if (fd == -ENOENT) {
-		char *copy = format("%s", fabric.directory);
+		char *copy = shfi_format("%s", fabric.directory);
 
 		problem = access(dirname(copy), W_OK | X_OK) ? -errno : 0;
 		free(copy);
@@ -99,8 +65,8 @@ static void check_fabric(const char *chosen)
 static void set_fabric(setter_t *set, const char *chosen)
 {
 	char *here = *chosen == '/' ? NULL : get_current_dir_name();
-	char *absolute = here ? format("%s/%s", here, chosen) :
-				format("%s", chosen);
+	char *absolute = here ? shfi_format("%s/%s", here, chosen) :
+				shfi_format("%s", chosen);
 
 	set(SHFI_FABRIC_VARIABLE, absolute);
 	free(absolute);
@@ -109,13 +75,16 @@ static void set_fabric(setter_t *set, const char *chosen)
 
 static void apply_settings(const struct shfi_options *options, setter_t *set)
 {
-	const char *chosen = options->fabric ?: getenv(SHFI_FABRIC_VARIABLE);
-	char *directory = library_directory();
+	const char *chosen = shfi_chosen_fabric(options);
+	char *directory = shfi_library_directory();
 
+	if (!shfi_can_preload_from(directory))
+		errx(EXIT_TROUBLE, SHFI_CANNOT_PRELOAD "; move softhfi",
+		     directory);
 	check_fabric(chosen);
-	add_to_list(set, "LD_PRELOAD", directory, "libsofthfi-preload.so");
+	add_to_list(set, "LD_PRELOAD", directory, SHFI_PRELOAD_NAME);
 	/* libibverbs adds the suffix of its own ABI. */
-	add_to_list(set, "RDMAV_DRIVERS", directory, "libsofthfi");
+	add_to_list(set, "RDMAV_DRIVERS", directory, SHFI_PROVIDER_NAME);
 	if (chosen && *chosen)
 		set_fabric(set, chosen);
 	free(directory);
@@ -127,9 +96,15 @@ static void export(const char *name, const char *value)
 		err(EXIT_TROUBLE, "%s", name);
 }
 
-int shfi_run(const struct shfi_options *options)
+void shfi_enter_embedded(const struct shfi_options *options)
 {
 	apply_settings(options, export);
+}
+
+int shfi_run(const struct shfi_options *options)
+{
+	shfi_enter_embedded(options);
+	shfi_warn_if_out_of_reach(options->command[0]);
 	execvp(options->command[0], options->command);
 	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "%s",
 	    options->command[0]);

@@ -11,18 +11,26 @@ static const char usage[] =
 	"Usage: softhfi run [--fabric DIR] [--] COMMAND [ARGUMENT...]\n"
 	"       softhfi env [--fabric DIR]\n"
 	"       softhfi stat [--fabric DIR] [--json]\n"
+	"       softhfi doctor [--fabric DIR]\n"
+	"       softhfi --help | --version\n"
 	"\n"
-	"  run   Run COMMAND and its children with the RDMA device softhfi0.\n"
-	"  env   Print the same settings as shell commands.\n"
-	"  stat  Show devices, processes, QPs and counters.\n"
+	"An RDMA adapter in software.\n"
+	"\n"
+	"  run     Run COMMAND and its children with the RDMA device softhfi0.\n"
+	"  env     Print the same settings as shell commands.\n"
+	"  stat    Show devices, processes, QPs and counters.\n"
+	"  doctor  Check the set-up, and say how to mend what is wrong.\n"
 	"\n"
 	"  --fabric DIR  Meet the programs that use DIR, instead of your other ones.\n"
 	"  --json        Print JSON.\n"
 	"\n"
 	"Examples:\n"
-	"  softhfi run ibv_rc_pingpong &\n"
-	"  softhfi run ibv_rc_pingpong localhost\n"
-	"  eval \"$(softhfi env)\"\n";
+	"  softhfi run ibv_rc_pingpong &           # a server\n"
+	"  softhfi run ibv_rc_pingpong localhost   # and its client\n"
+	"  softhfi run --fabric ./mine make test   # on a fabric of its own\n"
+	"  eval \"$(softhfi env)\"                   # for the rest of this shell\n"
+	"\n"
+	"The manual pages are softhfi(1) and softhfi(7).\n";
 
 static const struct subcommand {
 	const char *name;
@@ -32,6 +40,7 @@ static const struct subcommand {
 	{ "run", shfi_run, .takes_command = true },
 	{ "env", shfi_env, .takes_command = false },
 	{ "stat", shfi_stat, .takes_json = true },
+	{ "doctor", shfi_doctor, .takes_command = false },
 };
 
 #define misuse(format, ...) \
@@ -82,7 +91,7 @@ int main(int argc, char **argv)
 	struct shfi_options options = {};
 
 	if (argc < 2)
-		misuse("say run, env or stat");
+		misuse("say run, env, stat or doctor");
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
 	    !strcmp(argv[1], "help"))
 		help();

@@ -45,18 +45,6 @@ int __wrap_ioctl(int fd, unsigned long request, void *argument)
 	return errno ? -1 : 0;
 }
 
-/* The first line of a file, or an empty string. */
-static void read_line(const char *path, char *line, int size)
-{
-	FILE *file = fopen(path, "re");
-
-	if (!file || !fgets(line, size, file))
-		*line = '\0';
-	line[strcspn(line, "\n")] = '\0';
-	if (file)
-		fclose(file);
-}
-
 static json_t *describe_counters(const struct shfi_counters *counters)
 {
 	json_t *object = json_object();
@@ -111,7 +99,7 @@ static json_t *command_of(uint32_t pid)
 	char path[64], name[64];
 
 	snprintf(path, sizeof(path), "/proc/%u/comm", pid);
-	read_line(path, name, sizeof(name));
+	shfi_read_line(path, name, sizeof(name));
 	return (*name ? json_string(name) : NULL) ?: json_null();
 }
 
@@ -213,11 +201,11 @@ static void survey_node(json_t *devices, const char *node)
 	int fd;
 
 	snprintf(path, sizeof(path), VERBS_CLASS "/%s/device/modalias", node);
-	read_line(path, line, sizeof(line));
+	shfi_read_line(path, line, sizeof(line));
 	if (strcmp(line, "platform:softhfi") != 0)
 		return;
 	snprintf(path, sizeof(path), VERBS_CLASS "/%s/ibdev", node);
-	read_line(path, line, sizeof(line));
+	shfi_read_line(path, line, sizeof(line));
 	snprintf(path, sizeof(path), "/dev/infiniband/%s", node);
 	fd = open(path, O_RDWR | O_CLOEXEC);
 	if (fd < 0)

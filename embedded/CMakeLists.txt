@@ -9,7 +9,6 @@ target_link_libraries(client PUBLIC protocol)
 
 add_library(softhfi-preload MODULE
   preload/calls.c preload/paths.c preload/presence.c preload/stat.c)
-target_compile_definitions(softhfi-preload PRIVATE SHFI_SERVICE_FROM_PRELOAD="softhfi-service")
 # libc promises that paths are never null; the programs that call it do not.
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
@@ -24,3 +23,4 @@ target_link_libraries(softhfi-service PRIVATE fabric protocol PkgConfig::EVENT)
 set_target_properties(softhfi-preload softhfi-service PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB}
   RUNTIME_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
+install(TARGETS softhfi-preload softhfi-service DESTINATION ${SOFTHFI_INSTALL_LIB})

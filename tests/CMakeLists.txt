@@ -26,7 +26,8 @@ endfunction()
 
 set(embedded ${CMAKE_CURRENT_SOURCE_DIR}/on-own-fabric $<TARGET_FILE:softhfi>)
 set(verbs $<TARGET_FILE:verbs-tests>)
-set(pytest /usr/bin/python3 -B -m pytest -q -p no:cacheprovider --timeout=300 tests/tools)
+set(pytest /usr/bin/python3 -B -m pytest -q -p no:cacheprovider)
+set(tools ${pytest} --timeout=300 tests/tools)
 
 if(SOFTHFI_SANITIZE)
   softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")
@@ -53,13 +54,18 @@ foreach(fault SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLIN
 endforeach()
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
-softhfi_test(verbs-newer-rdma-core 600 tests/on-newer-rdma-core ${PROJECT_BINARY_DIR}/newer)
-set_tests_properties(verbs-newer-rdma-core PROPERTIES SKIP_RETURN_CODE 77)
-softhfi_test(tools-embedded 600 tests/in-own-network ${pytest} --back-end=embedded)
+softhfi_test(verbs-newer-rdma-core 600 tests/with-conda tests/on-newer-rdma-core
+  ${PROJECT_BINARY_DIR}/conda)
+softhfi_test(releases 600 tests/with-conda tests/in-own-network ${tools} -m conda)
+set_tests_properties(verbs-newer-rdma-core releases PROPERTIES SKIP_RETURN_CODE 77)
+softhfi_test(tools-embedded 600 tests/in-own-network ${tools} -m "not conda")
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
-  softhfi_test(tools-linux-${kernel} 900 ${guest} ${pytest} --back-end=module -m "not stack")
+  softhfi_test(tools-linux-${kernel} 900 ${guest} ${tools} --back-end=module -m "not stack")
 endforeach()
-softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${pytest} --back-end=module -m stack)
+softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${tools} --back-end=module -m stack)
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
+
+softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
+set_tests_properties(packages PROPERTIES LABELS packages)

@@ -11,6 +11,9 @@
 
 #define SHFI_FABRIC_VARIABLE "SOFTHFI_FABRIC"
 
+/* In the same directory as the preload. */
+#define SHFI_SERVICE_NAME "softhfi-service"
+
 struct shfi_fabric_path {
 	char directory[PATH_MAX];
 	bool is_default; /* in a place where anyone could have made it */
@@ -24,7 +27,11 @@ void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen);
 /* Returns a descriptor, or a negative errno. EPERM: others could tamper. */
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create);
 
-/* Prints why the fabric cannot be used, given an error from this header. */
+/* Why the fabric cannot be used, given an error from this header. */
+const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err);
+const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err);
+
+/* Prints both. */
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
 
 /* connect.c */

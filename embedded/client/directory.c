@@ -44,16 +44,30 @@ int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create)
 	return fd;
 }
 
+const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err)
+{
+	if (err == -EPERM && fabric->is_default)
+		return "another user owns it or may write to it";
+	if (err == -EPROTO)
+		return "its service is from another release";
+	return err == -ECHILD ? "its service did not start" : strerror(-err);
+}
+
+const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
+{
+	if (err == -EPERM && fabric->is_default)
+		return "remove it, or choose a directory with --fabric";
+	if (err == -EPROTO)
+		return "end the programs that use it, or choose a directory with --fabric";
+	if (err == -ECHILD)
+		return "check that " SHFI_SERVICE_NAME
+		       " can be run, and has room to write";
+	return "choose a directory that you may write to, with --fabric";
+}
+
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
 {
-	const char *why = strerror(-err);
-
-	if (err == -EPERM && fabric->is_default)
-		why = "another user owns it or may write to it; remove it, or choose a directory with --fabric";
-	else if (err == -EPROTO)
-		why = "its service is from another release; end the programs that use it, or choose a directory with --fabric";
-	else if (err == -ECHILD)
-		why = "its service did not start";
-	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s\n",
-		fabric->directory, why);
+	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s; %s\n",
+		fabric->directory, shfi_fabric_problem(fabric, err),
+		shfi_fabric_remedy(fabric, err));
 }

@@ -56,8 +56,7 @@ static void find_service(void)
 	Dl_info self;
 
 	if (dladdr(&fabric, &self))
-		snprintf(service, sizeof(service),
-			 "%.*s/" SHFI_SERVICE_FROM_PRELOAD,
+		snprintf(service, sizeof(service), "%.*s/" SHFI_SERVICE_NAME,
 			 (int)(strrchr(self.dli_fname, '/') ?
 				       strrchr(self.dli_fname, '/') -
 					       self.dli_fname :

@@ -1,3 +1,5 @@
+add_compile_definitions(_GNU_SOURCE)
+
 rdma_provider(softhfi
   link/datagram.c
   link/endpoint.c
@@ -17,7 +19,6 @@ rdma_provider(softhfi
   queue/shared.c
   queue/work.c
   setup/command.c
-  setup/private_abi.c
   softhfi.c
   transport/datagram.c
   transport/requester.c

@@ -56,6 +56,6 @@ build_tree() {
 	local directory=$1
 
 	shift
-	cmake -S "$top" -B "$directory" -G Ninja --log-level=WARNING "$@" >/dev/null
+	cmake -S "$top" -B "$directory" -G Ninja --log-level=WARNING -DCMAKE_INSTALL_LIBDIR=lib "$@" >/dev/null
 	cmake --build "$directory" -- --quiet | { grep -v "^ninja: no work" || true; } >&2
 }

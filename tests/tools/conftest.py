@@ -17,6 +17,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(back_end): for one back end")
     config.addinivalue_line("markers", "stack: slow in the guest")
+    config.addinivalue_line("markers", "conda: needs micromamba")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -32,7 +33,8 @@ def installation():
     with tempfile.TemporaryDirectory() as name:
         directory = pathlib.Path(name)
         for part in "bin", "lib", "pyverbs/tests", "tests/programs":
-            shutil.copytree(BUILD / part, directory / part)
+            shutil.copytree(BUILD / part, directory / part, symlinks=True)
+        shutil.copy(BUILD / "tests/verbs-tests", directory / "tests/programs")
         for path in [directory, *directory.rglob("*")]:
             path.chmod(0o755)
         yield directory

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The softhfi command, and the life of the service."""
+import contextlib
 import os
 import pathlib
 import re
@@ -36,7 +37,7 @@ def test_run_passes_on_arguments_status_and_signals(host):
 
 
 @pytest.mark.parametrize("words, complaint", [
-    ([], "say run, env or stat"),
+    ([], "say run, env, stat or doctor"),
     (["walk"], "no command 'walk'"),
     (["run"], "needs a command"),
     (["run", "--json", "true"], "no option '--json'"),
@@ -117,7 +118,8 @@ def test_traffic_outlives_the_service_and_a_new_one_starts(host):
     assert "PORT_ACTIVE" in host.run("ibv_devinfo")
 
 
-def test_a_service_of_another_release_is_refused(host):
+@contextlib.contextmanager
+def service_of_another_release(host):
     host.fabric.mkdir()
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(str(host.fabric / "softhfi.sock"))
@@ -131,9 +133,32 @@ def test_a_service_of_another_release_is_refused(host):
 
         greeter = threading.Thread(target=greet)
         greeter.start()
-        output = host.run_plain(host.softhfi, "stat", status=125)
+        yield
         greeter.join()
+
+
+def test_a_service_of_another_release_is_refused(host):
+    with service_of_another_release(host):
+        output = host.run_plain(host.softhfi, "stat", status=125)
     assert "from another release" in output
+
+
+def test_a_static_program_is_named_and_still_starts_others(host):
+    output = host.run("busybox", "sh", "-c", "ibv_devices")
+    assert "/busybox is statically linked, so it will not see" in output
+    assert "node GUID" in output and output.count("softhfi0") == 2
+
+
+@pytest.mark.parametrize("command, why", [
+    ("mount", "is setuid"), ("chage", "is setgid")])
+def test_a_privileged_program_is_named(host, command, why):
+    assert f"/{command} {why}, so neither it" in host.run(command, "--help")
+
+
+def test_a_script_or_the_loader_draws_no_warning(host):
+    (host.directory / "script").write_text("#!/bin/sh\n")
+    (host.directory / "script").chmod(0o755)
+    assert host.run("./script") + host.run("ld.so", "/bin/true") == ""
 
 
 def test_the_demo_runs_both_stock_programs(host):

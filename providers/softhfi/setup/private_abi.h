@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * All that the provider needs of libibverbs' private ABI, whose headers no
- * distribution packages. These are the layouts of rdma-core 36 to 56, which
- * load a provider by the suffix -rdmav34.so. In rdma-core's own tree,
- * <infiniband/driver.h> takes the place of this file.
+ * distribution packages. The names are those of <infiniband/driver.h>, which
+ * takes the place of this file in rdma-core's own tree. The layouts are release
+ * 36's, with room where later ones have grown; private_abi.c translates.
  */
 #ifndef SHFI_SETUP_PRIVATE_ABI_H
 #define SHFI_SETUP_PRIVATE_ABI_H
@@ -13,6 +13,19 @@
 #include "../util/compiler.h"
 
 struct verbs_sysfs_dev;
+
+/* What release 36 keeps in front of an ibv_context. Later ones add to the front. */
+enum {
+	VERBS_CONTEXT_FRONT = offsetof(struct verbs_context, context) -
+			      offsetof(struct verbs_context, query_port)
+};
+
+/* The public header's structure has the size of the release that we build with. */
+#define verbs_context verbs_context_of_any_release
+struct verbs_context {
+	char room[VERBS_CONTEXT_FRONT + 16 * sizeof(void *)];
+	struct ibv_context context;
+};
 
 struct verbs_device {
 	struct ibv_device device;
@@ -185,28 +198,28 @@ struct verbs_context_ops {
 	void (*unimport_pd)(struct ibv_pd *);
 };
 
-_Static_assert(sizeof(struct verbs_context_ops) == 76 * sizeof(void *),
+#define VERBS_OPS_SLOTS 76
+_Static_assert(sizeof(struct verbs_context_ops) ==
+		       VERBS_OPS_SLOTS * sizeof(void *),
 	       "a slot is missing from the operations");
 
-void verbs_register_driver_34(const struct verbs_device_ops *ops);
-void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd,
-				    size_t size, struct verbs_context *offset,
-				    uint32_t driver_id);
+/* With a release whose layouts are unknown, this says so and registers nothing. */
+void verbs_register_driver(const struct verbs_device_ops *ops);
+void *verbs_alloc_context(struct ibv_device *device, int cmd_fd, size_t size,
+			  size_t offset, uint32_t driver_id);
 void verbs_set_ops(struct verbs_context *context,
 		   const struct verbs_context_ops *ops);
 void verbs_uninit_context(struct verbs_context *context);
 
 /* Closes @cmd_fd on failure. */
-#define verbs_init_and_alloc_context(device, cmd_fd, pointer, member, id)     \
-	((typeof(pointer))_verbs_init_and_alloc_context(                      \
-		device, cmd_fd, sizeof(*(pointer)),                           \
-		(struct verbs_context *)offsetof(typeof(*(pointer)), member), \
-		id))
+#define verbs_init_and_alloc_context(device, cmd_fd, pointer, member, id) \
+	verbs_alloc_context(device, cmd_fd, sizeof(*(pointer)),           \
+			    offsetof(typeof(*(pointer)), member), id)
 
 #define PROVIDER_DRIVER(name, ops)                                     \
 	static __attribute__((constructor)) void name##_register(void) \
 	{                                                              \
-		verbs_register_driver_34(&(ops));                      \
+		verbs_register_driver(&(ops));                         \
 	}
 
 #endif

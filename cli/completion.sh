@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+# shellcheck shell=bash
+# Completion of softhfi(1), for bash-completion.
+
+_softhfi() {
+	local cur prev split options="--fabric --help" at
+
+	_init_completion -s || return
+	if ((COMP_CWORD == 1)); then
+		mapfile -t COMPREPLY < <(compgen -W "run env stat doctor --help --version" -- "$cur")
+		return
+	fi
+
+	# From its command on, "run" completes as that command does.
+	if [[ ${COMP_WORDS[1]} == run ]]; then
+		for ((at = 2; at <= COMP_CWORD; at++)); do
+			case ${COMP_WORDS[at]} in
+			--fabric) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
+			--) ((at == COMP_CWORD)) || { _command_offset $((at + 1)); return; } ;;
+			-*) ;;
+			*) _command_offset "$at"; return ;;
+			esac
+		done
+	fi
+
+	if [[ $prev == --fabric ]]; then
+		_filedir -d
+	elif [[ $split != true ]]; then
+		[[ ${COMP_WORDS[1]} != stat ]] || options+=" --json"
+		mapfile -t COMPREPLY < <(compgen -W "$options" -- "$cur")
+	fi
+}
+
+complete -F _softhfi softhfi

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The doctor's checks of the kernel module. */
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "doctor.h"
+#include "probe.h"
+
+#define PARENT "/sys/devices/platform/softhfi"
+#define CM_NODE "/dev/infiniband/rdma_cm"
+#define NAME_SIZE 64
+
+/* What MPI and libfabric register before they send anything. */
+#define COMFORTABLE_LOCK_LIMIT (64 << 20)
+
+/* The name of the module's device of a class, such as "net". */
+static bool find_child(const char *class, char name[NAME_SIZE])
+{
+	char *pattern = shfi_format(PARENT "/%s/*", class);
+	glob_t found;
+	bool exists = !glob(pattern, 0, NULL, &found);
+
+	if (exists)
+		snprintf(name, NAME_SIZE, "%s", basename(*found.gl_pathv));
+	globfree(&found);
+	free(pattern);
+	return exists;
+}
+
+static bool check_version(const char *node)
+{
+	char *path =
+		shfi_format(PARENT "/infiniband_verbs/%s/abi_version", node);
+	char version[16];
+
+	shfi_read_line(path, version, sizeof(version));
+	free(path);
+	if (strtol(version, NULL, 10) == SHFI_ABI_VERSION)
+		return shfi_fine("module", "loaded");
+	return shfi_fault(
+		"module",
+		"install both from one release, then: sudo systemctl restart softhfi",
+		"it is from another release: its ABI is %s, and the provider's %d",
+		version, SHFI_ABI_VERSION);
+}
+
+static bool check_node(const char *node)
+{
+	char *path = shfi_format("/dev/infiniband/%s", node);
+	int fd = open(path, O_RDWR | O_CLOEXEC);
+	const char *fix =
+		errno == EACCES ?
+			"give it mode 0666, as the kernel does, and find the udev rule that changed that" :
+			"give the container the device: --device /dev/infiniband";
+
+	if (fd < 0) {
+		shfi_fault("permissions", fix, "%s: %s", path, strerror(errno));
+	} else {
+		shfi_fine("permissions", "%s", path);
+		close(fd);
+	}
+	free(path);
+	return fd >= 0;
+}
+
+static bool check_lock_limit(void)
+{
+	static const char fix[] =
+		"put '* - memlock unlimited' in /etc/security/limits.d/rdma.conf and log in again; for a container, --ulimit memlock=-1";
+	struct rlimit limit;
+	unsigned long long kibibytes;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	kibibytes = limit.rlim_cur >> 10;
+	if (limit.rlim_cur == RLIM_INFINITY || !geteuid())
+		return shfi_fine("lock limit", "none");
+	if (limit.rlim_cur >= COMFORTABLE_LOCK_LIMIT)
+		return shfi_fine("lock limit", "%llu KiB", kibibytes);
+	if (limit.rlim_cur < SHFI_PROBE_LOCKED_MEMORY)
+		return shfi_fault("lock limit", fix,
+				  "%llu KiB is too little to register buffers",
+				  kibibytes);
+	shfi_note("lock limit", fix,
+		  "%llu KiB is enough for small programs, but not for MPI",
+		  kibibytes);
+	return true;
+}
+
+static bool has_address(const char *interface)
+{
+	struct ifaddrs *all;
+	bool found = false;
+
+	if (getifaddrs(&all))
+		return false;
+	for (const struct ifaddrs *one = all; one; one = one->ifa_next)
+		found |= !strcmp(one->ifa_name, interface) &&
+			 (one->ifa_flags & IFF_UP) && one->ifa_addr &&
+			 one->ifa_addr->sa_family == AF_INET;
+	freeifaddrs(all);
+	return found;
+}
+
+static void check_connections(void)
+{
+	char holder[NAME_SIZE] = "shfi0";
+	char *fix;
+
+	find_child("net", holder);
+	fix = shfi_format(
+		"sudo systemctl start softhfi-holder@%s, or give it one with ip(8)",
+		holder);
+	if (access(CM_NODE, R_OK | W_OK))
+		shfi_fault("connections", "sudo modprobe rdma_ucm",
+			   CM_NODE ": %s", strerror(errno));
+	else if (!has_address(holder))
+		shfi_fault(
+			"connections", fix,
+			"%s is down or has no IPv4 address, which librdmacm needs",
+			holder);
+	else
+		shfi_fine("connections", "%s has an address", holder);
+	free(fix);
+}
+
+static void check_device(const char *directory, const char *device)
+{
+	char *fix = shfi_format(
+		"put the line 'driver %s/" SHFI_PROVIDER_NAME
+		"' in /etc/libibverbs.d/softhfi.driver, or that path in RDMAV_DRIVERS",
+		directory);
+
+	if (shfi_check_transfer(directory, device, fix))
+		check_connections();
+	free(fix);
+}
+
+void shfi_check_module(const char *directory)
+{
+	char device[NAME_SIZE], node[NAME_SIZE];
+
+	shfi_begin_section("Kernel module");
+	if (!find_child("infiniband", device))
+		shfi_note("module", NULL,
+			  "not loaded; \"softhfi run\" does not need it");
+	else if (strstr(getenv("LD_PRELOAD") ?: "", SHFI_PRELOAD_NAME))
+		shfi_note(
+			"module",
+			"run the doctor outside \"softhfi run\" and \"softhfi env\"",
+			"loaded, but hidden by the embedded back end");
+	else if (!find_child("infiniband_verbs", node))
+		shfi_fault("module", "sudo modprobe ib_uverbs",
+			   "%s has no device node", device);
+	else if (check_version(node) && check_node(node) && check_lock_limit())
+		check_device(directory, device);
+}

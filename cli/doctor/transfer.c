@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Runs the probe, and reports what became of it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "doctor.h"
+#include "probe.h"
+
+/* What it and its libraries said, on one line. */
+static void read_complaints(int fd, char *text, size_t size)
+{
+	FILE *stream = fdopen(fd, "r");
+	size_t length = stream ? fread(text, 1, size - 1, stream) : 0;
+
+	while (length && text[length - 1] == '\n')
+		length--;
+	text[length] = '\0';
+	for (char *at = text; (at = strchr(at, '\n'));)
+		*at = ' ';
+	if (stream)
+		fclose(stream);
+}
+
+/* Returns an errno, or zero and how the probe ended. */
+static int run_probe(char *const argv[], int *status, char *complaints,
+		     size_t size)
+{
+	posix_spawn_file_actions_t actions;
+	int ends[2], err;
+	pid_t probe;
+
+	if (pipe2(ends, O_CLOEXEC))
+		return errno;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+	err = posix_spawn(&probe, *argv, &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	close(ends[1]);
+	read_complaints(ends[0], complaints, size);
+	return err ?: waitpid(probe, status, 0) < 0 ? errno : 0;
+}
+
+bool shfi_check_transfer(const char *directory, const char *device,
+			 const char *provider_fix)
+{
+	static const char fix[] =
+		"raise the limit (ulimit -a) or loosen the sandbox that this points to";
+	char *path = shfi_format("%s/" SHFI_PROBE_NAME, directory);
+	char complaints[1024];
+	int status = 0, err;
+
+	setenv("SOFTHFI_LOG", "info", 1);
+	err = run_probe((char *[]){ path, (char *)device, NULL }, &status,
+			complaints, sizeof(complaints));
+	free(path);
+	if (err)
+		return shfi_fault("transfer", fix, SHFI_PROBE_NAME ": %s",
+				  strerror(err));
+	if (WIFEXITED(status) && WEXITSTATUS(status) == SHFI_PROBE_NO_DEVICE)
+		return shfi_fault("provider", provider_fix, "%s", complaints);
+	if (WIFSIGNALED(status))
+		return shfi_fault("transfer", fix, "%s. %s",
+				  WTERMSIG(status) == SIGALRM ?
+					  "Timed out" :
+					  strsignal(WTERMSIG(status)),
+				  complaints);
+	if (status)
+		return shfi_fault("transfer", fix, "%s", complaints);
+	shfi_fine("provider", "libibverbs lists %s", device);
+	return shfi_fine("transfer",
+			 "two processes wrote and read each other's memory");
+}

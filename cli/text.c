@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <err.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli.h"
+
+char *shfi_format(const char *template, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, template);
+	if (vasprintf(&text, template, args) < 0)
+		err(EXIT_TROUBLE, NULL);
+	va_end(args);
+	return text;
+}
+
+void shfi_read_line(const char *path, char *line, int size)
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file || !fgets(line, size, file))
+		*line = '\0';
+	line[strcspn(line, "\n")] = '\0';
+	if (file)
+		fclose(file);
+}

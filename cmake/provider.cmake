@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+# What rdma-core's function of this name does in its own tree.
+function(rdma_provider name)
+  set(target ${name}-provider)
+  add_library(${target} MODULE ${ARGN} setup/private_abi.c setup/release.c)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name}-rdmav34
+    LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
+  target_link_libraries(${target} PRIVATE PkgConfig::IBVERBS Threads::Threads ${CMAKE_DL_LIBS})
+  # Its signal and fork handlers must outlast any dlclose().
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
+  if(NOT SOFTHFI_SANITIZE)
+    # The data path crosses every layer.
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
+  install(TARGETS ${target} DESTINATION ${SOFTHFI_INSTALL_LIB})
+
+  # libibverbs asks for a provider by the release in which its private ABI last
+  # changed. Under the names of releases to come, the provider declines, and
+  # says why only where it is wanted; a missing file would make libibverbs warn
+  # every program on the machine.
+  set(releases 57 59)
+  foreach(release RANGE 64 89)
+    list(APPEND releases ${release})
+  endforeach()
+  file(MAKE_DIRECTORY ${SOFTHFI_LIB})
+  foreach(release ${releases})
+    set(link ${SOFTHFI_LIB}/lib${name}-rdmav${release}.so)
+    file(CREATE_LINK lib${name}-rdmav34.so ${link} SYMBOLIC)
+    install(FILES ${link} DESTINATION ${SOFTHFI_INSTALL_LIB})
+  endforeach()
+
+  softhfi_install_configuration(${PROJECT_SOURCE_DIR}/cmake/provider.driver.in
+    libibverbs.d/${name}.driver)
+endfunction()
