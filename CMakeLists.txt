@@ -3,6 +3,7 @@ cmake_minimum_required(VERSION 3.20)
 project(softhfi VERSION 0.2.0 LANGUAGES C)
 
 option(SOFTHFI_TESTS "Build the tests" OFF)
+option(SOFTHFI_BENCH "Build the programs of the benchmark" OFF)
 option(SOFTHFI_WERROR "Treat warnings as errors" OFF)
 set(SOFTHFI_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
@@ -58,6 +59,9 @@ install(FILES man/softhfi.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)
 install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
+if(SOFTHFI_BENCH OR (SOFTHFI_TESTS AND NOT SOFTHFI_SANITIZE))
+  add_subdirectory(bench)
+endif()
 if(SOFTHFI_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,69 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Measures softhfi beside its peers, as ratios within each round."""
 import argparse
+import collections
 import dataclasses
+import json
 import os
+import pathlib
+import re
 import statistics
 import subprocess
 import sys
-from typing import Callable
+from typing import Any
 
-from contenders import (EMBEDDED, TOP, connection_rate, mpi_latency, ucx,
-                        verbs_latency, verbs_rate)
+import sizes
+from contenders import placement
+from processes import TOP
+from rows import GUEST, NATIVE, Row
 
-MIB = 1 << 20
-MPI_ON_VERBS = ("--mca pml cm --mca mtl ofi --mca btl self "
-                "--mca mtl_ofi_provider_include verbs;ofi_rxm")
-MPI_ON_TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo"
-
-
-@dataclasses.dataclass
-class Row:
-    title: str
-    unit: str
-    ours: Callable[[], float]
-    theirs: Callable[[], float]
-    at_most: float | None = None
-    at_least: float | None = None
-
-    def misses(self, ratio: float) -> bool:
-        return ((self.at_most is not None and ratio > self.at_most) or
-                (self.at_least is not None and ratio < self.at_least))
-
-    def target(self) -> str:
-        if self.at_most is not None:
-            return f"<= {self.at_most}"
-        return "" if self.at_least is None else f">= {self.at_least}"
-
-
-def bandwidth_row(title: str, size: int, count: int,
-                  at_least: float | None = None) -> Row:
-    return Row(title, "GB/s",
-               lambda: verbs_rate(size, count) * size / 1e3,
-               lambda: ucx("tag_bw", size, count) * size / 1e3,
-               at_least=at_least)
-
-
-NATIVE = [
-    Row("8 B send latency / UCX tag_lat", "us",
-        lambda: verbs_latency(EMBEDDED, "softhfi0", 500000),
-        lambda: 1 / ucx("tag_lat", 8, 500000), at_most=1.5),
-    Row("8 B send rate / UCX tag_bw", "M/s",
-        lambda: verbs_rate(8, 3000000), lambda: ucx("tag_bw", 8, 3000000)),
-    bandwidth_row("64 KiB send bandwidth / UCX tag_bw", MIB // 16, 50000),
-    bandwidth_row("1 MiB send bandwidth / UCX tag_bw", MIB, 4000, 0.8),
-    Row("8 B MPI latency / MPI over TCP", "us",
-        lambda: mpi_latency(EMBEDDED, MPI_ON_VERBS),
-        lambda: mpi_latency([], MPI_ON_TCP), at_most=0.2),
-    Row("Connections / 1,000 a second", "k/s", connection_rate, lambda: 1,
-        at_least=1),
-]
-
-GUEST = [
-    Row("8 B send latency / rxe, in the guest", "us",
-        lambda: verbs_latency([], "softhfi0", 20000),
-        lambda: verbs_latency([], "rxe0", 2000), at_most=0.05),
-]
+RESULTS = TOP / "build/bench"
 
 RXE_SET_UP = """modprobe -a veth crc32_generic rdma_rxe
 ip link add bench0 type veth peer name bench1
@@ -72,51 +26,105 @@ ip address add 192.0.2.1/24 dev bench0
 ip link set bench0 up
 rdma link add rxe0 type rxe netdev bench0"""
 
+HEADING = (f"{'':39} cores rounds softhfi    peer        ratio  "
+           "spread         target")
 
-def measure(row: Row, rounds: int) -> bool:
-    """Prints the row, and returns whether it meets its target."""
-    ours, theirs = [], []
-    for turn in range(rounds):
-        # Neither always goes first.
-        if turn % 2:
-            theirs.append(row.theirs())
-        ours.append(row.ours())
-        if not turn % 2:
-            theirs.append(row.theirs())
-    ratios = [a / b for a, b in zip(ours, theirs)]
+Result = dict[str, Any]
+
+
+def judge(row: Row, where: str, rounds: list[tuple[float, float]]) -> Result:
+    ratios = [ours / theirs for ours, theirs in rounds]
+    ours, theirs = (statistics.median(side) for side in zip(*rounds))
     ratio = statistics.median(ratios)
-    print(f"{row.title:38}{statistics.median(ours):8.2f}"
-          f"{statistics.median(theirs):8.2f} {row.unit:5}{ratio:7.3f}"
-          f"{min(ratios):7.3f} -{max(ratios):6.3f}  {row.target()}"
-          f"{'  MISSED' if row.misses(ratio) else ''}", flush=True)
-    return not row.misses(ratio)
+    met = row.meets(ratio, where)
+    print(f"{row.title:40}{where:6}{len(rounds):6}{ours:8.2f}{theirs:8.2f} "
+          f"{row.unit:5}{ratio:7.3f}{min(ratios):7.3f} -{max(ratios):6.3f}  "
+          f"{row.bound} {row.target(where)}{'' if met else '  MISSED'}",
+          flush=True)
+    return {"title": row.title, "cores": where, "unit": row.unit,
+            "softhfi": ours, "peer": theirs, "ratio": ratio, "met": met,
+            "spread": [min(ratios), max(ratios)], "rounds": rounds,
+            "bound": row.bound, "target": row.target(where)}
 
 
-def main() -> int:
+def measure_natively(row: Row, rounds: int) -> list[Result]:
+    """A round during which the cores moved is run again, within reason."""
+    kept = collections.defaultdict(list)
+    for turn in range(3 * rounds):
+        before, outcome = placement(), row.contest(turn)
+        kept[before if placement() == before else "moved"].append(outcome)
+        if len(kept["near"]) + len(kept["far"]) == rounds:
+            break
+    places = [where for where in ("near", "far") if kept[where]] or ["moved"]
+    return [judge(row, where, kept[where]) for where in places]
+
+
+def measure_sizes(rounds: int, report: Result) -> list[Result]:
+    where = statistics.mode(placement() for _ in range(9))
+    latencies = sizes.sweep(sizes.LATENCIES, where, rounds)
+    bandwidths = sizes.sweep(sizes.BANDWIDTHS, where, rounds)
+    sizes.draw(latencies, bandwidths, RESULTS / "sizes.svg")
+    report["sizes"] = {"bytes": sizes.SIZES, "cores": where,
+                       "latency": latencies, "bandwidth": bandwidths}
+    results = []
+    for operation in "send", "write", "read":
+        size, *step = sizes.steepest_fall(bandwidths[f"softhfi {operation}"])
+        row = dataclasses.replace(
+            NATIVE[0], title=f"Worst step of {operation}, to {size} B",
+            unit="GB/s", bound=">=", near=0.75, far=None)
+        results.append(judge(row, where, [(step[0], step[1])]))
+    return results
+
+
+def measure_in_guest(options: argparse.Namespace) -> list[Result]:
+    path = RESULTS / "guest.json"
+    subprocess.run([TOP / "scripts/guest", "--fast", sys.executable, "-B",
+                    __file__, f"--inside-guest={path}",
+                    f"--rounds={options.rounds}",
+                    f"--rows={options.rows.pattern}"], check=True, cwd=TOP)
+    return list(json.loads(path.read_text()))
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--only", choices=["native", "guest"])
-    parser.add_argument("--inside-guest", action="store_true",
+    parser.add_argument("--only", choices=["native", "sizes", "guest"])
+    parser.add_argument("--rows", default="", metavar="TEXT",
+                        type=lambda text: re.compile(text, re.I),
+                        help="only those whose titles match")
+    parser.add_argument("--inside-guest", type=pathlib.Path,
                         help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     if len(os.sched_getaffinity(0)) < 2:
         parser.error("two cores are needed")
+    return options
 
+
+def main() -> int:
+    options = parse_options()
+    native, guest = ([row for row in rows if options.rows.search(row.title)]
+                     for rows in (NATIVE, GUEST))
     if options.inside_guest:
         subprocess.run(["sh", "-ec", RXE_SET_UP], check=True)
-        return not all([measure(row, options.rounds) for row in GUEST])
+        options.inside_guest.write_text(json.dumps([
+            judge(row, "guest", [*map(row.contest, range(options.rounds))])
+            for row in guest]))
+        return 0
 
-    print(f"{'':38} softhfi    peer        ratio  spread         target",
-          flush=True)
-    met = [measure(row, options.rounds)
-           for row in NATIVE if options.only != "guest"]
-    if options.only != "native":
-        met.append(not subprocess.call(
-            [TOP / "scripts/guest", "--fast", sys.executable, "-B", __file__,
-             "--inside-guest", f"--rounds={options.rounds}"]))
-    return not all(met)
+    print(HEADING, flush=True)
+    report: Result = {"rows": []}
+    if options.only in (None, "native"):
+        for row in native:
+            report["rows"] += measure_natively(row, options.rounds)
+    if options.only in (None, "sizes") and options.rows.search("Worst step"):
+        report["rows"] += measure_sizes(options.rounds // 3 or 1, report)
+    if options.only in (None, "guest") and guest:
+        report["rows"] += measure_in_guest(options)
+    (RESULTS / "results.json").write_text(json.dumps(report, indent=1))
+    print(f"The results are in {RESULTS}.")
+    return not all(row["met"] for row in report["rows"])
 
 
 if __name__ == "__main__":

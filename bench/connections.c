@@ -5,23 +5,17 @@
  * end every time, and prints the rounds a second.
  */
 #include <arpa/inet.h>
-#include <err.h>
 #include <rdma/rdma_cma.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "support.h"
 
 #define TIMEOUT_MS 10000
 
-#define MUST(call)                                \
-	do {                                      \
-		if (call)                         \
-			err(EXIT_FAILURE, #call); \
-	} while (0)
+#define MUST(call) CHECK(!(call))
 
 static struct rdma_event_channel *channel;
 static struct ibv_pd *pd;
@@ -99,14 +93,6 @@ static void call(struct sockaddr_in *address)
 	MUST(rdma_disconnect(id));
 	await(RDMA_CM_EVENT_DISCONNECTED);
 	destroy(id);
-}
-
-static double seconds(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 int main(int argc, char **argv)

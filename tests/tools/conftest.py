@@ -32,7 +32,8 @@ def installation():
     """A copy of the programs that any user can read."""
     with tempfile.TemporaryDirectory() as name:
         directory = pathlib.Path(name)
-        for part in "bin", "lib", "pyverbs/tests", "tests/programs":
+        for part in ("bin", "lib", "pyverbs/tests", "tests/programs",
+                     "bench/programs"):
             shutil.copytree(BUILD / part, directory / part, symlinks=True)
         shutil.copy(BUILD / "tests/verbs-tests", directory / "tests/programs")
         for path in [directory, *directory.rglob("*")]:

@@ -106,7 +106,7 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
         return int(re.search(r"RssAnon:\s+(\d+)",
                              (service / "status").read_text())[1])
 
-    connections = host.installation / "tests/programs/connections"
+    connections = host.installation / "bench/programs/connections"
     host.hold_fabric()
     service = service_of(host)
     idle = descriptors()
@@ -123,5 +123,5 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
 @pytest.mark.only("module")
 def test_thousands_of_connections_leave_no_object(host):
     idle = host.run_plain("rdma", "resource")
-    host.run(host.installation / "tests/programs/connections", 2000)
+    host.run(host.installation / "bench/programs/connections", 2000)
     wait_until(lambda: host.run_plain("rdma", "resource") == idle)

@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""What is compared with what, and the targets."""
+import dataclasses
+from typing import Callable
+
+from contenders import (EMBEDDED, Device, connection_rate, crowd, floor,
+                        libfabric, mpi, tcp_on_one_core, ucx)
+
+KIB = 1 << 10
+MIB = 1 << 20
+MPI_ON_VERBS = ("--mca pml cm --mca mtl ofi --mca btl self "
+                "--mca mtl_ofi_provider_include verbs;ofi_rxm")
+MPI_ON_VADER = "--mca pml ob1 --mca btl self,vader"
+
+embedded = Device("softhfi0", EMBEDDED)
+module = Device("softhfi0")
+rxe = Device("rxe0")
+
+# Measures softhfi and its peer once each. It is given the number of the round.
+Contest = Callable[[int], tuple[float, float]]
+
+
+@dataclasses.dataclass
+class Row:
+    title: str
+    unit: str
+    contest: Contest
+    bound: str  # "<=" or ">="
+    near: float
+    far: float | None = None  # if it differs
+
+    def target(self, placement: str) -> float:
+        return self.far if self.far and placement == "far" else self.near
+
+    def meets(self, ratio: float, placement: str) -> bool:
+        target = self.target(placement)
+        return ratio <= target if self.bound == "<=" else ratio >= target
+
+
+def versus(ours: Callable[[], float], theirs: Callable[[], float]) -> Contest:
+    def contest(turn: int) -> tuple[float, float]:
+        """Neither always goes first."""
+        if turn % 2:
+            return ours(), theirs()
+        first = theirs()
+        return ours(), first
+    return contest
+
+
+def bandwidth(operation: str, name: str, size: int, count: int) -> Row:
+    return Row(f"{name} {operation} / UCX tag_bw", "GB/s", versus(
+        lambda: embedded.rate(operation, size, count) * size / 1e3,
+        lambda: ucx("tag_bw", size, count) * size / 1e3), ">=", 1.4)
+
+
+def over_libfabric(name: str, size: int, count: int) -> Row:
+    return Row(f"{name} fi_pingpong / shm", "us", versus(
+        lambda: libfabric(EMBEDDED, "verbs;ofi_rxm", size, count),
+        lambda: libfabric([], "shm", size, count)), "<=", 1)
+
+
+def over_mpi(name: str, size: int, count: int, target: float) -> Row:
+    return Row(f"{name} MPI / vader", "us", versus(
+        lambda: mpi(EMBEDDED, MPI_ON_VERBS, size, count),
+        lambda: mpi([], MPI_ON_VADER, size, count)), "<=", target)
+
+
+def in_company(name: str, qps: int, peers: int) -> Row:
+    def contest(_: int) -> tuple[float, float]:
+        alone, crowded, _kibibytes = crowd(qps, peers)
+        return crowded, alone
+    return Row(f"Beside {name} / alone", "us", contest, "<=", 1.25)
+
+
+def against(limit: float, measure: Callable[[], float]) -> Contest:
+    return lambda _: (measure(), limit)
+
+
+NATIVE = [
+    Row("8 B send latency / UCX tag_lat", "us", versus(
+        lambda: embedded.latency("send", 8, 500000),
+        lambda: 1 / ucx("tag_lat", 8, 500000)), "<=", 1, far=0.8),
+    Row("8 B send rate / UCX tag_bw", "M/s", versus(
+        lambda: embedded.rate("send", 8, 5000000),
+        lambda: ucx("tag_bw", 8, 5000000)), ">=", 1.5, far=2.2),
+    bandwidth("send", "64 KiB", 64 * KIB, 50000),
+    *(bandwidth(operation, "1 MiB", MIB, 4000)
+      for operation in ("send", "write", "read")),
+    Row("8 B write latency / process_vm_writev", "us", versus(
+        lambda: embedded.latency("write", 8, 100000),
+        lambda: floor("call")), "<=", 1.2),
+    over_libfabric("8 B", 8, 500000),
+    over_libfabric("1 MiB", MIB, 2000),
+    over_mpi("8 B", 8, 50000, 3),
+    over_mpi("1 MiB", MIB, 500, 1),
+    Row("Events on one core / TCP", "us", versus(
+        lambda: embedded.latency_on_one_core(20000), tcp_on_one_core),
+        "<=", 1.5),
+    in_company("10,000 idle QPs", 10000, 0),
+    in_company("64 idle peers", 0, 64),
+    Row("Memory of an idle QP / 4 KiB", "KiB",
+        against(4, lambda: crowd(2000, 0)[2]), "<=", 1),
+    Row("Memory of an idle link / 128 KiB", "KiB",
+        against(128, lambda: crowd(0, 64)[2]), "<=", 1),
+    Row("Connections / 1,000 a second", "k/s", against(1, connection_rate),
+        ">=", 1),
+]
+
+
+def against_rxe(operation: str) -> Row:
+    return Row(f"Module: {operation} latency / rxe", "us", versus(
+        lambda: module.latency(operation, 8, 20000),
+        lambda: rxe.latency(operation, 8, 2000)), "<=", 1 / 40)
+
+
+def against_memcpy(operation: str) -> Row:
+    return Row(f"Module: 1 MiB {operation} / memcpy", "GB/s", versus(
+        lambda: module.rate(operation, MIB, 1000) * MIB / 1e3,
+        lambda: floor("memcpy")), ">=", 0.8)
+
+
+def calls_in_a_longer_run(_: int) -> tuple[float, float]:
+    """Those of the first, cold operations differ by a few from run to run."""
+    more = 100000
+    calls = [module.system_calls("read", n) for n in (1000, 1000 + more)]
+    return max(calls[1] - calls[0], 0), more
+
+
+GUEST = [
+    *(against_rxe(operation) for operation in ("send", "write", "read")),
+    *(against_memcpy(operation) for operation in ("write", "read")),
+    Row("Module: system calls / reads", "", calls_in_a_longer_run,
+        "<=", 0.001),
+]
