@@ -38,10 +38,9 @@ static void tell(struct mailbox *mailbox, unsigned int trip, pid_t by_call)
 
 static double ping_pong(bool by_call)
 {
-	struct mailbox *boxes =
-		mmap(NULL, 2 * sizeof(*boxes), PROT_READ | PROT_WRITE,
-		     MAP_ANONYMOUS | (by_call ? MAP_PRIVATE : MAP_SHARED), -1,
-		     0);
+	struct mailbox *boxes = mmap(
+		NULL, 2 * sizeof(*boxes), PROT_READ | PROT_WRITE,
+		MAP_ANONYMOUS | (by_call ? MAP_PRIVATE : MAP_SHARED), -1, 0);
 	pid_t child = fork(), peer = child ?: getppid();
 	double start = 0;
 

@@ -209,8 +209,7 @@ static void spoil_first_packets(struct shfi_link_memory *link)
 		struct shfi_entry_body *body =
 			&link->rings[ring / 2][ring % 2].entries[0].body;
 
-		body->length = UINT16_MAX;
-		body->eager_line = UINT16_MAX;
+		body->head.load = UINT32_MAX;
 	}
 }
 

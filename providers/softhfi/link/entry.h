@@ -36,27 +36,36 @@ static inline bool shfi_entry_target_is_in_imm(const struct shfi_packet *packet)
 	return packet->op > SHFI_OP_WRITE;
 }
 
-/* A small payload is to be put in afterwards, over headers it does not need. */
+/* Leaves alone the room where a small payload is. */
 static inline void shfi_entry_encode(struct shfi_entry_body *body,
 				     const struct shfi_packet *packet,
 				     uint32_t eager_offset)
 {
-	*body = (struct shfi_entry_body){
-		.dest_qp = packet->dest_qp,
-		.mtu_shift = packet->mtu_shift,
-		.psn = packet->psn,
-		.syndrome = packet->syndrome,
-		.length = packet->length,
-		.eager_line = eager_offset / SHFI_CACHE_LINE,
-		.imm = packet->invalidate_rkey,
-	};
-	memcpy(body->extended, packet->extended, sizeof(body->extended));
-	if (likely(!(packet->flags & SHFI_XRC)))
+	uint32_t room = shfi_entry_holds_payload(packet) && packet->length ?
+				shfi_entry_room(packet) :
+				0;
+	bool xrc = unlikely(packet->flags & SHFI_XRC);
+	uint64_t imm = xrc && shfi_entry_target_is_in_imm(packet) ?
+			       packet->xrc_target :
+			       packet->invalidate_rkey;
+
+	body->head.route = packet->dest_qp | (uint64_t)packet->mtu_shift << 24 |
+			   (uint64_t)packet->psn << 32 |
+			   (uint64_t)packet->syndrome << 56;
+	body->head.load = packet->length |
+			  eager_offset / SHFI_CACHE_LINE << 16 | imm << 32;
+	if (room < SHFI_ENTRY_ROOM)
+		body->va = packet->va;
+	if (room < SHFI_ENTRY_ROOM - 8) {
+		body->rkey = packet->rkey;
+		body->total = packet->total;
+	}
+	if (room)
 		return;
-	if (shfi_entry_target_is_in_imm(packet))
-		body->imm = packet->xrc_target;
-	else
-		body->compare = packet->xrc_target;
+	body->operand = packet->operand;
+	body->compare = xrc && !shfi_entry_target_is_in_imm(packet) ?
+				packet->xrc_target :
+				packet->compare;
 }
 
 static inline bool shfi_entry_may_have_payload(const struct shfi_packet *packet)
@@ -67,42 +76,66 @@ static inline bool shfi_entry_may_have_payload(const struct shfi_packet *packet)
 	       packet->op == SHFI_OP_READ_RESPONSE;
 }
 
-/*
- * @body is a private copy, which @packet may point into. Returns false if no
- * softhfi could have written the entry.
- */
-static inline bool shfi_entry_decode(struct shfi_ring *ring,
-				     struct shfi_entry_control control,
-				     struct shfi_entry_body *body,
-				     struct shfi_packet *packet)
+/* Returns false if no softhfi could have written the entry. */
+static inline bool shfi_entry_decode_head(struct shfi_ring *ring,
+					  struct shfi_entry_control control,
+					  struct shfi_entry_head head,
+					  struct shfi_entry_body *body,
+					  struct shfi_packet *packet)
 {
-	uint32_t eager_offset = body->eager_line * SHFI_CACHE_LINE;
+	uint32_t eager_offset = (uint16_t)(head.load >> 16) * SHFI_CACHE_LINE;
 
 	packet->op = control.op;
 	packet->flags = control.flags;
-	packet->mtu_shift = body->mtu_shift;
-	packet->syndrome = body->syndrome;
-	packet->dest_qp = body->dest_qp;
-	packet->psn = body->psn;
-	packet->length = body->length;
-	packet->invalidate_rkey = body->imm;
-	packet->xrc_target =
-		shfi_entry_target_is_in_imm(packet) ? body->imm : body->compare;
-	memcpy(packet->extended, body->extended, sizeof(packet->extended));
+	packet->dest_qp = head.route & SHFI_PSN_MASK;
+	packet->mtu_shift = head.route >> 24;
+	packet->psn = head.route >> 32 & SHFI_PSN_MASK;
+	packet->syndrome = head.route >> 56;
+	packet->length = (uint16_t)head.load;
+	packet->invalidate_rkey = head.load >> 32;
 	if (packet->op >= SHFI_OPS || packet->mtu_shift < SHFI_MIN_MTU_SHIFT ||
 	    packet->mtu_shift > SHFI_MAX_MTU_SHIFT)
 		return false;
 
 	if (shfi_entry_holds_payload(packet)) {
 		packet->payload = shfi_entry_payload(body, packet);
-		if (shfi_entry_room(packet) == SHFI_ENTRY_ROOM)
-			packet->total = packet->length;
 		return true;
 	}
-	if (!shfi_entry_may_have_payload(packet) ||
-	    eager_offset + packet->length > SHFI_EAGER_SIZE)
-		return false;
 	packet->payload = ring->eager + eager_offset;
+	return shfi_entry_may_have_payload(packet) &&
+	       eager_offset + packet->length <= SHFI_EAGER_SIZE;
+}
+
+/* For a whole SEND, which has no other headers. Its payload stays in the ring. */
+static inline bool shfi_entry_decode_send(struct shfi_ring *ring,
+					  uint32_t position,
+					  struct shfi_entry_control control,
+					  struct shfi_packet *packet)
+{
+	/* So that the compiler knows it too. */
+	control.op = SHFI_OP_SEND;
+	control.flags &= ~SHFI_XRC;
+	return shfi_entry_decode_head(ring, control,
+				      shfi_ring_fetch_head(ring, position),
+				      &shfi_ring_entry(ring, position)->body,
+				      packet);
+}
+
+/* For any entry. @body is a private copy, which @packet may point into. */
+static inline bool shfi_entry_decode(struct shfi_ring *ring,
+				     struct shfi_entry_control control,
+				     struct shfi_entry_body *body,
+				     struct shfi_packet *packet)
+{
+	if (!shfi_entry_decode_head(ring, control, body->head, body, packet))
+		return false;
+	packet->xrc_target = shfi_entry_target_is_in_imm(packet) ?
+				     packet->invalidate_rkey :
+				     body->compare;
+	memcpy(packet->extended, body->extended, sizeof(packet->extended));
+	if (shfi_entry_holds_payload(packet) &&
+	    shfi_entry_room(packet) == SHFI_ENTRY_ROOM)
+		packet->total = packet->length;
 	return true;
 }
 

@@ -2,16 +2,14 @@
 #include "lane.h"
 
 #include "../util/log.h"
-
-/* Anything longer goes to the SDMA engine. */
-#define PIO_LIMIT (8U << 10)
-
-/* What one turn at the lock may do, in each direction. */
-#define SLICE_BYTES (128U << 10)
-#define SLICE_PACKETS 32
+#include "express.h"
 
 /* About a microsecond: time for a reply between cores that share no cache. */
 #define PATIENCE 128
+
+/* After so many entries one way, a batch is worth waiting so long for. */
+#define STREAM_ENTRIES 32
+#define BATCH_TIME (2 * SHFI_US)
 
 static struct shfi_lane *to_lane(struct shfi_wire *wire)
 {
@@ -35,7 +33,7 @@ static void keep_hot(struct shfi_lane *lane)
 		shfi_lane_set_hot(lane, true);
 }
 
-void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
+SHFI_SIDE_PATH void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
 {
 	shfi_count(&lane->wire, SHFI_COUNT_DOORBELLS, 1);
 	shfi_doorbell_hold(lane->doorbell);
@@ -86,10 +84,14 @@ static void stop_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
 	binding->is_waiting = false;
 }
 
+static SHFI_FLAT bool transmit(struct shfi_binding *binding)
+{
+	return shfi_transport_transmit(&binding->tr);
+}
+
 void shfi_lane_take_output(struct shfi_lane *lane, struct shfi_binding *binding)
 {
-	if (shfi_transport_has_output(&binding->tr) &&
-	    shfi_transport_transmit(&binding->tr))
+	if (shfi_transport_has_output(&binding->tr) && transmit(binding))
 		start_waiting(lane, binding);
 }
 
@@ -99,7 +101,7 @@ static void serve_waiting(struct shfi_lane *lane)
 
 	while ((binding = TAILQ_FIRST(&lane->waiting))) {
 		uint32_t before = lane->pio.head + lane->sdma.head;
-		bool blocked = shfi_transport_transmit(&binding->tr);
+		bool blocked = transmit(binding);
 
 		/* It keeps its place until it has had a turn. */
 		if (blocked && before == lane->pio.head + lane->sdma.head)
@@ -120,7 +122,7 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 		return;
 	do {
 		sent += shfi_sdma_run(sdma, &lane->pio, &lane->wire,
-				      SLICE_BYTES - sent);
+				      SHFI_SLICE_BYTES - sent);
 		while (shfi_sdma_reap(sdma, &done)) {
 			shfi_transport_sent(done.owner, done.role,
 					    done.state == SHFI_SDMA_ERROR);
@@ -128,7 +130,8 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 			start_waiting(lane, to_binding(done.owner));
 		}
 		serve_waiting(lane);
-	} while (!shfi_sdma_idle(sdma) && !sdma->parked && sent < SLICE_BYTES);
+	} while (!shfi_sdma_idle(sdma) && !sdma->parked &&
+		 sent < SHFI_SLICE_BYTES);
 
 	lane->news |= sent;
 	WRITE_ONCE(lane->runnable, !shfi_sdma_idle(sdma) && !sdma->parked);
@@ -138,11 +141,14 @@ static void expect_reply(struct shfi_lane *lane)
 {
 	WRITE_ONCE(lane->patience, lane->heard ? PATIENCE : 0);
 	lane->heard = false;
+	lane->unanswered = 0;
+	WRITE_ONCE(lane->batch_due, 0);
 }
 
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
 {
 	keep_hot(lane);
+	shfi_express_send(lane, &binding->tr);
 	shfi_lane_take_output(lane, binding);
 	if (!shfi_sdma_idle(&lane->sdma))
 		run_engine(lane);
@@ -162,9 +168,13 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 		struct shfi_sent_entry sent =
 			shfi_pio_reclaim(&lane->pio, any_refused);
 
-		if (!sent.requester)
+		if (!sent.requester ||
+		    (freed > 1 && !any_refused &&
+		     shfi_pio_next_says_more(&lane->pio, &sent)))
 			continue;
-		shfi_requester_receipt(sent.requester, sent.psn, sent.receipt);
+		shfi_requester_receipt(sent.requester,
+				       sent.psn_and_receipt >> 8,
+				       shfi_receipt_of(sent));
 		if (shfi_transport_has_output(sent.requester))
 			start_waiting(lane, to_binding(sent.requester));
 	}
@@ -177,9 +187,7 @@ static void consume(struct shfi_lane *lane, bool refused)
 		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed);
 		lane->tally.refused++;
 	}
-	WRITE_ONCE(lane->tally.consumed, lane->tally.consumed + 1);
-	shfi_ring_set_tally(lane->inbox, lane->tally);
-	lane->news = true;
+	shfi_lane_consume(lane, 1);
 }
 
 static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
@@ -201,35 +209,60 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 		consume(lane, !shfi_op_is_response(packet->op));
 }
 
+static SHFI_FLAT void receive_any(struct shfi_lane *lane,
+				  struct shfi_entry_control control,
+				  struct shfi_slice *slice)
+{
+	struct shfi_entry_body body;
+	struct shfi_packet packet;
+
+	shfi_ring_fetch(lane->inbox, lane->tally.consumed, &body);
+	if (unlikely(
+		    !shfi_entry_decode(lane->inbox, control, &body, &packet))) {
+		shfi_lane_halt(lane, "a malformed packet");
+		return;
+	}
+	deliver(lane, &packet);
+	shfi_slice_spend(slice, packet.length);
+}
+
 /* Returns true once the inbox is empty. */
+static bool receive_slice(struct shfi_lane *lane, struct shfi_slice *slice)
+{
+	struct shfi_entry_control control;
+
+	while (shfi_ring_peek(lane->inbox, lane->tally.consumed, &control)) {
+		apply_tally(lane, control.tally);
+		if (likely(lane->open) &&
+		    !shfi_express_receive(lane, control, slice))
+			receive_any(lane, control, slice);
+		lane->heard = true;
+		if (unlikely(!lane->open) || !shfi_slice_is_left(slice))
+			return false;
+	}
+	return true;
+}
+
 static bool receive(struct shfi_lane *lane)
 {
-	uint32_t bytes = 0;
+	struct shfi_slice slice = {};
+	bool emptied;
 
-	for (int packets = 0; packets < SLICE_PACKETS && bytes < SLICE_BYTES;
-	     packets++) {
-		struct shfi_entry_control control;
-		struct shfi_entry_body body;
-		struct shfi_packet packet;
-
-		if (!shfi_ring_peek(lane->inbox, lane->tally.consumed,
-				    &control))
-			return true;
-		shfi_ring_fetch(lane->inbox, lane->tally.consumed, &body);
-		if (likely(shfi_entry_decode(lane->inbox, control, &body,
-					     &packet)))
-			apply_tally(lane, control.tally);
+	if (unlikely(lane->batch_due)) {
+		if (shfi_lane_has_batch(lane))
+			for (int i = 0; i < SHFI_BATCH - 1; i++)
+				__builtin_prefetch(shfi_ring_entry(
+					lane->inbox, lane->tally.consumed + i));
 		else
-			shfi_lane_halt(lane, "a malformed packet");
-		if (unlikely(!lane->open))
-			break;
-		deliver(lane, &packet);
-		if (unlikely(!lane->open))
-			break;
-		lane->heard = true;
-		bytes += packet.length;
+			lane->unanswered = 0;
+		WRITE_ONCE(lane->batch_due, 0);
 	}
-	return false;
+	emptied = receive_slice(lane, &slice);
+	lane->unanswered =
+		MIN(lane->unanswered + slice.packets, STREAM_ENTRIES);
+	if (unlikely(lane->unanswered == STREAM_ENTRIES))
+		WRITE_ONCE(lane->batch_due, shfi_now() + BATCH_TIME);
+	return emptied;
 }
 
 SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
@@ -258,12 +291,8 @@ static enum shfi_send_result send_by_pio(struct shfi_lane *lane,
 	enum shfi_send_result result = shfi_pio_send(
 		&lane->pio, tr, message, &message->header, SHFI_COPY_PLAIN);
 
-	if (likely(result == SHFI_SENT)) {
-		shfi_count(&lane->wire, SHFI_COUNT_PIO_PACKETS, 1);
-		shfi_count(&lane->wire, SHFI_COUNT_PIO_BYTES,
-			   message->header.length);
-		lane->news = true;
-	}
+	if (likely(result == SHFI_SENT))
+		shfi_lane_count_pio(lane, &message->header);
 	return result;
 }
 
@@ -290,9 +319,7 @@ wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
 
 	if (unlikely(!lane->open))
 		return SHFI_SENT;
-	/* PIO must not take the eager space that the engine is waiting for. */
-	if (small ||
-	    (header->length <= PIO_LIMIT && shfi_sdma_idle(&lane->sdma))) {
+	if (shfi_lane_takes_pio(lane, header)) {
 		result = send_by_pio(lane, tr, message);
 		if (result != SHFI_BLOCKED || small)
 			return result;

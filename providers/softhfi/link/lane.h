@@ -13,6 +13,36 @@
 #include "sdma.h"
 #include "watch.h"
 
+/* Anything longer goes to the SDMA engine. */
+#define SHFI_PIO_LIMIT (8U << 10)
+
+/* What one turn at the lock may do, in each direction. */
+#define SHFI_SLICE_BYTES (128U << 10)
+#define SHFI_SLICE_PACKETS 16
+
+/*
+ * A reader that keeps up with a stream fetches each line just as the writer wants
+ * it, and both wait. So it lets this many entries gather, and fetches them at once.
+ */
+#define SHFI_BATCH 16
+
+struct shfi_slice {
+	uint32_t packets, bytes; /* so far */
+};
+
+static inline bool shfi_slice_is_left(const struct shfi_slice *slice)
+{
+	return slice->packets < SHFI_SLICE_PACKETS &&
+	       slice->bytes < SHFI_SLICE_BYTES;
+}
+
+static inline bool shfi_slice_spend(struct shfi_slice *slice, uint32_t bytes)
+{
+	slice->packets++;
+	slice->bytes += bytes;
+	return shfi_slice_is_left(slice);
+}
+
 /* A QP as a lane sees it. */
 struct shfi_binding {
 	struct shfi_lane *_Atomic lane;
@@ -37,6 +67,9 @@ struct shfi_lane {
 	bool heard; /* from the peer, since our last request */
 	bool confirmed; /* the packet being received */
 	uint16_t patience; /* polls before the tally is read directly */
+
+	uint16_t unanswered; /* entries received since our last request */
+	uint64_t batch_due; /* while a batch may gather: until when */
 
 	struct shfi_ring *inbox;
 	struct shfi_tally tally; /* ours, of the inbox */
@@ -108,6 +141,34 @@ void shfi_lane_halt(struct shfi_lane *lane, const char *what);
 void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding);
 void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding);
 
+/* PIO must not take the eager space that the engine is waiting for. */
+static inline bool shfi_lane_takes_pio(const struct shfi_lane *lane,
+				       const struct shfi_packet *header)
+{
+	return shfi_entry_holds_payload(header) ||
+	       (header->length <= SHFI_PIO_LIMIT &&
+		shfi_sdma_idle(&lane->sdma));
+}
+
+static inline void shfi_lane_count_pio(struct shfi_lane *lane,
+				       const struct shfi_packet *header)
+{
+	shfi_count(&lane->wire, SHFI_COUNT_PIO_PACKETS, 1);
+	shfi_count(&lane->wire, SHFI_COUNT_PIO_BYTES, header->length);
+	lane->news = true;
+}
+
+/* Tells the peer that we have finished with @count more entries. */
+static inline void shfi_lane_consume(struct shfi_lane *lane, unsigned int count)
+{
+	struct shfi_tally tally = { lane->tally.consumed + count,
+				    lane->tally.refused };
+
+	WRITE_ONCE(lane->tally.consumed, tally.consumed);
+	shfi_ring_set_tally(lane->inbox, tally);
+	lane->news = true;
+}
+
 /* Hints, which need no lock. */
 
 static inline bool shfi_lane_has_mail(struct shfi_lane *lane)
@@ -116,6 +177,15 @@ static inline bool shfi_lane_has_mail(struct shfi_lane *lane)
 
 	return shfi_ring_peek(READ_ONCE(lane->inbox),
 			      READ_ONCE(lane->tally.consumed), &control);
+}
+
+static inline bool shfi_lane_has_batch(struct shfi_lane *lane)
+{
+	struct shfi_entry_control control;
+
+	return shfi_ring_peek(READ_ONCE(lane->inbox),
+			      READ_ONCE(lane->tally.consumed) + SHFI_BATCH - 1,
+			      &control);
 }
 
 static inline bool shfi_lane_has_credit_back(struct shfi_lane *lane)
@@ -139,7 +209,10 @@ static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 static inline bool shfi_lane_poll(struct shfi_lane *lane)
 {
 	uint16_t patience = READ_ONCE(lane->patience);
+	uint64_t batch_due = READ_ONCE(lane->batch_due);
 
+	if (unlikely(batch_due))
+		return shfi_lane_has_batch(lane) || shfi_now() >= batch_due;
 	if (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable))
 		return true;
 	if (!patience)

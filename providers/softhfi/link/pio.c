@@ -11,7 +11,11 @@
 /* Light traffic keeps to this much of the eager ring; the rest stays untouched. */
 #define EAGER_WARM_SIZE (32U << 10)
 
+/* With this many in flight, lines are claimed this far ahead of their use. */
+#define STREAM_ENTRIES 4
 #define PREFETCH_DISTANCE 8
+#define PREFETCH_BYTES 2048
+#define PREFETCH_MOST 1024
 
 void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
 		   const struct shfi_tally *piggyback)
@@ -41,61 +45,97 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
 	return *start + length + spare - pio->eager_tail <= SHFI_EAGER_SIZE;
 }
 
+bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
+		      struct shfi_pio_place *place)
+{
+	bool datagram = shfi_op_is_datagram(header->op);
+	uint32_t reserved =
+		shfi_op_is_response(header->op) ?
+			0 :
+			RESERVED_ENTRIES + (datagram ? 0 : DATAGRAM_ENTRIES);
+
+	if (pio->head - pio->tail >= SHFI_RING_ENTRIES - reserved)
+		return false;
+	if (shfi_entry_holds_payload(header)) {
+		place->payload = shfi_entry_payload(
+			&shfi_ring_entry(pio->ring, pio->head)->body, header);
+		place->eager_start = place->eager_end = pio->eager_head;
+		return true;
+	}
+	if (!find_eager(pio, header->length, datagram ? 0 : DATAGRAM_BYTES,
+			&place->eager_start))
+		return false;
+	place->payload =
+		pio->ring->eager + place->eager_start % SHFI_EAGER_SIZE;
+	place->eager_end =
+		place->eager_start + roundup(header->length, SHFI_CACHE_LINE);
+	return true;
+}
+
+/*
+ * Only in a stream. A reader that has caught up looks at the next entry at once,
+ * and would have to fetch the line back to do so.
+ */
+static void claim_lines_ahead(struct shfi_pio *pio,
+			      const struct shfi_pio_place *place)
+{
+	uint32_t size = place->eager_end - place->eager_start;
+
+	if (pio->head - pio->tail < STREAM_ENTRIES)
+		return;
+	shfi_claim_line(
+		shfi_ring_entry(pio->ring, pio->head + PREFETCH_DISTANCE));
+	if (size > PREFETCH_MOST)
+		return;
+	for (uint32_t at = 0; at < size; at += SHFI_CACHE_LINE)
+		shfi_claim_line(pio->ring->eager +
+				(place->eager_start + at + PREFETCH_BYTES) %
+					SHFI_EAGER_SIZE);
+}
+
+void shfi_pio_commit(struct shfi_pio *pio, struct shfi_transport *tr,
+		     const struct shfi_packet *header,
+		     const struct shfi_pio_place *place)
+{
+	bool unanswered = shfi_op_is_response(header->op) ||
+			  (header->flags & SHFI_UNRELIABLE);
+
+	shfi_entry_encode(&shfi_ring_entry(pio->ring, pio->head)->body, header,
+			  place->eager_start % SHFI_EAGER_SIZE);
+	shfi_ring_publish(
+		pio->ring, pio->head,
+		(struct shfi_entry_control){ .op = header->op,
+					     .flags = header->flags,
+					     .tally = *pio->piggyback });
+	claim_lines_ahead(pio, place);
+
+	pio->eager_head = place->eager_end;
+	pio->sent[pio->head % SHFI_RING_ENTRIES] = (struct shfi_sent_entry){
+		.requester = unanswered ? NULL : tr,
+		.psn_and_receipt = shfi_packet_last_psn(header) << 8 |
+				   (shfi_op_needs_response(header->op) ?
+					    SHFI_ACCEPTED :
+					    SHFI_EXECUTED),
+		.eager_end = pio->eager_head,
+	};
+	WRITE_ONCE(pio->head, pio->head + 1);
+}
+
 enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 				    struct shfi_transport *tr,
 				    const struct shfi_message *message,
 				    const struct shfi_packet *header,
 				    enum shfi_copy_mode mode)
 {
-	bool response = shfi_op_is_response(header->op);
-	bool datagram = shfi_op_is_datagram(header->op);
-	uint32_t reserved =
-		response ? 0 :
-			   RESERVED_ENTRIES + (datagram ? 0 : DATAGRAM_ENTRIES);
-	struct shfi_entry_body body;
-	uint32_t start;
+	struct shfi_pio_place place;
 
-	if (pio->head - pio->tail >= SHFI_RING_ENTRIES - reserved)
+	if (!shfi_pio_reserve(pio, header, &place))
 		return SHFI_BLOCKED;
-
-	/* Built aside: the reader polls the entry, and would take its line back. */
-	if (shfi_entry_holds_payload(header)) {
-		shfi_entry_encode(&body, header, 0);
-		if (!shfi_message_payload(message,
-					  shfi_entry_payload(&body, header),
-					  header->length, SHFI_COPY_PLAIN))
-			return SHFI_FAULT;
-	} else {
-		if (!find_eager(pio, header->length,
-				datagram ? 0 : DATAGRAM_BYTES, &start))
-			return SHFI_BLOCKED;
-		if (!shfi_message_payload(
-			    message, pio->ring->eager + start % SHFI_EAGER_SIZE,
-			    header->length, mode))
-			return SHFI_FAULT;
-		shfi_entry_encode(&body, header, start % SHFI_EAGER_SIZE);
-		pio->eager_head =
-			start + roundup(header->length, SHFI_CACHE_LINE);
-	}
-	shfi_ring_entry(pio->ring, pio->head)->body = body;
-	shfi_ring_publish(
-		pio->ring, pio->head,
-		(struct shfi_entry_control){ .op = header->op,
-					     .flags = header->flags,
-					     .tally = *pio->piggyback });
-	__builtin_prefetch(
-		shfi_ring_entry(pio->ring, pio->head + PREFETCH_DISTANCE), 1);
-
-	pio->sent[pio->head % SHFI_RING_ENTRIES] = (struct shfi_sent_entry){
-		.requester = response || (header->flags & SHFI_UNRELIABLE) ?
-				     NULL :
-				     tr,
-		.psn = shfi_packet_last_psn(header),
-		.receipt = shfi_op_needs_response(header->op) ? SHFI_ACCEPTED :
-								SHFI_EXECUTED,
-		.eager_end = pio->eager_head,
-	};
-	WRITE_ONCE(pio->head, pio->head + 1);
+	if (!shfi_message_payload(
+		    message, place.payload, header->length,
+		    shfi_entry_holds_payload(header) ? SHFI_COPY_PLAIN : mode))
+		return SHFI_FAULT;
+	shfi_pio_commit(pio, tr, header, &place);
 	return SHFI_SENT;
 }
 
@@ -120,7 +160,8 @@ struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused)
 
 	if (unlikely(any_refused) &&
 	    shfi_ring_take_refused(pio->ring, pio->tail))
-		sent.receipt = SHFI_IN_DOUBT;
+		sent.psn_and_receipt = (sent.psn_and_receipt & ~0xffU) |
+				       SHFI_IN_DOUBT;
 	pio->eager_tail = sent.eager_end;
 	WRITE_ONCE(pio->tail, pio->tail + 1);
 	return sent;

@@ -12,9 +12,14 @@
 /* What we remember of an entry until the peer has consumed it. */
 struct shfi_sent_entry {
 	struct shfi_transport *requester; /* NULL if nobody wants a receipt */
-	uint32_t psn : 24, receipt : 8;
+	uint32_t psn_and_receipt; /* the last PSN, above 8 bits */
 	uint32_t eager_end;
 };
+
+static inline enum shfi_receipt shfi_receipt_of(struct shfi_sent_entry sent)
+{
+	return (uint8_t)sent.psn_and_receipt;
+}
 
 struct shfi_pio {
 	struct shfi_ring *ring;
@@ -29,7 +34,20 @@ struct shfi_pio {
 void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
 		   const struct shfi_tally *piggyback);
 
-/* Sends @header with the next bytes of @message. Never returns SHFI_QUEUED. */
+/* Where the next packet's payload goes. */
+struct shfi_pio_place {
+	char *payload;
+	uint32_t eager_start, eager_end;
+};
+
+/* Returns false if there is no credit. What is never committed is not taken. */
+bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
+		      struct shfi_pio_place *place);
+void shfi_pio_commit(struct shfi_pio *pio, struct shfi_transport *tr,
+		     const struct shfi_packet *header,
+		     const struct shfi_pio_place *place);
+
+/* Both, for @header with the next bytes of @message. Never returns SHFI_QUEUED. */
 enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 				    struct shfi_transport *tr,
 				    const struct shfi_message *message,
@@ -43,6 +61,18 @@ enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_tally tally,
 			bool *any_refused);
 struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused);
+
+/* Whether the oldest entry's receipt, if not refused, includes that of @sent. */
+static inline bool shfi_pio_next_says_more(const struct shfi_pio *pio,
+					   const struct shfi_sent_entry *sent)
+{
+	const struct shfi_sent_entry *next =
+		&pio->sent[pio->tail % SHFI_RING_ENTRIES];
+
+	return next->requester == sent->requester &&
+	       shfi_receipt_of(*next) == SHFI_EXECUTED &&
+	       shfi_receipt_of(*sent) == SHFI_EXECUTED;
+}
 
 void shfi_pio_forget(struct shfi_pio *pio, const struct shfi_transport *tr);
 

@@ -33,12 +33,14 @@ struct shfi_entry_control {
 	struct shfi_tally tally; /* the writer's, of the opposite ring */
 };
 
+/* Whole words, as a compiler would read the line back to store a bit field. */
+struct shfi_entry_head {
+	uint64_t route; /* from the lowest: QP, 24 bits; MTU, 8; PSN, 24; syndrome, 8 */
+	uint64_t load; /* length, 16; first eager line, 16; immediate data, 32 */
+};
+
 struct shfi_entry_body {
-	uint32_t dest_qp : 24, mtu_shift : 8;
-	uint32_t psn : 24, syndrome : 8;
-	uint16_t length;
-	uint16_t eager_line; /* where the payload is, unless it fits below */
-	uint32_t imm;
+	struct shfi_entry_head head;
 	union {
 		/* A small payload ends where this does. */
 		char room[SHFI_ENTRY_ROOM];
@@ -122,6 +124,17 @@ static inline void shfi_ring_fetch(struct shfi_ring *ring, uint32_t position,
 	memcpy(body, &shfi_ring_entry(ring, position)->body, sizeof(*body));
 	/* The compiler must not go back to the original instead of the copy. */
 	__asm__ volatile("" : : "r"(body) : "memory");
+}
+
+/* Only the head, and into registers. */
+static inline struct shfi_entry_head
+shfi_ring_fetch_head(struct shfi_ring *ring, uint32_t position)
+{
+	const struct shfi_entry_head *head =
+		&shfi_ring_entry(ring, position)->body.head;
+
+	return (struct shfi_entry_head){ READ_ONCE(head->route),
+					 READ_ONCE(head->load) };
 }
 
 /* Credit */

@@ -46,8 +46,33 @@ static void pass_on(int signo, siginfo_t *info, void *context)
 		former.sa_handler(signo);
 }
 
+/* Returns true if the fault was in shfi_short_copy(), which will now fail. */
+static bool fix_up(ucontext_t *context)
+{
+#ifdef SHFI_SHORT_COPY
+	/* The linker defines these, if there is any such copy. */
+	extern const struct shfi_fixup __start_shfi_fixups[]
+		__attribute__((weak, visibility("hidden")));
+	extern const struct shfi_fixup __stop_shfi_fixups[]
+		__attribute__((weak, visibility("hidden")));
+	greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
+
+	for (const struct shfi_fixup *fixup = __start_shfi_fixups;
+	     fixup != __stop_shfi_fixups; fixup++) {
+		if (*pc >= (greg_t)&fixup->start + fixup->start &&
+		    *pc < (greg_t)&fixup->end + fixup->end) {
+			*pc = (greg_t)&fixup->resume + fixup->resume;
+			return true;
+		}
+	}
+#endif
+	return false;
+}
+
 static void handle_fault(int signo, siginfo_t *info, void *context)
 {
+	if (info->si_code > 0 && fix_up(context))
+		return;
 	if (recovery && info->si_code > 0) {
 		/* Here, and not by sigsetjmp(), which would pay on every access. */
 		pthread_sigmask(SIG_SETMASK,

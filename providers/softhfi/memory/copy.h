@@ -6,7 +6,7 @@
 #ifndef SHFI_MEMORY_COPY_H
 #define SHFI_MEMORY_COPY_H
 
-#include "../util/compiler.h"
+#include "short_copy.h"
 
 enum shfi_copy_mode {
 	SHFI_COPY_PLAIN,
@@ -21,6 +21,16 @@ void shfi_copy_init(void);
 
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode);
+
+/* The same as SHFI_COPY_PLAIN, for where a call would count. It may not say why. */
+static inline bool shfi_copy_inline(void *to, const void *from, size_t length)
+{
+#ifdef SHFI_SHORT_COPY
+	if (likely(length <= SHFI_SHORT_COPY))
+		return shfi_short_copy(to, from, length);
+#endif
+	return shfi_copy(to, from, length, SHFI_COPY_PLAIN);
+}
 
 /* Writes a range through to the file behind it, if there is one. */
 bool shfi_persist(void *start, size_t length);

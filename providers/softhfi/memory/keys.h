@@ -111,10 +111,10 @@ static inline bool shfi_region_holds(const struct shfi_region *region,
 	return offset <= region->length && length <= region->length - offset;
 }
 
-/* The address of a range, or NULL if @key does not grant @access to it. */
-static inline void *shfi_key_translate(const struct shfi_domain *domain,
-				       uint32_t key, uint64_t iova,
-				       uint64_t length, uint32_t access)
+/* Also NULL for the special kinds of key, and says nothing. */
+static inline void *shfi_key_translate_quickly(const struct shfi_domain *domain,
+					       uint32_t key, uint64_t iova,
+					       uint64_t length, uint32_t access)
 {
 	struct shfi_key_entry *entry = shfi_key_entry(domain->keys, key);
 	const struct shfi_region *region = &entry->region;
@@ -128,7 +128,17 @@ static inline void *shfi_key_translate(const struct shfi_domain *domain,
 			   access &&
 		   shfi_region_holds(region, iova, length)))
 		return shfi_region_address(region, iova);
-	return shfi_key_translate_slowly(domain, key, iova, length, access);
+	return NULL;
+}
+
+/* The address of a range, or NULL if @key does not grant @access to it. */
+static inline void *shfi_key_translate(const struct shfi_domain *domain,
+				       uint32_t key, uint64_t iova,
+				       uint64_t length, uint32_t access)
+{
+	return shfi_key_translate_quickly(domain, key, iova, length, access) ?:
+		       shfi_key_translate_slowly(domain, key, iova, length,
+						 access);
 }
 
 #endif

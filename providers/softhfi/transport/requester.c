@@ -9,27 +9,6 @@
 /* Time to collect the completions from before a peer's death, without errors. */
 #define ORPHAN_GRACE SHFI_SECOND
 
-static const struct {
-	uint8_t op;
-	uint8_t flags;
-} requests[SHFI_WR_OPCODES] = {
-	[IBV_WR_SEND_WITH_INV] = { SHFI_OP_SEND, SHFI_INVALIDATE },
-	[IBV_WR_ATOMIC_WRITE] = { SHFI_OP_ATOMIC_WRITE, 0 },
-	[SHFI_WR_FLUSH] = { SHFI_OP_FLUSH, 0 },
-	[IBV_WR_SEND] = { SHFI_OP_SEND, 0 },
-	[IBV_WR_SEND_WITH_IMM] = { SHFI_OP_SEND, SHFI_IMMEDIATE },
-	[IBV_WR_RDMA_WRITE] = { SHFI_OP_WRITE, 0 },
-	[IBV_WR_RDMA_WRITE_WITH_IMM] = { SHFI_OP_WRITE, SHFI_IMMEDIATE },
-	[IBV_WR_RDMA_READ] = { SHFI_OP_READ, 0 },
-	[IBV_WR_ATOMIC_CMP_AND_SWP] = { SHFI_OP_COMPARE_SWAP, 0 },
-	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { SHFI_OP_FETCH_ADD, 0 },
-};
-
-static enum shfi_op op_of(const struct shfi_send_wqe *wqe)
-{
-	return requests[wqe->opcode].op;
-}
-
 static struct shfi_sgl buffer_of(const struct shfi_transport *tr,
 				 const struct shfi_send_wqe *wqe)
 {
@@ -37,7 +16,7 @@ static struct shfi_sgl buffer_of(const struct shfi_transport *tr,
 		.domain = &tr->domain,
 		.sge = wqe->sge,
 		.access = SHFI_ACCESS_LOCAL |
-			  (shfi_op_needs_response(op_of(wqe)) ?
+			  (shfi_op_needs_response(shfi_op_of(wqe)) ?
 				   IBV_ACCESS_LOCAL_WRITE :
 				   0),
 	};
@@ -170,7 +149,7 @@ static void complete_oldest(struct shfi_transport *tr,
 		/* An earlier transmission got through after all. */
 		req->next++;
 	} else {
-		count_awaited(req, op_of(wqe), -1);
+		count_awaited(req, shfi_op_of(wqe), -1);
 		if (unlikely(req->queued) && req->next == tr->sq.tail + 1)
 			recall(tr);
 	}
@@ -209,7 +188,7 @@ static bool advance(struct shfi_transport *tr, uint64_t before)
 			shfi_wqe_at(&tr->sq, tr->sq.tail);
 		uint64_t end = wqe->psn + wqe->packets;
 
-		if (!shfi_op_needs_response(op_of(wqe)) &&
+		if (!shfi_op_needs_response(shfi_op_of(wqe)) &&
 		    req->acked > req->unacked)
 			req->unacked = MIN(req->acked, end);
 		if (req->unacked < end)
@@ -285,7 +264,7 @@ static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
 	uint32_t left = wqe->length - offset;
 	struct shfi_sgl buffer = buffer_of(tr, wqe);
 
-	if (op_of(wqe) != SHFI_OP_READ || response->length > left ||
+	if (shfi_op_of(wqe) != SHFI_OP_READ || response->length > left ||
 	    (response->length < left && (!shfi_packet_is_full(response) ||
 					 response->mtu_shift != tr->mtu_shift)))
 		return IBV_WC_BAD_RESP_ERR;
@@ -302,8 +281,8 @@ static enum ibv_wc_status take_atomic_ack(struct shfi_transport *tr,
 {
 	struct shfi_sgl buffer = buffer_of(tr, wqe);
 
-	if (op_of(wqe) != SHFI_OP_COMPARE_SWAP &&
-	    op_of(wqe) != SHFI_OP_FETCH_ADD)
+	if (shfi_op_of(wqe) != SHFI_OP_COMPARE_SWAP &&
+	    shfi_op_of(wqe) != SHFI_OP_FETCH_ADD)
 		return IBV_WC_BAD_RESP_ERR;
 	if (!shfi_sgl_scatter(&buffer, 0, &response->operand,
 			      sizeof(response->operand)))
@@ -415,7 +394,7 @@ static bool may_send(const struct shfi_transport *tr,
 {
 	const struct shfi_requester *req = &tr->req;
 	unsigned int awaited = req->reads + req->atomics;
-	enum shfi_op op = op_of(wqe);
+	enum shfi_op op = shfi_op_of(wqe);
 
 	if (likely(!awaited))
 		return true;
@@ -441,7 +420,7 @@ static bool prepare(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
 	 * A bad key must change nothing at the peer. The keys of a single
 	 * packet are checked soon enough, as it is gathered.
 	 */
-	if ((wqe->packets > 1 || shfi_op_needs_response(op_of(wqe))) &&
+	if ((wqe->packets > 1 || shfi_op_needs_response(shfi_op_of(wqe))) &&
 	    !(wqe->flags & IBV_SEND_INLINE) && !wqe->status &&
 	    !shfi_sgl_check(&buffer, wqe->length))
 		wqe->status = IBV_WC_LOC_PROT_ERR;
@@ -453,17 +432,14 @@ static void build_request(const struct shfi_transport *tr,
 			  struct shfi_message *message)
 {
 	struct shfi_packet *header = &message->header;
-	enum shfi_op op = op_of(wqe);
+	enum shfi_op op = shfi_op_of(wqe);
 	uint32_t done = 0;
 
 	if (unlikely(tr->req.unacked > wqe->psn))
 		done = (tr->req.unacked - wqe->psn) << tr->mtu_shift;
 
 	shfi_transport_begin(tr, message, op, wqe->psn);
-	header->flags |= requests[wqe->opcode].flags | SHFI_ACK_REQUEST;
-	header->va = wqe->remote_addr;
-	header->rkey = wqe->rkey;
-	header->total = wqe->length;
+	shfi_request_head(header, wqe, wqe->opcode);
 
 	if (op == SHFI_OP_READ) {
 		header->psn = (wqe->psn + (done >> tr->mtu_shift)) &
@@ -500,7 +476,7 @@ static enum shfi_send_result send_request(struct shfi_transport *tr,
 		return result;
 
 	req->queued = result == SHFI_QUEUED;
-	count_awaited(req, op_of(wqe), 1);
+	count_awaited(req, shfi_op_of(wqe), 1);
 	if (req->next++ == req->started) {
 		req->started++;
 		req->sent += wqe->packets;

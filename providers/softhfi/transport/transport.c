@@ -18,11 +18,11 @@ static const uint8_t wc_opcodes[SHFI_WR_OPCODES] = {
 	[IBV_WR_ATOMIC_FETCH_AND_ADD] = IBV_WC_FETCH_ADD,
 };
 
-/* Starts the completion of the request that was just taken off @queue. */
+/* Starts the completion of the request before @position in @queue. */
 static struct ibv_wc *begin_completion(struct shfi_transport *tr,
 				       struct shfi_completion_queue *cq,
 				       struct shfi_work_queue *queue,
-				       uint64_t wr_id,
+				       uint32_t position, uint64_t wr_id,
 				       enum ibv_wc_status status)
 {
 	struct shfi_cqe *cqe = shfi_cq_reserve(cq);
@@ -30,7 +30,7 @@ static struct ibv_wc *begin_completion(struct shfi_transport *tr,
 	if (unlikely(!cqe))
 		return NULL;
 	cqe->queue = queue;
-	cqe->position = queue ? queue->tail : 0;
+	cqe->position = position;
 	cqe->wc = (struct ibv_wc){
 		.wr_id = wr_id,
 		.status = status,
@@ -48,7 +48,8 @@ static bool finish_send(struct shfi_transport *tr, enum ibv_wc_status status)
 
 	if (!failed && !(wqe->flags & IBV_SEND_SIGNALED))
 		return true;
-	wc = begin_completion(tr, tr->send_cq, &tr->sq, wqe->wr_id, status);
+	wc = begin_completion(tr, tr->send_cq, &tr->sq, tr->sq.tail, wqe->wr_id,
+			      status);
 	if (!wc)
 		return false;
 	wc->opcode = wc_opcodes[wqe->opcode];
@@ -58,18 +59,17 @@ static bool finish_send(struct shfi_transport *tr, enum ibv_wc_status status)
 }
 
 static struct ibv_wc *begin_recv(struct shfi_transport *tr,
+				 struct shfi_taken_recv receive,
 				 enum ibv_wc_status status)
 {
-	const struct shfi_recv_wqe *wqe = shfi_wqe_at(&tr->rq, tr->rq.tail++);
-
 	return begin_completion(tr, tr->recv_cq, tr->srq ? NULL : &tr->rq,
-				wqe->wr_id, status);
+				receive.position, receive.wr_id, status);
 }
 
 static void finish_failed_recv(struct shfi_transport *tr,
 			       enum ibv_wc_status status)
 {
-	struct ibv_wc *wc = begin_recv(tr, status);
+	struct ibv_wc *wc = begin_recv(tr, shfi_take_recv(tr), status);
 
 	if (wc) {
 		wc->opcode = IBV_WC_RECV;
@@ -86,7 +86,13 @@ void shfi_complete_send(struct shfi_transport *tr)
 void shfi_complete_recv(struct shfi_transport *tr,
 			const struct shfi_packet *last, uint32_t length)
 {
-	struct ibv_wc *wc = begin_recv(tr, IBV_WC_SUCCESS);
+	shfi_report_recv(tr, shfi_take_recv(tr), last, length);
+}
+
+void shfi_report_recv(struct shfi_transport *tr, struct shfi_taken_recv receive,
+		      const struct shfi_packet *last, uint32_t length)
+{
+	struct ibv_wc *wc = begin_recv(tr, receive, IBV_WC_SUCCESS);
 
 	if (unlikely(!wc)) {
 		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);

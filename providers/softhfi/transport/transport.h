@@ -90,12 +90,35 @@ void shfi_transport_receive(struct shfi_transport *tr,
 
 /* For the two halves. */
 
-/* Fills in what every packet of the QP has in common, and zeroes the rest. */
-static inline void shfi_transport_begin(const struct shfi_transport *tr,
-					struct shfi_message *message,
-					enum shfi_op op, uint64_t psn)
+static inline enum shfi_op shfi_op_for(enum ibv_wr_opcode opcode)
 {
-	message->header = (struct shfi_packet){
+	static const uint8_t ops[SHFI_WR_OPCODES] = {
+		[IBV_WR_SEND] = SHFI_OP_SEND,
+		[IBV_WR_SEND_WITH_IMM] = SHFI_OP_SEND,
+		[IBV_WR_SEND_WITH_INV] = SHFI_OP_SEND,
+		[IBV_WR_RDMA_WRITE] = SHFI_OP_WRITE,
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = SHFI_OP_WRITE,
+		[IBV_WR_ATOMIC_WRITE] = SHFI_OP_ATOMIC_WRITE,
+		[SHFI_WR_FLUSH] = SHFI_OP_FLUSH,
+		[IBV_WR_RDMA_READ] = SHFI_OP_READ,
+		[IBV_WR_ATOMIC_CMP_AND_SWP] = SHFI_OP_COMPARE_SWAP,
+		[IBV_WR_ATOMIC_FETCH_AND_ADD] = SHFI_OP_FETCH_ADD,
+	};
+
+	return ops[opcode];
+}
+
+static inline enum shfi_op shfi_op_of(const struct shfi_send_wqe *wqe)
+{
+	return shfi_op_for(wqe->opcode);
+}
+
+/* Fills in what every packet of the QP has in common, and zeroes the rest. */
+static inline void shfi_transport_head(const struct shfi_transport *tr,
+				       struct shfi_packet *header,
+				       enum shfi_op op, uint64_t psn)
+{
+	*header = (struct shfi_packet){
 		.op = op,
 		.flags = SHFI_ONLY | tr->service,
 		.xrc_target = tr->xrc_target,
@@ -103,6 +126,40 @@ static inline void shfi_transport_begin(const struct shfi_transport *tr,
 		.dest_qp = tr->dest_qp,
 		.psn = psn & SHFI_PSN_MASK,
 	};
+}
+
+/* Adds what every connected request has. */
+static inline void shfi_request_head(struct shfi_packet *header,
+				     const struct shfi_send_wqe *wqe,
+				     enum ibv_wr_opcode opcode)
+{
+	static const uint8_t flags[SHFI_WR_OPCODES] = {
+		[IBV_WR_SEND_WITH_IMM] = SHFI_IMMEDIATE,
+		[IBV_WR_SEND_WITH_INV] = SHFI_INVALIDATE,
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = SHFI_IMMEDIATE,
+	};
+
+	header->flags |= flags[opcode] | SHFI_ACK_REQUEST;
+	header->va = wqe->remote_addr;
+	header->rkey = wqe->rkey;
+	header->total = wqe->length;
+}
+
+/* Adds what goes with a payload. */
+static inline void shfi_request_load(struct shfi_packet *header,
+				     const struct shfi_send_wqe *wqe)
+{
+	header->length = wqe->length;
+	header->imm = wqe->imm;
+	if (wqe->flags & IBV_SEND_SOLICITED)
+		header->flags |= SHFI_SOLICITED;
+}
+
+static inline void shfi_transport_begin(const struct shfi_transport *tr,
+					struct shfi_message *message,
+					enum shfi_op op, uint64_t psn)
+{
+	shfi_transport_head(tr, &message->header, op, psn);
 	message->source = (struct shfi_sgl){ .domain = &tr->domain,
 					     .access = SHFI_ACCESS_LOCAL };
 	message->inline_data = NULL;
@@ -113,10 +170,7 @@ static inline void shfi_transport_begin(const struct shfi_transport *tr,
 static inline void shfi_transport_load(struct shfi_message *message,
 				       const struct shfi_send_wqe *wqe)
 {
-	message->header.length = wqe->length;
-	message->header.imm = wqe->imm;
-	if (wqe->flags & IBV_SEND_SOLICITED)
-		message->header.flags |= SHFI_SOLICITED;
+	shfi_request_load(&message->header, wqe);
 	message->source.sge = wqe->sge;
 	if (wqe->flags & IBV_SEND_INLINE)
 		message->inline_data = (const char *)wqe->sge;
@@ -140,6 +194,22 @@ shfi_receive_buffer(const struct shfi_transport *tr,
 				  wqe->sge,
 				  SHFI_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE };
 }
+
+struct shfi_taken_recv {
+	uint64_t wr_id;
+	uint32_t position; /* of the next */
+};
+
+static inline struct shfi_taken_recv shfi_take_recv(struct shfi_transport *tr)
+{
+	const struct shfi_recv_wqe *wqe = shfi_wqe_at(&tr->rq, tr->rq.tail++);
+
+	return (struct shfi_taken_recv){ wqe->wr_id, tr->rq.tail };
+}
+
+/* The second half of shfi_complete_recv(). */
+void shfi_report_recv(struct shfi_transport *tr, struct shfi_taken_recv receive,
+		      const struct shfi_packet *last, uint32_t length);
 
 /* These complete the oldest request with success. */
 void shfi_complete_send(struct shfi_transport *tr);

@@ -48,6 +48,16 @@
 
 #define SHFI_CACHE_LINE 64
 
+/* Starts to fetch a line for writing. On x86 the builtin asks only to read it. */
+static inline void shfi_claim_line(const void *line)
+{
+#ifdef __x86_64__
+	__asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+	__builtin_prefetch(line, 1);
+#endif
+}
+
 /* The smallest power of two that is at least @n. */
 static inline uint32_t shfi_power_of_two(uint32_t n)
 {

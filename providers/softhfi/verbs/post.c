@@ -13,7 +13,7 @@ static int set_operands(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	if (unlikely(qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND))
 		wqe->srqn = wr->qp_type.xrc.remote_srqn;
 
-	switch (wqe->opcode) {
+	switch ((unsigned int)wr->opcode) {
 	case IBV_WR_ATOMIC_CMP_AND_SWP:
 	case IBV_WR_ATOMIC_FETCH_AND_ADD:
 		wqe->remote_addr = wr->wr.atomic.remote_addr;
@@ -82,6 +82,34 @@ static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr,
 	return err;
 }
 
+/* Inlined apart from the rest, with all that is known of it folded in. */
+static int queue_plain_send(struct shfi_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct ibv_send_wr known = { .wr_id = wr->wr_id,
+				     .sg_list = wr->sg_list,
+				     .num_sge = 1,
+				     .opcode = IBV_WR_SEND,
+				     .send_flags = wr->send_flags };
+
+	return queue_send(qp, &known, IBV_MW_TYPE_2);
+}
+
+static SHFI_FLAT int queue_other(struct shfi_qp *qp,
+				 const struct ibv_send_wr *wr,
+				 enum ibv_mw_type mw_type)
+{
+	return queue_send(qp, wr, mw_type);
+}
+
+static int queue_any(struct shfi_qp *qp, const struct ibv_send_wr *wr,
+		     enum ibv_mw_type mw_type)
+{
+	if (likely(wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
+		   qp->verbs.qp.qp_type == IBV_QPT_RC))
+		return queue_plain_send(qp, wr);
+	return queue_other(qp, wr, mw_type);
+}
+
 static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
 		     struct ibv_send_wr **bad_wr, enum ibv_mw_type mw_type)
 {
@@ -91,7 +119,7 @@ static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
 		shfi_lock_batch(qp);
 		shfi_binding_lock(&qp->binding);
 		err = shfi_check_may_send(qp);
-		while (!err && wr && !(err = queue_send(qp, wr, mw_type)))
+		while (!err && wr && !(err = queue_any(qp, wr, mw_type)))
 			wr = wr->next;
 		shfi_send_and_unlock(qp);
 		shfi_unlock_batch(qp);

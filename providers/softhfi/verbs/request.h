@@ -47,6 +47,10 @@ static inline uint64_t shfi_copy_list(struct ibv_sge *to,
 {
 	uint64_t length = 0;
 
+	if (likely(count == 1)) {
+		*to = *from;
+		return from->length;
+	}
 	for (size_t i = 0; i < count; i++) {
 		to[i] = from[i];
 		length += from[i].length;
