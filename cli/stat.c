@@ -27,6 +27,12 @@ static void print_counters(json_t *owner, const char *indent)
 	       number(counters, "sdma_bytes"));
 	printf("%sreceived      %12lld packets %16lld bytes\n", indent,
 	       number(counters, "rx_packets"), number(counters, "rx_bytes"));
+	printf("%splaced        %12lld requests %15lld bytes\n", indent,
+	       number(counters, "direct_requests"),
+	       number(counters, "direct_bytes"));
+	printf("%sfetched from peers %lld bytes, copied for peers %lld bytes\n",
+	       indent, number(counters, "fetched_bytes"),
+	       number(counters, "helped_bytes"));
 	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld, datagrams dropped %lld\n",
 	       indent, number(counters, "rx_refused"),
 	       number(counters, "retries"), number(counters, "rnr_naks"),

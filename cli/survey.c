@@ -33,6 +33,10 @@ static const char *const counter_names[SHFI_COUNTERS] = {
 	[SHFI_COUNT_DOORBELLS] = "doorbells",
 	[SHFI_COUNT_LINK_HALTS] = "link_halts",
 	[SHFI_COUNT_DATAGRAMS_DROPPED] = "datagrams_dropped",
+	[SHFI_COUNT_DIRECT_REQUESTS] = "direct_requests",
+	[SHFI_COUNT_DIRECT_BYTES] = "direct_bytes",
+	[SHFI_COUNT_FETCHED_BYTES] = "fetched_bytes",
+	[SHFI_COUNT_HELPED_BYTES] = "helped_bytes",
 };
 
 /* The provider's commands end here, so this program needs no preload. */

@@ -72,6 +72,8 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	}
 	call->memory = shfi_file_get(endpoint->numbers.memory);
 	call->resp.open_endpoint.endpoint = endpoint->id;
+	call->resp.open_endpoint.direct_route =
+		shfi_fabric_direct_route(context->fabric);
 	call->resp_size = sizeof(call->resp.open_endpoint);
 	return 0;
 }

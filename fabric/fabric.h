@@ -21,6 +21,12 @@ struct shfi_fabric {
 	struct shfi_counters past; /* of the endpoints that have closed */
 };
 
+static inline enum shfi_direct_route
+shfi_fabric_direct_route(const struct shfi_fabric *fabric)
+{
+	return fabric->embedded ? SHFI_DIRECT_BY_CALL : SHFI_DIRECT_BY_WINDOW;
+}
+
 enum shfi_resource {
 	SHFI_RESOURCE_PD,
 	SHFI_RESOURCE_CQ,

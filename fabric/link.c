@@ -121,6 +121,17 @@ int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint,
 	return create_link(endpoint, peer, &call->resp.connect.link);
 }
 
+static void offer_direct_route(const struct link_side *side,
+			       struct shfi_accept_link_resp *resp)
+{
+	const struct shfi_fabric_endpoint *peer = side->peer->endpoint;
+
+	if (!peer || peer == side->endpoint || peer->uid != side->endpoint->uid)
+		return;
+	resp->direct_route = shfi_fabric_direct_route(peer->context->fabric);
+	resp->peer_pid = peer->pid;
+}
+
 int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 			    struct shfi_call *call)
 {
@@ -138,6 +149,7 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 		resp->link = side->link->id;
 		resp->side = side != &side->link->sides[0];
 		resp->peer_side = side->peer != &side->link->sides[0];
+		offer_direct_route(side, resp);
 		call->resp_size = sizeof(*resp);
 		return 0;
 	}

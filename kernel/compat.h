@@ -7,6 +7,7 @@
 #define SHFI_KERNEL_COMPAT_H
 
 #include <linux/fs.h>
+#include <linux/sched/coredump.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
@@ -33,6 +34,22 @@
 
 #ifndef SHFI_HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
+#endif
+
+#ifndef SHFI_HAVE_VM_FLAGS_MOD
+#define vm_flags_mod(vma, set, clear) \
+	((vma)->vm_flags = ((vma)->vm_flags | (set)) & ~(clear))
+#endif
+
+#ifdef SHFI_HAVE_EXEC_STATE
+#include <linux/sched/exec_state.h>
+
+/* Only the task itself replaces its state, and no function for this is exported. */
+#define shfi_is_dumpable()                                              \
+	(READ_ONCE(rcu_dereference_protected(current->exec_state, true) \
+			   ->dumpable) == TASK_DUMPABLE_OWNER)
+#else
+#define shfi_is_dumpable() (get_dumpable(current->mm) == SUID_DUMP_USER)
 #endif
 
 #ifndef SHFI_HAVE_VFS_MMAP

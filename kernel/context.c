@@ -24,7 +24,7 @@ static void shfi_dealloc_ucontext(struct ib_ucontext *ib)
 	shfi_withdraw_offers(context);
 }
 
-/* Mappings are of plain shared memory, which needs nothing from the module. */
+/* Rings are plain shared memory, and windows close with their regions. */
 static void shfi_disassociate_ucontext(struct ib_ucontext *ib)
 {
 }

@@ -5,6 +5,7 @@
 #include <linux/utsname.h>
 
 #include "management.h"
+#include "window.h"
 
 DEFINE_MUTEX(shfi_fabric_mutex);
 struct shfi_fabric shfi_fabric;
@@ -133,6 +134,9 @@ static int __init shfi_init(void)
 
 	if (err)
 		return err;
+	err = shfi_view_init();
+	if (err)
+		goto err_process;
 	shfi_fabric_init(&shfi_fabric, init_utsname()->nodename, false);
 
 	/* Its modalias lets libibverbs match a device that has been renamed. */
@@ -140,7 +144,7 @@ static int __init shfi_init(void)
 						 NULL, 0);
 	if (IS_ERR(parent)) {
 		err = PTR_ERR(parent);
-		goto err_process;
+		goto err_view;
 	}
 	err = register_device();
 	if (err)
@@ -152,9 +156,10 @@ static int __init shfi_init(void)
 
 err_device:
 	unregister_device();
-
 err_parent:
 	platform_device_unregister(parent);
+err_view:
+	shfi_view_exit();
 err_process:
 	shfi_process_exit();
 	return err;
@@ -165,6 +170,7 @@ static void __exit shfi_exit(void)
 	shfi_holder_destroy();
 	unregister_device();
 	platform_device_unregister(parent);
+	shfi_view_exit();
 	shfi_process_exit();
 	shfi_fabric_destroy(&shfi_fabric);
 }

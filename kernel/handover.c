@@ -4,7 +4,7 @@
 #include <linux/fs.h>
 #include <linux/mm.h>
 
-#include "softhfi.h"
+#include "window.h"
 
 #define MAX_OFFERS SHFI_MAX_ENDPOINTS
 
@@ -68,7 +68,7 @@ int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
  * its pages come on first touch, and it outlives the module. User space never
  * holds the file, and so cannot resize it.
  */
-int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
+static int map_offer(struct ib_ucontext *ib, struct vm_area_struct *vma)
 {
 	struct file *memory =
 		xa_erase(&to_shfi_ucontext(ib)->offers, vma->vm_pgoff);
@@ -85,6 +85,12 @@ int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
 	}
 	fput(memory);
 	return err;
+}
+
+int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
+{
+	return vma->vm_pgoff < SHFI_FIRST_WINDOW_TOKEN ? map_offer(ib, vma) :
+							 shfi_view_mmap(vma);
 }
 
 void shfi_withdraw_offers(struct shfi_ucontext *context)

@@ -2,12 +2,7 @@
 /* Regions and windows: a key each, and the pinning. */
 #include <rdma/ib_umem.h>
 
-#include "softhfi.h"
-
-struct shfi_mr {
-	struct ib_mr ib;
-	struct ib_umem *umem; /* NULL for on-demand paging */
-};
+#include "window.h"
 
 struct shfi_mw {
 	struct ib_mw ib;
@@ -30,6 +25,7 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
+	INIT_LIST_HEAD(&mr->windows);
 	mr->umem = pin(pd->device, start, length, access);
 	if (IS_ERR(mr->umem)) {
 		err = (int)PTR_ERR(mr->umem);
@@ -63,6 +59,7 @@ static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 	umem = pin(ib->device, start, length, access);
 	if (IS_ERR(umem))
 		return ERR_CAST(umem);
+	shfi_close_windows(mr);
 	ib_umem_release(mr->umem);
 	mr->umem = umem;
 	return NULL;
@@ -74,6 +71,7 @@ static int shfi_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 
 	LOCKED(shfi_fabric_free_key(shfi_context_of(ib->pd), SHFI_RESOURCE_MR,
 				    ib->lkey));
+	shfi_close_windows(mr);
 	ib_umem_release(mr->umem);
 	kfree(mr);
 	return 0;

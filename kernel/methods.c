@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The driver's own uverbs methods. */
-#include "softhfi.h"
+#include "window.h"
 
 #define UVERBS_MODULE_NAME shfi
 #include <rdma/uverbs_named_ioctl.h>
@@ -59,6 +59,35 @@ static int UVERBS_HANDLER(SHFI_METHOD_MR_KEY)(struct uverbs_attr_bundle *attrs)
 
 	return uverbs_copy_to(attrs, SHFI_ATTR_OUT, &mr->lkey,
 			      sizeof(mr->lkey));
+}
+
+static int
+UVERBS_HANDLER(SHFI_METHOD_OPEN_WINDOW)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_mr *mr = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
+	struct shfi_open_window request;
+	u64 token;
+	int err = uverbs_copy_from(&request, attrs, SHFI_ATTR_IN);
+
+	if (!err)
+		err = shfi_window_open(to_shfi_ucontext(attrs->context),
+				       container_of(mr, struct shfi_mr, ib),
+				       &request, &token);
+	return err   ?:
+		       uverbs_copy_to(attrs, SHFI_ATTR_OUT, &token,
+				      sizeof(token));
+}
+
+static int
+UVERBS_HANDLER(SHFI_METHOD_CLOSE_WINDOW)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
+	u64 token;
+
+	if (IS_ERR(context))
+		return (int)PTR_ERR(context);
+	return uverbs_copy_from(&token, attrs, SHFI_ATTR_IN) ?:
+		       shfi_window_close(to_shfi_ucontext(context), token);
 }
 
 static void raise_on_cq(struct ib_cq *cq, const struct shfi_event *request)
@@ -150,6 +179,11 @@ DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_MAP_XRCD, HANDLE_OF(UVERBS_OBJECT_XRCD),
 DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_MR_KEY, HANDLE_OF(UVERBS_OBJECT_MR),
 			    OUTPUT);
 
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_OPEN_WINDOW,
+			    HANDLE_OF(UVERBS_OBJECT_MR),
+			    INPUT(struct shfi_open_window), OUTPUT);
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_CLOSE_WINDOW, INPUT(u64));
+
 DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER,
 			      &UVERBS_METHOD(SHFI_METHOD_CONTROL),
 			      &UVERBS_METHOD(SHFI_METHOD_CQ_EVENT),
@@ -158,8 +192,12 @@ DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER,
 			      &UVERBS_METHOD(SHFI_METHOD_XRCD_EVENT),
 			      &UVERBS_METHOD(SHFI_METHOD_MAP_XRCD),
 			      &UVERBS_METHOD(SHFI_METHOD_MR_KEY));
+DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_WINDOW,
+			      &UVERBS_METHOD(SHFI_METHOD_OPEN_WINDOW),
+			      &UVERBS_METHOD(SHFI_METHOD_CLOSE_WINDOW));
 
 const struct uapi_definition shfi_methods[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_DRIVER),
+	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_WINDOW),
 	{},
 };

@@ -22,6 +22,12 @@ static __maybe_unused void probe(struct ib_device_ops *ops)
 #ifdef PROBE_UMEM_GET_VA
 	ib_umem_get_va(NULL, 0, 0, 0);
 #endif
+#ifdef PROBE_VM_FLAGS_MOD
+	vm_flags_mod(NULL, 0, 0);
+#endif
+#ifdef PROBE_EXEC_STATE
+	current->exec_state = NULL;
+#endif
 #ifdef PROBE_VFS_MMAP
 	vfs_mmap(NULL, NULL);
 #endif

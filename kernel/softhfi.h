@@ -23,6 +23,7 @@ struct shfi_ucontext {
 	struct ib_ucontext ib;
 	struct shfi_fabric_context fabric;
 	struct xarray offers; /* memory that may be mapped once, by page offset */
+	unsigned long window_pages;
 };
 
 static inline struct shfi_ucontext *to_shfi_ucontext(struct ib_ucontext *ib)
@@ -39,6 +40,12 @@ static inline struct file *to_file(struct shfi_file *file)
 struct shfi_pd {
 	struct ib_pd ib;
 	struct shfi_fabric_context *context;
+};
+
+struct shfi_mr {
+	struct ib_mr ib;
+	struct ib_umem *umem; /* NULL for on-demand paging */
+	struct list_head windows;
 };
 
 struct shfi_xrcd {

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1005
+#define SHFI_ABI_VERSION 1006
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -66,7 +66,7 @@
 
 #define SHFI_LANES 4
 #define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES)
-#define SHFI_LINK_MEMORY_SIZE (SHFI_LANES * 2ULL * 548 * 1024)
+#define SHFI_LINK_MEMORY_SIZE ((SHFI_LANES * 2ULL * 548 + 68) * 1024)
 #define SHFI_SDMA_RINGS_SIZE 8192
 
 enum shfi_counter {
@@ -82,6 +82,10 @@ enum shfi_counter {
 	SHFI_COUNT_DOORBELLS,
 	SHFI_COUNT_LINK_HALTS,
 	SHFI_COUNT_DATAGRAMS_DROPPED,
+	SHFI_COUNT_DIRECT_REQUESTS,
+	SHFI_COUNT_DIRECT_BYTES,
+	SHFI_COUNT_FETCHED_BYTES,
+	SHFI_COUNT_HELPED_BYTES,
 	SHFI_COUNTERS
 };
 
@@ -149,6 +153,7 @@ struct shfi_create_qp_resp {
 
 enum shfi_object_id {
 	SHFI_OBJECT_DRIVER = 0x1000,
+	SHFI_OBJECT_WINDOW, /* only with the module */
 };
 
 enum shfi_method_id {
@@ -166,6 +171,14 @@ enum shfi_method_id {
 	SHFI_METHOD_MR_KEY,
 };
 
+/* Apart, as the kernel leaves an object room for no more methods. */
+enum shfi_window_method_id {
+	/* HANDLE: a region. IN: struct shfi_open_window. OUT: a __u64 token. */
+	SHFI_METHOD_OPEN_WINDOW = 0x1000,
+	/* IN: the token. Nothing reaches the pages through it afterwards. */
+	SHFI_METHOD_CLOSE_WINDOW,
+};
+
 /* IN and OUT have the numbers of the standard commands' driver data. */
 enum shfi_attr_id {
 	SHFI_ATTR_IN = 0x1000,
@@ -179,6 +192,32 @@ enum shfi_attr_id {
 struct shfi_event {
 	__u32 type; /* enum ibv_event_type, or SHFI_EVENT_COMPLETION */
 	__u32 target_qpn; /* SHFI_METHOD_XRCD_EVENT */
+};
+
+/* How two endpoints of one user may reach each other's memory. */
+enum shfi_direct_route {
+	SHFI_DIRECT_NEVER,
+	SHFI_DIRECT_BY_CALL, /* process_vm_readv() and process_vm_writev() */
+	SHFI_DIRECT_BY_WINDOW,
+};
+
+/*
+ * A window shows some pinned pages to any process that has its token and the
+ * owner's credentials. That maps the command descriptor, with the token as the
+ * page offset, and gets a status page and then the pages. The module closes a
+ * window when the owner's mapping of them changes.
+ */
+#define SHFI_MAX_WINDOW_SIZE (64U << 20)
+#define SHFI_FIRST_WINDOW_TOKEN (1ULL << 20)
+
+struct shfi_open_window {
+	__aligned_u64 address;
+	__u32 length;
+	__u32 writable;
+};
+
+struct shfi_window_status {
+	__u32 spoiled; /* an access came after it closed, and met a dummy page */
 };
 
 enum shfi_control_op {
@@ -236,7 +275,7 @@ struct shfi_attachment {
 struct shfi_open_endpoint_resp {
 	struct shfi_attachment attachment;
 	__u32 endpoint;
-	__u32 reserved;
+	__u32 direct_route; /* that its links may have */
 };
 
 struct shfi_connect_resp {
@@ -249,7 +288,9 @@ struct shfi_accept_link_resp {
 	__aligned_u64 link;
 	__u8 side;
 	__u8 peer_side; /* equals side on an endpoint's link to itself */
-	__u8 reserved[6];
+	__u8 direct_route;
+	__u8 reserved;
+	__u32 peer_pid; /* as the back end sees it, if there is such a route */
 };
 
 struct shfi_members_resp {
@@ -312,6 +353,7 @@ SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_event, 8);
+SHFI_ASSERT_SIZE(struct shfi_open_window, 16);
 SHFI_ASSERT_SIZE(struct shfi_control, 32);
 SHFI_ASSERT_SIZE(struct shfi_attachment, 24);
 SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 32);

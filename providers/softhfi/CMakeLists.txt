@@ -1,6 +1,13 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
+  direct/grants.c
+  direct/life.c
+  direct/move.c
+  direct/passes.c
+  direct/peer.c
+  direct/placement.c
+  direct/reference.c
   link/datagram.c
   link/endpoint.c
   link/errands.c

@@ -103,16 +103,21 @@ class Host:
     def carrying(self, payload):
         """Requires that softhfi, and no other transport, moves the bytes."""
         self.hold_fabric()
-        before = self.device()["counters"]["rx_bytes"]
+        before = self.bytes_carried()
         yield
-        assert self.device()["counters"]["rx_bytes"] - before >= payload
+        assert self.bytes_carried() - before >= payload
+
+    def bytes_carried(self):
+        counters = self.device()["counters"]
+        return counters["rx_bytes"] + counters["direct_bytes"]
 
     def devices(self):
         output = self.run_plain(self.softhfi, "stat", "--json")
         return json.loads(output)["devices"]
 
     def device(self):
-        [device] = self.devices()
+        [device] = [device for device in self.devices()
+                    if (device["back_end"] == "embedded") == self.embedded]
         return device
 
     def hold_fabric(self):

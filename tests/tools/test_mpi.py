@@ -26,11 +26,11 @@ def launch(host, command, ranks, *program):
 
 def check(host, command, ranks, program, *flags, largest=1 << 24):
     host.hold_fabric()
-    before = host.device()["counters"]["rx_bytes"]
+    before = host.bytes_carried()
     output = launch(host, [*command, *flags], ranks,
                     host.installation / "tests/programs" / program, largest)
     payload = int(re.search(RIGHT.format(ranks), output)[1])
-    assert host.device()["counters"]["rx_bytes"] - before >= payload > largest
+    assert host.bytes_carried() - before >= payload > largest
     return output
 
 

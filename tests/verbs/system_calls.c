@@ -9,12 +9,13 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#include "end.h"
+#include "warm.h"
 
 #define ROUNDS 50000
 
 struct census {
 	struct end end;
+	void (*traffic)(struct end *end, int rounds, size_t length);
 	size_t length;
 	atomic_int listener;
 	atomic_long calls;
@@ -68,16 +69,15 @@ static void *post_and_poll(void *argument)
 	getppid();
 	assert_true(census->calls > 0);
 
-	ping_pong(&census->end, 1000, census->length);
+	census->traffic(&census->end, 1000, census->length);
 	before = census->calls;
-	ping_pong(&census->end, ROUNDS, census->length);
+	census->traffic(&census->end, ROUNDS, census->length);
 	census->counted = census->calls - before;
 	return NULL;
 }
 
-static void take_census(struct pair *pair, size_t length)
+static long take_census(struct pair *pair, struct census census)
 {
-	struct census census = { .length = length };
 	pthread_t poster;
 
 	pin_to_cpu(pair->client);
@@ -87,17 +87,40 @@ static void take_census(struct pair *pair, size_t length)
 	count_calls(&census);
 	pthread_join(poster, NULL);
 	printf("%ld system calls in %d round trips of %zu bytes\n",
-	       census.counted, ROUNDS, length);
-	assert_true(census.counted < ROUNDS / 100);
+	       census.counted, ROUNDS, census.length);
 	finish(&census.end);
+	return census.counted;
 }
 
 PAIR_TEST(fewer_than_one_in_100_round_trips_of_8_bytes)
 {
-	take_census(pair, 8);
+	struct census census = { .traffic = ping_pong, .length = 8 };
+
+	assert_true(take_census(pair, census) < ROUNDS / 100);
 }
 
 PAIR_TEST(fewer_than_one_in_100_round_trips_of_4_kib)
 {
-	take_census(pair, 4 * KIB);
+	struct census census = { .traffic = ping_pong, .length = 4 * KIB };
+
+	assert_true(take_census(pair, census) < ROUNDS / 100);
+}
+
+static void reach_a_sleeper(struct end *end, int rounds, size_t length)
+{
+	for (int i = 0; i < rounds && end->pair->client; i++) {
+		post(end, i % 2 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, 0,
+		     length);
+		succeed(end);
+	}
+}
+
+PAIR_TEST(a_warm_one_sided_request_makes_one_if_embedded_and_else_none)
+{
+	struct census census = { .traffic = reach_a_sleeper, .length = 8 };
+	long wanted = is_embedded() && pair->client ? ROUNDS : 0;
+
+	/* The kernel may close a window, to move or collapse the pages behind it. */
+	assert_in_range(take_census(pair, census), wanted,
+			wanted + ROUNDS / 1000);
 }

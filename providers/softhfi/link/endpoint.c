@@ -129,10 +129,11 @@ static int open_link(struct shfi_endpoint *endpoint,
 		link->peer_blocks[i] = 0;
 	link->doorbell.fd = bell_fd;
 	atomic_store(&link->doorbell.halted, false);
+	shfi_peer_open(&link->peer, endpoint->cmd_fd, offer,
+		       link->memory->introductions, &endpoint->life);
 	for (unsigned int i = 0; i < SHFI_LANES; i++)
-		shfi_lane_open(&link->lanes[i],
-			       &link->memory->rings[i][offer->side],
-			       &link->memory->rings[i][offer->peer_side]);
+		shfi_lane_open(&link->lanes[i], link->memory, offer,
+			       &link->peer);
 	return 0;
 }
 
@@ -150,6 +151,7 @@ static void close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 	if (link->doorbell.fd >= 0)
 		stop_listening_to(endpoint, link->doorbell.fd);
 	shfi_doorbell_close(&link->doorbell);
+	shfi_peer_close(&link->peer);
 	map_blank(link->memory);
 	tell_back_end(endpoint, SHFI_DROP_LINK, link->id);
 	link->id = 0;
@@ -292,6 +294,8 @@ static void visit_lanes(struct shfi_endpoint *endpoint, bool sweep,
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
 		shfi_lock(&watch->lanes[i]->lock);
+		shfi_grants_revoke_withdrawn_keys(
+			&watch->lanes[i]->direct.grants);
 		if (sweep)
 			shfi_xrc_sweep(watch->lanes[i], srq);
 		shfi_unlock(&watch->lanes[i]->lock);
@@ -340,6 +344,9 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	endpoint->notice_fd = -1;
 	endpoint->epoll_fd = -1;
 	endpoint->watch.wake_fd = -1;
+	endpoint->life.fd = -1;
+	if (resp.direct_route == SHFI_DIRECT_BY_CALL)
+		shfi_life_create(&endpoint->life);
 	endpoint->watch.deadline = SHFI_NEVER;
 	TAILQ_INIT(&endpoint->watch.errands);
 	pthread_mutex_init(&endpoint->mutex, NULL);
@@ -367,6 +374,10 @@ void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint)
 
 void shfi_endpoint_close(struct shfi_endpoint *endpoint)
 {
+	struct shfi_watch *watch = &endpoint->watch;
+
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
+		shfi_grants_revoke_all(&watch->lanes[i]->direct.grants);
 	shfi_endpoint_say_goodbye(endpoint);
 	tell_back_end(endpoint, SHFI_CLOSE_ENDPOINT, 0);
 	shfi_endpoint_forget(endpoint);
@@ -383,8 +394,11 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
 		struct shfi_link *link = endpoint->links[slot];
 
-		for (unsigned int i = 0; i < SHFI_LANES; i++)
+		for (unsigned int i = 0; i < SHFI_LANES; i++) {
 			shfi_xrc_forget(&link->lanes[i]);
+			shfi_direct_forget(&link->lanes[i].direct);
+		}
+		shfi_peer_close(&link->peer);
 		close_if_open(link->doorbell.fd);
 		munmap(link->memory, SHFI_LINK_MEMORY_SIZE);
 		free(link);
@@ -392,6 +406,7 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 	close_if_open(endpoint->watch.wake_fd);
 	close_if_open(endpoint->epoll_fd);
 	close_if_open(endpoint->notice_fd);
+	shfi_life_destroy(&endpoint->life);
 	if (endpoint->memory)
 		munmap(endpoint->memory, sizeof(*endpoint->memory));
 	shfi_directory_destroy(&endpoint->directory);

@@ -22,6 +22,7 @@ struct shfi_endpoint {
 	/* An event's data is its link, or the address of one of our own fds. */
 	int epoll_fd;
 	struct shfi_endpoint_memory *memory;
+	struct shfi_life life;
 
 	/* Held while an errand runs. It is the outermost of these locks. */
 	struct shfi_lock errands_lock;
@@ -71,7 +72,10 @@ int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
 			   struct shfi_lane *lane);
 
-/* Waits for every packet that is being sent or received at this moment. */
+/*
+ * Waits for every packet that is being sent or received at this moment, and
+ * revokes the grants of keys that have been withdrawn.
+ */
 void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint);
 
 /* The same, with shfi_xrc_sweep() on each lane. */

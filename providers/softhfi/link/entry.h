@@ -3,7 +3,11 @@
 #ifndef SHFI_LINK_ENTRY_H
 #define SHFI_LINK_ENTRY_H
 
+#include "../direct/direct.h"
 #include "ring.h"
+
+/* In the syndrome of a request, which has no other use for it. */
+#define SHFI_BY_REFERENCE 1
 
 /* How much payload fits in the entry, after the headers that the packet needs. */
 static inline uint32_t shfi_entry_room(const struct shfi_packet *packet)
@@ -68,6 +72,29 @@ static inline void shfi_entry_encode(struct shfi_entry_body *body,
 				packet->compare;
 }
 
+/* In place of the payload of a SEND or a WRITE. */
+static inline void
+shfi_entry_encode_reference(struct shfi_entry_body *body,
+			    const struct shfi_packet *packet,
+			    const struct shfi_reference *reference)
+{
+	struct shfi_packet header = *packet;
+
+	header.length = 0;
+	header.syndrome = SHFI_BY_REFERENCE;
+	shfi_entry_encode(body, &header, 0);
+	body->reference.iova = reference->iova;
+	body->reference.length = reference->length;
+	body->reference.generation = reference->generation;
+	body->reference.slot = reference->slot;
+}
+
+static inline bool shfi_entry_has_reference(const struct shfi_packet *packet)
+{
+	return packet->syndrome == SHFI_BY_REFERENCE &&
+	       packet->op <= SHFI_OP_WRITE;
+}
+
 static inline bool shfi_entry_may_have_payload(const struct shfi_packet *packet)
 {
 	if (shfi_op_is_datagram(packet->op))
@@ -118,7 +145,8 @@ static inline bool shfi_entry_decode_send(struct shfi_ring *ring,
 	return shfi_entry_decode_head(ring, control,
 				      shfi_ring_fetch_head(ring, position),
 				      &shfi_ring_entry(ring, position)->body,
-				      packet);
+				      packet) &&
+	       !shfi_entry_has_reference(packet);
 }
 
 /* For any entry. @body is a private copy, which @packet may point into. */
@@ -133,6 +161,12 @@ static inline bool shfi_entry_decode(struct shfi_ring *ring,
 				     packet->invalidate_rkey :
 				     body->compare;
 	memcpy(packet->extended, body->extended, sizeof(packet->extended));
+	packet->source = NULL;
+	if (unlikely(shfi_entry_has_reference(packet))) {
+		packet->length = body->reference.length;
+		return packet->length && packet->length <= SHFI_DIRECT_SLICE &&
+		       !shfi_packet_service(packet);
+	}
 	if (shfi_entry_holds_payload(packet) &&
 	    shfi_entry_room(packet) == SHFI_ENTRY_ROOM)
 		packet->total = packet->length;

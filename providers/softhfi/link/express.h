@@ -39,6 +39,9 @@ static inline bool shfi_express_send_one(struct shfi_lane *lane,
 
 	if (likely(wqe->opcode == IBV_WR_SEND))
 		return shfi_express_send_as(lane, tr, wqe, IBV_WR_SEND);
+	if (wqe->opcode == IBV_WR_RDMA_WRITE &&
+	    shfi_direct_wants_short(&lane->direct, tr))
+		return false;
 	return wqe->opcode <= IBV_WR_SEND_WITH_IMM &&
 	       shfi_express_send_as(lane, tr, wqe, wqe->opcode);
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "lane.h"
 
+#include <sched.h>
+
 #include "../util/log.h"
 #include "express.h"
 
@@ -95,16 +97,21 @@ void shfi_lane_take_output(struct shfi_lane *lane, struct shfi_binding *binding)
 		start_waiting(lane, binding);
 }
 
+static uint32_t work_done(const struct shfi_lane *lane)
+{
+	return lane->pio.head + lane->sdma.head + lane->direct.moved;
+}
+
 static void serve_waiting(struct shfi_lane *lane)
 {
 	struct shfi_binding *binding;
 
 	while ((binding = TAILQ_FIRST(&lane->waiting))) {
-		uint32_t before = lane->pio.head + lane->sdma.head;
+		uint32_t before = work_done(lane);
 		bool blocked = transmit(binding);
 
 		/* It keeps its place until it has had a turn. */
-		if (blocked && before == lane->pio.head + lane->sdma.head)
+		if (blocked && before == work_done(lane))
 			return;
 		stop_waiting(lane, binding);
 		if (blocked)
@@ -120,8 +127,9 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 
 	if (unlikely(!lane->open))
 		return;
+	lane->placing = false;
 	do {
-		sent += shfi_sdma_run(sdma, &lane->pio, &lane->wire,
+		sent += shfi_sdma_run(sdma, &lane->pio, &lane->direct,
 				      SHFI_SLICE_BYTES - sent);
 		while (shfi_sdma_reap(sdma, &done)) {
 			shfi_transport_sent(done.owner, done.role,
@@ -134,7 +142,8 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 		 sent < SHFI_SLICE_BYTES);
 
 	lane->news |= sent;
-	WRITE_ONCE(lane->runnable, !shfi_sdma_idle(sdma) && !sdma->parked);
+	WRITE_ONCE(lane->runnable,
+		   lane->placing || (!shfi_sdma_idle(sdma) && !sdma->parked));
 }
 
 static void expect_reply(struct shfi_lane *lane)
@@ -148,6 +157,7 @@ static void expect_reply(struct shfi_lane *lane)
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
 {
 	keep_hot(lane);
+	lane->direct.moved = 0;
 	shfi_express_send(lane, &binding->tr);
 	shfi_lane_take_output(lane, binding);
 	if (!shfi_sdma_idle(&lane->sdma))
@@ -180,11 +190,12 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 	}
 }
 
-static void consume(struct shfi_lane *lane, bool refused)
+static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 {
-	if (unlikely(refused)) {
+	if (unlikely(refusal != SHFI_TAKEN)) {
 		shfi_count(&lane->wire, SHFI_COUNT_RX_REFUSED, 1);
-		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed);
+		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed,
+				       refusal);
 		lane->tally.refused++;
 	}
 	shfi_lane_consume(lane, 1);
@@ -200,13 +211,21 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 	lane->confirmed = false;
 	if (likely(slot && READ_ONCE(slot->lane) == lane)) {
 		shfi_transport_receive(&slot->binding->tr, packet);
+		if (lane->confirmed && lane->wire.places)
+			shfi_direct_invite(&lane->direct, &slot->binding->tr,
+					   packet);
 		/* A NAK goes ahead of the refusal, which says less. */
 		shfi_lane_take_output(lane, slot->binding);
 	} else if (slot) {
 		lane->deliver_unbound(lane, slot, packet);
 	}
-	if (!lane->confirmed)
-		consume(lane, !shfi_op_is_response(packet->op));
+	if (lane->confirmed)
+		return;
+	if (packet->source && packet->source->failed)
+		consume(lane, SHFI_UNFETCHED);
+	else
+		consume(lane, shfi_op_is_response(packet->op) ? SHFI_TAKEN :
+								SHFI_REFUSED);
 }
 
 static SHFI_FLAT void receive_any(struct shfi_lane *lane,
@@ -215,12 +234,18 @@ static SHFI_FLAT void receive_any(struct shfi_lane *lane,
 {
 	struct shfi_entry_body body;
 	struct shfi_packet packet;
+	struct shfi_fetch fetch;
 
 	shfi_ring_fetch(lane->inbox, lane->tally.consumed, &body);
 	if (unlikely(
 		    !shfi_entry_decode(lane->inbox, control, &body, &packet))) {
 		shfi_lane_halt(lane, "a malformed packet");
 		return;
+	}
+	if (unlikely(shfi_entry_has_reference(&packet))) {
+		shfi_direct_begin_fetch(&fetch, &lane->direct);
+		fetch.reference = body.reference;
+		packet.source = &fetch.source;
 	}
 	deliver(lane, &packet);
 	shfi_slice_spend(slice, packet.length);
@@ -270,6 +295,9 @@ SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 	if (unlikely(!lane->open))
 		return;
 	keep_hot(lane);
+	lane->direct.moved = 0;
+	if (unlikely(shfi_direct_has_job(&lane->direct)))
+		shfi_direct_help(&lane->direct);
 	/*
 	 * Only with the inbox empty, so that the tallies in its entries are
 	 * never more than a lap behind.
@@ -328,6 +356,43 @@ wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
 							    SHFI_BLOCKED;
 }
 
+static SHFI_FLAT enum shfi_placement wire_place(struct shfi_wire *wire,
+						struct shfi_transport *tr,
+						const struct shfi_send_wqe *wqe)
+{
+	struct shfi_lane *lane = to_lane(wire);
+	enum shfi_placement placement =
+		lane->open ? shfi_direct_place(&lane->direct, tr, wqe) :
+			     SHFI_NOT_PLACED;
+
+	/* No doorbell will come to bring our thread back, if the poster never does. */
+	if (placement == SHFI_PLACING) {
+		lane->placing = true;
+		WRITE_ONCE(lane->runnable, true);
+		shfi_watch_schedule(lane->watch, shfi_now() + SHFI_MS);
+	}
+	return placement;
+}
+
+static void wire_revoke(struct shfi_wire *wire, struct shfi_transport *tr)
+{
+	shfi_grants_revoke_qp(&to_lane(wire)->direct.grants, tr->qp_num);
+}
+
+static bool summon(struct shfi_direct *direct, bool insist)
+{
+	struct shfi_lane *lane = container_of(direct, struct shfi_lane, direct);
+	int cpu = sched_getcpu();
+
+	shfi_ring_set_cpu(lane->inbox, cpu);
+	if (insist && shfi_ring_claim_doorbell(lane->pio.ring)) {
+		shfi_count(&lane->wire, SHFI_COUNT_DOORBELLS, 1);
+		shfi_doorbell_hold(lane->doorbell);
+		shfi_doorbell_ring(lane->doorbell, lane->watch);
+	}
+	return !shfi_ring_reader_is_on(lane->pio.ring, cpu);
+}
+
 static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
 			enum shfi_role role)
 {
@@ -339,7 +404,7 @@ static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
 static bool wire_confirm(struct shfi_wire *wire)
 {
 	to_lane(wire)->confirmed = true;
-	consume(to_lane(wire), false);
+	consume(to_lane(wire), SHFI_TAKEN);
 	return true;
 }
 
@@ -374,6 +439,8 @@ static void wire_defer(struct shfi_wire *wire, struct shfi_transport *tr)
 static const struct shfi_wire_ops wire_ops = {
 	.defer = wire_defer,
 	.send = wire_send,
+	.place = wire_place,
+	.revoke = wire_revoke,
 	.cancel = wire_cancel,
 	.confirm = wire_confirm,
 	.set_timer = wire_set_timer,
@@ -421,20 +488,29 @@ void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
 	lane->wire.counters = &memory->lanes[lane->index];
 	lane->sdma.rings =
 		(struct shfi_sdma_rings *)memory->sdma_rings[lane->index];
+	lane->direct.wire = &lane->wire;
+	lane->direct.summon = summon;
 	lane->deadline = SHFI_NEVER;
 	TAILQ_INIT(&lane->waiting);
 	memory->lanes_used = lane->index + 1;
 	shfi_watch_add(lane->watch, lane->index, lane);
 }
 
-void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox,
-		    struct shfi_ring *outbox)
+void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
+		    const struct shfi_accept_link_resp *offer,
+		    struct shfi_peer *peer)
 {
+	struct shfi_board *boards = memory->boards[lane->index % SHFI_LANES];
+	struct shfi_ring *rings = memory->rings[lane->index % SHFI_LANES];
+
 	shfi_lock(&lane->lock);
-	WRITE_ONCE(lane->inbox, inbox);
+	WRITE_ONCE(lane->inbox, &rings[offer->side]);
 	WRITE_ONCE(lane->tally.consumed, 0);
 	lane->tally.refused = 0;
-	shfi_pio_init(&lane->pio, outbox, &lane->tally);
+	shfi_pio_init(&lane->pio, &rings[offer->peer_side], &lane->tally);
+	shfi_direct_open(&lane->direct, peer, &boards[offer->side],
+			 &boards[offer->peer_side]);
+	WRITE_ONCE(lane->passive, false);
 	lane->full_since = 0;
 	lane->wire.peer_gone = false;
 	WRITE_ONCE(lane->open, true);
@@ -452,6 +528,8 @@ void shfi_lane_close(struct shfi_lane *lane)
 	died = !LIST_EMPTY(&lane->bound) &&
 	       (!lane->open || !shfi_ring_reader_left(lane->pio.ring));
 	stop_using_rings(lane);
+	shfi_grants_revoke_all(&lane->direct.grants);
+	shfi_direct_forget(&lane->direct);
 	WRITE_ONCE(lane->runnable, false);
 	lane->wire.peer_gone = true;
 	LIST_FOREACH(binding, &lane->bound, bound) {
@@ -472,6 +550,7 @@ void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding)
 {
 	shfi_requester_stop(&binding->tr);
 	shfi_responder_recall(&binding->tr);
+	shfi_transport_revoke(&binding->tr);
 	stop_waiting(lane, binding);
 	LIST_REMOVE(binding, bound);
 	binding->tr.wire = NULL;

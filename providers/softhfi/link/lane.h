@@ -66,6 +66,8 @@ struct shfi_lane {
 	bool runnable; /* the engine's slice ended before its work did */
 	bool heard; /* from the peer, since our last request */
 	bool confirmed; /* the packet being received */
+	bool passive; /* as the peer has been told */
+	bool placing; /* a QP waits for the next slice of direct placement */
 	uint16_t patience; /* polls before the tally is read directly */
 
 	uint16_t unanswered; /* entries received since our last request */
@@ -98,6 +100,7 @@ struct shfi_lane {
 				struct shfi_directory_slot *slot,
 				const struct shfi_packet *packet);
 
+	struct shfi_direct direct;
 	struct shfi_sdma sdma;
 	struct shfi_pio pio;
 };
@@ -107,8 +110,9 @@ void shfi_lane_init(struct shfi_lane *lane,
 		    struct shfi_endpoint_memory *memory);
 
 /* These take the lock. */
-void shfi_lane_open(struct shfi_lane *lane, struct shfi_ring *inbox,
-		    struct shfi_ring *outbox);
+void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
+		    const struct shfi_accept_link_resp *offer,
+		    struct shfi_peer *peer);
 void shfi_lane_close(struct shfi_lane *lane);
 void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now);
 
@@ -119,6 +123,15 @@ void shfi_lane_unlock(struct shfi_lane *lane);
 void shfi_lane_unlock_and_ring(struct shfi_lane *lane);
 
 void shfi_lane_set_hot(struct shfi_lane *lane, bool hot);
+
+/* Tells the peer whether a request in the ring has to wait for our thread to wake. */
+static inline void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
+{
+	if (unlikely(lane->passive != passive) && lane->open) {
+		WRITE_ONCE(lane->passive, passive);
+		shfi_set_hint(&lane->direct.grants.own_board->passive, passive);
+	}
+}
 
 /* Receives and sends, for a bounded time. */
 void shfi_lane_service(struct shfi_lane *lane);
@@ -199,7 +212,8 @@ static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 {
 	return READ_ONCE(lane->open) &&
 	       (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
-		shfi_lane_has_credit_back(lane));
+		shfi_lane_has_credit_back(lane) ||
+		shfi_direct_has_job(&lane->direct));
 }
 
 /*
@@ -213,7 +227,8 @@ static inline bool shfi_lane_poll(struct shfi_lane *lane)
 
 	if (unlikely(batch_due))
 		return shfi_lane_has_batch(lane) || shfi_now() >= batch_due;
-	if (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable))
+	if (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
+	    shfi_direct_has_job(&lane->direct))
 		return true;
 	if (!patience)
 		return shfi_lane_has_credit_back(lane);

@@ -14,6 +14,7 @@ struct shfi_link {
 	unsigned int users; /* QPs that hold one of its lanes */
 	struct shfi_link_memory *memory;
 	struct shfi_doorbell doorbell;
+	struct shfi_peer peer;
 	/* The names under which the back end knows our endpoint. */
 	int cmd_fd;
 	uint32_t endpoint;

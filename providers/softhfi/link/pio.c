@@ -11,6 +11,9 @@
 /* Light traffic keeps to this much of the eager ring; the rest stays untouched. */
 #define EAGER_WARM_SIZE (32U << 10)
 
+/* A reference takes eager credit, so that few stand before another QP's packets. */
+#define REFERENCE_CHARGE (SHFI_EAGER_SIZE / 4)
+
 /* With this many in flight, lines are claimed this far ahead of their use. */
 #define STREAM_ENTRIES 4
 #define PREFETCH_DISTANCE 8
@@ -93,15 +96,13 @@ static void claim_lines_ahead(struct shfi_pio *pio,
 					SHFI_EAGER_SIZE);
 }
 
-void shfi_pio_commit(struct shfi_pio *pio, struct shfi_transport *tr,
-		     const struct shfi_packet *header,
-		     const struct shfi_pio_place *place)
+static void publish(struct shfi_pio *pio, struct shfi_transport *tr,
+		    const struct shfi_packet *header,
+		    const struct shfi_pio_place *place)
 {
 	bool unanswered = shfi_op_is_response(header->op) ||
 			  (header->flags & SHFI_UNRELIABLE);
 
-	shfi_entry_encode(&shfi_ring_entry(pio->ring, pio->head)->body, header,
-			  place->eager_start % SHFI_EAGER_SIZE);
 	shfi_ring_publish(
 		pio->ring, pio->head,
 		(struct shfi_entry_control){ .op = header->op,
@@ -119,6 +120,32 @@ void shfi_pio_commit(struct shfi_pio *pio, struct shfi_transport *tr,
 		.eager_end = pio->eager_head,
 	};
 	WRITE_ONCE(pio->head, pio->head + 1);
+}
+
+void shfi_pio_commit(struct shfi_pio *pio, struct shfi_transport *tr,
+		     const struct shfi_packet *header,
+		     const struct shfi_pio_place *place)
+{
+	shfi_entry_encode(&shfi_ring_entry(pio->ring, pio->head)->body, header,
+			  place->eager_start % SHFI_EAGER_SIZE);
+	publish(pio, tr, header, place);
+}
+
+bool shfi_pio_send_reference(struct shfi_pio *pio, struct shfi_transport *tr,
+			     const struct shfi_packet *header,
+			     const struct shfi_reference *reference)
+{
+	struct shfi_packet charge = { .op = header->op,
+				      .length = REFERENCE_CHARGE };
+	struct shfi_pio_place place;
+
+	if (!shfi_pio_reserve(pio, &charge, &place))
+		return false;
+	shfi_entry_encode_reference(
+		&shfi_ring_entry(pio->ring, pio->head)->body, header,
+		reference);
+	publish(pio, tr, header, &place);
+	return true;
 }
 
 enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
@@ -157,11 +184,15 @@ int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_tally tally,
 struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused)
 {
 	struct shfi_sent_entry sent = pio->sent[pio->tail % SHFI_RING_ENTRIES];
+	uint8_t refusal = unlikely(any_refused) ?
+				  shfi_ring_take_refused(pio->ring, pio->tail) :
+				  SHFI_TAKEN;
 
-	if (unlikely(any_refused) &&
-	    shfi_ring_take_refused(pio->ring, pio->tail))
+	if (refusal != SHFI_TAKEN)
 		sent.psn_and_receipt = (sent.psn_and_receipt & ~0xffU) |
-				       SHFI_IN_DOUBT;
+				       (refusal == SHFI_UNFETCHED ?
+						SHFI_RETURNED :
+						SHFI_IN_DOUBT);
 	pio->eager_tail = sent.eager_end;
 	WRITE_ONCE(pio->tail, pio->tail + 1);
 	return sent;

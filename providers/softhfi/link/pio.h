@@ -54,6 +54,11 @@ enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 				    const struct shfi_packet *header,
 				    enum shfi_copy_mode mode);
 
+/* Returns false if there is no credit. */
+bool shfi_pio_send_reference(struct shfi_pio *pio, struct shfi_transport *tr,
+			     const struct shfi_packet *header,
+			     const struct shfi_reference *reference);
+
 /*
  * Returns how many more entries @tally frees, or -1 if it cannot be true. The
  * caller takes that many with shfi_pio_reclaim(), passing on @any_refused.

@@ -18,6 +18,8 @@
 /* With a longer slice, the thread waits milliseconds behind a spinning one. */
 #define THREAD_SLICE (100 * SHFI_US)
 
+#define LINGERING_TIME (100 * SHFI_US)
+
 #define EVENTS_AT_ONCE 32
 
 /*
@@ -58,6 +60,8 @@ static bool work_on(struct shfi_lane *lane)
 		return false;
 	shfi_lock(&lane->lock);
 	WRITE_ONCE(lane->patience, 0);
+	if (shfi_lane_has_mail(lane))
+		shfi_lane_set_passive(lane, true);
 	shfi_lane_service(lane);
 	shfi_lane_unlock(lane);
 	return true;
@@ -95,6 +99,8 @@ bool shfi_progress_poll(struct shfi_progress *progress)
 
 	shfi_for_each_hot_lane(lane, &progress->endpoint.watch) {
 		if (shfi_lane_poll(lane) && shfi_trylock(&lane->lock)) {
+			if (unlikely(lane->passive) && shfi_lane_has_mail(lane))
+				shfi_lane_set_passive(lane, false);
 			shfi_lane_service(lane);
 			shfi_lane_unlock(lane);
 			worked = true;
@@ -142,6 +148,21 @@ static void nudge_peers(struct shfi_watch *watch)
 	}
 }
 
+/* Not by a poller that awaits its own request: it may go on to spin on memory. */
+static void show_activity(struct shfi_watch *watch)
+{
+	struct shfi_lane *lane;
+
+	shfi_for_each_hot_lane(lane, watch) {
+		if (!READ_ONCE(lane->passive) ||
+		    shfi_pio_in_flight(&lane->pio) ||
+		    !shfi_trylock(&lane->lock))
+			continue;
+		shfi_lane_set_passive(lane, false);
+		shfi_unlock(&lane->lock);
+	}
+}
+
 static SHFI_SIDE_PATH void give_way(struct shfi_watch *watch)
 {
 	bool peer_is_here = publish_cpu(watch);
@@ -151,6 +172,7 @@ static SHFI_SIDE_PATH void give_way(struct shfi_watch *watch)
 	if (vain.polls == POLLS_PER_CHECK)
 		vain.since = now;
 	run_timers(watch, now);
+	show_activity(watch);
 
 	waited = now - vain.since >= YIELD_AFTER &&
 		 (vain.polls >= YIELD_AFTER_POLLS || peer_is_here);
@@ -227,6 +249,17 @@ static bool work_on_hot_lanes(struct shfi_watch *watch)
 	return left;
 }
 
+/* In a stream of long copies, the next job comes sooner than we could wake. */
+static bool expects_job(struct shfi_watch *watch, uint64_t now)
+{
+	struct shfi_lane *lane;
+
+	shfi_for_each_hot_lane(lane, watch)
+		if (now < READ_ONCE(lane->direct.seen_job_at) + LINGERING_TIME)
+			return true;
+	return false;
+}
+
 /* In milliseconds, for epoll_wait(). */
 static int sleep_time(struct shfi_watch *watch, uint64_t now)
 {
@@ -269,8 +302,11 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 		schedule->next_cooling = now + COOLING_TIME;
 	}
 	if (!leased) {
-		publish_cpu(watch);
-		left = work_on_hot_lanes(watch) || ask_for_doorbells(watch);
+		bool peer_is_here = publish_cpu(watch);
+
+		left = work_on_hot_lanes(watch) ||
+		       (!peer_is_here && expects_job(watch, now)) ||
+		       ask_for_doorbells(watch);
 	} else if (woken) {
 		work_on_hot_lanes(watch);
 	}
@@ -308,6 +344,7 @@ static void *run(void *argument)
 	struct schedule schedule = {};
 	int timeout = 0;
 
+	shfi_life_begin(&endpoint->life);
 	ask_for_short_slice();
 	while (!atomic_load(&progress->stopping)) {
 		int count = epoll_wait(endpoint->epoll_fd, events,
@@ -323,6 +360,7 @@ static void *run(void *argument)
 		timeout = take_turn(progress, &schedule, count > 0);
 		shfi_unlock(&progress->busy);
 	}
+	shfi_life_end(&endpoint->life);
 	return NULL;
 }
 

@@ -11,14 +11,12 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "../direct/grants.h"
 #include "../transport/packet.h"
 
 #define SHFI_RING_ENTRIES 512
 #define SHFI_EAGER_SIZE (512U << 10)
 #define SHFI_ENTRY_ROOM 40
-
-/* Processors fetch lines in pairs. */
-#define SHFI_APART _Alignas(2 * SHFI_CACHE_LINE)
 
 /* What a reader has done with a ring: both credit and acknowledgement. */
 struct shfi_tally {
@@ -45,12 +43,22 @@ struct shfi_entry_body {
 		/* A small payload ends where this does. */
 		char room[SHFI_ENTRY_ROOM];
 		SHFI_EXTENDED_HEADERS;
+		struct {
+			char write_header[16];
+			struct shfi_reference reference;
+		};
 	};
 };
 
 struct shfi_entry {
 	_Atomic uint64_t control;
 	struct shfi_entry_body body;
+};
+
+enum shfi_refusal {
+	SHFI_TAKEN,
+	SHFI_REFUSED,
+	SHFI_UNFETCHED,
 };
 
 /* One direction of a lane. All zeroes is its state at the start. */
@@ -69,6 +77,8 @@ struct shfi_ring {
 
 struct shfi_link_memory {
 	struct shfi_ring rings[SHFI_LANES][2]; /* by lane, then by reader */
+	struct shfi_board boards[SHFI_LANES][2]; /* by lane, then by owner */
+	struct shfi_introduction introductions[2];
 };
 
 SHFI_ASSERT_SIZE(struct shfi_entry, SHFI_CACHE_LINE);
@@ -165,14 +175,15 @@ static inline struct shfi_tally shfi_ring_tally(struct shfi_ring *ring)
 
 /* Relaxed, both: the tally carries the mark one way, and the entry the other. */
 static inline void shfi_ring_mark_refused(struct shfi_ring *ring,
-					  uint32_t position)
+					  uint32_t position,
+					  enum shfi_refusal refusal)
 {
-	atomic_store_explicit(&ring->refused[position % SHFI_RING_ENTRIES], 1,
-			      memory_order_relaxed);
+	atomic_store_explicit(&ring->refused[position % SHFI_RING_ENTRIES],
+			      refusal, memory_order_relaxed);
 }
 
-static inline bool shfi_ring_take_refused(struct shfi_ring *ring,
-					  uint32_t position)
+static inline uint8_t shfi_ring_take_refused(struct shfi_ring *ring,
+					     uint32_t position)
 {
 	return atomic_exchange_explicit(
 		&ring->refused[position % SHFI_RING_ENTRIES], 0,

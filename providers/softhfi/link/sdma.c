@@ -54,9 +54,32 @@ static void requeue_oldest(struct shfi_sdma *sdma)
 	*descriptor_at(sdma, sdma->head++) = descriptor;
 }
 
-uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
-		       struct shfi_wire *wire, uint32_t budget)
+/* Sends the next fragment, whose header it leaves in *@header. */
+static enum shfi_send_result
+send_fragment(struct shfi_sdma *sdma, struct shfi_pio *pio,
+	      struct shfi_direct *direct,
+	      const struct shfi_sdma_descriptor *descriptor,
+	      struct shfi_packet *header)
 {
+	struct shfi_transport *tr =
+		sdma->rings->completions[descriptor->completion].owner;
+	const struct shfi_message *message = &descriptor->message;
+	struct shfi_reference reference;
+
+	if (shfi_direct_refer(direct, tr, message, &reference)) {
+		shfi_message_header(message, reference.length, header);
+		return shfi_pio_send_reference(pio, tr, header, &reference) ?
+			       SHFI_SENT :
+			       SHFI_BLOCKED;
+	}
+	shfi_message_header(message, descriptor->fragment_size, header);
+	return shfi_pio_send(pio, tr, message, header, SHFI_COPY_STREAM);
+}
+
+uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
+		       struct shfi_direct *direct, uint32_t budget)
+{
+	struct shfi_wire *wire = direct->wire;
 	uint32_t sent = 0;
 
 	sdma->parked = false;
@@ -64,15 +87,10 @@ uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
 		struct shfi_sdma_descriptor *descriptor =
 			descriptor_at(sdma, sdma->tail);
 		struct shfi_message *message = &descriptor->message;
-		enum shfi_send_result result;
 		struct shfi_packet header;
+		enum shfi_send_result result =
+			send_fragment(sdma, pio, direct, descriptor, &header);
 
-		shfi_message_header(message, descriptor->fragment_size,
-				    &header);
-		result = shfi_pio_send(
-			pio,
-			sdma->rings->completions[descriptor->completion].owner,
-			message, &header, SHFI_COPY_STREAM);
 		if (result == SHFI_BLOCKED) {
 			sdma->parked = true;
 			break;
@@ -83,7 +101,8 @@ uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
 		}
 		shfi_count(wire, SHFI_COUNT_SDMA_PACKETS, 1);
 		shfi_count(wire, SHFI_COUNT_SDMA_BYTES, header.length);
-		sent += header.length;
+		/* A reference costs its sender no more than a fragment would. */
+		sent += MIN(header.length, descriptor->fragment_size);
 		if (header.flags & SHFI_LAST) {
 			finish_oldest(sdma, 0);
 		} else {

@@ -54,7 +54,7 @@ bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
 
 /* Sends about @budget bytes at most, and returns how many it sent. */
 uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
-		       struct shfi_wire *wire, uint32_t budget);
+		       struct shfi_direct *direct, uint32_t budget);
 
 /* Takes the completion of a finished descriptor, if there is one. */
 bool shfi_sdma_reap(struct shfi_sdma *sdma,

@@ -138,19 +138,18 @@ static SHFI_COLD bool faulted(void)
 				 __ATOMIC_RELEASE);          \
 	} while (0)
 
-/* The last aligned word goes in one store, so that a flag never tears. */
 static FAULTING_ATOMICS void copy_end_last(char *to, const char *from,
 					   size_t length)
 {
-	uintptr_t end_address = (uintptr_t)to + length;
+	uint32_t size = shfi_last_word_size((uintptr_t)to, length);
 
-	if (length >= 8 && !(end_address % 8))
+	if (size == sizeof(uint64_t))
 		COPY_ENDING_IN(uint64_t, to, from, length);
-	else if (length >= 4 && !(end_address % 4))
+	else if (size == sizeof(uint32_t))
 		COPY_ENDING_IN(uint32_t, to, from, length);
-	else if (length >= 2 && !(end_address % 2))
+	else if (size == sizeof(uint16_t))
 		COPY_ENDING_IN(uint16_t, to, from, length);
-	else if (length)
+	else if (size)
 		COPY_ENDING_IN(uint8_t, to, from, length);
 }
 

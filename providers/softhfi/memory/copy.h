@@ -16,6 +16,16 @@ enum shfi_copy_mode {
 	SHFI_COPY_STREAM,
 };
 
+/* The last aligned word of a range, which lands in one store so that a flag never tears. */
+static inline uint32_t shfi_last_word_size(uintptr_t start, size_t length)
+{
+	uint32_t size = sizeof(uint64_t);
+
+	while (size > length || (size && (start + length) & (size - 1)))
+		size /= 2;
+	return size;
+}
+
 /* Installs the fault handler, once for the process. */
 void shfi_copy_init(void);
 

@@ -42,6 +42,7 @@ struct shfi_key_entry {
 	_Atomic uint32_t parent; /* the region that this window is bound to */
 	uint32_t window_type;
 	struct shfi_region region;
+	uint32_t handle; /* the back end's, of a region */
 };
 
 SHFI_ASSERT_SIZE(struct shfi_key_entry, SHFI_KEY_ENTRY_SIZE);
@@ -103,12 +104,18 @@ static inline void *shfi_region_address(const struct shfi_region *region,
 	return (void *)(uintptr_t)(region->address + iova - region->iova);
 }
 
+static inline bool shfi_range_holds(uint64_t start, uint64_t size,
+				    uint64_t iova, uint64_t length)
+{
+	uint64_t offset = iova - start;
+
+	return offset <= size && length <= size - offset;
+}
+
 static inline bool shfi_region_holds(const struct shfi_region *region,
 				     uint64_t iova, uint64_t length)
 {
-	uint64_t offset = iova - region->iova;
-
-	return offset <= region->length && length <= region->length - offset;
+	return shfi_range_holds(region->iova, region->length, iova, length);
 }
 
 /* Also NULL for the special kinds of key, and says nothing. */

@@ -51,6 +51,36 @@ walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,
 	return true;
 }
 
+void *shfi_sgl_piece(const struct shfi_sgl *list, uint32_t offset,
+		     uint32_t most, struct ibv_sge *piece)
+{
+	const struct ibv_sge *sge = list->sge;
+
+	for (; offset >= sge->length; sge++)
+		offset -= sge->length;
+	*piece = (struct ibv_sge){ sge->addr + offset,
+				   MIN(most, sge->length - offset), sge->lkey };
+	return shfi_key_translate_quickly(list->domain, piece->lkey,
+					  piece->addr, piece->length,
+					  list->access);
+}
+
+SHFI_SIDE_PATH bool shfi_sgl_fetch(const struct shfi_sgl *list, uint32_t offset,
+				   struct shfi_source *from, uint32_t length)
+{
+	struct ibv_sge piece;
+
+	for (uint32_t done = 0; done < length; done += piece.length) {
+		void *to = shfi_sgl_piece(list, offset + done, length - done,
+					  &piece);
+
+		if (!to ||
+		    !from->fetch(from, to, done, piece.length, SHFI_COPY_PLAIN))
+			return false;
+	}
+	return true;
+}
+
 bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length)
 {
 	return walk(list, 0, NULL, length, CHECK, SHFI_COPY_PLAIN);

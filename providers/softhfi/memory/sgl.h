@@ -17,11 +17,27 @@ struct shfi_sgl {
 	uint32_t access; /* that each key must grant */
 };
 
-/* In all three, the list must be long enough for the bytes named. */
+/* A payload that is still in its sender's memory. */
+struct shfi_source {
+	bool (*fetch)(struct shfi_source *source, void *to, uint32_t offset,
+		      uint32_t length, enum shfi_copy_mode mode);
+	bool failed; /* for whatever reason; it must come again, by value */
+};
+
+/* In all of these, the list must be long enough for the bytes named. */
 bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length);
 bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset, void *to,
 		     uint32_t length, enum shfi_copy_mode mode);
 bool shfi_sgl_scatter(const struct shfi_sgl *list, uint32_t offset,
 		      const void *from, uint32_t length);
+bool shfi_sgl_fetch(const struct shfi_sgl *list, uint32_t offset,
+		    struct shfi_source *from, uint32_t length);
+
+/*
+ * Describes up to @most bytes that lie together at @offset, and returns their
+ * address. NULL, and no word of why, for a key that is bad or special.
+ */
+void *shfi_sgl_piece(const struct shfi_sgl *list, uint32_t offset,
+		     uint32_t most, struct ibv_sge *piece);
 
 #endif

@@ -146,6 +146,13 @@ static inline void shfi_work_queue_release(struct shfi_work_queue *queue,
 	atomic_store_explicit(&queue->released, position, memory_order_release);
 }
 
+/* Only a hint. */
+static inline uint32_t
+shfi_work_queue_released(const struct shfi_work_queue *queue)
+{
+	return atomic_load_explicit(&queue->released, memory_order_relaxed);
+}
+
 /* Whether there is no place for a request at @position. */
 static inline bool shfi_work_queue_full(struct shfi_work_queue *queue,
 					uint32_t position)

@@ -160,6 +160,30 @@ void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
 		shfi_info("event %u is lost: %s", event.type, strerror(err));
 }
 
+uint64_t shfi_open_window(int fd, uint32_t handle,
+			  struct shfi_open_window window)
+{
+	union request request = { .room = { 0 } };
+	uint64_t token;
+
+	add_attr(&request, SHFI_ATTR_HANDLE, 0, handle);
+	add_input(&request, SHFI_ATTR_IN, SHFI_BUFFER(window));
+	add_output(&request, SHFI_ATTR_OUT, SHFI_BUFFER(token));
+	return submit(fd, &request, SHFI_OBJECT_WINDOW,
+		      SHFI_METHOD_OPEN_WINDOW) ?
+		       0 :
+		       token;
+}
+
+/* It fails only for a window that the module has closed already. */
+void shfi_close_window(int fd, uint64_t token)
+{
+	union request request = { .room = { 0 } };
+
+	add_input(&request, SHFI_ATTR_IN, SHFI_BUFFER(token));
+	submit(fd, &request, SHFI_OBJECT_WINDOW, SHFI_METHOD_CLOSE_WINDOW);
+}
+
 int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,
 		void **address)
 {

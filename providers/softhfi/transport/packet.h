@@ -101,6 +101,7 @@ struct shfi_packet {
 		SHFI_EXTENDED_HEADERS;
 	};
 	const void *payload;
+	struct shfi_source *source; /* of a SEND or WRITE, in place of @payload */
 };
 
 static inline unsigned int shfi_packet_service(const struct shfi_packet *packet)

@@ -9,19 +9,6 @@
 /* Time to collect the completions from before a peer's death, without errors. */
 #define ORPHAN_GRACE SHFI_SECOND
 
-static struct shfi_sgl buffer_of(const struct shfi_transport *tr,
-				 const struct shfi_send_wqe *wqe)
-{
-	return (struct shfi_sgl){
-		.domain = &tr->domain,
-		.sge = wqe->sge,
-		.access = SHFI_ACCESS_LOCAL |
-			  (shfi_op_needs_response(shfi_op_of(wqe)) ?
-				   IBV_ACCESS_LOCAL_WRITE :
-				   0),
-	};
-}
-
 static void count_awaited(struct shfi_requester *req, enum shfi_op op,
 			  int change)
 {
@@ -76,6 +63,7 @@ void shfi_requester_stop(struct shfi_transport *tr)
 	stop_timer(tr);
 	tr->req.probe_due = false;
 	tr->req.deferred = false;
+	tr->req.placed = 0;
 }
 
 static void go_back(struct shfi_transport *tr)
@@ -262,7 +250,7 @@ static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
 {
 	uint32_t offset = (tr->req.unacked - wqe->psn) << tr->mtu_shift;
 	uint32_t left = wqe->length - offset;
-	struct shfi_sgl buffer = buffer_of(tr, wqe);
+	struct shfi_sgl buffer = shfi_request_buffer(tr, wqe);
 
 	if (shfi_op_of(wqe) != SHFI_OP_READ || response->length > left ||
 	    (response->length < left && (!shfi_packet_is_full(response) ||
@@ -279,7 +267,7 @@ static enum ibv_wc_status take_atomic_ack(struct shfi_transport *tr,
 					  const struct shfi_send_wqe *wqe,
 					  const struct shfi_packet *response)
 {
-	struct shfi_sgl buffer = buffer_of(tr, wqe);
+	struct shfi_sgl buffer = shfi_request_buffer(tr, wqe);
 
 	if (shfi_op_of(wqe) != SHFI_OP_COMPARE_SWAP &&
 	    shfi_op_of(wqe) != SHFI_OP_FETCH_ADD)
@@ -332,6 +320,10 @@ void shfi_requester_receipt(struct shfi_transport *tr, uint32_t short_psn,
 		return;
 	if (likely(receipt == SHFI_EXECUTED)) {
 		acknowledge(tr, psn + 1);
+	} else if (receipt == SHFI_RETURNED) {
+		/* Nobody is at fault yet, so this costs no retry. */
+		req->by_value_until = req->sent;
+		go_back(tr);
 	} else if (receipt == SHFI_IN_DOUBT) {
 		req->doubted = MAX(req->doubted, psn + 1);
 		if (req->timer < SHFI_TIMER_RETRY)
@@ -410,7 +402,7 @@ static bool may_send(const struct shfi_transport *tr,
 static bool prepare(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
 {
 	struct shfi_requester *req = &tr->req;
-	struct shfi_sgl buffer = buffer_of(tr, wqe);
+	struct shfi_sgl buffer = shfi_request_buffer(tr, wqe);
 
 	wqe->psn = req->sent;
 	wqe->packets = shfi_psn_count(wqe->length, tr->mtu_shift);
@@ -486,6 +478,28 @@ static enum shfi_send_result send_request(struct shfi_transport *tr,
 	return result;
 }
 
+/* Offers a new request to a wire that may do it with no packet at all. */
+static enum shfi_placement place(struct shfi_transport *tr,
+				 struct shfi_send_wqe *wqe)
+{
+	struct shfi_requester *req = &tr->req;
+	enum shfi_placement placement;
+
+	if (!tr->wire->places || tr->service || req->next != req->started)
+		return SHFI_NOT_PLACED;
+	placement = tr->wire->ops->place(tr->wire, tr, wqe);
+	if (placement == SHFI_PLACING)
+		return placement;
+	req->placed = 0;
+	if (placement == SHFI_PLACED) {
+		req->next = ++req->started;
+		shfi_complete_send(tr);
+	} else if (placement == SHFI_PLACED_WITH_FAULT) {
+		shfi_fail_send(tr, IBV_WC_LOC_PROT_ERR);
+	}
+	return placement;
+}
+
 static SHFI_COLD bool send_probe(struct shfi_transport *tr)
 {
 	struct shfi_message message;
@@ -539,6 +553,7 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 	while (req->next != tr->sq.head && !req->queued && !req->deferred &&
 	       req->timer != SHFI_TIMER_RNR) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, req->next);
+		enum shfi_placement placement;
 
 		if (!may_send(tr, wqe))
 			break;
@@ -555,6 +570,11 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 			defer(tr);
 			break;
 		}
+		placement = place(tr, wqe);
+		if (placement == SHFI_PLACING || placement == SHFI_TOO_SOON)
+			return placement == SHFI_PLACING;
+		if (placement != SHFI_NOT_PLACED)
+			continue;
 		if (unlikely(tr->wire->peer_gone) &&
 		    tr->service != SHFI_UNRELIABLE)
 			fail_for_lost_peer(tr);

@@ -20,6 +20,9 @@ struct shfi_requester {
 	uint64_t sent; /* one past the highest ever handed to the wire */
 	uint64_t doubted; /* one past the highest that may have been lost */
 
+	uint64_t by_value_until; /* no payload before this is left to be fetched */
+	uint32_t placed; /* how much of the oldest request the wire has done */
+
 	/* Positions in the send queue. */
 	uint32_t next; /* the next to send; a retry moves it back */
 	uint32_t started; /* the first that has never been sent */

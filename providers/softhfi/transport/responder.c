@@ -61,6 +61,13 @@ static bool have_receive(struct shfi_transport *tr)
 
 /* Executing requests */
 
+/* If there is an error, it will show when the payload comes by value. */
+static bool fetched(const struct shfi_packet *request, bool success)
+{
+	request->source->failed = !success;
+	return success;
+}
+
 static bool execute_send(struct shfi_transport *tr,
 			 const struct shfi_packet *request)
 {
@@ -90,9 +97,15 @@ static bool execute_send(struct shfi_transport *tr,
 	    (wqe->num_sge > 1 || known > request->length) &&
 	    !shfi_sgl_check(&buffer, known))
 		return reject(tr, &bad_receive);
-	if (!shfi_sgl_scatter(&buffer, tr->resp.offset, request->payload,
-			      request->length))
+	if (request->source) {
+		if (!fetched(request,
+			     shfi_sgl_fetch(&buffer, tr->resp.offset,
+					    request->source, request->length)))
+			return false;
+	} else if (!shfi_sgl_scatter(&buffer, tr->resp.offset, request->payload,
+				     request->length)) {
 		return reject(tr, &bad_receive);
+	}
 	if (unlikely(invalidates))
 		shfi_window_unbind(tr->domain.keys, request->invalidate_rkey);
 	return true;
@@ -104,6 +117,7 @@ static bool execute_write(struct shfi_transport *tr,
 	struct shfi_responder *resp = &tr->resp;
 	bool immediate = request->flags & SHFI_IMMEDIATE;
 	bool last = request->flags & SHFI_LAST;
+	enum shfi_copy_mode mode = last ? SHFI_COPY_END_LAST : SHFI_COPY_PLAIN;
 	uint32_t left;
 	void *target;
 
@@ -126,8 +140,12 @@ static bool execute_write(struct shfi_transport *tr,
 	target = shfi_key_translate(&tr->domain, resp->rkey,
 				    resp->va + resp->offset, left,
 				    IBV_ACCESS_REMOTE_WRITE);
-	if (!target || !shfi_copy(target, request->payload, request->length,
-				  last ? SHFI_COPY_END_LAST : SHFI_COPY_PLAIN))
+	if (target && request->source)
+		return fetched(request, request->source->fetch(
+						request->source, target, 0,
+						request->length, mode));
+	if (!target ||
+	    !shfi_copy(target, request->payload, request->length, mode))
 		return reject(tr, immediate ? &bad_rkey_with_recv : &bad_rkey);
 	return true;
 }

@@ -133,6 +133,7 @@ static void halt(struct shfi_transport *tr, enum ibv_qp_state state)
 	if (tr->wire) {
 		shfi_requester_stop(tr);
 		shfi_responder_recall(tr);
+		shfi_transport_revoke(tr);
 		tr->resp.due = 0;
 		tr->resp.ack_due = 0;
 	}
@@ -201,6 +202,8 @@ SHFI_COLD void shfi_fail_with_event(struct shfi_transport *tr,
 void shfi_transport_configure(struct shfi_transport *tr,
 			      const struct ibv_qp_attr *attr)
 {
+	/* The peer's leave was for the attributes as they were. */
+	shfi_transport_revoke(tr);
 	tr->qkey = attr->qkey;
 	tr->access = attr->qp_access_flags;
 	tr->dlid = attr->ah_attr.dlid;

@@ -176,6 +176,26 @@ static inline void shfi_transport_load(struct shfi_message *message,
 		message->inline_data = (const char *)wqe->sge;
 }
 
+static inline struct shfi_sgl
+shfi_request_buffer(const struct shfi_transport *tr,
+		    const struct shfi_send_wqe *wqe)
+{
+	return (struct shfi_sgl){
+		.domain = &tr->domain,
+		.sge = wqe->sge,
+		.access = SHFI_ACCESS_LOCAL |
+			  (shfi_op_needs_response(shfi_op_of(wqe)) ?
+				   IBV_ACCESS_LOCAL_WRITE :
+				   0),
+	};
+}
+
+static inline void shfi_transport_revoke(struct shfi_transport *tr)
+{
+	if (tr->wire && tr->wire->places)
+		tr->wire->ops->revoke(tr->wire, tr);
+}
+
 /* The receive in use or next to be, or NULL. */
 static inline const struct shfi_recv_wqe *
 shfi_claim_receive(struct shfi_transport *tr)

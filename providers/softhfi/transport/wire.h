@@ -29,12 +29,27 @@ enum shfi_receipt {
 	SHFI_EXECUTED, /* as good as an ACK */
 	SHFI_ACCEPTED, /* the peer owes a response */
 	SHFI_IN_DOUBT, /* refused, or possibly lost */
+	SHFI_RETURNED, /* its payload could not be fetched */
+};
+
+enum shfi_placement {
+	SHFI_NOT_PLACED, /* it is to be sent */
+	SHFI_PLACED,
+	SHFI_PLACED_WITH_FAULT, /* but its result could not be stored */
+	SHFI_PLACING, /* in part; shfi_transport_transmit() will follow */
+	SHFI_TOO_SOON, /* once all before it are complete */
 };
 
 struct shfi_wire_ops {
 	enum shfi_send_result (*send)(struct shfi_wire *wire,
 				      struct shfi_transport *tr,
 				      const struct shfi_message *message);
+	/* These two only where the wire @places. The first is for a new request. */
+	enum shfi_placement (*place)(struct shfi_wire *wire,
+				     struct shfi_transport *tr,
+				     const struct shfi_send_wqe *wqe);
+	/* Ends whatever leave the peer has to reach memory through the QP. */
+	void (*revoke)(struct shfi_wire *wire, struct shfi_transport *tr);
 	/* Drops the role's queued message, and a requester's receipts. */
 	void (*cancel)(struct shfi_wire *wire, struct shfi_transport *tr,
 		       enum shfi_role role);
@@ -54,6 +69,7 @@ struct shfi_wire {
 	const struct shfi_wire_ops *ops;
 	struct shfi_counters *counters;
 	bool peer_gone;
+	bool places; /* it may reach the peer's memory by itself */
 };
 
 static inline void shfi_count(struct shfi_wire *wire, enum shfi_counter counter,

@@ -48,6 +48,9 @@
 
 #define SHFI_CACHE_LINE 64
 
+/* Processors fetch lines in pairs. */
+#define SHFI_APART _Alignas(2 * SHFI_CACHE_LINE)
+
 /* Starts to fetch a line for writing. On x86 the builtin asks only to read it. */
 static inline void shfi_claim_line(const void *line)
 {

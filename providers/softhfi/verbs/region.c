@@ -121,6 +121,8 @@ static struct ibv_mr *create_region(struct ibv_pd *pd,
 		free(mr);
 		return shfi_fail(explain_refusal(region, err));
 	}
+	shfi_key_entry(shfi_domain_of(pd).keys, resp.lkey)->handle =
+		resp.mr_handle;
 	shfi_key_publish(shfi_domain_of(pd).keys, resp.lkey, region);
 	fill_mr(mr, pd, resp.mr_handle, resp.lkey, region);
 	mr->verbs.mr_type = type;

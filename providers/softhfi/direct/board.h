@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The part of link memory that serves direct placement, and every atomic access
+ * to it. A change here changes SHFI_ABI_VERSION. tests/model/revocation.pml
+ * checks the protocol of shfi_visit_begin() and shfi_visit_cut_short().
+ */
+#ifndef SHFI_DIRECT_BOARD_H
+#define SHFI_DIRECT_BOARD_H
+
+#include <rdma/softhfi-abi.h>
+#include <stdatomic.h>
+#include <sys/uio.h>
+
+#include "../util/compiler.h"
+
+#define SHFI_GRANTS 128
+
+/* What a visit rests on, if not the grant of that number. */
+#define SHFI_BY_JOB SHFI_GRANTS
+
+/* What an end says of itself, once, if it may be reached by system call. */
+struct shfi_introduction {
+	SHFI_APART _Atomic uint32_t pid; /* stored last */
+	uint32_t life_fd;
+	uint64_t identity;
+	uint64_t identity_address;
+	_Atomic uint32_t declines; /* it will not reach the other end */
+};
+
+/* Leave to use one zone of a region, through one QP. */
+struct shfi_terms {
+	uint32_t qp_num; /* the owner's */
+	uint32_t key;
+	uint32_t access;
+	uint32_t reserved;
+	uint64_t zone;
+	/* All of the region, so that a request can be checked as a whole. */
+	uint64_t iova, length, address;
+};
+
+struct shfi_grant {
+	_Atomic uint32_t generation; /* odd while it holds */
+	_Atomic uint32_t lapsed; /* a generation whose window has failed */
+	struct shfi_terms terms;
+	uint64_t window; /* the module's token */
+};
+
+/* A system call that a thread is making on the other end's memory. */
+struct shfi_visit {
+	SHFI_APART _Atomic uint32_t thread; /* zero between calls */
+	_Atomic uint32_t basis;
+	struct iovec remote; /* the kernel reads it from here */
+};
+
+/* Half of a long copy, which a visitor offers to the owner of the grant. */
+enum shfi_job_state {
+	SHFI_JOB_CLOSED,
+	SHFI_JOB_OPEN,
+	SHFI_JOB_TAKEN,
+	SHFI_JOB_DONE,
+	SHFI_JOB_STATES
+};
+
+struct shfi_job_terms {
+	uint32_t slot, generation;
+	uint64_t iova;
+	uint64_t visitor_address;
+	uint32_t length;
+	uint32_t to_owner;
+};
+
+struct shfi_job {
+	SHFI_APART _Atomic uint32_t
+		state; /* plus a multiple of SHFI_JOB_STATES */
+	struct shfi_job_terms terms;
+};
+
+/* One end's on one lane. The other end writes only what revokes or answers. */
+struct shfi_board {
+	struct shfi_visit visit;
+	struct shfi_job job;
+	SHFI_APART _Atomic uint32_t
+		passive; /* no application thread is polling */
+	SHFI_APART struct shfi_grant grants[SHFI_GRANTS];
+};
+
+SHFI_ASSERT_SIZE(struct shfi_grant, SHFI_CACHE_LINE);
+
+/* Copies what the peer may be changing. A generation or state says if it did. */
+#define SHFI_COPY_WORDS(to, from)                                              \
+	do {                                                                   \
+		typedef uint64_t __attribute__((may_alias)) word_t;            \
+                                                                               \
+		for (size_t at_ = 0; at_ < sizeof(to) / sizeof(word_t); at_++) \
+			WRITE_ONCE(((word_t *)&(to))[at_],                     \
+				   READ_ONCE(((word_t *)&(from))[at_]));       \
+	} while (0)
+
+/* Grants */
+
+/* After shfi_grant_withdraw(), if the slot has been in use. */
+static inline void shfi_grant_publish(struct shfi_grant *grant,
+				      uint32_t generation,
+				      const struct shfi_terms *terms,
+				      uint64_t window)
+{
+	SHFI_COPY_WORDS(grant->terms, *terms);
+	WRITE_ONCE(grant->window, window);
+	/* Release: shfi_grant_read() sees the terms. */
+	atomic_store_explicit(&grant->generation, generation,
+			      memory_order_release);
+}
+
+static inline void shfi_grant_withdraw(struct shfi_grant *grant)
+{
+	atomic_store_explicit(&grant->generation, 0, memory_order_relaxed);
+	/* Pairs with the fences in shfi_visit_begin() and shfi_grant_read(). */
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+static inline uint32_t shfi_grant_generation(struct shfi_grant *grant)
+{
+	/* Acquire: pairs with shfi_grant_publish(). */
+	return atomic_load_explicit(&grant->generation, memory_order_acquire);
+}
+
+/* Returns false unless what it has read is of @generation. */
+static inline bool shfi_grant_read(struct shfi_grant *grant,
+				   uint32_t generation,
+				   struct shfi_terms *terms, uint64_t *window)
+{
+	SHFI_COPY_WORDS(*terms, grant->terms);
+	*window = READ_ONCE(grant->window);
+	/* Pairs with the fence in shfi_grant_withdraw(). */
+	atomic_thread_fence(memory_order_acquire);
+	return shfi_grant_generation(grant) == generation;
+}
+
+/*
+ * Visits. The visitor announces one and then checks its leave; the owner ends the
+ * leave and then looks for a visit. With a full fence in the middle of each, the
+ * visitor turns back or the owner sees it.
+ */
+
+static inline void shfi_visit_end(struct shfi_visit *visit)
+{
+	/* Release: by shfi_visit_thread(), the call has returned. */
+	atomic_store_explicit(&visit->thread, 0, memory_order_release);
+}
+
+/* Returns false unless *@leave still is @expected. shfi_visit_end() follows. */
+static inline bool shfi_visit_begin(struct shfi_visit *visit, uint32_t thread,
+				    uint32_t basis, struct iovec remote,
+				    _Atomic uint32_t *leave, uint32_t expected)
+{
+	WRITE_ONCE(visit->remote.iov_base, remote.iov_base);
+	WRITE_ONCE(visit->remote.iov_len, remote.iov_len);
+	/* Release, both: pair with shfi_visit_thread(). */
+	atomic_store_explicit(&visit->basis, basis, memory_order_release);
+	atomic_store_explicit(&visit->thread, thread, memory_order_release);
+	/* Pairs with shfi_grant_withdraw() and shfi_job_close(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	return atomic_load_explicit(leave, memory_order_relaxed) == expected;
+}
+
+/* The thread that is visiting on @basis, or zero. */
+static inline uint32_t shfi_visit_thread(struct shfi_visit *visit,
+					 uint32_t basis)
+{
+	/* Acquire: pairs with shfi_visit_begin() and shfi_visit_end(). */
+	uint32_t thread =
+		atomic_load_explicit(&visit->thread, memory_order_acquire);
+
+	/* Acquire: a later visit's basis shows that ours has ended. */
+	return atomic_load_explicit(&visit->basis, memory_order_acquire) ==
+			       basis ?
+		       thread :
+		       0;
+}
+
+/* A call that has not yet entered the kernel will now move nothing. */
+static inline void shfi_visit_cut_short(struct shfi_visit *visit)
+{
+	WRITE_ONCE(visit->remote.iov_len, 0);
+	/* Before we see the thread stopped, and so before the kernel resumes it. */
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
+/* Jobs */
+
+static inline void shfi_job_open(struct shfi_job *job, uint32_t id,
+				 const struct shfi_job_terms *terms)
+{
+	SHFI_COPY_WORDS(job->terms, *terms);
+	/* Release: shfi_job_advance() sees the terms. */
+	atomic_store_explicit(&job->state, id + SHFI_JOB_OPEN,
+			      memory_order_release);
+}
+
+static inline uint32_t shfi_job_state(struct shfi_job *job)
+{
+	/* Acquire: pairs with shfi_job_advance(), for the bytes of a job done. */
+	return atomic_load_explicit(&job->state, memory_order_acquire);
+}
+
+/* Acquire and release: pairs with shfi_job_open() and shfi_job_state(). */
+static inline bool shfi_job_advance(struct shfi_job *job, uint32_t from,
+				    uint32_t to)
+{
+	return atomic_compare_exchange_strong(&job->state, &from, to);
+}
+
+/* Returns the state that it had. */
+static inline uint32_t shfi_job_close(struct shfi_job *job, uint32_t id)
+{
+	uint32_t state = atomic_exchange(&job->state, id + SHFI_JOB_CLOSED);
+
+	/* Pairs with the fence in shfi_visit_begin(). */
+	atomic_thread_fence(memory_order_seq_cst);
+	return state;
+}
+
+/* Hints. Relaxed: nothing else is read on the strength of them. */
+
+static inline uint32_t shfi_hint(_Atomic uint32_t *hint)
+{
+	return atomic_load_explicit(hint, memory_order_relaxed);
+}
+
+static inline void shfi_set_hint(_Atomic uint32_t *hint, uint32_t value)
+{
+	/* The other end reads the line often, so leave it clean. */
+	if (shfi_hint(hint) != value)
+		atomic_store_explicit(hint, value, memory_order_relaxed);
+}
+
+#endif

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "peer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../util/log.h"
+
+/* Most visits are over before it is worth asking after the thread. */
+#define QUIET_ATTEMPTS 1024
+
+#define CANARY_STACK (32 << 10)
+
+bool shfi_is_dumpable(void)
+{
+	return prctl(PR_GET_DUMPABLE) == 1;
+}
+
+static void introduce(struct shfi_peer *peer, const struct shfi_life *life)
+{
+	peer->own_pid = getpid();
+	peer->ours->life_fd = life->fd;
+	peer->ours->identity = life->page->identity;
+	peer->ours->identity_address = (uintptr_t)&life->page->identity;
+	/* Release: try_process() sees the rest. */
+	atomic_store_explicit(&peer->ours->pid, peer->own_pid,
+			      memory_order_release);
+}
+
+void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
+		    const struct shfi_accept_link_resp *offer,
+		    struct shfi_introduction sides[2],
+		    const struct shfi_life *life)
+{
+	peer->route = offer->direct_route;
+	peer->cmd_fd = cmd_fd;
+	peer->pid = (pid_t)offer->peer_pid;
+	peer->ours = &sides[offer->side];
+	peer->theirs = &sides[offer->peer_side];
+	peer->trust = SHFI_DISTRUSTED;
+	if (peer->route == SHFI_DIRECT_NEVER)
+		return;
+
+	if (!shfi_is_dumpable()) {
+		shfi_peer_distrust(peer, "this process is not dumpable");
+	} else if (peer->route == SHFI_DIRECT_BY_WINDOW) {
+		/* The module makes every other check, as a window is mapped. */
+		peer->trust = SHFI_TRUSTED;
+	} else if (life->page) {
+		introduce(peer, life);
+		peer->trust = SHFI_UNTRIED;
+	} else {
+		shfi_peer_distrust(peer, "no descriptor was to be had");
+	}
+}
+
+void shfi_peer_close(struct shfi_peer *peer)
+{
+	shfi_life_unwatch(peer->life);
+	peer->life = NULL;
+}
+
+SHFI_COLD void shfi_peer_distrust(struct shfi_peer *peer, const char *why)
+{
+	shfi_info("no direct placement with process %d: %s", peer->pid, why);
+	peer->trust = SHFI_DISTRUSTED;
+	shfi_set_hint(&peer->ours->declines, true);
+}
+
+/* It shares our memory, and so keeps clear of all that a sanitizer adds. */
+static __attribute__((no_sanitize_address, no_sanitize_thread)) int
+canary(void *unused)
+{
+	/* The one limit that also keeps a core dump from a pipe. */
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
+	process_vm_readv(0, NULL, 0, NULL, 0, 0);
+	process_vm_writev(0, NULL, 0, NULL, 0, 0);
+	return 0;
+}
+
+static bool calls_are_safe;
+
+/* A seccomp filter may kill for these calls, so a child makes them first. */
+static void send_canary(void)
+{
+	static _Alignas(16) char stack[CANARY_STACK];
+	sigset_t all, saved;
+	int status = -1;
+	pid_t child;
+
+	calls_are_safe = !prctl(PR_GET_SECCOMP);
+	if (calls_are_safe)
+		return;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	/* With no signal at its end, the application's wait() does not see it. */
+	child = clone(canary, stack + sizeof(stack), CLONE_VM | CLONE_VFORK,
+		      NULL);
+	if (child > 0)
+		waitpid(child, &status, __WALL);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	calls_are_safe = !status;
+}
+
+/* Returns what stands in the way, or NULL. */
+static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uint64_t identity = READ_ONCE(peer->theirs->identity), found = 0;
+	struct iovec local = { &found, sizeof(found) };
+	struct iovec remote = { (void *)(uintptr_t)READ_ONCE(
+					peer->theirs->identity_address),
+				sizeof(found) };
+
+	/* The back end vouches for the number, which the peer could choose. */
+	if (its_own_pid != peer->pid)
+		return "it is in another PID namespace than the service";
+	pthread_once(&once, send_canary);
+	if (!calls_are_safe)
+		return "a seccomp filter kills for process_vm_readv";
+	if (process_vm_readv(peer->pid, &local, 1, &remote, 1, 0) < 0)
+		return strerror(errno);
+	peer->life = shfi_life_watch(peer->pid,
+				     (int)READ_ONCE(peer->theirs->life_fd));
+	if (found != identity || !peer->life ||
+	    peer->life->identity != identity)
+		return "it cannot be seen in /proc";
+	return NULL;
+}
+
+static void try_process(struct shfi_peer *peer)
+{
+	/* Acquire: pairs with introduce(). Zero: it has not taken the link yet. */
+	pid_t pid = (pid_t)atomic_load_explicit(&peer->theirs->pid,
+						memory_order_acquire);
+	const char *obstacle;
+
+	if (!pid)
+		return;
+	obstacle = examine(peer, pid);
+	if (obstacle)
+		shfi_peer_distrust(peer, obstacle);
+	else
+		/* Release: pairs with shfi_peer_is_trusted(). */
+		atomic_store_explicit(&peer->trust, SHFI_TRUSTED,
+				      memory_order_release);
+}
+
+SHFI_COLD bool shfi_peer_try(struct shfi_peer *peer)
+{
+	int saved_errno = errno;
+
+	shfi_lock(&peer->lock);
+	if (peer->trust == SHFI_UNTRIED && shfi_hint(&peer->theirs->declines))
+		shfi_peer_distrust(peer, "it declines");
+	if (peer->trust == SHFI_UNTRIED)
+		SHFI_UNCANCELLED(try_process(peer));
+	shfi_unlock(&peer->lock);
+	errno = saved_errno;
+	return peer->trust == SHFI_TRUSTED;
+}
+
+/* Returns an errno. */
+static int read_thread_file(pid_t pid, uint32_t thread, const char *name,
+			    char *text, size_t size)
+{
+	char path[64];
+	ssize_t length;
+	int fd, err;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%u/%s", pid, thread, name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return errno;
+	length = read(fd, text, size - 1);
+	err = length < 0 ? errno : 0;
+	text[MAX(length, 0)] = '\0';
+	close(fd);
+	return err;
+}
+
+/* A thread stops, and is frozen, only on its way out of a system call. */
+static bool is_at_rest(pid_t pid, uint32_t thread)
+{
+	char text[128];
+	int err = read_thread_file(pid, thread, "stat", text, sizeof(text));
+	const char *name_end = err ? NULL : strrchr(text, ')');
+
+	if (err == ENOENT || err == ESRCH)
+		return true;
+	if (!name_end || !name_end[1] || !name_end[2])
+		return false;
+	if (strchr("TtZX", name_end[2]))
+		return true;
+	return !read_thread_file(pid, thread, "wchan", text, sizeof(text)) &&
+	       (!strcmp(text, "do_freezer_trap") ||
+		!strcmp(text, "__refrigerator"));
+}
+
+void shfi_peer_see_out(struct shfi_peer *peer, struct shfi_visit *visit,
+		       uint32_t basis)
+{
+	uint32_t thread = shfi_visit_thread(visit, basis);
+	bool at_rest = false;
+
+	if (!thread)
+		return;
+	shfi_visit_cut_short(visit);
+	for (unsigned int attempt = 0;
+	     !at_rest && shfi_visit_thread(visit, basis) == thread; attempt++) {
+		shfi_back_off(attempt);
+		if (attempt >= QUIET_ATTEMPTS)
+			SHFI_UNCANCELLED(at_rest =
+						 is_at_rest(peer->pid, thread));
+	}
+}
