@@ -59,6 +59,7 @@ struct shfi_request {
 	} in;
 	union {
 		struct shfi_get_context get_context;
+		struct shfi_destroy_cq destroy_cq;
 		struct shfi_create_qp create_qp;
 		struct shfi_control control;
 		struct shfi_event event;
@@ -85,6 +86,7 @@ struct shfi_reply {
 		struct ib_uverbs_create_srq_resp create_srq;
 	} out;
 	union {
+		struct shfi_create_cq_resp create_cq;
 		struct shfi_create_qp_resp create_qp;
 		uint32_t key;
 		union shfi_control_resp control;

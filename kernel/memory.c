@@ -25,6 +25,7 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
+	mr->context = to_shfi_ucontext(pd->uobject->context);
 	INIT_LIST_HEAD(&mr->windows);
 	mr->umem = pin(pd->device, start, length, access);
 	if (IS_ERR(mr->umem)) {

@@ -70,8 +70,7 @@ UVERBS_HANDLER(SHFI_METHOD_OPEN_WINDOW)(struct uverbs_attr_bundle *attrs)
 	int err = uverbs_copy_from(&request, attrs, SHFI_ATTR_IN);
 
 	if (!err)
-		err = shfi_window_open(to_shfi_ucontext(attrs->context),
-				       container_of(mr, struct shfi_mr, ib),
+		err = shfi_window_open(container_of(mr, struct shfi_mr, ib),
 				       &request, &token);
 	return err   ?:
 		       uverbs_copy_to(attrs, SHFI_ATTR_OUT, &token,

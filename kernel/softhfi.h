@@ -23,6 +23,7 @@ struct shfi_ucontext {
 	struct ib_ucontext ib;
 	struct shfi_fabric_context fabric;
 	struct xarray offers; /* memory that may be mapped once, by page offset */
+	struct mutex windows_mutex; /* guards this, and each region's windows */
 	unsigned long window_pages;
 };
 
@@ -45,6 +46,7 @@ struct shfi_pd {
 struct shfi_mr {
 	struct ib_mr ib;
 	struct ib_umem *umem; /* NULL for on-demand paging */
+	struct shfi_ucontext *context;
 	struct list_head windows;
 };
 

@@ -46,7 +46,7 @@ static vm_fault_t show_pages(struct shfi_window *window, struct vm_fault *fault)
 		result = vmf_insert_pfn(fault->vma,
 					fault->address + (i << PAGE_SHIFT),
 					page_to_pfn(window->pages[first + i]));
-	/* Pairs with the barrier in mapping_changed(), which takes no mutex. */
+	/* Pairs with the barrier in mark_closed(), which may come with no mutex. */
 	smp_mb();
 	if (READ_ONCE(window->closed))
 		shfi_window_unmap(window);

@@ -20,8 +20,6 @@
 /* An offset for mmap() has to stay positive. */
 #define TOKEN_MASK (LONG_MAX >> PAGE_SHIFT)
 
-/* Guards the tokens, each region's list, and each context's charge. */
-static DEFINE_MUTEX(windows_mutex);
 static DEFINE_XARRAY_FLAGS(tokens, XA_FLAGS_ACCOUNT);
 
 static void free_window(struct kref *references)
@@ -43,10 +41,20 @@ void shfi_window_put(struct shfi_window *window)
 	kref_put(&window->references, free_window);
 }
 
+static void mark_closed(struct shfi_window *window)
+{
+	struct shfi_window_status *status = page_address(window->status);
+
+	WRITE_ONCE(window->closed, true);
+	WRITE_ONCE(status->closed, true);
+	/* Pairs with the barrier in show_pages(). */
+	smp_mb();
+}
+
 static void close_and_unpin(struct shfi_window *window)
 {
 	mutex_lock(&window->mutex);
-	WRITE_ONCE(window->closed, true);
+	mark_closed(window);
 	shfi_window_unmap(window);
 	if (window->pages)
 		unpin_user_pages_dirty_lock(window->pages, window->page_count,
@@ -79,13 +87,17 @@ static bool mapping_changed(struct mmu_interval_notifier *notifier,
 	mmu_interval_set_seq(notifier, sequence);
 	watching = window->watching;
 	spin_unlock(&window->lock);
-	if (watching) {
-		WRITE_ONCE(window->closed, true);
-		/* Pairs with the barrier in show_pages(). */
-		smp_mb();
+	if (!watching)
+		return true;
+	mark_closed(window);
+	/*
+	 * Other events may come with reverse-mapping locks held, and the window's
+	 * is one too. The status page turns away what has not begun by now.
+	 */
+	if (range->event == MMU_NOTIFY_UNMAP ||
+	    range->event == MMU_NOTIFY_RELEASE)
 		shfi_window_unmap(window);
-		schedule_work(&window->unpinning);
-	}
+	schedule_work(&window->unpinning);
 	return true;
 }
 
@@ -186,9 +198,9 @@ static unsigned long charge_for(const struct shfi_window *window)
 	return max(window->page_count, LEAST_PAGES);
 }
 
-static int enlist(struct shfi_ucontext *context, struct shfi_mr *mr,
-		  struct shfi_window *window)
+static int enlist(struct shfi_mr *mr, struct shfi_window *window)
 {
+	struct shfi_ucontext *context = mr->context;
 	int err;
 
 	if (context->window_pages + charge_for(window) > CONTEXT_PAGES)
@@ -196,10 +208,10 @@ static int enlist(struct shfi_ucontext *context, struct shfi_mr *mr,
 	/* Knowing it is the owner's consent, so it must not be guessed. */
 	window->token = (get_random_long() & TOKEN_MASK) |
 			SHFI_FIRST_WINDOW_TOKEN;
+	window->context = context;
 	err = xa_insert(&tokens, window->token, window, GFP_KERNEL_ACCOUNT);
 	if (err)
 		return err;
-	window->context = context;
 	context->window_pages += charge_for(window);
 	list_add(&window->entry, &mr->windows);
 	return 0;
@@ -216,8 +228,8 @@ static bool lies_in(const struct ib_umem *umem,
 	       (umem->writable || !request->writable);
 }
 
-int shfi_window_open(struct shfi_ucontext *context, struct shfi_mr *mr,
-		     const struct shfi_open_window *request, u64 *token)
+int shfi_window_open(struct shfi_mr *mr, const struct shfi_open_window *request,
+		     u64 *token)
 {
 	struct shfi_window *window;
 	int err;
@@ -229,10 +241,10 @@ int shfi_window_open(struct shfi_ucontext *context, struct shfi_mr *mr,
 	window = create(request);
 	if (IS_ERR(window))
 		return (int)PTR_ERR(window);
-	mutex_lock(&windows_mutex);
-	err = enlist(context, mr, window);
+	mutex_lock(&mr->context->windows_mutex);
+	err = enlist(mr, window);
 	*token = window->token;
-	mutex_unlock(&windows_mutex);
+	mutex_unlock(&mr->context->windows_mutex);
 	if (err)
 		destroy(window);
 	return err;
@@ -250,26 +262,27 @@ static void delist_and_destroy(struct shfi_window *window)
 int shfi_window_close(struct shfi_ucontext *context, u64 token)
 {
 	struct shfi_window *window;
-	int err = -ENOENT;
+	bool is_own;
 
-	mutex_lock(&windows_mutex);
+	mutex_lock(&context->windows_mutex);
+	xa_lock(&tokens);
 	window = xa_load(&tokens, token);
-	if (window && window->context == context) {
+	is_own = window && window->context == context;
+	xa_unlock(&tokens);
+	if (is_own)
 		delist_and_destroy(window);
-		err = 0;
-	}
-	mutex_unlock(&windows_mutex);
-	return err;
+	mutex_unlock(&context->windows_mutex);
+	return is_own ? 0 : -ENOENT;
 }
 
 void shfi_close_windows(struct shfi_mr *mr)
 {
 	struct shfi_window *window, *next;
 
-	mutex_lock(&windows_mutex);
+	mutex_lock(&mr->context->windows_mutex);
 	list_for_each_entry_safe(window, next, &mr->windows, entry)
 		delist_and_destroy(window);
-	mutex_unlock(&windows_mutex);
+	mutex_unlock(&mr->context->windows_mutex);
 }
 
 static bool are_equals(const struct cred *a, const struct cred *b)
@@ -282,7 +295,6 @@ static bool are_equals(const struct cred *a, const struct cred *b)
 	       cap_issubset(b->cap_permitted, a->cap_permitted);
 }
 
-/* From mmap(), under mmap_lock. So not by the mutex, whose holder may wait on that. */
 struct shfi_window *shfi_window_get(unsigned long token)
 {
 	struct shfi_window *window;

@@ -40,8 +40,8 @@ struct shfi_window {
 
 /* window.c */
 
-int shfi_window_open(struct shfi_ucontext *context, struct shfi_mr *mr,
-		     const struct shfi_open_window *request, u64 *token);
+int shfi_window_open(struct shfi_mr *mr, const struct shfi_open_window *request,
+		     u64 *token);
 int shfi_window_close(struct shfi_ucontext *context, u64 token);
 void shfi_close_windows(struct shfi_mr *mr);
 

@@ -10,6 +10,9 @@ add_executable(verbs-tests ${verbs_sources})
 target_link_libraries(verbs-tests PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS
   PkgConfig::RDMACM Threads::Threads)
 
+# It stands between the provider and one function of libc.
+set_target_properties(verbs-tests PROPERTIES ENABLE_EXPORTS ON)
+
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_INCLUDES ${IBVERBS_INCLUDE_DIRS})
 check_symbol_exists(ibv_wr_flush infiniband/verbs.h HAVE_IBV_WR_FLUSH)

@@ -121,6 +121,7 @@ static int create_cq(struct shfi_exchange *exchange)
 	if (!err) {
 		exchange->reply.out.create_cq.cq_handle = cq->handle;
 		exchange->reply.out.create_cq.cqe = request->cqe;
+		exchange->reply.driver_out.create_cq.takes_own_events = true;
 	} else if (model.completions.channel) {
 		shfi_channel_put(model.completions.channel);
 	}

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * Event queues. The application reads a socket, and what does not fit in that
- * waits in a backlog here.
+ * waits in a backlog here. A completion channel is a socket connected to itself,
+ * so that the provider can queue an event with no word to us.
  */
 #include <event2/buffer.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "service.h"
@@ -19,15 +21,11 @@ struct shfi_channel {
 	LIST_ENTRY(shfi_channel) entry;
 	size_t record_size;
 	int writer;
-	/*
-	 * Events are taken back through the reading end. We hold that only
-	 * while there are references, so as to see the application close it.
-	 */
-	unsigned int references;
-	int reader;
+	int reader; /* events are taken back through it */
 	ino_t reader_inode;
+	unsigned int references;
 	struct evbuffer *backlog;
-	struct event *writable, *closed;
+	struct event *writable;
 };
 
 static LIST_HEAD(, shfi_channel) channels;
@@ -58,82 +56,88 @@ static void free_channel(struct shfi_channel *channel)
 	LIST_REMOVE(channel, entry);
 	if (channel->writable)
 		event_free(channel->writable);
-	if (channel->closed)
-		event_free(channel->closed);
 	if (channel->backlog)
 		evbuffer_free(channel->backlog);
+	if (channel->reader >= 0)
+		close(channel->reader);
 	close(channel->writer);
 	free(channel);
 }
 
-static void on_closed(evutil_socket_t fd, short what, void *argument)
+/* Takes over @writer, and keeps a copy of @reader. */
+static struct shfi_channel *add_channel(size_t record_size, int writer,
+					int reader)
 {
-	struct shfi_channel *channel = argument;
-
-	if (!channel->references)
-		free_channel(channel);
-}
-
-static int open_channel(size_t record_size, struct shfi_channel **made)
-{
-	struct shfi_channel *channel;
+	struct shfi_channel *channel = writer < 0 ? NULL :
+						    calloc(1, sizeof(*channel));
 	struct stat status;
-	int ends[2];
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
-		return -errno;
-	channel = calloc(1, sizeof(*channel));
 	if (!channel) {
-		close(ends[1]);
-		goto err_reader;
+		close(writer);
+		return NULL;
 	}
 	LIST_INSERT_HEAD(&channels, channel, entry);
 	channel->record_size = record_size;
-	channel->writer = ends[1];
+	channel->references = 1;
+	channel->writer = writer;
+	channel->reader = fcntl(reader, F_DUPFD_CLOEXEC, 0);
 	channel->backlog = evbuffer_new();
 	channel->writable =
-		event_new(shfi_loop, ends[1], EV_WRITE, on_writable, channel);
-	channel->closed =
-		event_new(shfi_loop, ends[1], EV_READ, on_closed, channel);
-	if (!channel->backlog || !channel->writable || !channel->closed ||
-	    event_add(channel->closed, NULL) || fstat(ends[0], &status)) {
+		event_new(shfi_loop, writer, EV_WRITE, on_writable, channel);
+	if (!channel->backlog || !channel->writable ||
+	    fstat(channel->reader, &status)) {
 		free_channel(channel);
-		goto err_reader;
+		return NULL;
 	}
 	channel->reader_inode = status.st_ino;
-	*made = channel;
-	return ends[0];
-
-err_reader:
-	close(ends[0]);
-	return -ENOMEM;
-}
-
-static bool hold(struct shfi_channel *channel, int reader)
-{
-	if (!channel->references)
-		channel->reader = fcntl(reader, F_DUPFD_CLOEXEC, 0);
-	if (channel->reader < 0)
-		return false;
-	channel->references++;
-	return true;
-}
-
-int shfi_open_comp_channel(void)
-{
-	struct shfi_channel *channel;
-
-	return open_channel(sizeof(struct ib_uverbs_comp_event_desc), &channel);
+	return channel;
 }
 
 int shfi_open_async_channel(struct shfi_channel **channel)
 {
-	int reader = open_channel(sizeof(record_t), channel);
+	int ends[2];
 
-	if (reader < 0 || hold(*channel, reader))
-		return reader;
-	close(reader);
-	return -EMFILE;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return -errno;
+	*channel = add_channel(sizeof(record_t), ends[1], ends[0]);
+	if (*channel)
+		return ends[0];
+	close(ends[0]);
+	return -ENOMEM;
+}
+
+/* Being connected, it takes nothing from any other socket. */
+int shfi_open_comp_channel(void)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), err;
+	struct sockaddr *address = (struct sockaddr *)&name;
+	socklen_t size = sizeof(name);
+	char stray;
+
+	if (fd < 0)
+		return -errno;
+	if (bind(fd, address, sizeof(name.sun_family)) ||
+	    getsockname(fd, address, &size) || connect(fd, address, size)) {
+		err = -errno;
+		close(fd);
+		return err;
+	}
+	/* For a moment, anyone could have sent to it. */
+	while (recv(fd, &stray, sizeof(stray), MSG_DONTWAIT) >= 0)
+		;
+	return fd;
+}
+
+static bool is_connected_to_itself(int fd)
+{
+	struct sockaddr_un own = {}, peer = {};
+	socklen_t own_size = sizeof(own), peer_size = sizeof(peer);
+
+	return !getsockname(fd, (struct sockaddr *)&own, &own_size) &&
+	       !getpeername(fd, (struct sockaddr *)&peer, &peer_size) &&
+	       own.sun_family == AF_UNIX && own_size > sizeof(own.sun_family) &&
+	       !memcmp(&own, &peer, sizeof(own));
 }
 
 struct shfi_channel *shfi_find_comp_channel(int fd)
@@ -141,21 +145,22 @@ struct shfi_channel *shfi_find_comp_channel(int fd)
 	struct shfi_channel *channel;
 	struct stat status;
 
-	if (fstat(fd, &status) || !S_ISSOCK(status.st_mode))
+	if (fstat(fd, &status) || !is_connected_to_itself(fd))
 		return NULL;
-	LIST_FOREACH(channel, &channels, entry)
-		if (channel->reader_inode == status.st_ino &&
-		    channel->record_size != sizeof(record_t))
-			return hold(channel, fd) ? channel : NULL;
-	return NULL;
+	LIST_FOREACH(channel, &channels, entry) {
+		if (channel->reader_inode == status.st_ino) {
+			channel->references++;
+			return channel;
+		}
+	}
+	return add_channel(sizeof(struct ib_uverbs_comp_event_desc),
+			   fcntl(fd, F_DUPFD_CLOEXEC, 0), fd);
 }
 
 void shfi_channel_put(struct shfi_channel *channel)
 {
-	if (--channel->references)
-		return;
-	close(channel->reader);
-	event_add(channel->closed, NULL);
+	if (!--channel->references)
+		free_channel(channel);
 }
 
 void shfi_raise(struct shfi_event_source *source, uint32_t type)

@@ -79,19 +79,18 @@ static int raise_event(struct shfi_exchange *exchange, enum shfi_kind kind)
 	return 0;
 }
 
-/* A context's events go to its first queue. Each import of it opens another. */
+/*
+ * A context's events go to its first queue. Each import of it opens another,
+ * which has only to stay silent, as a completion channel with no CQ does.
+ */
 static int open_event_queue(struct shfi_exchange *exchange)
 {
 	struct shfi_context *context = *exchange->context;
-	struct shfi_channel *channel;
-	int fd = shfi_open_async_channel(&channel);
+	int fd = context->async ? shfi_open_comp_channel() :
+				  shfi_open_async_channel(&context->async);
 
 	if (fd < 0)
 		return fd;
-	if (context->async)
-		shfi_channel_put(channel);
-	else
-		context->async = channel;
 	shfi_attach_fd(exchange, fd, &exchange->reply.out.number);
 	return 0;
 }

@@ -150,6 +150,10 @@ int shfi_destroy(struct shfi_exchange *exchange, struct shfi_object *object)
 	    (object->kind == SHFI_KIND_QP && object->qp.groups))
 		return -EBUSY;
 	if (object->kind == SHFI_KIND_CQ) {
+		if (object->completions.channel)
+			object->completions.raised +=
+				exchange->request.driver_in.destroy_cq
+					.own_events;
 		reply->out.destroy_cq.comp_events_reported =
 			shfi_withdraw_events(&object->completions);
 		reply->out.destroy_cq.async_events_reported =

@@ -138,6 +138,17 @@ struct shfi_get_context {
 	__u32 reserved;
 };
 
+struct shfi_create_cq_resp {
+	/* The channel is a socket, which queues any event that is sent to it. */
+	__u32 takes_own_events;
+	__u32 reserved;
+};
+
+struct shfi_destroy_cq {
+	__u32 own_events; /* that the provider has queued so */
+	__u32 reserved;
+};
+
 /* Also for an XRC SRQ, which takes its number from among the QPs'. */
 struct shfi_create_qp {
 	__u32 endpoint;
@@ -217,6 +228,7 @@ struct shfi_open_window {
 };
 
 struct shfi_window_status {
+	__u32 closed; /* its pages may no longer be the owner's */
 	__u32 spoiled; /* an access came after it closed, and met a dummy page */
 };
 
@@ -350,6 +362,8 @@ SHFI_ASSERT_SIZE(struct shfi_target_slot, 256);
 SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 4198400);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
 SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
+SHFI_ASSERT_SIZE(struct shfi_create_cq_resp, 8);
+SHFI_ASSERT_SIZE(struct shfi_destroy_cq, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_event, 8);

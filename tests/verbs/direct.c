@@ -317,12 +317,15 @@ PAIR_TEST(an_atomic_is_done_once_while_its_grant_comes_and_goes)
 	finish(&end);
 }
 
-PAIR_TEST(a_warm_region_still_follows_its_addresses)
+static void replace_pages(struct pair *pair, bool by_mapping)
 {
 	struct end end;
 
 	open_warm(&end, pair);
-	if (!pair->client)
+	if (!pair->client && !by_mapping)
+		assert_return_code(madvise(end.buffer, MIB, MADV_DONTNEED),
+				   errno);
+	if (!pair->client && by_mapping)
 		assert_ptr_equal(mmap(end.buffer, MIB, PROT_READ | PROT_WRITE,
 				      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
 				      -1, 0),
@@ -337,5 +340,93 @@ PAIR_TEST(a_warm_region_still_follows_its_addresses)
 	assert_true(holds(end.buffer, MIB, 1));
 	if (pair->client)
 		warm_up(&end, IBV_WR_RDMA_WRITE, MIB);
+	finish(&end);
+}
+
+PAIR_TEST(a_warm_region_follows_its_addresses_to_a_new_mapping)
+{
+	replace_pages(pair, true);
+}
+
+PAIR_TEST(a_warm_region_follows_its_addresses_to_new_pages)
+{
+	replace_pages(pair, false);
+}
+
+PAIR_TEST(a_bad_key_late_in_the_list_changes_nothing_at_the_target)
+{
+	struct request request;
+	struct ibv_sge list[3];
+	struct end end;
+
+	open_connected(&end, pair);
+	if (pair->client) {
+		warm_up(&end, IBV_WR_RDMA_WRITE, 8);
+		fill(end.buffer, KIB, 1);
+		scatter(&end, list, 100);
+		list[2].lkey++;
+		build(&request, &end, IBV_WR_RDMA_WRITE, 0, 100);
+		request.wr.sg_list = list;
+		request.wr.num_sge = 3;
+		submit(&end, &request);
+		expect(&end, IBV_WC_LOC_PROT_ERR);
+	}
+	meet_end(&end);
+	assert_true(pair->client || is_zero(end.buffer, KIB));
+	finish(&end);
+}
+
+PAIR_TEST(draining_waits_for_a_write_that_has_begun)
+{
+	struct ibv_qp_attr drain = { .qp_state = IBV_QPS_SQD,
+				     .en_sqd_async_notify = 1 };
+	struct end end;
+
+	open_warm(&end, pair);
+	if (pair->client) {
+		fill(end.buffer, BUFFER_SIZE, 1);
+		post(&end, IBV_WR_RDMA_WRITE, 0, BUFFER_SIZE);
+		assert_int_equal(
+			ibv_modify_qp(end.qp, &drain,
+				      IBV_QP_STATE |
+					      IBV_QP_EN_SQD_ASYNC_NOTIFY),
+			0);
+		expect_event(&end, IBV_EVENT_SQ_DRAINED);
+	}
+	meet_end(&end);
+	assert_true(holds(end.buffer, BUFFER_SIZE, 1));
+	if (pair->client)
+		succeed(&end);
+	finish(&end);
+}
+
+/* The write is what tells the server to stop sending. */
+PAIR_TEST(a_write_goes_on_while_long_sends_come_in)
+{
+	struct end end;
+
+	open_warm(&end, pair);
+	for (int i = 0; i < DEPTH && pair->client; i++)
+		post_recv(&end, 3 * MIB, MIB);
+	meet_end(&end);
+	if (pair->client) {
+		fill(end.buffer, 3 * MIB, 1);
+		succeed(&end);
+		post(&end, IBV_WR_RDMA_WRITE, 0, 3 * MIB);
+		while (succeed(&end).opcode == IBV_WC_RECV)
+			post_recv(&end, 3 * MIB, MIB);
+	} else {
+		for (int i = 0; i < DEPTH / 2; i++)
+			post(&end, IBV_WR_SEND, 3 * MIB, MIB);
+		while (!peek(end.buffer + 3 * MIB - 1)) {
+			struct ibv_wc wc;
+
+			if (ibv_poll_cq(end.cq, 1, &wc))
+				post(&end, IBV_WR_SEND, 3 * MIB, MIB);
+		}
+	}
+	meet_end(&end);
+	assert_true(holds(end.buffer, 3 * MIB, 1));
+	move_qp(&end, IBV_QPS_RESET);
 	finish(&end);
 }

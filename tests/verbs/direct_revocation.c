@@ -4,6 +4,8 @@
  * other round the client is stopped, wherever it happens to be.
  */
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "warm.h"
 
@@ -165,37 +167,72 @@ RACE(the_qp_fails, fail_qp, IBV_WC_RETRY_EXC_ERR)
 RACE(destroy_qp, destroy_qp, IBV_WC_RETRY_EXC_ERR)
 RACE(unmapping, unmap, IBV_WC_REM_ACCESS_ERR)
 
-/* Many times, as few stops fall between the client's check and its system call. */
-PAIR_TEST(no_write_of_a_stopped_peer_lands_late)
+static void (*before_writing)(void);
+
+static void stop(void)
+{
+	raise(SIGSTOP);
+}
+
+/* Few stops would fall by chance between the provider's check and its call. */
+__attribute__((visibility("default"))) ssize_t
+process_vm_writev(pid_t pid, const struct iovec *local,
+		  unsigned long local_count, const struct iovec *remote,
+		  unsigned long remote_count, unsigned long flags)
+{
+	if (before_writing)
+		before_writing();
+	return syscall(SYS_process_vm_writev, pid, local, local_count, remote,
+		       remote_count, flags);
+}
+
+PAIR_TEST(a_write_that_was_stopped_at_its_last_step_does_not_land)
 {
 	struct end end;
 
-	open_end(&end, pair);
-	connect_end(&end);
-	for (int round = 0; round < (is_embedded() ? 400 : 20); round++) {
-		if (pair->client) {
-			memset(end.buffer, 1, 8);
-			warm_up(&end, IBV_WR_RDMA_WRITE, 8);
-			meet_end(&end);
-			do
-				post(&end, IBV_WR_RDMA_WRITE, 0, 8);
-			while (!next_completion(end.cq).status);
-		} else {
-			meet_end(&end);
-			usleep(100);
-			stop_peer(pair);
-			assert_int_equal(ibv_modify_qp(end.qp,
-						       &(struct ibv_qp_attr){},
-						       IBV_QP_ACCESS_FLAGS),
-					 0);
-			memset(end.buffer, 0, 8);
-			kill(pair->peer_pid, SIGCONT);
-		}
-		meet_end(&end);
-		assert_true(pair->client || is_zero(end.buffer, 8));
-		reconnect(&end);
+	open_connected(&end, pair);
+	if (pair->client)
+		warm_up(&end, IBV_WR_RDMA_WRITE, 8);
+	meet_end(&end);
+	if (pair->client) {
+		memset(end.buffer, 1, 8);
+		before_writing = stop;
+		if (!is_embedded())
+			stop();
+		post(&end, IBV_WR_RDMA_WRITE, 0, 8);
+		expect(&end, IBV_WC_REM_ACCESS_ERR);
+	} else {
+		await_stop(pair->peer_pid);
+		assert_int_equal(ibv_dereg_mr(end.mr), 0);
+		end.mr = NULL;
+		kill(pair->peer_pid, SIGCONT);
 	}
+	meet_end(&end);
+	assert_true(pair->client || is_zero(end.buffer, 8));
 	finish(&end);
+}
+
+static void become_another_program(void)
+{
+	execlp("sleep", "sleep", "600", NULL);
+}
+
+PAIR_TEST(a_peer_that_calls_exec_in_the_middle_of_a_write_is_not_waited_for)
+{
+	struct end end;
+
+	open_connected(&end, pair);
+	if (pair->client) {
+		warm_up(&end, IBV_WR_RDMA_WRITE, 8);
+		expect_own_death(pair, SIGKILL);
+		before_writing = become_another_program;
+		post(&end, IBV_WR_RDMA_WRITE, 0, 8);
+		become_another_program();
+	}
+	/* Its end of the socket closes on exec. */
+	wait_until(is_readable(pair->socket));
+	close_end(&end);
+	kill(pair->peer_pid, SIGKILL);
 }
 
 PAIR_TEST(nothing_is_fetched_after_dereg_mr)

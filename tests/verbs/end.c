@@ -30,6 +30,17 @@ void *map_memory(size_t length)
 	return memory;
 }
 
+/* So that one grant of direct placement covers it, wherever it falls. */
+static void *map_aligned(size_t length)
+{
+	uint8_t *room = map_memory(2 * length);
+	size_t lead = length - (uintptr_t)room % length;
+
+	munmap(room, lead);
+	munmap(room + lead + length, length - lead);
+	return room + lead;
+}
+
 struct ibv_mr *register_memory(struct end *end, void *address, size_t length,
 			       int access)
 {
@@ -51,7 +62,7 @@ void open_end(struct end *end, struct pair *pair)
 	assert_non_null(end->channel);
 	end->cq = ibv_create_cq(end->context, 1 << 16, end, end->channel, 0);
 	assert_non_null(end->cq);
-	end->buffer = map_memory(BUFFER_SIZE);
+	end->buffer = map_aligned(BUFFER_SIZE);
 	end->mr = register_memory(end, end->buffer, BUFFER_SIZE, ALL_ACCESS);
 
 	end->init = (struct ibv_qp_init_attr){

@@ -196,23 +196,22 @@ static bool move_by_calls(struct shfi_direct *direct, struct shfi_pass *pass,
 	return move_by_call(direct, pass, end, 0);
 }
 
-/* A window that fails reads as zeroes, which must not be taken for the end. */
+/* A window may fail for some pages first, and then the end must not land. */
 static bool move_by_window(struct shfi_direct *direct, struct shfi_pass *pass,
 			   struct shfi_move move, uint32_t tail)
 {
 	char *remote = shfi_in_window(pass, move.iova);
+	char *to = move.way == SHFI_TO_PEER ? remote : move.local;
+	char *from = move.way == SHFI_TO_PEER ? move.local : remote;
 	uint32_t body = move.length - tail;
 	uint64_t end;
 
-	if (move.way == SHFI_TO_PEER)
-		return shfi_copy(remote, move.local, move.length,
-				 tail ? SHFI_COPY_END_LAST : SHFI_COPY_PLAIN) &&
-		       shfi_window_held(&direct->passes, pass);
-	return shfi_copy_inline(move.local, remote, body) &&
-	       (!tail || shfi_copy_inline(&end, remote + body, tail)) &&
-	       shfi_window_held(&direct->passes, pass) &&
-	       (!tail ||
-		shfi_copy(move.local + body, &end, tail, SHFI_COPY_END_LAST));
+	if (!shfi_copy_inline(to, from, body) ||
+	    !shfi_copy_inline(&end, from + body, tail) ||
+	    !shfi_window_held(&direct->passes, pass))
+		return false;
+	return !tail || (shfi_copy(to + body, &end, tail, SHFI_COPY_END_LAST) &&
+			 shfi_window_held(&direct->passes, pass));
 }
 
 bool shfi_direct_move(struct shfi_direct *direct, struct shfi_pass *pass,
@@ -226,7 +225,6 @@ bool shfi_direct_move(struct shfi_direct *direct, struct shfi_pass *pass,
 
 	if (!shfi_terms_cover(&pass->terms, move.iova, move.length))
 		return false;
-	direct->moved += move.length;
 	return pass->window ? move_by_window(direct, pass, move, tail) :
 			      move_by_calls(direct, pass, move, tail);
 }

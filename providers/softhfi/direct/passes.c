@@ -85,14 +85,21 @@ renew(struct shfi_passes *passes, unsigned int slot, uint32_t generation)
 struct shfi_pass *shfi_pass_in_slot(struct shfi_passes *passes,
 				    unsigned int slot, uint32_t generation)
 {
+	struct shfi_pass *pass;
+
 	if (slot >= SHFI_GRANTS || !(generation % 2) ||
 	    shfi_grant_generation(&passes->peer_board->grants[slot]) !=
 		    generation ||
 	    !shfi_peer_is_trusted(passes->peer))
 		return NULL;
-	if (likely(passes->held && passes->held[slot].generation == generation))
-		return &passes->held[slot];
-	return renew(passes, slot, generation);
+	if (unlikely(!passes->held ||
+		     passes->held[slot].generation != generation))
+		return renew(passes, slot, generation);
+	pass = &passes->held[slot];
+	if (likely(!pass->window || !READ_ONCE(pass->window->closed)))
+		return pass;
+	shfi_pass_lapse(passes, pass);
+	return NULL;
 }
 
 struct shfi_pass *shfi_find_pass(struct shfi_passes *passes, uint32_t qp_num,

@@ -110,15 +110,25 @@ static void send_canary(void)
 	calls_are_safe = !status;
 }
 
+/* Returns an errno, or EFAULT if something else is there. */
+static int find_identity(const struct shfi_peer *peer, uint64_t identity)
+{
+	uint64_t found = 0;
+	struct iovec local = { &found, sizeof(found) };
+	struct iovec remote = { (void *)(uintptr_t)peer->identity_address,
+				sizeof(found) };
+
+	if (process_vm_readv(peer->pid, &local, 1, &remote, 1, 0) < 0)
+		return errno;
+	return found == identity ? 0 : EFAULT;
+}
+
 /* Returns what stands in the way, or NULL. */
 static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	uint64_t identity = READ_ONCE(peer->theirs->identity), found = 0;
-	struct iovec local = { &found, sizeof(found) };
-	struct iovec remote = { (void *)(uintptr_t)READ_ONCE(
-					peer->theirs->identity_address),
-				sizeof(found) };
+	uint64_t identity = READ_ONCE(peer->theirs->identity);
+	int err;
 
 	/* The back end vouches for the number, which the peer could choose. */
 	if (its_own_pid != peer->pid)
@@ -126,12 +136,13 @@ static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
 	pthread_once(&once, send_canary);
 	if (!calls_are_safe)
 		return "a seccomp filter kills for process_vm_readv";
-	if (process_vm_readv(peer->pid, &local, 1, &remote, 1, 0) < 0)
-		return strerror(errno);
+	peer->identity_address = READ_ONCE(peer->theirs->identity_address);
+	err = find_identity(peer, identity);
+	if (err)
+		return strerror(err);
 	peer->life = shfi_life_watch(peer->pid,
 				     (int)READ_ONCE(peer->theirs->life_fd));
-	if (found != identity || !peer->life ||
-	    peer->life->identity != identity)
+	if (!peer->life || peer->life->identity != identity)
 		return "it cannot be seen in /proc";
 	return NULL;
 }
@@ -205,6 +216,22 @@ static bool is_at_rest(pid_t pid, uint32_t thread)
 		!strcmp(text, "__refrigerator"));
 }
 
+/*
+ * After exec(), a thread's number may live on in the new program. The sign of life
+ * alone would not do, as it can end before another thread's call does.
+ */
+static bool is_gone(const struct shfi_peer *peer, uint32_t thread)
+{
+	int err;
+
+	if (shfi_is_alive(peer->life))
+		return false;
+	if (tgkill(peer->pid, (pid_t)thread, 0) && errno == ESRCH)
+		return true;
+	err = find_identity(peer, peer->life->identity);
+	return err == EFAULT || err == EPERM;
+}
+
 void shfi_peer_see_out(struct shfi_peer *peer, struct shfi_visit *visit,
 		       uint32_t basis)
 {
@@ -219,6 +246,7 @@ void shfi_peer_see_out(struct shfi_peer *peer, struct shfi_visit *visit,
 		shfi_back_off(attempt);
 		if (attempt >= QUIET_ATTEMPTS)
 			SHFI_UNCANCELLED(at_rest =
+						 is_gone(peer, thread) ||
 						 is_at_rest(peer->pid, thread));
 	}
 }

@@ -23,6 +23,7 @@ struct shfi_peer {
 	struct shfi_lock lock; /* for the first trial; inside a lane's */
 	_Atomic enum shfi_trust trust;
 	const struct shfi_life_page *life;
+	uint64_t identity_address; /* where it has that page */
 };
 
 /* @peer is zeroed, or has been closed. */

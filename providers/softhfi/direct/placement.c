@@ -126,6 +126,7 @@ static bool place_piece(struct shfi_direct *direct, struct shfi_pass *pass,
 	if (!move.local || !shfi_direct_move(direct, pass, move))
 		return false;
 	tr->req.placed += move.length;
+	direct->moved += move.length;
 	return true;
 }
 
@@ -148,6 +149,17 @@ static enum shfi_placement place(struct shfi_direct *direct,
 		pass = pass_for(direct, tr, wqe);
 	}
 	return SHFI_PLACING;
+}
+
+/* A bad key must change nothing at the peer, even if it is not the first. */
+static bool has_good_keys(const struct shfi_transport *tr,
+			  const struct shfi_send_wqe *wqe)
+{
+	struct shfi_sgl buffer = shfi_request_buffer(tr, wqe);
+
+	return (wqe->flags & IBV_SEND_INLINE) ||
+	       wqe->sge->length == wqe->length ||
+	       shfi_sgl_check(&buffer, wqe->length);
 }
 
 /* Without this, a stream that began on the ring would never leave it. */
@@ -180,7 +192,7 @@ enum shfi_placement shfi_direct_place(struct shfi_direct *direct,
 		return SHFI_NOT_PLACED;
 	if (!its_turn)
 		return SHFI_TOO_SOON;
-	if (short_call && is_in_stream(direct, tr))
+	if (!has_good_keys(tr, wqe) || (short_call && is_in_stream(direct, tr)))
 		return SHFI_NOT_PLACED;
 	result = place(direct, pass, tr, wqe);
 	if (short_call)

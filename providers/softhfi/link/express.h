@@ -22,7 +22,8 @@ static inline bool shfi_express_send_as(struct shfi_lane *lane,
 	if (!payload)
 		return false;
 	shfi_express_head(tr, wqe, opcode, &header);
-	if (!shfi_lane_takes_pio(lane, &header) ||
+	if (header.length >= SHFI_STREAMING_SIZE ||
+	    !shfi_lane_takes_pio(lane, &header) ||
 	    !shfi_pio_reserve(&lane->pio, &header, &place) ||
 	    !shfi_copy_inline(place.payload, payload, header.length))
 		return false;

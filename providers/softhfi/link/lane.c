@@ -316,8 +316,8 @@ static enum shfi_send_result send_by_pio(struct shfi_lane *lane,
 					 struct shfi_transport *tr,
 					 const struct shfi_message *message)
 {
-	enum shfi_send_result result = shfi_pio_send(
-		&lane->pio, tr, message, &message->header, SHFI_COPY_PLAIN);
+	enum shfi_send_result result =
+		shfi_pio_send(&lane->pio, tr, message, &message->header);
 
 	if (likely(result == SHFI_SENT))
 		shfi_lane_count_pio(lane, &message->header);

@@ -20,6 +20,8 @@
 #define PREFETCH_BYTES 2048
 #define PREFETCH_MOST 1024
 
+#define BULK_SIZE (16U << 10)
+
 void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
 		   const struct shfi_tally *piggyback)
 {
@@ -151,17 +153,23 @@ bool shfi_pio_send_reference(struct shfi_pio *pio, struct shfi_transport *tr,
 enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 				    struct shfi_transport *tr,
 				    const struct shfi_message *message,
-				    const struct shfi_packet *header,
-				    enum shfi_copy_mode mode)
+				    const struct shfi_packet *header)
 {
+	struct shfi_trial trial = { .mode = SHFI_COPY_PLAIN };
 	struct shfi_pio_place place;
 
 	if (!shfi_pio_reserve(pio, header, &place))
 		return SHFI_BLOCKED;
-	if (!shfi_message_payload(
-		    message, place.payload, header->length,
-		    shfi_entry_holds_payload(header) ? SHFI_COPY_PLAIN : mode))
+	/* In a long stream it is the reader that plain stores hold up, unseen here. */
+	if (header->length >= BULK_SIZE &&
+	    pio->head - pio->tail >= STREAM_ENTRIES)
+		trial.mode = SHFI_COPY_STREAM;
+	else if (header->length >= SHFI_STREAMING_SIZE)
+		trial = shfi_stores_choose(&pio->stores);
+	if (!shfi_message_payload(message, place.payload, header->length,
+				  trial.mode))
 		return SHFI_FAULT;
+	shfi_stores_learn(&trial, header->length);
 	shfi_pio_commit(pio, tr, header, &place);
 	return SHFI_SENT;
 }

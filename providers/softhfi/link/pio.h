@@ -8,6 +8,7 @@
 
 #include "../transport/wire.h"
 #include "entry.h"
+#include "stores.h"
 
 /* What we remember of an entry until the peer has consumed it. */
 struct shfi_sent_entry {
@@ -28,6 +29,7 @@ struct shfi_pio {
 	uint32_t head, tail;
 	uint32_t eager_head, eager_tail;
 	uint16_t refused; /* as of the last tally */
+	struct shfi_stores stores;
 	struct shfi_sent_entry sent[SHFI_RING_ENTRIES];
 };
 
@@ -51,8 +53,7 @@ void shfi_pio_commit(struct shfi_pio *pio, struct shfi_transport *tr,
 enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 				    struct shfi_transport *tr,
 				    const struct shfi_message *message,
-				    const struct shfi_packet *header,
-				    enum shfi_copy_mode mode);
+				    const struct shfi_packet *header);
 
 /* Returns false if there is no credit. */
 bool shfi_pio_send_reference(struct shfi_pio *pio, struct shfi_transport *tr,

@@ -73,7 +73,7 @@ send_fragment(struct shfi_sdma *sdma, struct shfi_pio *pio,
 			       SHFI_BLOCKED;
 	}
 	shfi_message_header(message, descriptor->fragment_size, header);
-	return shfi_pio_send(pio, tr, message, header, SHFI_COPY_STREAM);
+	return shfi_pio_send(pio, tr, message, header);
 }
 
 uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,

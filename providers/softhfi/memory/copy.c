@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 #include "../util/log.h"
@@ -153,6 +153,26 @@ static FAULTING_ATOMICS void copy_end_last(char *to, const char *from,
 		COPY_ENDING_IN(uint8_t, to, from, length);
 }
 
+#ifdef __SSE2__
+static void stream_by_sse2(char *to, const char *from, size_t length)
+{
+#pragma GCC unroll 4
+	for (size_t at = 0; at < length; at += sizeof(__m128i))
+		_mm_stream_si128((__m128i *)(to + at),
+				 _mm_loadu_si128((const __m128i *)(from + at)));
+}
+
+static __attribute__((target("avx"))) void
+stream_by_avx(char *to, const char *from, size_t length)
+{
+#pragma GCC unroll 2
+	for (size_t at = 0; at < length; at += sizeof(__m256i))
+		_mm256_stream_si256(
+			(__m256i *)(to + at),
+			_mm256_loadu_si256((const __m256i *)(from + at)));
+}
+#endif
+
 /*
  * Ordinary stores must first take each line back from the reader's cache,
  * which is slow between cores that share none. These do not.
@@ -162,10 +182,10 @@ static void copy_stream(char *to, const char *from, size_t length)
 #ifdef __SSE2__
 	size_t lines = length & ~(size_t)(SHFI_CACHE_LINE - 1);
 
-#pragma GCC unroll 4
-	for (size_t at = 0; at < lines; at += sizeof(__m128i))
-		_mm_stream_si128((__m128i *)(to + at),
-				 _mm_loadu_si128((const __m128i *)(from + at)));
+	if (__builtin_cpu_supports("avx"))
+		stream_by_avx(to, from, lines);
+	else
+		stream_by_sse2(to, from, lines);
 	/* The release in shfi_ring_publish() does not order such stores. */
 	_mm_sfence();
 	to += lines;

@@ -99,13 +99,15 @@ int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle)
 }
 
 int shfi_destroy_with_events(int fd, enum ib_uverbs_write_cmds number,
-			     uint32_t handle, struct shfi_buffer reported)
+			     uint32_t handle, struct shfi_buffer driver_in,
+			     struct shfi_buffer reported)
 {
 	/* The requests for a CQ and an SRQ are laid out alike. */
 	struct ib_uverbs_destroy_qp request = { .qp_handle = handle };
 	int err = shfi_execute(
 		fd, &(struct shfi_command){ .number = number,
 					    .in = SHFI_BUFFER(request),
+					    .driver_in = driver_in,
 					    .out = reported });
 
 	return err == EIO ? 0 : err;

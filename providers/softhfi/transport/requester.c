@@ -121,7 +121,7 @@ static void wait_for_receiver(struct shfi_transport *tr, unsigned int code)
 
 static void check_drained(struct shfi_transport *tr)
 {
-	if (tr->sq.tail != tr->req.started)
+	if (tr->sq.tail != tr->req.started || tr->req.begun)
 		return;
 	tr->req.draining = false;
 	if (tr->state == IBV_QPS_SQD && tr->notify_drained)
@@ -471,6 +471,7 @@ static enum shfi_send_result send_request(struct shfi_transport *tr,
 	count_awaited(req, shfi_op_of(wqe), 1);
 	if (req->next++ == req->started) {
 		req->started++;
+		req->begun = false;
 		req->sent += wqe->packets;
 	}
 	if (tr->service == SHFI_UNRELIABLE && !req->queued)
@@ -488,12 +489,16 @@ static enum shfi_placement place(struct shfi_transport *tr,
 	if (!tr->wire->places || tr->service || req->next != req->started)
 		return SHFI_NOT_PLACED;
 	placement = tr->wire->ops->place(tr->wire, tr, wqe);
+	req->begun |= req->placed;
 	if (placement == SHFI_PLACING)
 		return placement;
 	req->placed = 0;
 	if (placement == SHFI_PLACED) {
 		req->next = ++req->started;
+		req->begun = false;
 		shfi_complete_send(tr);
+		if (unlikely(req->draining))
+			check_drained(tr);
 	} else if (placement == SHFI_PLACED_WITH_FAULT) {
 		shfi_fail_send(tr, IBV_WC_LOC_PROT_ERR);
 	}
@@ -558,7 +563,8 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 		if (!may_send(tr, wqe))
 			break;
 		if (req->next == req->started &&
-		    (tr->state != IBV_QPS_RTS || !prepare(tr, wqe)))
+		    ((tr->state != IBV_QPS_RTS && !req->begun) ||
+		     !prepare(tr, wqe)))
 			break;
 		if (unlikely(wqe->status)) {
 			/* The requests before it complete first. */

@@ -39,6 +39,7 @@ struct shfi_requester {
 	enum shfi_timer timer;
 	bool queued; /* the request before @next is still on the wire */
 	bool deferred; /* the oldest request is waiting for the link */
+	bool begun; /* the request at @started has been placed in part */
 	bool probe_due;
 	bool draining;
 	bool orphaned; /* the next request is to learn that the peer died */

@@ -148,6 +148,7 @@ SHFI_COLD void shfi_transport_flush(struct shfi_transport *tr)
 		tr->req.orphaned = false;
 	}
 	tr->req.next = tr->req.started = tr->sq.head;
+	tr->req.begun = false;
 	tr->req.unacked = tr->req.sent;
 	while (tr->state != IBV_QPS_SQE && !shfi_work_queue_empty(&tr->rq))
 		finish_failed_recv(tr, IBV_WC_WR_FLUSH_ERR);

@@ -1,10 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Making, resizing and destroying CQs. */
+#include <sys/socket.h>
+
 #include "verbs.h"
 
 #define TIMESTAMPS                             \
 	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | \
 	 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
+
+/* Spares a turn through the back end, unless the channel is full. */
+static bool queue_own_event(struct shfi_cq *cq)
+{
+	struct ib_uverbs_comp_event_desc event = { (uintptr_t)&cq->ibv };
+	ssize_t sent;
+
+	if (!cq->takes_own_events)
+		return false;
+	SHFI_UNCANCELLED(sent = send(cq->ibv.channel->fd, &event, sizeof(event),
+				     MSG_DONTWAIT | MSG_NOSIGNAL));
+	if (sent > 0)
+		cq->own_events++;
+	return sent > 0;
+}
 
 static void signal_cq(struct shfi_completion_queue *queue,
 		      enum shfi_cq_signal signal)
@@ -14,6 +31,8 @@ static void signal_cq(struct shfi_completion_queue *queue,
 
 	if (signal == SHFI_CQ_COMPLETION) {
 		cq->session->armed_cqs--;
+		if (queue_own_event(cq))
+			return;
 		event.type = SHFI_EVENT_COMPLETION;
 	}
 	shfi_raise_event(cq->session->cmd_fd, SHFI_METHOD_CQ_EVENT,
@@ -67,8 +86,16 @@ static int create_in_back_end(struct ibv_context *context, struct shfi_cq *cq,
 		.comp_channel = attr->channel ? attr->channel->fd : -1,
 	};
 	struct ib_uverbs_create_cq_resp resp;
-	int err = SHFI_EXECUTE(context->cmd_fd, CREATE_CQ, request, resp);
+	struct shfi_create_cq_resp driver_resp;
+	int err =
+		shfi_execute(context->cmd_fd,
+			     &(struct shfi_command){
+				     .number = IB_USER_VERBS_CMD_CREATE_CQ,
+				     .in = SHFI_BUFFER(request),
+				     .out = SHFI_BUFFER(resp),
+				     .driver_out = SHFI_BUFFER(driver_resp) });
 
+	cq->takes_own_events = driver_resp.takes_own_events;
 	cq->ibv.handle = resp.cq_handle;
 	cq->ibv.cqe = (int)resp.cqe;
 	return err;
@@ -153,13 +180,15 @@ int shfi_resize_cq(struct ibv_cq *ibv, int cqe)
 int shfi_destroy_cq(struct ibv_cq *ibv)
 {
 	struct shfi_cq *cq = to_shfi_cq(ibv);
+	struct shfi_destroy_cq own = { .own_events = cq->own_events };
 	struct ib_uverbs_destroy_cq_resp resp;
 	int err;
 
 	if (cq->creator == shfi_pid) {
 		err = shfi_destroy_with_events(ibv->context->cmd_fd,
 					       IB_USER_VERBS_CMD_DESTROY_CQ,
-					       ibv->handle, SHFI_BUFFER(resp));
+					       ibv->handle, SHFI_BUFFER(own),
+					       SHFI_BUFFER(resp));
 		if (err)
 			return shfi_refuse(err,
 					   "destroy_cq: %s; are its QPs gone?",

@@ -79,6 +79,8 @@ struct shfi_cq {
 	struct shfi_session *session;
 	struct shfi_pd *parent;
 	struct shfi_completion_queue queue;
+	bool takes_own_events;
+	atomic_uint own_events;
 
 	/* From ibv_start_poll() to ibv_end_poll(). */
 	bool single_threaded;

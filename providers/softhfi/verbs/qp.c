@@ -85,7 +85,8 @@ static int destroy_in_back_end(struct ibv_qp *qp)
 	struct ib_uverbs_destroy_qp_resp resp;
 	int err = shfi_destroy_with_events(qp->context->cmd_fd,
 					   IB_USER_VERBS_CMD_DESTROY_QP,
-					   qp->handle, SHFI_BUFFER(resp));
+					   qp->handle, (struct shfi_buffer){},
+					   SHFI_BUFFER(resp));
 
 	if (!err)
 		shfi_await_acks(&qp->mutex, &qp->cond, &qp->events_completed,

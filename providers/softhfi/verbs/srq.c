@@ -81,7 +81,8 @@ static int destroy_in_back_end(struct ibv_srq *srq)
 	struct ib_uverbs_destroy_srq_resp resp;
 	int err = shfi_destroy_with_events(srq->context->cmd_fd,
 					   IB_USER_VERBS_CMD_DESTROY_SRQ,
-					   srq->handle, SHFI_BUFFER(resp));
+					   srq->handle, (struct shfi_buffer){},
+					   SHFI_BUFFER(resp));
 
 	if (!err)
 		shfi_await_acks(&srq->mutex, &srq->cond, &srq->events_completed,
