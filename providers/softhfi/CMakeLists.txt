@@ -31,6 +31,7 @@ rdma_provider(softhfi
   transport/requester.c
   transport/responder.c
   transport/transport.c
+  util/barrier.c
   util/lock.c
   util/log.c
   verbs/address.c

@@ -13,15 +13,16 @@
  */
 #define PACKETS 3
 #define CALLS 3
+#define SETTLED 2
 
 /* Link memory, and the stores that have yet to reach it. */
 byte published, published_buffered;
-bit watching;
+byte watching;
 bit asking_buffered;
 
 /* The endpoint. */
 byte consumed, completions;
-bit bell, wake, hot, polled, locked;
+bit bell, wake, hot, polled, locked, settled;
 bit armed, event, sleeping;
 
 #define has_work (published > consumed)
@@ -35,6 +36,12 @@ inline service() {
 	:: has_work ->
 		hot = 1;
 		consumed++;
+		/* The exchange waits for our own buffered store. */
+		if
+		:: atomic { consumed == 1 && !asking_buffered && watching == 1 ->
+			watching = SETTLED; settled = 1 }
+		:: skip
+		fi;
 		atomic {
 			completions++;
 			if
@@ -59,6 +66,13 @@ inline ask_for_doorbell() {
 #ifndef BROKEN_READER_FENCE
 	!asking_buffered;
 #endif
+#ifndef BROKEN_BARRIER
+	if
+	:: settled -> published = published_buffered
+	:: else
+	fi;
+#endif
+	settled = 0
 }
 
 inline ask_for_doorbells(left) {
@@ -85,7 +99,10 @@ active proctype peer() {
 	:: published_buffered < PACKETS ->
 		published_buffered++;
 #ifndef BROKEN_WRITER_FENCE
-		published == published_buffered;
+		if
+		:: watching == SETTLED -> goto next
+		:: else -> published == published_buffered
+		fi;
 #endif
 		if
 		:: !watching ->
@@ -94,7 +111,8 @@ active proctype peer() {
 			watching = 1;
 			bell = 1
 		:: else
-		fi
+		fi;
+next:		skip
 	:: else -> break
 	od
 }

@@ -9,10 +9,6 @@
 /* About a microsecond: time for a reply between cores that share no cache. */
 #define PATIENCE 128
 
-/* After so many entries one way, a batch is worth waiting so long for. */
-#define STREAM_ENTRIES 32
-#define BATCH_TIME (2 * SHFI_US)
-
 static struct shfi_lane *to_lane(struct shfi_wire *wire)
 {
 	return container_of(wire, struct shfi_lane, wire);
@@ -150,8 +146,7 @@ static void expect_reply(struct shfi_lane *lane)
 {
 	WRITE_ONCE(lane->patience, lane->heard ? PATIENCE : 0);
 	lane->heard = false;
-	lane->unanswered = 0;
-	WRITE_ONCE(lane->batch_due, 0);
+	shfi_batching_stop(&lane->batching);
 }
 
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
@@ -273,20 +268,11 @@ static bool receive(struct shfi_lane *lane)
 	struct shfi_slice slice = {};
 	bool emptied;
 
-	if (unlikely(lane->batch_due)) {
-		if (shfi_lane_has_batch(lane))
-			for (int i = 0; i < SHFI_BATCH - 1; i++)
-				__builtin_prefetch(shfi_ring_entry(
-					lane->inbox, lane->tally.consumed + i));
-		else
-			lane->unanswered = 0;
-		WRITE_ONCE(lane->batch_due, 0);
-	}
+	if (unlikely(lane->batching.since))
+		shfi_batching_begin(&lane->batching, lane->inbox,
+				    lane->tally.consumed);
 	emptied = receive_slice(lane, &slice);
-	lane->unanswered =
-		MIN(lane->unanswered + slice.packets, STREAM_ENTRIES);
-	if (unlikely(lane->unanswered == STREAM_ENTRIES))
-		WRITE_ONCE(lane->batch_due, shfi_now() + BATCH_TIME);
+	shfi_batching_end(&lane->batching, slice.packets, slice.bytes);
 	return emptied;
 }
 
@@ -544,6 +530,8 @@ void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding)
 {
 	binding->tr.wire = &lane->wire;
 	LIST_INSERT_HEAD(&lane->bound, binding, bound);
+	shfi_cq_add_sources(binding->tr.send_cq, shfi_watch_bit(lane->index));
+	shfi_cq_add_sources(binding->tr.recv_cq, shfi_watch_bit(lane->index));
 }
 
 void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding)

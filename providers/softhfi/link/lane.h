@@ -8,6 +8,7 @@
 
 #include "../transport/transport.h"
 #include "../util/list.h"
+#include "batching.h"
 #include "directory.h"
 #include "doorbell.h"
 #include "sdma.h"
@@ -18,13 +19,7 @@
 
 /* What one turn at the lock may do, in each direction. */
 #define SHFI_SLICE_BYTES (128U << 10)
-#define SHFI_SLICE_PACKETS 16
-
-/*
- * A reader that keeps up with a stream fetches each line just as the writer wants
- * it, and both wait. So it lets this many entries gather, and fetches them at once.
- */
-#define SHFI_BATCH 16
+#define SHFI_SLICE_PACKETS SHFI_BATCH
 
 struct shfi_slice {
 	uint32_t packets, bytes; /* so far */
@@ -70,8 +65,7 @@ struct shfi_lane {
 	bool placing; /* a QP waits for the next slice of direct placement */
 	uint16_t patience; /* polls before the tally is read directly */
 
-	uint16_t unanswered; /* entries received since our last request */
-	uint64_t batch_due; /* while a batch may gather: until when */
+	struct shfi_batching batching;
 
 	struct shfi_ring *inbox;
 	struct shfi_tally tally; /* ours, of the inbox */
@@ -123,6 +117,14 @@ void shfi_lane_unlock(struct shfi_lane *lane);
 void shfi_lane_unlock_and_ring(struct shfi_lane *lane);
 
 void shfi_lane_set_hot(struct shfi_lane *lane, bool hot);
+
+/* The caller then takes a second look. */
+static inline void shfi_lane_ask_for_doorbell(struct shfi_lane *lane)
+{
+	shfi_ring_ask_for_doorbell(lane->inbox, lane->batching.settled);
+	lane->batching.settled = false;
+	lane->batching.batches = 0;
+}
 
 /* Tells the peer whether a request in the ring has to wait for our thread to wake. */
 static inline void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
@@ -192,15 +194,6 @@ static inline bool shfi_lane_has_mail(struct shfi_lane *lane)
 			      READ_ONCE(lane->tally.consumed), &control);
 }
 
-static inline bool shfi_lane_has_batch(struct shfi_lane *lane)
-{
-	struct shfi_entry_control control;
-
-	return shfi_ring_peek(READ_ONCE(lane->inbox),
-			      READ_ONCE(lane->tally.consumed) + SHFI_BATCH - 1,
-			      &control);
-}
-
 static inline bool shfi_lane_has_credit_back(struct shfi_lane *lane)
 {
 	return shfi_pio_in_flight(&lane->pio) &&
@@ -223,10 +216,10 @@ static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 static inline bool shfi_lane_poll(struct shfi_lane *lane)
 {
 	uint16_t patience = READ_ONCE(lane->patience);
-	uint64_t batch_due = READ_ONCE(lane->batch_due);
-
-	if (unlikely(batch_due))
-		return shfi_lane_has_batch(lane) || shfi_now() >= batch_due;
+	if (unlikely(READ_ONCE(lane->batching.since)))
+		return shfi_batching_is_due(&lane->batching,
+					    READ_ONCE(lane->inbox),
+					    READ_ONCE(lane->tally.consumed));
 	if (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
 	    shfi_direct_has_job(&lane->direct))
 		return true;

@@ -76,7 +76,7 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 	shfi_for_each_hot_lane(lane, watch) {
 		shfi_lock(&lane->lock);
 		if (lane->open)
-			shfi_ring_ask_for_doorbell(lane->inbox);
+			shfi_lane_ask_for_doorbell(lane);
 		shfi_unlock(&lane->lock);
 		/* The second look. */
 		left |= work_on(lane) && shfi_lane_has_work(lane);
@@ -86,18 +86,23 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 
 /* The application's threads */
 
-bool shfi_progress_poll(struct shfi_progress *progress)
+bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes)
 {
 	struct shfi_lane *lane;
 	bool worked = false;
 
 	/* Relaxed: at worst the thread takes over a tick early or late. */
 	if (unlikely(!atomic_load_explicit(&progress->polled,
-					   memory_order_relaxed)))
+					   memory_order_relaxed))) {
 		atomic_store_explicit(&progress->polled, true,
 				      memory_order_relaxed);
+		lanes = SHFI_ANY_SOURCE;
+	}
+	if (vain.polls >= POLLS_PER_CHECK || vain.yields)
+		lanes = SHFI_ANY_SOURCE;
 
-	shfi_for_each_hot_lane(lane, &progress->endpoint.watch) {
+	shfi_for_each_hot_lane_among(lane, &progress->endpoint.watch, lanes)
+	{
 		if (shfi_lane_poll(lane) && shfi_trylock(&lane->lock)) {
 			if (unlikely(lane->passive) && shfi_lane_has_mail(lane))
 				shfi_lane_set_passive(lane, false);
@@ -214,7 +219,7 @@ static void cool_idle_lanes(struct shfi_watch *watch)
 		shfi_lock(&lane->lock);
 		activity = lane->pio.head + lane->tally.consumed;
 		if (lane->open && activity == lane->activity) {
-			shfi_ring_ask_for_doorbell(lane->inbox);
+			shfi_lane_ask_for_doorbell(lane);
 			/* The second look. */
 			if (!shfi_lane_has_work(lane))
 				shfi_lane_set_hot(lane, false);

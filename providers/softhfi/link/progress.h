@@ -23,8 +23,11 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 					  const atomic_int *armed_cqs);
 void shfi_progress_stop(struct shfi_progress *progress);
 
-/* For poll_cq. Returns true if it found anything to do. */
-bool shfi_progress_poll(struct shfi_progress *progress);
+/*
+ * For poll_cq. Returns true if it found anything to do. It keeps to the CQ's own
+ * @lanes, and out of other threads' way, but when idle and once a tick.
+ */
+bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes);
 
 /* For poll_cq: whether the call was of any use. It gives way after many that were not. */
 void shfi_progress_pace(struct shfi_progress *progress, bool useful);

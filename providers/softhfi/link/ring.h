@@ -13,6 +13,7 @@
 
 #include "../direct/grants.h"
 #include "../transport/packet.h"
+#include "../util/barrier.h"
 
 #define SHFI_RING_ENTRIES 512
 #define SHFI_EAGER_SIZE (512U << 10)
@@ -61,11 +62,17 @@ enum shfi_refusal {
 	SHFI_UNFETCHED,
 };
 
+enum shfi_watching {
+	SHFI_UNWATCHED, /* ring the doorbell */
+	SHFI_WATCHED,
+	SHFI_SETTLED, /* and the reader will do the writer's fence before it stops */
+};
+
 /* One direction of a lane. All zeroes is its state at the start. */
 struct shfi_ring {
 	/* The reader writes these. */
 	SHFI_APART _Atomic uint32_t tally;
-	SHFI_APART _Atomic uint32_t watching; /* zero: ring the doorbell */
+	SHFI_APART _Atomic uint32_t watching; /* enum shfi_watching */
 	_Atomic uint32_t cpu; /* where the reader last waited, plus one */
 	_Atomic uint32_t left; /* the reader is leaving in good order */
 	SHFI_APART _Atomic uint8_t refused[SHFI_RING_ENTRIES];
@@ -193,14 +200,29 @@ static inline uint8_t shfi_ring_take_refused(struct shfi_ring *ring,
 /*
  * The doorbell. One side stores its news and then loads @watching; the other
  * stores @watching and then loads the news. With a full fence in the middle of
- * each, at least one sees the other's store. tests/model/doorbell.pml checks it.
+ * each, at least one sees the other's store. That fence costs a stream a sixth of
+ * its rate, so its reader takes it over. tests/model/doorbell.pml checks it all.
  */
 
-static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring)
+/* Returns true if the reader now owes the writer's fence. */
+static inline bool shfi_ring_settle(struct shfi_ring *ring)
 {
-	atomic_store_explicit(&ring->watching, 0, memory_order_relaxed);
-	/* Pairs with the fence in shfi_ring_claim_doorbell(). */
+	uint32_t watched = SHFI_WATCHED;
+
+	return shfi_takes_barriers &&
+	       atomic_compare_exchange_strong(&ring->watching, &watched,
+					      SHFI_SETTLED);
+}
+
+static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring,
+					      bool settled)
+{
+	atomic_store_explicit(&ring->watching, SHFI_UNWATCHED,
+			      memory_order_relaxed);
+	/* Both pair with shfi_ring_claim_doorbell(). */
 	atomic_thread_fence(memory_order_seq_cst);
+	if (unlikely(settled))
+		shfi_barrier_everywhere();
 }
 
 static inline bool shfi_ring_is_watched(struct shfi_ring *ring)
@@ -211,10 +233,16 @@ static inline bool shfi_ring_is_watched(struct shfi_ring *ring)
 /* Returns true if the caller must ring. The reader then watches again. */
 static inline bool shfi_ring_claim_doorbell(struct shfi_ring *ring)
 {
-	/* Pairs with the fence in shfi_ring_ask_for_doorbell(). */
+	/* Pairs with the barrier in shfi_ring_ask_for_doorbell(). */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (atomic_load_explicit(&ring->watching, memory_order_relaxed) ==
+		    SHFI_SETTLED &&
+	    shfi_takes_barriers)
+		return false;
+	/* Pairs with the fence there. */
 	atomic_thread_fence(memory_order_seq_cst);
 	return !shfi_ring_is_watched(ring) &&
-	       !atomic_exchange_explicit(&ring->watching, 1,
+	       !atomic_exchange_explicit(&ring->watching, SHFI_WATCHED,
 					 memory_order_relaxed);
 }
 

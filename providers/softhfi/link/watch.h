@@ -52,30 +52,38 @@ static inline void shfi_watch_add(struct shfi_watch *watch, unsigned int index,
 			      memory_order_release);
 }
 
+/* Within its word. Sets of lanes are such words too, so some lanes share a bit. */
+static inline uint64_t shfi_watch_bit(unsigned int index)
+{
+	return 1ULL << index % 64;
+}
+
 static inline void shfi_watch_set_hot(struct shfi_watch *watch,
 				      unsigned int index, bool hot)
 {
 	/* Release: shfi_watch_next_hot() sees a lane that is ready for use. */
 	if (hot)
 		atomic_fetch_or_explicit(&watch->hot[index / 64],
-					 1ULL << index % 64,
+					 shfi_watch_bit(index),
 					 memory_order_release);
 	else
 		atomic_fetch_and_explicit(&watch->hot[index / 64],
-					  ~(1ULL << index % 64),
+					  ~shfi_watch_bit(index),
 					  memory_order_release);
 }
 
-/* The first hot lane from *@index on, or NULL. Moves *@index past it. */
+/* The first hot lane @among a set from *@index on, or NULL. Moves *@index past it. */
 static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch,
+						    uint64_t among,
 						    unsigned int *index)
 {
 	unsigned int count = shfi_watch_lane_count(watch);
 
 	for (; *index < count; *index = (*index | 63) + 1) {
 		/* Acquire: pairs with shfi_watch_set_hot(). */
-		uint64_t bits = atomic_load_explicit(&watch->hot[*index / 64],
-						     memory_order_acquire) >>
+		uint64_t bits = (atomic_load_explicit(&watch->hot[*index / 64],
+						      memory_order_acquire) &
+				 among) >>
 				*index % 64;
 
 		if (bits) {
@@ -86,9 +94,11 @@ static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_watch *watch,
 	return NULL;
 }
 
+#define shfi_for_each_hot_lane_among(lane, watch, among) \
+	for (unsigned int index_ = 0;                    \
+	     ((lane) = shfi_watch_next_hot(watch, among, &index_));)
 #define shfi_for_each_hot_lane(lane, watch) \
-	for (unsigned int index_ = 0;       \
-	     ((lane) = shfi_watch_next_hot(watch, &index_));)
+	shfi_for_each_hot_lane_among(lane, watch, UINT64_MAX)
 
 /* The caller sees to it that somebody comes to run it. */
 static inline void shfi_watch_add_errand(struct shfi_watch *watch,

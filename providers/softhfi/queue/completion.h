@@ -35,6 +35,7 @@ struct shfi_completion_queue {
 	uint32_t count;
 	uint32_t capacity; /* a power of two less one, so also the mask */
 	struct shfi_cqe *entries;
+	_Atomic uint64_t sources; /* a hint of where its entries come from */
 	struct shfi_storage storage;
 	void (*signal)(struct shfi_completion_queue *cq,
 		       enum shfi_cq_signal signal);
@@ -63,6 +64,16 @@ bool shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);
 
 /* Removes the entries of a QP that is being reset or destroyed. */
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num);
+
+#define SHFI_ANY_SOURCE UINT64_MAX
+
+/* @cq may be NULL, as for the half that an XRC QP lacks. */
+static inline void shfi_cq_add_sources(struct shfi_completion_queue *cq,
+				       uint64_t sources)
+{
+	if (cq)
+		cq->sources |= sources;
+}
 
 static inline uint32_t shfi_cq_count(const struct shfi_completion_queue *cq)
 {

@@ -13,7 +13,9 @@ static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
 		return shfi_cq_take(&cq->queue, count, wc, timestamp);
 	/* Running ahead of the application would only use up its receives. */
 	if (shfi_cq_count(&cq->queue) <= (uint32_t)count)
-		worked = shfi_progress_poll(progress);
+		worked = shfi_progress_poll(
+			progress, atomic_load_explicit(&cq->queue.sources,
+						       memory_order_relaxed));
 	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
 	shfi_progress_pace(progress, worked || taken);
 	return taken;

@@ -210,8 +210,11 @@ static int create_with_queues(struct shfi_qp *qp,
 	tr->domain.qp_num = ibv->qp_num;
 	tr->status = &qp->endpoint->memory->qps[slot];
 	*tr->status = (struct shfi_qp_status){};
-	if (attr->qp_type == IBV_QPT_UD)
+	if (attr->qp_type == IBV_QPT_UD) {
+		shfi_cq_add_sources(tr->send_cq, SHFI_ANY_SOURCE);
+		shfi_cq_add_sources(tr->recv_cq, SHFI_ANY_SOURCE);
 		publish_datagram_qp(qp, &qp->binding);
+	}
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		shfi_init_batch_ops(qp);
 	return 0;

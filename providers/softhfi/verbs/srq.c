@@ -105,6 +105,7 @@ static int create_xrc(struct shfi_srq *srq,
 	int err;
 
 	srq->xrcd = to_shfi_xrcd(attr->xrcd);
+	shfi_cq_add_sources(&to_shfi_cq(attr->cq)->queue, SHFI_ANY_SOURCE);
 	srq->xrc = (struct shfi_xrc_srq){
 		.queue = &srq->queue,
 		.cq = &to_shfi_cq(attr->cq)->queue,
