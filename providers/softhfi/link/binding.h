@@ -40,6 +40,16 @@ static inline void shfi_binding_unlock(struct shfi_binding *binding)
 		shfi_unlock(&binding->unbound_lock);
 }
 
+/* With the QP locked. The entry's line is on its way while the request is built. */
+static inline void shfi_binding_foresee_send(struct shfi_binding *binding)
+{
+	struct shfi_lane *lane = shfi_binding_lane(binding);
+
+	if (likely(lane))
+		shfi_claim_line(
+			shfi_ring_entry(lane->pio.ring, lane->pio.head));
+}
+
 /*
  * Moves a locked QP to @lane, or off its lane if that is NULL, and leaves it
  * locked. A QP that is not @reachable takes no packets.

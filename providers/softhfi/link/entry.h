@@ -129,6 +129,11 @@ static inline bool shfi_entry_decode_head(struct shfi_ring *ring,
 		return true;
 	}
 	packet->payload = ring->eager + eager_offset;
+	/* On their way while the packet is checked. */
+	__builtin_prefetch(ring->eager + eager_offset);
+	if (packet->length > SHFI_CACHE_LINE)
+		__builtin_prefetch(ring->eager + eager_offset +
+				   SHFI_CACHE_LINE);
 	return shfi_entry_may_have_payload(packet) &&
 	       eager_offset + packet->length <= SHFI_EAGER_SIZE;
 }

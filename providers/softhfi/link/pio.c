@@ -78,24 +78,25 @@ bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
 }
 
 /*
- * Only in a stream. A reader that has caught up looks at the next entry at once,
- * and would have to fetch the line back to do so.
+ * Takes lines from the reader's cache before we need them. An entry only in a
+ * stream: a reader that has caught up looks at the next, and would take it back.
  */
 static void claim_lines_ahead(struct shfi_pio *pio,
 			      const struct shfi_pio_place *place)
 {
 	uint32_t size = place->eager_end - place->eager_start;
+	uint32_t next = place->eager_end;
 
-	if (pio->head - pio->tail < STREAM_ENTRIES)
-		return;
-	shfi_claim_line(
-		shfi_ring_entry(pio->ring, pio->head + PREFETCH_DISTANCE));
+	if (pio->head - pio->tail >= STREAM_ENTRIES) {
+		shfi_claim_line(shfi_ring_entry(pio->ring,
+						pio->head + PREFETCH_DISTANCE));
+		next = place->eager_start + PREFETCH_BYTES;
+	}
 	if (size > PREFETCH_MOST)
 		return;
 	for (uint32_t at = 0; at < size; at += SHFI_CACHE_LINE)
 		shfi_claim_line(pio->ring->eager +
-				(place->eager_start + at + PREFETCH_BYTES) %
-					SHFI_EAGER_SIZE);
+				(next + at) % SHFI_EAGER_SIZE);
 }
 
 static void publish(struct shfi_pio *pio, struct shfi_transport *tr,

@@ -118,6 +118,7 @@ static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
 	if (likely(!err)) {
 		shfi_lock_batch(qp);
 		shfi_binding_lock(&qp->binding);
+		shfi_binding_foresee_send(&qp->binding);
 		err = shfi_check_may_send(qp);
 		while (!err && wr && !(err = queue_any(qp, wr, mw_type)))
 			wr = wr->next;
