@@ -115,7 +115,7 @@ def against_rxe(operation: str) -> Row:
 
 def against_memcpy(operation: str) -> Row:
     return Row(f"Module: 1 MiB {operation} / memcpy", "GB/s", versus(
-        lambda: module.rate(operation, MIB, 1000) * MIB / 1e3,
+        lambda: module.rate(operation, MIB, 5000) * MIB / 1e3,
         lambda: floor("memcpy")), ">=", 0.8)
 
 

@@ -114,7 +114,7 @@ int shfi_grants_give(struct shfi_grants *grants,
 		     uint32_t key, uint64_t iova)
 {
 	uint64_t zone = shfi_zone_of(iova);
-	bool found;
+	bool found = false;
 	int slot;
 
 	if (!shfi_peer_is_trusted(grants->peer) ||

@@ -21,7 +21,7 @@ struct shfi_peer {
 	struct shfi_introduction *ours, *theirs;
 
 	struct shfi_lock lock; /* for the first trial; inside a lane's */
-	_Atomic enum shfi_trust trust;
+	atomic_uint trust; /* enum shfi_trust */
 	const struct shfi_life_page *life;
 	uint64_t identity_address; /* where it has that page */
 };
