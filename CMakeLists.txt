@@ -36,7 +36,7 @@ include_directories(kernel-headers)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.14.44)
 
 include(cmake/provider.cmake)
 add_subdirectory(providers/softhfi)

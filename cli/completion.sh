@@ -3,7 +3,8 @@
 # Completion of softhfi(1), for bash-completion.
 
 _softhfi() {
-	local cur prev split options="--fabric --help" at
+	# shellcheck disable=SC2034 # _init_completion sets them all.
+	local cur prev words cword split options="--fabric --help" at
 
 	_init_completion -s || return
 	if ((COMP_CWORD == 1)); then

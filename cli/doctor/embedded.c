@@ -28,7 +28,7 @@ static int check_fabric(const char *directory, const char *chosen)
 }
 
 /* From child to parent, which Yama treats as it does two unrelated programs. */
-static int try_to_read_a_process(void)
+static int try_to_reach_a_process(void)
 {
 	char from = 0, to;
 	struct iovec remote = { &from, 1 }, local = { &to, 1 };
@@ -37,7 +37,9 @@ static int try_to_read_a_process(void)
 
 	if (!child)
 		_exit(process_vm_readv(getppid(), &local, 1, &remote, 1, 0) <
-				      0 ?
+					      0 ||
+				      process_vm_writev(getppid(), &local, 1,
+							&remote, 1, 0) < 0 ?
 			      errno :
 			      0);
 	if (child < 0 || waitpid(child, &status, 0) < 0)
@@ -47,13 +49,13 @@ static int try_to_read_a_process(void)
 
 static void check_direct_placement(void)
 {
-	int err = try_to_read_a_process();
+	int err = try_to_reach_a_process();
 	char scope[8];
 
 	shfi_read_line("/proc/sys/kernel/yama/ptrace_scope", scope,
 		       sizeof(scope));
 	if (!err)
-		shfi_fine("direct placement", "process_vm_readv is allowed");
+		shfi_fine("direct placement", "allowed");
 	else if (err == EPERM && *scope > '0')
 		shfi_note("direct placement",
 			  "sudo sysctl kernel.yama.ptrace_scope=0",

@@ -4,9 +4,11 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <ifaddrs.h>
+#include <linux/capability.h>
 #include <net/if.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "doctor.h"
@@ -15,6 +17,8 @@
 #define PARENT "/sys/devices/platform/softhfi"
 #define CM_NODE "/dev/infiniband/rdma_cm"
 #define NAME_SIZE 64
+#define MODE_FIX \
+	"give it mode 0666, as the kernel does, and find the udev rule that changed that"
 
 /* What MPI and libfabric register before they send anything. */
 #define COMFORTABLE_LOCK_LIMIT (64 << 20)
@@ -45,28 +49,42 @@ static bool check_version(const char *node)
 		return shfi_fine("module", "loaded");
 	return shfi_fault(
 		"module",
-		"install both from one release, then: sudo systemctl restart softhfi",
+		"install both from one release, then: sudo rmmod softhfi && sudo modprobe softhfi",
 		"it is from another release: its ABI is %s, and the provider's %d",
 		version, SHFI_ABI_VERSION);
 }
 
+/* A container sees the module of its host, and may well not be meant to use it. */
 static bool check_node(const char *node)
 {
 	char *path = shfi_format("/dev/infiniband/%s", node);
 	int fd = open(path, O_RDWR | O_CLOEXEC);
-	const char *fix =
-		errno == EACCES ?
-			"give it mode 0666, as the kernel does, and find the udev rule that changed that" :
-			"give the container the device: --device /dev/infiniband";
 
-	if (fd < 0) {
-		shfi_fault("permissions", fix, "%s: %s", path, strerror(errno));
-	} else {
+	if (fd >= 0) {
 		shfi_fine("permissions", "%s", path);
 		close(fd);
+	} else if (errno == EACCES) {
+		shfi_fault("permissions", MODE_FIX, "%s: %s", path,
+			   strerror(errno));
+	} else {
+		shfi_note(
+			"permissions",
+			"to use the module in a container: --device /dev/infiniband",
+			"%s: %s", path, strerror(errno));
 	}
 	free(path);
 	return fd >= 0;
+}
+
+static bool may_lock_without_limit(void)
+{
+	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3,
+						   0 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	return !syscall(SYS_capget, &header, sets) &&
+	       (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective &
+		CAP_TO_MASK(CAP_IPC_LOCK));
 }
 
 static bool check_lock_limit(void)
@@ -78,7 +96,7 @@ static bool check_lock_limit(void)
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
 	kibibytes = limit.rlim_cur >> 10;
-	if (limit.rlim_cur == RLIM_INFINITY || !geteuid())
+	if (limit.rlim_cur == RLIM_INFINITY || may_lock_without_limit())
 		return shfi_fine("lock limit", "none");
 	if (limit.rlim_cur >= COMFORTABLE_LOCK_LIMIT)
 		return shfi_fine("lock limit", "%llu KiB", kibibytes);
@@ -114,11 +132,18 @@ static void check_connections(void)
 
 	find_child("net", holder);
 	fix = shfi_format(
-		"sudo systemctl start softhfi-holder@%s, or give it one with ip(8)",
+		"sudo systemctl restart softhfi-holder@%s, or give it one with ip(8)",
 		holder);
 	if (access(CM_NODE, R_OK | W_OK))
-		shfi_fault("connections", "sudo modprobe rdma_ucm",
+		shfi_fault("connections",
+			   errno == EACCES ?
+				   MODE_FIX :
+				   "on the host: sudo modprobe rdma_ucm",
 			   CM_NODE ": %s", strerror(errno));
+	else if (!if_nametoindex(holder))
+		shfi_note("connections",
+			  "for librdmacm in a container: --network host",
+			  "%s is not in this network namespace", holder);
 	else if (!has_address(holder))
 		shfi_fault(
 			"connections", fix,
@@ -147,8 +172,10 @@ void shfi_check_module(const char *directory)
 
 	shfi_begin_section("Kernel module");
 	if (!find_child("infiniband", device))
-		shfi_note("module", NULL,
-			  "not loaded; \"softhfi run\" does not need it");
+		shfi_note(
+			"module",
+			"if you want it: sudo systemctl enable --now softhfi; if that fails, see \"dkms status\"",
+			"not loaded; \"softhfi run\" does not need it");
 	else if (strstr(getenv("LD_PRELOAD") ?: "", SHFI_PRELOAD_NAME))
 		shfi_note(
 			"module",

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Runs the probe, and reports what became of it. */
+#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,19 +12,26 @@
 #include "doctor.h"
 #include "probe.h"
 
-/* What it and its libraries said, on one line. */
+/* What it and its libraries said, on one line, but for what is of other providers. */
 static void read_complaints(int fd, char *text, size_t size)
 {
 	FILE *stream = fdopen(fd, "r");
-	size_t length = stream ? fread(text, 1, size - 1, stream) : 0;
+	char line[512];
 
-	while (length && text[length - 1] == '\n')
-		length--;
-	text[length] = '\0';
-	for (char *at = text; (at = strchr(at, '\n'));)
-		*at = ' ';
-	if (stream)
-		fclose(stream);
+	*text = '\0';
+	if (!stream)
+		err(EXIT_TROUBLE, NULL);
+	while (fgets(line, sizeof(line), stream)) {
+		size_t used = strlen(text);
+
+		line[strcspn(line, "\n")] = '\0';
+		if (strstr(line, "couldn't load driver") &&
+		    !strstr(line, SHFI_PROVIDER_NAME))
+			continue;
+		snprintf(text + used, size - used, "%s%s", used ? " " : "",
+			 line);
+	}
+	fclose(stream);
 }
 
 /* Returns an errno, or zero and how the probe ended. */
@@ -31,18 +39,18 @@ static int run_probe(char *const argv[], int *status, char *complaints,
 		     size_t size)
 {
 	posix_spawn_file_actions_t actions;
-	int ends[2], err;
+	int ends[2], error;
 	pid_t probe;
 
 	if (pipe2(ends, O_CLOEXEC))
 		return errno;
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-	err = posix_spawn(&probe, *argv, &actions, NULL, argv, environ);
+	error = posix_spawn(&probe, *argv, &actions, NULL, argv, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	close(ends[1]);
 	read_complaints(ends[0], complaints, size);
-	return err ?: waitpid(probe, status, 0) < 0 ? errno : 0;
+	return error ?: waitpid(probe, status, 0) < 0 ? errno : 0;
 }
 
 bool shfi_check_transfer(const char *directory, const char *device,
@@ -52,15 +60,15 @@ bool shfi_check_transfer(const char *directory, const char *device,
 		"raise the limit (ulimit -a) or loosen the sandbox that this points to";
 	char *path = shfi_format("%s/" SHFI_PROBE_NAME, directory);
 	char complaints[1024];
-	int status = 0, err;
+	int status = 0, error;
 
 	setenv("SOFTHFI_LOG", "info", 1);
-	err = run_probe((char *[]){ path, (char *)device, NULL }, &status,
-			complaints, sizeof(complaints));
+	error = run_probe((char *[]){ path, (char *)device, NULL }, &status,
+			  complaints, sizeof(complaints));
 	free(path);
-	if (err)
+	if (error)
 		return shfi_fault("transfer", fix, SHFI_PROBE_NAME ": %s",
-				  strerror(err));
+				  strerror(error));
 	if (WIFEXITED(status) && WEXITSTATUS(status) == SHFI_PROBE_NO_DEVICE)
 		return shfi_fault("provider", provider_fix, "%s", complaints);
 	if (WIFSIGNALED(status))

@@ -90,6 +90,12 @@ def test_a_provider_that_does_not_load(host):
 
 
 @embedded
+def test_warnings_about_other_providers_are_no_fault(host):
+    host.environment["RDMAV_DRIVERS"] = ":".join(["removed"] * 2000)
+    assert "No fault found" in host.run_plain(host.softhfi, "doctor")
+
+
+@embedded
 def test_a_service_that_does_not_start(host):
     shutil.copy("/bin/false", copy_installation(host) / "softhfi-service")
     assert "service did not start" in fault(host, "fabric")
@@ -140,8 +146,6 @@ def test_direct_placement_forbidden_by_yama(host):
 
 @module
 @pytest.mark.parametrize("check, script, complaint", [
-    ("permissions", "mount -t tmpfs none /dev/infiniband",
-     "No such file.* / .*--device"),
     ("permissions", "install -m 600 /dev/null private; "
      "mount --bind private /dev/infiniband/uverbs0", "denied / .*0666"),
     ("module", "mount -t tmpfs none /sys/devices/platform/softhfi/*_verbs",
@@ -152,13 +156,31 @@ def test_direct_placement_forbidden_by_yama(host):
      "no provider for softhfi0 / .*softhfi.driver"),
     ("lock limit", "ulimit -l 16", "16 KiB .* / .*memlock unlimited"),
     ("connections", "install -m 600 /dev/null private; "
-     "mount --bind private /dev/infiniband/rdma_cm", "denied / .*rdma_ucm"),
+     "mount --bind private /dev/infiniband/rdma_cm", "denied / .*0666"),
+    ("connections", "cp -a /dev/infiniband/uverbs0 /dev/shm/node; "
+     "mount -t tmpfs none /dev/infiniband; "
+     "mv /dev/shm/node /dev/infiniband/uverbs0", "No such file.*rdma_ucm"),
     ("fabric", "unset SOFTHFI_FABRIC; install -d /tmp/softhfi-4242",
      "another user owns it.* / remove it"),
 ])
 def test_a_fault_that_takes_root_to_make(host, check, script, complaint):
     host.uid = 4242
     assert re.search(complaint, fault(host, check, *after(host, script)))
+
+
+@module
+def test_a_container_that_lacks_the_device_or_its_network(host):
+    host.uid = 0
+    assert "--network host" in note(host, "connections", "unshare", "--net")
+    assert "--device" in note(host, "permissions", *after(
+        host, "mount -t tmpfs none /dev/infiniband"))
+
+
+@module
+def test_root_without_the_capability_has_a_lock_limit(host):
+    host.uid = 0
+    assert "16 KiB" in fault(host, "lock limit", "prlimit", "--memlock=16384",
+                             "setpriv", "--bounding-set=-ipc_lock")
 
 
 @module
