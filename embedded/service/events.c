@@ -28,6 +28,12 @@ struct shfi_channel {
 	struct event *writable;
 };
 
+/* A socket is writable only when nearly empty, which the provider may never let it be. */
+static const struct timeval retry_time = { .tv_usec = 1000 };
+
+/* More than a socket holds. Its owner could otherwise keep us reading for ever. */
+#define MOST_IN_SOCKET 65536
+
 static LIST_HEAD(, shfi_channel) channels;
 
 static void flush(struct shfi_channel *channel)
@@ -39,7 +45,7 @@ static void flush(struct shfi_channel *channel)
 		if (send(channel->writer, &record, channel->record_size,
 			 MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
 			if (errno == EAGAIN)
-				event_add(channel->writable, NULL);
+				event_add(channel->writable, &retry_time);
 			return;
 		}
 		evbuffer_drain(channel->backlog, channel->record_size);
@@ -179,7 +185,7 @@ void shfi_raise(struct shfi_event_source *source, uint32_t type)
 uint32_t shfi_withdraw_events(struct shfi_event_source *source)
 {
 	struct shfi_channel *channel = source->channel;
-	size_t size, waiting;
+	size_t size, waiting, in_socket = MOST_IN_SOCKET;
 	uint32_t read = source->raised;
 	record_t record;
 
@@ -189,8 +195,9 @@ uint32_t shfi_withdraw_events(struct shfi_event_source *source)
 	waiting = evbuffer_get_length(channel->backlog) / size;
 
 	/* The socket's events are the older, so they go to the back first. */
-	while (recv(channel->reader, &record, size, MSG_DONTWAIT) ==
-		       (ssize_t)size ||
+	while ((in_socket && in_socket-- &&
+		recv(channel->reader, &record, size, MSG_DONTWAIT) ==
+			(ssize_t)size) ||
 	       (waiting && waiting-- &&
 		evbuffer_remove(channel->backlog, &record, size) > 0)) {
 		if (record.element == source->user_handle)

@@ -164,11 +164,14 @@ PAIR_TEST(by_system_call_both_cores_copy_and_the_end_lands_last)
 			while (!peek(end.buffer + MIB - 1))
 				assert_int_equal(ibv_poll_cq(end.cq, 1, &wc),
 						 0);
+			/* Our own thread may have been the one to help. */
+			show_order(&end);
 			assert_true(holds(end.buffer, MIB, round));
 			memset(end.buffer, 0, MIB);
 			more = round < 5 ||
 			       counter(SHFI_COUNT_HELPED_BYTES) < wanted;
 		}
+		meet_end(&end);
 		trade(pair, pair->client ? &more : &(bool){ more },
 		      sizeof(more));
 	}
@@ -338,6 +341,7 @@ static void replace_pages(struct pair *pair, bool by_mapping)
 	}
 	meet_end(&end);
 	assert_true(holds(end.buffer, MIB, 1));
+	meet_end(&end);
 	if (pair->client)
 		warm_up(&end, IBV_WR_RDMA_WRITE, MIB);
 	finish(&end);

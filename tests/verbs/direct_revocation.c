@@ -72,11 +72,15 @@ static void destroy_qp(struct race *race)
 	race->end.qp = NULL;
 }
 
-/* As good as unmapped, and no later mapping can take the addresses. */
+/*
+ * As good as unmapped, and no later mapping can take the addresses. The race is
+ * meant, so ThreadSanitizer is not to see the call.
+ */
 static void unmap(struct race *race)
 {
-	assert_ptr_equal(mmap(race->memory, LONG, PROT_NONE,
-			      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+	assert_ptr_equal(syscall(SYS_mmap, race->memory, LONG, PROT_NONE,
+				 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
+				 0L),
 			 race->memory);
 }
 

@@ -220,7 +220,7 @@ enum ibv_qp_state state_of(struct end *end)
  * a region shows it, by passing through every lane's lock, and does none of the
  * transport's work.
  */
-static void show_order(struct end *end)
+void show_order(struct end *end)
 {
 #ifdef __SANITIZE_THREAD__
 	assert_int_equal(ibv_dereg_mr(ibv_alloc_null_mr(end->pd)), 0);

@@ -75,6 +75,9 @@ void open_connected(struct end *end, struct pair *pair);
 void connect_another(struct end *another, const struct end *end);
 void reconnect(struct end *end);
 
+/* Only for ThreadSanitizer: the provider's thread has finished with the buffer. */
+void show_order(struct end *end);
+
 /* meet(), for ends that hand their buffers back and forth. */
 void meet_end(struct end *end);
 void finish(struct end *end);

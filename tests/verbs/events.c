@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
 
 #include "end.h"
 
@@ -208,4 +209,26 @@ PAIR_TEST(an_overrun_fails_the_cq_and_its_qp)
 	assert_int_equal(ibv_destroy_qp(small.qp), 0);
 	assert_int_equal(ibv_destroy_cq(small.cq), 0);
 	finish(&end);
+}
+
+PAIR_TEST(a_forked_childs_unread_events_go_with_the_cq)
+{
+	struct end end;
+	int status;
+
+	open_end(&end, pair);
+	if (!fork()) {
+		end.qp = ibv_create_qp(end.pd, &end.init);
+		assert_non_null(end.qp);
+		move_qp(&end, IBV_QPS_INIT);
+		move_qp(&end, IBV_QPS_ERR);
+		assert_int_equal(ibv_req_notify_cq(end.cq, 0), 0);
+		post_recv_list(&end, 0, NULL, 0);
+		wait_until(is_readable(end.channel->fd));
+		_exit(ibv_destroy_qp(end.qp));
+	}
+	assert_return_code(wait(&status), errno);
+	assert_int_equal(status, 0);
+	assert_int_equal(ibv_destroy_cq(end.cq), 0);
+	assert_false(is_readable(end.channel->fd));
 }

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,14 +76,19 @@ SHFI_COLD void shfi_peer_distrust(struct shfi_peer *peer, const char *why)
 	shfi_set_hint(&peer->ours->declines, true);
 }
 
-/* It shares our memory, and so keeps clear of all that a sanitizer adds. */
+/* Sanitizers take clone() for a fork, and would act on the memory that it shares. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
+/* For the same reason, it calls nothing that they intercept. */
 static __attribute__((no_sanitize_address, no_sanitize_thread)) int
 canary(void *unused)
 {
 	/* The one limit that also keeps a core dump from a pipe. */
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 1, 1 });
-	process_vm_readv(0, NULL, 0, NULL, 0, 0);
-	process_vm_writev(0, NULL, 0, NULL, 0, 0);
+	static const struct rlimit64 no_dump = { 1, 1 };
+
+	syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_dump, NULL);
+	syscall(SYS_process_vm_readv, 0, NULL, 0L, NULL, 0L, 0L);
+	syscall(SYS_process_vm_writev, 0, NULL, 0L, NULL, 0L, 0L);
 	return 0;
 }
 
@@ -102,8 +108,8 @@ static void send_canary(void)
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	/* With no signal at its end, the application's wait() does not see it. */
-	child = clone(canary, stack + sizeof(stack), CLONE_VM | CLONE_VFORK,
-		      NULL);
+	child = __clone(canary, stack + sizeof(stack), CLONE_VM | CLONE_VFORK,
+			NULL);
 	if (child > 0)
 		waitpid(child, &status, __WALL);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);

@@ -93,11 +93,14 @@ bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes)
 
 	/* Relaxed: at worst the thread takes over a tick early or late. */
 	if (unlikely(!atomic_load_explicit(&progress->polled,
-					   memory_order_relaxed))) {
+					   memory_order_relaxed)))
 		atomic_store_explicit(&progress->polled, true,
 				      memory_order_relaxed);
-		lanes = SHFI_ANY_SOURCE;
-	}
+	if (unlikely(lanes & ~atomic_load_explicit(&progress->claimed,
+						   memory_order_relaxed)))
+		progress->claimed |= lanes;
+	lanes |=
+		~atomic_load_explicit(&progress->covered, memory_order_relaxed);
 	if (vain.polls >= POLLS_PER_CHECK || vain.yields)
 		lanes = SHFI_ANY_SOURCE;
 
@@ -292,6 +295,7 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	struct shfi_watch *watch = &progress->endpoint.watch;
 	uint64_t now = shfi_now();
 	bool leased, left = false;
+	uint64_t claimed;
 
 	if (atomic_exchange_explicit(&progress->polled, false,
 				     memory_order_relaxed))
@@ -300,6 +304,10 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	leased = now < schedule->lease_end &&
 		 atomic_load_explicit(progress->armed_cqs,
 				      memory_order_relaxed) <= 0;
+
+	/* With no tick to come, nobody would notice that a CQ is no longer polled. */
+	claimed = atomic_exchange(&progress->claimed, 0);
+	progress->covered = leased ? claimed : 0;
 
 	run_timers(watch, now);
 	if (now >= schedule->next_cooling) {

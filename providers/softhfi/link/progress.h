@@ -11,6 +11,8 @@
 
 struct shfi_progress {
 	atomic_bool polled; /* since the thread last looked */
+	/* Sets of lanes whose own CQs were polled: since then, and the tick before. */
+	_Atomic uint64_t claimed, covered;
 	atomic_bool stopping;
 	const atomic_int *armed_cqs;
 	pthread_t thread;
@@ -24,8 +26,8 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 void shfi_progress_stop(struct shfi_progress *progress);
 
 /*
- * For poll_cq. Returns true if it found anything to do. It keeps to the CQ's own
- * @lanes, and out of other threads' way, but when idle and once a tick.
+ * For poll_cq. Returns true if it found anything to do. Unless idle, it keeps to
+ * the CQ's own @lanes and those that nobody polls, and out of other threads' way.
  */
 bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes);
 

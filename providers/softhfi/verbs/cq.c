@@ -14,7 +14,8 @@ static bool queue_own_event(struct shfi_cq *cq)
 	struct ib_uverbs_comp_event_desc event = { (uintptr_t)&cq->ibv };
 	ssize_t sent;
 
-	if (!cq->takes_own_events)
+	/* Only the creator's count reaches the back end. */
+	if (!cq->takes_own_events || cq->creator != shfi_pid)
 		return false;
 	SHFI_UNCANCELLED(sent = send(cq->ibv.channel->fd, &event, sizeof(event),
 				     MSG_DONTWAIT | MSG_NOSIGNAL));

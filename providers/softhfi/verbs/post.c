@@ -5,7 +5,12 @@
 static int set_operands(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 			const struct ibv_send_wr *wr, enum ibv_mw_type mw_type)
 {
-	wqe->imm = wr->imm_data;
+	/* Here and below: what the request does not use would be shown to the peer. */
+	bool has_imm = wr->opcode == IBV_WR_SEND_WITH_IMM ||
+		       wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+		       wr->opcode == IBV_WR_SEND_WITH_INV;
+
+	wqe->imm = has_imm ? wr->imm_data : 0;
 	if (qp->verbs.qp.qp_type == IBV_QPT_UD)
 		return shfi_request_set_address(qp, wqe, wr->wr.ud.ah,
 						wr->wr.ud.remote_qpn,
@@ -34,7 +39,6 @@ static int set_operands(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	case IBV_WR_SEND:
 	case IBV_WR_SEND_WITH_IMM:
 	case IBV_WR_SEND_WITH_INV:
-		/* Whatever is there would be shown to the peer. */
 		wqe->remote_addr = 0;
 		wqe->rkey = 0;
 		return 0;
