@@ -231,4 +231,6 @@ PAIR_TEST(a_forked_childs_unread_events_go_with_the_cq)
 	assert_int_equal(status, 0);
 	assert_int_equal(ibv_destroy_cq(end.cq), 0);
 	assert_false(is_readable(end.channel->fd));
+	end.cq = ibv_create_cq(end.context, 1, NULL, NULL, 0);
+	close_end(&end);
 }
