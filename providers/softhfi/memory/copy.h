@@ -33,8 +33,7 @@ bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode);
 
 /* The same as SHFI_COPY_PLAIN, for where a call would count. It may not say why. */
-static inline __attribute__((always_inline)) bool
-shfi_copy_inline(void *to, const void *from, size_t length)
+static inline bool shfi_copy_inline(void *to, const void *from, size_t length)
 {
 #ifdef SHFI_SHORT_COPY
 	if (likely(length <= SHFI_SHORT_COPY))

@@ -31,8 +31,7 @@ struct shfi_fixup {
 		     : fault)
 
 /* The pieces overlap where @length is no multiple of their size. */
-static inline __attribute__((always_inline)) bool
-shfi_short_copy(char *to, const char *from, size_t length)
+static inline bool shfi_short_copy(char *to, const char *from, size_t length)
 {
 	if (length >= 16) {
 		for (size_t at = 0; at < length - 16; at += 16)
