@@ -61,8 +61,11 @@ softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
 softhfi_test(verbs-newer-rdma-core 600 tests/with-conda tests/on-newer-rdma-core
   ${PROJECT_BINARY_DIR}/conda)
-softhfi_test(releases 600 tests/with-conda tests/in-own-network ${tools} -m conda)
-set_tests_properties(verbs-newer-rdma-core releases PROPERTIES SKIP_RETURN_CODE 77)
+set(conda tests/with-conda tests/in-own-network ${tools})
+softhfi_test(releases 600 ${conda} -m "conda and not slow")
+softhfi_test(releases-between 600 ${conda} -m "conda and slow")
+set_tests_properties(verbs-newer-rdma-core releases releases-between
+  PROPERTIES SKIP_RETURN_CODE 77)
 softhfi_test(tools-embedded 600 tests/in-own-network ${tools} -m "not conda")
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
@@ -73,4 +76,4 @@ softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${tools} --back-end=modu
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
-set_tests_properties(packages PROPERTIES LABELS packages)
+set_tests_properties(packages releases-between PROPERTIES LABELS slow)

@@ -18,6 +18,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "only(back_end): for one back end")
     config.addinivalue_line("markers", "stack: slow in the guest")
     config.addinivalue_line("markers", "conda: needs micromamba")
+    config.addinivalue_line("markers", "slow: only for scripts/test --all")
 
 
 def pytest_collection_modifyitems(config, items):

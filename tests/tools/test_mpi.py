@@ -88,5 +88,6 @@ def test_the_demo_shows_mpi(host):
     output = finish(host.start_plain(TOP / "scripts/demo", "mpi",
                                      uid=os.getuid()))
     payload = int(re.search(RIGHT.format(2), output)[1])
-    received = re.search(r"received +\d+ packets +(\d+) bytes", output)
-    assert int(received[1]) >= payload
+    received, placed = re.findall(
+        r"^  (?:received|placed) +\d+ \w+ +(\d+) bytes", output, re.M)
+    assert int(received) + int(placed) >= payload

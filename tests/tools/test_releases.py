@@ -11,7 +11,8 @@ from libraries import pose_as
 from test_module import as_root
 
 # The oldest of conda-forge's, and one for each later layout.
-RELEASES = [53, 57, 59, 63, 64, 65]
+RELEASES = [53, *(pytest.param(release, marks=pytest.mark.slow)
+                  for release in (57, 59, 63, 64)), 65]
 
 # Between them, these call every operation that the provider has.
 OPERATIONS = ("@(datagrams|domains|extended|objects|regions|shared_queues|"

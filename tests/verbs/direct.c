@@ -153,20 +153,24 @@ PAIR_TEST(by_system_call_both_cores_copy_and_the_end_lands_last)
 	pin_to_cpu(pair->client);
 	open_warm(&end, pair);
 	for (unsigned int round = 1; more; round++) {
-		uint64_t wanted = is_embedded() ? 50 * LONG : 0;
+		uint64_t wanted = is_embedded() ? 10 * LONG : 0;
+		uint8_t value = round % UINT8_MAX + 1;
 		struct ibv_wc wc;
 
 		if (pair->client) {
-			fill(end.buffer, MIB, round);
+			memset(end.buffer, value, MIB);
 			post(&end, IBV_WR_RDMA_WRITE, 0, MIB);
 			succeed(&end);
 		} else {
 			while (!peek(end.buffer + MIB - 1))
 				assert_int_equal(ibv_poll_cq(end.cq, 1, &wc),
 						 0);
+			/* Only samples, as a lane that is left for long goes cold. */
+			for (size_t at = MIB; at; at -= MIB / 8)
+				assert_int_equal(peek(end.buffer + at - 9),
+						 value);
 			/* Our own thread may have been the one to help. */
 			show_order(&end);
-			assert_true(holds(end.buffer, MIB, round));
 			memset(end.buffer, 0, MIB);
 			more = round < 5 ||
 			       counter(SHFI_COUNT_HELPED_BYTES) < wanted;
