@@ -61,7 +61,7 @@ def measure_natively(row: Row, rounds: int) -> list[Result]:
 
 def measure_sizes(rounds: int, report: Result) -> list[Result]:
     where = statistics.mode(placement() for _ in range(9))
-    latencies = sizes.sweep(sizes.LATENCIES, where, rounds)
+    latencies = sizes.sweep(sizes.LATENCIES, where, 1)
     bandwidths = sizes.sweep(sizes.BANDWIDTHS, where, rounds)
     sizes.draw(latencies, bandwidths, RESULTS / "sizes.svg")
     report["sizes"] = {"bytes": sizes.SIZES, "cores": where,

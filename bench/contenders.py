@@ -49,8 +49,8 @@ def ucx(test: str, size: int, count: int) -> float:
     command = ["env", "UCX_TLS=sm,self", "ucx_perftest", "-t", test,
                "-s", size, "-n", count, "-w", count // 10, "-f", "-v",
                "-p", PORT]
-    [line] = re.findall(rf"^{count},.*", run_pair(command, [*command, HOST]),
-                        re.M)
+    output = run_pair(command, [*command, HOST])
+    [line] = re.findall(rf"^ *{count},.*", output, re.M)
     return float(line.split(",")[-1]) / 1e6
 
 

@@ -46,15 +46,18 @@ static void pass_on(int signo, siginfo_t *info, void *context)
 		former.sa_handler(signo);
 }
 
+#ifdef SHFI_SHORT_COPY
+/* The linker defines these, if there is any such copy. */
+extern const struct shfi_fixup __start_shfi_fixups[]
+	__attribute__((weak, visibility("hidden")));
+extern const struct shfi_fixup __stop_shfi_fixups[]
+	__attribute__((weak, visibility("hidden")));
+#endif
+
 /* Returns true if the fault was in shfi_short_copy(), which will now fail. */
 static bool fix_up(ucontext_t *context)
 {
 #ifdef SHFI_SHORT_COPY
-	/* The linker defines these, if there is any such copy. */
-	extern const struct shfi_fixup __start_shfi_fixups[]
-		__attribute__((weak, visibility("hidden")));
-	extern const struct shfi_fixup __stop_shfi_fixups[]
-		__attribute__((weak, visibility("hidden")));
 	greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
 
 	for (const struct shfi_fixup *fixup = __start_shfi_fixups;
