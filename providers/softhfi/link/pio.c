@@ -20,8 +20,6 @@
 #define PREFETCH_BYTES 2048
 #define PREFETCH_MOST 1024
 
-#define BULK_SIZE (16U << 10)
-
 void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
 		   const struct shfi_tally *piggyback)
 {
@@ -161,11 +159,7 @@ enum shfi_send_result shfi_pio_send(struct shfi_pio *pio,
 
 	if (!shfi_pio_reserve(pio, header, &place))
 		return SHFI_BLOCKED;
-	/* In a long stream it is the reader that plain stores hold up, unseen here. */
-	if (header->length >= BULK_SIZE &&
-	    pio->head - pio->tail >= STREAM_ENTRIES)
-		trial.mode = SHFI_COPY_STREAM;
-	else if (header->length >= SHFI_STREAMING_SIZE)
+	if (header->length >= SHFI_STREAMING_SIZE)
 		trial = shfi_stores_choose(&pio->stores);
 	if (!shfi_message_payload(message, place.payload, header->length,
 				  trial.mode))

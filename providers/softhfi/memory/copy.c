@@ -174,7 +174,36 @@ stream_by_avx(char *to, const char *from, size_t length)
 			(__m256i *)(to + at),
 			_mm256_loadu_si256((const __m256i *)(from + at)));
 }
+/* From 2 KiB on, memcpy() uses an instruction that is slow on another core's lines. */
+static __attribute__((target("avx"))) void
+copy_by_avx(char *to, const char *from, size_t length)
+{
+	size_t at = 0;
+
+#pragma GCC unroll 4
+	for (; length - at >= sizeof(__m256i); at += sizeof(__m256i)) {
+		__m256i piece =
+			_mm256_loadu_si256((const __m256i *)(from + at));
+
+		/* Or the compiler would make a memcpy() of this loop. */
+		__asm__("" : "+x"(piece));
+		_mm256_storeu_si256((__m256i *)(to + at), piece);
+	}
+	_mm256_zeroupper();
+	memcpy(to + at, from + at, length - at);
+}
 #endif
+
+static void copy_plain(void *to, const void *from, size_t length)
+{
+#ifdef __SSE2__
+	if (length > 2048 && length <= 32768 && __builtin_cpu_supports("avx")) {
+		copy_by_avx(to, from, length);
+		return;
+	}
+#endif
+	memcpy(to, from, length);
+}
 
 /*
  * Ordinary stores must first take each line back from the reader's cache,
@@ -202,7 +231,7 @@ static __attribute__((noinline)) void
 copy(void *to, const void *from, size_t length, enum shfi_copy_mode mode)
 {
 	if (mode == SHFI_COPY_PLAIN)
-		memcpy(to, from, length);
+		copy_plain(to, from, length);
 	else if (mode == SHFI_COPY_END_LAST)
 		copy_end_last(to, from, length);
 	else
