@@ -109,7 +109,7 @@ NATIVE = [
 
 def against_rxe(operation: str) -> Row:
     return Row(f"Module: {operation} latency / rxe", "us", versus(
-        lambda: module.latency(operation, 8, 20000),
+        lambda: module.latency(operation, 8, 100000),
         lambda: rxe.latency(operation, 8, 2000)), "<=", 1 / 40)
 
 
