@@ -18,6 +18,8 @@ def start_container(host, name, *command):
 
 def test_two_containers_connect_through_the_fabric_alone(host):
     host.run_plain("mkdir", host.fabric)
+    keeper = start_container(host, "keeper", "stdbuf", "-oL", "ibv_asyncwatch")
+    assert "async event FD" in keeper.stdout.readline()
     rping = ["rping", "-a", "127.0.0.1", "-C", 10, "-S", 60000, "-V"]
     server = start_container(host, "server", *rping, "-s")
     wait_until(lambda: server.poll() is not None or host.count_listeners())
@@ -25,5 +27,8 @@ def test_two_containers_connect_through_the_fabric_alone(host):
     assert finish(client).count("ping data: rdma-ping-") == 10
     finish(server)
 
-    # The service was killed with its container, and the next one replaces it.
+    # The service is killed with its container, and the next one replaces it.
+    keeper.kill()
+    finish(keeper, None)
+    wait_until(lambda: "No softhfi" in host.run_plain(host.softhfi, "stat"))
     assert "PORT_ACTIVE" in finish(start_container(host, "new", "ibv_devinfo"))
