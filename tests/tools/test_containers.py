@@ -30,5 +30,6 @@ def test_two_containers_connect_through_the_fabric_alone(host):
     # The service is killed with its container, and the next one replaces it.
     keeper.kill()
     finish(keeper, None)
-    wait_until(lambda: "No softhfi" in host.run_plain(host.softhfi, "stat"))
+    wait_until(lambda: "No softhfi" in host.run_plain(host.softhfi, "stat",
+                                                      status=None))
     assert "PORT_ACTIVE" in finish(start_container(host, "new", "ibv_devinfo"))
