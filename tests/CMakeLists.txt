@@ -59,11 +59,11 @@ softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE BARRIER HAND_OVER A
 softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
-softhfi_test(verbs-newer-rdma-core 600 tests/with-conda tests/on-newer-rdma-core
+softhfi_test(verbs-newer-rdma-core 600 tests/with-conda 65 tests/on-newer-rdma-core
   ${PROJECT_BINARY_DIR}/conda)
-set(conda tests/with-conda tests/in-own-network ${tools})
-softhfi_test(releases 600 ${conda} -m "conda and not slow")
-softhfi_test(releases-between 600 ${conda} -m "conda and slow")
+set(offline tests/in-own-network ${tools})
+softhfi_test(releases 600 tests/with-conda 53,65 ${offline} -m "conda and not slow")
+softhfi_test(releases-between 600 tests/with-conda 57,59,63,64 ${offline} -m "conda and slow")
 set_tests_properties(verbs-newer-rdma-core releases releases-between
   PROPERTIES SKIP_RETURN_CODE 77)
 softhfi_test(tools-embedded 600 tests/in-own-network ${tools} -m "not conda")

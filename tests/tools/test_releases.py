@@ -11,6 +11,7 @@ from libraries import pose_as
 from test_module import as_root
 
 # The oldest of conda-forge's, and one for each later layout.
+# tests/CMakeLists.txt has them fetched.
 RELEASES = [53, *(pytest.param(release, marks=pytest.mark.slow)
                   for release in (57, 59, 63, 64)), 65]
 
@@ -23,7 +24,7 @@ OPERATIONS = ("@(datagrams|domains|extended|objects|regions|shared_queues|"
 def prefix(request):
     with tempfile.TemporaryDirectory() as name:
         pathlib.Path(name).chmod(0o755)
-        subprocess.run(["micromamba", "create", "-q", "-y", "-p",
+        subprocess.run(["micromamba", "create", "--offline", "-q", "-y", "-p",
                         f"{name}/env", "-c", "conda-forge",
                         f"rdma-core={request.param}"], check=True, timeout=200)
         yield request.param, pathlib.Path(name, "env")
