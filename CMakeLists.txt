@@ -37,6 +37,7 @@ include_directories(kernel-headers)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.14.44)
+pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
 
 include(cmake/provider.cmake)
 add_subdirectory(providers/softhfi)

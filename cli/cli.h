@@ -16,6 +16,7 @@
 
 struct shfi_options {
 	const char *fabric; /* or NULL */
+	const char *netdev; /* or NULL */
 	bool json;
 	char **command; /* what follows the options */
 };

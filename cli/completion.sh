@@ -16,7 +16,7 @@ _softhfi() {
 	if [[ ${COMP_WORDS[1]} == run ]]; then
 		for ((at = 2; at <= COMP_CWORD; at++)); do
 			case ${COMP_WORDS[at]} in
-			--fabric) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
+			--fabric | --netdev) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
 			--) ((at == COMP_CWORD)) || { _command_offset $((at + 1)); return; } ;;
 			-*) ;;
 			*) _command_offset "$at"; return ;;
@@ -26,8 +26,11 @@ _softhfi() {
 
 	if [[ $prev == --fabric ]]; then
 		_filedir -d
+	elif [[ $prev == --netdev ]]; then
+		_available_interfaces
 	elif [[ $split != true ]]; then
 		[[ ${COMP_WORDS[1]} != stat ]] || options+=" --json"
+		[[ ${COMP_WORDS[1]} != @(run|env) ]] || options+=" --netdev"
 		mapfile -t COMPREPLY < <(compgen -W "$options" -- "$cur")
 	fi
 }

@@ -61,32 +61,57 @@ static void check_fabric(const char *chosen)
 	}
 }
 
-/* Absolute, so that the command may change its directory. */
-static void set_fabric(setter_t *set, const char *chosen)
+/* Only the service can tell whether the port is to be had. */
+static void check_netdev(const char *chosen, const char *netdev,
+			 const char *libraries)
 {
-	char *here = *chosen == '/' ? NULL : get_current_dir_name();
-	char *absolute = here ? shfi_format("%s/%s", here, chosen) :
-				shfi_format("%s", chosen);
+	char *service = shfi_format("%s/" SHFI_SERVICE_NAME, libraries);
+	struct shfi_fabric_path fabric;
+	int fd;
 
-	set(SHFI_FABRIC_VARIABLE, absolute);
-	free(absolute);
+	shfi_choose_fabric(&fabric, chosen);
+	shfi_choose_netdev(&fabric, netdev);
+	fd = shfi_connect(&fabric, service);
+	free(service);
+	if (fd < 0) {
+		shfi_explain_fabric(&fabric, fd);
+		exit(EXIT_TROUBLE);
+	}
+	close(fd);
+}
+
+/* Absolute, so that the command may change its directory. */
+static char *make_absolute(const char *path)
+{
+	char *here = *path == '/' ? NULL : get_current_dir_name();
+	char *absolute = here ? shfi_format("%s/%s", here, path) :
+				shfi_format("%s", path);
+
 	free(here);
+	return absolute;
 }
 
 static void apply_settings(const struct shfi_options *options, setter_t *set)
 {
 	const char *chosen = shfi_chosen_fabric(options);
+	const char *netdev = options->netdev ?: getenv(SHFI_NETDEV_VARIABLE);
+	char *fabric = chosen && *chosen ? make_absolute(chosen) : NULL;
 	char *directory = shfi_library_directory();
 
 	if (!shfi_can_preload_from(directory))
 		errx(EXIT_TROUBLE, SHFI_CANNOT_PRELOAD "; move softhfi",
 		     directory);
 	check_fabric(chosen);
+	if (netdev && *netdev) {
+		check_netdev(fabric, netdev, directory);
+		set(SHFI_NETDEV_VARIABLE, netdev);
+	}
 	add_to_list(set, "LD_PRELOAD", directory, SHFI_PRELOAD_NAME);
 	/* libibverbs adds the suffix of its own ABI. */
 	add_to_list(set, "RDMAV_DRIVERS", directory, SHFI_PROVIDER_NAME);
-	if (chosen && *chosen)
-		set_fabric(set, chosen);
+	if (fabric)
+		set(SHFI_FABRIC_VARIABLE, fabric);
+	free(fabric);
 	free(directory);
 }
 

@@ -8,8 +8,8 @@
 #include "cli.h"
 
 static const char usage[] =
-	"Usage: softhfi run [--fabric DIR] [--] COMMAND [ARGUMENT...]\n"
-	"       softhfi env [--fabric DIR]\n"
+	"Usage: softhfi run [--fabric DIR] [--netdev IF] [--] COMMAND [ARGUMENT...]\n"
+	"       softhfi env [--fabric DIR] [--netdev IF]\n"
 	"       softhfi stat [--fabric DIR] [--json]\n"
 	"       softhfi doctor [--fabric DIR]\n"
 	"       softhfi --help | --version\n"
@@ -22,12 +22,14 @@ static const char usage[] =
 	"  doctor  Check the set-up, and say how to mend what is wrong.\n"
 	"\n"
 	"  --fabric DIR  Meet the programs that use DIR, instead of your other ones.\n"
+	"  --netdev IF   Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
 	"  --json        Print JSON.\n"
 	"\n"
 	"Examples:\n"
 	"  softhfi run ibv_rc_pingpong &           # a server\n"
 	"  softhfi run ibv_rc_pingpong localhost   # and its client\n"
 	"  softhfi run --fabric ./mine make test   # on a fabric of its own\n"
+	"  softhfi run --netdev eth0 rping -s      # for a client on another host\n"
 	"  eval \"$(softhfi env)\"                   # for the rest of this shell\n"
 	"\n"
 	"The manual pages are softhfi(1) and softhfi(7).\n";
@@ -35,10 +37,10 @@ static const char usage[] =
 static const struct subcommand {
 	const char *name;
 	int (*run)(const struct shfi_options *options);
-	bool takes_command, takes_json;
+	bool takes_command, takes_netdev, takes_json;
 } subcommands[] = {
-	{ "run", shfi_run, .takes_command = true },
-	{ "env", shfi_env, .takes_command = false },
+	{ "run", shfi_run, .takes_command = true, .takes_netdev = true },
+	{ "env", shfi_env, .takes_netdev = true },
 	{ "stat", shfi_stat, .takes_json = true },
 	{ "doctor", shfi_doctor, .takes_command = false },
 };
@@ -57,6 +59,7 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 {
 	static const struct option known[] = {
 		{ "fabric", required_argument, NULL, 'f' },
+		{ "netdev", required_argument, NULL, 'n' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
@@ -67,10 +70,15 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 	while ((option = getopt_long(argc, argv, "+:h", known, NULL)) != -1) {
 		if (option == 'h')
 			help();
+		else if ((option == ':' && optopt == 'n') ||
+			 (option == 'n' && !*optarg))
+			misuse("--netdev needs the name of an interface");
 		else if (option == ':' || (option == 'f' && !*optarg))
 			misuse("--fabric needs a directory");
 		else if (option == 'f')
 			options->fabric = optarg;
+		else if (option == 'n' && subcommand->takes_netdev)
+			options->netdev = optarg;
 		else if (option == 'j' && subcommand->takes_json)
 			options->json = true;
 		else

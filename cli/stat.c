@@ -16,7 +16,29 @@ static long long number(json_t *object, const char *key)
 	return json_integer_value(json_object_get(object, key));
 }
 
-static void print_counters(json_t *owner, const char *indent)
+static void print_udp_counters(json_t *counters, const char *indent)
+{
+	printf("%ssent by UDP   %12lld packets %16lld bytes\n", indent,
+	       number(counters, "udp_tx_packets"),
+	       number(counters, "udp_tx_bytes"));
+	printf("%scame by UDP   %12lld packets %16lld bytes\n", indent,
+	       number(counters, "udp_rx_packets"),
+	       number(counters, "udp_rx_bytes"));
+	printf("%ssend errors %lld, malformed %lld, corrupt %lld, misaddressed %lld, duplicates %lld, out of sequence %lld\n",
+	       indent, number(counters, "udp_send_errors"),
+	       number(counters, "udp_malformed"),
+	       number(counters, "udp_corrupt"),
+	       number(counters, "udp_misaddressed"),
+	       number(counters, "duplicates"),
+	       number(counters, "out_of_sequence"));
+	printf("%searly resends %lld, ECN marks %lld, CNPs sent %lld, CNPs received %lld, slowdowns %lld\n",
+	       indent, number(counters, "early_resends"),
+	       number(counters, "ecn_marks"), number(counters, "cnps_sent"),
+	       number(counters, "cnps_received"),
+	       number(counters, "slowdowns"));
+}
+
+static void print_counters(json_t *owner, const char *indent, bool is_roce)
 {
 	json_t *counters = json_object_get(owner, "counters");
 
@@ -38,20 +60,27 @@ static void print_counters(json_t *owner, const char *indent)
 	       number(counters, "retries"), number(counters, "rnr_naks"),
 	       number(counters, "doorbells"), number(counters, "link_halts"),
 	       number(counters, "datagrams_dropped"));
+	if (is_roce)
+		print_udp_counters(counters, indent);
 }
 
-static void print_process(json_t *process)
+/* A process chooses its own name, and may an interface's. Neither must drive the terminal. */
+static void print_name(const char *name)
+{
+	for (; *name; name++)
+		putchar(iscntrl((unsigned char)*name) ? '?' : *name);
+}
+
+static void print_process(json_t *process, bool is_roce)
 {
 	json_t *qp;
 	size_t i;
 
 	printf("\n  process %lld (", number(process, "pid"));
-	/* A process chooses its own name, which must not drive the terminal. */
-	for (const char *c = text(process, "command"); *c; c++)
-		putchar(iscntrl((unsigned char)*c) ? '?' : *c);
+	print_name(text(process, "command"));
 	printf("), uid %lld, links %lld\n", number(process, "uid"),
 	       number(process, "links"));
-	print_counters(process, "    ");
+	print_counters(process, "    ", is_roce);
 
 	json_array_foreach(json_object_get(process, "qps"), i, qp) {
 		printf("    QP 0x%06llx  %-3s %s", number(qp, "qpn"),
@@ -70,10 +99,19 @@ static void print_devices(json_t *devices)
 	if (!json_array_size(devices))
 		puts("No softhfi device is in use. \"softhfi run COMMAND\" starts one.");
 	json_array_foreach(devices, i, device) {
-		printf("%s%s: %s, GUID %s, LID %lld\n", i ? "\n" : "",
+		bool is_roce = !number(device, "lid");
+
+		printf("%s%s: %s, GUID %s, ", i ? "\n" : "",
 		       text(device, "name"), text(device, "back_end"),
-		       text(device, "guid"), number(device, "lid"));
-		print_counters(device, "  ");
+		       text(device, "guid"));
+		if (is_roce) {
+			fputs("RoCE on ", stdout);
+			print_name(text(device, "netdev"));
+			putchar('\n');
+		} else {
+			printf("LID %lld\n", number(device, "lid"));
+		}
+		print_counters(device, "  ", is_roce);
 		json_array_foreach(json_object_get(device, "listeners"), j,
 				   listener)
 			printf("  listening on %s, %s port %lld\n",
@@ -82,7 +120,7 @@ static void print_devices(json_t *devices)
 			       number(listener, "port"));
 		json_array_foreach(json_object_get(device, "processes"), j,
 				   process)
-			print_process(process);
+			print_process(process, is_roce);
 	}
 }
 

@@ -37,6 +37,21 @@ static const char *const counter_names[SHFI_COUNTERS] = {
 	[SHFI_COUNT_DIRECT_BYTES] = "direct_bytes",
 	[SHFI_COUNT_FETCHED_BYTES] = "fetched_bytes",
 	[SHFI_COUNT_HELPED_BYTES] = "helped_bytes",
+	[SHFI_COUNT_DUPLICATES] = "duplicates",
+	[SHFI_COUNT_OUT_OF_SEQUENCE] = "out_of_sequence",
+	[SHFI_COUNT_UDP_TX_PACKETS] = "udp_tx_packets",
+	[SHFI_COUNT_UDP_TX_BYTES] = "udp_tx_bytes",
+	[SHFI_COUNT_UDP_RX_PACKETS] = "udp_rx_packets",
+	[SHFI_COUNT_UDP_RX_BYTES] = "udp_rx_bytes",
+	[SHFI_COUNT_UDP_SEND_ERRORS] = "udp_send_errors",
+	[SHFI_COUNT_UDP_MALFORMED] = "udp_malformed",
+	[SHFI_COUNT_UDP_CORRUPT] = "udp_corrupt",
+	[SHFI_COUNT_UDP_MISADDRESSED] = "udp_misaddressed",
+	[SHFI_COUNT_EARLY_RESENDS] = "early_resends",
+	[SHFI_COUNT_ECN_MARKS] = "ecn_marks",
+	[SHFI_COUNT_CNPS_SENT] = "cnps_sent",
+	[SHFI_COUNT_CNPS_RECEIVED] = "cnps_received",
+	[SHFI_COUNT_SLOWDOWNS] = "slowdowns",
 };
 
 /* The provider's commands end here, so this program needs no preload. */
@@ -183,14 +198,19 @@ static void survey_device(json_t *devices, int fd, const char *name)
 	json_array_append_new(
 		devices,
 		json_pack(
-			"{ss ss so si so so}", "name", name, "back_end",
+			"{ss ss so si so? so so}", "name", name, "back_end",
 			report.embedded ? "embedded" : "module", "guid",
 			json_sprintf("%016llx",
 				     (unsigned long long)be64toh(
 					     (SHFI_FORCE uint64_t)report.guid)),
-			"lid", report.lid, "counters",
-			describe_counters(&report.counters), "processes",
-			survey_processes(fd)));
+			"lid", report.lid, "netdev",
+			*report.netdev ?
+				json_stringn(report.netdev,
+					     strnlen(report.netdev,
+						     sizeof(report.netdev))) :
+				NULL,
+			"counters", describe_counters(&report.counters),
+			"processes", survey_processes(fd)));
 	/* With the module they are the kernel's, and "rdma resource" has them. */
 	if (report.embedded)
 		json_object_set_new(
@@ -229,19 +249,40 @@ static void survey_module(json_t *devices)
 	closedir(class);
 }
 
+static void survey_service(json_t *devices,
+			   const struct shfi_fabric_path *fabric)
+{
+	int fd = shfi_connect(fabric, NULL);
+
+	if (fd >= 0) {
+		survey_device(devices, fd, SHFI_DEVICE_NAME);
+	} else if (fd != -ENOENT && fd != -ECONNREFUSED && fd != -ENODEV) {
+		shfi_explain_fabric(fabric, fd);
+		exit(EXIT_TROUBLE);
+	}
+}
+
+/* The RoCE devices are those of this network namespace. */
 static void survey_embedded(json_t *devices, const char *chosen)
 {
 	struct shfi_fabric_path fabric;
-	int fd;
+	DIR *interfaces;
+	char *tree;
 
 	shfi_choose_fabric(&fabric, chosen);
-	fd = shfi_connect(&fabric, NULL);
-	if (fd >= 0) {
-		survey_device(devices, fd, SHFI_DEVICE_NAME);
-	} else if (fd != -ENOENT && fd != -ECONNREFUSED) {
-		shfi_explain_fabric(&fabric, fd);
-		exit(EXIT_TROUBLE);
+	survey_service(devices, &fabric);
+	shfi_choose_netdev(&fabric, "lo");
+	tree = shfi_format("%s/%s" SHFI_TREE_SUFFIX, fabric.directory,
+			   fabric.service);
+	interfaces = opendir(tree);
+	free(tree);
+	if (!interfaces)
+		return;
+	for (struct dirent *entry; (entry = readdir(interfaces));) {
+		shfi_choose_netdev(&fabric, entry->d_name);
+		survey_service(devices, &fabric);
 	}
+	closedir(interfaces);
 }
 
 json_t *shfi_survey(const char *fabric)

@@ -6,7 +6,8 @@ function(rdma_provider name)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}-rdmav34
     LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
-  target_link_libraries(${target} PRIVATE PkgConfig::IBVERBS Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE PkgConfig::IBVERBS PkgConfig::DEFLATE
+    Threads::Threads ${CMAKE_DL_LIBS})
   # Its signal and fork handlers must outlast any dlclose().
   target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
   if(NOT SOFTHFI_SANITIZE)

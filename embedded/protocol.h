@@ -14,9 +14,14 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-/* In the fabric's directory. The tree has a sys and a dev in it. */
-#define SHFI_SOCKET_NAME "softhfi.sock"
-#define SHFI_TREE_NAME "softhfi.tree"
+/*
+ * A fabric's directory has a service for InfiniBand, and one for the RoCE devices of
+ * each network namespace. Each has a socket and a tree, named after it. A tree has a
+ * sys and a dev in it; for RoCE, under the name of each interface.
+ */
+#define SHFI_INFINIBAND_SERVICE "softhfi"
+#define SHFI_SOCKET_SUFFIX ".sock"
+#define SHFI_TREE_SUFFIX ".tree"
 
 /* Marks a directory that softhfi made, and removes when the service leaves. */
 #define SHFI_TEMPORARY_MODE 01700
@@ -32,6 +37,11 @@
 /* The service speaks first, once the tree is there. This never changes. */
 struct shfi_greeting {
 	uint32_t abi_version;
+};
+
+/* A RoCE service's first request. The reply is an errno, as an int32_t. */
+struct shfi_choice {
+	char netdev[24];
 };
 
 /* One uverbs ioctl. */
@@ -65,6 +75,9 @@ struct shfi_request {
 		struct shfi_event event;
 	} driver_in;
 };
+
+_Static_assert(sizeof(struct shfi_request) > sizeof(struct shfi_choice),
+	       "the service tells the kinds of request apart by their size");
 
 #define SHFI_MAX_FDS 2
 

@@ -17,21 +17,23 @@
 #define SHFI_OUI 0x025357
 #define SHFI_PART_ID 0x5348
 #define SHFI_LID 1
-#define SHFI_DEFAULT_PKEY 0xffff
 #define SHFI_SUBNET_PREFIX 0xfe80000000000000ULL
 
 /* Codes of the InfiniBand specification. */
+#define SHFI_PORT_DOWN 1
 #define SHFI_PORT_ACTIVE 4
+#define SHFI_PHYS_DISABLED 3
 #define SHFI_PHYS_LINK_UP 5
 #define SHFI_MTU_4096 5
 #define SHFI_WIDTH_4X 2
 #define SHFI_SPEED_EDR 32
+#define SHFI_ONE_VL 1
 #define SHFI_FOUR_VLS 3
 #define SHFI_ATOMIC_HCA 1
 
-#define SHFI_DEVICE_ATTRIBUTES(fabric)                                         \
+#define SHFI_DEVICE_ATTRIBUTES(device)                                         \
 	.fw_ver = (__u64)SHFI_ABI_VERSION << 32,                               \
-	.sys_image_guid = (fabric)->guid, .max_mr_size = ~0ULL,                \
+	.sys_image_guid = (device)->guid, .max_mr_size = ~0ULL,                \
 	.page_size_cap = ~0xfffULL, .vendor_id = SHFI_OUI,                     \
 	.vendor_part_id = SHFI_PART_ID, .hw_ver = 1,                           \
 	.device_cap_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |                  \
@@ -55,14 +57,20 @@
 	.atomic_cap = SHFI_ATOMIC_HCA, .max_pkeys = SHFI_PKEY_TABLE_LEN,       \
 	.local_ca_ack_delay = 15
 
-/* There is no subnet manager: the port is its own. */
-#define SHFI_PORT_ATTRIBUTES                                           \
-	.state = SHFI_PORT_ACTIVE, .phys_state = SHFI_PHYS_LINK_UP,    \
-	.max_mtu = SHFI_MTU_4096, .active_mtu = SHFI_MTU_4096,         \
-	.active_width = SHFI_WIDTH_4X, .active_speed = SHFI_SPEED_EDR, \
-	.max_vl_num = SHFI_FOUR_VLS, .max_msg_sz = SHFI_MAX_MESSAGE,   \
-	.gid_tbl_len = SHFI_GID_TABLE_LEN,                             \
-	.pkey_tbl_len = SHFI_PKEY_TABLE_LEN, .lid = SHFI_LID,          \
-	.sm_lid = SHFI_LID, .subnet_timeout = 18
+#define SHFI_GIDS_OF(device) \
+	((device)->ifindex ? SHFI_ROCE_GID_TABLE_LEN : SHFI_GID_TABLE_LEN)
+#define SHFI_LID_OF(device) ((device)->ifindex ? 0 : SHFI_LID)
+
+/* There is no subnet manager: an InfiniBand port is its own. */
+#define SHFI_PORT_ATTRIBUTES(device)                                         \
+	.state = (device)->active ? SHFI_PORT_ACTIVE : SHFI_PORT_DOWN,       \
+	.phys_state = (device)->active ? SHFI_PHYS_LINK_UP :                 \
+					 SHFI_PHYS_DISABLED,                 \
+	.max_mtu = SHFI_MTU_4096, .active_mtu = (device)->mtu,               \
+	.active_width = SHFI_WIDTH_4X, .active_speed = SHFI_SPEED_EDR,       \
+	.max_vl_num = (device)->ifindex ? SHFI_ONE_VL : SHFI_FOUR_VLS,       \
+	.max_msg_sz = SHFI_MAX_MESSAGE, .gid_tbl_len = SHFI_GIDS_OF(device), \
+	.pkey_tbl_len = SHFI_PKEY_TABLE_LEN, .lid = SHFI_LID_OF(device),     \
+	.sm_lid = SHFI_LID_OF(device), .subnet_timeout = 18
 
 #endif

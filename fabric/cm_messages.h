@@ -12,7 +12,8 @@
 
 enum shfi_cm_attribute {
 	SHFI_CM_REQ = 0x10,
-	SHFI_CM_REJ = 0x12,
+	SHFI_CM_MRA,
+	SHFI_CM_REJ,
 	SHFI_CM_REP,
 	SHFI_CM_RTU,
 	SHFI_CM_DREQ,
@@ -26,6 +27,7 @@ enum shfi_cm_reason {
 	SHFI_REJ_TIMEOUT = 4,
 	SHFI_REJ_INVALID_COMM_ID = 6,
 	SHFI_REJ_INVALID_SERVICE_ID = 8,
+	SHFI_REJ_INVALID_MTU = 26,
 	SHFI_REJ_CONSUMER = 28,
 	SHFI_REJ_VENDOR_OPTION = 35,
 };
@@ -109,6 +111,12 @@ struct shfi_cm_ids {
 	__u8 remote_id[4];
 };
 
+struct shfi_cm_mra {
+	struct shfi_cm_ids ids;
+	__u8 acknowledged; /* 7:6, as enum shfi_cm_rejected */
+	__u8 service_timeout; /* 7:3 */
+};
+
 struct shfi_cm_dreq {
 	struct shfi_cm_ids ids;
 	__u8 remote_qpn[3];
@@ -141,6 +149,7 @@ union shfi_cm_message {
 	struct shfi_cm_req req;
 	struct shfi_cm_rep rep;
 	struct shfi_cm_rej rej;
+	struct shfi_cm_mra mra;
 	struct shfi_cm_dreq dreq;
 	struct shfi_cm_sidr_req sidr_req;
 	struct shfi_cm_sidr_rep sidr_rep;
@@ -161,8 +170,6 @@ struct shfi_cm_ip_header {
 	__u8 source[16];
 	__u8 destination[16];
 };
-
-#define SHFI_IPV4_OFFSET 12
 
 /* 4 or 6, or something else if the private data has no such header. */
 static inline unsigned int

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The fabric's identity, and what each context may hold. */
+/* A fabric's life, and what each context may hold. */
 #include "fabric.h"
-#include "subnet.h"
+#include "udp.h"
 
 /* With the tag, a million registrations pass before a key is seen again. */
 #define MIN_KEY_SLOTS 4096
@@ -16,13 +16,8 @@ static const __u32 limits[SHFI_RESOURCES] = {
 	[SHFI_RESOURCE_ENDPOINT] = SHFI_MAX_ENDPOINTS,
 };
 
-void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
-		      bool embedded)
+void shfi_fabric_init(struct shfi_fabric *fabric, bool embedded)
 {
-	__u32 hash = 0;
-
-	while (*host_name)
-		hash = 31 * hash + (__u8)*host_name++;
 	*fabric = (struct shfi_fabric){
 		.embedded = embedded,
 		.groups = SHFI_TABLE(16, 2 * SHFI_MAX_GROUPS, SHFI_MAX_GROUPS),
@@ -31,34 +26,26 @@ void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
 		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
 				     SHFI_QPN_BLOCKS - 1),
 	};
-	shfi_put_be((__u8 *)&fabric->guid, sizeof(fabric->guid),
-		    (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
 }
 
 void shfi_fabric_destroy(struct shfi_fabric *fabric)
 {
+	if (fabric->udp)
+		shfi_udp_close(fabric);
 	shfi_table_destroy(&fabric->endpoints);
 	shfi_table_destroy(&fabric->blocks);
 	shfi_table_destroy(&fabric->groups);
 }
 
-void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16])
-{
-	memset(gid, 0, 16);
-	if (index)
-		return;
-	shfi_put_be(gid, 8, SHFI_SUBNET_PREFIX);
-	memcpy(gid + 8, &fabric->guid, 8);
-}
-
-int shfi_fabric_open_context(struct shfi_fabric *fabric,
+int shfi_fabric_open_context(struct shfi_fabric_device *device,
 			     struct shfi_fabric_context *context,
 			     const struct shfi_get_context *request)
 {
 	if (request->abi_version != SHFI_ABI_VERSION)
 		return -EPROTO;
 	*context = (struct shfi_fabric_context){
-		.fabric = fabric,
+		.fabric = device->fabric,
+		.device = device,
 		.key_memory =
 			shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
 		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The driver's own commands. */
-#include "fabric.h"
+#include "udp.h"
 
 /* From enum ibv_event_type, which the kernel's enum ib_event_type equals. */
 enum {
@@ -44,6 +44,10 @@ static int control_endpoint(struct shfi_fabric_endpoint *endpoint,
 		return shfi_fabric_drop_link(endpoint, call);
 	case SHFI_CHECK_SOURCE:
 		return shfi_fabric_check_source(endpoint, call);
+	case SHFI_OPEN_INLET:
+	case SHFI_OPEN_OUTLET:
+	case SHFI_OPEN_GROUP:
+		return shfi_udp_lend(endpoint, call);
 	case SHFI_LIST_MEMBERS:
 		return shfi_fabric_list_members(endpoint->context->fabric,
 						call);
@@ -62,10 +66,12 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 		return 0;
 	case SHFI_OPEN_ENDPOINT:
 		return shfi_fabric_open_endpoint(context, call);
+	case SHFI_FIND_PATH:
+		return shfi_device_find_path(context->device, call);
 	case SHFI_REPORT_DEVICE:
-		return shfi_fabric_report_device(context->fabric, call);
+		return shfi_fabric_report_device(context->device, call);
 	case SHFI_REPORT_ENDPOINT:
-		return shfi_fabric_report_endpoint(context->fabric, call);
+		return shfi_fabric_report_endpoint(context->device, call);
 	case SHFI_REPORT_QPS:
 		return shfi_fabric_report_qps(context->fabric, call);
 	default:

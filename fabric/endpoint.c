@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Endpoints, and the QP numbers that they own. */
-#include "fabric.h"
+#include "udp.h"
 
 static void free_endpoint(struct shfi_fabric_endpoint *endpoint)
 {
@@ -47,7 +47,9 @@ err_bell:
 int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 			      struct shfi_call *call)
 {
-	int err = shfi_fabric_charge(context, SHFI_RESOURCE_ENDPOINT);
+	int err = context->device->gone ?
+			  -ENODEV :
+			  shfi_fabric_charge(context, SHFI_RESOURCE_ENDPOINT);
 	struct shfi_fabric_endpoint *endpoint;
 
 	if (err)
@@ -70,6 +72,7 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 		free_endpoint(endpoint);
 		return err;
 	}
+	shfi_device_tell(endpoint, false);
 	call->memory = shfi_file_get(endpoint->numbers.memory);
 	call->resp.open_endpoint.endpoint = endpoint->id;
 	call->resp.open_endpoint.direct_route =
@@ -84,7 +87,12 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 
 	shfi_unwatch_process(endpoint->watch);
 	shfi_fabric_drop_links(endpoint);
-	shfi_fabric_add_counters(endpoint, &fabric->past);
+	if (endpoint->inlet) {
+		/* Its process may live on, and no link would tell its QPs. */
+		shfi_device_tell(endpoint, true);
+		shfi_udp_take_back(endpoint);
+	}
+	shfi_fabric_add_counters(endpoint, &endpoint->context->device->past);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);
 	endpoint->id = 0;
 	if (!endpoint->numbers.qps.count)

@@ -10,15 +10,27 @@
 #include "attributes.h"
 #include "table.h"
 
+/* Devices whose endpoints meet by rings. */
 struct shfi_fabric {
-	__be64 guid;
 	bool embedded;
 	struct shfi_table endpoints;
 	struct shfi_table blocks; /* of QP numbers, to their shfi_numbers */
 	struct shfi_table groups;
 	__u32 group_changes;
 	__u64 last_link;
-	struct shfi_counters past; /* of the endpoints that have closed */
+	struct shfi_fabric_udp *udp; /* if they are RoCE devices */
+};
+
+struct shfi_fabric_device {
+	struct shfi_fabric *fabric;
+	__be64 guid;
+	__u32 ifindex; /* zero for InfiniBand */
+	char netdev[16];
+	__u8 mtu; /* InfiniBand's code for it */
+	bool active;
+	bool gone;
+	struct shfi_counters
+		past; /* of QP1, and the endpoints that have closed */
 };
 
 static inline enum shfi_direct_route
@@ -40,6 +52,7 @@ enum shfi_resource {
 
 struct shfi_fabric_context {
 	struct shfi_fabric *fabric;
+	struct shfi_fabric_device *device;
 	struct shfi_file *key_memory;
 	struct shfi_table keys;
 	__u32 used[SHFI_RESOURCES];
@@ -65,6 +78,7 @@ struct shfi_fabric_endpoint {
 	struct shfi_fabric_context *context;
 	__u32 id; /* zero once it has closed */
 	__u32 pid, uid;
+	__u32 inlet; /* the slot of its socket, or zero */
 	struct shfi_file *notice;
 	struct shfi_process_watch *watch;
 	struct shfi_table links;
@@ -97,19 +111,16 @@ struct shfi_call {
 	/* The rest starts zeroed, and is the answer. */
 	union shfi_control_resp resp;
 	size_t resp_size;
-	/* If @memory is set, the back end hands these over and puts them. */
+	/* The back end hands over those that are set, and puts them. */
 	struct shfi_file *memory, *bell;
 };
 
 /* context.c */
 
-/* The GUID follows from @host_name, and so is the same after a restart. */
-void shfi_fabric_init(struct shfi_fabric *fabric, const char *host_name,
-		      bool embedded);
+void shfi_fabric_init(struct shfi_fabric *fabric, bool embedded);
 void shfi_fabric_destroy(struct shfi_fabric *fabric);
-void shfi_fabric_gid(const struct shfi_fabric *fabric, int index, __u8 gid[16]);
 
-int shfi_fabric_open_context(struct shfi_fabric *fabric,
+int shfi_fabric_open_context(struct shfi_fabric_device *device,
 			     struct shfi_fabric_context *context,
 			     const struct shfi_get_context *request);
 /* After its keys and QPs have been freed. */
@@ -125,6 +136,46 @@ int shfi_fabric_alloc_key(struct shfi_fabric_context *context,
 			  enum shfi_resource resource, __u32 *key);
 void shfi_fabric_free_key(struct shfi_fabric_context *context,
 			  enum shfi_resource resource, __u32 key);
+
+/* device.c */
+
+/* The GUID follows from @host_name, and so is the same after a restart. */
+void shfi_device_init_infiniband(struct shfi_fabric_device *device,
+				 struct shfi_fabric *fabric,
+				 const char *host_name);
+/* The first GID, until the device is given another. It follows from the GUID. */
+void shfi_device_default_gid(const struct shfi_fabric_device *device,
+			     __u8 gid[16]);
+void shfi_device_gid(const struct shfi_fabric_device *device, int index,
+		     __u8 gid[16]);
+/* Returns its index. */
+int shfi_device_find_gid(const struct shfi_fabric_device *device,
+			 const __u8 gid[16]);
+int shfi_device_find_path(struct shfi_fabric_device *device,
+			  struct shfi_call *call);
+/* Brings the endpoint's struct shfi_network up to date. */
+void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone);
+
+/* These are for RoCE alone. */
+void shfi_device_init_roce(struct shfi_fabric_device *device,
+			   struct shfi_fabric *fabric, __u32 ifindex,
+			   const __u8 mac[6]);
+/* Takes note of how its interface is. Returns true if the port's state changed. */
+bool shfi_device_follow(struct shfi_fabric_device *device, const char *name,
+			__u32 link_mtu, bool up);
+int shfi_device_add_address(struct shfi_fabric_device *device, __u32 gid_index,
+			    const __u8 gid[16], __u32 ifindex);
+void shfi_device_remove_address(struct shfi_fabric_device *device,
+				__u32 gid_index);
+struct shfi_ip_address *
+shfi_device_address(const struct shfi_fabric_device *device, __u32 gid_index);
+/* A link-local address does not count: any interface that is up has one. */
+bool shfi_device_is_addressed(const struct shfi_fabric_device *device);
+/* The device with an address, or NULL. An @ifindex of zero is any interface. */
+struct shfi_fabric_device *shfi_device_at(const struct shfi_fabric *fabric,
+					  const __u8 gid[16], __u32 ifindex);
+/* Its QPs fail. Its contexts have yet to be closed. */
+void shfi_device_remove(struct shfi_fabric_device *device);
 
 /* control.c */
 int shfi_fabric_control(struct shfi_fabric_context *context,
@@ -188,9 +239,9 @@ void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
 			      struct shfi_counters *sum);
 void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
 			   struct shfi_qp_status *status);
-int shfi_fabric_report_device(struct shfi_fabric *fabric,
+int shfi_fabric_report_device(struct shfi_fabric_device *device,
 			      struct shfi_call *call);
-int shfi_fabric_report_endpoint(struct shfi_fabric *fabric,
+int shfi_fabric_report_endpoint(struct shfi_fabric_device *device,
 				struct shfi_call *call);
 int shfi_fabric_report_qps(struct shfi_fabric *fabric, struct shfi_call *call);
 

@@ -63,6 +63,15 @@ static void announce_change(struct shfi_fabric *fabric)
 				fabric->group_changes);
 }
 
+static bool names_group(const struct shfi_fabric *fabric, const __u8 gid[16],
+			__u16 lid)
+{
+	if (fabric->udp)
+		return shfi_gid_is_multicast(gid) && !lid;
+	return gid[0] == 0xff && lid >= SHFI_FIRST_MULTICAST_LID &&
+	       lid != SHFI_PERMISSIVE_LID;
+}
+
 int shfi_fabric_attach(struct shfi_fabric_qp *qp, const __u8 gid[16], __u16 lid)
 {
 	struct shfi_fabric *fabric = qp->owner->fabric;
@@ -70,8 +79,7 @@ int shfi_fabric_attach(struct shfi_fabric_qp *qp, const __u8 gid[16], __u16 lid)
 	struct group *group;
 	__u32 place;
 
-	if (qp->type != SHFI_QPT_UD || gid[0] != 0xff ||
-	    lid < SHFI_FIRST_MULTICAST_LID || lid == SHFI_PERMISSIVE_LID)
+	if (qp->type != SHFI_QPT_UD || !names_group(fabric, gid, lid))
 		return -EINVAL;
 	group = find_group(fabric, gid, lid) ?: create_group(fabric, gid, lid);
 	if (!group)

@@ -1,6 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* QP numbers. They are unique in the fabric, and go to their owners in blocks. */
-#include "fabric.h"
+#include "udp.h"
+
+static int take_block(struct shfi_numbers *numbers, __u32 *block)
+{
+	struct shfi_fabric *fabric = numbers->fabric;
+	int err = shfi_table_add(&fabric->blocks, numbers, block);
+
+	if (err || !numbers->endpoint || !numbers->endpoint->inlet)
+		return err;
+	err = shfi_udp_steer(fabric);
+	if (err) {
+		shfi_table_remove(&fabric->blocks, *block);
+		*block = 0;
+	}
+	return err;
+}
 
 int shfi_numbers_add(struct shfi_numbers *numbers, __u32 type,
 		     struct shfi_fabric_qp *qp)
@@ -12,7 +27,7 @@ int shfi_numbers_add(struct shfi_numbers *numbers, __u32 type,
 		return err;
 	block = &numbers->blocks[qp->slot / SHFI_QPN_BLOCK_SIZE];
 	if (!*block)
-		err = shfi_table_add(&numbers->fabric->blocks, numbers, block);
+		err = take_block(numbers, block);
 	if (err) {
 		shfi_table_remove(&numbers->qps, qp->slot);
 		return err;

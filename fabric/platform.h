@@ -15,8 +15,11 @@
 #include <string.h>
 #endif
 #include <rdma/softhfi-abi.h>
+#include <rdma/softhfi-udp.h>
 
+struct shfi_fabric;
 struct shfi_fabric_endpoint;
+struct sock_filter;
 
 /* Charged to the caller, where the platform can. */
 void *shfi_zalloc(size_t size);
@@ -33,12 +36,41 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size);
 void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		      size_t size);
 
-void shfi_memory_set(struct shfi_file *memory, __u64 offset, __u32 value);
+void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
+		       size_t size);
+
+static inline void shfi_memory_set(struct shfi_file *memory, __u64 offset,
+				   __u32 value)
+{
+	shfi_memory_write(memory, offset, &value, sizeof(value));
+}
 
 /* Neither ringing nor hanging up ever waits. */
 int shfi_bell_create(struct shfi_file *ends[2]);
 void shfi_bell_ring(struct shfi_file *end);
 void shfi_bell_hang_up(struct shfi_file *end);
+
+/* A UDP socket in a fabric's network namespace. No call on it waits. */
+struct shfi_socket;
+
+int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
+		       struct shfi_socket **socket);
+void shfi_socket_put(struct shfi_socket *socket);
+/* A new reference, to one that was made to be lent. */
+struct shfi_file *shfi_socket_file(struct shfi_socket *socket);
+int shfi_socket_set(struct shfi_socket *socket, int level, int name, int value);
+/* Returns the port. */
+int shfi_socket_bind(struct shfi_socket *socket,
+		     union shfi_socket_address *address, __u32 size);
+/* Takes it off its port, whoever holds it. Returns false if the platform cannot. */
+bool shfi_socket_unbind(struct shfi_socket *socket);
+int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
+		      __u16 length);
+int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_label *label,
+		     void *data, size_t size);
+/* Returns the size of the datagram, which may be more than @room. */
+int shfi_socket_receive(struct shfi_socket *socket,
+			struct shfi_udp_label *label, void *data, size_t room);
 
 /*
  * Sees to it that shfi_fabric_close_endpoint() is called when the calling

@@ -2,23 +2,32 @@
 /* What "softhfi stat" shows, read from the memory where providers publish it. */
 #include "fabric.h"
 
+static void add_counters_at(struct shfi_file *memory, __u64 offset,
+			    struct shfi_counters *sum)
+{
+	struct shfi_counters part;
+
+	shfi_memory_read(memory, offset, &part, sizeof(part));
+	for (int counter = 0; counter < SHFI_COUNTERS; counter++)
+		sum->value[counter] += part.value[counter];
+}
+
 void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
 			      struct shfi_counters *sum)
 {
-	struct shfi_counters lane;
+	struct shfi_file *memory = endpoint->numbers.memory;
 	__u32 lanes;
 
-	shfi_memory_read(endpoint->numbers.memory,
+	shfi_memory_read(memory,
 			 offsetof(struct shfi_endpoint_memory, lanes_used),
 			 &lanes, sizeof(lanes));
-	for (__u32 i = 0; i < lanes && i < SHFI_MAX_LANES; i++) {
-		shfi_memory_read(endpoint->numbers.memory,
-				 offsetof(struct shfi_endpoint_memory, lanes) +
-					 i * sizeof(lane),
-				 &lane, sizeof(lane));
-		for (int counter = 0; counter < SHFI_COUNTERS; counter++)
-			sum->value[counter] += lane.value[counter];
-	}
+	for (__u32 i = 0; i < lanes && i < SHFI_MAX_LANES; i++)
+		add_counters_at(memory,
+				offsetof(struct shfi_endpoint_memory, lanes) +
+					i * sizeof(*sum),
+				sum);
+	add_counters_at(memory, offsetof(struct shfi_endpoint_memory, udp),
+			sum);
 }
 
 void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
@@ -33,19 +42,21 @@ void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
 	shfi_memory_read(qp->owner->memory, offset, status, sizeof(*status));
 }
 
-int shfi_fabric_report_device(struct shfi_fabric *fabric,
+int shfi_fabric_report_device(struct shfi_fabric_device *device,
 			      struct shfi_call *call)
 {
 	struct shfi_device_report *report = &call->resp.device;
 	struct shfi_fabric_endpoint *endpoint;
 	__u32 id;
 
-	report->guid = fabric->guid;
-	report->lid = SHFI_LID;
-	report->embedded = fabric->embedded;
-	report->counters = fabric->past;
-	shfi_table_for_each(&fabric->endpoints, id, endpoint)
-		shfi_fabric_add_counters(endpoint, &report->counters);
+	report->guid = device->guid;
+	report->lid = SHFI_LID_OF(device);
+	report->embedded = device->fabric->embedded;
+	memcpy(report->netdev, device->netdev, sizeof(report->netdev));
+	report->counters = device->past;
+	shfi_table_for_each(&device->fabric->endpoints, id, endpoint)
+		if (endpoint->context->device == device)
+			shfi_fabric_add_counters(endpoint, &report->counters);
 	call->resp_size = sizeof(*report);
 	return 0;
 }
@@ -56,15 +67,16 @@ static bool may_see(const struct shfi_call *call,
 	return !call->uid || call->uid == endpoint->uid;
 }
 
-int shfi_fabric_report_endpoint(struct shfi_fabric *fabric,
+int shfi_fabric_report_endpoint(struct shfi_fabric_device *device,
 				struct shfi_call *call)
 {
 	struct shfi_endpoint_report *report = &call->resp.endpoint;
 	struct shfi_fabric_endpoint *endpoint;
 	__u32 id = call->request.endpoint;
 
-	while ((endpoint = shfi_table_find(&fabric->endpoints, &id)) &&
-	       !may_see(call, endpoint))
+	while ((endpoint = shfi_table_find(&device->fabric->endpoints, &id)) &&
+	       (endpoint->context->device != device ||
+		!may_see(call, endpoint)))
 		id++;
 	if (!endpoint)
 		return -ENOENT;

@@ -8,24 +8,16 @@
 /* Link-local scope, and the signature of a name that the administrator chose. */
 #define ASSIGNED_GROUP_PREFIX 0xff12a01bffff0000ULL
 
-bool shfi_fabric_has_gid(const struct shfi_fabric *fabric, const __u8 gid[16])
-{
-	__u8 own[16];
-
-	shfi_fabric_gid(fabric, 0, own);
-	return !memcmp(gid, own, sizeof(own));
-}
-
-void shfi_fabric_path(const struct shfi_fabric *fabric,
+void shfi_fabric_path(const struct shfi_fabric_device *device,
 		      struct shfi_path_record *path)
 {
-	shfi_fabric_gid(fabric, 0, path->dgid);
-	shfi_fabric_gid(fabric, 0, path->sgid);
-	SHFI_PUT(path->dlid, SHFI_LID);
-	SHFI_PUT(path->slid, SHFI_LID);
+	shfi_device_gid(device, 0, path->dgid);
+	shfi_device_gid(device, 0, path->sgid);
+	SHFI_PUT(path->dlid, SHFI_LID_OF(device));
+	SHFI_PUT(path->slid, SHFI_LID_OF(device));
 	SHFI_PUT(path->pkey, SHFI_DEFAULT_PKEY);
 	path->reversible_and_count = REVERSIBLE;
-	path->mtu = SHFI_EXACTLY | SHFI_MTU_4096;
+	path->mtu = SHFI_EXACTLY | device->mtu;
 	path->rate = SHFI_EXACTLY | SHFI_RATE_100_GBPS;
 	path->lifetime = SHFI_EXACTLY | SHFI_PACKET_LIFETIME;
 }

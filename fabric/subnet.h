@@ -31,31 +31,10 @@ struct shfi_path_record {
 	__u8 reserved[6];
 };
 
-struct shfi_fabric;
+struct shfi_fabric_device;
 
-static inline void shfi_put_be(__u8 *to, size_t size, __u64 value)
-{
-	for (; size--; value >>= 8)
-		to[size] = (__u8)value;
-}
-
-static inline __u64 shfi_get_be(const __u8 *from, size_t size)
-{
-	__u64 value = 0;
-
-	while (size--)
-		value = value << 8 | *from++;
-	return value;
-}
-
-/* For fields that are arrays of bytes, most significant first. */
-#define SHFI_PUT(field, value) shfi_put_be(field, sizeof(field), value)
-#define SHFI_GET(field) shfi_get_be(field, sizeof(field))
-
-bool shfi_fabric_has_gid(const struct shfi_fabric *fabric, const __u8 gid[16]);
-
-/* The only path there is. It leaves the service and traffic class as they are. */
-void shfi_fabric_path(const struct shfi_fabric *fabric,
+/* From the port to itself. It leaves the service and traffic class as they are. */
+void shfi_fabric_path(const struct shfi_fabric_device *device,
 		      struct shfi_path_record *path);
 
 /* Returns a group's LID. If @mgid is zero, it first names a new group. */

@@ -19,11 +19,12 @@ struct member_record {
 	u8 lifetime;
 };
 
-static u16 answer_path(struct shfi_path_record *path)
+static u16 answer_path(const struct shfi_fabric_device *device,
+		       struct shfi_path_record *path)
 {
-	if (!shfi_fabric_has_gid(&shfi_fabric, path->dgid))
+	if (shfi_device_find_gid(device, path->dgid) < 0)
 		return STATUS_NO_RECORDS;
-	shfi_fabric_path(&shfi_fabric, path);
+	shfi_fabric_path(device, path);
 	return 0;
 }
 
@@ -39,7 +40,8 @@ static u16 answer_member(struct member_record *member)
 	return 0;
 }
 
-void shfi_administer(struct ib_sa_mad *mad)
+void shfi_administer(const struct shfi_fabric_device *device,
+		     struct ib_sa_mad *mad)
 {
 	struct ib_mad_hdr *header = &mad->mad_hdr;
 	u16 attribute = be16_to_cpu(header->attr_id);
@@ -49,7 +51,8 @@ void shfi_administer(struct ib_sa_mad *mad)
 	if (method & IB_MGMT_METHOD_RESP)
 		return;
 	if (attribute == IB_SA_ATTR_PATH_REC && method == IB_MGMT_METHOD_GET)
-		status = answer_path((struct shfi_path_record *)mad->data);
+		status = answer_path(device,
+				     (struct shfi_path_record *)mad->data);
 	else if (attribute == IB_SA_ATTR_MC_MEMBER_REC &&
 		 (method == IB_MGMT_METHOD_SET ||
 		  method == IB_SA_METHOD_DELETE))

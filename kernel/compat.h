@@ -32,6 +32,13 @@
 #define resize_user_cq resize_cq
 #endif
 
+/* A newer core follows the interface's state by itself. */
+#ifdef SHFI_HAVE_CORE_PORT_EVENTS
+#define shfi_dispatch_port_event(event) ((void)(event))
+#else
+#define shfi_dispatch_port_event ib_dispatch_event
+#endif
+
 #ifndef SHFI_HAVE_UMEM_GET_VA
 #define ib_umem_get_va ib_umem_get
 #endif

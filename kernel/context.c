@@ -12,8 +12,8 @@ static int shfi_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 		return err;
 	mutex_init(&context->windows_mutex);
 	xa_init_flags(&context->offers, XA_FLAGS_ALLOC1);
-	LOCKED(err = shfi_fabric_open_context(&shfi_fabric, &context->fabric,
-					      &request));
+	LOCKED(err = shfi_fabric_open_context(to_fabric_device(ib->device),
+					      &context->fabric, &request));
 	return err;
 }
 
@@ -56,7 +56,8 @@ static int shfi_alloc_xrcd(struct ib_xrcd *ib, struct ib_udata *udata)
 {
 	int err;
 
-	LOCKED(err = shfi_fabric_open_xrcd(&shfi_fabric, to_fabric_xrcd(ib),
+	LOCKED(err = shfi_fabric_open_xrcd(to_fabric_device(ib->device)->fabric,
+					   to_fabric_xrcd(ib),
 					   shfi_current_uid()));
 	return err;
 }

@@ -1,28 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The module, and its device as the RDMA core sees it. */
+/* A device, as the RDMA core sees it. */
 #include <linux/module.h>
-#include <linux/platform_device.h>
-#include <linux/utsname.h>
 
 #include "management.h"
-#include "window.h"
 
-DEFINE_MUTEX(shfi_fabric_mutex);
-struct shfi_fabric shfi_fabric;
-
-struct shfi_device {
-	struct ib_device ib;
-};
-
-static struct platform_device *parent;
-static struct shfi_device *device;
+static bool is_roce(struct ib_device *ib)
+{
+	return to_fabric_device(ib)->ifindex;
+}
 
 static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 			     struct ib_udata *udata)
 {
 	*attr = (struct ib_device_attr){
-		SHFI_DEVICE_ATTRIBUTES(&shfi_fabric),
-		.kernel_cap_flags = IBK_ON_DEMAND_PAGING | IBK_LOCAL_DMA_LKEY,
+		SHFI_DEVICE_ATTRIBUTES(to_fabric_device(ib)),
+		.kernel_cap_flags = IBK_ON_DEMAND_PAGING | IBK_LOCAL_DMA_LKEY |
+				    (is_roce(ib) ? IBK_ALLOW_USER_UNREG : 0),
 		.max_send_sge = SHFI_MAX_SGE,
 		.max_recv_sge = SHFI_MAX_SGE,
 	};
@@ -33,7 +26,9 @@ static int shfi_query_port(struct ib_device *ib, u32 port,
 			   struct ib_port_attr *attr)
 {
 	*attr = (struct ib_port_attr){
-		SHFI_PORT_ATTRIBUTES,
+		SHFI_PORT_ATTRIBUTES(to_fabric_device(ib)),
+		.port_cap_flags = is_roce(ib) ? IB_PORT_CM_SUP : 0,
+		.ip_gids = is_roce(ib),
 		.subnet_prefix = SHFI_SUBNET_PREFIX,
 	};
 	return 0;
@@ -43,17 +38,24 @@ static int shfi_get_port_immutable(struct ib_device *ib, u32 port,
 				   struct ib_port_immutable *immutable)
 {
 	immutable->pkey_tbl_len = SHFI_PKEY_TABLE_LEN;
-	immutable->gid_tbl_len = SHFI_GID_TABLE_LEN;
-	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_IB &
-				    ~RDMA_CORE_CAP_IB_SMI;
+	immutable->gid_tbl_len = SHFI_GIDS_OF(to_fabric_device(ib));
+	immutable->core_cap_flags =
+		is_roce(ib) ? RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP :
+			      RDMA_CORE_PORT_IBA_IB & ~RDMA_CORE_CAP_IB_SMI;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;
 }
 
+static enum rdma_link_layer shfi_get_link_layer(struct ib_device *ib, u32 port)
+{
+	return is_roce(ib) ? IB_LINK_LAYER_ETHERNET : IB_LINK_LAYER_INFINIBAND;
+}
+
+/* For InfiniBand only: the core keeps RoCE's table itself. */
 static int shfi_query_gid(struct ib_device *ib, u32 port, int index,
 			  union ib_gid *gid)
 {
-	shfi_fabric_gid(&shfi_fabric, index, gid->raw);
+	shfi_device_gid(to_fabric_device(ib), index, gid->raw);
 	return 0;
 }
 
@@ -87,6 +89,7 @@ static const struct ib_device_ops shfi_device_ops = {
 	.uverbs_abi_ver = SHFI_ABI_VERSION,
 
 	.device_group = &shfi_attribute_group,
+	.get_link_layer = shfi_get_link_layer,
 	.get_port_immutable = shfi_get_port_immutable,
 	.query_device = shfi_query_device,
 	.query_gid = shfi_query_gid,
@@ -94,21 +97,34 @@ static const struct ib_device_ops shfi_device_ops = {
 	.query_port = shfi_query_port,
 };
 
-static int register_device(void)
+struct shfi_device *shfi_device_alloc(int parent_id)
 {
-	struct ib_device *ib;
-	int err;
+	/* Its modalias lets libibverbs match a device of any name. */
+	struct platform_device *parent =
+		platform_device_register_simple("softhfi", parent_id, NULL, 0);
+	struct shfi_device *device;
 
+	if (IS_ERR(parent))
+		return ERR_CAST(parent);
 	device = ib_alloc_device(shfi_device, ib);
-	if (!device)
-		return -ENOMEM;
-	ib = &device->ib;
+	if (!device) {
+		platform_device_unregister(parent);
+		return ERR_PTR(-ENOMEM);
+	}
+	device->parent = parent;
+	device->ib.phys_port_cnt = 1;
+	return device;
+}
+
+int shfi_device_register(struct shfi_device *device, const char *name)
+{
+	struct ib_device *ib = &device->ib;
+
 	ib->node_type = RDMA_NODE_IB_CA;
-	ib->node_guid = shfi_fabric.guid;
+	ib->node_guid = device->fabric.guid;
 	strscpy(ib->node_desc, SHFI_NODE_DESCRIPTION, sizeof(ib->node_desc));
-	ib->phys_port_cnt = 1;
 	ib->num_comp_vectors = SHFI_COMP_VECTORS;
-	ib->dev.parent = &parent->dev;
+	ib->dev.parent = &device->parent->dev;
 	ib->driver_def = shfi_methods;
 	ib_set_device_ops(ib, &shfi_device_ops);
 	ib_set_device_ops(ib, &shfi_context_ops);
@@ -116,67 +132,5 @@ static int register_device(void)
 	ib_set_device_ops(ib, &shfi_queue_ops);
 	ib_set_device_ops(ib, &shfi_gsi_ops);
 
-	err = ib_register_device(ib, SHFI_DEVICE_NAME, NULL);
-	if (err)
-		ib_dealloc_device(ib);
-	return err;
+	return ib_register_device(ib, name, NULL);
 }
-
-static void unregister_device(void)
-{
-	ib_unregister_device(&device->ib);
-	ib_dealloc_device(&device->ib);
-}
-
-static int __init shfi_init(void)
-{
-	int err = shfi_process_init();
-
-	if (err)
-		return err;
-	err = shfi_view_init();
-	if (err)
-		goto err_process;
-	shfi_fabric_init(&shfi_fabric, init_utsname()->nodename, false);
-
-	/* Its modalias lets libibverbs match a device that has been renamed. */
-	parent = platform_device_register_simple("softhfi", PLATFORM_DEVID_NONE,
-						 NULL, 0);
-	if (IS_ERR(parent)) {
-		err = PTR_ERR(parent);
-		goto err_view;
-	}
-	err = register_device();
-	if (err)
-		goto err_parent;
-	err = shfi_holder_create(&device->ib);
-	if (err)
-		goto err_device;
-	return 0;
-
-err_device:
-	unregister_device();
-err_parent:
-	platform_device_unregister(parent);
-err_view:
-	shfi_view_exit();
-err_process:
-	shfi_process_exit();
-	return err;
-}
-
-static void __exit shfi_exit(void)
-{
-	shfi_holder_destroy();
-	unregister_device();
-	platform_device_unregister(parent);
-	shfi_view_exit();
-	shfi_process_exit();
-	shfi_fabric_destroy(&shfi_fabric);
-}
-
-module_init(shfi_init);
-module_exit(shfi_exit);
-
-MODULE_DESCRIPTION("RDMA adapter in software, with its data path in user space");
-MODULE_LICENSE("Dual BSD/GPL");

@@ -1,26 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * QP1, and the kernel verbs that the MAD layer uses it with. The port is alone
- * in its subnet, so whatever it sends comes back to it.
+ * QP1, and the kernel verbs that the MAD layer uses it with. An InfiniBand port is
+ * alone in its subnet, so whatever it sends comes back to it.
  */
+#include <linux/if_vlan.h>
+
 #include "management.h"
 
 /* Plenty for the MAD layer. No other user in the kernel gets a QP. */
 #define MAX_KERNEL_QUEUE 8192
-
-struct receive {
-	struct ib_cqe *cqe;
-	u64 address;
-};
 
 struct shfi_ah {
 	struct ib_ah ib;
 	struct rdma_ah_attr attr;
 };
 
-/* Guards the receives and every kernel CQ. Senders have interrupts off. */
+/* Guards each device's QP1 and its receives, and every kernel CQ. Senders have interrupts off. */
 static DEFINE_SPINLOCK(gsi_lock);
-static DECLARE_KFIFO_PTR(receives, struct receive);
 
 static struct shfi_kernel_cq *to_kernel_cq(struct ib_cq *ib)
 {
@@ -72,16 +68,27 @@ static void add_completion(struct ib_cq *ib, const struct ib_wc *wc)
 
 int shfi_create_gsi_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr)
 {
-	if (kfifo_initialized(&receives) ||
-	    attr->cap.max_recv_wr > MAX_KERNEL_QUEUE)
+	struct shfi_device *device = to_shfi_device(qp->device);
+	int err;
+
+	if (device->gsi || attr->cap.max_recv_wr > MAX_KERNEL_QUEUE)
 		return -EINVAL;
 	qp->qp_num = 1;
-	return kfifo_alloc(&receives, attr->cap.max_recv_wr, GFP_KERNEL);
+	err = kfifo_alloc(&device->receives, attr->cap.max_recv_wr, GFP_KERNEL);
+	spin_lock_irq(&gsi_lock);
+	device->gsi = err ? NULL : qp;
+	spin_unlock_irq(&gsi_lock);
+	return err;
 }
 
-void shfi_destroy_gsi_qp(void)
+void shfi_destroy_gsi_qp(struct ib_qp *qp)
 {
-	kfifo_free(&receives);
+	struct shfi_device *device = to_shfi_device(qp->device);
+
+	spin_lock_irq(&gsi_lock);
+	device->gsi = NULL;
+	spin_unlock_irq(&gsi_lock);
+	kfifo_free(&device->receives);
 }
 
 /* QP1 works in any state. Other QPs' states are the provider's. */
@@ -112,38 +119,112 @@ static void gather(struct ib_mad *mad, const struct ib_send_wr *wr)
 	}
 }
 
-/* As on a wire, a datagram that finds no receive is lost. */
-static void loop_back(struct ib_qp *qp, const struct ib_send_wr *wr)
+/* Returns its buffer. As on a wire, a datagram that finds no receive is lost. */
+static u8 *take_receive(struct shfi_device *device, struct ib_wc *wc)
 {
-	struct ib_wc wc = {
-		.opcode = IB_WC_RECV,
-		.byte_len = sizeof(struct ib_grh) + sizeof(struct ib_mad),
-		.qp = qp,
-		.src_qp = qp->qp_num,
-		.slid = SHFI_LID,
-		.port_num = SHFI_PORT,
-	};
-	struct receive receive;
+	struct shfi_gsi_receive receive;
+
+	if (!device->gsi || !kfifo_get(&device->receives, &receive))
+		return NULL;
+	wc->wr_cqe = receive.cqe;
+	wc->opcode = IB_WC_RECV;
+	wc->byte_len = sizeof(struct ib_grh) + sizeof(struct ib_mad);
+	wc->qp = device->gsi;
+	wc->src_qp = 1;
+	wc->port_num = SHFI_PORT;
+	return pointer_to(receive.address);
+}
+
+static const struct rdma_ah_attr *address_of(const struct ib_send_wr *wr)
+{
+	return &container_of(ud_wr(wr)->ah, struct shfi_ah, ib)->attr;
+}
+
+static void loop_back(struct shfi_device *device, const struct ib_send_wr *wr)
+{
+	struct ib_wc wc = { .slid = SHFI_LID };
+	u8 *buffer = rdma_ah_get_dlid(address_of(wr)) == SHFI_LID ?
+			     take_receive(device, &wc) :
+			     NULL;
 	struct ib_mad *mad;
 
-	if (rdma_ah_get_dlid(
-		    &container_of(ud_wr(wr)->ah, struct shfi_ah, ib)->attr) !=
-		    SHFI_LID ||
-	    !kfifo_get(&receives, &receive))
+	if (!buffer)
 		return;
-	mad = pointer_to(receive.address + sizeof(struct ib_grh));
+	mad = (struct ib_mad *)(buffer + sizeof(struct ib_grh));
 	gather(mad, wr);
 	if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
-		shfi_administer((struct ib_sa_mad *)mad);
+		shfi_administer(&device->fabric, (struct ib_sa_mad *)mad);
 	else if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
 		shfi_holder_claim_loopback(mad);
-	wc.wr_cqe = receive.cqe;
-	add_completion(qp->recv_cq, &wc);
+	add_completion(device->gsi->recv_cq, &wc);
+}
+
+static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(address_of(wr));
+	const struct ib_gid_attr *source = ud_wr(wr)->ah->sgid_attr;
+	struct shfi_mad mad = { .route = { .traffic_class = grh->traffic_class,
+					   .hop_limit = grh->hop_limit } };
+	const struct net_device *netdev;
+
+	rcu_read_lock();
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the RCU macros size a pointer */
+	netdev = rcu_dereference(source->ndev);
+	mad.route.ifindex = netdev ? netdev->ifindex : 0;
+	rcu_read_unlock();
+	memcpy(mad.route.source, source->gid.raw, SHFI_GID_SIZE);
+	memcpy(mad.route.destination, grh->dgid.raw, SHFI_GID_SIZE);
+	gather((struct ib_mad *)mad.data, wr);
+	if (mad.route.ifindex)
+		shfi_site_post(device->fabric.fabric, &mad);
+}
+
+/* The core finds the GID by its address and its VLAN. */
+static void note_vlan(struct shfi_fabric_device *device, const u8 *gid,
+		      struct ib_wc *wc)
+{
+	const struct shfi_ip_address *address =
+		shfi_device_address(device, shfi_device_find_gid(device, gid));
+	const struct net_device *netdev;
+
+	rcu_read_lock();
+	netdev = dev_get_by_index_rcu(shfi_site_net(device->fabric),
+				      (int)address->ifindex);
+	if (netdev && is_vlan_dev(netdev)) {
+		wc->wc_flags |= IB_WC_WITH_VLAN;
+		wc->vlan_id = vlan_dev_vlan_id(netdev);
+	}
+	rcu_read_unlock();
+}
+
+void shfi_gsi_deliver(struct shfi_fabric_device *fabric,
+		      const struct shfi_mad *mad)
+{
+	struct shfi_device *device =
+		container_of(fabric, struct shfi_device, fabric);
+	struct ib_wc wc = {
+		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE,
+		.network_hdr_type = shfi_gid_is_ipv4(mad->route.source) ?
+					    RDMA_NETWORK_IPV4 :
+					    RDMA_NETWORK_IPV6,
+	};
+	u8 *buffer;
+
+	note_vlan(fabric, mad->route.destination, &wc);
+	spin_lock_irq(&gsi_lock);
+	buffer = take_receive(device, &wc);
+	if (buffer) {
+		shfi_put_grh(buffer, &mad->route, SHFI_MAD_PACKET_SIZE, 0);
+		memcpy(buffer + SHFI_GRH_SIZE, mad->data, sizeof(mad->data));
+		add_completion(device->gsi->recv_cq, &wc);
+	}
+	spin_unlock_irq(&gsi_lock);
 }
 
 static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 			  const struct ib_send_wr **bad_wr)
 {
+	struct shfi_device *device = to_shfi_device(qp->device);
 	unsigned long interrupts;
 
 	if (qp->qp_type != IB_QPT_GSI) {
@@ -157,7 +238,10 @@ static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 				    .qp = qp };
 
 		add_completion(qp->send_cq, &wc);
-		loop_back(qp, wr);
+		if (device->fabric.ifindex)
+			send_by_ip(device, wr);
+		else
+			loop_back(device, wr);
 	}
 	spin_unlock_irqrestore(&gsi_lock, interrupts);
 	return 0;
@@ -165,14 +249,16 @@ static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 
 static int queue_receive(struct ib_qp *qp, const struct ib_recv_wr *wr)
 {
-	struct receive receive = { .cqe = wr->wr_cqe };
+	struct shfi_gsi_receive receive = { .cqe = wr->wr_cqe };
 
 	if (qp->qp_type != IB_QPT_GSI || wr->num_sge != 1 ||
 	    wr->sg_list->length < sizeof(struct ib_grh) + sizeof(struct ib_mad))
 		return -EINVAL;
 	receive.address = wr->sg_list->addr;
-	return kfifo_in_spinlocked(&receives, &receive, 1, &gsi_lock) ? 0 :
-									-ENOMEM;
+	return kfifo_in_spinlocked(&to_shfi_device(qp->device)->receives,
+				   &receive, 1, &gsi_lock) ?
+		       0 :
+		       -ENOMEM;
 }
 
 static int shfi_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Gives rings and doorbells to user space. */
+/* Gives rings, doorbells and sockets to user space. */
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
@@ -33,7 +33,7 @@ static void prepare(struct shfi_ucontext *context, struct shfi_call *call)
 	if (call->bell && fd < 0) {
 		attachment->error = -fd;
 		shfi_file_put(call->memory);
-	} else {
+	} else if (call->memory) {
 		attachment->error =
 			-offer(context, to_file(call->memory), attachment);
 	}
@@ -44,7 +44,7 @@ int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
 {
 	int err = 0;
 
-	if (call->memory)
+	if (call->memory || call->bell)
 		prepare(context, call);
 	if (call->resp_size)
 		err = uverbs_copy_to(attrs, SHFI_ATTR_OUT, &call->resp,

@@ -55,7 +55,7 @@ static void set_up(struct net_device *netdev)
 	netdev->priv_flags |= IFF_NO_QUEUE;
 	netdev->mtu = HOLDER_MTU;
 	netdev->addr_len = INFINIBAND_ALEN;
-	shfi_fabric_gid(&shfi_fabric, 0, address + GID_OFFSET);
+	shfi_device_gid(to_fabric_device(own_device), 0, address + GID_OFFSET);
 	dev_addr_set(netdev, address);
 	memcpy(netdev->broadcast, broadcast_address, INFINIBAND_ALEN);
 }
@@ -156,7 +156,7 @@ static int join_broadcast_group(struct ib_device *device)
 
 	memcpy(member.mgid.raw, broadcast_address + GID_OFFSET,
 	       sizeof(member.mgid));
-	shfi_fabric_gid(&shfi_fabric, 0, member.port_gid.raw);
+	shfi_device_gid(to_fabric_device(device), 0, member.port_gid.raw);
 	ib_sa_register_client(&sa_client);
 	broadcast_group = ib_sa_join_multicast(
 		&sa_client, device, SHFI_PORT, &member,
@@ -179,13 +179,13 @@ static void leave_broadcast_group(void)
 
 int shfi_holder_create(struct ib_device *device)
 {
-	struct net_device *netdev =
-		alloc_netdev(0, "shfi%d", NET_NAME_ENUM, set_up);
+	struct net_device *netdev;
 	int err;
 
+	own_device = device;
+	netdev = alloc_netdev(0, "shfi%d", NET_NAME_ENUM, set_up);
 	if (!netdev)
 		return -ENOMEM;
-	own_device = device;
 	SET_NETDEV_DEV(netdev, device->dev.parent);
 	err = join_broadcast_group(device);
 	if (err)

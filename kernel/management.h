@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What the kernel's connection manager needs of a device: QP1, a subnet
- * administrator, and a network interface to hold its IP addresses.
+ * What the kernel's connection manager needs of a device: QP1. For RoCE that has a
+ * wire; for InfiniBand, a subnet administrator and an interface to hold addresses.
  */
 #ifndef SHFI_KERNEL_MANAGEMENT_H
 #define SHFI_KERNEL_MANAGEMENT_H
 
-#include <linux/kfifo.h>
 #include <rdma/ib_mad.h>
 
+#include "../fabric/udp.h"
 #include "softhfi.h"
 
 /* gsi.c */
@@ -30,12 +30,30 @@ extern const struct ib_device_ops shfi_gsi_ops;
 int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size);
 void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq);
 int shfi_create_gsi_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
-void shfi_destroy_gsi_qp(void);
+void shfi_destroy_gsi_qp(struct ib_qp *qp);
+/* To a RoCE device. */
+void shfi_gsi_deliver(struct shfi_fabric_device *device,
+		      const struct shfi_mad *mad);
+
+/* site.c */
+
+/* Returns an error pointer on failure. Neither may be called under the fabric's mutex. */
+struct shfi_fabric *shfi_site_get(struct net *net);
+void shfi_site_put(struct shfi_fabric *fabric);
+struct net *shfi_site_net(struct shfi_fabric *fabric);
+/* From any context. */
+void shfi_site_post(struct shfi_fabric *fabric, const struct shfi_mad *mad);
+
+static inline struct socket *to_socket(struct shfi_socket *socket)
+{
+	return (struct socket *)socket;
+}
 
 /* administrator.c */
 
 /* Turns a request to the subnet administrator into its reply. */
-void shfi_administer(struct ib_sa_mad *mad);
+void shfi_administer(const struct shfi_fabric_device *device,
+		     struct ib_sa_mad *mad);
 
 /* holder.c */
 

@@ -48,11 +48,12 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memset(to, 0, size);
 }
 
-void shfi_memory_set(struct shfi_file *memory, __u64 offset, __u32 value)
+void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
+		       size_t size)
 {
 	loff_t position = (loff_t)offset;
 
-	kernel_write(to_file(memory), &value, sizeof(value), &position);
+	kernel_write(to_file(memory), from, size, &position);
 }
 
 int shfi_bell_create(struct shfi_file *ends[2])

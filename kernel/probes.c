@@ -22,6 +22,9 @@ static __maybe_unused void probe(struct ib_device_ops *ops)
 #ifdef PROBE_UMEM_GET_VA
 	ib_umem_get_va(NULL, 0, 0, 0);
 #endif
+#ifdef PROBE_CORE_PORT_EVENTS
+	ops->report_port_event = NULL;
+#endif
 #ifdef PROBE_VM_FLAGS_MOD
 	vm_flags_mod(NULL, 0, 0);
 #endif

@@ -103,7 +103,7 @@ static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 {
 	if (ib->qp_type == IB_QPT_GSI)
-		shfi_destroy_gsi_qp();
+		shfi_destroy_gsi_qp(ib);
 	else if (ib->qp_type == IB_QPT_XRC_TGT)
 		LOCKED(shfi_fabric_remove_target(to_fabric_qp(ib)));
 	else

@@ -4,7 +4,9 @@
 #define SHFI_KERNEL_SOFTHFI_H
 
 #include <linux/cred.h>
+#include <linux/kfifo.h>
 #include <linux/mutex.h>
+#include <linux/platform_device.h>
 #include <linux/xarray.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/uverbs_ioctl.h>
@@ -14,10 +16,32 @@
 
 /*
  * Held for every call into the fabric. The caller's mmap_lock is taken inside
- * it, so shfi_mmap() must not take it.
+ * it, so shfi_mmap() must not take it. It is taken inside the RTNL.
  */
 extern struct mutex shfi_fabric_mutex;
-extern struct shfi_fabric shfi_fabric;
+struct shfi_gsi_receive {
+	struct ib_cqe *cqe;
+	u64 address;
+};
+
+struct shfi_device {
+	struct ib_device ib;
+	struct shfi_fabric_device fabric;
+	struct platform_device *parent;
+	struct kobject *interfaces; /* in sysfs, for RoCE */
+	struct ib_qp *gsi;
+	DECLARE_KFIFO_PTR(receives, struct shfi_gsi_receive);
+};
+
+static inline struct shfi_device *to_shfi_device(struct ib_device *ib)
+{
+	return container_of(ib, struct shfi_device, ib);
+}
+
+static inline struct shfi_fabric_device *to_fabric_device(struct ib_device *ib)
+{
+	return &to_shfi_device(ib)->fabric;
+}
 
 struct shfi_ucontext {
 	struct ib_ucontext ib;
@@ -88,6 +112,18 @@ static inline int shfi_read_request(struct ib_udata *udata, void *request,
 /* The standard uverbs commands: context.c, memory.c and queues.c */
 extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 	shfi_queue_ops;
+
+/* device.c */
+
+/* With its parent, which has @parent_id. Returns an error pointer on failure. */
+struct shfi_device *shfi_device_alloc(int parent_id);
+/* Once its part in the fabric is set up. */
+int shfi_device_register(struct shfi_device *device, const char *name);
+
+/* roce.c */
+
+int shfi_roce_init(void);
+void shfi_roce_exit(void);
 
 /* methods.c */
 extern const struct uapi_definition shfi_methods[];

@@ -10,6 +10,7 @@
 #include "../cm_protocol.h"
 
 #define SHFI_FABRIC_VARIABLE "SOFTHFI_FABRIC"
+#define SHFI_NETDEV_VARIABLE "SOFTHFI_NETDEV"
 
 /* In the same directory as the preload. */
 #define SHFI_SERVICE_NAME "softhfi-service"
@@ -17,6 +18,8 @@
 struct shfi_fabric_path {
 	char directory[PATH_MAX];
 	bool is_default; /* in a place where anyone could have made it */
+	char service[32];
+	struct shfi_choice choice; /* empty for InfiniBand */
 };
 
 /* directory.c */
@@ -24,6 +27,8 @@ struct shfi_fabric_path {
 /* @chosen is a directory, or NULL or empty for the user's own. */
 void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen);
 
+/* Turns from InfiniBand to RoCE on an interface, unless @netdev is NULL or empty. */
+void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev);
 /* Returns a descriptor, or a negative errno. EPERM: others could tamper. */
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create);
 

@@ -52,10 +52,11 @@ static struct sockaddr_un service_address(const struct shfi_fabric_path *fabric,
 	size_t room = sizeof(address.sun_path);
 
 	/* A socket's path is limited to about a hundred bytes. */
-	if ((size_t)snprintf(address.sun_path, room, "%s/" SHFI_SOCKET_NAME,
-			     fabric->directory) >= room)
+	if ((size_t)snprintf(address.sun_path, room, "%s/%s" SHFI_SOCKET_SUFFIX,
+			     fabric->directory, fabric->service) >= room)
 		snprintf(address.sun_path, room,
-			 "/proc/self/fd/%d/" SHFI_SOCKET_NAME, directory);
+			 "/proc/self/fd/%d/%s" SHFI_SOCKET_SUFFIX, directory,
+			 fabric->service);
 	return address;
 }
 
@@ -149,7 +150,8 @@ static int start_service(const struct shfi_fabric_path *fabric,
 			 const struct sockaddr_un *address, int directory,
 			 const char *service)
 {
-	char *argv[] = { (char *)service, (char *)fabric->directory, NULL };
+	char *argv[] = { (char *)service, (char *)fabric->directory,
+			 (char *)fabric->service, NULL };
 	int fd, listener;
 
 	if (access(service, X_OK))
@@ -213,6 +215,20 @@ static int try_to_connect(const struct shfi_fabric_path *fabric,
 	return started && nobody_there(fd) ? -ECHILD : fd;
 }
 
+/* Returns @fd, or closes it. */
+static int choose_adapter(int fd, const struct shfi_choice *choice)
+{
+	struct shfi_envelope envelope = {};
+	int32_t refusal = 0;
+	int err =
+		shfi_exchange(fd, choice, sizeof(*choice), -1, &refusal, sizeof(refusal), &envelope) ?:
+			refusal;
+
+	if (err)
+		close(fd);
+	return err ? -err : fd;
+}
+
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 {
 	int attempts = service ? ATTEMPTS : 1;
@@ -221,7 +237,9 @@ int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 	do
 		fd = try_to_connect(fabric, service);
 	while (nobody_there(fd) && --attempts);
-	return fd;
+	return fd >= 0 && *fabric->choice.netdev ?
+		       choose_adapter(fd, &fabric->choice) :
+		       fd;
 }
 
 int shfi_exchange(int fd, const void *request, size_t request_size,

@@ -11,7 +11,9 @@
 
 void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen)
 {
-	fabric->is_default = !chosen || !*chosen;
+	*fabric =
+		(struct shfi_fabric_path){ .is_default = !chosen || !*chosen,
+					   .service = SHFI_INFINIBAND_SERVICE };
 	/* Not by TMPDIR or XDG_RUNTIME_DIR: those differ from login to login. */
 	if (fabric->is_default)
 		snprintf(fabric->directory, sizeof(fabric->directory),
@@ -19,6 +21,20 @@ void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen)
 	else
 		snprintf(fabric->directory, sizeof(fabric->directory), "%s",
 			 chosen);
+}
+
+void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev)
+{
+	struct stat network = {};
+
+	if (!netdev || !*netdev)
+		return;
+	stat("/proc/self/ns/net", &network);
+	snprintf(fabric->service, sizeof(fabric->service), "roce-%ju",
+		 (uintmax_t)network.st_ino);
+	/* A name that is cut short is still too long for any interface. */
+	snprintf(fabric->choice.netdev, sizeof(fabric->choice.netdev), "%s",
+		 netdev);
 }
 
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create)
@@ -65,8 +81,26 @@ const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
 	return "choose a directory that you may write to, with --fabric";
 }
 
+/* With its remedy. NULL if it is not about the network. */
+static const char *network_problem(int err)
+{
+	if (err == -ENODEV)
+		return "there is no such interface; \"ip link\" lists them";
+	if (err == -EADDRNOTAVAIL)
+		return "it has no IP address, or only a link-local one; give it one with \"ip address add\"";
+	if (err == -EADDRINUSE)
+		return "UDP port 4791 is taken in this network namespace, by rxe, the module, or the programs of another user or fabric; end that, or share one --fabric";
+	return NULL;
+}
+
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
 {
+	if (*fabric->choice.netdev && network_problem(err)) {
+		dprintf(STDERR_FILENO,
+			"softhfi: cannot use the interface '%s': %s\n",
+			fabric->choice.netdev, network_problem(err));
+		return;
+	}
 	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s; %s\n",
 		fabric->directory, shfi_fabric_problem(fabric, err),
 		shfi_fabric_remedy(fabric, err));

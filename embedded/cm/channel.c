@@ -7,7 +7,8 @@
 
 static LIST_HEAD(, shfi_cm_channel) channels;
 
-struct shfi_cm_channel *shfi_cm_open_channel(int fd)
+struct shfi_cm_channel *shfi_cm_open_channel(int fd,
+					     struct shfi_fabric_device *device)
 {
 	struct shfi_cm_channel *channel = calloc(1, sizeof(*channel));
 
@@ -16,6 +17,7 @@ struct shfi_cm_channel *shfi_cm_open_channel(int fd)
 		free(channel);
 		return NULL;
 	}
+	channel->device = device;
 	channel->fd = fd;
 	TAILQ_INIT(&channel->events);
 	LIST_INSERT_HEAD(&channels, channel, entry);
@@ -94,8 +96,10 @@ struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
 	event->owner->events_reported++;
 	if (event->group)
 		event->group->events_reported++;
-	if (event->child)
+	if (event->child) {
+		event->owner->unread--;
 		shfi_cm_adopt(channel, event->child);
+	}
 	free(event);
 	return subject;
 }

@@ -6,8 +6,6 @@
 #ifndef SHFI_EMBEDDED_CM_CM_H
 #define SHFI_EMBEDDED_CM_CM_H
 
-#include <sys/queue.h>
-
 #include "../../fabric/cm_messages.h"
 #include "../service/service.h"
 
@@ -22,6 +20,7 @@ enum shfi_cm_event_type {
 	SHFI_CM_REJECTED = 8,
 	SHFI_CM_ESTABLISHED = 9,
 	SHFI_CM_DISCONNECTED = 10,
+	SHFI_CM_DEVICE_REMOVAL = 11,
 	SHFI_CM_MULTICAST_JOIN = 12,
 	SHFI_CM_TIMEWAIT_EXIT = 15,
 };
@@ -46,6 +45,19 @@ enum shfi_cm_state {
 
 #define SHFI_CM_MAX_IDS (1 << 17)
 #define SHFI_CM_UDP_QKEY 0x01234567
+#define SHFI_CM_HOP_LIMIT 64
+#define SHFI_CM_MAX_BACKLOG 1024
+
+/* A message on its way. */
+struct shfi_cm_letter {
+	struct shfi_ip_route route;
+	enum shfi_cm_attribute attribute;
+	uint64_t transaction;
+	union shfi_cm_message message;
+	/* Once it has arrived. */
+	struct shfi_fabric_device *device;
+	bool is_remote;
+};
 
 struct shfi_cm_event {
 	TAILQ_ENTRY(shfi_cm_event) entry;
@@ -57,6 +69,7 @@ struct shfi_cm_event {
 
 struct shfi_cm_channel {
 	LIST_ENTRY(shfi_cm_channel) entry;
+	struct shfi_fabric_device *device;
 	int fd;
 	uint64_t cookie;
 	bool token_is_out;
@@ -81,7 +94,8 @@ struct shfi_cm_terms {
 };
 
 struct shfi_cm_id {
-	uint32_t handle; /* also its communication id */
+	uint32_t handle;
+	struct shfi_fabric_device *device; /* the only one that it could have */
 	uint64_t uid; /* zero until a request has been accepted */
 	struct shfi_cm_channel
 		*channel; /* NULL until its request has been read */
@@ -95,7 +109,13 @@ struct shfi_cm_id {
 	bool has_device;
 	union shfi_cm_address source, destination;
 	struct shfi_cm_terms terms;
+	struct shfi_ip_route route;
+	uint8_t mtu;
+	uint64_t transaction;
 	struct event *timer;
+	struct shfi_cm_letter last; /* that it sent */
+	int repeats; /* of that */
+	int backlog, unread; /* a listener's requests */
 
 	uint32_t qkey;
 	uint8_t type_of_service;
@@ -110,8 +130,19 @@ struct shfi_cm_id {
 
 extern struct shfi_table shfi_cm_ids;
 
+/* What makes a handle a communication id. */
+extern uint32_t shfi_cm_salt;
+
 /* ids.c */
-struct shfi_cm_id *shfi_cm_create_id(uint16_t port_space, uint8_t qp_type);
+
+struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
+				     uint16_t port_space, uint8_t qp_type);
+/* NULL unless the id's peer is at @host. */
+struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host);
+/* The id that a peer's request has made, or NULL. */
+struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host);
+/* Whether there was one a short while ago. */
+bool shfi_cm_had_child(uint32_t remote_id, const uint8_t *host);
 void shfi_cm_destroy_id(struct shfi_cm_id *id);
 
 /* channel.c */
@@ -137,7 +168,8 @@ uint16_t shfi_cm_port(const union shfi_cm_address *address);
 void shfi_cm_set_port(union shfi_cm_address *address, uint16_t port);
 uint64_t shfi_cm_service_id(const struct shfi_cm_id *id,
 			    const union shfi_cm_address *address);
-void shfi_cm_gid_address(union shfi_cm_address *address, uint64_t service_id);
+void shfi_cm_gid_address(union shfi_cm_address *address, const uint8_t *gid,
+			 uint64_t service_id);
 void shfi_cm_encode_ip(struct shfi_cm_ip_header *header,
 		       const struct shfi_cm_id *id);
 
@@ -149,7 +181,7 @@ bool shfi_cm_decode_ip(const struct shfi_cm_ip_header *header, uint16_t port,
 /* ports.c */
 int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 		 bool is_local);
-int shfi_cm_listen(struct shfi_cm_id *id);
+int shfi_cm_listen(struct shfi_cm_id *id, int backlog);
 int shfi_cm_resolve(struct shfi_cm_id *id,
 		    const struct shfi_cm_request *request);
 void shfi_cm_release_port(struct shfi_cm_id *id);
@@ -158,12 +190,38 @@ void shfi_cm_release_port(struct shfi_cm_id *id);
 struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
 					 const union shfi_cm_address *address);
 
+/* routes.c */
+
+bool shfi_cm_has_gid(const union shfi_cm_address *address, const uint8_t *gid);
+bool shfi_cm_is_on_device(const struct shfi_cm_id *id,
+			  const union shfi_cm_address *address);
+int shfi_cm_find_route(const struct shfi_cm_id *id,
+		       const union shfi_cm_address *destination,
+		       struct shfi_ip_route *route);
+struct shfi_ip_route shfi_cm_reverse(const struct shfi_ip_route *route);
+void shfi_cm_address_vector(const struct shfi_cm_id *id,
+			    const struct shfi_ip_route *route,
+			    struct ib_uverbs_ah_attr *attr);
+
 /* wire.c */
 
-/* Messages wait until the command that caused them has been carried out. */
-void shfi_cm_send(enum shfi_cm_attribute attribute,
-		  const union shfi_cm_message *message);
+/* Returns true if it is sure to arrive. It then waits for shfi_cm_deliver(). */
+bool shfi_cm_post(const struct shfi_cm_letter *letter);
+/* Once the command that caused them has been carried out. */
 void shfi_cm_deliver(void);
+
+/* timers.c */
+
+/* Enters @state. If that awaits an answer, the message is repeated until one comes. */
+void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
+		  enum shfi_cm_attribute attribute,
+		  const union shfi_cm_message *message);
+/* The peer has the message, and needs more time. */
+void shfi_cm_keep_waiting(struct shfi_cm_id *id);
+/* The network has sent a message back, with an errno. */
+void shfi_cm_bounce(uint32_t comm_id, const uint8_t *host, int error);
+
+void shfi_cm_enter_time_wait(struct shfi_cm_id *id);
 
 /* send.c: what the application does to a connection */
 int shfi_cm_connect(struct shfi_cm_id *id,
@@ -176,19 +234,17 @@ int shfi_cm_disconnect(struct shfi_cm_id *id);
 
 /* Tells the peer of an id that is about to be destroyed. */
 void shfi_cm_abandon(struct shfi_cm_id *id);
-void shfi_cm_enter_time_wait(struct shfi_cm_id *id);
 uint32_t shfi_cm_choose_psn(void);
 
 /* receive.c: what the peer does to it */
-void shfi_cm_receive(enum shfi_cm_attribute attribute,
-		     const union shfi_cm_message *message);
+void shfi_cm_receive(const struct shfi_cm_letter *letter);
 int shfi_cm_establish(struct shfi_cm_id *id);
 
 /* query.c */
 void shfi_cm_describe(const struct shfi_cm_id *id,
 		      struct shfi_cm_description *description);
-int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply);
-void shfi_cm_port_address(struct ib_uverbs_ah_attr *attr);
+int shfi_cm_report_listener(const struct shfi_fabric_device *device,
+			    uint32_t first_handle, struct shfi_cm_reply *reply);
 
 /* groups.c */
 int shfi_cm_join(struct shfi_cm_id *id,

@@ -26,7 +26,7 @@ static int create_id(struct shfi_cm_channel *channel,
 		qp_type = IBV_QPT_UD;
 	else if (request->ps != RDMA_PS_IB)
 		return -EINVAL;
-	id = shfi_cm_create_id(request->ps, qp_type);
+	id = shfi_cm_create_id(channel->device, request->ps, qp_type);
 	if (!id)
 		return -ENOMEM;
 	id->uid = request->uid;
@@ -151,7 +151,7 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
 	case RDMA_USER_CM_CMD_CONNECT:
 		return shfi_cm_connect(id, &in->connect.conn_param);
 	case RDMA_USER_CM_CMD_LISTEN:
-		return shfi_cm_listen(id);
+		return shfi_cm_listen(id, (int)in->listen.backlog);
 	case RDMA_USER_CM_CMD_ACCEPT:
 		return accept_peer(id, &in->accept);
 	case RDMA_USER_CM_CMD_REJECT:
@@ -211,7 +211,8 @@ static int dispatch(struct shfi_cm_channel *channel,
 	case RDMA_USER_CM_CMD_LEAVE_MCAST:
 		return leave_group(channel, request->in.destroy_id.id, reply);
 	case SHFI_CM_FIND_LISTENER:
-		return shfi_cm_report_listener(request->in.listen.id, reply);
+		return shfi_cm_report_listener(channel->device,
+					       request->in.listen.id, reply);
 	case SHFI_CM_ASK_COOKIE:
 		reply->out.cookie = channel->cookie;
 		return 0;

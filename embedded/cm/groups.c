@@ -5,8 +5,6 @@
 
 #include "cm.h"
 
-#define MULTICAST_QPN 0xffffff
-
 /* IPoIB's groups, with link-local scope, in the default partition. */
 #define IPV4_GROUPS 0xff12401bffff0000ULL
 #define IPV6_GROUPS 0xff12601bffff0000ULL
@@ -44,19 +42,40 @@ static void map_to_mgid(const struct shfi_cm_id *id,
 		mgid[SIGNATURE_BYTE] = 1;
 }
 
+/* On RoCE a group is named by its IP address. */
+static int find_group(const struct shfi_cm_id *id,
+		      const union shfi_cm_address *address,
+		      struct ib_uverbs_ah_attr *attr)
+{
+	struct shfi_ip_route route;
+	int err = shfi_cm_find_route(id, address, &route);
+
+	shfi_cm_address_vector(id, &route, attr);
+	if (id->device->ifindex)
+		return shfi_gid_is_multicast(route.destination) ? err : -EINVAL;
+	map_to_mgid(id, address, attr->grh.dgid);
+	attr->dlid = shfi_group_lid(attr->grh.dgid);
+	attr->is_global = true;
+	return 0;
+}
+
 int shfi_cm_join(struct shfi_cm_id *id,
 		 const struct rdma_ucm_join_mcast *request, uint32_t *handle)
 {
 	const union shfi_cm_address *address = (const void *)&request->addr;
-	struct ib_uverbs_ah_attr *route;
+	struct ib_uverbs_ah_attr attr = {};
 	struct shfi_cm_group *group;
 	struct shfi_cm_event *event;
+	int err;
 
 	if (!id->has_device || id->qp_type != IBV_QPT_UD ||
 	    (id->state != SHFI_CM_BOUND && id->state != SHFI_CM_ADDRESSED) ||
 	    !shfi_cm_address_size(address) ||
 	    request->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED)
 		return -EINVAL;
+	err = find_group(id, address, &attr);
+	if (err)
+		return err;
 	group = calloc(1, sizeof(*group));
 	if (!group || shfi_table_add(&groups, group, &group->handle)) {
 		free(group);
@@ -70,13 +89,9 @@ int shfi_cm_join(struct shfi_cm_id *id,
 	event->group = group;
 	event->resp.uid = request->uid;
 	event->resp.id = group->handle;
-	event->resp.param.ud.qp_num = MULTICAST_QPN;
+	event->resp.param.ud.qp_num = SHFI_MULTICAST_QPN;
 	event->resp.param.ud.qkey = id->qkey;
-	route = &event->resp.param.ud.ah_attr;
-	shfi_cm_port_address(route);
-	map_to_mgid(id, address, route->grh.dgid);
-	route->dlid = shfi_group_lid(route->grh.dgid);
-	route->is_global = true;
+	event->resp.param.ud.ah_attr = attr;
 	return 0;
 }
 

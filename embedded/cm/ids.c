@@ -8,7 +8,17 @@ struct shfi_table shfi_cm_ids = { .min_size = 1024,
 				  .max_size = 2 * SHFI_CM_MAX_IDS,
 				  .limit = SHFI_CM_MAX_IDS };
 
-struct shfi_cm_id *shfi_cm_create_id(uint16_t port_space, uint8_t qp_type)
+#define REMEMBERED 1024
+
+/* The peers of ids that have ended, whose requests may still be on their way. */
+static struct {
+	uint32_t remote_id;
+	uint8_t host[SHFI_GID_SIZE];
+} departed[REMEMBERED];
+static unsigned int departures;
+
+struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
+				     uint16_t port_space, uint8_t qp_type)
 {
 	struct shfi_cm_id *id = calloc(1, sizeof(*id));
 
@@ -16,6 +26,9 @@ struct shfi_cm_id *shfi_cm_create_id(uint16_t port_space, uint8_t qp_type)
 		free(id);
 		return NULL;
 	}
+	id->device = device;
+	id->mtu = device->mtu;
+	id->transaction = id->handle ^ shfi_cm_salt;
 	id->port_space = port_space;
 	id->qp_type = qp_type;
 	id->qkey = port_space == RDMA_PS_IPOIB ? SHFI_IPOIB_QKEY :
@@ -26,8 +39,54 @@ struct shfi_cm_id *shfi_cm_create_id(uint16_t port_space, uint8_t qp_type)
 	return id;
 }
 
+struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host)
+{
+	struct shfi_cm_id *id =
+		shfi_table_get(&shfi_cm_ids, comm_id ^ shfi_cm_salt);
+
+	return id && shfi_gid_equals(id->route.destination, host) ? id : NULL;
+}
+
+struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host)
+{
+	struct shfi_cm_id *id;
+	uint32_t handle;
+
+	shfi_table_for_each(&shfi_cm_ids, handle, id)
+		if (id->terms.remote_id == remote_id && !id->service &&
+		    shfi_gid_equals(id->route.destination, host))
+			break;
+	return id;
+}
+
+bool shfi_cm_had_child(uint32_t remote_id, const uint8_t *host)
+{
+	for (int i = 0; i < REMEMBERED; i++)
+		if (departed[i].remote_id == remote_id &&
+		    shfi_gid_equals(departed[i].host, host))
+			return true;
+	return false;
+}
+
+void shfi_cm_lose_device(const struct shfi_fabric_device *device)
+{
+	struct shfi_cm_id *id;
+	uint32_t handle;
+
+	shfi_table_for_each(&shfi_cm_ids, handle, id)
+		if (id->device == device && id->has_device)
+			shfi_cm_raise(id, SHFI_CM_DEVICE_REMOVAL, 0);
+}
+
 void shfi_cm_destroy_id(struct shfi_cm_id *id)
 {
+	if (id->terms.remote_id && !id->service) {
+		unsigned int slot = departures++ % REMEMBERED;
+
+		departed[slot].remote_id = id->terms.remote_id;
+		memcpy(departed[slot].host, id->route.destination,
+		       SHFI_GID_SIZE);
+	}
 	shfi_cm_abandon(id);
 	while (!LIST_EMPTY(&id->groups))
 		shfi_cm_leave(LIST_FIRST(&id->groups));

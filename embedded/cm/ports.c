@@ -91,12 +91,13 @@ static uint16_t choose_space(const struct shfi_cm_id *id,
 	return 0;
 }
 
-static bool is_ours(const union shfi_cm_address *address, bool is_local)
+static bool is_ours(const struct shfi_cm_id *id,
+		    const union shfi_cm_address *address, bool is_local)
 {
 	if (shfi_cm_is_wildcard(address) || shfi_cm_is_loopback(address))
 		return true;
-	return address->family == AF_IB ?
-		       shfi_fabric_has_gid(&shfi_fabric, address->ib.gid) :
+	return address->family == AF_IB || id->device->ifindex ?
+		       shfi_cm_is_on_device(id, address) :
 		       is_local;
 }
 
@@ -114,7 +115,7 @@ int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 	if (!space)
 		return -EPROTONOSUPPORT;
 	port = shfi_cm_port(address) ?: find_free_port();
-	if (!port || !is_ours(address, is_local))
+	if (!port || !is_ours(id, address, is_local))
 		return -EADDRNOTAVAIL;
 	err = check_port(id, address, SERVICE(space, port), id->reuses_address);
 	if (err)
@@ -137,7 +138,7 @@ void shfi_cm_release_port(struct shfi_cm_id *id)
 		LIST_REMOVE(id, port_entry);
 }
 
-int shfi_cm_listen(struct shfi_cm_id *id)
+int shfi_cm_listen(struct shfi_cm_id *id, int backlog)
 {
 	int err = 0;
 
@@ -150,9 +151,13 @@ int shfi_cm_listen(struct shfi_cm_id *id)
 		err = -EINVAL;
 	if (!err)
 		err = check_port(id, &id->source, id->service, false);
-	if (!err)
-		id->state = SHFI_CM_LISTENING;
-	return err;
+	if (err)
+		return err;
+	id->state = SHFI_CM_LISTENING;
+	id->backlog = backlog > 0 && backlog < SHFI_CM_MAX_BACKLOG ?
+			      backlog :
+			      SHFI_CM_MAX_BACKLOG;
+	return 0;
 }
 
 static bool listens_for(const struct shfi_cm_id *id,
@@ -180,13 +185,13 @@ struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
 	return id;
 }
 
-static void set_host(union shfi_cm_address *to,
+static void set_host(const struct shfi_cm_id *id, union shfi_cm_address *to,
 		     const union shfi_cm_address *from)
 {
 	uint16_t port = shfi_cm_port(to);
 
 	if (to->family == AF_IB) {
-		shfi_fabric_gid(&shfi_fabric, 0, to->ib.gid);
+		memcpy(to->ib.gid, id->route.source, SHFI_GID_SIZE);
 		SHFI_PUT(to->ib.pkey, SHFI_DEFAULT_PKEY);
 		return;
 	}
@@ -197,6 +202,25 @@ static void set_host(union shfi_cm_address *to,
 	else
 		to->ipv6.sin6_addr = in6addr_loopback;
 	shfi_cm_set_port(to, port);
+}
+
+/* On InfiniBand, and on loopback, both ends have the destination's address. */
+static void set_source(struct shfi_cm_id *id,
+		       const union shfi_cm_address *destination)
+{
+	union shfi_cm_address own = *destination;
+
+	if (id->device->ifindex &&
+	    shfi_cm_has_gid(destination, id->route.destination)) {
+		if (own.family == AF_INET)
+			memcpy(&own.ipv4.sin_addr,
+			       id->route.source + SHFI_IPV4_OFFSET,
+			       sizeof(own.ipv4.sin_addr));
+		else
+			memcpy(&own.ipv6.sin6_addr, id->route.source,
+			       SHFI_GID_SIZE);
+	}
+	set_host(id, &id->source, &own);
 }
 
 int shfi_cm_resolve(struct shfi_cm_id *id,
@@ -217,17 +241,22 @@ int shfi_cm_resolve(struct shfi_cm_id *id,
 	if (id->state != SHFI_CM_BOUND ||
 	    id->source.family != destination->family)
 		return -EINVAL;
-	if (!is_ours(destination, request->destination_is_local) &&
-	    !shfi_cm_is_multicast(destination)) {
-		shfi_cm_raise(id, SHFI_CM_ADDR_ERROR, -EHOSTUNREACH);
+	if ((id->device->ifindex && destination->family != AF_IB) ||
+	    is_ours(id, destination, request->destination_is_local) ||
+	    shfi_cm_is_multicast(destination))
+		err = shfi_cm_find_route(id, destination, &id->route);
+	else
+		err = -EHOSTUNREACH;
+	if (err) {
+		shfi_cm_raise(id, SHFI_CM_ADDR_ERROR, err);
 		return 0;
 	}
 	memcpy(&id->destination, destination,
 	       shfi_cm_address_size(destination));
 	if (is_for_any_host(&id->source))
-		set_host(&id->source, destination);
+		set_source(id, destination);
 	if (is_for_any_host(destination))
-		set_host(&id->destination, &id->source);
+		set_host(id, &id->destination, &id->source);
 	id->has_device = true;
 	id->state = SHFI_CM_ADDRESSED;
 	shfi_cm_raise(id, SHFI_CM_ADDR_RESOLVED, 0);

@@ -11,22 +11,19 @@ static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
 			      destination = id->destination;
 
 	if (as_gids && source.family != AF_IB) {
-		shfi_cm_gid_address(&source,
+		shfi_cm_gid_address(&source, id->route.source,
 				    shfi_cm_service_id(id, &id->source));
-		shfi_cm_gid_address(&destination,
+		shfi_cm_gid_address(&destination, id->route.destination,
 				    shfi_cm_service_id(id, &id->destination));
-		if (!id->has_device)
-			memset(source.ib.gid, 0, sizeof(source.ib.gid));
-		if (id->state < SHFI_CM_ADDRESSED)
-			memset(destination.ib.gid, 0,
-			       sizeof(destination.ib.gid));
+		if (id->has_device && id->state < SHFI_CM_ADDRESSED)
+			shfi_device_gid(id->device, 0, source.ib.gid);
 	}
 	resp->src_size = shfi_cm_address_size(&source);
 	resp->dst_size = shfi_cm_address_size(&destination);
 	memcpy(&resp->src_addr, &source, resp->src_size);
 	memcpy(&resp->dst_addr, &destination, resp->dst_size);
 	if (id->has_device) {
-		memcpy(&resp->node_guid, &shfi_fabric.guid,
+		memcpy(&resp->node_guid, &id->device->guid,
 		       sizeof(resp->node_guid));
 		resp->port_num = SHFI_PORT;
 		resp->pkey = SHFI_DEFAULT_PKEY;
@@ -39,18 +36,25 @@ static void query_path(const struct shfi_cm_id *id,
 	struct shfi_path_record path = { .traffic_class = id->type_of_service };
 
 	SHFI_PUT(path.service_id, shfi_cm_service_id(id, &id->destination));
-	shfi_fabric_path(&shfi_fabric, &path);
+	shfi_fabric_path(id->device, &path);
+	if (id->device->ifindex) {
+		memcpy(path.sgid, id->route.source, SHFI_GID_SIZE);
+		memcpy(path.dgid, id->route.destination, SHFI_GID_SIZE);
+		SHFI_PUT(path.flow_label_and_hop_limit, SHFI_CM_HOP_LIMIT);
+		path.mtu = SHFI_EXACTLY | id->mtu;
+	}
 	data->flags = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL;
 	memcpy(data->path_rec, &path, sizeof(data->path_rec));
 }
 
-int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply)
+int shfi_cm_report_listener(const struct shfi_fabric_device *device,
+			    uint32_t first_handle, struct shfi_cm_reply *reply)
 {
 	const struct shfi_cm_id *id;
 
 	for (uint32_t handle = first_handle;
 	     (id = shfi_table_find(&shfi_cm_ids, &handle)); handle++) {
-		if (id->state != SHFI_CM_LISTENING)
+		if (id->state != SHFI_CM_LISTENING || id->device != device)
 			continue;
 		reply->out.listener.handle = handle;
 		reply->out.listener.port_space = id->port_space;
@@ -59,13 +63,6 @@ int shfi_cm_report_listener(uint32_t first_handle, struct shfi_cm_reply *reply)
 		return 0;
 	}
 	return -ENOENT;
-}
-
-void shfi_cm_port_address(struct ib_uverbs_ah_attr *attr)
-{
-	attr->dlid = SHFI_LID;
-	attr->static_rate = SHFI_RATE_100_GBPS;
-	attr->port_num = SHFI_PORT;
 }
 
 static void init_attr(const struct shfi_cm_id *id,
@@ -91,8 +88,8 @@ static void rtr_attr(const struct shfi_cm_id *id,
 {
 	attr->qp_attr_mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
 			      IBV_QP_RQ_PSN;
-	shfi_cm_port_address(&attr->ah_attr);
-	attr->path_mtu = SHFI_MTU_4096;
+	shfi_cm_address_vector(id, &id->route, &attr->ah_attr);
+	attr->path_mtu = id->mtu;
 	attr->dest_qp_num = id->terms.remote_qpn;
 	attr->rq_psn = id->terms.rq_psn;
 	if (id->qp_type == IBV_QPT_RC || id->qp_type == IBV_QPT_XRC_RECV) {

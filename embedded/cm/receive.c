@@ -13,73 +13,172 @@
 		       (param)->private_data_len);                    \
 	} while (0)
 
-static struct shfi_cm_id *find_id(const uint8_t handle[4])
+/* What we say of a request that is unread or unanswered: 4.3 s more. */
+#define SERVICE_TIMEOUT 20
+
+static struct shfi_cm_id *find_id(const struct shfi_cm_letter *letter,
+				  const uint8_t comm_id[4])
 {
-	return shfi_table_get(&shfi_cm_ids, shfi_get_be(handle, 4));
+	return shfi_cm_find_id(shfi_get_be(comm_id, 4), letter->route.source);
 }
 
 /* The id that a message is for, if the sender is its peer. */
-static struct shfi_cm_id *find_connection(const struct shfi_cm_ids *ids)
+static struct shfi_cm_id *find_connection(const struct shfi_cm_letter *letter)
 {
-	struct shfi_cm_id *id = find_id(ids->remote_id);
+	const struct shfi_cm_ids *ids = &letter->message.ids;
+	struct shfi_cm_id *id = find_id(letter, ids->remote_id);
 
 	return id && id->terms.remote_id == SHFI_GET(ids->local_id) ? id : NULL;
 }
 
-static union shfi_cm_message answer_to(const struct shfi_cm_ids *ids)
+static struct shfi_cm_letter answer_to(const struct shfi_cm_letter *letter,
+				       enum shfi_cm_attribute attribute)
 {
-	union shfi_cm_message answer = { .bytes = { 0 } };
+	struct shfi_cm_letter answer = { .route = shfi_cm_reverse(
+						 &letter->route),
+					 .attribute = attribute,
+					 .transaction = letter->transaction };
 
-	memcpy(answer.ids.local_id, ids->remote_id, sizeof(ids->remote_id));
-	memcpy(answer.ids.remote_id, ids->local_id, sizeof(ids->local_id));
+	SHFI_PUT(answer.message.ids.local_id,
+		 SHFI_GET(letter->message.ids.remote_id));
+	SHFI_PUT(answer.message.ids.remote_id,
+		 SHFI_GET(letter->message.ids.local_id));
 	return answer;
 }
 
-static void refuse(const struct shfi_cm_ids *ids,
-		   enum shfi_cm_rejected rejected, enum shfi_cm_reason reason)
+static enum shfi_cm_rejected kind_of(const struct shfi_cm_letter *letter)
 {
-	union shfi_cm_message answer = answer_to(ids);
-
-	answer.rej.rejected = rejected << 6;
-	SHFI_PUT(answer.rej.reason, reason);
-	shfi_cm_send(SHFI_CM_REJ, &answer);
+	return letter->attribute == SHFI_CM_REQ ? SHFI_REJECTS_REQ :
+						  SHFI_REJECTS_REP;
 }
 
-/* Makes an id for a request, and returns its listener's event. NULL if nobody takes it. */
-static struct shfi_cm_event *admit(const struct shfi_cm_ids *ids,
+static void refuse(const struct shfi_cm_letter *letter,
+		   enum shfi_cm_reason reason)
+{
+	struct shfi_cm_letter answer = answer_to(letter, SHFI_CM_REJ);
+
+	if (letter->attribute == SHFI_CM_SIDR_REQ) {
+		answer.attribute = SHFI_CM_SIDR_REP;
+		answer.message.sidr_rep = (struct shfi_cm_sidr_rep){
+			.status = SHFI_SIDR_UNSUPPORTED
+		};
+		SHFI_PUT(answer.message.sidr_rep.request_id,
+			 SHFI_GET(letter->message.sidr_req.request_id));
+	} else {
+		answer.message.rej.rejected = kind_of(letter) << 6;
+		SHFI_PUT(answer.message.rej.reason, reason);
+	}
+	shfi_cm_post(&answer);
+}
+
+/* The peer has sent a request or a reply again, for want of our answer. */
+static void answer_again(const struct shfi_cm_id *id,
+			 const struct shfi_cm_letter *letter)
+{
+	struct shfi_cm_letter answer = answer_to(letter, SHFI_CM_MRA);
+
+	if (id->state != SHFI_CM_REQ_RECEIVED &&
+	    id->state != SHFI_CM_REP_RECEIVED) {
+		if (id->last.attribute)
+			shfi_cm_post(&id->last);
+	} else if (letter->attribute != SHFI_CM_SIDR_REQ) {
+		SHFI_PUT(answer.message.ids.local_id,
+			 id->handle ^ shfi_cm_salt);
+		answer.message.mra.acknowledged = kind_of(letter) << 6;
+		answer.message.mra.service_timeout = SERVICE_TIMEOUT << 3;
+		shfi_cm_post(&answer);
+	}
+}
+
+/* Returns true, having answered it, if the request has come before. */
+static bool is_repeated(const struct shfi_cm_letter *letter)
+{
+	uint32_t remote_id = SHFI_GET(letter->message.ids.local_id);
+	const struct shfi_cm_id *child =
+		shfi_cm_find_child(remote_id, letter->route.source);
+
+	if (child)
+		answer_again(child, letter);
+	else if (letter->attribute == SHFI_CM_REQ &&
+		 shfi_cm_had_child(remote_id, letter->route.source))
+		refuse(letter, SHFI_REJ_CONSUMER);
+	else
+		return false;
+	return true;
+}
+
+/* Another host must not reach a listener on a loopback address, nor pose as a third. */
+static bool may_reach(const struct shfi_cm_letter *letter,
+		      const struct shfi_cm_id *listener,
+		      const union shfi_cm_address *own,
+		      const union shfi_cm_address *peer)
+{
+	return listener->device == letter->device &&
+	       (!letter->is_remote ||
+		(listener->source.family != AF_IB &&
+		 shfi_cm_has_gid(own, letter->route.destination) &&
+		 shfi_cm_has_gid(peer, letter->route.source)));
+}
+
+static struct shfi_cm_event *make_child(const struct shfi_cm_letter *letter,
+					struct shfi_cm_id *listener)
+{
+	struct shfi_cm_id *child = shfi_cm_create_id(
+		listener->device, listener->port_space, listener->qp_type);
+	struct shfi_cm_event *event =
+		child ? shfi_cm_raise(listener, SHFI_CM_CONNECT_REQUEST, 0) :
+			NULL;
+
+	if (!event || !event->owner) {
+		if (child)
+			shfi_cm_destroy_id(child);
+		refuse(letter, SHFI_REJ_NO_RESOURCES);
+		return NULL;
+	}
+	listener->unread++;
+	child->route = shfi_cm_reverse(&letter->route);
+	child->transaction = letter->transaction;
+	child->has_device = true;
+	child->type_of_service = listener->type_of_service;
+	child->state = SHFI_CM_REQ_RECEIVED;
+	child->terms.remote_id = SHFI_GET(letter->message.ids.local_id);
+	event->child = child;
+	event->resp.id = child->handle;
+	return event;
+}
+
+/* Makes an id for a request, and returns its listener's event. NULL if it was dealt with. */
+static struct shfi_cm_event *admit(const struct shfi_cm_letter *letter,
 				   uint64_t service_id, uint8_t qp_type,
 				   const uint8_t *private_data)
 {
-	union shfi_cm_address source, destination;
+	union shfi_cm_address source = {}, destination = {};
 	bool has_ip = shfi_cm_decode_ip((const void *)private_data, service_id,
 					&source, &destination);
 	struct shfi_cm_id *listener =
 		shfi_cm_find_listener(service_id, has_ip ? &source : NULL);
 	struct shfi_cm_event *event;
-	struct shfi_cm_id *child;
 
-	if (!listener || listener->qp_type != qp_type)
+	if (letter->is_remote && is_repeated(letter))
 		return NULL;
-	child = shfi_cm_create_id(listener->port_space, qp_type);
-	if (!child)
-		return NULL;
-	event = shfi_cm_raise(listener, SHFI_CM_CONNECT_REQUEST, 0);
-	if (!event->owner) {
-		shfi_cm_destroy_id(child);
+	if (!listener || listener->qp_type != qp_type ||
+	    !may_reach(letter, listener, &source, &destination)) {
+		refuse(letter, SHFI_REJ_INVALID_SERVICE_ID);
 		return NULL;
 	}
+	/* It will come again. */
+	if (letter->is_remote && listener->unread >= listener->backlog)
+		return NULL;
+	event = make_child(letter, listener);
+	if (!event)
+		return NULL;
 	if (listener->source.family == AF_IB) {
-		shfi_cm_gid_address(&source, service_id);
-		shfi_cm_gid_address(&destination, 0);
+		shfi_cm_gid_address(&source, letter->route.destination,
+				    service_id);
+		shfi_cm_gid_address(&destination, letter->route.source, 0);
 	}
-	child->source = source;
-	child->destination = destination;
-	child->has_device = true;
-	child->type_of_service = listener->type_of_service;
-	child->state = SHFI_CM_REQ_RECEIVED;
-	child->terms.remote_id = SHFI_GET(ids->local_id);
-	event->child = child;
-	event->resp.id = child->handle;
+	event->child->source = source;
+	event->child->destination = destination;
 	return event;
 }
 
@@ -98,23 +197,26 @@ static void report_terms(struct rdma_ucm_conn_param *param,
 	param->rnr_retry_count = terms->rnr_retry_count;
 }
 
-static void receive_req(const union shfi_cm_message *message)
+static void receive_req(const struct shfi_cm_letter *letter)
 {
 	static const uint8_t qp_types[] = { IBV_QPT_RC, IBV_QPT_UC, 0,
 					    IBV_QPT_XRC_RECV };
-	const struct shfi_cm_req *req = &message->req;
-	struct shfi_cm_event *event =
-		admit(&message->ids, SHFI_GET(req->service_id),
-		      qp_types[req->timeout_service_and_flow_control >> 1 & 3],
-		      req->private_data);
+	const struct shfi_cm_req *req = &letter->message.req;
+	uint8_t mtu = req->mtu_and_rnr_retry_count >> 4;
 	struct rdma_ucm_conn_param *param;
+	struct shfi_cm_event *event;
 	struct shfi_cm_terms *terms;
 
-	if (!event) {
-		refuse(&message->ids, SHFI_REJECTS_REQ,
-		       SHFI_REJ_INVALID_SERVICE_ID);
+	if (letter->is_remote && (!mtu || mtu > letter->device->mtu)) {
+		refuse(letter, SHFI_REJ_INVALID_MTU);
 		return;
 	}
+	event = admit(letter, SHFI_GET(req->service_id),
+		      qp_types[req->timeout_service_and_flow_control >> 1 & 3],
+		      req->private_data);
+	if (!event)
+		return;
+	event->child->mtu = mtu;
 	event->child->ack_timeout = req->primary.ack_timeout >> 3;
 	terms = &event->child->terms;
 	terms->remote_qpn = SHFI_GET(req->qpn);
@@ -133,15 +235,18 @@ static void receive_req(const union shfi_cm_message *message)
 	COPY_DATA(param, req->private_data, data_offset(event->child));
 }
 
-static void receive_rep(const union shfi_cm_message *message)
+static void receive_rep(const struct shfi_cm_letter *letter)
 {
-	const struct shfi_cm_rep *rep = &message->rep;
-	struct shfi_cm_id *id = find_id(rep->remote_id);
+	const struct shfi_cm_rep *rep = &letter->message.rep;
+	struct shfi_cm_id *id = find_id(letter, rep->remote_id);
 	struct rdma_ucm_conn_param *param;
 
-	if (!id || id->state != SHFI_CM_REQ_SENT) {
-		refuse(&message->ids, SHFI_REJECTS_REP,
-		       SHFI_REJ_INVALID_COMM_ID);
+	if (id && id->state > SHFI_CM_REP_SENT && find_connection(letter)) {
+		answer_again(id, letter);
+		return;
+	}
+	if (!id || id->state != SHFI_CM_REQ_SENT || id->qp_type == IBV_QPT_UD) {
+		refuse(letter, SHFI_REJ_INVALID_COMM_ID);
 		return;
 	}
 	id->state = SHFI_CM_REP_RECEIVED;
@@ -170,24 +275,15 @@ int shfi_cm_establish(struct shfi_cm_id *id)
 	return 0;
 }
 
-static struct shfi_cm_id *find_rejected(const struct shfi_cm_rej *rej)
+static void receive_rej(const struct shfi_cm_letter *letter)
 {
-	struct shfi_cm_id *id = find_id(rej->remote_id);
-	uint32_t handle;
-
-	if (SHFI_GET(rej->remote_id))
-		return id;
+	const struct shfi_cm_rej *rej = &letter->message.rej;
 	/* A requester that gives up has not been told our id. */
-	shfi_table_for_each(&shfi_cm_ids, handle, id)
-		if (id->terms.remote_id == SHFI_GET(rej->local_id) &&
-		    id->state <= SHFI_CM_REP_SENT)
-			break;
-	return id;
-}
-
-static void receive_rej(const struct shfi_cm_rej *rej)
-{
-	struct shfi_cm_id *id = find_rejected(rej);
+	struct shfi_cm_id *id =
+		SHFI_GET(rej->remote_id) ?
+			find_id(letter, rej->remote_id) :
+			shfi_cm_find_child(SHFI_GET(rej->local_id),
+					   letter->route.source);
 	struct shfi_cm_event *event;
 
 	if (!id || id->state < SHFI_CM_REQ_SENT ||
@@ -198,42 +294,36 @@ static void receive_rej(const struct shfi_cm_rej *rej)
 	COPY_DATA(&event->resp.param.conn, rej->private_data, 0);
 }
 
-static void receive_dreq(const struct shfi_cm_ids *ids)
+static void receive_dreq(const struct shfi_cm_letter *letter)
 {
-	struct shfi_cm_id *id = find_connection(ids);
-	union shfi_cm_message answer = answer_to(ids);
+	struct shfi_cm_letter answer = answer_to(letter, SHFI_CM_DREP);
+	struct shfi_cm_id *id = find_connection(letter);
 
 	if (!id || id->state < SHFI_CM_REP_SENT ||
 	    id->state > SHFI_CM_DREQ_SENT) {
-		shfi_cm_send(SHFI_CM_DREP, &answer);
+		shfi_cm_post(&answer);
 		return;
 	}
 	id->state = SHFI_CM_DREQ_RECEIVED;
+	id->transaction = letter->transaction;
 	shfi_cm_raise(id, SHFI_CM_DISCONNECTED, 0);
 }
 
-static void receive_sidr_req(const union shfi_cm_message *message)
+static void receive_sidr_req(const struct shfi_cm_letter *letter)
 {
-	const struct shfi_cm_sidr_req *req = &message->sidr_req;
-	struct shfi_cm_event *event = admit(&message->ids,
-					    SHFI_GET(req->service_id),
+	const struct shfi_cm_sidr_req *req = &letter->message.sidr_req;
+	struct shfi_cm_event *event = admit(letter, SHFI_GET(req->service_id),
 					    IBV_QPT_UD, req->private_data);
-	union shfi_cm_message answer = { .bytes = { 0 } };
 
-	if (event) {
+	if (event)
 		COPY_DATA(&event->resp.param.ud, req->private_data,
 			  data_offset(event->child));
-		return;
-	}
-	memcpy(answer.sidr_rep.request_id, req->request_id,
-	       sizeof(req->request_id));
-	answer.sidr_rep.status = SHFI_SIDR_UNSUPPORTED;
-	shfi_cm_send(SHFI_CM_SIDR_REP, &answer);
 }
 
-static void receive_sidr_rep(const struct shfi_cm_sidr_rep *rep)
+static void receive_sidr_rep(const struct shfi_cm_letter *letter)
 {
-	struct shfi_cm_id *id = find_id(rep->request_id);
+	const struct shfi_cm_sidr_rep *rep = &letter->message.sidr_rep;
+	struct shfi_cm_id *id = find_id(letter, rep->request_id);
 	struct rdma_ucm_ud_param *param;
 
 	if (!id || id->state != SHFI_CM_REQ_SENT || id->qp_type != IBV_QPT_UD)
@@ -249,30 +339,34 @@ static void receive_sidr_rep(const struct shfi_cm_sidr_rep *rep)
 		return;
 	param->qp_num = SHFI_GET(rep->qpn);
 	param->qkey = SHFI_GET(rep->qkey);
-	shfi_cm_port_address(&param->ah_attr);
+	shfi_cm_address_vector(id, &id->route, &param->ah_attr);
 }
 
-void shfi_cm_receive(enum shfi_cm_attribute attribute,
-		     const union shfi_cm_message *message)
+void shfi_cm_receive(const struct shfi_cm_letter *letter)
 {
-	struct shfi_cm_id *id = find_connection(&message->ids);
+	struct shfi_cm_id *id = find_connection(letter);
 
-	switch (attribute) {
+	switch (letter->attribute) {
 	case SHFI_CM_REQ:
-		receive_req(message);
+		receive_req(letter);
+		break;
+	case SHFI_CM_MRA:
+		id = find_id(letter, letter->message.ids.remote_id);
+		if (id)
+			shfi_cm_keep_waiting(id);
 		break;
 	case SHFI_CM_REP:
-		receive_rep(message);
+		receive_rep(letter);
 		break;
 	case SHFI_CM_RTU:
 		if (id)
 			shfi_cm_establish(id);
 		break;
 	case SHFI_CM_REJ:
-		receive_rej(&message->rej);
+		receive_rej(letter);
 		break;
 	case SHFI_CM_DREQ:
-		receive_dreq(&message->ids);
+		receive_dreq(letter);
 		break;
 	case SHFI_CM_DREP:
 		if (id && id->state == SHFI_CM_DREQ_SENT) {
@@ -281,10 +375,10 @@ void shfi_cm_receive(enum shfi_cm_attribute attribute,
 		}
 		break;
 	case SHFI_CM_SIDR_REQ:
-		receive_sidr_req(message);
+		receive_sidr_req(letter);
 		break;
 	case SHFI_CM_SIDR_REP:
-		receive_sidr_rep(&message->sidr_rep);
+		receive_sidr_rep(letter);
 		break;
 	}
 }

@@ -12,54 +12,23 @@
 #define MAX_COUNT 7
 #define SUBNET_LOCAL 0x08
 
-static const struct timeval dreq_timeout = { .tv_sec = 69 };
-/* Twice a packet's lifetime. */
-static const struct timeval time_wait = { .tv_usec = 135000 };
-
-static void on_timer(evutil_socket_t fd, short what, void *argument)
-{
-	struct shfi_cm_id *id = argument;
-
-	if (id->state == SHFI_CM_DREQ_SENT) {
-		shfi_cm_raise(id, SHFI_CM_DISCONNECTED, -ETIMEDOUT);
-		shfi_cm_enter_time_wait(id);
-	} else if (id->state == SHFI_CM_TIME_WAIT) {
-		shfi_cm_raise(id, SHFI_CM_TIMEWAIT_EXIT, 0);
-		id->state = SHFI_CM_ENDED;
-	}
-}
-
-static void set_timer(struct shfi_cm_id *id, const struct timeval *delay)
-{
-	if (!id->timer)
-		id->timer = evtimer_new(shfi_loop, on_timer, id);
-	if (id->timer)
-		evtimer_add(id->timer, delay);
-}
-
-void shfi_cm_enter_time_wait(struct shfi_cm_id *id)
-{
-	id->state = SHFI_CM_TIME_WAIT;
-	set_timer(id, &time_wait);
-}
-
 static union shfi_cm_message message_from(const struct shfi_cm_id *id)
 {
 	union shfi_cm_message message = { .bytes = { 0 } };
 
-	SHFI_PUT(message.ids.local_id, id->handle);
+	SHFI_PUT(message.ids.local_id, id->handle ^ shfi_cm_salt);
 	SHFI_PUT(message.ids.remote_id, id->terms.remote_id);
 	return message;
 }
 
-static void send_ids(const struct shfi_cm_id *id,
+static void send_ids(struct shfi_cm_id *id, enum shfi_cm_state state,
 		     enum shfi_cm_attribute attribute)
 {
 	union shfi_cm_message message = message_from(id);
 
 	if (attribute == SHFI_CM_DREQ)
 		SHFI_PUT(message.dreq.remote_qpn, id->terms.remote_qpn);
-	shfi_cm_send(attribute, &message);
+	shfi_cm_send(id, state, attribute, &message);
 }
 
 static int put_data(uint8_t *field, size_t room, const void *data,
@@ -94,13 +63,16 @@ uint32_t shfi_cm_choose_psn(void)
 
 static void put_path(struct shfi_cm_path *path, const struct shfi_cm_id *id)
 {
-	SHFI_PUT(path->local_lid, SHFI_LID);
-	SHFI_PUT(path->remote_lid, SHFI_LID);
-	shfi_fabric_gid(&shfi_fabric, 0, path->local_gid);
-	shfi_fabric_gid(&shfi_fabric, 0, path->remote_gid);
+	bool is_roce = id->device->ifindex;
+
+	SHFI_PUT(path->local_lid, is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID);
+	SHFI_PUT(path->remote_lid, is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID);
+	memcpy(path->local_gid, id->route.source, SHFI_GID_SIZE);
+	memcpy(path->remote_gid, id->route.destination, SHFI_GID_SIZE);
 	SHFI_PUT(path->flow_label_and_rate, SHFI_RATE_100_GBPS);
 	path->traffic_class = id->type_of_service;
-	path->sl_and_subnet_local = SUBNET_LOCAL;
+	path->hop_limit = is_roce ? SHFI_CM_HOP_LIMIT : 0;
+	path->sl_and_subnet_local = is_roce ? 0 : SUBNET_LOCAL;
 	path->ack_timeout = id->ack_timeout << 3;
 }
 
@@ -122,7 +94,7 @@ static int send_req(struct shfi_cm_id *id,
 	id->terms.initiator_depth = param->initiator_depth;
 
 	SHFI_PUT(req->service_id, shfi_cm_service_id(id, &id->destination));
-	memcpy(req->ca_guid, &shfi_fabric.guid, sizeof(req->ca_guid));
+	memcpy(req->ca_guid, &id->device->guid, sizeof(req->ca_guid));
 	SHFI_PUT(req->qpn, param->qp_num);
 	SHFI_PUT(req->psn, id->terms.rq_psn);
 	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
@@ -133,12 +105,12 @@ static int send_req(struct shfi_cm_id *id,
 						(param->flow_control ? 1 : 0);
 	req->timeout_and_retry_count = RESPONSE_TIMEOUT << 3 |
 				       id->terms.retry_count;
-	req->mtu_and_rnr_retry_count = SHFI_MTU_4096 << 4 |
+	req->mtu_and_rnr_retry_count = id->mtu << 4 |
 				       MIN(param->rnr_retry_count, MAX_COUNT);
 	req->retries_srq_and_extended_service = MAX_RETRIES << 4 |
 						!!param->srq << 3 | xrc;
 	put_path(&req->primary, id);
-	shfi_cm_send(SHFI_CM_REQ, &message);
+	shfi_cm_send(id, SHFI_CM_REQ_SENT, SHFI_CM_REQ, &message);
 	return 0;
 }
 
@@ -154,22 +126,17 @@ static int send_sidr_req(struct shfi_cm_id *id,
 		return err;
 	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
 	SHFI_PUT(req->service_id, shfi_cm_service_id(id, &id->destination));
-	shfi_cm_send(SHFI_CM_SIDR_REQ, &message);
+	shfi_cm_send(id, SHFI_CM_REQ_SENT, SHFI_CM_SIDR_REQ, &message);
 	return 0;
 }
 
 int shfi_cm_connect(struct shfi_cm_id *id,
 		    const struct rdma_ucm_conn_param *param)
 {
-	int err;
-
 	if (id->state != SHFI_CM_ROUTED || !param->valid)
 		return -EINVAL;
-	err = id->qp_type == IBV_QPT_UD ? send_sidr_req(id, param) :
-					  send_req(id, param);
-	if (!err)
-		id->state = SHFI_CM_REQ_SENT;
-	return err;
+	return id->qp_type == IBV_QPT_UD ? send_sidr_req(id, param) :
+					   send_req(id, param);
 }
 
 static int send_sidr_rep(struct shfi_cm_id *id, enum shfi_sidr_status status,
@@ -187,8 +154,7 @@ static int send_sidr_rep(struct shfi_cm_id *id, enum shfi_sidr_status status,
 	SHFI_PUT(rep->service_id, shfi_cm_service_id(id, &id->source));
 	SHFI_PUT(rep->qkey, id->qkey);
 	rep->status = status;
-	shfi_cm_send(SHFI_CM_SIDR_REP, &message);
-	id->state = SHFI_CM_ENDED;
+	shfi_cm_send(id, SHFI_CM_ENDED, SHFI_CM_SIDR_REP, &message);
 	return 0;
 }
 
@@ -213,9 +179,8 @@ static int send_rep(struct shfi_cm_id *id,
 	rep->delay_failover_and_flow_control = !!param->flow_control;
 	rep->rnr_retry_count_and_srq =
 		MIN(param->rnr_retry_count, MAX_COUNT) << 5 | !!param->srq << 4;
-	memcpy(rep->ca_guid, &shfi_fabric.guid, sizeof(rep->ca_guid));
-	shfi_cm_send(SHFI_CM_REP, &message);
-	id->state = SHFI_CM_REP_SENT;
+	memcpy(rep->ca_guid, &id->device->guid, sizeof(rep->ca_guid));
+	shfi_cm_send(id, SHFI_CM_REP_SENT, SHFI_CM_REP, &message);
 	return 0;
 }
 
@@ -224,8 +189,7 @@ int shfi_cm_accept(struct shfi_cm_id *id,
 {
 	/* The active side accepts the response, with no parameters. */
 	if (id->state == SHFI_CM_REP_RECEIVED && !param->valid) {
-		send_ids(id, SHFI_CM_RTU);
-		id->state = SHFI_CM_CONNECTED;
+		send_ids(id, SHFI_CM_CONNECTED, SHFI_CM_RTU);
 		return 0;
 	}
 	if (id->state != SHFI_CM_REQ_RECEIVED || !param->valid)
@@ -261,8 +225,12 @@ int shfi_cm_reject(struct shfi_cm_id *id, enum shfi_cm_reason reason,
 		rejected = SHFI_REJECTS_REP;
 	rej->rejected = rejected << 6;
 	SHFI_PUT(rej->reason, reason);
-	shfi_cm_send(SHFI_CM_REJ, &message);
-	id->state = SHFI_CM_ENDED;
+	/* By this a listener's side finds a request whose id we never learnt. */
+	if (reason == SHFI_REJ_TIMEOUT) {
+		rej->info_length = sizeof(id->device->guid) << 1;
+		memcpy(rej->info, &id->device->guid, sizeof(id->device->guid));
+	}
+	shfi_cm_send(id, SHFI_CM_ENDED, SHFI_CM_REJ, &message);
 	return 0;
 }
 
@@ -271,11 +239,10 @@ int shfi_cm_disconnect(struct shfi_cm_id *id)
 	if (id->state < SHFI_CM_REQ_SENT)
 		return -EINVAL;
 	if (id->state == SHFI_CM_CONNECTED) {
-		send_ids(id, SHFI_CM_DREQ);
-		id->state = SHFI_CM_DREQ_SENT;
-		set_timer(id, &dreq_timeout);
+		id->transaction = ~id->transaction;
+		send_ids(id, SHFI_CM_DREQ_SENT, SHFI_CM_DREQ);
 	} else if (id->state == SHFI_CM_DREQ_RECEIVED) {
-		send_ids(id, SHFI_CM_DREP);
+		send_ids(id, SHFI_CM_TIME_WAIT, SHFI_CM_DREP);
 		shfi_cm_enter_time_wait(id);
 	}
 	return 0;

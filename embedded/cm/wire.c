@@ -1,39 +1,169 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Carries messages between the ids of this fabric. It loses none, so nothing is
- * ever sent again.
+ * Carries messages: to the ids of this fabric, losing none, and to other hosts as
+ * management datagrams on QP1.
  */
-#include <stdlib.h>
+#include <time.h>
 
+/* It needs the header above. */
+#include <linux/errqueue.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "../../fabric/udp.h"
 #include "cm.h"
 
-struct letter {
-	STAILQ_ENTRY(letter) entry;
-	enum shfi_cm_attribute attribute;
+#define BASE_VERSION 1
+#define CM_CLASS 7
+#define CM_VERSION 2
+#define METHOD_SEND 3
+
+#define DATAGRAMS_AT_ONCE 64
+
+struct cm_mad {
+	uint8_t base_version, class, class_version, method;
+	uint8_t status[4];
+	uint8_t transaction[8];
+	uint8_t attribute[2];
+	uint8_t modifier[6];
 	union shfi_cm_message message;
 };
 
-static STAILQ_HEAD(, letter) letters = STAILQ_HEAD_INITIALIZER(letters);
+SHFI_ASSERT_SIZE(struct cm_mad, SHFI_MAD_SIZE);
 
-void shfi_cm_send(enum shfi_cm_attribute attribute,
-		  const union shfi_cm_message *message)
+struct parcel {
+	STAILQ_ENTRY(parcel) entry;
+	struct shfi_cm_letter letter;
+};
+
+uint32_t shfi_cm_salt;
+
+static STAILQ_HEAD(, parcel) parcels = STAILQ_HEAD_INITIALIZER(parcels);
+static struct event *arrivals, *bounces;
+
+static void send_to_host(const struct shfi_cm_letter *letter)
 {
-	struct letter *letter = malloc(sizeof(*letter));
+	struct cm_mad content = { BASE_VERSION, CM_CLASS, CM_VERSION,
+				  METHOD_SEND, .message = letter->message };
+	struct shfi_mad mad = { .route = letter->route };
 
-	if (!letter)
-		return;
-	letter->attribute = attribute;
-	letter->message = *message;
-	STAILQ_INSERT_TAIL(&letters, letter, entry);
+	SHFI_PUT(content.transaction, letter->transaction);
+	SHFI_PUT(content.attribute, letter->attribute);
+	memcpy(mad.data, &content, sizeof(content));
+	/* The first may only report what became of an earlier one. */
+	if (shfi_udp_send_mad(&shfi_fabric, &mad))
+		shfi_udp_send_mad(&shfi_fabric, &mad);
+}
+
+bool shfi_cm_post(const struct shfi_cm_letter *letter)
+{
+	struct shfi_fabric_device *device =
+		shfi_only_adapter ?
+			&shfi_only_adapter->device :
+			shfi_device_at(&shfi_fabric, letter->route.destination,
+				       0);
+	struct parcel *parcel;
+
+	if (!device) {
+		send_to_host(letter);
+		return false;
+	}
+	parcel = malloc(sizeof(*parcel));
+	if (!parcel)
+		return false;
+	parcel->letter = *letter;
+	parcel->letter.device = device;
+	parcel->letter.route.ifindex = device->ifindex;
+	parcel->letter.is_remote = false;
+	STAILQ_INSERT_TAIL(&parcels, parcel, entry);
+	return true;
 }
 
 void shfi_cm_deliver(void)
 {
-	struct letter *letter;
+	struct parcel *parcel;
 
-	while ((letter = STAILQ_FIRST(&letters))) {
-		STAILQ_REMOVE_HEAD(&letters, entry);
-		shfi_cm_receive(letter->attribute, &letter->message);
-		free(letter);
+	while ((parcel = STAILQ_FIRST(&parcels))) {
+		STAILQ_REMOVE_HEAD(&parcels, entry);
+		shfi_cm_receive(&parcel->letter);
+		free(parcel);
 	}
+}
+
+static void on_arrival(evutil_socket_t fd, short what, void *unused)
+{
+	struct shfi_cm_letter letter = { .is_remote = true };
+	struct shfi_mad mad;
+	const struct cm_mad *content = (const void *)mad.data;
+
+	for (int i = 0;
+	     i < DATAGRAMS_AT_ONCE &&
+	     !shfi_udp_receive_mad(&shfi_fabric, &mad, &letter.device);
+	     i++) {
+		if (!letter.device || content->base_version != BASE_VERSION ||
+		    content->class != CM_CLASS ||
+		    content->class_version != CM_VERSION ||
+		    content->method != METHOD_SEND)
+			continue;
+		letter.route = mad.route;
+		letter.attribute = SHFI_GET(content->attribute);
+		letter.transaction = SHFI_GET(content->transaction);
+		letter.message = content->message;
+		shfi_cm_receive(&letter);
+		shfi_cm_deliver();
+	}
+}
+
+/* ICMP quotes a message that found no host, or nothing on the port. */
+static void on_bounce(evutil_socket_t fd, short what, void *unused)
+{
+	uint8_t packet[SHFI_MAD_PACKET_SIZE] = {};
+	const struct cm_mad *content = (const void *)(packet + SHFI_MAD_OFFSET);
+	struct iovec piece = { packet, sizeof(packet) };
+	struct shfi_udp_label label;
+	struct msghdr message =
+		shfi_label_message(shfi_label_clear(&label), &piece);
+	const struct sock_extended_err *error;
+	uint8_t host[SHFI_GID_SIZE];
+
+	if (recvmsg(fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0) {
+		/* Nothing is meant to come to this socket. */
+		recv(fd, packet, sizeof(packet), MSG_DONTWAIT);
+		return;
+	}
+	if (!CMSG_FIRSTHDR(&message) || !message.msg_namelen)
+		return;
+	error = (const void *)((const char *)label.control + CMSG_LEN(0));
+	shfi_socket_gid(&label.peer, host);
+	shfi_cm_bounce(SHFI_GET(content->message.ids.local_id), host,
+		       (int)error->ee_errno);
+}
+
+int shfi_cm_open_wire(void)
+{
+	struct shfi_fabric_udp *udp = shfi_fabric.udp;
+	uint32_t random[2];
+
+	if (getrandom(random, sizeof(random), 0) < 0)
+		return -errno;
+	/* Peers remember the ids and sequence numbers of our last life. */
+	shfi_cm_salt = random[0] | 1U << 31;
+	srandom(random[1]);
+	shfi_socket_set(udp->mad_outlet, IPPROTO_IP, IP_RECVERR, 1);
+	shfi_socket_set(udp->mad_outlet, IPPROTO_IPV6, IPV6_RECVERR, 1);
+	arrivals = shfi_watch_fd(shfi_socket_fd(udp->inlets[0].socket),
+				 on_arrival, NULL);
+	if (!arrivals)
+		return -ENOMEM;
+	bounces =
+		shfi_watch_fd(shfi_socket_fd(udp->mad_outlet), on_bounce, NULL);
+	if (!bounces)
+		event_free(arrivals);
+	return bounces ? 0 : -ENOMEM;
+}
+
+void shfi_cm_close_wire(void)
+{
+	event_free(arrivals);
+	event_free(bounces);
 }

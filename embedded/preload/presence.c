@@ -67,6 +67,7 @@ static void find_service(void)
 static void init(void)
 {
 	shfi_choose_fabric(&fabric, getenv(SHFI_FABRIC_VARIABLE));
+	shfi_choose_netdev(&fabric, getenv(SHFI_NETDEV_VARIABLE));
 	find_service();
 	pthread_atfork(lock, unlock, unlock);
 }
@@ -117,8 +118,9 @@ const char *shfi_redirect(const char *path, char buffer[PATH_MAX])
 {
 	if (with_service(keep_presence) < 0)
 		return NULL;
-	if (snprintf(buffer, PATH_MAX, "%s/" SHFI_TREE_NAME "%s",
-		     fabric.directory, path) < PATH_MAX)
+	if (snprintf(buffer, PATH_MAX, "%s/%s" SHFI_TREE_SUFFIX "/%s%s",
+		     fabric.directory, fabric.service, fabric.choice.netdev,
+		     path) < PATH_MAX)
 		return buffer;
 	errno = ENAMETOOLONG;
 	return NULL;

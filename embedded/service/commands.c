@@ -8,8 +8,8 @@
 static int query_device(struct shfi_exchange *exchange)
 {
 	exchange->reply.out.query_device = (struct ib_uverbs_query_device_resp){
-		SHFI_DEVICE_ATTRIBUTES(&shfi_fabric),
-		.node_guid = shfi_fabric.guid,
+		SHFI_DEVICE_ATTRIBUTES(&exchange->adapter->device),
+		.node_guid = exchange->adapter->device.guid,
 		.max_sge = SHFI_MAX_SGE,
 		.phys_port_cnt = 1,
 	};
@@ -18,12 +18,21 @@ static int query_device(struct shfi_exchange *exchange)
 
 static int query_port(struct shfi_exchange *exchange)
 {
+	const struct shfi_fabric_device *device = &exchange->adapter->device;
+	struct ib_uverbs_query_port_resp *port =
+		&exchange->reply.out.query_port;
+
 	if (exchange->request.in.query_port.port_num != SHFI_PORT)
 		return -EINVAL;
-	exchange->reply.out.query_port = (struct ib_uverbs_query_port_resp){
-		SHFI_PORT_ATTRIBUTES,
+	*port = (struct ib_uverbs_query_port_resp){
+		SHFI_PORT_ATTRIBUTES(device),
 		.link_layer = IBV_LINK_LAYER_INFINIBAND,
 	};
+	if (device->ifindex) {
+		port->link_layer = IBV_LINK_LAYER_ETHERNET;
+		port->port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
+		port->flags = IBV_QPF_GRH_REQUIRED;
+	}
 	return 0;
 }
 

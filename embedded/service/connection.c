@@ -8,6 +8,7 @@
 
 struct connection {
 	struct event *readable;
+	struct shfi_adapter *adapter;
 	struct shfi_context *context;
 	struct shfi_cm_channel *cm_channel;
 	void (*on_close)(void);
@@ -58,6 +59,7 @@ static void serve_verbs(struct connection *connection,
 	struct shfi_exchange exchange;
 
 	memset(&exchange, 0, sizeof(exchange));
+	exchange.adapter = connection->adapter;
 	exchange.context = &connection->context;
 	exchange.request = *request;
 	exchange.received = *received;
@@ -77,8 +79,9 @@ static void serve_cm(struct connection *connection,
 
 	memset(&reply, 0, sizeof(reply));
 	if (!connection->cm_channel)
-		connection->cm_channel = shfi_cm_open_channel(
-			event_get_fd(connection->readable));
+		connection->cm_channel =
+			shfi_cm_open_channel(event_get_fd(connection->readable),
+					     &connection->adapter->device);
 	if (connection->cm_channel)
 		shfi_cm_command(connection->cm_channel, request, &reply);
 	else
@@ -86,19 +89,35 @@ static void serve_cm(struct connection *connection,
 	send_reply(received, &reply, sizeof(reply), &(struct shfi_envelope){});
 }
 
+static void serve_choice(struct connection *connection,
+			 struct shfi_choice *choice,
+			 const struct shfi_envelope *received)
+{
+	int32_t error;
+
+	choice->netdev[sizeof(choice->netdev) - 1] = '\0';
+	error = -shfi_choose_adapter(choice->netdev, &connection->adapter);
+	send_reply(received, &error, sizeof(error), &(struct shfi_envelope){});
+}
+
 static void on_request(evutil_socket_t fd, short what, void *connection)
 {
+	const struct shfi_adapter *adapter =
+		((struct connection *)connection)->adapter;
 	struct shfi_envelope received = {};
 	union {
+		struct shfi_choice choice;
 		struct shfi_request verbs;
 		struct shfi_cm_request cm;
 	} request;
 	ssize_t got = shfi_receive_message(fd, &request, sizeof(request),
 					   &received, 0);
 
-	if (got == sizeof(request.verbs))
+	if (got == sizeof(request.choice) && !adapter)
+		serve_choice(connection, &request.choice, &received);
+	else if (got == sizeof(request.verbs) && adapter)
 		serve_verbs(connection, &request.verbs, &received);
-	else if (got == sizeof(request.cm))
+	else if (got == sizeof(request.cm) && adapter)
 		serve_cm(connection, &request.cm, &received);
 	else if (got >= 0 || errno != EAGAIN)
 		close_connection(connection);
@@ -114,6 +133,7 @@ bool shfi_serve(int fd, void (*on_close)(void))
 	if (!connection)
 		goto err_close;
 	connection->on_close = on_close;
+	connection->adapter = shfi_only_adapter;
 	connection->readable = event_new(shfi_loop, fd, EV_READ | EV_PERSIST,
 					 on_request, connection);
 	if (!connection->readable)

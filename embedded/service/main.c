@@ -5,23 +5,26 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "service.h"
 
 struct event_base *shfi_loop;
 struct shfi_fabric shfi_fabric;
+char shfi_tree_name[NAME_MAX];
 
 static struct event *listening;
 static unsigned int users;
 static int directory_fd;
 static const char *directory_path;
+static char socket_name[NAME_MAX];
 
 static void user_left(void);
 
@@ -42,8 +45,8 @@ static void remove_files(void)
 {
 	struct stat status;
 
-	unlink(SHFI_SOCKET_NAME);
-	shfi_remove_tree();
+	unlink(socket_name);
+	shfi_remove_tree("");
 	if (!stat(".", &status) &&
 	    (status.st_mode & ALLPERMS & ~S_ISGID) == SHFI_TEMPORARY_MODE)
 		rmdir(directory_path);
@@ -111,14 +114,19 @@ static void close_standard_streams(void)
 		close(null);
 }
 
-static void furnish_directory(void)
+static void furnish_directory(const char *name)
 {
-	struct utsname host;
-	int err;
+	int err = 0;
 
-	uname(&host);
-	shfi_fabric_init(&shfi_fabric, host.nodename, true);
-	err = shfi_plant_tree();
+	snprintf(socket_name, sizeof(socket_name), "%s" SHFI_SOCKET_SUFFIX,
+		 name);
+	snprintf(shfi_tree_name, sizeof(shfi_tree_name), "%s" SHFI_TREE_SUFFIX,
+		 name);
+	/* A service that was killed has left its own. */
+	shfi_remove_tree("");
+	shfi_fabric_init(&shfi_fabric, true);
+	if (!strcmp(name, SHFI_INFINIBAND_SERVICE))
+		err = shfi_open_infiniband();
 	if (err) {
 		remove_files();
 		errx(EXIT_FAILURE, "cannot write to %s: %s", directory_path,
@@ -130,12 +138,12 @@ int main(int argc, char **argv)
 {
 	struct event *terminating;
 
-	if (argc != 2 || fchdir(SHFI_DIRECTORY_FD))
+	if (argc != 3 || fchdir(SHFI_DIRECTORY_FD))
 		errx(EXIT_FAILURE,
 		     "this program is started by \"softhfi run\", when needed");
 	directory_path = argv[1];
 	shed_inheritance();
-	furnish_directory();
+	furnish_directory(argv[2]);
 	close_standard_streams();
 
 	/* A lock of our own: the starter's is shared with the descriptor. */
@@ -155,6 +163,7 @@ int main(int argc, char **argv)
 
 	event_free(terminating);
 	event_free(listening);
+	shfi_close_adapters();
 	shfi_fabric_destroy(&shfi_fabric);
 	return EXIT_SUCCESS;
 }

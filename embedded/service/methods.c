@@ -41,7 +41,7 @@ static int call_fabric(struct shfi_exchange *exchange)
 	if (err)
 		return err;
 	memcpy(resp, &call.resp, call.resp_size);
-	if (call.memory) {
+	if (call.memory || call.bell) {
 		attach_file(exchange, call.memory, &resp->attachment.memory_fd);
 		attach_file(exchange, call.bell, &resp->attachment.bell_fd);
 	}

@@ -173,13 +173,14 @@ int shfi_open_context(struct shfi_exchange *exchange)
 	if (!context)
 		return -ENOMEM;
 	err = shfi_fabric_open_context(
-		&shfi_fabric, &context->fabric,
+		&exchange->adapter->device, &context->fabric,
 		&exchange->request.driver_in.get_context);
 	if (err) {
 		free(context);
 		return err;
 	}
 	context->objects = SHFI_TABLE(64, MAX_OBJECTS, MAX_OBJECTS - 1);
+	LIST_INSERT_HEAD(&exchange->adapter->contexts, context, entry);
 	*exchange->context = context;
 	return 0;
 }
@@ -193,6 +194,7 @@ void shfi_close_context(struct shfi_context *context)
 		shfi_table_for_each(&context->objects, handle, object)
 			if (object->kind == kind)
 				free_object(context, object);
+	LIST_REMOVE(context, entry);
 	shfi_table_destroy(&context->objects);
 	if (context->async)
 		shfi_channel_put(context->async);

@@ -3,8 +3,6 @@
 #ifndef SHFI_EMBEDDED_SERVICE_OBJECTS_H
 #define SHFI_EMBEDDED_SERVICE_OBJECTS_H
 
-#include <sys/queue.h>
-
 #include "service.h"
 
 #define SHFI_MAX_PARENTS 4
@@ -40,6 +38,7 @@ struct shfi_object {
 
 struct shfi_context {
 	struct shfi_fabric_context fabric;
+	LIST_ENTRY(shfi_context) entry; /* in its adapter */
 	struct shfi_channel *async;
 	struct shfi_table objects;
 };

@@ -18,8 +18,7 @@ void shfi_free(void *memory)
 	free(memory);
 }
 
-/* Takes over @fd. */
-static struct shfi_file *wrap(int fd)
+struct shfi_file *shfi_file_wrap(int fd)
 {
 	struct shfi_file *file = malloc(sizeof(*file));
 
@@ -55,7 +54,7 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 		close(fd);
 		return NULL;
 	}
-	return wrap(fd);
+	return shfi_file_wrap(fd);
 }
 
 void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
@@ -65,9 +64,10 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memset(to, 0, size);
 }
 
-void shfi_memory_set(struct shfi_file *memory, __u64 offset, __u32 value)
+void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
+		       size_t size)
 {
-	pwrite(memory->fd, &value, sizeof(value), (off_t)offset);
+	pwrite(memory->fd, from, size, (off_t)offset);
 }
 
 int shfi_bell_create(struct shfi_file *ends[2])
@@ -76,8 +76,8 @@ int shfi_bell_create(struct shfi_file *ends[2])
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds))
 		return -errno;
-	ends[0] = wrap(fds[0]);
-	ends[1] = wrap(fds[1]);
+	ends[0] = shfi_file_wrap(fds[0]);
+	ends[1] = shfi_file_wrap(fds[1]);
 	if (ends[0] && ends[1])
 		return 0;
 	shfi_file_put(ends[0]);
@@ -110,10 +110,10 @@ static void on_process_end(evutil_socket_t fd, short what, void *endpoint)
 	shfi_fabric_close_endpoint(endpoint);
 }
 
-static struct event *watch_fd(int fd, struct shfi_fabric_endpoint *endpoint)
+struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument)
 {
-	struct event *event =
-		event_new(shfi_loop, fd, EV_READ, on_process_end, endpoint);
+	struct event *event = event_new(shfi_loop, fd, EV_READ | EV_PERSIST,
+					callback, argument);
 
 	if (event && event_add(event, NULL)) {
 		event_free(event);
@@ -131,8 +131,10 @@ shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
 		return NULL;
 	watch->pidfd = (int)syscall(SYS_pidfd_open, endpoint->pid, 0);
 	if (watch->pidfd >= 0)
-		watch->exited = watch_fd(watch->pidfd, endpoint);
-	watch->hung_up = watch_fd(endpoint->notice->fd, endpoint);
+		watch->exited =
+			shfi_watch_fd(watch->pidfd, on_process_end, endpoint);
+	watch->hung_up =
+		shfi_watch_fd(endpoint->notice->fd, on_process_end, endpoint);
 	if (watch->hung_up)
 		return watch;
 	shfi_unwatch_process(watch);

@@ -4,12 +4,51 @@
 #define SHFI_EMBEDDED_SERVICE_SERVICE_H
 
 #include <event2/event.h>
+#include <sys/queue.h>
 
 #include "../../fabric/fabric.h"
 #include "../cm_protocol.h"
 
 extern struct event_base *shfi_loop;
 extern struct shfi_fabric shfi_fabric;
+/* In the current directory, which is the fabric's. */
+extern char shfi_tree_name[];
+
+/* Functions here that return int give zero or a negative errno, unless they say. */
+
+/* adapters.c */
+
+struct shfi_adapter {
+	struct shfi_fabric_device device;
+	LIST_ENTRY(shfi_adapter) entry;
+	LIST_HEAD(, shfi_context) contexts;
+};
+
+/* That of InfiniBand. A RoCE service has none until it is asked. */
+extern struct shfi_adapter *shfi_only_adapter;
+
+/* Returns a positive errno. */
+int shfi_open_infiniband(void);
+int shfi_choose_adapter(const char *netdev, struct shfi_adapter **chosen);
+void shfi_close_adapters(void);
+
+/* interface.c */
+
+struct shfi_interface {
+	char name[16];
+	uint32_t index;
+	uint32_t mtu;
+	uint8_t mac[6];
+	bool up;
+	int gid_count;
+	uint8_t gids[SHFI_ROCE_GID_TABLE_LEN][SHFI_GID_SIZE];
+};
+
+int shfi_read_interface(const char *name, struct shfi_interface *interface);
+
+/* sockets.c */
+
+int shfi_socket_fd(struct shfi_socket *socket);
 
 /* platform.c */
 
@@ -17,6 +56,11 @@ struct shfi_file {
 	int fd;
 	unsigned int references;
 };
+
+/* Takes over @fd. */
+struct shfi_file *shfi_file_wrap(int fd);
+/* Has @callback called whenever @fd is readable. NULL on failure. */
+struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument);
 
 /* events.c */
 
@@ -49,6 +93,7 @@ struct shfi_context;
 
 /* One request, and its reply in the making. */
 struct shfi_exchange {
+	struct shfi_adapter *adapter;
 	struct shfi_context **context; /* the connection's, once it has one */
 	struct shfi_request request;
 	struct shfi_envelope received;
@@ -67,16 +112,23 @@ bool shfi_serve(int fd, void (*on_close)(void));
 struct shfi_cm_channel;
 
 /* @fd is the connection, which stays the caller's. */
-struct shfi_cm_channel *shfi_cm_open_channel(int fd);
+struct shfi_cm_channel *shfi_cm_open_channel(int fd,
+					     struct shfi_fabric_device *device);
 void shfi_cm_close_channel(struct shfi_cm_channel *channel);
 void shfi_cm_command(struct shfi_cm_channel *channel,
 		     const struct shfi_cm_request *request,
 		     struct shfi_cm_reply *reply);
 
+/* Once the fabric has its UDP sockets. */
+int shfi_cm_open_wire(void);
+void shfi_cm_close_wire(void);
+void shfi_cm_lose_device(const struct shfi_fabric_device *device);
+
 /* tree.c */
 
-/* These work in the current directory. The first returns an errno. */
-int shfi_plant_tree(void);
-void shfi_remove_tree(void);
+/* Again whenever the device changes. Returns a positive errno. */
+int shfi_write_tree(const struct shfi_fabric_device *device);
+/* An interface's part, or with an empty name all of it. */
+void shfi_remove_tree(const char *netdev);
 
 #endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The files that the preload shows in place of sysfs and /dev/infiniband. */
-#include <endian.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
@@ -16,39 +15,45 @@
 #define DEVICE "sys/class/infiniband/" SHFI_DEVICE_NAME "/"
 #define PORT DEVICE "ports/1/"
 
+/* While a tree is being written. */
+static const struct shfi_fabric_device *device;
 static int first_error;
 
-static int create_file(const char *name, mode_t mode)
+/* A reader sees the old file or the new, and never half of one. */
+static void put_file(const char *name, mode_t mode, const char *text)
 {
-	char path[PATH_MAX];
+	char path[PATH_MAX], draft[PATH_MAX];
 	int fd;
 
-	snprintf(path, sizeof(path), SHFI_TREE_NAME "/%s", name);
+	snprintf(path, sizeof(path), "%s/%s/%s", shfi_tree_name, device->netdev,
+		 name);
+	snprintf(draft, sizeof(draft), "%s/%s/draft", shfi_tree_name,
+		 device->netdev);
 	for (char *slash = strchr(path, '/'); slash;
 	     slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
 		mkdir(path, 0755);
 		*slash = '/';
 	}
-	fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	if (fd < 0)
+	fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (fd < 0 || dprintf(fd, "%s", text) < 0 || rename(draft, path)) {
 		first_error = first_error ?: errno;
-	return fd;
+		unlink(draft);
+	}
+	if (fd >= 0)
+		close(fd);
 }
 
 static __attribute__((format(printf, 2, 3))) void put(const char *name,
 						      const char *format, ...)
 {
-	int fd = create_file(name, 0444);
+	char text[64];
 	va_list args;
 
-	if (fd < 0)
-		return;
 	va_start(args, format);
-	if (vdprintf(fd, format, args) < 0)
-		first_error = first_error ?: errno;
+	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	close(fd);
+	put_file(name, 0444, text);
 }
 
 /* GUIDs and GIDs: groups of four hex digits. */
@@ -68,43 +73,44 @@ static void put_gids(void)
 	char name[PATH_MAX];
 	uint8_t gid[16];
 
-	for (int index = 0; index < SHFI_GID_TABLE_LEN; index++) {
-		shfi_fabric_gid(&shfi_fabric, index, gid);
+	for (int index = 0; index < SHFI_GIDS_OF(device); index++) {
+		shfi_device_gid(device, index, gid);
 		snprintf(name, sizeof(name), PORT "gids/%d", index);
 		put_groups(name, gid, sizeof(gid));
 		snprintf(name, sizeof(name), PORT "gid_attrs/types/%d", index);
-		put(name, "IB/RoCE v1\n");
+		put(name, device->ifindex ? "RoCE v2\n" : "IB/RoCE v1\n");
+		snprintf(name, sizeof(name), PORT "gid_attrs/ndevs/%d", index);
+		if (device->ifindex)
+			put(name, "%s\n", device->netdev);
 	}
 }
 
 static void put_port(void)
 {
-	put(PORT "link_layer", "InfiniBand\n");
-	put(PORT "state", "%d: ACTIVE\n", SHFI_PORT_ACTIVE);
-	put(PORT "phys_state", "%d: LinkUp\n", SHFI_PHYS_LINK_UP);
+	put(PORT "link_layer", device->ifindex ? "Ethernet\n" : "InfiniBand\n");
+	if (device->active) {
+		put(PORT "state", "%d: ACTIVE\n", SHFI_PORT_ACTIVE);
+		put(PORT "phys_state", "%d: LinkUp\n", SHFI_PHYS_LINK_UP);
+	} else {
+		put(PORT "state", "%d: DOWN\n", SHFI_PORT_DOWN);
+		put(PORT "phys_state", "%d: Disabled\n", SHFI_PHYS_DISABLED);
+	}
 	put(PORT "rate", "100 Gb/sec (4X EDR)\n");
-	put(PORT "lid", "%#x\n", SHFI_LID);
+	put(PORT "lid", "0x%x\n", SHFI_LID_OF(device));
 	put(PORT "lid_mask_count", "0\n");
-	put(PORT "sm_lid", "%#x\n", SHFI_LID);
+	put(PORT "sm_lid", "0x%x\n", SHFI_LID_OF(device));
 	put(PORT "sm_sl", "0\n");
 	put(PORT "cap_mask", "0x00000000\n");
 	put(PORT "pkeys/0", "%#06x\n", SHFI_DEFAULT_PKEY);
 	put_gids();
 }
 
-static void put_node(const char *name)
+int shfi_write_tree(const struct shfi_fabric_device *of)
 {
-	int fd = create_file(name, 0666);
+	char name[PATH_MAX];
 
-	if (fd >= 0)
-		close(fd);
-}
-
-int shfi_plant_tree(void)
-{
-
-	/* A service that was killed has left its own. */
-	shfi_remove_tree();
+	device = of;
+	first_error = 0;
 
 	put(VERBS "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
 	put(NODE "abi_version", "%d\n", SHFI_ABI_VERSION);
@@ -115,16 +121,17 @@ int shfi_plant_tree(void)
 	put(DEVICE "node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
 	put(DEVICE "board_id", "%s\n", SHFI_BOARD_ID);
 	put(DEVICE "device/modalias", "platform:softhfi\n");
-	put_groups(DEVICE "node_guid", &shfi_fabric.guid,
-		   sizeof(shfi_fabric.guid));
-	put_groups(DEVICE "sys_image_guid", &shfi_fabric.guid,
-		   sizeof(shfi_fabric.guid));
+	put_groups(DEVICE "node_guid", &device->guid, sizeof(device->guid));
+	put_groups(DEVICE "sys_image_guid", &device->guid,
+		   sizeof(device->guid));
 	put_port();
 
-	/* Every address works, and this is the one interface that is always there. */
-	put(DEVICE "device/net/lo/dev_port", "0\n");
-	put_node("dev/infiniband/" SHFI_NODE_NAME);
-	put_node("dev/infiniband/" SHFI_CM_NODE_NAME);
+	/* On InfiniBand every address works, and lo is the interface that is always there. */
+	snprintf(name, sizeof(name), DEVICE "device/net/%s/dev_port",
+		 device->ifindex ? device->netdev : "lo");
+	put(name, "0\n");
+	put_file("dev/infiniband/" SHFI_NODE_NAME, 0666, "");
+	put_file("dev/infiniband/" SHFI_CM_NODE_NAME, 0666, "");
 	return first_error;
 }
 
@@ -135,7 +142,11 @@ static int remove_entry(const char *path, const struct stat *status, int type,
 	return 0;
 }
 
-void shfi_remove_tree(void)
+void shfi_remove_tree(const char *netdev)
 {
-	nftw(SHFI_TREE_NAME, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s%s%s", shfi_tree_name,
+		 *netdev ? "/" : "", netdev);
+	nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1006
+#define SHFI_ABI_VERSION 1007
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -45,9 +45,16 @@
 #define SHFI_MAX_MEMBERS 256
 #define SHFI_MAX_TARGETS (1 << 13)
 
+/* Limits of the RoCE devices of one network namespace, and of each. */
+#define SHFI_MAX_ADDRESSES 128
+#define SHFI_MAX_STEERED_BLOCKS 512
+#define SHFI_ROCE_GID_TABLE_LEN 32
+
 #define SHFI_PORT 1
 #define SHFI_FIRST_MULTICAST_LID 0xc000
 #define SHFI_PERMISSIVE_LID 0xffff
+#define SHFI_MULTICAST_QPN 0xffffff
+#define SHFI_DEFAULT_PKEY 0xffff
 #define SHFI_GID_TABLE_LEN 4
 #define SHFI_PKEY_TABLE_LEN 1
 #define SHFI_COMP_VECTORS 1
@@ -86,11 +93,44 @@ enum shfi_counter {
 	SHFI_COUNT_DIRECT_BYTES,
 	SHFI_COUNT_FETCHED_BYTES,
 	SHFI_COUNT_HELPED_BYTES,
+	SHFI_COUNT_DUPLICATES,
+	SHFI_COUNT_OUT_OF_SEQUENCE,
+	SHFI_COUNT_UDP_TX_PACKETS,
+	SHFI_COUNT_UDP_TX_BYTES,
+	SHFI_COUNT_UDP_RX_PACKETS,
+	SHFI_COUNT_UDP_RX_BYTES,
+	SHFI_COUNT_UDP_SEND_ERRORS,
+	SHFI_COUNT_UDP_MALFORMED,
+	SHFI_COUNT_UDP_CORRUPT,
+	SHFI_COUNT_UDP_MISADDRESSED,
+	SHFI_COUNT_EARLY_RESENDS,
+	SHFI_COUNT_ECN_MARKS,
+	SHFI_COUNT_CNPS_SENT,
+	SHFI_COUNT_CNPS_RECEIVED,
+	SHFI_COUNT_SLOWDOWNS,
 	SHFI_COUNTERS
 };
 
 struct shfi_counters {
-	__aligned_u64 value[16];
+	__aligned_u64 value[32];
+};
+
+/* One GID of a RoCE device. Devices are named by the index of their interface. */
+struct shfi_ip_address {
+	__u8 gid[16];
+	__u32 device; /* zero in a free slot */
+	__u32 ifindex; /* that has the address: the device's, or one above it */
+	__u32 gid_index;
+};
+
+/* What an endpoint is told of its device, whenever that changes. */
+struct shfi_network {
+	__u32 device; /* zero for InfiniBand */
+	__u32 mtu; /* in bytes */
+	__u32 gone;
+	__u32 reserved;
+	/* Of every device that rings lead to. */
+	struct shfi_ip_address addresses[SHFI_MAX_ADDRESSES];
 };
 
 struct shfi_qp_status {
@@ -108,7 +148,9 @@ struct shfi_endpoint_memory {
 	__u32 lanes_used;
 	/* The back end changes this whenever a multicast group's members do. */
 	__u32 group_changes;
-	__u8 reserved[4088];
+	struct shfi_network network;
+	__u8 reserved[232];
+	struct shfi_counters udp;
 	struct shfi_counters lanes[SHFI_MAX_LANES];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
 	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
@@ -245,6 +287,14 @@ enum shfi_control_op {
 	SHFI_CHECK_SOURCE,
 	/* The QPs attached to a multicast group. */
 	SHFI_LIST_MEMBERS,
+	/* RoCE. ENODATA if the source is no GID, and EINVAL if of another family. */
+	SHFI_FIND_PATH,
+	/* The socket to which the endpoint's packets are steered. EUSERS if not now. */
+	SHFI_OPEN_INLET,
+	/* A socket to send from. */
+	SHFI_OPEN_OUTLET,
+	/* A socket for a multicast group, which the caller then joins. */
+	SHFI_OPEN_GROUP,
 	SHFI_REPORT_DEVICE,
 	/* Describes the first endpoint from the given one on, or ENOENT. */
 	SHFI_REPORT_ENDPOINT,
@@ -262,7 +312,11 @@ struct shfi_control {
 	__u32 endpoint;
 	union {
 		__u32 dest_qpn; /* SHFI_CONNECT */
-		struct shfi_group group; /* SHFI_LIST_MEMBERS */
+		struct shfi_group group; /* SHFI_LIST_MEMBERS, SHFI_OPEN_GROUP */
+		struct {
+			__u8 dgid[16]; /* SHFI_FIND_PATH */
+			__u32 sgid_index;
+		};
 		struct {
 			__aligned_u64 link; /* SHFI_DROP_LINK, and: */
 			__u32 source_qpn; /* SHFI_CHECK_SOURCE */
@@ -278,7 +332,7 @@ struct shfi_control {
 struct shfi_attachment {
 	__aligned_u64 offset; /* for mmap, and good for one call */
 	__s32 memory_fd; /* -1: map the command descriptor */
-	__s32 bell_fd; /* a stream socket, or -1 */
+	__s32 bell_fd; /* a socket, or -1 */
 	__s32 error; /* an errno: the command worked, the handover did not */
 	__u32 reserved;
 };
@@ -305,6 +359,18 @@ struct shfi_accept_link_resp {
 	__u32 peer_pid; /* as the back end sees it, if there is such a route */
 };
 
+struct shfi_path_resp {
+	__u32 source; /* a slot of shfi_network's addresses */
+	__u32 is_local; /* rings lead there */
+};
+
+/* A UDP socket comes in the doorbell's place, and no memory. */
+struct shfi_socket_resp {
+	struct shfi_attachment attachment;
+	__u32 port;
+	__u32 reserved;
+};
+
 struct shfi_members_resp {
 	__u32 count;
 	__u32 qpns[SHFI_MAX_MEMBERS]; /* ascending */
@@ -315,6 +381,7 @@ struct shfi_device_report {
 	__u16 lid;
 	__u8 embedded;
 	__u8 reserved[5];
+	char netdev[16]; /* empty for InfiniBand */
 	struct shfi_counters counters; /* including past endpoints */
 };
 
@@ -345,6 +412,8 @@ union shfi_control_resp {
 	struct shfi_open_endpoint_resp open_endpoint;
 	struct shfi_connect_resp connect;
 	struct shfi_accept_link_resp accept_link;
+	struct shfi_path_resp path;
+	struct shfi_socket_resp socket;
 	struct shfi_members_resp members;
 	struct shfi_device_report device;
 	struct shfi_endpoint_report endpoint;
@@ -355,9 +424,11 @@ union shfi_control_resp {
 	_Static_assert(sizeof(type) == (size), \
 		       "the layout of " #type " changed")
 
-SHFI_ASSERT_SIZE(struct shfi_counters, 128);
+SHFI_ASSERT_SIZE(struct shfi_counters, 256);
+SHFI_ASSERT_SIZE(struct shfi_network, 3600);
+SHFI_ASSERT_SIZE(struct shfi_socket_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_qp_status, 16);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 38277120);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 38801408);
 SHFI_ASSERT_SIZE(struct shfi_target_slot, 256);
 SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 4198400);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
@@ -372,8 +443,8 @@ SHFI_ASSERT_SIZE(struct shfi_control, 32);
 SHFI_ASSERT_SIZE(struct shfi_attachment, 24);
 SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_accept_link_resp, 40);
-SHFI_ASSERT_SIZE(struct shfi_device_report, 144);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_report, 144);
+SHFI_ASSERT_SIZE(struct shfi_device_report, 288);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_report, 272);
 SHFI_ASSERT_SIZE(union shfi_control_resp, 1544);
 
 #endif

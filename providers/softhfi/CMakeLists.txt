@@ -1,6 +1,8 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
+  carrier/carrier.c
+  carrier/xrc.c
   direct/grants.c
   direct/life.c
   direct/move.c
@@ -17,7 +19,6 @@ rdma_provider(softhfi
   link/progress.c
   link/routes.c
   link/sdma.c
-  link/xrc.c
   memory/copy.c
   memory/keys.c
   memory/sgl.c
@@ -25,6 +26,15 @@ rdma_provider(softhfi
   queue/completion.c
   queue/shared.c
   queue/work.c
+  roce/codec.c
+  roce/flow.c
+  roce/groups.c
+  roce/inlet.c
+  roce/outlet.c
+  roce/paths.c
+  roce/receive.c
+  roce/roce.c
+  roce/wire.c
   setup/command.c
   softhfi.c
   transport/datagram.c

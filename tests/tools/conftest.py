@@ -7,6 +7,7 @@ import tempfile
 import pytest
 
 from host import BUILD, Host
+from network import Lan
 
 
 def pytest_addoption(parser):
@@ -17,6 +18,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(back_end): for one back end")
     config.addinivalue_line("markers", "stack: slow in the guest")
+    config.addinivalue_line("markers", "roce: makes hosts of its own")
     config.addinivalue_line("markers", "conda: needs micromamba")
     config.addinivalue_line("markers", "slow: only for scripts/test --all")
 
@@ -51,3 +53,15 @@ def host(request, installation):
         host = Host(installation, directory, embedded)
         yield host
         host.end_processes()
+
+
+@pytest.fixture
+def lan(host):
+    lan = Lan(host)
+    yield lan
+    lan.close()
+
+
+@pytest.fixture
+def two(lan):
+    return lan.add(), lan.add()

@@ -50,6 +50,7 @@ class Host:
                             "HOME": str(directory),
                             "SOFTHFI_FABRIC": str(self.fabric)}
         self.processes = []
+        self.run_options = []
 
     def start_plain(self, *command, uid=None):
         uid = self.uid if uid is None else uid
@@ -63,7 +64,7 @@ class Host:
         return process
 
     def start(self, *command, uid=None):
-        prefix = [self.softhfi, "run"] if self.embedded else []
+        prefix = [self.softhfi, "run", *self.run_options] * self.embedded
         return self.start_plain(*prefix, *command, uid=uid)
 
     def run(self, *command, status=0):

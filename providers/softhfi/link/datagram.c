@@ -32,7 +32,7 @@ static bool plan_leg(struct shfi_transport *tr, struct leg *leg)
 	leg->position = tr->sq.tail;
 	leg->cursor = wqe->ud.cursor;
 	leg->address = wqe->ud.address;
-	leg->dest_qp = wqe->ud.address.reach == SHFI_REACHES_PORT ?
+	leg->dest_qp = wqe->ud.address.reach != SHFI_REACHES_NOTHING ?
 			       wqe->ud.dest_qp :
 			       0;
 	return true;
@@ -49,12 +49,26 @@ static bool has_waited_enough(struct shfi_lane *lane)
 	}
 	if (now - lane->full_since >= LIFETIME)
 		return true;
-	shfi_watch_schedule(lane->watch, lane->full_since + LIFETIME);
+	shfi_watch_schedule(lane->carrier.watch, lane->full_since + LIFETIME);
 	return false;
 }
 
-/* With the QP locked, and the lane if there is one. Returns false to wait. */
-static bool travel(struct shfi_transport *tr, struct shfi_lane *lane,
+static enum shfi_send_result send_on(struct shfi_carrier *carrier,
+				     const struct shfi_message *message)
+{
+	enum shfi_send_result result;
+
+	if (!carrier->is_lane)
+		return shfi_roce_send_datagram(shfi_roce_of(carrier), message);
+	result = shfi_lane_send_datagram(shfi_lane_of(carrier), message);
+	if (result != SHFI_BLOCKED || !has_waited_enough(shfi_lane_of(carrier)))
+		return result;
+	shfi_count(&carrier->wire, SHFI_COUNT_DATAGRAMS_DROPPED, 1);
+	return SHFI_SENT;
+}
+
+/* With the QP locked, and the carrier if there is one. Returns false to wait. */
+static bool travel(struct shfi_transport *tr, struct shfi_carrier *carrier,
 		   const struct leg *leg)
 {
 	struct shfi_send_wqe *wqe = shfi_datagram_next(tr);
@@ -66,14 +80,12 @@ static bool travel(struct shfi_transport *tr, struct shfi_lane *lane,
 	    wqe->ud.cursor != leg->cursor)
 		return true;
 
-	if (lane) {
-		shfi_datagram_build(tr, wqe, leg->dest_qp, &message);
-		result = shfi_lane_send_datagram(lane, &message);
-		if (result == SHFI_BLOCKED && !has_waited_enough(lane))
-			return false;
+	if (carrier) {
+		shfi_datagram_build(tr, wqe, leg->dest_qp ?: SHFI_MULTICAST_QPN,
+				    &message);
+		result = send_on(carrier, &message);
 		if (result == SHFI_BLOCKED)
-			shfi_count(&lane->wire, SHFI_COUNT_DATAGRAMS_DROPPED,
-				   1);
+			return false;
 	} else if (!is_multicast(&leg->address)) {
 		shfi_info(
 			"QP %#x: dropped a datagram, as dlid %u and remote_qpn %#x lead nowhere",
@@ -84,6 +96,32 @@ static bool travel(struct shfi_transport *tr, struct shfi_lane *lane,
 	else
 		shfi_datagram_finish(tr, result == SHFI_FAULT);
 	return true;
+}
+
+/* A multicast goes to each member here, and last to the other hosts. */
+static struct shfi_carrier *lock_carrier(struct shfi_endpoint *endpoint,
+					 const struct shfi_binding *binding,
+					 struct leg *leg)
+{
+	bool remote = leg->address.reach == SHFI_REACHES_HOST && leg->dest_qp;
+	struct shfi_lane *lane;
+
+	if (is_multicast(&leg->address)) {
+		leg->dest_qp =
+			shfi_next_member(endpoint, &leg->address, leg->cursor);
+		if (binding->deaf_to_itself &&
+		    leg->dest_qp == binding->tr.qp_num)
+			return NULL;
+		remote = endpoint->roce && !leg->dest_qp;
+	}
+	if (remote) {
+		shfi_lock(&endpoint->roce->carrier.lock);
+		return &endpoint->roce->carrier;
+	}
+	lane = leg->dest_qp ? shfi_lock_route(endpoint, binding->tr.qp_num,
+					      leg->dest_qp) :
+			      NULL;
+	return lane ? &lane->carrier : NULL;
 }
 
 SHFI_SIDE_PATH void shfi_send_datagrams(struct shfi_endpoint *endpoint,
@@ -97,26 +135,18 @@ SHFI_SIDE_PATH void shfi_send_datagrams(struct shfi_endpoint *endpoint,
 	more = plan_leg(tr, &leg);
 	shfi_binding_unlock(binding);
 	while (more) {
-		struct shfi_lane *lane = NULL;
-
-		if (is_multicast(&leg.address))
-			leg.dest_qp = shfi_next_member(endpoint, &leg.address,
-						       leg.cursor);
-		if (leg.dest_qp &&
-		    !(is_multicast(&leg.address) && binding->deaf_to_itself &&
-		      leg.dest_qp == tr->qp_num))
-			lane = shfi_lock_route(endpoint, tr->qp_num,
-					       leg.dest_qp);
+		struct shfi_carrier *carrier =
+			lock_carrier(endpoint, binding, &leg);
 
 		shfi_binding_lock(binding);
-		more = travel(tr, lane, &leg);
+		more = travel(tr, carrier, &leg);
 		if (more)
 			more = plan_leg(tr, &leg);
 		else
 			shfi_watch_add_errand(&endpoint->watch,
 					      &binding->errand);
 		shfi_binding_unlock(binding);
-		if (lane)
-			shfi_lane_unlock(lane);
+		if (carrier)
+			shfi_carrier_unlock(carrier);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Sending for UD QPs. They have no lane of their own, so their lock nests inside
- * that of the lane which each datagram takes.
+ * Sending for UD QPs. They have no carrier of their own, so their lock nests inside
+ * that of the one which each datagram takes.
  */
 #ifndef SHFI_LINK_DATAGRAM_H
 #define SHFI_LINK_DATAGRAM_H

@@ -10,8 +10,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "../carrier/watch.h"
 #include "../util/lock.h"
-#include "watch.h"
 
 struct shfi_doorbell {
 	int fd; /* -1 on an endpoint's link to itself */

@@ -4,9 +4,9 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
+#include "../carrier/xrc.h"
 #include "../setup/command.h"
 #include "../util/log.h"
-#include "xrc.h"
 
 static unsigned int link_count(struct shfi_endpoint *endpoint)
 {
@@ -71,6 +71,7 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	memset(link, 0, sizeof(*link));
 	link->cmd_fd = endpoint->cmd_fd;
 	link->endpoint = endpoint->id;
+	link->network = &endpoint->memory->network;
 	link->doorbell.fd = -1;
 	link->memory = map_blank(NULL);
 	if (link->memory == MAP_FAILED) {
@@ -81,9 +82,10 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	for (unsigned int i = 0; i < SHFI_LANES; i++) {
 		struct shfi_lane *lane = &link->lanes[i];
 
-		lane->index = slot * SHFI_LANES + i;
-		lane->watch = &endpoint->watch;
-		lane->directory = &endpoint->directory;
+		lane->carrier.index = slot * SHFI_LANES + i;
+		lane->carrier.watch = &endpoint->watch;
+		lane->carrier.directory = &endpoint->directory;
+		lane->carrier.ops = &shfi_lane_carrier_ops;
 		lane->doorbell = &link->doorbell;
 		lane->deliver_unbound = shfi_deliver_unbound;
 		lane->inbox = &link->memory->rings[i][0];
@@ -144,9 +146,9 @@ static void close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 			endpoint->routes[block] = NULL;
 	for (unsigned int i = 0; i < SHFI_LANES; i++) {
 		shfi_lane_close(&link->lanes[i]);
-		shfi_lock(&link->lanes[i].lock);
-		shfi_xrc_sweep(&link->lanes[i], NULL);
-		shfi_unlock(&link->lanes[i].lock);
+		shfi_lock(&link->lanes[i].carrier.lock);
+		shfi_xrc_sweep(&link->lanes[i].carrier, NULL);
+		shfi_unlock(&link->lanes[i].carrier.lock);
 	}
 	if (link->doorbell.fd >= 0)
 		stop_listening_to(endpoint, link->doorbell.fd);
@@ -221,17 +223,41 @@ int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
 }
 
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
-			   struct shfi_lane *lane)
+			   struct shfi_carrier *carrier)
 {
+	if (!carrier || !carrier->is_lane)
+		return;
 	pthread_mutex_lock(&endpoint->mutex);
-	endpoint->links[lane->index / SHFI_LANES]->users--;
+	endpoint->links[carrier->index / SHFI_LANES]->users--;
 	pthread_mutex_unlock(&endpoint->mutex);
+}
+
+static void fail_all_qps(struct shfi_endpoint *endpoint)
+{
+	struct shfi_carrier *udp = &endpoint->roce->carrier;
+
+	for (unsigned int i = 0; i < shfi_watch_lane_count(&endpoint->watch);
+	     i++) {
+		struct shfi_lane *lane = endpoint->watch.lanes[i];
+
+		shfi_lock(&lane->carrier.lock);
+		shfi_carrier_fail_all(&lane->carrier);
+		shfi_lane_unlock(lane);
+	}
+	shfi_lock(&udp->lock);
+	shfi_carrier_fail_all(udp);
+	shfi_carrier_fail_unbound(udp);
+	shfi_unlock(&udp->lock);
 }
 
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 {
+	bool there = drain_bell(endpoint->notice_fd);
+
+	if (endpoint->roce && READ_ONCE(endpoint->memory->network.gone))
+		fail_all_qps(endpoint);
 	/* With the back end gone, the links that we have carry on. */
-	if (!drain_bell(endpoint->notice_fd)) {
+	if (!there) {
 		stop_listening_to(endpoint, endpoint->notice_fd);
 		return;
 	}
@@ -255,10 +281,10 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 		if (!shfi_ring_is_watched(READ_ONCE(lane->inbox)) &&
 		    !shfi_lane_has_work(lane))
 			continue;
-		shfi_lock(&lane->lock);
-		if (lane->open && !lane->hot)
+		shfi_lock(&lane->carrier.lock);
+		if (lane->carrier.open && !lane->hot)
 			shfi_lane_set_hot(lane, true);
-		shfi_unlock(&lane->lock);
+		shfi_unlock(&lane->carrier.lock);
 	}
 }
 
@@ -293,12 +319,18 @@ static void visit_lanes(struct shfi_endpoint *endpoint, bool sweep,
 
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
-		shfi_lock(&watch->lanes[i]->lock);
+		shfi_lock(&watch->lanes[i]->carrier.lock);
 		shfi_grants_revoke_withdrawn_keys(
 			&watch->lanes[i]->direct.grants);
 		if (sweep)
-			shfi_xrc_sweep(watch->lanes[i], srq);
-		shfi_unlock(&watch->lanes[i]->lock);
+			shfi_xrc_sweep(&watch->lanes[i]->carrier, srq);
+		shfi_unlock(&watch->lanes[i]->carrier.lock);
+	}
+	if (endpoint->roce) {
+		shfi_lock(&endpoint->roce->carrier.lock);
+		if (sweep)
+			shfi_xrc_sweep(&endpoint->roce->carrier, srq);
+		shfi_unlock(&endpoint->roce->carrier.lock);
 	}
 	pthread_mutex_unlock(&endpoint->mutex);
 }
@@ -327,6 +359,22 @@ static int open_descriptors(struct shfi_endpoint *endpoint)
 	if (listen_to(endpoint, watch->wake_fd, &watch->wake_fd))
 		return errno;
 	return listen_to(endpoint, endpoint->notice_fd, &endpoint->notice_fd);
+}
+
+static int open_roce(struct shfi_endpoint *endpoint)
+{
+	struct shfi_roce *roce = calloc(1, sizeof(*roce));
+
+	if (!roce)
+		return ENOMEM;
+	endpoint->roce = roce;
+	roce->carrier.watch = &endpoint->watch;
+	roce->carrier.directory = &endpoint->directory;
+	roce->cmd_fd = endpoint->cmd_fd;
+	roce->epoll_fd = endpoint->epoll_fd;
+	roce->endpoint = endpoint->id;
+	roce->network = &endpoint->memory->network;
+	return shfi_roce_open(roce, &endpoint->memory->udp);
 }
 
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
@@ -358,6 +406,8 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 		endpoint->notice_fd = resp.attachment.bell_fd;
 		err = open_descriptors(endpoint);
 	}
+	if (!err && endpoint->memory->network.device)
+		err = open_roce(endpoint);
 	if (err)
 		shfi_endpoint_close(endpoint);
 	return err;
@@ -368,8 +418,10 @@ void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint)
 	struct shfi_watch *watch = &endpoint->watch;
 
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
-		if (READ_ONCE(watch->lanes[i]->open))
+		if (READ_ONCE(watch->lanes[i]->carrier.open))
 			shfi_ring_leave(READ_ONCE(watch->lanes[i]->inbox));
+	if (endpoint->roce)
+		shfi_roce_say_goodbye(endpoint->roce);
 }
 
 void shfi_endpoint_close(struct shfi_endpoint *endpoint)
@@ -395,7 +447,7 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		struct shfi_link *link = endpoint->links[slot];
 
 		for (unsigned int i = 0; i < SHFI_LANES; i++) {
-			shfi_xrc_forget(&link->lanes[i]);
+			shfi_xrc_forget(&link->lanes[i].carrier);
 			shfi_direct_forget(&link->lanes[i].direct);
 		}
 		shfi_peer_close(&link->peer);
@@ -403,6 +455,9 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		munmap(link->memory, SHFI_LINK_MEMORY_SIZE);
 		free(link);
 	}
+	if (endpoint->roce)
+		shfi_roce_forget(endpoint->roce);
+	free(endpoint->roce);
 	close_if_open(endpoint->watch.wake_fd);
 	close_if_open(endpoint->epoll_fd);
 	close_if_open(endpoint->notice_fd);

@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "../roce/roce.h"
 #include "link.h"
 
 #define SHFI_KNOWN_GROUPS 16
@@ -19,9 +20,10 @@ struct shfi_endpoint {
 	int cmd_fd;
 	uint32_t id;
 	int notice_fd; /* rung by the back end when there are links to accept */
-	/* An event's data is its link, or the address of one of our own fds. */
+	/* An event's data is its link, the address of one of our own fds, or @roce's. */
 	int epoll_fd;
 	struct shfi_endpoint_memory *memory;
+	struct shfi_roce *roce; /* NULL on InfiniBand */
 	struct shfi_life life;
 
 	/* Held while an errand runs. It is the outermost of these locks. */
@@ -69,8 +71,9 @@ int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn);
  */
 int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
 			  uint32_t dest_qp, struct shfi_lane **lane);
+/* Any carrier will do, or none. Only a lane is held. */
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
-			   struct shfi_lane *lane);
+			   struct shfi_carrier *carrier);
 
 /*
  * Waits for every packet that is being sent or received at this moment, and
@@ -78,7 +81,7 @@ void shfi_endpoint_release(struct shfi_endpoint *endpoint,
  */
 void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint);
 
-/* The same, with shfi_xrc_sweep() on each lane. */
+/* The same, with shfi_xrc_sweep() on each carrier. */
 void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 			 const struct shfi_xrc_srq *srq);
 
@@ -88,7 +91,7 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 				   struct shfi_link *link);
 void shfi_endpoint_close_halted(struct shfi_endpoint *endpoint);
 
-/* Tells the peers that what follows is no sudden death. Takes no lock. */
+/* Tells the peers that what follows is no sudden death. It waits for no lock for long. */
 void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint);
 
 /* Tells the back end, and then does shfi_endpoint_forget(). */

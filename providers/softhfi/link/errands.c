@@ -26,16 +26,32 @@ static enum ibv_wc_status change_window(struct shfi_endpoint *endpoint,
 	return IBV_WC_SUCCESS;
 }
 
-/* With the QP locked. Returns the lane that it has let go of, if any. */
-static struct shfi_lane *turn_to_srq(struct shfi_binding *binding,
-				     uint32_t srqn, struct shfi_lane *lane)
+/* With the QP locked. Returns the carrier that it has let go of, if any. */
+static struct shfi_carrier *turn_to_srq(struct shfi_binding *binding,
+					uint32_t srqn,
+					struct shfi_carrier *carrier)
 {
-	struct shfi_lane *former = shfi_binding_lane(binding);
+	struct shfi_carrier *former = shfi_binding_carrier(binding);
 
 	binding->tr.srqn = srqn;
 	binding->tr.dest_qp = srqn;
-	shfi_binding_move(binding, lane, true);
+	if (carrier->is_lane)
+		shfi_binding_move(binding, carrier, true);
 	return former;
+}
+
+/* Another host steers each request to its SRQ by itself. */
+static struct shfi_carrier *find_srq(struct shfi_endpoint *endpoint,
+				     uint32_t qpn, uint32_t srqn,
+				     bool is_remote)
+{
+	struct shfi_lane *lane;
+
+	if (is_remote)
+		return srqn ? &endpoint->roce->carrier : NULL;
+	return shfi_endpoint_connect(endpoint, qpn, srqn, &lane) ?
+		       NULL :
+		       &lane->carrier;
 }
 
 static void run_connected(struct shfi_endpoint *endpoint,
@@ -44,20 +60,23 @@ static void run_connected(struct shfi_endpoint *endpoint,
 	struct shfi_transport *tr = &binding->tr;
 	enum ibv_wc_status status = IBV_WC_SUCCESS;
 	const struct shfi_send_wqe *waiting;
-	struct shfi_lane *lane = NULL;
+	struct shfi_carrier *carrier = NULL;
 	struct shfi_send_wqe wqe;
+	bool is_remote;
 
 	shfi_binding_lock(binding);
 	waiting = shfi_requester_deferred(tr);
 	if (waiting)
 		wqe = *waiting;
+	is_remote = binding->flow;
 	shfi_binding_unlock(binding);
 	if (!waiting)
 		return;
 
 	if (shfi_wqe_is_local(&wqe))
 		status = change_window(endpoint, &tr->domain, &wqe);
-	else if (shfi_endpoint_connect(endpoint, tr->qp_num, wqe.srqn, &lane))
+	else if (!(carrier =
+			   find_srq(endpoint, tr->qp_num, wqe.srqn, is_remote)))
 		status = shfi_refuse(IBV_WC_RETRY_EXC_ERR,
 				     "QP %#x: remote_srqn %#x leads nowhere",
 				     tr->qp_num, wqe.srqn);
@@ -65,14 +84,13 @@ static void run_connected(struct shfi_endpoint *endpoint,
 	/* It may have been flushed meanwhile, but nothing new can have been posted in its place. */
 	shfi_binding_lock(binding);
 	if (shfi_requester_deferred(tr)) {
-		if (lane)
-			lane = turn_to_srq(binding, wqe.srqn, lane);
+		if (carrier)
+			carrier = turn_to_srq(binding, wqe.srqn, carrier);
 		shfi_requester_resume(tr, status);
-		shfi_lane_transmit(shfi_binding_lane(binding), binding);
+		shfi_binding_transmit(binding);
 	}
 	shfi_binding_unlock(binding);
-	if (lane)
-		shfi_endpoint_release(endpoint, lane);
+	shfi_endpoint_release(endpoint, carrier);
 }
 
 SHFI_SIDE_PATH void shfi_run_errands(struct shfi_endpoint *endpoint, bool wait)

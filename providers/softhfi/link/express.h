@@ -51,7 +51,7 @@ static inline bool shfi_express_send_one(struct shfi_lane *lane,
 static inline void shfi_express_send(struct shfi_lane *lane,
 				     struct shfi_transport *tr)
 {
-	if (!lane->open || !shfi_express_may_start(tr))
+	if (!lane->carrier.open || !shfi_express_may_start(tr))
 		return;
 	while (tr->req.next != tr->sq.head && shfi_express_send_one(lane, tr))
 		;
@@ -76,8 +76,8 @@ static inline bool shfi_express_receive_one(struct shfi_lane *lane,
 
 	if (!shfi_entry_decode_send(lane->inbox, position, control, &send))
 		return false;
-	slot = shfi_directory_slot(lane->directory, send.dest_qp);
-	return slot && READ_ONCE(slot->lane) == lane &&
+	slot = shfi_directory_slot(lane->carrier.directory, send.dest_qp);
+	return slot && READ_ONCE(slot->carrier) == &lane->carrier &&
 	       shfi_express_place(&slot->binding->tr, &send, arrival);
 }
 
@@ -106,8 +106,8 @@ static inline bool shfi_express_receive(struct shfi_lane *lane,
 	}
 	if (!count)
 		return false;
-	shfi_count(&lane->wire, SHFI_COUNT_RX_PACKETS, count);
-	shfi_count(&lane->wire, SHFI_COUNT_RX_BYTES,
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_PACKETS, count);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_BYTES,
 		   slice->bytes - before.bytes);
 	/* Before the completions, on which the application may exit. */
 	shfi_lane_consume(lane, count);

@@ -11,59 +11,54 @@
 
 static struct shfi_lane *to_lane(struct shfi_wire *wire)
 {
-	return container_of(wire, struct shfi_lane, wire);
-}
-
-static struct shfi_binding *to_binding(struct shfi_transport *tr)
-{
-	return container_of(tr, struct shfi_binding, tr);
+	return shfi_lane_of(shfi_carrier_of(wire));
 }
 
 void shfi_lane_set_hot(struct shfi_lane *lane, bool hot)
 {
 	lane->hot = hot;
-	shfi_watch_set_hot(lane->watch, lane->index, hot);
+	shfi_watch_set_hot(lane->carrier.watch, lane->carrier.index, hot);
 }
 
 static void keep_hot(struct shfi_lane *lane)
 {
-	if (unlikely(!lane->hot) && lane->open)
+	if (unlikely(!lane->hot) && lane->carrier.open)
 		shfi_lane_set_hot(lane, true);
 }
 
 SHFI_SIDE_PATH void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
 {
-	shfi_count(&lane->wire, SHFI_COUNT_DOORBELLS, 1);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_DOORBELLS, 1);
 	shfi_doorbell_hold(lane->doorbell);
-	shfi_unlock(&lane->lock);
-	shfi_doorbell_ring(lane->doorbell, lane->watch);
+	shfi_unlock(&lane->carrier.lock);
+	shfi_doorbell_ring(lane->doorbell, lane->carrier.watch);
 }
 
 void shfi_lane_unlock(struct shfi_lane *lane)
 {
-	bool ring = lane->news && lane->open &&
+	bool ring = lane->news && lane->carrier.open &&
 		    shfi_ring_claim_doorbell(lane->pio.ring);
 
 	lane->news = false;
 	if (unlikely(ring))
 		shfi_lane_unlock_and_ring(lane);
 	else
-		shfi_unlock(&lane->lock);
+		shfi_unlock(&lane->carrier.lock);
 }
 
 static void stop_using_rings(struct shfi_lane *lane)
 {
-	WRITE_ONCE(lane->open, false);
+	WRITE_ONCE(lane->carrier.open, false);
 	shfi_lane_set_hot(lane, false);
 }
 
 SHFI_COLD void shfi_lane_halt(struct shfi_lane *lane, const char *what)
 {
 	shfi_error("a peer wrote %s; its link is halted", what);
-	shfi_count(&lane->wire, SHFI_COUNT_LINK_HALTS, 1);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_LINK_HALTS, 1);
 	stop_using_rings(lane);
 	atomic_store(&lane->doorbell->halted, true);
-	shfi_watch_wake(lane->watch);
+	shfi_watch_wake(lane->carrier.watch);
 }
 
 /* Sending */
@@ -75,7 +70,8 @@ static void start_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
 	binding->is_waiting = true;
 }
 
-static void stop_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
+void shfi_lane_stop_waiting(struct shfi_lane *lane,
+			    struct shfi_binding *binding)
 {
 	if (binding->is_waiting)
 		TAILQ_REMOVE(&lane->waiting, binding, waiting);
@@ -109,7 +105,7 @@ static void serve_waiting(struct shfi_lane *lane)
 		/* It keeps its place until it has had a turn. */
 		if (blocked && before == work_done(lane))
 			return;
-		stop_waiting(lane, binding);
+		shfi_lane_stop_waiting(lane, binding);
 		if (blocked)
 			start_waiting(lane, binding);
 	}
@@ -121,7 +117,7 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 	struct shfi_sdma_completion done;
 	uint32_t sent = 0;
 
-	if (unlikely(!lane->open))
+	if (unlikely(!lane->carrier.open))
 		return;
 	lane->placing = false;
 	do {
@@ -131,7 +127,7 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 			shfi_transport_sent(done.owner, done.role,
 					    done.state == SHFI_SDMA_ERROR);
 			/* Behind those that have been waiting for a descriptor. */
-			start_waiting(lane, to_binding(done.owner));
+			start_waiting(lane, shfi_binding_of(done.owner));
 		}
 		serve_waiting(lane);
 	} while (!shfi_sdma_idle(sdma) && !sdma->parked &&
@@ -181,14 +177,14 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 				       sent.psn_and_receipt >> 8,
 				       shfi_receipt_of(sent));
 		if (shfi_transport_has_output(sent.requester))
-			start_waiting(lane, to_binding(sent.requester));
+			start_waiting(lane, shfi_binding_of(sent.requester));
 	}
 }
 
 static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 {
 	if (unlikely(refusal != SHFI_TAKEN)) {
-		shfi_count(&lane->wire, SHFI_COUNT_RX_REFUSED, 1);
+		shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_REFUSED, 1);
 		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed,
 				       refusal);
 		lane->tally.refused++;
@@ -199,14 +195,14 @@ static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 {
 	struct shfi_directory_slot *slot =
-		shfi_directory_slot(lane->directory, packet->dest_qp);
+		shfi_directory_slot(lane->carrier.directory, packet->dest_qp);
 
-	shfi_count(&lane->wire, SHFI_COUNT_RX_PACKETS, 1);
-	shfi_count(&lane->wire, SHFI_COUNT_RX_BYTES, packet->length);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_PACKETS, 1);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_BYTES, packet->length);
 	lane->confirmed = false;
-	if (likely(slot && READ_ONCE(slot->lane) == lane)) {
+	if (likely(slot && READ_ONCE(slot->carrier) == &lane->carrier)) {
 		shfi_transport_receive(&slot->binding->tr, packet);
-		if (lane->confirmed && lane->wire.places)
+		if (lane->confirmed && lane->carrier.wire.places)
 			shfi_direct_invite(&lane->direct, &slot->binding->tr,
 					   packet);
 		/* A NAK goes ahead of the refusal, which says less. */
@@ -253,11 +249,11 @@ static bool receive_slice(struct shfi_lane *lane, struct shfi_slice *slice)
 
 	while (shfi_ring_peek(lane->inbox, lane->tally.consumed, &control)) {
 		apply_tally(lane, control.tally);
-		if (likely(lane->open) &&
+		if (likely(lane->carrier.open) &&
 		    !shfi_express_receive(lane, control, slice))
 			receive_any(lane, control, slice);
 		lane->heard = true;
-		if (unlikely(!lane->open) || !shfi_slice_is_left(slice))
+		if (unlikely(!lane->carrier.open) || !shfi_slice_is_left(slice))
 			return false;
 	}
 	return true;
@@ -278,7 +274,7 @@ static bool receive(struct shfi_lane *lane)
 
 SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 {
-	if (unlikely(!lane->open))
+	if (unlikely(!lane->carrier.open))
 		return;
 	keep_hot(lane);
 	lane->direct.moved = 0;
@@ -331,7 +327,7 @@ wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
 	struct shfi_lane *lane = to_lane(wire);
 	enum shfi_send_result result;
 
-	if (unlikely(!lane->open))
+	if (unlikely(!lane->carrier.open))
 		return SHFI_SENT;
 	if (shfi_lane_takes_pio(lane, header)) {
 		result = send_by_pio(lane, tr, message);
@@ -348,14 +344,14 @@ static SHFI_FLAT enum shfi_placement wire_place(struct shfi_wire *wire,
 {
 	struct shfi_lane *lane = to_lane(wire);
 	enum shfi_placement placement =
-		lane->open ? shfi_direct_place(&lane->direct, tr, wqe) :
-			     SHFI_NOT_PLACED;
+		lane->carrier.open ? shfi_direct_place(&lane->direct, tr, wqe) :
+				     SHFI_NOT_PLACED;
 
 	/* No doorbell will come to bring our thread back, if the poster never does. */
 	if (placement == SHFI_PLACING) {
 		lane->placing = true;
 		WRITE_ONCE(lane->runnable, true);
-		shfi_watch_schedule(lane->watch, shfi_now() + SHFI_MS);
+		shfi_watch_schedule(lane->carrier.watch, shfi_now() + SHFI_MS);
 	}
 	return placement;
 }
@@ -372,9 +368,9 @@ static bool summon(struct shfi_direct *direct, bool insist)
 
 	shfi_ring_set_cpu(lane->inbox, cpu);
 	if (insist && shfi_ring_claim_doorbell(lane->pio.ring)) {
-		shfi_count(&lane->wire, SHFI_COUNT_DOORBELLS, 1);
+		shfi_count(&lane->carrier.wire, SHFI_COUNT_DOORBELLS, 1);
 		shfi_doorbell_hold(lane->doorbell);
-		shfi_doorbell_ring(lane->doorbell, lane->watch);
+		shfi_doorbell_ring(lane->doorbell, lane->carrier.watch);
 	}
 	return !shfi_ring_reader_is_on(lane->pio.ring, cpu);
 }
@@ -394,36 +390,16 @@ static bool wire_confirm(struct shfi_wire *wire)
 	return true;
 }
 
-static void clear_timer(struct shfi_binding *binding)
-{
-	if (binding->deadline)
-		LIST_REMOVE(binding, timed);
-	binding->deadline = 0;
-}
-
 static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 			   uint64_t delay)
 {
-	struct shfi_binding *binding = to_binding(tr);
-	struct shfi_lane *lane = to_lane(wire);
-
-	clear_timer(binding);
-	if (delay == SHFI_NEVER)
-		return;
-	binding->deadline = shfi_now() + delay;
-	LIST_INSERT_HEAD(&lane->timed, binding, timed);
-	WRITE_ONCE(lane->deadline, MIN(lane->deadline, binding->deadline));
-	shfi_watch_schedule(lane->watch, binding->deadline);
-}
-
-static void wire_defer(struct shfi_wire *wire, struct shfi_transport *tr)
-{
-	shfi_watch_add_errand(to_lane(wire)->watch, &to_binding(tr)->errand);
-	shfi_watch_schedule(to_lane(wire)->watch, 0);
+	shfi_carrier_set_timer(shfi_carrier_of(wire), shfi_binding_of(tr),
+			       delay == SHFI_NEVER ? SHFI_NEVER :
+						     shfi_now() + delay);
 }
 
 static const struct shfi_wire_ops wire_ops = {
-	.defer = wire_defer,
+	.defer = shfi_carrier_defer,
 	.send = wire_send,
 	.place = wire_place,
 	.revoke = wire_revoke,
@@ -436,7 +412,8 @@ static const struct shfi_wire_ops wire_ops = {
 static void catch_up(struct shfi_lane *lane)
 {
 	WRITE_ONCE(lane->patience, 0);
-	for (int turn = 0; turn < SHFI_RING_ENTRIES && lane->open; turn++) {
+	for (int turn = 0; turn < SHFI_RING_ENTRIES && lane->carrier.open;
+	     turn++) {
 		shfi_lane_service(lane);
 		if (!shfi_lane_has_mail(lane) &&
 		    !shfi_lane_has_credit_back(lane))
@@ -446,23 +423,10 @@ static void catch_up(struct shfi_lane *lane)
 
 void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
 {
-	struct shfi_binding *binding, *next;
-	uint64_t deadline = SHFI_NEVER;
-
-	shfi_lock(&lane->lock);
+	shfi_lock(&lane->carrier.lock);
 	catch_up(lane);
-	for (binding = LIST_FIRST(&lane->timed); binding; binding = next) {
-		next = LIST_NEXT(binding, timed);
-		if (binding->deadline > now)
-			continue;
-		clear_timer(binding);
-		shfi_requester_timeout(&binding->tr);
-		shfi_lane_take_output(lane, binding);
-	}
+	shfi_carrier_run_timers(&lane->carrier, now);
 	run_engine(lane);
-	LIST_FOREACH(binding, &lane->timed, timed)
-		deadline = MIN(deadline, binding->deadline);
-	WRITE_ONCE(lane->deadline, deadline);
 	shfi_lane_unlock(lane);
 }
 
@@ -470,26 +434,29 @@ void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
 
 void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
 {
-	lane->wire.ops = &wire_ops;
-	lane->wire.counters = &memory->lanes[lane->index];
-	lane->sdma.rings =
-		(struct shfi_sdma_rings *)memory->sdma_rings[lane->index];
-	lane->direct.wire = &lane->wire;
+	lane->carrier.is_lane = true;
+	lane->carrier.wire.ops = &wire_ops;
+	lane->carrier.wire.counters = &memory->lanes[lane->carrier.index];
+	lane->sdma.rings = (struct shfi_sdma_rings *)
+				   memory->sdma_rings[lane->carrier.index];
+	lane->direct.wire = &lane->carrier.wire;
 	lane->direct.summon = summon;
-	lane->deadline = SHFI_NEVER;
+	lane->carrier.deadline = SHFI_NEVER;
 	TAILQ_INIT(&lane->waiting);
-	memory->lanes_used = lane->index + 1;
-	shfi_watch_add(lane->watch, lane->index, lane);
+	memory->lanes_used = lane->carrier.index + 1;
+	shfi_watch_add(lane->carrier.watch, lane->carrier.index, lane);
 }
 
 void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 		    const struct shfi_accept_link_resp *offer,
 		    struct shfi_peer *peer)
 {
-	struct shfi_board *boards = memory->boards[lane->index % SHFI_LANES];
-	struct shfi_ring *rings = memory->rings[lane->index % SHFI_LANES];
+	struct shfi_board *boards =
+		memory->boards[lane->carrier.index % SHFI_LANES];
+	struct shfi_ring *rings =
+		memory->rings[lane->carrier.index % SHFI_LANES];
 
-	shfi_lock(&lane->lock);
+	shfi_lock(&lane->carrier.lock);
 	WRITE_ONCE(lane->inbox, &rings[offer->side]);
 	WRITE_ONCE(lane->tally.consumed, 0);
 	lane->tally.refused = 0;
@@ -498,9 +465,9 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 			 &boards[offer->peer_side]);
 	WRITE_ONCE(lane->passive, false);
 	lane->full_since = 0;
-	lane->wire.peer_gone = false;
-	WRITE_ONCE(lane->open, true);
-	shfi_unlock(&lane->lock);
+	lane->carrier.wire.peer_gone = false;
+	WRITE_ONCE(lane->carrier.open, true);
+	shfi_unlock(&lane->carrier.lock);
 }
 
 void shfi_lane_close(struct shfi_lane *lane)
@@ -508,38 +475,20 @@ void shfi_lane_close(struct shfi_lane *lane)
 	struct shfi_binding *binding;
 	bool died;
 
-	shfi_lock(&lane->lock);
+	shfi_lock(&lane->carrier.lock);
 	/* The peer may have sent, or taken, a message just before it went. */
 	catch_up(lane);
-	died = !LIST_EMPTY(&lane->bound) &&
-	       (!lane->open || !shfi_ring_reader_left(lane->pio.ring));
+	died = !LIST_EMPTY(&lane->carrier.bound) &&
+	       (!lane->carrier.open || !shfi_ring_reader_left(lane->pio.ring));
 	stop_using_rings(lane);
 	shfi_grants_revoke_all(&lane->direct.grants);
 	shfi_direct_forget(&lane->direct);
 	WRITE_ONCE(lane->runnable, false);
-	lane->wire.peer_gone = true;
-	LIST_FOREACH(binding, &lane->bound, bound) {
+	lane->carrier.wire.peer_gone = true;
+	LIST_FOREACH(binding, &lane->carrier.bound, bound) {
 		shfi_responder_recall(&binding->tr);
 		shfi_requester_lose_peer(&binding->tr, died);
 		shfi_lane_take_output(lane, binding);
 	}
 	shfi_lane_unlock(lane);
-}
-
-void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding)
-{
-	binding->tr.wire = &lane->wire;
-	LIST_INSERT_HEAD(&lane->bound, binding, bound);
-	shfi_cq_add_sources(binding->tr.send_cq, shfi_watch_bit(lane->index));
-	shfi_cq_add_sources(binding->tr.recv_cq, shfi_watch_bit(lane->index));
-}
-
-void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding)
-{
-	shfi_requester_stop(&binding->tr);
-	shfi_responder_recall(&binding->tr);
-	shfi_transport_revoke(&binding->tr);
-	stop_waiting(lane, binding);
-	LIST_REMOVE(binding, bound);
-	binding->tr.wire = NULL;
 }

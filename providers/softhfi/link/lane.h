@@ -1,18 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/*
- * A lane: a pair of rings, and the wire of the QPs that are bound to it. Its
- * lock is also the lock of those QPs, so a verb takes only one.
- */
+/* A lane: a pair of rings, and the carrier of the QPs that are bound to it. */
 #ifndef SHFI_LINK_LANE_H
 #define SHFI_LINK_LANE_H
 
-#include "../transport/transport.h"
-#include "../util/list.h"
+#include "../carrier/carrier.h"
 #include "batching.h"
-#include "directory.h"
 #include "doorbell.h"
 #include "sdma.h"
-#include "watch.h"
 
 /* Anything longer goes to the SDMA engine. */
 #define SHFI_PIO_LIMIT (8U << 10)
@@ -38,24 +32,9 @@ static inline bool shfi_slice_spend(struct shfi_slice *slice, uint32_t bytes)
 	return shfi_slice_is_left(slice);
 }
 
-/* A QP as a lane sees it. */
-struct shfi_binding {
-	struct shfi_lane *_Atomic lane;
-	struct shfi_lock unbound_lock; /* the QP's lock while it has no lane */
-	bool is_waiting;
-	bool deaf_to_itself; /* a UD QP that gets none of its own multicasts */
-	struct shfi_errand errand;
-	uint64_t deadline; /* zero while no timer runs */
-	TAILQ_ENTRY(shfi_binding) waiting;
-	LIST_ENTRY(shfi_binding) timed;
-	LIST_ENTRY(shfi_binding) bound;
-	struct shfi_transport tr;
-};
-
 /* Fields that are accessed with READ_ONCE() are hints outside the lock. */
 struct shfi_lane {
-	SHFI_APART struct shfi_lock lock;
-	bool open; /* the rings may be used */
+	SHFI_APART struct shfi_carrier carrier;
 	bool hot;
 	bool news; /* for the peer, since the lock was taken */
 	bool runnable; /* the engine's slice ended before its work did */
@@ -72,22 +51,14 @@ struct shfi_lane {
 
 	uint32_t nudged; /* pio.tail at the last nudge, plus one */
 	uint32_t activity; /* when cooling was last considered */
-	uint64_t deadline; /* no timer of @timed ends before this */
 
 	/* When a datagram first found no credit, and pio.tail at the time. */
 	uint64_t full_since;
 	uint32_t full_at;
 
-	struct shfi_wire wire;
 	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
-	SHFI_LIST_HEAD(, shfi_binding) timed;
-	SHFI_LIST_HEAD(, shfi_binding) bound;
-	SHFI_LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
 
 	/* These never change. */
-	unsigned int index;
-	struct shfi_watch *watch;
-	struct shfi_directory *directory;
 	struct shfi_doorbell *doorbell;
 	/* For a packet whose number is not that of a QP bound here. */
 	void (*deliver_unbound)(struct shfi_lane *lane,
@@ -98,6 +69,11 @@ struct shfi_lane {
 	struct shfi_sdma sdma;
 	struct shfi_pio pio;
 };
+
+static inline struct shfi_lane *shfi_lane_of(struct shfi_carrier *carrier)
+{
+	return container_of(carrier, struct shfi_lane, carrier);
+}
 
 /* Once, on zeroed memory in which the fields that never change are set. */
 void shfi_lane_init(struct shfi_lane *lane,
@@ -129,7 +105,7 @@ static inline void shfi_lane_ask_for_doorbell(struct shfi_lane *lane)
 /* Tells the peer whether a request in the ring has to wait for our thread to wake. */
 static inline void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
 {
-	if (unlikely(lane->passive != passive) && lane->open) {
+	if (unlikely(lane->passive != passive) && lane->carrier.open) {
 		WRITE_ONCE(lane->passive, passive);
 		shfi_set_hint(&lane->direct.grants.own_board->passive, passive);
 	}
@@ -153,8 +129,9 @@ shfi_lane_send_datagram(struct shfi_lane *lane,
 /* The peer wrote @what. The progress thread then closes the whole link. */
 void shfi_lane_halt(struct shfi_lane *lane, const char *what);
 
-void shfi_lane_add(struct shfi_lane *lane, struct shfi_binding *binding);
-void shfi_lane_remove(struct shfi_lane *lane, struct shfi_binding *binding);
+/* The QP is leaving the lane. */
+void shfi_lane_stop_waiting(struct shfi_lane *lane,
+			    struct shfi_binding *binding);
 
 /* PIO must not take the eager space that the engine is waiting for. */
 static inline bool shfi_lane_takes_pio(const struct shfi_lane *lane,
@@ -168,8 +145,8 @@ static inline bool shfi_lane_takes_pio(const struct shfi_lane *lane,
 static inline void shfi_lane_count_pio(struct shfi_lane *lane,
 				       const struct shfi_packet *header)
 {
-	shfi_count(&lane->wire, SHFI_COUNT_PIO_PACKETS, 1);
-	shfi_count(&lane->wire, SHFI_COUNT_PIO_BYTES, header->length);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_PIO_PACKETS, 1);
+	shfi_count(&lane->carrier.wire, SHFI_COUNT_PIO_BYTES, header->length);
 	lane->news = true;
 }
 
@@ -203,7 +180,7 @@ static inline bool shfi_lane_has_credit_back(struct shfi_lane *lane)
 
 static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 {
-	return READ_ONCE(lane->open) &&
+	return READ_ONCE(lane->carrier.open) &&
 	       (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
 		shfi_lane_has_credit_back(lane) ||
 		shfi_direct_has_job(&lane->direct));

@@ -2,12 +2,13 @@
 /* Packets for those who take them from any link, and so must check the sender. */
 #include "link.h"
 
+#include "../carrier/xrc.h"
 #include "../setup/command.h"
 #include "../transport/datagram.h"
 #include "binding.h"
-#include "xrc.h"
 
-int shfi_check_source(struct shfi_lane *lane, uint32_t qpn)
+/* With an open lane locked. Zero, EPERM, or why the back end could not say. */
+static int check_source(struct shfi_lane *lane, uint32_t qpn)
 {
 	struct shfi_link *link = shfi_link_of(lane);
 	uint32_t block = qpn >> SHFI_QPN_BLOCK_BITS;
@@ -34,37 +35,79 @@ int shfi_check_source(struct shfi_lane *lane, uint32_t qpn)
 	return err;
 }
 
+/* On RoCE, a datagram that took the rings shows the IP header that it would have had. */
+static void make_grh(struct shfi_lane *lane, const struct shfi_port *port,
+		     const struct shfi_packet *packet, struct ibv_grh *grh)
+{
+	struct shfi_ip_route route;
+
+	if (!port->is_roce) {
+		shfi_datagram_grh(port, packet, grh);
+		return;
+	}
+	shfi_roce_route(shfi_link_of(lane)->network, &packet->datagram.route,
+			&route);
+	shfi_put_grh((uint8_t *)grh, &route, shfi_datagram_wire_size(packet),
+		     0);
+}
+
 static void deliver_datagram(struct shfi_lane *lane,
 			     struct shfi_binding *binding,
 			     const struct shfi_packet *packet)
 {
-	int err = shfi_check_source(lane, packet->datagram.src_qp);
-	bool taken;
+	int err = check_source(lane, packet->datagram.src_qp);
+	struct ibv_grh grh;
 
 	if (err == EPERM)
 		shfi_lane_halt(lane, "a datagram in the name of another's QP");
 	if (err)
 		return;
-	shfi_binding_lock(binding);
-	taken = shfi_datagram_receive(&binding->tr, packet);
-	shfi_binding_unlock(binding);
-	if (taken)
-		lane->wire.ops->confirm(&lane->wire);
+	if (packet->op == SHFI_OP_GLOBAL_DATAGRAM)
+		make_grh(lane, binding->tr.port, packet, &grh);
+	if (shfi_carrier_deliver_datagram(binding, packet, &grh))
+		lane->carrier.wire.ops->confirm(&lane->carrier.wire);
 }
 
 void shfi_deliver_unbound(struct shfi_lane *lane,
 			  struct shfi_directory_slot *slot,
 			  const struct shfi_packet *packet)
 {
-	/* Acquire: each pairs with the store that makes its owner known. */
-	struct shfi_binding *binding =
-		atomic_load_explicit(&slot->datagram_qp, memory_order_acquire);
-	struct shfi_xrc_srq *srq =
-		atomic_load_explicit(&slot->xrc_srq, memory_order_acquire);
+	struct shfi_binding *binding = shfi_directory_datagram_qp(slot);
 
 	if (binding && shfi_op_is_datagram(packet->op))
 		deliver_datagram(lane, binding, packet);
-	else if (srq && shfi_packet_service(packet) == SHFI_XRC &&
-		 packet->op <= SHFI_OP_PROBE)
-		shfi_xrc_deliver(lane, srq, packet);
+	else
+		shfi_xrc_deliver(&lane->carrier, slot, packet);
 }
+
+static bool is_from_peer(struct shfi_carrier *carrier,
+			 const struct shfi_target *target)
+{
+	return target->reach == SHFI_REACHES_PORT &&
+	       !check_source(shfi_lane_of(carrier), target->attr.dest_qp_num);
+}
+
+static void deliver(struct shfi_carrier *carrier, struct shfi_binding *binding,
+		    const struct shfi_packet *packet)
+{
+	shfi_transport_receive(&binding->tr, packet);
+	shfi_lane_take_output(shfi_lane_of(carrier), binding);
+}
+
+static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	shfi_requester_timeout(&binding->tr);
+	shfi_lane_take_output(shfi_lane_of(carrier), binding);
+}
+
+static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	shfi_lane_stop_waiting(shfi_lane_of(carrier), binding);
+}
+
+const struct shfi_carrier_ops shfi_lane_carrier_ops = {
+	.is_from_peer = is_from_peer,
+	.deliver = deliver,
+	.time_out = time_out,
+	.release = release,
+};

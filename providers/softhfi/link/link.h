@@ -18,6 +18,7 @@ struct shfi_link {
 	/* The names under which the back end knows our endpoint. */
 	int cmd_fd;
 	uint32_t endpoint;
+	const struct shfi_network *network;
 	/* A bit for each block of QP numbers that is known to be the peer's. */
 	_Atomic uint64_t peer_blocks[SHFI_QPN_BLOCKS / 64];
 	struct shfi_lane lanes[SHFI_LANES];
@@ -28,8 +29,7 @@ static inline struct shfi_link *shfi_link_of(struct shfi_lane *lane)
 	return container_of(lane->doorbell, struct shfi_link, doorbell);
 }
 
-/* With an open lane locked. Zero, EPERM, or why the back end could not say. */
-int shfi_check_source(struct shfi_lane *lane, uint32_t qpn);
+extern const struct shfi_carrier_ops shfi_lane_carrier_ops;
 
 /* A lane's deliver_unbound(). */
 void shfi_deliver_unbound(struct shfi_lane *lane,

@@ -38,8 +38,10 @@ static SHFI_THREAD_LOCAL struct {
 	uint64_t since;
 } vain;
 
-static void run_timers(struct shfi_watch *watch, uint64_t now)
+static void run_timers(struct shfi_endpoint *endpoint, uint64_t now)
 {
+	struct shfi_watch *watch = &endpoint->watch;
+	struct shfi_roce *roce = endpoint->roce;
 	if (now < atomic_load(&watch->deadline))
 		return;
 	/* An exchange, to see the deadlines of lanes that scheduled before it. */
@@ -47,10 +49,20 @@ static void run_timers(struct shfi_watch *watch, uint64_t now)
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
 		struct shfi_lane *lane = watch->lanes[i];
 
-		if (READ_ONCE(lane->deadline) <= now)
+		if (READ_ONCE(lane->carrier.deadline) <= now)
 			shfi_lane_run_timers(lane, now);
-		shfi_watch_schedule(watch, READ_ONCE(lane->deadline));
+		shfi_watch_schedule(watch, READ_ONCE(lane->carrier.deadline));
 	}
+	if (!roce)
+		return;
+	if (READ_ONCE(roce->carrier.deadline) <= now)
+		shfi_roce_run_timers(roce, now);
+	shfi_watch_schedule(watch, READ_ONCE(roce->carrier.deadline));
+}
+
+static bool roce_is_hot(const struct shfi_endpoint *endpoint)
+{
+	return endpoint->roce && READ_ONCE(endpoint->roce->hot);
 }
 
 /* Returns true if there was work. There may be more. */
@@ -58,7 +70,7 @@ static bool work_on(struct shfi_lane *lane)
 {
 	if (!shfi_lane_has_work(lane))
 		return false;
-	shfi_lock(&lane->lock);
+	shfi_lock(&lane->carrier.lock);
 	WRITE_ONCE(lane->patience, 0);
 	if (shfi_lane_has_mail(lane))
 		shfi_lane_set_passive(lane, true);
@@ -74,10 +86,10 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 	bool left = false;
 
 	shfi_for_each_hot_lane(lane, watch) {
-		shfi_lock(&lane->lock);
-		if (lane->open)
+		shfi_lock(&lane->carrier.lock);
+		if (lane->carrier.open)
 			shfi_lane_ask_for_doorbell(lane);
-		shfi_unlock(&lane->lock);
+		shfi_unlock(&lane->carrier.lock);
 		/* The second look. */
 		left |= work_on(lane) && shfi_lane_has_work(lane);
 	}
@@ -104,9 +116,8 @@ bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes)
 	if (vain.polls >= POLLS_PER_CHECK || vain.yields)
 		lanes = SHFI_ANY_SOURCE;
 
-	shfi_for_each_hot_lane_among(lane, &progress->endpoint.watch, lanes)
-	{
-		if (shfi_lane_poll(lane) && shfi_trylock(&lane->lock)) {
+	shfi_for_each_hot_lane_among(lane, &progress->endpoint.watch, lanes) {
+		if (shfi_lane_poll(lane) && shfi_trylock(&lane->carrier.lock)) {
 			if (unlikely(lane->passive) && shfi_lane_has_mail(lane))
 				shfi_lane_set_passive(lane, false);
 			shfi_lane_service(lane);
@@ -114,6 +125,9 @@ bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes)
 			worked = true;
 		}
 	}
+	if (roce_is_hot(&progress->endpoint) &&
+	    (lanes & shfi_watch_bit(progress->endpoint.roce->carrier.index)))
+		worked |= shfi_roce_poll(progress->endpoint.roce);
 	shfi_run_any_errands(&progress->endpoint, false);
 	return worked;
 }
@@ -145,14 +159,15 @@ static void nudge_peers(struct shfi_watch *watch)
 		bool stalled;
 
 		if (!shfi_pio_in_flight(&lane->pio) ||
-		    !shfi_trylock(&lane->lock))
+		    !shfi_trylock(&lane->carrier.lock))
 			continue;
-		stalled = lane->open && lane->nudged != lane->pio.tail + 1;
+		stalled = lane->carrier.open &&
+			  lane->nudged != lane->pio.tail + 1;
 		lane->nudged = lane->pio.tail + 1;
 		if (stalled)
 			shfi_lane_unlock_and_ring(lane);
 		else
-			shfi_unlock(&lane->lock);
+			shfi_unlock(&lane->carrier.lock);
 	}
 }
 
@@ -164,26 +179,28 @@ static void show_activity(struct shfi_watch *watch)
 	shfi_for_each_hot_lane(lane, watch) {
 		if (!READ_ONCE(lane->passive) ||
 		    shfi_pio_in_flight(&lane->pio) ||
-		    !shfi_trylock(&lane->lock))
+		    !shfi_trylock(&lane->carrier.lock))
 			continue;
 		shfi_lane_set_passive(lane, false);
-		shfi_unlock(&lane->lock);
+		shfi_unlock(&lane->carrier.lock);
 	}
 }
 
-static SHFI_SIDE_PATH void give_way(struct shfi_watch *watch)
+static SHFI_SIDE_PATH void give_way(struct shfi_endpoint *endpoint)
 {
+	struct shfi_watch *watch = &endpoint->watch;
 	bool peer_is_here = publish_cpu(watch);
 	uint64_t now = shfi_now();
 	bool waited;
 
 	if (vain.polls == POLLS_PER_CHECK)
 		vain.since = now;
-	run_timers(watch, now);
+	run_timers(endpoint, now);
 	show_activity(watch);
 
 	waited = now - vain.since >= YIELD_AFTER &&
-		 (vain.polls >= YIELD_AFTER_POLLS || peer_is_here);
+		 (vain.polls >= YIELD_AFTER_POLLS || peer_is_here ||
+		  roce_is_hot(endpoint));
 	if (waited) {
 		vain.polls = 0;
 		if (++vain.yields % YIELDS_PER_NUDGE == 0)
@@ -199,12 +216,14 @@ void shfi_progress_pace(struct shfi_progress *progress, bool useful)
 		vain.polls = 0;
 		vain.yields = 0;
 	} else if (unlikely(++vain.polls % POLLS_PER_CHECK == 0)) {
-		give_way(&progress->endpoint.watch);
+		give_way(&progress->endpoint);
 	}
 }
 
 void shfi_progress_hand_over(struct shfi_progress *progress)
 {
+	if (progress->endpoint.roce)
+		shfi_roce_hand_over(progress->endpoint.roce);
 	if (ask_for_doorbells(&progress->endpoint.watch))
 		shfi_watch_wake(&progress->endpoint.watch);
 	shfi_run_any_errands(&progress->endpoint, true);
@@ -219,16 +238,16 @@ static void cool_idle_lanes(struct shfi_watch *watch)
 	shfi_for_each_hot_lane(lane, watch) {
 		uint32_t activity;
 
-		shfi_lock(&lane->lock);
+		shfi_lock(&lane->carrier.lock);
 		activity = lane->pio.head + lane->tally.consumed;
-		if (lane->open && activity == lane->activity) {
+		if (lane->carrier.open && activity == lane->activity) {
 			shfi_lane_ask_for_doorbell(lane);
 			/* The second look. */
 			if (!shfi_lane_has_work(lane))
 				shfi_lane_set_hot(lane, false);
 		}
 		lane->activity = activity;
-		shfi_unlock(&lane->lock);
+		shfi_unlock(&lane->carrier.lock);
 	}
 }
 
@@ -241,6 +260,10 @@ static void handle_event(struct shfi_endpoint *endpoint, void *source)
 	} else if (source == &endpoint->watch.wake_fd) {
 		eventfd_read(endpoint->watch.wake_fd, &count);
 		shfi_endpoint_close_halted(endpoint);
+	} else if (endpoint->roce &&
+		   (source == endpoint->roce ||
+		    source == &endpoint->roce->subscriptions)) {
+		shfi_roce_answer(endpoint->roce, source);
 	} else {
 		shfi_endpoint_answer_doorbell(endpoint, source);
 	}
@@ -293,6 +316,7 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 		     bool woken)
 {
 	struct shfi_watch *watch = &progress->endpoint.watch;
+	struct shfi_roce *roce = progress->endpoint.roce;
 	uint64_t now = shfi_now();
 	bool leased, left = false;
 	uint64_t claimed;
@@ -309,9 +333,11 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	claimed = atomic_exchange(&progress->claimed, 0);
 	progress->covered = leased ? claimed : 0;
 
-	run_timers(watch, now);
+	run_timers(&progress->endpoint, now);
 	if (now >= schedule->next_cooling) {
 		cool_idle_lanes(watch);
+		if (roce)
+			shfi_roce_cool(roce);
 		schedule->next_cooling = now + COOLING_TIME;
 	}
 	if (!leased) {
@@ -323,6 +349,8 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	} else if (woken) {
 		work_on_hot_lanes(watch);
 	}
+	if (roce)
+		left |= shfi_roce_tend(roce, leased);
 	/* Last, as any of the above may have brought the credit that one needs. */
 	shfi_run_any_errands(&progress->endpoint, true);
 	if (leased)
@@ -434,10 +462,14 @@ void shfi_progress_pause(struct shfi_progress *progress)
 {
 	shfi_lock(&progress->busy);
 	pthread_mutex_lock(&progress->endpoint.mutex);
+	if (progress->endpoint.roce)
+		shfi_lock(&progress->endpoint.roce->carrier.lock);
 }
 
 void shfi_progress_resume(struct shfi_progress *progress)
 {
+	if (progress->endpoint.roce)
+		shfi_unlock(&progress->endpoint.roce->carrier.lock);
 	pthread_mutex_unlock(&progress->endpoint.mutex);
 	shfi_unlock(&progress->busy);
 }

@@ -12,12 +12,12 @@ static struct shfi_lane *lock_known_route(struct shfi_endpoint *endpoint,
 	if (!link)
 		return NULL;
 	lane = shfi_choose_lane(link, qpn, dest_qp);
-	shfi_lock(&lane->lock);
+	shfi_lock(&lane->carrier.lock);
 	/* The link may have closed meanwhile, and even been used again. */
-	if (likely(lane->open &&
+	if (likely(lane->carrier.open &&
 		   shfi_endpoint_route(endpoint, dest_qp) == link))
 		return lane;
-	shfi_unlock(&lane->lock);
+	shfi_unlock(&lane->carrier.lock);
 	return NULL;
 }
 
@@ -30,7 +30,7 @@ struct shfi_lane *shfi_lock_route(struct shfi_endpoint *endpoint, uint32_t qpn,
 		return lane;
 	if (shfi_endpoint_connect(endpoint, qpn, dest_qp, &lane))
 		return NULL;
-	shfi_endpoint_release(endpoint, lane);
+	shfi_endpoint_release(endpoint, &lane->carrier);
 	return lock_known_route(endpoint, qpn, dest_qp);
 }
 

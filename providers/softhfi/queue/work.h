@@ -24,11 +24,13 @@ struct shfi_global_route {
 	uint8_t dgid[16];
 	uint32_t class_and_flow;
 	uint8_t hop_limit;
+	uint8_t source; /* on RoCE, a slot of struct shfi_network's addresses */
 };
 
 enum shfi_reach {
 	SHFI_REACHES_NOTHING,
-	SHFI_REACHES_PORT,
+	SHFI_REACHES_PORT, /* or another that rings lead to */
+	SHFI_REACHES_HOST,
 	SHFI_REACHES_GROUP,
 };
 

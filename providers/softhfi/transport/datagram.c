@@ -8,8 +8,6 @@
 /* In a request, this bit stands for the QP's own Q_Key. */
 #define OWN_QKEY 0x80000000U
 
-/* What follows a GRH's payload length: BTH, DETH and ICRC. */
-#define GRH_OVERHEAD 24
 #define GRH_VERSION 6
 #define NEXT_HEADER_BTH 0x1b
 
@@ -58,31 +56,35 @@ void shfi_datagram_finish(struct shfi_transport *tr, bool fault)
 	shfi_complete_send(tr);
 }
 
-static bool place_grh(const struct shfi_transport *tr,
-		      const struct shfi_sgl *buffer,
-		      const struct shfi_packet *packet)
+uint32_t shfi_datagram_wire_size(const struct shfi_packet *packet)
+{
+	return SHFI_BTH_SIZE + SHFI_DETH_SIZE +
+	       (packet->flags & SHFI_IMMEDIATE ? sizeof(packet->imm) : 0) +
+	       roundup(packet->length, 4) + SHFI_ICRC_SIZE;
+}
+
+void shfi_datagram_grh(const struct shfi_port *port,
+		       const struct shfi_packet *packet, struct ibv_grh *grh)
 {
 	const struct shfi_global_route *route = &packet->datagram.route;
-	uint32_t immediate =
-		packet->flags & SHFI_IMMEDIATE ? sizeof(packet->imm) : 0;
-	struct ibv_grh grh = {
+
+	*grh = (struct ibv_grh){
 		.version_tclass_flow = (SHFI_FORCE __be32)htobe32(
 			(uint32_t)GRH_VERSION << 28 |
 			(route->class_and_flow & 0xfffffff)),
 		.paylen = (SHFI_FORCE __be16)htobe16(
-			roundup(packet->length, 4) + immediate + GRH_OVERHEAD),
+			shfi_datagram_wire_size(packet)),
 		.next_hdr = NEXT_HEADER_BTH,
 		.hop_limit = route->hop_limit,
-		.sgid = tr->port->gid,
+		.sgid = port->gid,
 	};
-
-	memcpy(grh.dgid.raw, route->dgid, sizeof(route->dgid));
-	return shfi_sgl_scatter(buffer, 0, &grh, sizeof(grh));
+	memcpy(grh->dgid.raw, route->dgid, sizeof(route->dgid));
 }
 
 static enum ibv_wc_status place(struct shfi_transport *tr,
 				const struct shfi_recv_wqe *wqe,
-				const struct shfi_packet *packet)
+				const struct shfi_packet *packet,
+				const struct ibv_grh *grh)
 {
 	uint32_t length = sizeof(struct ibv_grh) + packet->length;
 	struct shfi_sgl buffer = shfi_receive_buffer(tr, wqe);
@@ -94,7 +96,7 @@ static enum ibv_wc_status place(struct shfi_transport *tr,
 			tr->qp_num, packet->length, length, wqe->length);
 	if (!shfi_sgl_check(&buffer, length) ||
 	    (packet->op == SHFI_OP_GLOBAL_DATAGRAM &&
-	     !place_grh(tr, &buffer, packet)) ||
+	     !shfi_sgl_scatter(&buffer, 0, grh, sizeof(*grh))) ||
 	    !shfi_sgl_scatter(&buffer, sizeof(struct ibv_grh), packet->payload,
 			      packet->length))
 		return IBV_WC_LOC_PROT_ERR;
@@ -102,7 +104,8 @@ static enum ibv_wc_status place(struct shfi_transport *tr,
 }
 
 bool shfi_datagram_receive(struct shfi_transport *tr,
-			   const struct shfi_packet *packet)
+			   const struct shfi_packet *packet,
+			   const struct ibv_grh *grh)
 {
 	const struct shfi_recv_wqe *wqe;
 	enum ibv_wc_status status;
@@ -121,7 +124,7 @@ bool shfi_datagram_receive(struct shfi_transport *tr,
 			"QP %#x: dropped a datagram for want of a receive",
 			tr->qp_num);
 
-	status = place(tr, wqe, packet);
+	status = place(tr, wqe, packet, grh);
 	if (status == IBV_WC_SUCCESS)
 		shfi_complete_recv(tr, packet,
 				   sizeof(struct ibv_grh) + packet->length);

@@ -3,7 +3,15 @@
 #ifndef SHFI_TRANSPORT_DATAGRAM_H
 #define SHFI_TRANSPORT_DATAGRAM_H
 
+#include <rdma/softhfi-ip.h>
+
 #include "transport.h"
+
+/* On RoCE, a completion has this for its service level, as from adapters. */
+static inline uint8_t shfi_network_type(const uint8_t *gid)
+{
+	return shfi_gid_is_ipv4(gid) ? 2 : 1;
+}
 
 /* The oldest request, if it is ready to go. One with a local error is failed. */
 struct shfi_send_wqe *shfi_datagram_next(struct shfi_transport *tr);
@@ -15,8 +23,14 @@ void shfi_datagram_build(const struct shfi_transport *tr,
 /* The oldest request has left, or been dropped, or could not be read. */
 void shfi_datagram_finish(struct shfi_transport *tr, bool fault);
 
-/* Returns false if the datagram was dropped. */
+/* The size that a global datagram would have on a wire, from its BTH on. */
+uint32_t shfi_datagram_wire_size(const struct shfi_packet *packet);
+/* The GRH of one that an InfiniBand port has sent to itself. */
+void shfi_datagram_grh(const struct shfi_port *port,
+		       const struct shfi_packet *packet, struct ibv_grh *grh);
+/* Returns false if the datagram was dropped. Only a global one needs @grh. */
 bool shfi_datagram_receive(struct shfi_transport *tr,
-			   const struct shfi_packet *packet);
+			   const struct shfi_packet *packet,
+			   const struct ibv_grh *grh);
 
 #endif

@@ -125,6 +125,13 @@ static inline bool shfi_op_needs_response(enum shfi_op op)
 	return op >= SHFI_OP_READ && op <= SHFI_OP_PROBE;
 }
 
+/* A QP that has no path yet has the largest. */
+static inline unsigned int shfi_mtu_shift(enum ibv_mtu mtu)
+{
+	return mtu ? SHFI_MIN_MTU_SHIFT + mtu - IBV_MTU_256 :
+		     SHFI_MAX_MTU_SHIFT;
+}
+
 static inline uint32_t shfi_psn_count(uint32_t length, unsigned int mtu_shift)
 {
 	return length ? ((length - 1) >> mtu_shift) + 1 : 1;

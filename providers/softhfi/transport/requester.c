@@ -66,7 +66,7 @@ void shfi_requester_stop(struct shfi_transport *tr)
 	tr->req.placed = 0;
 }
 
-static void go_back(struct shfi_transport *tr)
+void shfi_requester_go_back(struct shfi_transport *tr)
 {
 	struct shfi_requester *req = &tr->req;
 
@@ -82,15 +82,17 @@ static void retry(struct shfi_transport *tr)
 {
 	if (tr->req.retries++ >= tr->retry_cnt) {
 		shfi_info(
-			"QP %#x: QP %#x at LID %u did not take PSN %#x in %u retries: check its state, path and rq_psn",
-			tr->qp_num, tr->dest_qp, tr->dlid,
+			"QP %#x: QP %#x did not take PSN %#x in %u retries: check its state, path and rq_psn",
+			tr->qp_num, tr->dest_qp,
 			(uint32_t)tr->req.unacked & SHFI_PSN_MASK,
 			tr->retry_cnt);
 		shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
 		return;
 	}
 	shfi_count(tr->wire, SHFI_COUNT_RETRIES, 1);
-	go_back(tr);
+	if (tr->wire->ops->note_loss)
+		tr->wire->ops->note_loss(tr->wire, tr);
+	shfi_requester_go_back(tr);
 }
 
 /* The peer has shown that a packet was lost. One loss shows many times. */
@@ -113,7 +115,7 @@ static void wait_for_receiver(struct shfi_transport *tr, unsigned int code)
 		return;
 	}
 	req->retries = 0;
-	go_back(tr);
+	shfi_requester_go_back(tr);
 	set_timer(tr, SHFI_TIMER_RNR, rnr_delay(code));
 }
 
@@ -252,6 +254,13 @@ static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
 	uint32_t left = wqe->length - offset;
 	struct shfi_sgl buffer = shfi_request_buffer(tr, wqe);
 
+	/* So the standard has these two acknowledged. */
+	if ((shfi_op_of(wqe) == SHFI_OP_FLUSH ||
+	     shfi_op_of(wqe) == SHFI_OP_ATOMIC_WRITE) &&
+	    !response->length) {
+		tr->req.unacked++;
+		return IBV_WC_SUCCESS;
+	}
 	if (shfi_op_of(wqe) != SHFI_OP_READ || response->length > left ||
 	    (response->length < left && (!shfi_packet_is_full(response) ||
 					 response->mtu_shift != tr->mtu_shift)))
@@ -323,7 +332,7 @@ void shfi_requester_receipt(struct shfi_transport *tr, uint32_t short_psn,
 	} else if (receipt == SHFI_RETURNED) {
 		/* Nobody is at fault yet, so this costs no retry. */
 		req->by_value_until = req->sent;
-		go_back(tr);
+		shfi_requester_go_back(tr);
 	} else if (receipt == SHFI_IN_DOUBT) {
 		req->doubted = MAX(req->doubted, psn + 1);
 		if (req->timer < SHFI_TIMER_RETRY)

@@ -68,6 +68,8 @@ void shfi_requester_receive(struct shfi_transport *tr,
 void shfi_requester_receipt(struct shfi_transport *tr, uint32_t psn,
 			    enum shfi_receipt receipt);
 void shfi_requester_timeout(struct shfi_transport *tr);
+/* Sends again all that is not complete, at the cost of no retry. */
+void shfi_requester_go_back(struct shfi_transport *tr);
 
 /* The wire's peer_gone has been set. @died: it did not leave in good order. */
 void shfi_requester_lose_peer(struct shfi_transport *tr, bool died);

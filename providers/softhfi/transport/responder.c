@@ -366,6 +366,7 @@ static void receive_in_order(struct shfi_transport *tr,
 static void receive_duplicate(struct shfi_transport *tr,
 			      const struct shfi_packet *request)
 {
+	shfi_count(tr->wire, SHFI_COUNT_DUPLICATES, 1);
 	if (!shfi_op_needs_response(request->op)) {
 		if (request->flags & SHFI_ACK_REQUEST)
 			queue_ack(&tr->resp);
@@ -387,6 +388,13 @@ static void receive_duplicate(struct shfi_transport *tr,
 			return;
 		}
 	}
+}
+
+static void receive_early(struct shfi_transport *tr)
+{
+	shfi_count(tr->wire, SHFI_COUNT_OUT_OF_SEQUENCE, 1);
+	if (!tr->resp.nak_sent)
+		queue_nak(&tr->resp, SHFI_NAK_SEQUENCE);
 }
 
 /* Nothing is answered: a message that goes wrong is dropped, and the next taken. */
@@ -442,8 +450,8 @@ void shfi_responder_receive(struct shfi_transport *tr,
 		receive_in_order(tr, request);
 	else if (ahead >= SHFI_PSN_WINDOW)
 		receive_duplicate(tr, request);
-	else if (!resp->nak_sent)
-		queue_nak(resp, SHFI_NAK_SEQUENCE);
+	else
+		receive_early(tr);
 }
 
 /* Answering them */

@@ -209,9 +209,7 @@ void shfi_transport_configure(struct shfi_transport *tr,
 	tr->access = attr->qp_access_flags;
 	tr->dlid = attr->ah_attr.dlid;
 	tr->sl = attr->ah_attr.sl;
-	tr->mtu_shift = attr->path_mtu ? SHFI_MIN_MTU_SHIFT + attr->path_mtu -
-						 IBV_MTU_256 :
-					 SHFI_MAX_MTU_SHIFT;
+	tr->mtu_shift = shfi_mtu_shift(attr->path_mtu);
 	tr->timeout = attr->timeout;
 	tr->retry_cnt = attr->retry_cnt;
 	tr->rnr_retry = attr->rnr_retry;

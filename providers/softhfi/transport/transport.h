@@ -11,6 +11,7 @@
 #define SHFI_RNR_RETRY_FOREVER 7
 
 struct shfi_port {
+	bool is_roce;
 	uint16_t lid;
 	union ibv_gid gid;
 };

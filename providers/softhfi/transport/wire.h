@@ -61,6 +61,8 @@ struct shfi_wire_ops {
 	/* Calls shfi_requester_timeout() after @delay, unless SHFI_NEVER. */
 	void (*set_timer)(struct shfi_wire *wire, struct shfi_transport *tr,
 			  uint64_t delay);
+	/* May be NULL. The requester is about to go back, for a packet that was lost. */
+	void (*note_loss)(struct shfi_wire *wire, struct shfi_transport *tr);
 	/* Asks for the work of shfi_requester_deferred() to be done. */
 	void (*defer)(struct shfi_wire *wire, struct shfi_transport *tr);
 };

@@ -1,24 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Address vectors, address handles and multicast groups. */
+#include "../transport/datagram.h"
 #include "verbs.h"
 
 #define MAX_SL 15
 #define MULTICAST_PREFIX 0xff
 
-int shfi_check_ah_attr(const char *verb, const struct ibv_ah_attr *attr)
+int shfi_check_ah_attr(struct ibv_context *context, const char *verb,
+		       const struct ibv_ah_attr *attr)
 {
+	bool is_roce = shfi_session_of(context)->port.is_roce;
 	if (attr->port_num != SHFI_PORT)
 		return shfi_refuse(EINVAL, "%s: ah_attr.port_num is %u, not %d",
 				   verb, attr->port_num, SHFI_PORT);
-	if (attr->is_global && attr->grh.sgid_index)
+	if (is_roce && !attr->is_global)
+		return shfi_refuse(
+			EINVAL,
+			"%s: RoCE addresses by GID, so it needs is_global",
+			verb);
+	if (!is_roce && attr->is_global && attr->grh.sgid_index)
 		return shfi_refuse(EINVAL,
 				   "%s: sgid_index is %u, and only 0 has a GID",
 				   verb, attr->grh.sgid_index);
 	return shfi_check_limit(verb, "ah_attr.sl", attr->sl, MAX_SL);
 }
 
-enum shfi_reach shfi_reach_of(const struct shfi_port *port,
-			      const struct ibv_ah_attr *attr)
+static enum shfi_reach reach_of(const struct shfi_port *port,
+				const struct ibv_ah_attr *attr)
 {
 	const union ibv_gid *dgid = &attr->grh.dgid;
 
@@ -32,10 +40,65 @@ enum shfi_reach shfi_reach_of(const struct shfi_port *port,
 	return SHFI_REACHES_NOTHING;
 }
 
+static int find_path(struct ibv_context *context, const char *verb,
+		     uint8_t sgid_index, struct shfi_address *address)
+{
+	struct shfi_control request = { .op = SHFI_FIND_PATH,
+					.sgid_index = sgid_index };
+	struct shfi_path_resp path;
+	int err;
+
+	memcpy(request.dgid, address->route.dgid, sizeof(request.dgid));
+	err = shfi_control(context->cmd_fd, request, SHFI_BUFFER(path));
+	if (err == ENODATA || err == EINVAL)
+		return shfi_refuse(
+			EINVAL, "%s: sgid_index %u has %s", verb, sgid_index,
+			err == ENODATA ?
+				"no GID" :
+				"a GID of another IP version than dgid");
+	if (err)
+		return shfi_refuse(err, "%s: %s", verb, strerror(err));
+	address->route.source = path.source;
+	address->dlid = 0;
+	address->sl = shfi_network_type(request.dgid);
+	if (shfi_gid_is_multicast(request.dgid))
+		address->reach = SHFI_REACHES_GROUP;
+	else
+		address->reach = path.is_local ? SHFI_REACHES_PORT :
+						 SHFI_REACHES_HOST;
+	return 0;
+}
+
+int shfi_resolve_address(struct ibv_context *context, const char *verb,
+			 const struct ibv_ah_attr *attr,
+			 struct shfi_address *address)
+{
+	const struct shfi_port *port = &shfi_session_of(context)->port;
+
+	*address = (struct shfi_address){
+		.route.class_and_flow =
+			attr->grh.traffic_class << 20 |
+			(attr->grh.flow_label & IB_GRH_FLOWLABEL_MASK),
+		.route.hop_limit = attr->grh.hop_limit,
+		.dlid = attr->dlid,
+		.sl = attr->sl,
+		.global = attr->is_global,
+		.reach = reach_of(port, attr),
+	};
+	memcpy(address->route.dgid, attr->grh.dgid.raw,
+	       sizeof(address->route.dgid));
+	return port->is_roce ?
+		       find_path(context, verb, attr->grh.sgid_index, address) :
+		       0;
+}
+
 struct ibv_ah *shfi_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	struct shfi_session *session = shfi_session_of(pd->context);
-	int err = shfi_check_ah_attr("create_ah", attr);
+	struct shfi_address address;
+	int err = shfi_check_ah_attr(pd->context, "create_ah", attr) ?:
+			  shfi_resolve_address(pd->context, "create_ah", attr,
+					       &address);
 	struct shfi_ah *ah;
 
 	if (err)
@@ -48,18 +111,7 @@ struct ibv_ah *shfi_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 			ENOMEM, "create_ah: out of memory, or past max_ah, %d",
 			SHFI_MAX_AH));
 	}
-	ah->address = (struct shfi_address){
-		.route.class_and_flow =
-			attr->grh.traffic_class << 20 |
-			(attr->grh.flow_label & IB_GRH_FLOWLABEL_MASK),
-		.route.hop_limit = attr->grh.hop_limit,
-		.dlid = attr->dlid,
-		.sl = attr->sl,
-		.global = attr->is_global,
-		.reach = shfi_reach_of(&session->port, attr),
-	};
-	memcpy(ah->address.route.dgid, attr->grh.dgid.raw,
-	       sizeof(ah->address.route.dgid));
+	ah->address = address;
 	to_shfi_pd(pd)->users++;
 	return &ah->ibv;
 }
@@ -96,6 +148,23 @@ find_membership(struct shfi_qp *qp, const union ibv_gid *gid, uint16_t lid)
 	return membership;
 }
 
+/* For what other hosts send to the group. */
+static int subscribe(struct shfi_qp *qp, const union ibv_gid *gid, bool wanted)
+{
+	struct shfi_roce *roce = qp->endpoint->roce;
+	int err = 0;
+
+	if (!roce)
+		return 0;
+	shfi_lock(&roce->carrier.lock);
+	if (wanted)
+		err = shfi_roce_subscribe(roce, gid->raw, qp->verbs.qp.qp_num);
+	else
+		shfi_roce_unsubscribe(roce, gid->raw, qp->verbs.qp.qp_num);
+	shfi_unlock(&roce->carrier.lock);
+	return err;
+}
+
 static int attach(struct shfi_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	struct shfi_membership *membership;
@@ -113,8 +182,15 @@ static int attach(struct shfi_qp *qp, const union ibv_gid *gid, uint16_t lid)
 		return shfi_refuse(
 			err, "attach_mcast: %s",
 			err == EINVAL ?
-				"it takes a UD QP, a GID in ff00::/8 and a LID from 0xc000 to 0xfffe" :
+				"it takes a UD QP, a multicast GID and, on InfiniBand, a LID from 0xc000 to 0xfffe" :
 				"past max_mcast_grp or max_mcast_qp_attach");
+	}
+	err = subscribe(qp, gid, true);
+	if (err) {
+		tell_back_end(&qp->verbs.qp, IB_USER_VERBS_CMD_DETACH_MCAST,
+			      gid, lid);
+		free(membership);
+		return err;
 	}
 	membership->gid = *gid;
 	membership->lid = lid;
@@ -136,9 +212,17 @@ static int detach(struct shfi_qp *qp, const union ibv_gid *gid, uint16_t lid)
 				    IB_USER_VERBS_CMD_DETACH_MCAST, gid, lid);
 	if (err && err != EIO)
 		return err;
+	if (qp->creator == shfi_pid)
+		subscribe(qp, gid, false);
 	LIST_REMOVE(membership, entry);
 	free(membership);
 	return 0;
+}
+
+/* On RoCE a group has no LID, whatever the program passes. */
+static uint16_t group_lid(struct ibv_qp *qp, uint16_t lid)
+{
+	return shfi_session_of(qp->context)->port.is_roce ? 0 : lid;
 }
 
 int shfi_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
@@ -148,7 +232,8 @@ int shfi_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
 	int err;
 
 	pthread_mutex_lock(&qp->modify_mutex);
-	err = shfi_check_owner(qp->creator, "QP") ?: attach(qp, gid, lid);
+	err = shfi_check_owner(qp->creator, "QP") ?:
+		      attach(qp, gid, group_lid(ibv, lid));
 	pthread_mutex_unlock(&qp->modify_mutex);
 	return err;
 }
@@ -160,7 +245,7 @@ int shfi_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
 	int err;
 
 	pthread_mutex_lock(&qp->modify_mutex);
-	err = detach(qp, gid, lid);
+	err = detach(qp, gid, group_lid(ibv, lid));
 	pthread_mutex_unlock(&qp->modify_mutex);
 	return err;
 }

@@ -120,6 +120,7 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 	attr->active_speed = resp.active_speed;
 	attr->phys_state = resp.phys_state;
 	attr->link_layer = resp.link_layer;
+	attr->flags = resp.flags;
 	return 0;
 }
 
@@ -130,6 +131,7 @@ int shfi_read_port(struct ibv_context *context, struct shfi_port *port)
 
 	if (err)
 		return err;
+	port->is_roce = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
 	port->lid = attr.lid;
 	return ibv_query_gid(context, SHFI_PORT, 0, &port->gid) ? EIO : 0;
 }

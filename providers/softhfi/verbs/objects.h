@@ -5,8 +5,8 @@
 
 #include <errno.h>
 
+#include "../carrier/xrc.h"
 #include "../link/binding.h"
-#include "../link/xrc.h"
 #include "../setup/command.h"
 #include "../setup/private_abi.h"
 #include "../util/log.h"

@@ -177,7 +177,7 @@ static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
 static void publish_datagram_qp(struct shfi_qp *qp,
 				struct shfi_binding *binding)
 {
-	/* Release: pairs with shfi_deliver_unbound(). */
+	/* Release: pairs with shfi_directory_datagram_qp(). */
 	atomic_store_explicit(&shfi_directory_slot(&qp->endpoint->directory,
 						   qp->verbs.qp.qp_num)
 				       ->datagram_qp,

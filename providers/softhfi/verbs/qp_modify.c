@@ -7,14 +7,40 @@
 #define NOWHERE 0
 
 struct route {
-	struct shfi_lane *lane;
+	struct shfi_carrier *carrier;
+	struct shfi_flow *flow; /* to another host */
 	uint32_t dest_qp;
 };
 
-static bool leads_to_port(struct shfi_qp *qp, const struct ibv_ah_attr *ah)
+static int open_flow(struct shfi_qp *qp, const struct shfi_address *address,
+		     enum ibv_mtu path_mtu, struct route *route)
 {
-	return shfi_reach_of(&shfi_session_of(qp->verbs.qp.context)->port,
-			     ah) == SHFI_REACHES_PORT;
+	struct shfi_roce *roce = qp->endpoint->roce;
+	uint32_t mtu = READ_ONCE(roce->network->mtu);
+	struct shfi_ip_route ip;
+	int err;
+
+	if (1U << shfi_mtu_shift(path_mtu) > mtu)
+		return shfi_refuse(
+			EINVAL,
+			"modify_qp %#x: path_mtu is %u bytes, and the interface allows %u",
+			qp->verbs.qp.qp_num, 1U << shfi_mtu_shift(path_mtu),
+			mtu);
+	if (!shfi_roce_route(roce->network, &address->route, &ip))
+		return EINVAL;
+	route->carrier = &roce->carrier;
+	shfi_lock(&roce->carrier.lock);
+	err = shfi_flow_open(roce, &qp->binding, &ip, route->dest_qp,
+			     &route->flow);
+	shfi_unlock(&roce->carrier.lock);
+	return err;
+}
+
+static void close_unused_flow(struct route *route)
+{
+	shfi_lock(&route->carrier->lock);
+	shfi_flow_close(route->flow);
+	shfi_unlock(&route->carrier->lock);
 }
 
 /*
@@ -22,31 +48,50 @@ static bool leads_to_port(struct shfi_qp *qp, const struct ibv_ah_attr *ah)
  * run out. To get the same, such a QP sends to no QP of its own endpoint. An
  * XRC initiator starts there too, until a request names an SRQ.
  */
-static int find_route(struct shfi_qp *qp, const struct ibv_ah_attr *ah,
-		      uint32_t dest_qp, struct route *route)
+static int find_lane(struct shfi_qp *qp, const struct shfi_address *address,
+		     struct route *route)
 {
-	uint32_t qpn = qp->verbs.qp.qp_num;
+	uint32_t qpn = qp->verbs.qp.qp_num, dest_qp = route->dest_qp;
+	struct shfi_lane *lane;
 	int err = EHOSTUNREACH;
 
-	route->dest_qp = dest_qp;
-	if (leads_to_port(qp, ah))
+	if (address->reach == SHFI_REACHES_PORT)
 		err = shfi_endpoint_connect(
 			qp->endpoint, qpn,
 			qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? qpn :
 								   dest_qp,
-			&route->lane);
+			&lane);
 	if (err == EHOSTUNREACH) {
 		shfi_info(
 			"modify_qp %#x: dlid %u%s and dest_qp_num %#x lead nowhere, so sends will fail",
-			qpn, ah->dlid, ah->is_global ? ", dgid" : "", dest_qp);
+			qpn, address->dlid, address->global ? ", dgid" : "",
+			dest_qp);
 		route->dest_qp = NOWHERE;
-		err = shfi_endpoint_connect(qp->endpoint, qpn, qpn,
-					    &route->lane);
+		err = shfi_endpoint_connect(qp->endpoint, qpn, qpn, &lane);
 	}
 	if (err)
-		shfi_info("modify_qp %#x: no link to QP %#x: %s", qpn, dest_qp,
-			  strerror(err));
-	return err;
+		return shfi_refuse(err, "modify_qp %#x: no link to QP %#x: %s",
+				   qpn, dest_qp, strerror(err));
+	route->carrier = &lane->carrier;
+	return 0;
+}
+
+static int find_route(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
+		      int mask, struct route *route)
+{
+	/* These two come together, or else stay as they are. */
+	const struct ibv_qp_attr *path = mask & IBV_QP_DEST_QPN ? attr :
+								  &qp->attr;
+	struct shfi_address address;
+	int err = shfi_resolve_address(qp->verbs.qp.context, "modify_qp",
+				       &attr->ah_attr, &address);
+
+	if (err)
+		return err;
+	route->dest_qp = path->dest_qp_num;
+	return address.reach == SHFI_REACHES_HOST ?
+		       open_flow(qp, &address, path->path_mtu, route) :
+		       find_lane(qp, &address, route);
 }
 
 static void take_route(struct shfi_binding *binding, const struct route *route)
@@ -54,7 +99,9 @@ static void take_route(struct shfi_binding *binding, const struct route *route)
 	struct shfi_transport *tr = &binding->tr;
 	bool initiator = tr->type == IBV_QPT_XRC_SEND;
 
-	shfi_binding_move(binding, route->lane, route->dest_qp != NOWHERE);
+	shfi_binding_move(binding, route->carrier, route->dest_qp != NOWHERE);
+	if (route->flow)
+		shfi_flow_attach(route->flow, binding);
 	tr->dest_qp = initiator ? NOWHERE : route->dest_qp;
 	tr->xrc_target = initiator ? route->dest_qp : 0;
 	tr->srqn = 0;
@@ -93,17 +140,17 @@ static int check(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	return shfi_check_modify(&qp->verbs.qp, tr->state, attr, mask);
 }
 
-/* With the QP locked. Returns the lane that the QP has let go of, if any. */
-static struct shfi_lane *apply(struct shfi_qp *qp,
-			       const struct ibv_qp_attr *attr, int mask,
-			       const struct route *route)
+/* With the QP locked. Returns the carrier that the QP has let go of, if any. */
+static struct shfi_carrier *apply(struct shfi_qp *qp,
+				  const struct ibv_qp_attr *attr, int mask,
+				  const struct route *route)
 {
 	struct shfi_binding *binding = &qp->binding;
 	struct shfi_transport *tr = &binding->tr;
 	enum ibv_qp_state state = update(&qp->attr, tr->status, attr, mask);
-	struct shfi_lane *former = shfi_binding_lane(binding);
+	struct shfi_carrier *former = shfi_binding_carrier(binding);
 
-	if (route->lane)
+	if (route->carrier)
 		take_route(binding, route);
 	shfi_transport_configure(tr, &qp->attr);
 	if (mask & IBV_QP_RQ_PSN)
@@ -113,13 +160,13 @@ static struct shfi_lane *apply(struct shfi_qp *qp,
 	shfi_transport_set_state(tr, state);
 	if (state == IBV_QPS_RESET)
 		shfi_binding_move(binding, NULL, false);
-	return route->lane || state == IBV_QPS_RESET ? former : NULL;
+	return route->carrier || state == IBV_QPS_RESET ? former : NULL;
 }
 
 static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	struct route route = {};
-	struct shfi_lane *unused;
+	struct shfi_carrier *unused;
 	int err;
 
 	if (mask & IBV_QP_AV) {
@@ -127,11 +174,7 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 		err = check(qp, attr, mask);
 		shfi_binding_unlock(&qp->binding);
 		if (!err)
-			err = find_route(qp, &attr->ah_attr,
-					 (mask & IBV_QP_DEST_QPN ? attr :
-								   &qp->attr)
-						 ->dest_qp_num,
-					 &route);
+			err = find_route(qp, attr, mask, &route);
 		if (err)
 			return err;
 	}
@@ -139,10 +182,11 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	/* The QP may have failed while we were finding the route. */
 	shfi_binding_lock(&qp->binding);
 	err = check(qp, attr, mask);
-	unused = err ? route.lane : apply(qp, attr, mask, &route);
+	unused = err ? route.carrier : apply(qp, attr, mask, &route);
 	shfi_send_and_unlock(qp);
-	if (unused)
-		shfi_endpoint_release(qp->endpoint, unused);
+	if (err && route.flow)
+		close_unused_flow(&route);
+	shfi_endpoint_release(qp->endpoint, unused);
 	if (!err && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		shfi_cancel_errand(qp->endpoint, &qp->binding);
 	return err;
@@ -154,16 +198,21 @@ static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 	struct shfi_progress *progress =
 		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
 	struct shfi_target *target = qp->target;
+	struct shfi_address address = { .reach = SHFI_REACHES_NOTHING };
 	bool ended = false;
 	int err;
 
 	shfi_target_lock(target);
 	err = shfi_check_modify(&qp->verbs.qp, target->status.state, attr,
 				mask);
+	if (!err && (mask & IBV_QP_AV))
+		err = shfi_resolve_address(qp->verbs.qp.context, "modify_qp",
+					   &attr->ah_attr, &address);
 	if (!err) {
 		target->status.state =
 			update(&target->attr, &target->status, attr, mask);
-		target->reachable = leads_to_port(qp, &target->attr.ah_attr);
+		if (mask & IBV_QP_AV)
+			target->reach = address.reach;
 		if (mask & IBV_QP_RQ_PSN)
 			target->psn = target->status.rq_psn;
 		ended = !shfi_state_is_live(target->status.state);

@@ -169,9 +169,9 @@ static int check_values(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
 				qp->qp_num, rule->name, value, rule->min,
 				rule->max);
 	}
-	return mask & IBV_QP_AV ?
-		       shfi_check_ah_attr("modify_qp", &attr->ah_attr) :
-		       0;
+	return mask & IBV_QP_AV ? shfi_check_ah_attr(qp->context, "modify_qp",
+						     &attr->ah_attr) :
+				  0;
 }
 
 uint32_t shfi_opcodes_of(enum ibv_qp_type type)

@@ -134,7 +134,8 @@ int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 	if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
 		if (unlikely(!wqe->addressed))
 			return refuse(qp, "a datagram has no address");
-		if (unlikely(wqe->length > 1U << SHFI_MAX_MTU_SHIFT))
+		if (unlikely(wqe->length >
+			     READ_ONCE(qp->endpoint->memory->network.mtu)))
 			spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
 			      "a datagram of %u bytes is longer than the MTU",
 			      wqe->length);
@@ -166,7 +167,7 @@ void shfi_send_and_unlock(struct shfi_qp *qp)
 	if (unlikely(tr->state >= IBV_QPS_SQE))
 		shfi_transport_flush(tr);
 	else if (likely(tr->wire))
-		shfi_lane_transmit(shfi_binding_lane(binding), binding);
+		shfi_binding_transmit(binding);
 	shfi_binding_unlock(binding);
 
 	if (tr->type == IBV_QPT_UD)

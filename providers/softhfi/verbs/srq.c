@@ -92,7 +92,7 @@ static int destroy_in_back_end(struct ibv_srq *srq)
 
 static void publish(struct shfi_srq *srq, struct shfi_xrc_srq *xrc)
 {
-	/* Release: pairs with shfi_deliver_unbound(). */
+	/* Release: pairs with shfi_directory_xrc_srq(). */
 	atomic_store_explicit(&shfi_directory_slot(&srq->endpoint->directory,
 						   srq->number)
 				       ->xrc_srq,

@@ -62,9 +62,12 @@ struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int shfi_dealloc_mw(struct ibv_mw *mw);
 
 /* address.c */
-int shfi_check_ah_attr(const char *verb, const struct ibv_ah_attr *attr);
-enum shfi_reach shfi_reach_of(const struct shfi_port *port,
-			      const struct ibv_ah_attr *attr);
+int shfi_check_ah_attr(struct ibv_context *context, const char *verb,
+		       const struct ibv_ah_attr *attr);
+/* For attributes that have passed that check. */
+int shfi_resolve_address(struct ibv_context *context, const char *verb,
+			 const struct ibv_ah_attr *attr,
+			 struct shfi_address *address);
 struct ibv_ah *shfi_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
 int shfi_destroy_ah(struct ibv_ah *ah);
 int shfi_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid,

@@ -5,10 +5,10 @@
  * another. So those processes need share only the target QP's attributes and
  * its next sequence number, and each runs a responder of its own for it.
  */
-#ifndef SHFI_LINK_XRC_H
-#define SHFI_LINK_XRC_H
+#ifndef SHFI_CARRIER_XRC_H
+#define SHFI_CARRIER_XRC_H
 
-#include "lane.h"
+#include "carrier.h"
 
 /* A struct shfi_target_slot, as providers see it. */
 struct shfi_target {
@@ -19,7 +19,7 @@ struct shfi_target {
 	/* Robust, as its holder may be killed. It guards all but @qpn. */
 	pthread_mutex_t mutex;
 	bool has_mutex;
-	bool reachable; /* its path leads back to the initiator */
+	uint8_t reach; /* of its path back to the initiator */
 	bool established;
 	uint32_t generation; /* changes when responders must start afresh */
 	uint32_t psn;
@@ -45,18 +45,21 @@ struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
 struct shfi_target *shfi_target_find(struct shfi_xrcd_memory *domain,
 				     uint32_t qpn);
 
-/* Inside a lane's lock, and outside any queue's. */
+/* Inside a carrier's lock, and outside any queue's. */
 void shfi_target_lock(struct shfi_target *target);
 void shfi_target_unlock(struct shfi_target *target);
 
-/* With the lane locked. */
-void shfi_xrc_deliver(struct shfi_lane *lane, struct shfi_xrc_srq *srq,
+/* With the carrier locked. */
+/* Returns false unless @slot is an SRQ, and the packet a request that it may take. */
+bool shfi_xrc_deliver(struct shfi_carrier *carrier,
+		      struct shfi_directory_slot *slot,
 		      const struct shfi_packet *packet);
 
 /* Ends the responders of @srq, and those whose QP has ended or been reset. */
-void shfi_xrc_sweep(struct shfi_lane *lane, const struct shfi_xrc_srq *srq);
+void shfi_xrc_sweep(struct shfi_carrier *carrier,
+		    const struct shfi_xrc_srq *srq);
 
-/* Frees the responders of a lane that will not be used again. */
-void shfi_xrc_forget(struct shfi_lane *lane);
+/* Frees the responders of a carrier that will not be used again. */
+void shfi_xrc_forget(struct shfi_carrier *carrier);
 
 #endif

@@ -3,8 +3,8 @@
  * What needs looking after in an endpoint: hot lanes, errands and the next timer.
  * Lanes report here, and pollers and the progress thread act on it.
  */
-#ifndef SHFI_LINK_WATCH_H
-#define SHFI_LINK_WATCH_H
+#ifndef SHFI_CARRIER_WATCH_H
+#define SHFI_CARRIER_WATCH_H
 
 #include <rdma/softhfi-abi.h>
 #include <stdatomic.h>

@@ -2,9 +2,8 @@
 #include "xrc.h"
 
 #include "../util/log.h"
-#include "link.h"
 
-/* One process's responder for a target QP and one SRQ. Its lane's lock guards it. */
+/* One process's responder for a target QP and one SRQ. Its carrier's lock guards it. */
 struct shfi_stand_in {
 	struct shfi_binding binding;
 	LIST_ENTRY(shfi_stand_in) entry;
@@ -100,36 +99,38 @@ static void free_stand_in(struct shfi_stand_in *stand_in)
 	free(stand_in);
 }
 
-void shfi_xrc_sweep(struct shfi_lane *lane, const struct shfi_xrc_srq *srq)
+void shfi_xrc_sweep(struct shfi_carrier *carrier,
+		    const struct shfi_xrc_srq *srq)
 {
 	struct shfi_stand_in *stand_in, *next;
 
-	for (stand_in = LIST_FIRST(&lane->stand_ins); stand_in;
+	for (stand_in = LIST_FIRST(&carrier->stand_ins); stand_in;
 	     stand_in = next) {
 		next = LIST_NEXT(stand_in, entry);
-		if (stand_in->srq != srq && lane->open && !is_stale(stand_in))
+		if (stand_in->srq != srq && carrier->open &&
+		    !is_stale(stand_in))
 			continue;
 		/* A receive that was taken for half a message goes back to its owner. */
 		if (stand_in->srq != srq)
 			shfi_transport_flush(&stand_in->binding.tr);
-		shfi_lane_remove(lane, &stand_in->binding);
+		shfi_carrier_remove(carrier, &stand_in->binding);
 		LIST_REMOVE(stand_in, entry);
 		free_stand_in(stand_in);
 	}
 }
 
-void shfi_xrc_forget(struct shfi_lane *lane)
+void shfi_xrc_forget(struct shfi_carrier *carrier)
 {
 	struct shfi_stand_in *stand_in, *next;
 
-	for (stand_in = LIST_FIRST(&lane->stand_ins); stand_in;
+	for (stand_in = LIST_FIRST(&carrier->stand_ins); stand_in;
 	     stand_in = next) {
 		next = LIST_NEXT(stand_in, entry);
 		free_stand_in(stand_in);
 	}
 }
 
-static struct shfi_stand_in *create_stand_in(struct shfi_lane *lane,
+static struct shfi_stand_in *create_stand_in(struct shfi_carrier *carrier,
 					     struct shfi_xrc_srq *srq,
 					     struct shfi_target *target,
 					     uint32_t qpn)
@@ -157,27 +158,28 @@ static struct shfi_stand_in *create_stand_in(struct shfi_lane *lane,
 	tr->status = &target->status;
 	tr->shared_psn = &target->psn;
 	tr->raise = raise_on_target;
-	shfi_lane_add(lane, &stand_in->binding);
-	LIST_INSERT_HEAD(&lane->stand_ins, stand_in, entry);
+	shfi_carrier_add(carrier, &stand_in->binding);
+	LIST_INSERT_HEAD(&carrier->stand_ins, stand_in, entry);
 	return stand_in;
 }
 
-static struct shfi_stand_in *find_stand_in(struct shfi_lane *lane,
+static struct shfi_stand_in *find_stand_in(struct shfi_carrier *carrier,
 					   struct shfi_xrc_srq *srq,
 					   struct shfi_target *target,
 					   uint32_t qpn)
 {
 	struct shfi_stand_in *stand_in;
 
-	LIST_FOREACH(stand_in, &lane->stand_ins, entry)
+	LIST_FOREACH(stand_in, &carrier->stand_ins, entry)
 		if (stand_in->srq == srq && stand_in->target == target &&
 		    !is_stale(stand_in))
 			return stand_in;
-	shfi_xrc_sweep(lane, NULL);
-	return create_stand_in(lane, srq, target, qpn);
+	shfi_xrc_sweep(carrier, NULL);
+	return create_stand_in(carrier, srq, target, qpn);
 }
 
-static void respond(struct shfi_lane *lane, struct shfi_stand_in *stand_in,
+static void respond(struct shfi_carrier *carrier,
+		    struct shfi_stand_in *stand_in,
 		    const struct shfi_packet *packet)
 {
 	struct shfi_transport *tr = &stand_in->binding.tr;
@@ -189,29 +191,34 @@ static void respond(struct shfi_lane *lane, struct shfi_stand_in *stand_in,
 	tr->resp.established = target->established;
 	if (!tr->resp.failure.syndrome)
 		tr->resp.psn = target->psn;
-	shfi_transport_receive(tr, packet);
+	carrier->ops->deliver(carrier, &stand_in->binding, packet);
 	target->established = tr->resp.established;
-	shfi_lane_take_output(lane, &stand_in->binding);
 }
 
-void shfi_xrc_deliver(struct shfi_lane *lane, struct shfi_xrc_srq *srq,
+bool shfi_xrc_deliver(struct shfi_carrier *carrier,
+		      struct shfi_directory_slot *slot,
 		      const struct shfi_packet *packet)
 {
-	struct shfi_target *target =
-		shfi_target_find(srq->domain, packet->xrc_target);
+	struct shfi_xrc_srq *srq = shfi_directory_xrc_srq(slot);
 	struct shfi_stand_in *stand_in = NULL;
+	struct shfi_target *target;
 
-	if (!target) {
-		shfi_info("SRQ %#x: its XRC domain has no QP %#x",
-			  packet->dest_qp, packet->xrc_target);
-		return;
-	}
+	if (!srq || shfi_packet_service(packet) != SHFI_XRC ||
+	    packet->op > SHFI_OP_PROBE)
+		return false;
+	target = shfi_target_find(srq->domain, packet->xrc_target);
+	if (!target)
+		return shfi_refuse(false,
+				   "SRQ %#x: its XRC domain has no QP %#x",
+				   packet->dest_qp, packet->xrc_target);
 	shfi_target_lock(target);
 	if (READ_ONCE(target->qpn) == packet->xrc_target &&
-	    shfi_state_is_live(target->status.state) && target->reachable &&
-	    !shfi_check_source(lane, target->attr.dest_qp_num))
-		stand_in = find_stand_in(lane, srq, target, packet->xrc_target);
+	    shfi_state_is_live(target->status.state) &&
+	    carrier->ops->is_from_peer(carrier, target))
+		stand_in =
+			find_stand_in(carrier, srq, target, packet->xrc_target);
 	if (stand_in)
-		respond(lane, stand_in, packet);
+		respond(carrier, stand_in, packet);
 	shfi_target_unlock(target);
+	return stand_in;
 }

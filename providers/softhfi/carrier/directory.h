@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Finds an endpoint's QP by its number. */
-#ifndef SHFI_LINK_DIRECTORY_H
-#define SHFI_LINK_DIRECTORY_H
+#ifndef SHFI_CARRIER_DIRECTORY_H
+#define SHFI_CARRIER_DIRECTORY_H
 
 #include <errno.h>
 #include <rdma/softhfi-abi.h>
@@ -11,17 +11,17 @@
 #include "../util/compiler.h"
 
 struct shfi_binding;
-struct shfi_lane;
+struct shfi_carrier;
 struct shfi_xrc_srq;
 
 struct shfi_directory_slot {
 	/*
-	 * A connected QP, guarded by the lock of @lane. Packets from any other
-	 * lane stop at that field, so never touch a QP that is being destroyed.
+	 * A connected QP, guarded by the lock of @carrier. Packets from any other
+	 * stop at that field, so never touch a QP that is being destroyed.
 	 */
-	struct shfi_lane *lane;
+	struct shfi_carrier *carrier;
 	struct shfi_binding *binding;
-	/* These take packets from any lane. Clearing one is followed by a quiesce. */
+	/* These take packets from any carrier. Clearing one is followed by a quiesce. */
 	struct shfi_binding *_Atomic datagram_qp;
 	struct shfi_xrc_srq *_Atomic xrc_srq;
 };
@@ -42,6 +42,23 @@ shfi_directory_slot(struct shfi_directory *directory, uint32_t qpn)
 	slots = atomic_load_explicit(&directory->blocks[block],
 				     memory_order_acquire);
 	return slots ? &slots[qpn % SHFI_QPN_BLOCK_SIZE] : NULL;
+}
+
+/* Both take NULL. Acquire: each pairs with the store that makes its owner known. */
+static inline struct shfi_binding *
+shfi_directory_datagram_qp(struct shfi_directory_slot *slot)
+{
+	return slot ? atomic_load_explicit(&slot->datagram_qp,
+					   memory_order_acquire) :
+		      NULL;
+}
+
+static inline struct shfi_xrc_srq *
+shfi_directory_xrc_srq(struct shfi_directory_slot *slot)
+{
+	return slot ? atomic_load_explicit(&slot->xrc_srq,
+					   memory_order_acquire) :
+		      NULL;
 }
 
 /* Makes sure that @qpn has a slot. One thread at a time. */

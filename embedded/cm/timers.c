@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Waiting for a peer: what is sent again, and when an id gives up. */
+#include <infiniband/verbs.h>
+#include <sys/param.h>
+
+#include "cm.h"
+
+/* As long in all as Linux waits, but it starts sooner. */
+#define FIRST_WAIT_MS 250
+#define MOST_DOUBLINGS 4
+#define MOST_REPEATS 20
+#define WHOLE_WAIT_MS 69000
+/* Twice a packet's lifetime. */
+#define TIME_WAIT_MS 135
+
+static void on_timer(evutil_socket_t fd, short what, void *id);
+
+static void set_timer(struct shfi_cm_id *id, long milliseconds)
+{
+	struct timeval delay = { milliseconds / 1000,
+				 milliseconds % 1000 * 1000 };
+
+	if (!id->timer)
+		id->timer = evtimer_new(shfi_loop, on_timer, id);
+	if (id->timer)
+		evtimer_add(id->timer, &delay);
+}
+
+void shfi_cm_enter_time_wait(struct shfi_cm_id *id)
+{
+	id->state = SHFI_CM_TIME_WAIT;
+	set_timer(id, TIME_WAIT_MS);
+}
+
+static bool awaits_answer(const struct shfi_cm_id *id)
+{
+	return id->state == SHFI_CM_REQ_SENT || id->state == SHFI_CM_REP_SENT ||
+	       id->state == SHFI_CM_DREQ_SENT;
+}
+
+static void give_up(struct shfi_cm_id *id, enum shfi_cm_event_type type,
+		    int status)
+{
+	if (id->state == SHFI_CM_DREQ_SENT) {
+		shfi_cm_raise(id, SHFI_CM_DISCONNECTED, -ETIMEDOUT);
+		shfi_cm_enter_time_wait(id);
+	} else {
+		shfi_cm_raise(id, type, status);
+		id->state = SHFI_CM_ENDED;
+	}
+}
+
+static void on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct shfi_cm_id *id = argument;
+
+	if (id->state == SHFI_CM_TIME_WAIT) {
+		shfi_cm_raise(id, SHFI_CM_TIMEWAIT_EXIT, 0);
+		id->state = SHFI_CM_ENDED;
+	} else if (awaits_answer(id) && id->repeats == MOST_REPEATS) {
+		give_up(id, SHFI_CM_UNREACHABLE, -ETIMEDOUT);
+	} else if (awaits_answer(id)) {
+		id->repeats++;
+		set_timer(id,
+			  FIRST_WAIT_MS << MIN(id->repeats, MOST_DOUBLINGS));
+		shfi_cm_post(&id->last);
+		shfi_cm_deliver();
+	}
+}
+
+void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
+		  enum shfi_cm_attribute attribute,
+		  const union shfi_cm_message *message)
+{
+	id->state = state;
+	id->repeats = 0;
+	id->last = (struct shfi_cm_letter){ .route = id->route,
+					    .attribute = attribute,
+					    .transaction = id->transaction,
+					    .message = *message };
+	if (!shfi_cm_post(&id->last)) {
+		if (awaits_answer(id))
+			set_timer(id, FIRST_WAIT_MS);
+	} else if (state == SHFI_CM_DREQ_SENT) {
+		id->repeats = MOST_REPEATS;
+		set_timer(id, WHOLE_WAIT_MS);
+	}
+}
+
+void shfi_cm_keep_waiting(struct shfi_cm_id *id)
+{
+	if (id->state != SHFI_CM_DREQ_SENT)
+		id->repeats = MIN(id->repeats, MOST_DOUBLINGS);
+}
+
+void shfi_cm_bounce(uint32_t comm_id, const uint8_t *host, int error)
+{
+	struct shfi_cm_id *id = shfi_cm_find_id(comm_id, host);
+
+	if (!id || !awaits_answer(id))
+		return;
+	/* A host's service runs only while it has programs, so this is no listener. */
+	if (error != ECONNREFUSED)
+		give_up(id, SHFI_CM_UNREACHABLE, -error);
+	else if (id->qp_type == IBV_QPT_UD)
+		give_up(id, SHFI_CM_UNREACHABLE, SHFI_SIDR_UNSUPPORTED);
+	else
+		give_up(id, SHFI_CM_REJECTED, SHFI_REJ_INVALID_SERVICE_ID);
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* QP1 on the wire: management datagrams, as RoCEv2 packets. */
+#include "udp.h"
+
+#define UD_SEND_ONLY 0x64
+#define QP1_QKEY 0x80010000
+
+struct packet {
+	struct shfi_bth bth;
+	__u8 qkey[4];
+	__u8 source_qp[4];
+	__u8 data[SHFI_MAD_SIZE];
+	__u8 icrc[SHFI_ICRC_SIZE];
+};
+
+SHFI_ASSERT_SIZE(struct packet, SHFI_MAD_PACKET_SIZE);
+
+int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)
+{
+	struct packet packet = { .bth = { .opcode = UD_SEND_ONLY,
+					  .flags = SHFI_BTH_MIGRATED } };
+	struct shfi_fabric_udp *udp = fabric->udp;
+	struct shfi_ip_route route = mad->route;
+	struct shfi_udp_label label;
+
+	SHFI_PUT(packet.bth.pkey, SHFI_DEFAULT_PKEY);
+	SHFI_PUT(packet.bth.dest_qp, 1);
+	SHFI_PUT(packet.bth.psn, udp->mad_psn++);
+	SHFI_PUT(packet.qkey, QP1_QKEY);
+	SHFI_PUT(packet.source_qp, 1);
+	memcpy(packet.data, mad->data, sizeof(packet.data));
+	route.source_port = udp->mad_port;
+	shfi_icrc_seal(&route, (__u8 *)&packet, sizeof(packet), 0);
+	shfi_label_write(&label, &route, 0);
+	return shfi_socket_send(udp->mad_outlet, &label, &packet,
+				sizeof(packet));
+}
+
+/* Returns the counter for what is wrong with it, or zero. */
+static enum shfi_counter find_fault(struct shfi_fabric_udp *udp,
+				    const struct shfi_ip_route *route,
+				    const struct packet *packet, size_t size)
+{
+	if (size < SHFI_BTH_SIZE + SHFI_ICRC_SIZE)
+		return SHFI_COUNT_UDP_MALFORMED;
+	if (SHFI_GET(packet->bth.dest_qp) != 1)
+		return SHFI_COUNT_UDP_MISADDRESSED;
+	if (size != sizeof(*packet) || packet->bth.opcode != UD_SEND_ONLY)
+		return SHFI_COUNT_UDP_MALFORMED;
+	if (shfi_icrc_check(&udp->memo, route, (const __u8 *)packet, size, 0) <
+	    0)
+		return SHFI_COUNT_UDP_CORRUPT;
+	if (SHFI_GET(packet->qkey) != QP1_QKEY ||
+	    !shfi_pkey_is_default(SHFI_GET(packet->bth.pkey)))
+		return SHFI_COUNT_UDP_MISADDRESSED;
+	return 0;
+}
+
+int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
+			 struct shfi_fabric_device **device)
+{
+	struct shfi_udp_label label;
+	enum shfi_counter fault;
+	struct packet packet;
+	int size = shfi_socket_receive(fabric->udp->inlets[0].socket, &label,
+				       &packet, sizeof(packet));
+
+	if (size < 0)
+		return size;
+	shfi_label_read(&label, &mad->route);
+	*device = shfi_device_at(fabric, mad->route.destination, 0);
+	if (!*device)
+		return 0;
+	fault = find_fault(fabric->udp, &mad->route, &packet, size);
+	if (!shfi_device_at(fabric, mad->route.destination, mad->route.ifindex))
+		fault = SHFI_COUNT_UDP_MISADDRESSED;
+	if (fault) {
+		(*device)->past.value[fault]++;
+		*device = NULL;
+	} else {
+		memcpy(mad->data, packet.data, sizeof(mad->data));
+	}
+	return 0;
+}

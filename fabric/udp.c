@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* The sockets of a RoCE fabric: how each kind is set up, lent and taken back. */
+#include "udp.h"
+
+/* The kernel grants what net.core.rmem_max and wmem_max allow of it. */
+#define BUFFER_SIZE (4 << 20)
+/* More than a socket holds. */
+#define MOST_QUEUED 65536
+
+/* Traits of a socket, each of which needs some options. */
+enum {
+	RECEIVES = 1 << 0,
+	MERGES = 1 << 1,
+	SENDS = 1 << 2,
+	LENT = 1 << 3,
+};
+
+static const struct option {
+	int trait;
+	int family; /* if it is for sockets of one only */
+	int level, name, value;
+} options[] = {
+	{ RECEIVES | SENDS, AF_INET6, IPPROTO_IPV6, IPV6_V6ONLY, 0 },
+
+	{ RECEIVES, 0, SOL_SOCKET, SO_REUSEPORT, 1 },
+	{ RECEIVES, 0, SOL_SOCKET, SO_RCVBUF, BUFFER_SIZE },
+	{ RECEIVES, 0, IPPROTO_IP, IP_MULTICAST_ALL, 0 },
+	{ RECEIVES, 0, IPPROTO_IP, IP_RECVTOS, 1 },
+	{ RECEIVES, 0, IPPROTO_IP, IP_RECVTTL, 1 },
+	{ RECEIVES, AF_INET, IPPROTO_IP, IP_PKTINFO, 1 },
+	{ RECEIVES, AF_INET6, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0 },
+	{ RECEIVES, AF_INET6, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1 },
+	{ RECEIVES, AF_INET6, IPPROTO_IPV6, IPV6_RECVTCLASS, 1 },
+	{ RECEIVES, AF_INET6, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1 },
+	/* Adapters and rxe send no checksum. */
+	{ RECEIVES, AF_INET6, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1 },
+	{ MERGES, 0, IPPROTO_UDP, UDP_GRO, 1 },
+
+	{ SENDS, 0, SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE },
+	/* Only so, and unconnected, are the ids known: from zero, in each send. */
+	{ SENDS, 0, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE },
+	{ SENDS, AF_INET6, IPPROTO_IPV6, IPV6_MTU_DISCOVER,
+	  IPV6_PMTUDISC_PROBE },
+	/* Members on this host get a multicast by their rings. */
+	{ SENDS, 0, IPPROTO_IP, IP_MULTICAST_LOOP, 0 },
+	{ SENDS, AF_INET6, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, 0 },
+};
+
+static int create(struct shfi_fabric *fabric, int family, int traits,
+		  struct shfi_socket **socket)
+{
+	int err = shfi_socket_create(fabric, family, traits & LENT, socket);
+
+	if (err)
+		return err;
+	for (size_t i = 0; i < sizeof(options) / sizeof(*options) && !err; i++)
+		if ((options[i].trait & traits) &&
+		    (!options[i].family || options[i].family == family))
+			err = shfi_socket_set(*socket, options[i].level,
+					      options[i].name,
+					      options[i].value);
+	if (err)
+		shfi_socket_put(*socket);
+	return err;
+}
+
+/* These two return the port, or an error. */
+static int bind_to_any(struct shfi_socket *socket, int family, __u16 port)
+{
+	union shfi_socket_address any;
+
+	memset(&any, 0, sizeof(any));
+	any.any.sa_family = family;
+	shfi_put_be((__u8 *)&any.ipv4.sin_port, 2, port);
+	return shfi_socket_bind(socket, &any, sizeof(any));
+}
+
+static int open_outlet(struct shfi_fabric *fabric, int traits,
+		       struct shfi_socket **socket)
+{
+	int result =
+		create(fabric, fabric->udp->family, SENDS | traits, socket);
+
+	if (result)
+		return result;
+	result = bind_to_any(*socket, fabric->udp->family, 0);
+	if (result < 0)
+		shfi_socket_put(*socket);
+	return result;
+}
+
+static int add_inlet(struct shfi_fabric *fabric, int traits)
+{
+	struct shfi_fabric_udp *udp = fabric->udp;
+	struct shfi_socket **socket = &udp->inlets[udp->inlet_count].socket;
+	int result = create(fabric, udp->family, RECEIVES | traits, socket);
+
+	if (result)
+		return result;
+	/* A socket that has a filter joins no group, so not somebody else's. */
+	if (!udp->inlet_count)
+		result = shfi_udp_steer(fabric);
+	if (!result)
+		result = bind_to_any(*socket, udp->family, SHFI_ROCE_PORT);
+	if (result < 0) {
+		shfi_socket_put(*socket);
+		return result;
+	}
+	udp->inlet_count++;
+	return 0;
+}
+
+int shfi_udp_open(struct shfi_fabric *fabric, __u32 random, bool users_share)
+{
+	struct shfi_fabric_udp *udp = shfi_zalloc(sizeof(*udp));
+	struct shfi_socket *outlet;
+	int result;
+
+	if (!udp)
+		return -ENOMEM;
+	fabric->udp = udp;
+	udp->users_share = users_share;
+	udp->family = AF_INET6;
+	result = add_inlet(fabric, 0);
+	if (result == -EAFNOSUPPORT) {
+		udp->family = AF_INET;
+		result = add_inlet(fabric, 0);
+	}
+	if (!result)
+		result = open_outlet(fabric, 0, &outlet);
+	if (result <= 0) {
+		shfi_udp_close(fabric);
+		return result;
+	}
+	udp->mad_outlet = outlet;
+	udp->mad_port = result;
+	/* Peers may still be sending to the QPs of our last life. */
+	fabric->blocks.next = random % (SHFI_QPN_BLOCKS - 1);
+	return 0;
+}
+
+void shfi_udp_close(struct shfi_fabric *fabric)
+{
+	struct shfi_fabric_udp *udp = fabric->udp;
+
+	while (udp->inlet_count--) {
+		shfi_socket_unbind(udp->inlets[udp->inlet_count].socket);
+		shfi_socket_put(udp->inlets[udp->inlet_count].socket);
+	}
+	if (udp->mad_outlet)
+		shfi_socket_put(udp->mad_outlet);
+	shfi_free(udp);
+	fabric->udp = NULL;
+}
+
+static void drain(struct shfi_socket *socket)
+{
+	struct shfi_udp_label label;
+	char byte;
+
+	for (int i = 0; i < MOST_QUEUED; i++)
+		if (shfi_socket_receive(socket, &label, &byte, sizeof(byte)) <
+		    0)
+			break;
+}
+
+static int lend_inlet(struct shfi_fabric_endpoint *endpoint,
+		      struct shfi_call *call)
+{
+	struct shfi_fabric *fabric = endpoint->context->fabric;
+	struct shfi_fabric_udp *udp = fabric->udp;
+	__u32 slot = 1;
+	int err = 0;
+
+	if (endpoint->inlet || endpoint->numbers.qps.size)
+		return -EINVAL;
+	if (!udp->users_share && udp->inlet_count > 1 && udp->user != call->uid)
+		return -EUSERS;
+	while (slot < udp->inlet_count && udp->inlets[slot].lent)
+		slot++;
+	if (slot > SHFI_MAX_STEERED_BLOCKS)
+		return -ENOMEM;
+	if (slot == udp->inlet_count)
+		err = add_inlet(fabric, MERGES | LENT);
+	if (err)
+		return err;
+	drain(udp->inlets[slot].socket);
+	udp->inlets[slot].lent = true;
+	udp->user = call->uid;
+	endpoint->inlet = slot;
+	call->bell = shfi_socket_file(udp->inlets[slot].socket);
+	return 0;
+}
+
+/* Only the last may leave the group: the kernel would move it into any other's slot. */
+void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint)
+{
+	struct shfi_fabric *fabric = endpoint->context->fabric;
+	struct shfi_fabric_udp *udp = fabric->udp;
+
+	udp->inlets[endpoint->inlet].lent = false;
+	endpoint->inlet = 0;
+	shfi_udp_steer(fabric);
+	while (udp->inlet_count > 1 &&
+	       !udp->inlets[udp->inlet_count - 1].lent &&
+	       shfi_socket_unbind(udp->inlets[udp->inlet_count - 1].socket))
+		shfi_socket_put(udp->inlets[--udp->inlet_count].socket);
+}
+
+/* The filter does not see multicasts, so each taker has a socket apart. */
+static int open_group(struct shfi_fabric_device *device, const __u8 *gid,
+		      struct shfi_socket **socket)
+{
+	union shfi_socket_address group;
+	__u32 size = shfi_socket_address(&group, gid, device->ifindex);
+	int result = shfi_gid_is_multicast(gid) ?
+			     create(device->fabric, group.any.sa_family,
+				    RECEIVES | LENT, socket) :
+			     -EINVAL;
+
+	if (result)
+		return result;
+	result = shfi_socket_set(*socket, SOL_SOCKET, SO_BINDTOIFINDEX,
+				 (int)device->ifindex);
+	if (!result)
+		result = shfi_socket_bind(*socket, &group, size);
+	if (result < 0)
+		shfi_socket_put(*socket);
+	return result;
+}
+
+int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
+{
+	struct shfi_fabric_device *device = endpoint->context->device;
+	struct shfi_socket *socket;
+	int port;
+
+	if (!device->ifindex)
+		return -EOPNOTSUPP;
+	call->resp_size = sizeof(call->resp.socket);
+	if (call->request.op == SHFI_OPEN_INLET)
+		return lend_inlet(endpoint, call);
+	if (!endpoint->inlet)
+		return -EINVAL;
+	port = call->request.op == SHFI_OPEN_OUTLET ?
+		       open_outlet(device->fabric, LENT, &socket) :
+		       open_group(device, call->request.group.gid, &socket);
+	if (port <= 0)
+		return port;
+	call->resp.socket.port = port;
+	call->bell = shfi_socket_file(socket);
+	shfi_socket_put(socket);
+	return 0;
+}

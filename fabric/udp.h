@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * The way to the wire, for the RoCE devices of one network namespace. Port 4791 is
+ * a group of sockets, the inlets. The first is the back end's own, for QP1. Each
+ * endpoint borrows another, and a filter steers packets to it by QP number.
+ */
+#ifndef SHFI_FABRIC_UDP_H
+#define SHFI_FABRIC_UDP_H
+
+#include <rdma/softhfi-icrc.h>
+
+#include "fabric.h"
+
+#define SHFI_MAD_SIZE 256
+#define SHFI_MAD_OFFSET (SHFI_BTH_SIZE + SHFI_DETH_SIZE)
+#define SHFI_MAD_PACKET_SIZE (SHFI_MAD_OFFSET + SHFI_MAD_SIZE + SHFI_ICRC_SIZE)
+
+struct shfi_inlet {
+	struct shfi_socket *socket;
+	bool lent;
+};
+
+struct shfi_fabric_udp {
+	int family; /* AF_INET6 serves both */
+	/* Whoever holds an inlet can steer others' packets to it. */
+	bool users_share;
+	__u32 user;
+	__u32 inlet_count;
+	struct shfi_inlet inlets[SHFI_MAX_STEERED_BLOCKS + 1];
+
+	struct shfi_socket *mad_outlet;
+	__u16 mad_port;
+	__u32 mad_psn;
+	struct shfi_icrc_memo memo;
+
+	__u32 next_address;
+	struct shfi_ip_address addresses[SHFI_MAX_ADDRESSES];
+	struct shfi_fabric_device *devices[SHFI_MAX_ADDRESSES]; /* of those */
+};
+
+/* A management datagram. */
+struct shfi_mad {
+	struct shfi_ip_route route;
+	_Alignas(8) __u8 data[SHFI_MAD_SIZE];
+};
+
+/* udp.c */
+
+/* Makes a new fabric one of RoCE devices. -EADDRINUSE if the port is taken. */
+int shfi_udp_open(struct shfi_fabric *fabric, __u32 random, bool users_share);
+void shfi_udp_close(struct shfi_fabric *fabric);
+/* SHFI_OPEN_INLET, SHFI_OPEN_OUTLET or SHFI_OPEN_GROUP. */
+int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint,
+		  struct shfi_call *call);
+void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint);
+
+/* steering.c */
+
+/* Follows a change in who has which block of QP numbers. */
+int shfi_udp_steer(struct shfi_fabric *fabric);
+
+/* mad.c */
+
+/* To another host. The route's source port is ours to choose. */
+int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad);
+/*
+ * Takes one datagram from QP1's inlet, or returns -EAGAIN. *@device is where it
+ * has arrived, or NULL if it was dropped.
+ */
+int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
+			 struct shfi_fabric_device **device);
+
+#endif

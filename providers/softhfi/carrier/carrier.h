@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What carries the packets of some QPs: a lane, or an endpoint's UDP sockets. Its
+ * lock is also the lock of those QPs, so a verb takes only one.
+ */
+#ifndef SHFI_CARRIER_CARRIER_H
+#define SHFI_CARRIER_CARRIER_H
+
+#include "../transport/transport.h"
+#include "directory.h"
+#include "watch.h"
+
+struct shfi_flow;
+struct shfi_target;
+
+/* A QP as its carrier sees it. */
+struct shfi_binding {
+	struct shfi_carrier *_Atomic carrier;
+	struct shfi_lock unbound_lock; /* the QP's lock while it has no carrier */
+	bool is_waiting;
+	bool deaf_to_itself; /* a UD QP that gets none of its own multicasts */
+	struct shfi_errand errand;
+	uint64_t deadline; /* zero while no timer runs */
+	TAILQ_ENTRY(shfi_binding) waiting; /* on a lane */
+	LIST_ENTRY(shfi_binding) timed;
+	LIST_ENTRY(shfi_binding) bound;
+	struct shfi_flow *flow; /* to another host */
+	struct shfi_transport tr;
+};
+
+struct shfi_carrier_ops {
+	/* Whether the packet being received is from the peer of an XRC target. */
+	bool (*is_from_peer)(struct shfi_carrier *carrier,
+			     const struct shfi_target *target);
+	/* Hands that packet to a QP, and sees to its answer. */
+	void (*deliver)(struct shfi_carrier *carrier,
+			struct shfi_binding *binding,
+			const struct shfi_packet *packet);
+	void (*time_out)(struct shfi_carrier *carrier,
+			 struct shfi_binding *binding);
+	/* Lets go of a QP that has nothing queued any more. */
+	void (*release)(struct shfi_carrier *carrier,
+			struct shfi_binding *binding);
+};
+
+/* Fields that are accessed with READ_ONCE() are hints outside the lock. */
+struct shfi_carrier {
+	struct shfi_lock lock;
+	bool open; /* it may be used */
+	bool is_lane;
+	unsigned int index; /* for its bit in a CQ's sources */
+	struct shfi_wire wire;
+	struct shfi_watch *watch;
+	struct shfi_directory *directory;
+	const struct shfi_carrier_ops *ops;
+	uint64_t deadline; /* no timer ends before this */
+	SHFI_LIST_HEAD(, shfi_binding) timed;
+	SHFI_LIST_HEAD(, shfi_binding) bound;
+	SHFI_LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
+};
+
+static inline struct shfi_binding *shfi_binding_of(struct shfi_transport *tr)
+{
+	return container_of(tr, struct shfi_binding, tr);
+}
+
+static inline struct shfi_carrier *shfi_carrier_of(struct shfi_wire *wire)
+{
+	return container_of(wire, struct shfi_carrier, wire);
+}
+
+/* All of these need the lock held. */
+
+void shfi_carrier_add(struct shfi_carrier *carrier,
+		      struct shfi_binding *binding);
+void shfi_carrier_remove(struct shfi_carrier *carrier,
+			 struct shfi_binding *binding);
+
+/* Has somebody come to run the carrier's timers, no later than @deadline. */
+void shfi_carrier_wake_at(struct shfi_carrier *carrier, uint64_t deadline);
+/* SHFI_NEVER stops the timer. */
+void shfi_carrier_set_timer(struct shfi_carrier *carrier,
+			    struct shfi_binding *binding, uint64_t deadline);
+void shfi_carrier_run_timers(struct shfi_carrier *carrier, uint64_t now);
+
+/* A wire's defer(). */
+void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_transport *tr);
+/* For a UD QP, whose own lock nests inside. Returns false if it was dropped. */
+bool shfi_carrier_deliver_datagram(struct shfi_binding *binding,
+				   const struct shfi_packet *packet,
+				   const struct ibv_grh *grh);
+/* The device has gone. The second is for the UD QPs, which no carrier has. */
+void shfi_carrier_fail_all(struct shfi_carrier *carrier);
+void shfi_carrier_fail_unbound(struct shfi_carrier *carrier);
+
+#endif

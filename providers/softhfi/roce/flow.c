@@ -1,0 +1,231 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Cuts a QP's queued messages into packets, as far as the window allows. */
+#include "roce.h"
+
+/* Four bursts. Then the next flow has its turn. */
+#define TURN_BYTES (240U << 10)
+#define ACKS_PER_WINDOW 4
+/*
+ * A response comes as fast as the peer can send it. So a READ asks for a piece at a
+ * time, no larger than a socket holds.
+ */
+#define READ_PIECE (SHFI_FIRST_WINDOW / 4 * 3)
+
+static uint32_t cost_of(const struct shfi_flow *flow)
+{
+	return shfi_packet_cost(flow->tr->mtu_shift);
+}
+
+static uint32_t in_flight(const struct shfi_flow *flow)
+{
+	return flow->frontier - MIN(flow->frontier, flow->tr->req.unacked);
+}
+
+void shfi_flow_settle(struct shfi_flow *flow)
+{
+	struct shfi_congestion *congestion = &flow->remote->congestion;
+	struct shfi_flow *next =
+		shfi_first_flow(&flow->remote->waiting, waiting);
+
+	/* A QP whose peer is gone must not keep the window from the others. */
+	congestion->in_flight -= flow->charge;
+	flow->charge = shfi_flow_is_stalled(flow) ?
+			       0 :
+			       in_flight(flow) * cost_of(flow);
+	congestion->in_flight += flow->charge;
+	if (next && shfi_congestion_room(congestion) >= cost_of(next))
+		shfi_line_join(&flow->roce->ready, &next->turn);
+}
+
+void shfi_flow_say(struct shfi_flow *flow, const struct shfi_packet *header)
+{
+	shfi_sender_add(&flow->roce->sender, &flow->remote->outlet,
+			&flow->route, NULL, header, flow->msn);
+}
+
+void shfi_flow_pay_ack(struct shfi_flow *flow)
+{
+	if (flow->owing.line)
+		shfi_flow_say(flow, &flow->ack);
+	shfi_line_leave(&flow->owing);
+}
+
+static void finish(struct shfi_flow *flow, enum shfi_role role, bool fault)
+{
+	flow->queued[role] = false;
+	shfi_transport_sent(flow->tr, role, fault);
+}
+
+/* The requests up to @last_psn have left, and may be lost. */
+static void note_sent(struct shfi_flow *flow, uint32_t last_psn)
+{
+	uint64_t unacked = flow->tr->req.unacked;
+
+	flow->frontier = unacked + shfi_psn_distance(unacked, last_psn) + 1;
+	shfi_requester_receipt(flow->tr, last_psn, SHFI_IN_DOUBT);
+	shfi_flow_settle(flow);
+}
+
+/* Sends from 1 to @most packets of the role's message, and returns how many. */
+static uint32_t send_packets(struct shfi_flow *flow, enum shfi_role role,
+			     uint32_t most)
+{
+	bool answered = role == SHFI_REQUESTER &&
+			flow->tr->service != SHFI_UNRELIABLE;
+	struct shfi_outlet *outlet = &flow->remote->outlet;
+	struct shfi_message *message = &flow->messages[role];
+	struct shfi_packet header;
+	uint32_t count = 0;
+	bool more, read;
+
+	do {
+		shfi_message_header(message, 1U << flow->tr->mtu_shift,
+				    &header);
+		more = ++count < most && !outlet->held_count;
+		if (answered && !more)
+			header.flags |= SHFI_ACK_REQUEST;
+		read = shfi_sender_add(&flow->roce->sender, outlet,
+				       &flow->route, message, &header,
+				       flow->msn);
+		if (!read || (header.flags & SHFI_LAST))
+			break;
+		shfi_message_skip(message, header.length);
+	} while (more);
+	if (answered && read)
+		note_sent(flow, header.psn);
+	if (!read || (header.flags & SHFI_LAST))
+		finish(flow, role, !read);
+	return count;
+}
+
+static uint32_t delay(struct shfi_flow *flow)
+{
+	shfi_line_join(&flow->roce->delayed, &flow->turn);
+	return 0;
+}
+
+static uint32_t send_unanswered(struct shfi_flow *flow, enum shfi_role role,
+				uint32_t most)
+{
+	const struct shfi_packet *header = &flow->messages[role].header;
+
+	most = MIN(most, shfi_psn_count(header->length, header->mtu_shift));
+	most = shfi_congestion_pace(&flow->remote->congestion, most,
+				    cost_of(flow));
+	return most ? send_packets(flow, role, most) : delay(flow);
+}
+
+/* Returns how many packets the window allows: @needed or more, or else none. */
+static uint32_t claim_window(struct shfi_flow *flow, uint32_t needed)
+{
+	struct shfi_remote *remote = flow->remote;
+	struct shfi_flow *first = shfi_first_flow(&remote->waiting, waiting);
+	uint32_t room =
+		shfi_congestion_room(&remote->congestion) / cost_of(flow);
+
+	/* One packet finds out what has arrived. */
+	if (unlikely(shfi_flow_is_stalled(flow)))
+		return in_flight(flow) ? 0 : needed;
+	if ((first && first != flow) ||
+	    (room < needed && remote->congestion.in_flight)) {
+		shfi_line_join(&remote->waiting, &flow->waiting);
+		return 0;
+	}
+	shfi_line_leave(&flow->waiting);
+	return MAX(room, needed);
+}
+
+static bool may_ask(struct shfi_flow *flow)
+{
+	while (flow->asked_count &&
+	       flow->asked[flow->first_asked] <= flow->tr->req.unacked) {
+		flow->first_asked =
+			(flow->first_asked + 1) % SHFI_MAX_RD_ATOMIC;
+		flow->asked_count--;
+	}
+	return flow->asked_count < MAX(flow->tr->max_rd_atomic, 1);
+}
+
+static void skip_read(struct shfi_packet *header, uint32_t packets)
+{
+	header->psn = (header->psn + packets) & SHFI_PSN_MASK;
+	header->va += packets << header->mtu_shift;
+	header->total -= packets << header->mtu_shift;
+}
+
+/* Pieces are counted from the end, so one that is asked for again ends where it did. */
+static uint32_t ask(struct shfi_flow *flow)
+{
+	struct shfi_packet *rest = &flow->messages[SHFI_REQUESTER].header;
+	uint32_t left = shfi_psn_count(rest->total, rest->mtu_shift);
+	uint32_t packets = (left - 1) % (READ_PIECE / cost_of(flow)) + 1;
+	struct shfi_packet piece = *rest;
+
+	if (!may_ask(flow) || !claim_window(flow, packets))
+		return 0;
+	if (packets < left)
+		piece.total = packets << piece.mtu_shift;
+	shfi_flow_say(flow, &piece);
+	note_sent(flow, (piece.psn + packets - 1) & SHFI_PSN_MASK);
+	flow->asked[(flow->first_asked + flow->asked_count++) %
+		    SHFI_MAX_RD_ATOMIC] = flow->frontier;
+	if (packets < left)
+		skip_read(rest, packets);
+	else
+		finish(flow, SHFI_REQUESTER, false);
+	return 1;
+}
+
+/* After going back, part of the message may turn out to have arrived after all. */
+static void skip_acknowledged(struct shfi_flow *flow)
+{
+	struct shfi_message *message = &flow->messages[SHFI_REQUESTER];
+	uint32_t behind =
+		shfi_psn_distance(message->header.psn, flow->tr->req.unacked);
+
+	if (likely(!behind || behind >= SHFI_PSN_WINDOW))
+		return;
+	if (message->header.op == SHFI_OP_READ)
+		skip_read(&message->header, behind);
+	else
+		shfi_message_skip(message, behind << message->header.mtu_shift);
+}
+
+static uint32_t send_requests(struct shfi_flow *flow, uint32_t most)
+{
+	uint32_t room;
+	if (flow->tr->service == SHFI_UNRELIABLE)
+		return send_unanswered(flow, SHFI_REQUESTER, most);
+	skip_acknowledged(flow);
+	if (shfi_op_needs_response(flow->messages[SHFI_REQUESTER].header.op))
+		return ask(flow);
+	room = claim_window(flow, 1);
+	return room ? send_packets(flow, SHFI_REQUESTER, MIN(most, room)) : 0;
+}
+
+uint32_t shfi_flow_take_turn(struct shfi_flow *flow)
+{
+	struct shfi_transport *tr = flow->tr;
+	uint32_t most = MIN(TURN_BYTES >> tr->mtu_shift,
+			    flow->remote->congestion.window / ACKS_PER_WINDOW /
+				    cost_of(flow));
+	uint32_t sent = 0, before;
+
+	do {
+		before = sent;
+		if (shfi_transport_has_output(tr))
+			shfi_transport_transmit(tr);
+		if (unlikely(flow->remote->outlet.held_count))
+			return sent + delay(flow);
+		if (flow->queued[SHFI_RESPONDER])
+			sent += send_unanswered(flow, SHFI_RESPONDER,
+						most - sent);
+		if (flow->queued[SHFI_REQUESTER] && sent < most)
+			sent += send_requests(flow, most - sent);
+	} while (sent != before && sent < most);
+	if (sent)
+		shfi_flow_pay_ack(flow);
+	if (sent >= most)
+		shfi_line_join(&flow->roce->ready, &flow->turn);
+	return sent;
+}

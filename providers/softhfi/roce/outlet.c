@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "outlet.h"
+
+#include <errno.h>
+#include <rdma/softhfi-icrc.h>
+#include <rdma/softhfi-udp.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../util/log.h"
+#include "codec.h"
+
+/* Linux 6.1 takes no more. */
+#define MOST_SEGMENTS 64
+/* Payload waits once one is held, so the rest are acknowledgements. */
+#define MOST_HELD 16
+
+void shfi_outlet_init(struct shfi_outlet *outlet, int fd, uint16_t port,
+		      bool checksums)
+{
+	int none = !checksums;
+
+	*outlet = (struct shfi_outlet){ .fd = fd,
+					.port = port,
+					.checksums = checksums };
+	STAILQ_INIT(&outlet->held);
+	if (none) {
+		setsockopt(fd, SOL_SOCKET, SO_NO_CHECK, &none, sizeof(none));
+		setsockopt(fd, IPPROTO_UDP, UDP_NO_CHECK6_TX, &none,
+			   sizeof(none));
+	}
+}
+
+static void drop_oldest(struct shfi_outlet *outlet)
+{
+	struct shfi_burst *burst = STAILQ_FIRST(&outlet->held);
+
+	STAILQ_REMOVE_HEAD(&outlet->held, entry);
+	outlet->held_count--;
+	free(burst);
+}
+
+void shfi_outlet_close(struct shfi_outlet *outlet)
+{
+	while (outlet->held_count)
+		drop_oldest(outlet);
+	SHFI_UNCANCELLED(close(outlet->fd));
+}
+
+static SHFI_COLD void lose(struct shfi_sender *sender,
+			   const struct shfi_burst *burst, int err)
+{
+	shfi_count(sender->wire, SHFI_COUNT_UDP_SEND_ERRORS, burst->packets);
+	shfi_info("%u packets could not be sent: %s", burst->packets,
+		  strerror(err));
+	/* So older kernels say that the interface computes no checksums. */
+	if (err == EIO)
+		sender->segments = false;
+}
+
+/* Returns false if the socket has no room. */
+static bool transmit(struct shfi_sender *sender, struct shfi_outlet *outlet,
+		     struct shfi_burst *burst)
+{
+	struct iovec data = { burst->data, burst->size };
+	struct shfi_udp_label label;
+	struct msghdr message;
+
+	shfi_label_write(&label, &burst->route,
+			 burst->packets > 1 ? burst->segment : 0);
+	message = shfi_label_message(&label, &data);
+	/* Not through libc, which would let the thread be cancelled here. */
+	if (likely(syscall(SYS_sendmsg, outlet->fd, &message, MSG_DONTWAIT) >=
+		   0)) {
+		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_PACKETS,
+			   burst->packets);
+		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_BYTES, burst->size);
+	} else if (errno == EAGAIN) {
+		return false;
+	} else {
+		lose(sender, burst, errno);
+	}
+	return true;
+}
+
+bool shfi_outlet_retry(struct shfi_sender *sender, struct shfi_outlet *outlet)
+{
+	while (outlet->held_count &&
+	       transmit(sender, outlet, STAILQ_FIRST(&outlet->held)))
+		drop_oldest(outlet);
+	return !outlet->held_count;
+}
+
+static SHFI_COLD void hold(struct shfi_sender *sender,
+			   struct shfi_outlet *outlet)
+{
+	size_t size = offsetof(struct shfi_burst, data) + sender->burst.size;
+	struct shfi_burst *copy =
+		outlet->held_count < MOST_HELD ? malloc(size) : NULL;
+
+	if (!copy) {
+		lose(sender, &sender->burst, ENOBUFS);
+		return;
+	}
+	memcpy(copy, &sender->burst, size);
+	STAILQ_INSERT_TAIL(&outlet->held, copy, entry);
+	outlet->held_count++;
+	sender->choked = true;
+}
+
+void shfi_sender_init(struct shfi_sender *sender, struct shfi_wire *wire)
+{
+	const char *setting = getenv("SOFTHFI_SEGMENTATION") ?: "";
+
+	sender->wire = wire;
+	sender->segments = strcasecmp(setting, "off") != 0;
+	if (*setting && sender->segments && strcasecmp(setting, "on") != 0)
+		shfi_error(
+			"SOFTHFI_SEGMENTATION is '%s', but must be on or off",
+			setting);
+}
+
+void shfi_sender_flush(struct shfi_sender *sender)
+{
+	struct shfi_outlet *outlet = sender->outlet;
+
+	sender->outlet = NULL;
+	if (outlet && (!shfi_outlet_retry(sender, outlet) ||
+		       !transmit(sender, outlet, &sender->burst)))
+		hold(sender, outlet);
+}
+
+static bool may_follow(const struct shfi_sender *sender,
+		       const struct shfi_outlet *outlet,
+		       const struct shfi_ip_route *route, uint32_t size)
+{
+	const struct shfi_burst *burst = &sender->burst;
+
+	return sender->outlet == outlet && sender->segments &&
+	       outlet->checksums && size <= burst->segment &&
+	       burst->size == (uint32_t)burst->packets * burst->segment &&
+	       burst->packets < MOST_SEGMENTS &&
+	       burst->size + size <= SHFI_BURST_SIZE &&
+	       !memcmp(route, &burst->route, sizeof(*route));
+}
+
+bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
+		     const struct shfi_ip_route *route,
+		     const struct shfi_message *message,
+		     const struct shfi_packet *header, uint32_t msn)
+{
+	struct shfi_layout layout = shfi_roce_lay_out(header);
+	struct shfi_burst *burst = &sender->burst;
+	uint8_t *packet;
+
+	if (!may_follow(sender, outlet, route, layout.size)) {
+		shfi_sender_flush(sender);
+		burst->route = *route;
+		burst->segment = layout.size;
+		burst->packets = 0;
+		burst->size = 0;
+	}
+	packet = burst->data + burst->size;
+	if (header->length &&
+	    !shfi_message_payload(message, packet + layout.payload_offset,
+				  header->length, SHFI_COPY_PLAIN))
+		return false;
+	shfi_roce_encode(packet, layout, header, msn);
+	/* Its place in the burst is the id that Linux gives it. */
+	shfi_icrc_seal(route, packet, layout.size, burst->packets++);
+	burst->size += layout.size;
+	sender->outlet = outlet;
+	return true;
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Sending: packets gather into a burst, which leaves in one system call. */
+#ifndef SHFI_ROCE_OUTLET_H
+#define SHFI_ROCE_OUTLET_H
+
+#include <rdma/softhfi-ip.h>
+
+#include "../transport/wire.h"
+#include "../util/list.h"
+
+/* What one UDP datagram holds, with room to spare for its headers. */
+#define SHFI_BURST_SIZE 65280
+
+/* Packets of one size, but for the last, which may be shorter. */
+struct shfi_burst {
+	STAILQ_ENTRY(shfi_burst) entry;
+	struct shfi_ip_route route;
+	uint16_t segment, packets;
+	uint32_t size;
+	uint8_t data[SHFI_BURST_SIZE]; /* one that is held has only @size */
+};
+
+struct shfi_outlet {
+	int fd;
+	uint16_t port;
+	bool checksums; /* which the kernel needs to cut up a burst */
+	/* What the socket had no room for. */
+	uint8_t held_count;
+	STAILQ_HEAD(, shfi_burst) held;
+};
+
+struct shfi_sender {
+	struct shfi_wire *wire; /* for its counters */
+	bool segments; /* else each packet leaves alone */
+	bool choked; /* some outlet has begun to hold bursts */
+	struct shfi_outlet *outlet; /* of the burst, or NULL if that is empty */
+	struct shfi_burst burst;
+};
+
+/* Takes over @fd. */
+void shfi_outlet_init(struct shfi_outlet *outlet, int fd, uint16_t port,
+		      bool checksums);
+void shfi_outlet_close(struct shfi_outlet *outlet);
+/* Offers what is held to the socket again. Returns true if none is left. */
+bool shfi_outlet_retry(struct shfi_sender *sender, struct shfi_outlet *outlet);
+
+void shfi_sender_init(struct shfi_sender *sender, struct shfi_wire *wire);
+/* Adds @header with the next bytes of @message. False if those cannot be read. */
+bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
+		     const struct shfi_ip_route *route,
+		     const struct shfi_message *message,
+		     const struct shfi_packet *header, uint32_t msn);
+void shfi_sender_flush(struct shfi_sender *sender);
+
+#endif

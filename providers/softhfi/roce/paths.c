@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Routes, and the lives of flows and remotes. */
+#include <unistd.h>
+
+#include "../setup/command.h"
+#include "../util/log.h"
+#include "roce.h"
+
+bool shfi_roce_route(const struct shfi_network *network,
+		     const struct shfi_global_route *global,
+		     struct shfi_ip_route *route)
+{
+	const struct shfi_ip_address *source =
+		&network->addresses[global->source % SHFI_MAX_ADDRESSES];
+
+	*route = (struct shfi_ip_route){ .ifindex = source->ifindex,
+					 .traffic_class =
+						 global->class_and_flow >> 20,
+					 .hop_limit = global->hop_limit };
+	route->traffic_class &= ~SHFI_ECN_MASK;
+	memcpy(route->source, source->gid, SHFI_GID_SIZE);
+	memcpy(route->destination, global->dgid, SHFI_GID_SIZE);
+	return route->ifindex && shfi_gid_is_ipv4(route->source) ==
+					 shfi_gid_is_ipv4(route->destination);
+}
+
+bool shfi_roce_has_address(const struct shfi_network *network,
+			   const uint8_t *gid, uint32_t ifindex)
+{
+	for (int slot = 0; slot < SHFI_MAX_ADDRESSES; slot++) {
+		const struct shfi_ip_address *address =
+			&network->addresses[slot];
+
+		if (address->device && shfi_gid_equals(address->gid, gid) &&
+		    (!ifindex || (address->ifindex == ifindex &&
+				  address->device == network->device)))
+			return true;
+	}
+	return false;
+}
+
+int shfi_roce_ask_for_socket(struct shfi_roce *roce,
+			     struct shfi_control request,
+			     struct shfi_socket_resp *resp)
+{
+	request.endpoint = roce->endpoint;
+	return shfi_control(roce->cmd_fd, request, SHFI_BUFFER(*resp)) ?:
+		       resp->attachment.error;
+}
+
+static int open_remote(struct shfi_roce *roce, const uint8_t *host,
+		       uint32_t process, struct shfi_remote **opened)
+{
+	struct shfi_control request = { .op = SHFI_OPEN_OUTLET };
+	struct shfi_socket_resp resp;
+	struct shfi_remote *remote;
+	int err;
+
+	LIST_FOREACH(*opened, &roce->remotes, entry)
+		if ((*opened)->process == process &&
+		    shfi_gid_equals((*opened)->host, host))
+			return 0;
+	remote = calloc(1, sizeof(*remote));
+	err = remote ? shfi_roce_ask_for_socket(roce, request, &resp) : ENOMEM;
+	if (err) {
+		free(remote);
+		return shfi_refuse(err, "no socket to send from: %s",
+				   strerror(err));
+	}
+	memcpy(remote->host, host, SHFI_GID_SIZE);
+	remote->process = process;
+	shfi_outlet_init(&remote->outlet, resp.attachment.bell_fd, resp.port,
+			 true);
+	shfi_congestion_init(&remote->congestion, roce->buffer_size);
+	TAILQ_INIT(&remote->waiting);
+	LIST_INSERT_HEAD(&roce->remotes, remote, entry);
+	*opened = remote;
+	return 0;
+}
+
+static void close_remote(struct shfi_remote *remote)
+{
+	LIST_REMOVE(remote, entry);
+	shfi_outlet_close(&remote->outlet);
+	free(remote);
+}
+
+/* What its socket has yet to take may have been reported as sent. */
+static void close_if_unused(struct shfi_remote *remote)
+{
+	if (!remote->flows && !remote->outlet.held_count)
+		close_remote(remote);
+}
+
+int shfi_flow_open(struct shfi_roce *roce, const struct shfi_binding *binding,
+		   const struct shfi_ip_route *route, uint32_t dest_qp,
+		   struct shfi_flow **opened)
+{
+	/* An XRC initiator turns from one process to another, so it shares with none. */
+	uint32_t process = binding->tr.type == IBV_QPT_XRC_SEND ?
+				   ~binding->tr.qp_num :
+				   dest_qp >> SHFI_QPN_BLOCK_BITS;
+	struct shfi_flow *flow = calloc(1, sizeof(*flow));
+	int err = flow ? open_remote(roce, route->destination, process,
+				     &flow->remote) :
+			 ENOMEM;
+
+	if (err) {
+		free(flow);
+		return err;
+	}
+	flow->roce = roce;
+	flow->remote->flows++;
+	flow->route = *route;
+	flow->route.source_port = flow->remote->outlet.port;
+	flow->route.traffic_class = (route->traffic_class & ~SHFI_ECN_MASK) |
+				    SHFI_ECN_CAPABLE;
+	LIST_INSERT_HEAD(&roce->flows, flow, entry);
+	*opened = flow;
+	return 0;
+}
+
+void shfi_flow_attach(struct shfi_flow *flow, struct shfi_binding *binding)
+{
+	flow->tr = &binding->tr;
+	binding->flow = flow;
+}
+
+void shfi_flow_close(struct shfi_flow *flow)
+{
+	shfi_flow_pay_ack(flow);
+	shfi_sender_flush(&flow->roce->sender);
+	if (flow->roce->sender.choked)
+		shfi_carrier_wake_at(&flow->roce->carrier,
+				     shfi_now() + SHFI_BEAT);
+	shfi_line_leave(&flow->turn);
+	LIST_REMOVE(flow, entry);
+	flow->remote->flows--;
+	close_if_unused(flow->remote);
+	free(flow);
+}
+
+bool shfi_roce_retry_outlets(struct shfi_roce *roce)
+{
+	bool clear = shfi_outlet_retry(&roce->sender, &roce->datagrams);
+	struct shfi_remote *remote, *next;
+
+	for (remote = LIST_FIRST(&roce->remotes); remote; remote = next) {
+		next = LIST_NEXT(remote, entry);
+		clear &= shfi_outlet_retry(&roce->sender, &remote->outlet);
+		close_if_unused(remote);
+	}
+	return clear;
+}
+
+void shfi_roce_forget_paths(struct shfi_roce *roce)
+{
+	struct shfi_remote *remote, *next_remote;
+	struct shfi_flow *flow, *next_flow;
+
+	for (flow = LIST_FIRST(&roce->flows); flow; flow = next_flow) {
+		next_flow = LIST_NEXT(flow, entry);
+		free(flow);
+	}
+	for (remote = LIST_FIRST(&roce->remotes); remote;
+	     remote = next_remote) {
+		next_remote = LIST_NEXT(remote, entry);
+		close_remote(remote);
+	}
+}

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Takes a sound packet to the QP that it is for, if its addresses are right. */
+#include "../carrier/xrc.h"
+#include "../transport/datagram.h"
+#include "codec.h"
+#include "roce.h"
+
+/* rxe asks for an ACK less often than a socket fills. */
+#define PACKETS_PER_ACK 32
+/* As adapters do by default. */
+#define CNP_INTERVAL (50 * SHFI_US)
+
+static void refuse(struct shfi_roce *roce)
+{
+	shfi_count(&roce->carrier.wire, SHFI_COUNT_UDP_MISADDRESSED, 1);
+}
+
+static void count_arrival(struct shfi_roce *roce,
+			  const struct shfi_packet *packet)
+{
+	shfi_count(&roce->carrier.wire, SHFI_COUNT_RX_PACKETS, 1);
+	shfi_count(&roce->carrier.wire, SHFI_COUNT_RX_BYTES, packet->length);
+}
+
+static SHFI_COLD void notify_congestion(struct shfi_flow *flow)
+{
+	struct shfi_transport *tr = flow->tr;
+	struct shfi_packet cnp = { .op = SHFI_OP_CNP,
+				   .dest_qp = tr->xrc_target ?: tr->dest_qp };
+	uint64_t now = shfi_now();
+
+	shfi_count(tr->wire, SHFI_COUNT_ECN_MARKS, 1);
+	if (now - flow->notified_at < CNP_INTERVAL)
+		return;
+	flow->notified_at = now;
+	shfi_count(tr->wire, SHFI_COUNT_CNPS_SENT, 1);
+	shfi_flow_say(flow, &cnp);
+}
+
+static SHFI_COLD void heed_congestion(struct shfi_flow *flow)
+{
+	shfi_count(flow->tr->wire, SHFI_COUNT_CNPS_RECEIVED, 1);
+	shfi_flow_slow_down(flow);
+	flow->remote->congestion.paced_until = shfi_now() + SHFI_PACING_TIME;
+}
+
+static void take_response(struct shfi_flow *flow,
+			  const struct shfi_packet *response)
+{
+	struct shfi_congestion *congestion = &flow->remote->congestion;
+	uint64_t before = flow->tr->req.unacked, since = flow->timed_since;
+	struct shfi_transport *tr = flow->tr;
+
+	shfi_transport_receive(tr, response);
+	if (tr->req.unacked == before || !shfi_transport_is_live(tr))
+		return;
+	if (response->flags & SHFI_FIRST)
+		shfi_congestion_time(congestion, shfi_now() - since);
+	shfi_congestion_grow(congestion, tr->req.unacked - before,
+			     shfi_packet_cost(tr->mtu_shift));
+	shfi_flow_settle(flow);
+}
+
+static void take_request(struct shfi_flow *flow, struct shfi_packet *request)
+{
+	struct shfi_transport *tr = flow->tr;
+	uint32_t before = tr->resp.psn;
+
+	if (++flow->unacknowledged >= PACKETS_PER_ACK)
+		request->flags |= SHFI_ACK_REQUEST;
+	/* An application that gets no completion may not be polling. */
+	if (!flow->roce->by_poller && request->op != SHFI_OP_SEND &&
+	    !(request->flags & SHFI_IMMEDIATE))
+		WRITE_ONCE(flow->roce->attended, 0);
+	shfi_transport_receive(tr, request);
+	if (tr->resp.psn == before)
+		return;
+	flow->msn += !!(request->flags & SHFI_LAST);
+	flow->answers_as_read = request->op == SHFI_OP_FLUSH ||
+				request->op == SHFI_OP_ATOMIC_WRITE;
+}
+
+static void take_packet(struct shfi_flow *flow, struct shfi_packet *packet)
+{
+	struct shfi_roce *roce = flow->roce;
+
+	if (unlikely(packet->op == SHFI_OP_CNP)) {
+		heed_congestion(flow);
+		return;
+	}
+	count_arrival(roce, packet);
+	if (unlikely((roce->receiver.current.route.traffic_class &
+		      SHFI_ECN_MASK) == SHFI_ECN_CONGESTED) &&
+	    packet->op != SHFI_OP_ACK)
+		notify_congestion(flow);
+	packet->mtu_shift = MAX(packet->mtu_shift, flow->tr->mtu_shift);
+	if (shfi_op_is_response(packet->op))
+		take_response(flow, packet);
+	else
+		take_request(flow, packet);
+	shfi_line_join(&roce->ready, &flow->turn);
+}
+
+static bool is_reply_to(const struct shfi_ip_route *in,
+			const struct shfi_ip_route *out)
+{
+	return shfi_gid_equals(in->source, out->destination) &&
+	       shfi_gid_equals(in->destination, out->source) &&
+	       in->ifindex == out->ifindex;
+}
+
+static bool is_for_our_device(const struct shfi_roce *roce)
+{
+	const struct shfi_ip_route *route = &roce->receiver.current.route;
+
+	return shfi_roce_has_address(roce->network, route->destination,
+				     route->ifindex);
+}
+
+static void deliver_datagram(struct shfi_roce *roce, uint32_t qpn)
+{
+	struct shfi_binding *binding = shfi_directory_datagram_qp(
+		shfi_directory_slot(roce->carrier.directory, qpn));
+	struct shfi_inbound *inbound = &roce->receiver.current;
+	struct ibv_grh grh;
+
+	if (!binding) {
+		refuse(roce);
+		return;
+	}
+	count_arrival(roce, &inbound->packet);
+	inbound->packet.datagram.sl = shfi_network_type(inbound->route.source);
+	shfi_put_grh((uint8_t *)&grh, &inbound->route, inbound->size,
+		     inbound->id);
+	if (!shfi_carrier_deliver_datagram(binding, &inbound->packet, &grh))
+		shfi_count(&roce->carrier.wire, SHFI_COUNT_RX_REFUSED, 1);
+}
+
+static void deliver_multicast(struct shfi_roce *roce)
+{
+	const struct shfi_ip_route *route = &roce->receiver.current.route;
+	uint32_t place = 0, qpn;
+
+	/* From another interface of this host, it has come by the rings. */
+	if (shfi_roce_has_address(roce->network, route->source, 0))
+		return;
+	while ((qpn = shfi_roce_next_subscriber(roce, route->destination,
+						&place)))
+		deliver_datagram(roce, qpn);
+	if (!place)
+		refuse(roce);
+}
+
+void shfi_roce_deliver(struct shfi_receiver *receiver)
+{
+	struct shfi_roce *roce =
+		container_of(receiver, struct shfi_roce, receiver);
+	struct shfi_packet *packet = &receiver->current.packet;
+	struct shfi_directory_slot *slot =
+		shfi_directory_slot(roce->carrier.directory, packet->dest_qp);
+
+	if (roce->attended < UINT8_MAX)
+		WRITE_ONCE(roce->attended, roce->attended + 1);
+	if (unlikely(shfi_op_is_datagram(packet->op))) {
+		if (packet->dest_qp == SHFI_MULTICAST_QPN)
+			deliver_multicast(roce);
+		else if (is_for_our_device(roce))
+			deliver_datagram(roce, packet->dest_qp);
+		else
+			refuse(roce);
+	} else if (likely(slot && READ_ONCE(slot->carrier) == &roce->carrier &&
+			  is_reply_to(&receiver->current.route,
+				      &slot->binding->flow->route))) {
+		take_packet(slot->binding->flow, packet);
+	} else if (!shfi_xrc_deliver(&roce->carrier, slot, packet)) {
+		refuse(roce);
+	}
+}
+
+static bool is_from_peer(struct shfi_carrier *carrier,
+			 const struct shfi_target *target)
+{
+	struct shfi_roce *roce = shfi_roce_of(carrier);
+
+	return target->reach == SHFI_REACHES_HOST && is_for_our_device(roce) &&
+	       shfi_gid_equals(roce->receiver.current.route.source,
+			       target->attr.ah_attr.grh.dgid.raw);
+}
+
+/* An XRC target's responder gets its flow from its first packet. */
+static void deliver_to_stand_in(struct shfi_carrier *carrier,
+				struct shfi_binding *binding,
+				const struct shfi_packet *packet)
+{
+	struct shfi_roce *roce = shfi_roce_of(carrier);
+	const struct shfi_ip_route *in = &roce->receiver.current.route;
+	struct shfi_ip_route out = { .ifindex = in->ifindex,
+				     .traffic_class = in->traffic_class };
+	struct shfi_packet request = *packet;
+	struct shfi_flow *flow = binding->flow;
+
+	if (!flow) {
+		memcpy(out.source, in->destination, SHFI_GID_SIZE);
+		memcpy(out.destination, in->source, SHFI_GID_SIZE);
+		if (shfi_flow_open(roce, binding, &out, binding->tr.dest_qp,
+				   &flow))
+			return;
+		shfi_flow_attach(flow, binding);
+	}
+	take_packet(flow, &request);
+	/* While the target is locked, as an error changes its state. */
+	if (unlikely(binding->tr.resp.failure.syndrome))
+		shfi_transport_transmit(&binding->tr);
+}
+
+static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	shfi_flow_time_out(binding->flow);
+}
+
+static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	if (binding->flow)
+		shfi_flow_close(binding->flow);
+	binding->flow = NULL;
+}
+
+const struct shfi_carrier_ops shfi_roce_carrier_ops = {
+	.is_from_peer = is_from_peer,
+	.deliver = deliver_to_stand_in,
+	.time_out = time_out,
+	.release = release,
+};

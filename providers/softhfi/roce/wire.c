@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* What the transport asks of a flow: a place for its messages, and timers. */
+#include "roce.h"
+
+static struct shfi_flow *flow_of(struct shfi_transport *tr)
+{
+	return shfi_binding_of(tr)->flow;
+}
+
+/* Later ones take its place, until the packets at hand have been dealt with. */
+static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
+{
+	flow->ack = *ack;
+	if (flow->answers_as_read)
+		flow->ack.op = SHFI_OP_READ_RESPONSE;
+	flow->unacknowledged = 0;
+	if (!flow->owing.line)
+		flow->owed_since = shfi_now();
+	shfi_line_join(&flow->roce->owing, &flow->owing);
+}
+
+static void send_nak(struct shfi_flow *flow, const struct shfi_packet *nak)
+{
+	/* rxe heeds no second one unless it has had an ACK since. */
+	if (nak->syndrome == SHFI_NAK_SEQUENCE) {
+		struct shfi_packet ack = *nak;
+
+		ack.psn = (nak->psn - 1) & SHFI_PSN_MASK;
+		ack.syndrome = SHFI_ACK;
+		shfi_flow_say(flow, &ack);
+	}
+	shfi_line_leave(&flow->owing);
+	shfi_flow_say(flow, nak);
+	/* The application may be about to hear of the error, and leave. */
+	shfi_sender_flush(&flow->roce->sender);
+}
+
+static enum shfi_send_result wire_send(struct shfi_wire *wire,
+				       struct shfi_transport *tr,
+				       const struct shfi_message *message)
+{
+	const struct shfi_packet *header = &message->header;
+	enum shfi_role role = shfi_role_of(header->op);
+	struct shfi_flow *flow = flow_of(tr);
+
+	if (header->op == SHFI_OP_ACK) {
+		if (header->syndrome == SHFI_ACK)
+			owe_ack(flow, header);
+		else
+			send_nak(flow, header);
+		return SHFI_SENT;
+	}
+	/* Here all that has left is in doubt, and has the retry timer. */
+	if (unlikely(header->op == SHFI_OP_PROBE))
+		return SHFI_SENT;
+	flow->messages[role] = *message;
+	flow->queued[role] = true;
+	return SHFI_QUEUED;
+}
+
+static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
+			enum shfi_role role)
+{
+	struct shfi_flow *flow = flow_of(tr);
+
+	if (!flow)
+		return;
+	flow->queued[role] = false;
+	if (role == SHFI_RESPONDER)
+		return;
+	flow->frontier = 0;
+	flow->asked_count = 0;
+	shfi_line_leave(&flow->waiting);
+	shfi_flow_settle(flow);
+	/* The caller may be a verb, which gives no other flow its turn. */
+	if (!TAILQ_EMPTY(&flow->remote->waiting))
+		shfi_carrier_wake_at(shfi_carrier_of(wire), shfi_now());
+}
+
+static bool wire_confirm(struct shfi_wire *wire)
+{
+	return false;
+}
+
+/*
+ * A lost last packet, or a lost NAK, shows only in silence, and programs ask for
+ * long timeouts. So one packet is sent again early, at the cost of no retry.
+ */
+static uint64_t retry_deadline(struct shfi_flow *flow, uint64_t now,
+			       uint64_t delay)
+{
+	uint64_t patience = shfi_congestion_patience(&flow->remote->congestion);
+	uint64_t deadline = delay == SHFI_NEVER ?
+				    SHFI_NEVER :
+				    now + MAX(delay, SHFI_LEAST_PATIENCE);
+
+	if (shfi_flow_is_stalled(flow)) {
+		deadline = flow->expiry ?: deadline;
+		flow->expiry = 0;
+		return deadline;
+	}
+	flow->timed_since = now;
+	flow->expiry = now + patience < deadline ? deadline : 0;
+	return MIN(now + patience, deadline);
+}
+
+static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
+			   uint64_t delay)
+{
+	struct shfi_flow *flow = flow_of(tr);
+	uint64_t deadline = SHFI_NEVER;
+
+	if (tr->req.timer == SHFI_TIMER_RETRY)
+		deadline = retry_deadline(flow, shfi_now(), delay);
+	else if (delay != SHFI_NEVER)
+		deadline = shfi_now() + delay;
+	if (tr->req.timer == SHFI_TIMER_RNR)
+		flow->stalled_at = 0;
+	shfi_carrier_set_timer(shfi_carrier_of(wire), shfi_binding_of(tr),
+			       deadline);
+}
+
+void shfi_flow_slow_down(struct shfi_flow *flow)
+{
+	if (shfi_congestion_cut(&flow->remote->congestion, shfi_now()))
+		shfi_count(flow->tr->wire, SHFI_COUNT_SLOWDOWNS, 1);
+}
+
+static void wire_note_loss(struct shfi_wire *wire, struct shfi_transport *tr)
+{
+	shfi_flow_slow_down(flow_of(tr));
+}
+
+void shfi_flow_time_out(struct shfi_flow *flow)
+{
+	struct shfi_transport *tr = flow->tr;
+	bool unanswered = tr->req.timer == SHFI_TIMER_RETRY;
+
+	if (unanswered)
+		flow->stalled_at = tr->req.unacked + 1;
+	if (unanswered && flow->expiry) {
+		shfi_count(tr->wire, SHFI_COUNT_EARLY_RESENDS, 1);
+		shfi_requester_go_back(tr);
+	} else {
+		shfi_requester_timeout(tr);
+	}
+	shfi_line_join(&flow->roce->ready, &flow->turn);
+}
+
+const struct shfi_wire_ops shfi_roce_wire_ops = {
+	.send = wire_send,
+	.cancel = wire_cancel,
+	.confirm = wire_confirm,
+	.set_timer = wire_set_timer,
+	.defer = shfi_carrier_defer,
+	.note_loss = wire_note_loss,
+};

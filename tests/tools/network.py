@@ -1,0 +1,167 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Hosts that are network namespaces, each with a RoCE device on its eth0."""
+import contextlib
+import ctypes
+import os
+import subprocess
+
+from host import Host, finish, wait_until
+
+CLONE_NEWNET = 0x40000000
+# Each host has these, followed by its number. Both are for documentation.
+IPV4, IPV6 = "192.0.2.", "2001:db8:1::"
+# The indexes of their GIDs.
+GID_INDEX = {4: 1, 6: 2}
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Namespace:
+    def __init__(self, new=True):
+        with open("/proc/self/ns/net") as home:
+            assert not new or not libc.unshare(CLONE_NEWNET)
+            self.fd = os.open("/proc/self/ns/net", os.O_RDONLY)
+            assert not libc.setns(home.fileno(), CLONE_NEWNET)
+        self.path = f"/proc/{os.getpid()}/fd/{self.fd}"
+
+    @contextlib.contextmanager
+    def entered(self):
+        with open("/proc/self/ns/net") as home:
+            assert not libc.setns(self.fd, CLONE_NEWNET)
+            try:
+                yield
+            finally:
+                assert not libc.setns(home.fileno(), CLONE_NEWNET)
+
+    def administer(self, script):
+        with self.entered():
+            result = subprocess.run(
+                ["sh", "-ec", script], text=True, timeout=60,
+                env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+                stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        assert not result.returncode, result.stdout
+        return result.stdout
+
+
+class Node(Host):
+    """Its kind is embedded, module, rxe, or bare for none."""
+
+    def __init__(self, model, number, kind):
+        super().__init__(model.installation, model.directory,
+                         kind == "embedded")
+        self.kind = kind
+        # rxe serves the first namespace only.
+        self.namespace = Namespace(new=kind != "rxe")
+        self.administer = self.namespace.administer
+        self.addresses = {4: f"{IPV4}{number}", 6: f"{IPV6}{number}"}
+        self.address = self.addresses[4]
+        self.name = "softhfi0" if self.embedded else f"{kind}{number}"
+        self.run_options = ["--netdev", "eth0"]
+
+    def set_up(self, mtu):
+        # The addresses come after the device, so that their order is known.
+        link = {"module": "softhfi", "rxe": "rxe"}.get(self.kind)
+        self.administer(f"""
+            echo 0 >/proc/sys/net/ipv6/conf/eth0/accept_dad
+            ip link set lo up
+            ip link set eth0 mtu {mtu} up
+            ip address add {self.address}/24 dev eth0
+            {f"rdma link add {self.name} type {link} netdev eth0" * bool(link)}
+            ip address add {self.addresses[6]}/64 dev eth0""")
+        if self.embedded:
+            self.holder = self.hold_fabric()
+
+    def start_plain(self, *command, uid=None):
+        with self.namespace.entered():
+            return super().start_plain(*command, uid=uid)
+
+    def start_server(self, *command, port=18515):
+        with self.namespace.entered():
+            return super().start_server(*command, port=port)
+
+    def device(self):
+        [device] = [
+            device for device in self.devices()
+            if (device["name"], device["netdev"]) == (self.name, "eth0")]
+        return device
+
+    def counters(self):
+        return self.device()["counters"]
+
+    def filter_arrivals(self, rule):
+        """Applies an nftables rule to each RoCE packet that comes."""
+        self.administer(f"""nft 'flush ruleset; table inet test {{
+            chain arrivals {{ type filter hook prerouting priority 0;
+            udp dport 4791 {rule}; }}; }}'""")
+
+    def close(self):
+        self.end_processes()
+        if self.kind == "module":
+            self.administer(f"""! test -e /sys/class/infiniband/{self.name} ||
+                rdma link delete {self.name}""")
+        elif self.kind == "rxe":
+            self.administer("ip link delete eth0")
+        os.close(self.namespace.fd)
+
+
+class Lan:
+    """Nodes on a bridge. That of node N is on the switch's portN."""
+
+    def __init__(self, model):
+        self.model = model
+        self.nodes = []
+        self.switch = Namespace()
+        self.switch.administer("""
+            ip link add bridge type bridge mcast_snooping 0
+            ip link set bridge up""")
+
+    def add(self, kind=None, mtu=9000):
+        number = len(self.nodes) + 1
+        own = "embedded" if self.model.embedded else "module"
+        node = Node(self.model, number, kind or own)
+        self.nodes.append(node)
+        self.switch.administer(f"""
+            ip link add port{number} mtu 9000 type veth \
+                peer name eth0 netns {node.namespace.path}
+            ip link set port{number} master bridge up""")
+        node.set_up(mtu)
+        wait_until(lambda: "state forwarding" in self.switch.administer(
+            f"bridge link show dev port{number}"))
+        return node
+
+    def split_bursts(self):
+        """Makes every packet cross the switch by itself, as on a cable."""
+        for node in self.nodes:
+            node.administer("ethtool -K eth0 tx-udp-segmentation off")
+
+    def close(self):
+        for node in self.nodes:
+            node.close()
+        os.close(self.switch.fd)
+
+
+def run_between(server, client, program, *flags, version=4):
+    """Runs a program that meets its client by TCP, and returns both outputs."""
+    def command(node):
+        index = "-x" if program.startswith("ib_") else "-g"
+        return program, "-d", node.name, index, GID_INDEX[version], *flags
+
+    listener = server.start_server(*command(server))
+    output = client.run(*command(client), server.address)
+    return finish(listener), output
+
+
+@contextlib.contextmanager
+def on_the_wire(*nodes, payload=1):
+    """Requires that each softhfi node sends and receives by UDP."""
+    ours = [node for node in nodes if node.kind != "rxe"]
+    before = [node.counters() for node in ours]
+    yield
+    carried = 0
+    for node, old in zip(ours, before):
+        new = node.counters()
+        rise = {name: new[name] - old[name] for name in new}
+        assert rise["udp_tx_packets"] + rise["udp_rx_packets"] > 0
+        assert rise["udp_corrupt"] == rise["udp_malformed"] == 0
+        carried += rise["udp_tx_bytes"] + rise["udp_rx_bytes"]
+    assert carried >= payload
