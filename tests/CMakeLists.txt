@@ -46,6 +46,8 @@ foreach(mpi ompi mpich)
   target_link_libraries(${mpi}-check PRIVATE PkgConfig::${mpi})
   set_target_properties(${mpi}-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 endforeach()
+add_executable(cable tools/cable.c)
+set_target_properties(cable PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
 # A model must hold, and must not with any one of these steps taken out.
 function(softhfi_model name)

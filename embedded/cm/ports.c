@@ -127,7 +127,9 @@ int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 	if (address->family == AF_IB)
 		SHFI_PUT(id->source.ib.service_id, id->service);
 	shfi_cm_set_port(&id->source, port);
-	id->has_device = !is_for_any_host(address);
+	/* Or libfabric would offer other hosts a loopback address. */
+	id->has_device = !is_for_any_host(address) &&
+			 !(id->device->ifindex && shfi_cm_is_loopback(address));
 	id->state = SHFI_CM_BOUND;
 	return 0;
 }

@@ -65,7 +65,7 @@ int shfi_cm_find_route(const struct shfi_cm_id *id,
 		return 0;
 	}
 	gid_of(destination, route->destination);
-	if (id->has_device)
+	if (!shfi_cm_is_wildcard(&id->source))
 		gid_of(&id->source, route->source);
 	else if (shfi_cm_is_on_device(id, destination))
 		gid_of(destination, route->source);

@@ -96,7 +96,8 @@ class Host:
 
     def count_listeners(self):
         if self.embedded:
-            return sum(len(device["listeners"]) for device in self.devices())
+            return sum(len(device.get("listeners", []))
+                       for device in self.devices())
         return self.run_plain("rdma", "resource", "show",
                               "cm_id").count("LISTEN")
 

@@ -59,6 +59,8 @@ class Node(Host):
         self.run_options = ["--netdev", "eth0"]
 
     def set_up(self, mtu):
+        if self.kind == "rxe":
+            self.administer("modprobe -a crc32_generic rdma_rxe")
         # The addresses come after the device, so that their order is known.
         link = {"module": "softhfi", "rxe": "rxe"}.get(self.kind)
         self.administer(f"""
@@ -88,18 +90,12 @@ class Node(Host):
     def counters(self):
         return self.device()["counters"]
 
-    def filter_arrivals(self, rule):
-        """Applies an nftables rule to each RoCE packet that comes."""
-        self.administer(f"""nft 'flush ruleset; table inet test {{
-            chain arrivals {{ type filter hook prerouting priority 0;
-            udp dport 4791 {rule}; }}; }}'""")
-
     def close(self):
         self.end_processes()
-        if self.kind == "module":
+        if self.kind in ("module", "rxe"):
             self.administer(f"""! test -e /sys/class/infiniband/{self.name} ||
                 rdma link delete {self.name}""")
-        elif self.kind == "rxe":
+        if self.kind == "rxe":
             self.administer("ip link delete eth0")
         os.close(self.namespace.fd)
 
@@ -134,6 +130,17 @@ class Lan:
         for node in self.nodes:
             node.administer("ethtool -K eth0 tx-udp-segmentation off")
 
+    def impair(self, *faults):
+        """Joins the two nodes by cable.c instead. Returns its process."""
+        self.split_bursts()
+        self.switch.administer("ip link delete bridge")
+        with self.switch.entered():
+            cable = self.model.start_plain(
+                self.model.installation / "tests/programs/cable",
+                "port1", "port2", *faults, uid=os.getuid())
+        assert cable.stdout.readline() == "ready\n"
+        return cable
+
     def close(self):
         for node in self.nodes:
             node.close()
@@ -149,6 +156,23 @@ def run_between(server, client, program, *flags, version=4):
     listener = server.start_server(*command(server))
     output = client.run(*command(client), server.address)
     return finish(listener), output
+
+
+def start_verbs(server, client, pattern):
+    """Starts tests of verbs/, whose two processes each go to their node."""
+    nodes = server, client
+    words = " ".join(f"{node.namespace.path} {node.name} {node.address}"
+                     for node in nodes)
+    starter = max(nodes, key=lambda node: node.embedded)
+    program = starter.installation / "tests/programs/verbs-tests"
+    return starter.start("env", f"VERBS_HOSTS={words}", program, pattern,
+                         uid=os.getuid())
+
+
+def run_verbs(server, client, pattern, time_limit=280):
+    """Returns how many passed, which is all."""
+    process = start_verbs(server, client, pattern)
+    return finish(process, time_limit=time_limit).count("[       OK ]")
 
 
 @contextlib.contextmanager

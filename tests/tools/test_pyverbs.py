@@ -15,7 +15,7 @@ HUGE_PAGES = pathlib.Path(
 TOTAL = 170
 
 
-def pinned_skips(has_huge_pages):
+def pinned_skips(has_huge_pages, is_roce):
     """Each test that must skip, and a pattern for its reason."""
     skips, reason = {}, None
     for line in (HERE / "pyverbs_skips.txt").read_text().splitlines():
@@ -24,11 +24,11 @@ def pinned_skips(has_huge_pages):
         elif line and not line.startswith("#"):
             reason = line
     return {test: reason for test, reason in skips.items()
-            if not (has_huge_pages and "huge" in test)}
+            if not (has_huge_pages and "huge" in test) and
+            not (is_roce and "InfiniBand" in reason)}
 
 
-@pytest.mark.timeout(900)
-def test_the_suite_passes(host):
+def run_suite(host, is_roce):
     if not host.embedded:
         HUGE_PAGES.write_text("16")
     has_huge_pages = HUGE_PAGES.exists() and int(HUGE_PAGES.read_text()) > 0
@@ -38,9 +38,14 @@ def test_the_suite_passes(host):
     outcome = json.loads(finish(process, time_limit=850).splitlines()[-1])
 
     assert outcome["failed"] == {}, "\n".join(outcome["failed"].values())
-    pinned = pinned_skips(has_huge_pages)
+    pinned = pinned_skips(has_huge_pages, is_roce)
     assert sorted(outcome["skipped"]) == sorted(pinned)
     for test, reason in outcome["skipped"].items():
         assert re.fullmatch(pinned[test], reason), test
     assert outcome["run"] == TOTAL
-    assert TOTAL - len(pinned) == (144 if has_huge_pages else 141)
+    assert TOTAL - len(pinned) == (144 if has_huge_pages else 141) + is_roce
+
+
+@pytest.mark.timeout(900)
+def test_the_suite_passes(host):
+    run_suite(host, is_roce=False)

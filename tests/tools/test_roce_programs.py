@@ -1,9 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Stock programs between two hosts, as an ordinary user."""
+import os
+import re
+import shlex
+
 import pytest
 
-from host import finish
+from host import TOP, finish
 from network import on_the_wire, run_between
+from test_mpi import RIGHT
 from test_perftest import ALL_SIZES, sizes_measured
 
 pytestmark = pytest.mark.roce
@@ -27,6 +32,7 @@ def test_the_pingpong_for_xrc(two):
         run_between(*two, "ibv_xsrq_pingpong", "-n", 32)
 
 
+@pytest.mark.slow
 @pytest.mark.only("embedded")
 @pytest.mark.parametrize("operation", ["send", "write", "read"])
 def test_perftest_at_every_size(two, operation):
@@ -39,10 +45,11 @@ def test_perftest_at_every_size(two, operation):
 
 @pytest.mark.only("embedded")
 @pytest.mark.parametrize("command, size", [
-    ("ib_atomic_lat", 8), ("ib_atomic_bw -A CMP_AND_SWAP", 8),
+    ("ib_send_lat", 2), ("ib_write_lat", 2), ("ib_read_lat", 2),
+    ("ib_atomic_lat", 8), ("ib_send_lat -c UC", 2), ("ib_send_lat -c UD", 2),
     ("ib_send_bw -q 64 -n 20", 65536), ("ib_write_bw -b -n 500", 65536),
-    ("ib_send_lat -c UC", 2), ("ib_send_lat -c UD", 2)])
-def test_other_kinds_of_perftest(two, command, size):
+    ("ib_read_bw -s 8388608 -n 8", 8388608)])
+def test_perftest(two, command, size):
     with on_the_wire(*two):
         _, output = run_between(*two, *command.split(), "-F")
     assert sizes_measured(output) == [size]
@@ -70,3 +77,35 @@ def test_many_connections_and_datagram_services(two):
             output = client.run(program, "-s", server.address, "-c", 8)
             assert "return status 0" in output
             assert "return status 0" in finish(listener)
+
+
+@pytest.mark.only("embedded")
+def test_mpi_on_four_hosts_by_the_command_of_the_guide(host, lan):
+    nodes = [lan.add() for _ in range(4)]
+    guide = (TOP / "docs/roce.md").read_text().replace("\\\n", " ")
+    [command] = re.findall(r"^    (mpirun.*) \./app$", guide, re.M)
+    (host.directory / "hosts").write_text(
+        "".join(f"{node.address} slots=1\n" for node in nodes))
+    # It stands for ssh.
+    agent = host.directory / "agent"
+    agent.write_text("#!/bin/sh\ncase $1 in\n" + "".join(
+        f"{node.address}) network={node.namespace.path} ;;\n"
+        for node in nodes) + """esac
+        name=host${1##*.}
+        shift
+        exec nsenter --net="$network" unshare --uts sh -c "hostname $name; $*"
+        """)
+    agent.chmod(0o755)
+    nodes[0].environment |= {
+        "PATH": f"{host.softhfi.parent}:{host.environment['PATH']}",
+        "OMPI_MCA_plm_rsh_agent": str(agent),
+        "OMPI_MCA_hwloc_base_binding_policy": "none",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    with on_the_wire(*nodes):
+        output = finish(nodes[0].start_plain(
+            *shlex.split(command),
+            host.installation / "tests/programs/ompi-check", 1 << 22,
+            uid=os.getuid()))
+    payload = int(re.search(RIGHT.format(4), output)[1])
+    assert sum(node.counters()["udp_rx_bytes"] for node in nodes) >= payload

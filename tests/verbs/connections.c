@@ -94,9 +94,9 @@ static void open_call(struct call *call, struct pair *pair,
 		call->address = told;
 }
 
-static void open_on_loopback(struct call *call, struct pair *pair)
+static void open_at_server(struct call *call, struct pair *pair)
 {
-	open_call(call, pair, RDMA_PS_TCP, parse("127.0.0.1"));
+	open_call(call, pair, RDMA_PS_TCP, parse(here.server));
 }
 
 static void add_qp(struct call *call)
@@ -239,7 +239,7 @@ PAIR_TEST(private_data_and_terms_arrive_both_ways)
 	struct ibv_qp_attr attr;
 	struct call call;
 
-	open_on_loopback(&call, pair);
+	open_at_server(&call, pair);
 	got = &call.event.param.conn;
 	fill(data, sizeof(data), 1);
 	if (pair->client) {
@@ -276,7 +276,7 @@ PAIR_TEST(refusals_have_the_standard_reasons)
 	uint8_t data[148];
 	struct call call;
 
-	open_on_loopback(&call, pair);
+	open_at_server(&call, pair);
 	fill(data, sizeof(data), 1);
 	request(&call, NULL);
 	if (pair->client) {
@@ -313,7 +313,7 @@ PAIR_TEST(addresses_that_are_taken_or_nobodys_are_refused)
 	struct rdma_cm_event *event;
 	struct call call;
 
-	open_on_loopback(&call, pair);
+	open_at_server(&call, pair);
 	call.id = create_id(&call);
 	assert_true(rdma_bind_addr(call.id, &call.address.any) &&
 		    (errno == EADDRINUSE || errno == EADDRNOTAVAIL));
@@ -333,7 +333,7 @@ PAIR_TEST(a_killed_peer_disconnects)
 {
 	struct call call;
 
-	open_on_loopback(&call, pair);
+	open_at_server(&call, pair);
 	establish(&call);
 	expect_own_death(pair, pair->client ? SIGKILL : 0);
 	meet(pair);
@@ -365,7 +365,7 @@ PAIR_TEST(a_channel_is_readable_exactly_while_it_has_events)
 	pthread_t thread;
 	void *result;
 
-	open_on_loopback(&call, pair);
+	open_at_server(&call, pair);
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = ignore }, NULL);
 	pthread_create(&thread, NULL, wait_for_ever, other);
 	wait_until(!pthread_kill(thread, SIGUSR1) &&
@@ -397,7 +397,7 @@ PAIR_TEST(a_datagram_service_is_resolved_or_unreachable)
 	struct call call;
 	uint32_t qp_num;
 
-	open_call(&call, pair, RDMA_PS_UDP, parse("127.0.0.1"));
+	open_call(&call, pair, RDMA_PS_UDP, parse(here.server));
 	request(&call, NULL);
 	if (pair->client) {
 		await(&call, RDMA_CM_EVENT_ESTABLISHED, 0);
@@ -423,7 +423,7 @@ PAIR_TEST(connections_leave_no_descriptor_or_mapping)
 	int descriptors = 0, before = 0, after;
 	struct call call;
 
-	open_on_loopback(&call, pair);
+	open_at_server(&call, pair);
 	for (int round = 0; round < 200; round++) {
 		establish(&call);
 		swap_bytes(&call);

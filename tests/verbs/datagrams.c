@@ -7,7 +7,7 @@
 #define GROUP_LID 0xc001
 #define SLOT (8 * KIB)
 
-static const union ibv_gid group = { .raw = { 0xff, 0x12, [15] = 1 } };
+static const union ibv_gid group = { .raw = { 0xff, 0x12, [15] = 0x42 } };
 
 static void open_ud(struct end *end, struct pair *pair)
 {
@@ -114,6 +114,7 @@ PAIR_TEST(a_wrong_qkey_lid_or_number_drops_the_datagram)
 		struct ibv_ah_attr attr = end.attr.ah_attr;
 
 		attr.dlid += mistake == 0;
+		attr.grh.dgid.raw[15] += mistake == 0 ? 100 : 0;
 		replace_ah(&end, ibv_create_ah(end.pd, &attr));
 		build(&request, &end, IBV_WR_SEND, 0, mistake);
 		request.wr.wr.ud.remote_qpn += mistake == 1 ? 4 :

@@ -14,7 +14,7 @@ struct ibv_context *open_device(void)
 
 	assert_non_null(devices);
 	for (struct ibv_device **device = devices; *device; device++)
-		if (!strcmp(ibv_get_device_name(*device), "softhfi0"))
+		if (!strcmp(ibv_get_device_name(*device), here.device))
 			context = ibv_open_device(*device);
 	ibv_free_device_list(devices);
 	assert_non_null(context);
@@ -50,8 +50,18 @@ struct ibv_mr *register_memory(struct end *end, void *address, size_t length,
 	return mr;
 }
 
+static void use_roce(struct ibv_qp_attr *attr)
+{
+	attr->ah_attr.is_global = true;
+	attr->ah_attr.grh.dgid = here.peer_gid;
+	attr->ah_attr.grh.sgid_index = IPV4_GID_INDEX;
+	/* Here a peer that does not get to run is like one that is dead. */
+	attr->timeout = 17;
+}
+
 void open_end(struct end *end, struct pair *pair)
 {
+	struct ibv_device_attr device;
 	struct ibv_port_attr port;
 
 	*end = (struct end){ .pair = pair, .context = open_device() };
@@ -60,7 +70,9 @@ void open_end(struct end *end, struct pair *pair)
 	assert_non_null(end->pd);
 	end->channel = ibv_create_comp_channel(end->context);
 	assert_non_null(end->channel);
-	end->cq = ibv_create_cq(end->context, 1 << 16, end, end->channel, 0);
+	assert_int_equal(ibv_query_device(end->context, &device), 0);
+	end->cq = ibv_create_cq(end->context, MIN(1 << 16, device.max_cqe), end,
+				end->channel, 0);
 	assert_non_null(end->cq);
 	end->buffer = map_aligned(BUFFER_SIZE);
 	end->mr = register_memory(end, end->buffer, BUFFER_SIZE, ALL_ACCESS);
@@ -85,6 +97,8 @@ void open_end(struct end *end, struct pair *pair)
 		.retry_cnt = 7,
 		.rnr_retry = 7,
 	};
+	if (here.is_roce)
+		use_roce(&end->attr);
 }
 
 void close_end(struct end *end)

@@ -12,6 +12,7 @@
 #define DEPTH 64
 #define MTU 1024
 #define QKEY 0x1234
+#define IPV4_GID_INDEX 1
 #define GRH sizeof(struct ibv_grh)
 
 #define TO_INIT \

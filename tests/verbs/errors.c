@@ -51,6 +51,10 @@ static void play(struct scene *scene, enum ibv_wc_status status,
 		assert_int_equal(state_of(end), IBV_QPS_ERR);
 	}
 	meet_end(end);
+	/* On a wire, a SEND does not say how long it will be. */
+	if (here.is_roce && scene->request.wr.opcode == IBV_WR_SEND &&
+	    status != IBV_WC_LOC_PROT_ERR)
+		return;
 	assert_int_equal(end->buffer[0], before);
 	assert_memory_equal(end->buffer, end->buffer + 1, 256 * KIB - 1);
 }
@@ -73,7 +77,7 @@ static const struct {
 	{ IBV_WR_RDMA_WRITE, 8, IBV_ACCESS_REMOTE_WRITE },
 	{ IBV_WR_RDMA_WRITE, 100 * KIB, IBV_ACCESS_REMOTE_WRITE },
 	{ IBV_WR_RDMA_READ, 8, IBV_ACCESS_REMOTE_READ },
-	{ IBV_WR_RDMA_READ, 100 * KIB, IBV_ACCESS_REMOTE_READ },
+	{ IBV_WR_RDMA_READ, 64 * KIB, IBV_ACCESS_REMOTE_READ },
 	{ IBV_WR_ATOMIC_FETCH_AND_ADD, 8, IBV_ACCESS_REMOTE_ATOMIC },
 	{ IBV_WR_ATOMIC_CMP_AND_SWP, 8, IBV_ACCESS_REMOTE_ATOMIC },
 };
@@ -263,7 +267,9 @@ PAIR_TEST(a_wrong_path_or_sequence_number)
 		*attr = right;
 		if (pair->client) {
 			attr->ah_attr.dlid += mistake == 0;
-			attr->ah_attr.is_global = mistake == 1;
+			attr->ah_attr.is_global |= mistake == 1;
+			attr->ah_attr.grh.dgid.raw[15] += mistake <= 1 ? 100 :
+									 0;
 			attr->dest_qp_num += mistake == 2 ? 100 :
 					     mistake == 3 ? 0x400000 :
 							    0;

@@ -256,7 +256,9 @@ PAIR_TEST(extended_completions_have_every_field_and_the_time)
 			today, time(NULL) + 1);
 	if (!pair->client) {
 		assert_int_equal(ibv_wc_read_byte_len(cq), GRH + 9);
-		assert_int_equal(ibv_wc_read_wc_flags(cq), IBV_WC_WITH_IMM);
+		assert_int_equal(ibv_wc_read_wc_flags(cq),
+				 IBV_WC_WITH_IMM |
+					 (here.is_roce ? IBV_WC_GRH : 0));
 		assert_int_equal(be32toh(ibv_wc_read_imm_data(cq)), 9);
 		assert_int_equal(ibv_wc_read_src_qp(cq), end.peer.qpn);
 		assert_int_equal(ibv_wc_read_slid(cq), end.attr.ah_attr.dlid);

@@ -87,7 +87,8 @@ PAIR_TEST(descriptors_close_on_exec_and_none_is_left_behind)
 	ping_pong(&end, 2, 8);
 	for (int fd = 0; fd < FD_RANGE; fd++)
 		assert_true(before[fd] || fcntl(fd, F_GETFD));
-	assert_non_null(find_mapping("softhfi-link", &count));
+	assert_non_null(find_mapping(
+		here.is_roce ? "softhfi-endpoint" : "softhfi-link", &count));
 	finish(&end);
 
 	assert_int_equal(count_descriptors(), descriptors);

@@ -18,7 +18,9 @@ PAIR_TEST(the_port_is_active_and_addressed)
 	assert_int_equal(device.orig_attr.atomic_cap, IBV_ATOMIC_HCA);
 	assert_int_equal(ibv_query_port(context, 1, &port), 0);
 	assert_int_equal(port.state, IBV_PORT_ACTIVE);
-	assert_int_equal(port.link_layer, IBV_LINK_LAYER_INFINIBAND);
+	assert_int_equal(port.link_layer, here.is_roce ?
+						  IBV_LINK_LAYER_ETHERNET :
+						  IBV_LINK_LAYER_INFINIBAND);
 	assert_int_equal(ibv_query_gid(context, 1, 0, &gid), 0);
 	assert_int_equal(gid.global.interface_id, device.orig_attr.node_guid);
 	assert_int_equal(ibv_query_gid(context, 1, port.gid_tbl_len - 1, &gid),

@@ -2,6 +2,7 @@
 #include "pair.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <poll.h>
 #include <sched.h>
@@ -14,6 +15,11 @@
 
 #define MAX_TESTS 512
 #define TIME_LIMIT 60
+#define NOBODY 65534
+/* The socket of a side that has started afresh. */
+#define SIDE_FD 100
+
+struct location here = { .device = "softhfi0", .server = "127.0.0.1" };
 
 static struct test {
 	char name[128];
@@ -137,16 +143,67 @@ double seconds(void)
 	return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* The preload hides every other device, such as rxe. */
+static void start_without_preload(const struct test *test,
+				  const struct pair *pair)
+{
+	unsetenv("LD_PRELOAD");
+	unsetenv("RDMAV_DRIVERS");
+	dup2(pair->socket, SIDE_FD);
+	assert_return_code(execl("/proc/self/exe", "verbs-tests", test->name,
+				 pair->client ? "client" : "server", NULL),
+			   errno);
+}
+
+/* @hosts has the namespace, device and IPv4 address of the server, then the client's. */
+static void go_to_own_host(const char *hosts, const struct test *test,
+			   const struct pair *pair)
+{
+	struct {
+		char namespace[64], device[64], address[INET_ADDRSTRLEN];
+	} sides[2];
+	bool client = pair->client;
+	int namespace;
+
+	assert_int_equal(sscanf(hosts, "%63s %63s %15s %63s %63s %15s",
+				sides[0].namespace, sides[0].device,
+				sides[0].address, sides[1].namespace,
+				sides[1].device, sides[1].address),
+			 6);
+	if (getenv("LD_PRELOAD") &&
+	    strcmp(sides[client].device, here.device) != 0)
+		start_without_preload(test, pair);
+	namespace = open(sides[client].namespace, O_RDONLY | O_CLOEXEC);
+	assert_return_code(setns(namespace, CLONE_NEWNET), errno);
+	close(namespace);
+	if (!getuid())
+		assert_false(setgid(NOBODY) || setuid(NOBODY) ||
+			     prctl(PR_SET_DUMPABLE, 1));
+	here = (struct location){ .is_roce = true,
+				  .peer_gid.raw = { [10] = 0xff, 0xff } };
+	memcpy(here.device, sides[client].device, sizeof(here.device));
+	memcpy(here.server, sides[0].address, sizeof(here.server));
+	here.own_gid = here.peer_gid;
+	assert_true(inet_pton(AF_INET, sides[client].address,
+			      here.own_gid.raw + 12));
+	assert_true(inet_pton(AF_INET, sides[!client].address,
+			      here.peer_gid.raw + 12));
+}
+
 static __attribute__((noreturn)) void run_side(const struct test *test,
 					       struct pair *pair)
 {
 	static const int caught_by_cmocka[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE,
 						SIGSYS };
 
+	const char *hosts = getenv("VERBS_HOSTS");
+
 	for (size_t i = 0; i < ARRAY_SIZE(caught_by_cmocka); i++)
 		signal(caught_by_cmocka[i], SIG_DFL);
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
 	setvbuf(stdout, NULL, _IONBF, 0);
+	if (hosts)
+		go_to_own_host(hosts, test, pair);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setpgid(0, 0);
 
@@ -235,6 +292,13 @@ static void run_pair(void **state)
 		printf("             took %.0f s\n", seconds() - start);
 }
 
+static bool is_chosen(const struct test *test, const char *pattern)
+{
+	if (!getenv("VERBS_HOSTS") && !fnmatch("roce*", test->name, 0))
+		return false;
+	return !pattern || !fnmatch(pattern, test->name, FNM_EXTMATCH);
+}
+
 /* A pattern as the argument chooses tests, such as 'errors*' or '!(limits*)'. */
 int main(int argc, char **argv)
 {
@@ -242,12 +306,17 @@ int main(int argc, char **argv)
 	size_t count = 0;
 
 	for (size_t i = 0; i < test_count; i++)
-		if (argc < 2 || !fnmatch(argv[1], tests[i].name, FNM_EXTMATCH))
+		if (is_chosen(&tests[i], argv[1]))
 			chosen[count++] =
 				(struct CMUnitTest){ .name = tests[i].name,
 						     .test_func = run_pair,
 						     .initial_state =
 							     &tests[i] };
+	if (count == 1 && argc == 3)
+		run_side(chosen[0].initial_state,
+			 &(struct pair){ .client = !strcmp(argv[2], "client"),
+					 .socket = SIDE_FD,
+					 .terms = &(struct terms){} });
 	return !count ||
 	       _cmocka_run_group_tests("verbs", chosen, count, NULL, NULL);
 }

@@ -6,6 +6,7 @@
 #ifndef SHFI_TESTS_VERBS_PAIR_H
 #define SHFI_TESTS_VERBS_PAIR_H
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <infiniband/verbs.h>
 #include <setjmp.h>
@@ -38,6 +39,14 @@ struct pair {
 	pid_t peer_pid;
 	struct terms *terms;
 };
+
+/* Where this process is. With VERBS_HOSTS, the two are on RoCE devices of two hosts. */
+extern struct location {
+	char device[IBV_SYSFS_NAME_MAX];
+	char server[INET_ADDRSTRLEN]; /* for the connection manager */
+	bool is_roce;
+	union ibv_gid own_gid, peer_gid;
+} here;
 
 void register_test(const char *file, const char *name,
 		   void (*run)(struct pair *pair));

@@ -74,6 +74,7 @@ PAIR_TEST(there_can_be_more_processes_than_cores)
 			if (fork())
 				continue;
 			pin_to_cpu(pair->client);
+			here.peer_gid = here.own_gid;
 			open_connected(&end, &own);
 			ping_pong(&end, 500, 1000);
 			finish(&end);

@@ -109,9 +109,10 @@ PAIR_TEST(every_mtu_with_a_global_route_and_unlike_service_levels)
 	open_connected(&end, pair);
 	end.attr.ah_attr.is_global = 1;
 	end.attr.ah_attr.sl = pair->client ? 3 : 6;
-	assert_int_equal(ibv_query_gid(end.context, 1, 0,
-				       &end.attr.ah_attr.grh.dgid),
-			 0);
+	if (!here.is_roce)
+		assert_int_equal(ibv_query_gid(end.context, 1, 0,
+					       &end.attr.ah_attr.grh.dgid),
+				 0);
 	for (enum ibv_mtu mtu = IBV_MTU_256; mtu <= IBV_MTU_4096; mtu++) {
 		end.attr.path_mtu = mtu;
 		reconnect(&end);
@@ -340,6 +341,8 @@ PAIR_TEST(many_qps_share_a_link_in_both_directions)
 PAIR_TEST(a_qp_can_be_its_own_peer)
 {
 	struct end end;
+
+	here.peer_gid = here.own_gid;
 
 	open_end(&end, pair);
 	introduce(&end);

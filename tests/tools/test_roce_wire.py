@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""What is on the wire, as others read it, and what happens to forgeries."""
+import collections
+import socket
+import subprocess
+
+import pytest
+
+from host import wait_until
+from network import GID_INDEX, on_the_wire, run_between, run_verbs
+from test_roce_programs import rping
+
+pytestmark = [pytest.mark.roce, pytest.mark.only("embedded")]
+
+ETH_P_ALL = 3
+BTH_OFFSET = 14 + 20 + 8
+
+
+@pytest.fixture(scope="module")
+def scapy():
+    """It takes long to load, and far longer in the guest."""
+    import scapy.contrib.roce
+    import scapy.layers.inet
+    import scapy.layers.l2
+    import scapy.utils
+    return scapy
+
+
+@pytest.fixture
+def tap(lan, two):
+    """Sees and sends frames at the first node's port of the switch."""
+    lan.split_bursts()
+    with lan.switch.entered(), socket.socket(
+            socket.AF_PACKET, socket.SOCK_RAW) as tap:
+        tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 << 20)
+        tap.bind(("port1", ETH_P_ALL))
+        tap.setblocking(False)
+        yield tap
+
+
+def frames_from(tap):
+    for _ in range(10000):
+        try:
+            yield tap.recv(10000)
+        except BlockingIOError:
+            return
+
+
+def is_roce_on_ipv4(frame):
+    return frame[12:14] == b"\x08\x00" and frame[36:38] == (4791).to_bytes(2)
+
+
+def decode(capture, condition, field):
+    return subprocess.run(
+        ["tshark", "-r", capture, "--disable-protocol", "rpcordma", "-Y",
+         condition, "-T", "fields", "-e", field], check=True, text=True,
+        capture_output=True, timeout=60).stdout.split()
+
+
+def test_tshark_decodes_it_and_scapy_has_the_same_icrc(host, two, tap, scapy):
+    frames = []
+    with on_the_wire(*two):
+        for step in [
+                lambda: rping(*two, 4), lambda: rping(*two, 6),
+                lambda: run_between(*two, "ibv_uc_pingpong", "-n", 2),
+                lambda: run_between(*two, "ibv_ud_pingpong", "-n", 2),
+                lambda: run_verbs(*two, "transfer/compare_and_swap_*")]:
+            step()
+            frames += frames_from(tap)
+    capture = str(host.directory / "link.pcap")
+    scapy.utils.wrpcap(capture, frames, linktype=1)
+
+    assert not decode(capture, "_ws.malformed || _ws.expert.severity == error"
+                      " || (udp && !infiniband)", "frame.number")
+    opcodes = collections.Counter(
+        int(opcode) for opcode in
+        decode(capture, "infiniband", "infiniband.bth.opcode"))
+    assert set(opcodes) >= {4, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19,
+                            32, 33, 34, 100}
+    messages = decode(capture, "infiniband.mad", "infiniband.mad.attributeid")
+    assert {int(kind, 16) for kind in messages} >= {0x10, 0x13, 0x14, 0x15}
+
+    ids = set()
+    for frame in filter(is_roce_on_ipv4, frames):
+        packet = scapy.layers.l2.Ether(frame)
+        ids.add(packet["IP"].id)
+        packet["BTH"].icrc = None
+        assert bytes(packet)[-4:] == frame[-4:]
+    assert len(ids) > 10
+
+
+def test_bad_packets_are_dropped_and_counted(lan, two, tap, scapy):
+    server, client = two
+    command = "ibv_rc_pingpong", "-g", GID_INDEX[4], "-e", "-s", 64, "-n", 10**9
+    pair = (server.start_server(*command),
+            client.start(*command, server.address))
+    send = wait_until(lambda: next((
+        frame for frame in frames_from(tap) if is_roce_on_ipv4(frame) and
+        frame[BTH_OFFSET] == 4 and
+        frame[30:34] == socket.inet_aton(server.address)), None))
+
+    def forge(payload=None, source=client.address, **bth):
+        packet = scapy.layers.l2.Ether(send)
+        ip, udp = packet["IP"], packet["UDP"]
+        ip.src, ip.id, ip.len, ip.chksum = source, 54321, None, None
+        udp.len, udp.chksum = None, 0
+        for name, value in {"icrc": None, **bth}.items():
+            setattr(packet["BTH"], name, value)
+        if payload is not None:
+            udp.remove_payload()
+            udp.add_payload(payload)
+        return bytes(packet)
+
+    qpn = int.from_bytes(send[BTH_OFFSET + 5:BTH_OFFSET + 8])
+    sound = forge()[BTH_OFFSET:]
+    for counter, frame in [
+            ("duplicates", forge()),
+            ("udp_corrupt", forge(sound[:20] + b"?" + sound[21:])),
+            ("udp_corrupt", forge(sound[:40])),
+            ("udp_malformed", forge(sound[:10])),
+            ("udp_malformed", forge(sound[:3])),
+            ("udp_malformed", forge(opcode=0x1f)),
+            ("udp_malformed", forge(opcode=17)),
+            ("udp_misaddressed", forge(dqpn=qpn + 1)),
+            ("udp_misaddressed", forge(dqpn=qpn ^ 0x800000)),
+            ("udp_misaddressed", forge(pkey=0x1234)),
+            ("udp_misaddressed", forge(source="192.0.2.77"))]:
+        before = server.counters()[counter]
+        tap.send(frame)
+        wait_until(lambda: server.counters()[counter] > before)
+
+    before = server.counters()["rx_bytes"]
+    wait_until(lambda: server.counters()["rx_bytes"] > before)
+    assert [end.poll() for end in pair] == [None, None]
