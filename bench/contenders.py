@@ -11,6 +11,11 @@ EMBEDDED: Command = [TOP / "build/bin/softhfi", "run"]
 HOST = "127.0.0.1"
 
 
+def perftest_columns(output: str, size: int, count: int) -> list[float]:
+    [line] = re.findall(rf"^ {size} +{count} .*", output, re.M)
+    return [float(column) for column in line.split()]
+
+
 @dataclasses.dataclass
 class Device:
     """Measured by stock perftest."""
@@ -22,8 +27,7 @@ class Device:
         command = [*self.prefix, program, "-d", self.name, "-F", "-p", PORT,
                    "-s", size, "-n", count, *flags]
         output = run_pair(command, [*client_prefix, *command, HOST], cores)
-        [line] = re.findall(rf"^ {size} +{count} .*", output, re.M)
-        return [float(column) for column in line.split()]
+        return perftest_columns(output, size, count)
 
     def latency(self, operation: str, size: int, count: int) -> float:
         """For a READ, there and back."""

@@ -18,8 +18,8 @@ def on_cpu(nth: int) -> Command:
     return ["taskset", "-c", sorted(os.sched_getaffinity(0))[nth]]
 
 
-def is_listening() -> bool:
-    return bool(subprocess.check_output(["ss", "-Hltn", f"sport = :{PORT}"]))
+def is_listening(where: Command) -> bool:
+    return bool(run_alone([*where, "ss", "-Hltun", f"sport = :{PORT}"]))
 
 
 @contextlib.contextmanager
@@ -45,11 +45,12 @@ def run_alone(command: Command) -> str:
         return output_of(process)
 
 
-def run_pair(server: Command, client: Command, cores: int = 2) -> str:
+def run_pair(server: Command, client: Command, cores: int = 2,
+             where: Command = ()) -> str:
     """The server is to listen on PORT. Returns what the client printed."""
     deadline = time.monotonic() + TIME_LIMIT
     with started([*on_cpu(0), *server]) as listener:
-        while not is_listening():
+        while not is_listening(where):
             if listener.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"no server:\n{output_of(listener)}")
             time.sleep(0.01)

@@ -5,6 +5,7 @@ from typing import Callable
 
 from contenders import (EMBEDDED, Device, connection_rate, crowd, floor,
                         libfabric, mpi, tcp_on_one_core, ucx)
+from hosts import Hosts, two_hosts
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -76,6 +77,21 @@ def against(limit: float, measure: Callable[[], float]) -> Contest:
     return lambda _: (measure(), limit)
 
 
+def between_hosts(ours: Callable[[Hosts], float],
+                  theirs: Callable[[Hosts], float], mtu: int = 9000,
+                  is_embedded: bool = True) -> Contest:
+    def contest(turn: int) -> tuple[float, float]:
+        with two_hosts(mtu, is_embedded) as hosts:
+            return versus(lambda: ours(hosts), lambda: theirs(hosts))(turn)
+    return contest
+
+
+def against_tcp(mtu: int) -> Row:
+    return Row(f"RoCE: 1 MiB write, MTU {mtu} / TCP", "GB/s", between_hosts(
+        lambda hosts: hosts.write_bandwidth(MIB, 2000),
+        lambda hosts: hosts.tcp_bandwidth(MIB), mtu), ">=", 0.6)
+
+
 NATIVE = [
     Row("8 B send latency / UCX tag_lat", "us", versus(
         lambda: embedded.latency("send", 8, 500000),
@@ -104,6 +120,9 @@ NATIVE = [
         against(128, lambda: crowd(0, 64)[2]), "<=", 1),
     Row("Connections / 1,000 a second", "k/s", against(1, connection_rate),
         ">=", 1),
+    Row("RoCE: 8 B send latency / UDP", "us",
+        between_hosts(Hosts.send_latency, Hosts.udp_latency), "<=", 1.3),
+    *(against_tcp(mtu) for mtu in (9000, 1500)),
 ]
 
 
@@ -131,4 +150,8 @@ GUEST = [
     *(against_memcpy(operation) for operation in ("write", "read")),
     Row("Module: system calls / reads", "", calls_in_a_longer_run,
         "<=", 0.001),
+    Row("RoCE: module's 1 MiB write / rxe", "GB/s", between_hosts(
+        lambda hosts: hosts.write_bandwidth(MIB, 200),
+        lambda _: rxe.rate("write", MIB, 200) * MIB / 1e3,
+        is_embedded=False), ">=", 3),
 ]

@@ -174,6 +174,14 @@ bool shfi_device_is_addressed(const struct shfi_fabric_device *device);
 /* The device with an address, or NULL. An @ifindex of zero is any interface. */
 struct shfi_fabric_device *shfi_device_at(const struct shfi_fabric *fabric,
 					  const __u8 gid[16], __u32 ifindex);
+/* The one at a route's end. Of several with that address, the one on its interface. */
+static inline struct shfi_fabric_device *shfi_device_for(const struct shfi_fabric *fabric,
+							 const struct shfi_ip_route *route)
+{
+	return shfi_device_at(fabric, route->destination, route->ifindex) ?:
+		       shfi_device_at(fabric, route->destination, 0);
+}
+
 /* Its QPs fail. Its contexts have yet to be closed. */
 void shfi_device_remove(struct shfi_fabric_device *device);
 

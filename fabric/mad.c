@@ -68,11 +68,13 @@ int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 	if (size < 0)
 		return size;
 	shfi_label_read(&label, &mad->route);
-	*device = shfi_device_at(fabric, mad->route.destination, 0);
+	*device = shfi_device_for(fabric, &mad->route);
 	if (!*device)
 		return 0;
 	fault = find_fault(fabric->udp, &mad->route, &packet, size);
-	if (!shfi_device_at(fabric, mad->route.destination, mad->route.ifindex))
+	/* Our own addresses never take the wire to one another. */
+	if (!shfi_device_at(fabric, mad->route.destination, mad->route.ifindex) ||
+	    shfi_device_at(fabric, mad->route.source, 0))
 		fault = SHFI_COUNT_UDP_MISADDRESSED;
 	if (fault) {
 		(*device)->past.value[fault]++;

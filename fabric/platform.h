@@ -53,6 +53,8 @@ void shfi_bell_hang_up(struct shfi_file *end);
 /* A UDP socket in a fabric's network namespace. No call on it waits. */
 struct shfi_socket;
 
+/* Whether the caller may have such sockets. They would be a way out of another namespace. */
+bool shfi_socket_is_for_caller(struct shfi_fabric *fabric);
 int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
 		       struct shfi_socket **socket);
 void shfi_socket_put(struct shfi_socket *socket);
@@ -62,7 +64,7 @@ int shfi_socket_set(struct shfi_socket *socket, int level, int name, int value);
 /* Returns the port. */
 int shfi_socket_bind(struct shfi_socket *socket,
 		     union shfi_socket_address *address, __u32 size);
-/* Takes it off its port, whoever holds it. Returns false if the platform cannot. */
+/* Takes it off its port, whoever holds it. Returns false if that cannot be done now. */
 bool shfi_socket_unbind(struct shfi_socket *socket);
 int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 		      __u16 length);

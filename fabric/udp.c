@@ -164,6 +164,14 @@ static void drain(struct shfi_socket *socket)
 			break;
 }
 
+/* Only the last may leave the group: the kernel would move it into any other's slot. */
+static void close_spare_inlets(struct shfi_fabric_udp *udp)
+{
+	while (udp->inlet_count > 1 && !udp->inlets[udp->inlet_count - 1].lent &&
+	       shfi_socket_unbind(udp->inlets[udp->inlet_count - 1].socket))
+		shfi_socket_put(udp->inlets[--udp->inlet_count].socket);
+}
+
 static int lend_inlet(struct shfi_fabric_endpoint *endpoint,
 		      struct shfi_call *call)
 {
@@ -174,6 +182,7 @@ static int lend_inlet(struct shfi_fabric_endpoint *endpoint,
 
 	if (endpoint->inlet || endpoint->numbers.qps.size)
 		return -EINVAL;
+	close_spare_inlets(udp);
 	if (!udp->users_share && udp->inlet_count > 1 && udp->user != call->uid)
 		return -EUSERS;
 	while (slot < udp->inlet_count && udp->inlets[slot].lent)
@@ -192,7 +201,6 @@ static int lend_inlet(struct shfi_fabric_endpoint *endpoint,
 	return 0;
 }
 
-/* Only the last may leave the group: the kernel would move it into any other's slot. */
 void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint)
 {
 	struct shfi_fabric *fabric = endpoint->context->fabric;
@@ -201,10 +209,7 @@ void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint)
 	udp->inlets[endpoint->inlet].lent = false;
 	endpoint->inlet = 0;
 	shfi_udp_steer(fabric);
-	while (udp->inlet_count > 1 &&
-	       !udp->inlets[udp->inlet_count - 1].lent &&
-	       shfi_socket_unbind(udp->inlets[udp->inlet_count - 1].socket))
-		shfi_socket_put(udp->inlets[--udp->inlet_count].socket);
+	close_spare_inlets(udp);
 }
 
 /* The filter does not see multicasts, so each taker has a socket apart. */
@@ -237,6 +242,8 @@ int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
 
 	if (!device->ifindex)
 		return -EOPNOTSUPP;
+	if (!shfi_socket_is_for_caller(device->fabric))
+		return -ENETUNREACH;
 	call->resp_size = sizeof(call->resp.socket);
 	if (call->request.op == SHFI_OPEN_INLET)
 		return lend_inlet(endpoint, call);

@@ -2,26 +2,23 @@
 /* UDP sockets, for the fabric. One that is lent has a file, which owns it. */
 #include <linux/file.h>
 #include <linux/filter.h>
+#include <linux/nsproxy.h>
 #include <net/inet_sock.h>
 #include <net/sock_reuseport.h>
 
 #include "management.h"
 
+bool shfi_socket_is_for_caller(struct shfi_fabric *fabric)
+{
+	return net_eq(current->nsproxy->net_ns, shfi_site_net(fabric));
+}
+
 int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
 		       struct shfi_socket **made)
 {
-	/* One that is lent holds its namespace, which may be ending already. */
-	struct net *net = to_lend ? maybe_get_net(shfi_site_net(fabric)) :
-				    shfi_site_net(fabric);
 	struct socket *socket;
-	int err;
+	int err = __sock_create(shfi_site_net(fabric), family, SOCK_DGRAM, IPPROTO_UDP, &socket, !to_lend);
 
-	if (!net)
-		return -ENODEV;
-	err = __sock_create(net, family, SOCK_DGRAM, IPPROTO_UDP, &socket,
-			    !to_lend);
-	if (to_lend)
-		put_net(net);
 	if (err)
 		return err;
 	*made = (struct shfi_socket *)socket;
@@ -69,12 +66,17 @@ int shfi_socket_bind(struct shfi_socket *socket,
 bool shfi_socket_unbind(struct shfi_socket *socket)
 {
 	struct sock *sk = to_socket(socket)->sk;
+	bool idle;
 
-	lock_sock(sk);
-	set_owner(to_socket(socket), INVALID_UID);
-	sk->sk_prot->unhash(sk);
-	release_sock(sk);
-	return true;
+	/* Not lock_sock(): its holder could make us wait for ever, in a page fault. */
+	spin_lock_bh(&sk->sk_lock.slock);
+	idle = !sock_owned_by_user_nocheck(sk);
+	if (idle) {
+		set_owner(to_socket(socket), INVALID_UID);
+		sk->sk_prot->unhash(sk);
+	}
+	spin_unlock_bh(&sk->sk_lock.slock);
+	return idle;
 }
 
 int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,

@@ -95,6 +95,7 @@ struct shfi_cm_terms {
 
 struct shfi_cm_id {
 	uint32_t handle;
+	uint32_t comm_id; /* by which its peer knows it */
 	struct shfi_fabric_device *device; /* the only one that it could have */
 	uint64_t uid; /* zero until a request has been accepted */
 	struct shfi_cm_channel
@@ -130,7 +131,7 @@ struct shfi_cm_id {
 
 extern struct shfi_table shfi_cm_ids;
 
-/* What makes a handle a communication id. */
+/* Mixed into every communication id. */
 extern uint32_t shfi_cm_salt;
 
 /* ids.c */

@@ -16,7 +16,7 @@ static union shfi_cm_message message_from(const struct shfi_cm_id *id)
 {
 	union shfi_cm_message message = { .bytes = { 0 } };
 
-	SHFI_PUT(message.ids.local_id, id->handle ^ shfi_cm_salt);
+	SHFI_PUT(message.ids.local_id, id->comm_id);
 	SHFI_PUT(message.ids.remote_id, id->terms.remote_id);
 	return message;
 }

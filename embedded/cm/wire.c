@@ -60,8 +60,7 @@ bool shfi_cm_post(const struct shfi_cm_letter *letter)
 	struct shfi_fabric_device *device =
 		shfi_only_adapter ?
 			&shfi_only_adapter->device :
-			shfi_device_at(&shfi_fabric, letter->route.destination,
-				       0);
+			shfi_device_for(&shfi_fabric, &letter->route);
 	struct parcel *parcel;
 
 	if (!device) {

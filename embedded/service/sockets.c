@@ -10,6 +10,12 @@ int shfi_socket_fd(struct shfi_socket *socket)
 	return ((struct shfi_file *)socket)->fd;
 }
 
+/* All who share a fabric trust one another. */
+bool shfi_socket_is_for_caller(struct shfi_fabric *fabric)
+{
+	return true;
+}
+
 int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
 		       struct shfi_socket **made)
 {

@@ -121,9 +121,10 @@ def test_two_interfaces_of_one_host(lan, two):
 
 
 @pytest.mark.only("module")
-def test_one_user_at_a_time_has_the_port(lan):
+def test_one_user_at_a_time_has_the_port_and_only_from_within(host, lan):
     node = lan.add()
     command = "ibv_rc_pingpong", "-d", node.name, "-g", GID_INDEX[4], "-n", 2
+    assert "another network namespace" in host.run(*command, status=1)
     server = node.start_server(*command)
     stranger = node.start(*command, "localhost", uid=4242)
     assert "share_roce" in finish(stranger, 1)

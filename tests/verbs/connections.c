@@ -329,6 +329,26 @@ PAIR_TEST(addresses_that_are_taken_or_nobodys_are_refused)
 	close_call(&call);
 }
 
+/* Another host must not take a new id's request for an old one that came again. */
+PAIR_TEST(requests_are_heard_after_every_handle_has_been_used)
+{
+	struct call call;
+
+	open_at_server(&call, pair);
+	for (int round = 0; round < 2; round++) {
+		request(&call, NULL);
+		if (pair->client)
+			await(&call, RDMA_CM_EVENT_REJECTED, REJECT_BY_CONSUMER);
+		else
+			assert_return_code(rdma_reject(call.id, NULL, 0), errno);
+		drop_id(&call);
+		/* The service has 1,023 to begin with. */
+		for (int i = 0; pair->client && here.is_roce && i < 1022; i++)
+			assert_int_equal(rdma_destroy_id(create_id(&call)), 0);
+	}
+	close_call(&call);
+}
+
 PAIR_TEST(a_killed_peer_disconnects)
 {
 	struct call call;

@@ -37,6 +37,7 @@ static SHFI_THREAD_LOCAL struct {
 	unsigned int yields;
 	uint64_t since;
 } vain;
+static SHFI_THREAD_LOCAL unsigned int hurried_polls;
 
 static void run_timers(struct shfi_endpoint *endpoint, uint64_t now)
 {
@@ -98,7 +99,7 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 
 /* The application's threads */
 
-bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes)
+bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes, bool has_entries)
 {
 	struct shfi_lane *lane;
 	bool worked = false;
@@ -126,7 +127,8 @@ bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes)
 		}
 	}
 	if (roce_is_hot(&progress->endpoint) &&
-	    (lanes & shfi_watch_bit(progress->endpoint.roce->carrier.index)))
+	    (lanes & shfi_watch_bit(progress->endpoint.roce->carrier.index)) &&
+	    (!has_entries || ++hurried_polls % POLLS_PER_CHECK == 0))
 		worked |= shfi_roce_poll(progress->endpoint.roce);
 	shfi_run_any_errands(&progress->endpoint, false);
 	return worked;

@@ -2,8 +2,7 @@
 /* Cuts a QP's queued messages into packets, as far as the window allows. */
 #include "roce.h"
 
-/* Four bursts. Then the next flow has its turn. */
-#define TURN_BYTES (240U << 10)
+#define BURSTS_PER_TURN 4U
 #define ACKS_PER_WINDOW 4
 /*
  * A response comes as fast as the peer can send it. So a READ asks for a piece at a
@@ -203,12 +202,20 @@ static uint32_t send_requests(struct shfi_flow *flow, uint32_t most)
 	return room ? send_packets(flow, SHFI_REQUESTER, MIN(most, room)) : 0;
 }
 
+/* Part of the window, so that ACKs keep it moving; in whole bursts, if it holds two. */
+static uint32_t turn_length(const struct shfi_flow *flow)
+{
+	uint32_t window = flow->remote->congestion.window / cost_of(flow);
+	uint32_t burst = MIN(SHFI_BURST_SIZE / ((1U << flow->tr->mtu_shift) + SHFI_BTH_SIZE + SHFI_ICRC_SIZE), SHFI_MOST_SEGMENTS);
+	uint32_t bursts = MIN(window / ACKS_PER_WINDOW / burst, BURSTS_PER_TURN);
+
+	return bursts ? bursts * burst : MIN(window / 2, burst);
+}
+
 uint32_t shfi_flow_take_turn(struct shfi_flow *flow)
 {
 	struct shfi_transport *tr = flow->tr;
-	uint32_t most = MIN(TURN_BYTES >> tr->mtu_shift,
-			    flow->remote->congestion.window / ACKS_PER_WINDOW /
-				    cost_of(flow));
+	uint32_t most = turn_length(flow);
 	uint32_t sent = 0, before;
 
 	do {

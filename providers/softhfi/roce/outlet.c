@@ -12,8 +12,6 @@
 #include "../util/log.h"
 #include "codec.h"
 
-/* Linux 6.1 takes no more. */
-#define MOST_SEGMENTS 64
 /* Payload waits once one is held, so the rest are acknowledgements. */
 #define MOST_HELD 16
 
@@ -141,7 +139,7 @@ static bool may_follow(const struct shfi_sender *sender,
 	return sender->outlet == outlet && sender->segments &&
 	       outlet->checksums && size <= burst->segment &&
 	       burst->size == (uint32_t)burst->packets * burst->segment &&
-	       burst->packets < MOST_SEGMENTS &&
+	       burst->packets < SHFI_MOST_SEGMENTS &&
 	       burst->size + size <= SHFI_BURST_SIZE &&
 	       !memcmp(route, &burst->route, sizeof(*route));
 }

@@ -10,6 +10,8 @@
 
 /* What one UDP datagram holds, with room to spare for its headers. */
 #define SHFI_BURST_SIZE 65280
+/* Linux 6.1 takes no more. */
+#define SHFI_MOST_SEGMENTS 64U
 
 /* Packets of one size, but for the last, which may be shorter. */
 struct shfi_burst {

@@ -61,6 +61,18 @@ static void take_response(struct shfi_flow *flow,
 	shfi_flow_settle(flow);
 }
 
+static void note_executed(struct shfi_flow *flow, const struct shfi_packet *request)
+{
+	flow->msn += !!(request->flags & SHFI_LAST);
+	if (shfi_op_needs_response(request->op)) {
+		flow->has_plain &= shfi_psn_distance(flow->plain_psn, flow->tr->resp.psn) < SHFI_PSN_WINDOW;
+		return;
+	}
+	flow->has_plain = true;
+	flow->plain_psn = request->psn;
+	flow->answers_as_read = request->op == SHFI_OP_FLUSH || request->op == SHFI_OP_ATOMIC_WRITE;
+}
+
 static void take_request(struct shfi_flow *flow, struct shfi_packet *request)
 {
 	struct shfi_transport *tr = flow->tr;
@@ -73,11 +85,11 @@ static void take_request(struct shfi_flow *flow, struct shfi_packet *request)
 	    !(request->flags & SHFI_IMMEDIATE))
 		WRITE_ONCE(flow->roce->attended, 0);
 	shfi_transport_receive(tr, request);
-	if (tr->resp.psn == before)
-		return;
-	flow->msn += !!(request->flags & SHFI_LAST);
-	flow->answers_as_read = request->op == SHFI_OP_FLUSH ||
-				request->op == SHFI_OP_ATOMIC_WRITE;
+	if (tr->resp.psn != before && tr->service != SHFI_UNRELIABLE)
+		note_executed(flow, request);
+	/* The QP may be destroyed before its turn, and what is owed is paid then. */
+	if (tr->resp.ack_due == SHFI_ACK && !tr->resp.due)
+		shfi_responder_transmit(tr);
 }
 
 static void take_packet(struct shfi_flow *flow, struct shfi_packet *packet)

@@ -242,6 +242,8 @@ static int open_sockets(struct shfi_roce *roce)
 	if (err == EUSERS)
 		shfi_error(
 			"another user has QPs on this host's RoCE devices, and the module's share_roce is off");
+	if (err == ENETUNREACH)
+		shfi_error("the RoCE device's interface is in another network namespace");
 	if (err)
 		return err;
 	roce->inlet_fd = resp.attachment.bell_fd;

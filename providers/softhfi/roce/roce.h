@@ -91,7 +91,10 @@ struct shfi_flow {
 	uint32_t msn;
 	uint32_t unacknowledged; /* packets */
 	bool chatty; /* the application answers at once */
+	/* The last request that an ACK may name, if any: one that has no response. */
+	bool has_plain;
 	bool answers_as_read;
+	uint32_t plain_psn;
 };
 
 struct shfi_roce {

@@ -7,10 +7,17 @@ static struct shfi_flow *flow_of(struct shfi_transport *tr)
 	return shfi_binding_of(tr)->flow;
 }
 
-/* Later ones take its place, until the packets at hand have been dealt with. */
+/*
+ * Later ones take its place, until the packets at hand have been dealt with. It never
+ * names a READ or an atomic: rxe would complete that even if its response was lost.
+ */
 static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
 {
+	if (!flow->has_plain)
+		return;
 	flow->ack = *ack;
+	flow->ack.psn = flow->plain_psn;
+	flow->ack.syndrome = SHFI_ACK;
 	if (flow->answers_as_read)
 		flow->ack.op = SHFI_OP_READ_RESPONSE;
 	flow->unacknowledged = 0;
@@ -22,14 +29,9 @@ static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
 static void send_nak(struct shfi_flow *flow, const struct shfi_packet *nak)
 {
 	/* rxe heeds no second one unless it has had an ACK since. */
-	if (nak->syndrome == SHFI_NAK_SEQUENCE) {
-		struct shfi_packet ack = *nak;
-
-		ack.psn = (nak->psn - 1) & SHFI_PSN_MASK;
-		ack.syndrome = SHFI_ACK;
-		shfi_flow_say(flow, &ack);
-	}
-	shfi_line_leave(&flow->owing);
+	if (nak->syndrome == SHFI_NAK_SEQUENCE)
+		owe_ack(flow, nak);
+	shfi_flow_pay_ack(flow);
 	shfi_flow_say(flow, nak);
 	/* The application may be about to hear of the error, and leave. */
 	shfi_sender_flush(&flow->roce->sender);
@@ -53,6 +55,9 @@ static enum shfi_send_result wire_send(struct shfi_wire *wire,
 	/* Here all that has left is in doubt, and has the retry timer. */
 	if (unlikely(header->op == SHFI_OP_PROBE))
 		return SHFI_SENT;
+	/* None may come between the packets of a response. */
+	if (role == SHFI_RESPONDER)
+		shfi_flow_pay_ack(flow);
 	flow->messages[role] = *message;
 	flow->queued[role] = true;
 	return SHFI_QUEUED;

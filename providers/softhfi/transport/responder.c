@@ -200,7 +200,8 @@ static bool have_response_slot(struct shfi_transport *tr)
 
 	for (unsigned int due = resp->due; due; due &= due - 1)
 		unanswered += !resp->responses[__builtin_ctz(due)].repeated;
-	if (unanswered < MAX(tr->max_dest_rd_atomic, 1U))
+	/* Adapters and rxe round their own limits up so. */
+	if (unanswered < shfi_power_of_two(tr->max_dest_rd_atomic))
 		return true;
 	return reject_because(
 		tr, &bad_operand,

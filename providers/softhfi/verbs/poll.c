@@ -6,16 +6,17 @@ static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
 			     uint64_t *timestamp)
 {
 	struct shfi_progress *progress = shfi_session_progress(cq->session);
+	uint32_t ready = shfi_cq_count(&cq->queue);
 	bool worked = false;
 	int taken;
 
 	if (unlikely(!progress))
 		return shfi_cq_take(&cq->queue, count, wc, timestamp);
 	/* Running ahead of the application would only use up its receives. */
-	if (shfi_cq_count(&cq->queue) <= (uint32_t)count)
+	if (ready <= (uint32_t)count)
 		worked = shfi_progress_poll(
 			progress, atomic_load_explicit(&cq->queue.sources,
-						       memory_order_relaxed));
+						       memory_order_relaxed), ready);
 	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
 	shfi_progress_pace(progress, worked || taken);
 	return taken;
