@@ -1,0 +1,79 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+"""Two network namespaces, joined by a veth pair."""
+import contextlib
+import dataclasses
+import re
+from typing import Iterator
+
+from contenders import EMBEDDED, PROGRAMS, perftest_columns
+from processes import PORT, Command, run_alone, run_pair, started
+
+SERVER, CLIENT = "192.0.2.11", "192.0.2.12"
+
+
+@dataclasses.dataclass
+class Hosts:
+    """Each prefix runs a command in one of them."""
+    server: Command
+    client: Command
+    embedded: bool
+
+    def run(self, server: Command, client: Command) -> str:
+        return run_pair([*self.server, *server], [*self.client, *client],
+                        where=self.server)
+
+    def perftest(self, program: str, size: int, count: int) -> list[float]:
+        def command(device: str) -> Command:
+            start = ([*EMBEDDED, "--netdev", "eth0", program]
+                     if self.embedded else [program, "-d", device])
+            return [*start, "-x", 1, "-F", "-p", PORT, "-s", size, "-n", count,
+                    *["-N"] * program.endswith("bw")]
+        output = self.run(command("roce0"), [*command("roce1"), SERVER])
+        return perftest_columns(output, size, count)
+
+    def send_latency(self) -> float:
+        return self.perftest("ib_send_lat", 8, 100000)[5]
+
+    def write_bandwidth(self, size: int, count: int) -> float:
+        """In GB/s."""
+        return self.perftest("ib_write_bw", size, count)[4] * size / 1e3
+
+    def udp_latency(self) -> float:
+        command = [PROGRAMS / "udp", PORT]
+        return float(self.run(command, [*command, SERVER]))
+
+    def tcp_bandwidth(self, size: int) -> float:
+        qperf = ["qperf", "-lp", PORT]
+        output = self.run(qperf, [*qperf, SERVER, "-t", 1, "-m", size, "-uu",
+                                  "tcp_bw", "quit"])
+        return float(re.findall(r"bw += +(\S+) bytes", output)[0]) / 1e9
+
+
+@contextlib.contextmanager
+def namespace() -> Iterator[int]:
+    """Gives the process that holds it."""
+    with started(["unshare", "--net", "sh", "-c",
+                  "echo; exec sleep 3600"]) as holder:
+        assert holder.stdout and holder.stdout.readline()
+        yield holder.pid
+
+
+@contextlib.contextmanager
+def two_hosts(mtu: int, embedded: bool) -> Iterator[Hosts]:
+    with namespace() as first, namespace() as second:
+        hosts = Hosts(["nsenter", "-n", "-t", first],
+                      ["nsenter", "-n", "-t", second], embedded)
+        run_alone([*hosts.server, "ip", "link", "add", "eth0", "type", "veth",
+                   "peer", "name", "eth0", "netns", second])
+        sides = (hosts.server, SERVER, "roce0"), (hosts.client, CLIENT, "roce1")
+        for prefix, address, device in sides:
+            run_alone([*prefix, "sh", "-ec", f"""
+                ip address add {address}/24 dev eth0
+                ip link set eth0 mtu {mtu} up"""])
+            if not embedded:
+                run_alone([*prefix, "rdma", "link", "add", device, "type",
+                           "softhfi", "netdev", "eth0"])
+        yield hosts
+        if not embedded:
+            for _, _, device in sides:
+                run_alone(["rdma", "link", "delete", device])
