@@ -23,7 +23,7 @@ RXE_SET_UP = """modprobe -a veth crc32_generic rdma_rxe
 ip link add bench0 type veth peer name bench1
 ip link set bench1 up
 ip address add 192.0.2.1/24 dev bench0
-ip link set bench0 mtu 9000 up
+ip link set bench0 up
 rdma link add rxe0 type rxe netdev bench0"""
 
 HEADING = (f"{'':39} cores rounds softhfi    peer        ratio  "

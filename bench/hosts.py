@@ -65,7 +65,8 @@ def two_hosts(mtu: int, embedded: bool) -> Iterator[Hosts]:
                       ["nsenter", "-n", "-t", second], embedded)
         run_alone([*hosts.server, "ip", "link", "add", "eth0", "type", "veth",
                    "peer", "name", "eth0", "netns", second])
-        sides = (hosts.server, SERVER, "roce0"), (hosts.client, CLIENT, "roce1")
+        sides = [(hosts.server, SERVER, "roce0"),
+                 (hosts.client, CLIENT, "roce1")]
         for prefix, address, device in sides:
             run_alone([*prefix, "sh", "-ec", f"""
                 ip address add {address}/24 dev eth0

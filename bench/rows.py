@@ -153,5 +153,5 @@ GUEST = [
     Row("RoCE: module's 1 MiB write / rxe", "GB/s", between_hosts(
         lambda hosts: hosts.write_bandwidth(MIB, 200),
         lambda _: rxe.rate("write", MIB, 200) * MIB / 1e3,
-        is_embedded=False), ">=", 3),
+        mtu=1500, is_embedded=False), ">=", 3),
 ]

@@ -25,14 +25,18 @@ int main(int argc, char **argv)
 	CHECK(argc == 2 || asks);
 	alarm(TIME_LIMIT);
 	peer.sin_port = htons(strtol(argv[1], NULL, 10));
-	CHECK(asks ? inet_pton(AF_INET, argv[2], &peer.sin_addr) : !bind(fd, address, size));
+	CHECK(asks ? inet_pton(AF_INET, argv[2], &peer.sin_addr) :
+		     !bind(fd, address, size));
 	for (int trip = 0; trip <= TRIPS; trip++) {
 		if (asks)
-			CHECK(sendto(fd, &payload, sizeof(payload), 0, address, size) > 0);
-		while (recvfrom(fd, &payload, sizeof(payload), MSG_DONTWAIT, address, &size) < 0)
+			CHECK(sendto(fd, &payload, sizeof(payload), 0, address,
+				     size) > 0);
+		while (recvfrom(fd, &payload, sizeof(payload), MSG_DONTWAIT,
+				address, &size) < 0)
 			;
 		if (!asks)
-			CHECK(sendto(fd, &payload, sizeof(payload), 0, address, size) > 0);
+			CHECK(sendto(fd, &payload, sizeof(payload), 0, address,
+				     size) > 0);
 		/* The first trip waits for ARP. */
 		start = start ?: seconds();
 	}

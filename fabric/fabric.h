@@ -175,8 +175,9 @@ bool shfi_device_is_addressed(const struct shfi_fabric_device *device);
 struct shfi_fabric_device *shfi_device_at(const struct shfi_fabric *fabric,
 					  const __u8 gid[16], __u32 ifindex);
 /* The one at a route's end. Of several with that address, the one on its interface. */
-static inline struct shfi_fabric_device *shfi_device_for(const struct shfi_fabric *fabric,
-							 const struct shfi_ip_route *route)
+static inline struct shfi_fabric_device *
+shfi_device_for(const struct shfi_fabric *fabric,
+		const struct shfi_ip_route *route)
 {
 	return shfi_device_at(fabric, route->destination, route->ifindex) ?:
 		       shfi_device_at(fabric, route->destination, 0);

@@ -73,7 +73,8 @@ int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 		return 0;
 	fault = find_fault(fabric->udp, &mad->route, &packet, size);
 	/* Our own addresses never take the wire to one another. */
-	if (!shfi_device_at(fabric, mad->route.destination, mad->route.ifindex) ||
+	if (!shfi_device_at(fabric, mad->route.destination,
+			    mad->route.ifindex) ||
 	    shfi_device_at(fabric, mad->route.source, 0))
 		fault = SHFI_COUNT_UDP_MISADDRESSED;
 	if (fault) {

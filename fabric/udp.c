@@ -113,7 +113,7 @@ static int add_inlet(struct shfi_fabric *fabric, int traits)
 int shfi_udp_open(struct shfi_fabric *fabric, __u32 random, bool users_share)
 {
 	struct shfi_fabric_udp *udp = shfi_zalloc(sizeof(*udp));
-	struct shfi_socket *outlet;
+	struct shfi_socket *outlet = NULL;
 	int result;
 
 	if (!udp)
@@ -167,7 +167,8 @@ static void drain(struct shfi_socket *socket)
 /* Only the last may leave the group: the kernel would move it into any other's slot. */
 static void close_spare_inlets(struct shfi_fabric_udp *udp)
 {
-	while (udp->inlet_count > 1 && !udp->inlets[udp->inlet_count - 1].lent &&
+	while (udp->inlet_count > 1 &&
+	       !udp->inlets[udp->inlet_count - 1].lent &&
 	       shfi_socket_unbind(udp->inlets[udp->inlet_count - 1].socket))
 		shfi_socket_put(udp->inlets[--udp->inlet_count].socket);
 }

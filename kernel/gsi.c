@@ -180,16 +180,20 @@ static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
 }
 
 /* The core finds the GID by its address and its VLAN. */
-static void note_vlan(struct shfi_fabric_device *device, const struct shfi_ip_route *route,
-		      struct ib_wc *wc)
+static void note_vlan(struct shfi_fabric_device *device,
+		      const struct shfi_ip_route *route, struct ib_wc *wc)
 {
 	const struct net_device *netdev;
 	u32 ifindex = route->ifindex;
 
 	if (!shfi_device_at(device->fabric, route->destination, ifindex))
-		ifindex = shfi_device_address(device, shfi_device_find_gid(device, route->destination))->ifindex;
+		ifindex = shfi_device_address(
+				  device, shfi_device_find_gid(
+						  device, route->destination))
+				  ->ifindex;
 	rcu_read_lock();
-	netdev = dev_get_by_index_rcu(shfi_site_net(device->fabric), (int)ifindex);
+	netdev = dev_get_by_index_rcu(shfi_site_net(device->fabric),
+				      (int)ifindex);
 	if (netdev && is_vlan_dev(netdev)) {
 		wc->wc_flags |= IB_WC_WITH_VLAN;
 		wc->vlan_id = vlan_dev_vlan_id(netdev);

@@ -60,7 +60,8 @@ static void send_letters(struct site *site)
 	struct letter *letter, *next;
 
 	llist_for_each_entry_safe(letter, next, oldest, node) {
-		struct shfi_fabric_device *device = shfi_device_for(&site->fabric, &letter->mad.route);
+		struct shfi_fabric_device *device =
+			shfi_device_for(&site->fabric, &letter->mad.route);
 
 		if (device)
 			shfi_gsi_deliver(device, &letter->mad);

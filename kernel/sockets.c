@@ -17,7 +17,8 @@ int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
 		       struct shfi_socket **made)
 {
 	struct socket *socket;
-	int err = __sock_create(shfi_site_net(fabric), family, SOCK_DGRAM, IPPROTO_UDP, &socket, !to_lend);
+	int err = __sock_create(shfi_site_net(fabric), family, SOCK_DGRAM,
+				IPPROTO_UDP, &socket, !to_lend);
 
 	if (err)
 		return err;

@@ -12,6 +12,7 @@ BuildRequires:  cmake >= 3.20
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
+BuildRequires:  pkgconfig(libdeflate)
 BuildRequires:  pkgconfig(libevent_core)
 BuildRequires:  rdma-core-devel >= 44
 BuildRequires:  systemd-rpm-macros

@@ -68,14 +68,20 @@ softhfi_test(releases 600 tests/with-conda 53,65 ${offline} -m "conda and not sl
 softhfi_test(releases-between 600 tests/with-conda 57,59,63,64 ${offline} -m "conda and slow")
 set_tests_properties(verbs-newer-rdma-core releases releases-between
   PROPERTIES SKIP_RETURN_CODE 77)
-softhfi_test(tools-embedded 600 tests/in-own-network ${tools} -m "not conda")
+softhfi_test(tools-embedded 600 tests/in-own-network ${tools} -m "not (conda or roce)")
+softhfi_test(roce-embedded 600 ${offline} -m "roce and not slow")
+softhfi_test(roce-every-size 600 ${offline} -m "roce and slow")
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
-  softhfi_test(tools-linux-${kernel} 900 ${guest} ${tools} --back-end=module -m "not stack")
+  softhfi_test(tools-linux-${kernel} 900 ${guest} ${tools} --back-end=module -m "not (stack or roce)")
 endforeach()
 softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${tools} --back-end=module -m stack)
+# Debugging is for the module's own part: its sockets, QP1 and lifetimes.
+set(module_roce ${tools} --back-end=module -m "roce and not stack")
+softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce})
+softhfi_test(roce-linux-6.1 900 scripts/guest --kernel 6.1 ${module_roce})
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
-set_tests_properties(packages releases-between PROPERTIES LABELS slow)
+set_tests_properties(packages releases-between roce-every-size roce-linux-6.1 PROPERTIES LABELS slow)

@@ -82,6 +82,8 @@ void shfi_check_embedded(const char *directory,
 	fd = check_fabric(directory, shfi_chosen_fabric(options));
 	if (fd < 0)
 		return;
+	/* The transfer is one between InfiniBand addresses. */
+	unsetenv(SHFI_NETDEV_VARIABLE);
 	shfi_enter_embedded(options);
 	if (shfi_check_transfer(directory, SHFI_DEVICE_NAME,
 				"install softhfi again")) {

@@ -29,7 +29,9 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 	id->device = device;
 	id->mtu = device->mtu;
 	/* A handle comes round sooner than peers forget it. */
-	id->comm_id = (shfi_cm_ids.laps * shfi_cm_ids.max_size | id->handle) % (1U << 31) ^ shfi_cm_salt;
+	id->comm_id = (shfi_cm_ids.laps * shfi_cm_ids.max_size | id->handle) %
+			      (1U << 31) ^
+		      shfi_cm_salt;
 	id->transaction = id->comm_id;
 	id->port_space = port_space;
 	id->qp_type = qp_type;
@@ -43,10 +45,13 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 
 struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host)
 {
-	struct shfi_cm_id *id =
-		shfi_table_get(&shfi_cm_ids, (comm_id ^ shfi_cm_salt) % shfi_cm_ids.max_size);
+	struct shfi_cm_id *id = shfi_table_get(
+		&shfi_cm_ids, (comm_id ^ shfi_cm_salt) % shfi_cm_ids.max_size);
 
-	return id && id->comm_id == comm_id && shfi_gid_equals(id->route.destination, host) ? id : NULL;
+	return id && id->comm_id == comm_id &&
+			       shfi_gid_equals(id->route.destination, host) ?
+		       id :
+		       NULL;
 }
 
 struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host)

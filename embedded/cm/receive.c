@@ -82,8 +82,7 @@ static void answer_again(const struct shfi_cm_id *id,
 		if (id->last.attribute)
 			shfi_cm_post(&id->last);
 	} else if (letter->attribute != SHFI_CM_SIDR_REQ) {
-		SHFI_PUT(answer.message.ids.local_id,
-			 id->comm_id);
+		SHFI_PUT(answer.message.ids.local_id, id->comm_id);
 		answer.message.mra.acknowledged = kind_of(letter) << 6;
 		answer.message.mra.service_timeout = SERVICE_TIMEOUT << 3;
 		shfi_cm_post(&answer);

@@ -148,7 +148,7 @@ class Lan:
 
 
 def run_between(server, client, program, *flags, version=4):
-    """Runs a program that meets its client by TCP, and returns both outputs."""
+    """Runs a program that meets its client by TCP. Returns both outputs."""
     def command(node):
         index = "-x" if program.startswith("ib_") else "-g"
         return program, "-d", node.name, index, GID_INDEX[version], *flags

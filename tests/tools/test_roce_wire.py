@@ -91,7 +91,8 @@ def test_tshark_decodes_it_and_scapy_has_the_same_icrc(host, two, tap, scapy):
 
 def test_bad_packets_are_dropped_and_counted(lan, two, tap, scapy):
     server, client = two
-    command = "ibv_rc_pingpong", "-g", GID_INDEX[4], "-e", "-s", 64, "-n", 10**9
+    command = ("ibv_rc_pingpong", "-g", GID_INDEX[4], "-e", "-s", 64,
+               "-n", 10**9)
     pair = (server.start_server(*command),
             client.start(*command, server.address))
     send = wait_until(lambda: next((

@@ -338,9 +338,11 @@ PAIR_TEST(requests_are_heard_after_every_handle_has_been_used)
 	for (int round = 0; round < 2; round++) {
 		request(&call, NULL);
 		if (pair->client)
-			await(&call, RDMA_CM_EVENT_REJECTED, REJECT_BY_CONSUMER);
+			await(&call, RDMA_CM_EVENT_REJECTED,
+			      REJECT_BY_CONSUMER);
 		else
-			assert_return_code(rdma_reject(call.id, NULL, 0), errno);
+			assert_return_code(rdma_reject(call.id, NULL, 0),
+					   errno);
 		drop_id(&call);
 		/* The service has 1,023 to begin with. */
 		for (int i = 0; pair->client && here.is_roce && i < 1022; i++)

@@ -58,7 +58,8 @@ static void transfer(struct end *end, enum ibv_wr_opcode opcode, size_t offset,
 						    IBV_WC_RECV_RDMA_WITH_IMM);
 		assert_int_equal(wc.byte_len, size);
 		/* rxe says that every RoCE packet has a GRH. */
-		assert_int_equal(wc.wc_flags & ~(here.is_roce ? IBV_WC_GRH : 0), immediate ? IBV_WC_WITH_IMM : 0);
+		assert_int_equal(wc.wc_flags & ~(here.is_roce ? IBV_WC_GRH : 0),
+				 immediate ? IBV_WC_WITH_IMM : 0);
 		assert_true(!immediate || be32toh(wc.imm_data) == size);
 	}
 	meet_end(end);

@@ -99,7 +99,8 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 
 /* The application's threads */
 
-bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes, bool has_entries)
+bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
+			bool has_entries)
 {
 	struct shfi_lane *lane;
 	bool worked = false;

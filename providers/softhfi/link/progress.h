@@ -30,7 +30,8 @@ void shfi_progress_stop(struct shfi_progress *progress);
  * the CQ's own @lanes and those that nobody polls, and out of other threads' way.
  * If the CQ @has_entries, it seldom makes a system call.
  */
-bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes, bool has_entries);
+bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
+			bool has_entries);
 
 /* For poll_cq: whether the call was of any use. It gives way after many that were not. */
 void shfi_progress_pace(struct shfi_progress *progress, bool useful);

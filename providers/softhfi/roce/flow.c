@@ -206,8 +206,11 @@ static uint32_t send_requests(struct shfi_flow *flow, uint32_t most)
 static uint32_t turn_length(const struct shfi_flow *flow)
 {
 	uint32_t window = flow->remote->congestion.window / cost_of(flow);
-	uint32_t burst = MIN(SHFI_BURST_SIZE / ((1U << flow->tr->mtu_shift) + SHFI_BTH_SIZE + SHFI_ICRC_SIZE), SHFI_MOST_SEGMENTS);
-	uint32_t bursts = MIN(window / ACKS_PER_WINDOW / burst, BURSTS_PER_TURN);
+	uint32_t burst = MIN(SHFI_BURST_SIZE / ((1U << flow->tr->mtu_shift) +
+						SHFI_BTH_SIZE + SHFI_ICRC_SIZE),
+			     SHFI_MOST_SEGMENTS);
+	uint32_t bursts =
+		MIN(window / ACKS_PER_WINDOW / burst, BURSTS_PER_TURN);
 
 	return bursts ? bursts * burst : MIN(window / 2, burst);
 }

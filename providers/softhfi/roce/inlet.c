@@ -48,6 +48,19 @@ static void take_datagram(struct shfi_receiver *receiver,
 	} while (at < size);
 }
 
+/* Not through libc, which would let the thread be cancelled here. */
+static long receive(int fd, struct mmsghdr *messages, int most)
+{
+	long size;
+
+	if (most > 1)
+		return syscall(SYS_recvmmsg, fd, messages, most, MSG_DONTWAIT,
+			       NULL);
+	size = syscall(SYS_recvmsg, fd, &messages->msg_hdr, MSG_DONTWAIT);
+	messages->msg_len = size;
+	return size >= 0;
+}
+
 bool shfi_receiver_run(struct shfi_receiver *receiver, int fd)
 {
 	/* Asking for a second would delay one that has come alone. */
@@ -66,8 +79,7 @@ bool shfi_receiver_run(struct shfi_receiver *receiver, int fd)
 			0
 		};
 	}
-	/* Not through libc, which would let the thread be cancelled here. */
-	count = syscall(SYS_recvmmsg, fd, messages, most, MSG_DONTWAIT, NULL);
+	count = receive(fd, messages, most);
 	for (int i = 0; i < MIN(count, most); i++) {
 		receiver->labels[i].control_size =
 			messages[i].msg_hdr.msg_controllen;

@@ -61,16 +61,20 @@ static void take_response(struct shfi_flow *flow,
 	shfi_flow_settle(flow);
 }
 
-static void note_executed(struct shfi_flow *flow, const struct shfi_packet *request)
+static void note_executed(struct shfi_flow *flow,
+			  const struct shfi_packet *request)
 {
 	flow->msn += !!(request->flags & SHFI_LAST);
 	if (shfi_op_needs_response(request->op)) {
-		flow->has_plain &= shfi_psn_distance(flow->plain_psn, flow->tr->resp.psn) < SHFI_PSN_WINDOW;
+		flow->has_plain &=
+			shfi_psn_distance(flow->plain_psn, flow->tr->resp.psn) <
+			SHFI_PSN_WINDOW;
 		return;
 	}
 	flow->has_plain = true;
 	flow->plain_psn = request->psn;
-	flow->answers_as_read = request->op == SHFI_OP_FLUSH || request->op == SHFI_OP_ATOMIC_WRITE;
+	flow->answers_as_read = request->op == SHFI_OP_FLUSH ||
+				request->op == SHFI_OP_ATOMIC_WRITE;
 }
 
 static void take_request(struct shfi_flow *flow, struct shfi_packet *request)

@@ -90,7 +90,7 @@ static bool send_slice(struct shfi_roce *roce, bool all_acks)
 	return sent;
 }
 
-SHFI_SIDE_PATH void shfi_roce_transmit(struct shfi_flow *flow)
+SHFI_FLAT void shfi_roce_transmit(struct shfi_flow *flow)
 {
 	flow->chatty = shfi_now() - flow->owed_since < SHFI_ACK_DELAY;
 	keep_hot(flow->roce);
@@ -131,7 +131,7 @@ static bool receive(struct shfi_roce *roce, bool by_poller)
 	return true;
 }
 
-SHFI_SIDE_PATH bool shfi_roce_poll(struct shfi_roce *roce)
+SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 {
 	bool worked, unproven;
 
@@ -243,7 +243,8 @@ static int open_sockets(struct shfi_roce *roce)
 		shfi_error(
 			"another user has QPs on this host's RoCE devices, and the module's share_roce is off");
 	if (err == ENETUNREACH)
-		shfi_error("the RoCE device's interface is in another network namespace");
+		shfi_error(
+			"the RoCE device's interface is in another network namespace");
 	if (err)
 		return err;
 	roce->inlet_fd = resp.attachment.bell_fd;

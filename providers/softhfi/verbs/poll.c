@@ -15,8 +15,10 @@ static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
 	/* Running ahead of the application would only use up its receives. */
 	if (ready <= (uint32_t)count)
 		worked = shfi_progress_poll(
-			progress, atomic_load_explicit(&cq->queue.sources,
-						       memory_order_relaxed), ready);
+			progress,
+			atomic_load_explicit(&cq->queue.sources,
+					     memory_order_relaxed),
+			ready);
 	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
 	shfi_progress_pace(progress, worked || taken);
 	return taken;
