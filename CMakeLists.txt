@@ -44,7 +44,7 @@ add_subdirectory(providers/softhfi)
 # The provider's lower layers, for the command and the transport's tests.
 file(GLOB lower_layers CONFIGURE_DEPENDS providers/softhfi/util/*.c
   providers/softhfi/setup/command.c providers/softhfi/setup/release.c
-  providers/softhfi/memory/*.c
+  providers/softhfi/fault/spec.c providers/softhfi/memory/*.c
   providers/softhfi/queue/*.c providers/softhfi/transport/*.c)
 add_library(lower-layers STATIC ${lower_layers})
 set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "../embedded/client/client.h"
+#include "../providers/softhfi/fault/spec.h"
 
 /* As env(1) does, so that they differ from most programs' own. */
 #define EXIT_TROUBLE 125
@@ -17,6 +18,7 @@
 struct shfi_options {
 	const char *fabric; /* or NULL */
 	const char *netdev; /* or NULL */
+	const char *fault; /* or NULL */
 	bool json;
 	char **command; /* what follows the options */
 };

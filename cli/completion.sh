@@ -16,7 +16,7 @@ _softhfi() {
 	if [[ ${COMP_WORDS[1]} == run ]]; then
 		for ((at = 2; at <= COMP_CWORD; at++)); do
 			case ${COMP_WORDS[at]} in
-			--fabric | --netdev) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
+			--fabric | --netdev | --fault) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
 			--) ((at == COMP_CWORD)) || { _command_offset $((at + 1)); return; } ;;
 			-*) ;;
 			*) _command_offset "$at"; return ;;
@@ -28,9 +28,9 @@ _softhfi() {
 		_filedir -d
 	elif [[ $prev == --netdev ]]; then
 		_available_interfaces
-	elif [[ $split != true ]]; then
+	elif [[ $split != true && $prev != --fault ]]; then
 		[[ ${COMP_WORDS[1]} != stat ]] || options+=" --json"
-		[[ ${COMP_WORDS[1]} != @(run|env) ]] || options+=" --netdev"
+		[[ ${COMP_WORDS[1]} != @(run|env) ]] || options+=" --netdev --fault"
 		mapfile -t COMPREPLY < <(compgen -W "$options" -- "$cur")
 	fi
 }

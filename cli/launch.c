@@ -80,6 +80,15 @@ static void check_netdev(const char *chosen, const char *netdev,
 	close(fd);
 }
 
+static void check_faults(const char *source, const char *text)
+{
+	char complaint[SHFI_COMPLAINT_SIZE];
+	struct shfi_fault_spec spec;
+
+	if (text && !shfi_parse_faults(text, &spec, complaint))
+		errx(EXIT_TROUBLE, "%s: %s", source, complaint);
+}
+
 /* Absolute, so that the command may change its directory. */
 static char *make_absolute(const char *path)
 {
@@ -101,6 +110,10 @@ static void apply_settings(const struct shfi_options *options, setter_t *set)
 	if (!shfi_can_preload_from(directory))
 		errx(EXIT_TROUBLE, SHFI_CANNOT_PRELOAD "; move softhfi",
 		     directory);
+	if (options->fault)
+		check_faults("--fault", options->fault);
+	else
+		check_faults(SHFI_FAULT_VARIABLE, getenv(SHFI_FAULT_VARIABLE));
 	check_fabric(chosen);
 	if (netdev && *netdev) {
 		check_netdev(fabric, netdev, directory);
@@ -111,6 +124,8 @@ static void apply_settings(const struct shfi_options *options, setter_t *set)
 	add_to_list(set, "RDMAV_DRIVERS", directory, SHFI_PROVIDER_NAME);
 	if (fabric)
 		set(SHFI_FABRIC_VARIABLE, fabric);
+	if (options->fault)
+		set(SHFI_FAULT_VARIABLE, options->fault);
 	free(fabric);
 	free(directory);
 }

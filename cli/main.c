@@ -8,8 +8,8 @@
 #include "cli.h"
 
 static const char usage[] =
-	"Usage: softhfi run [--fabric DIR] [--netdev IF] [--] COMMAND [ARGUMENT...]\n"
-	"       softhfi env [--fabric DIR] [--netdev IF]\n"
+	"Usage: softhfi run [--fabric DIR] [--netdev IF] [--fault SPEC] [--] COMMAND...\n"
+	"       softhfi env [--fabric DIR] [--netdev IF] [--fault SPEC]\n"
 	"       softhfi stat [--fabric DIR] [--json]\n"
 	"       softhfi doctor [--fabric DIR]\n"
 	"       softhfi --help | --version\n"
@@ -23,6 +23,8 @@ static const char usage[] =
 	"\n"
 	"  --fabric DIR  Meet the programs that use DIR, instead of your other ones.\n"
 	"  --netdev IF   Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
+	"  --fault SPEC  Inject faults: drop=P, duplicate=P, reorder=P, corrupt=P, delay=TIME,\n"
+	"                seed=N, fail=N:STATUS, qp-error=N, device-fatal=N, with commas between.\n"
 	"  --json        Print JSON.\n"
 	"\n"
 	"Examples:\n"
@@ -30,6 +32,7 @@ static const char usage[] =
 	"  softhfi run ibv_rc_pingpong localhost   # and its client\n"
 	"  softhfi run --fabric ./mine make test   # on a fabric of its own\n"
 	"  softhfi run --netdev eth0 rping -s      # for a client on another host\n"
+	"  softhfi run --fault drop=1%,seed=7 ./app  # on a network that loses packets\n"
 	"  eval \"$(softhfi env)\"                   # for the rest of this shell\n"
 	"\n"
 	"The manual pages are softhfi(1) and softhfi(7).\n";
@@ -37,10 +40,10 @@ static const char usage[] =
 static const struct subcommand {
 	const char *name;
 	int (*run)(const struct shfi_options *options);
-	bool takes_command, takes_netdev, takes_json;
+	bool takes_command, shapes_device, takes_json;
 } subcommands[] = {
-	{ "run", shfi_run, .takes_command = true, .takes_netdev = true },
-	{ "env", shfi_env, .takes_netdev = true },
+	{ "run", shfi_run, .takes_command = true, .shapes_device = true },
+	{ "env", shfi_env, .shapes_device = true },
 	{ "stat", shfi_stat, .takes_json = true },
 	{ "doctor", shfi_doctor, .takes_command = false },
 };
@@ -60,6 +63,7 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 	static const struct option known[] = {
 		{ "fabric", required_argument, NULL, 'f' },
 		{ "netdev", required_argument, NULL, 'n' },
+		{ "fault", required_argument, NULL, 'F' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "help", no_argument, NULL, 'h' },
 		{},
@@ -73,12 +77,16 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 		else if ((option == ':' && optopt == 'n') ||
 			 (option == 'n' && !*optarg))
 			misuse("--netdev needs the name of an interface");
+		else if (option == ':' && optopt == 'F')
+			misuse("--fault needs a list such as drop=0.01,seed=7");
 		else if (option == ':' || (option == 'f' && !*optarg))
 			misuse("--fabric needs a directory");
 		else if (option == 'f')
 			options->fabric = optarg;
-		else if (option == 'n' && subcommand->takes_netdev)
+		else if (option == 'n' && subcommand->shapes_device)
 			options->netdev = optarg;
+		else if (option == 'F' && subcommand->shapes_device)
+			options->fault = optarg;
 		else if (option == 'j' && subcommand->takes_json)
 			options->json = true;
 		else

@@ -60,6 +60,9 @@ static void print_counters(json_t *owner, const char *indent, bool is_roce)
 	       number(counters, "retries"), number(counters, "rnr_naks"),
 	       number(counters, "doorbells"), number(counters, "link_halts"),
 	       number(counters, "datagrams_dropped"));
+	if (number(counters, "injected_faults"))
+		printf("%sinjected faults %lld\n", indent,
+		       number(counters, "injected_faults"));
 	if (is_roce)
 		print_udp_counters(counters, indent);
 }

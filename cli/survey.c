@@ -52,6 +52,7 @@ static const char *const counter_names[SHFI_COUNTERS] = {
 	[SHFI_COUNT_CNPS_SENT] = "cnps_sent",
 	[SHFI_COUNT_CNPS_RECEIVED] = "cnps_received",
 	[SHFI_COUNT_SLOWDOWNS] = "slowdowns",
+	[SHFI_COUNT_INJECTED_FAULTS] = "injected_faults",
 };
 
 /* The provider's commands end here, so this program needs no preload. */

@@ -7,6 +7,7 @@ enum {
 	EVENT_CQ_ERR = 0,
 	EVENT_QP_FATAL = 1,
 	EVENT_SQ_DRAINED = 5,
+	EVENT_DEVICE_FATAL = 8,
 	EVENT_SRQ_LIMIT_REACHED = 15,
 	EVENT_QP_LAST_WQE_REACHED = 16,
 };
@@ -21,7 +22,9 @@ bool shfi_fabric_may_raise(__u32 method, __u32 type)
 	case SHFI_METHOD_QP_EVENT:
 	case SHFI_METHOD_XRCD_EVENT:
 		return (type >= EVENT_QP_FATAL && type <= EVENT_SQ_DRAINED) ||
-		       type == EVENT_QP_LAST_WQE_REACHED;
+		       type == EVENT_QP_LAST_WQE_REACHED ||
+		       (type == EVENT_DEVICE_FATAL &&
+			method == SHFI_METHOD_QP_EVENT);
 	default:
 		return false;
 	}

@@ -63,6 +63,7 @@ bool shfi_check_transfer(const char *directory, const char *device,
 	int status = 0, error;
 
 	setenv("SOFTHFI_LOG", "info", 1);
+	unsetenv(SHFI_FAULT_VARIABLE);
 	error = run_probe((char *[]){ path, (char *)device, NULL }, &status,
 			  complaints, sizeof(complaints));
 	free(path);

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1007
+#define SHFI_ABI_VERSION 1008
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -108,6 +108,7 @@ enum shfi_counter {
 	SHFI_COUNT_CNPS_SENT,
 	SHFI_COUNT_CNPS_RECEIVED,
 	SHFI_COUNT_SLOWDOWNS,
+	SHFI_COUNT_INJECTED_FAULTS,
 	SHFI_COUNTERS
 };
 

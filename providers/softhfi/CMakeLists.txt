@@ -2,6 +2,7 @@ add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
   carrier/carrier.c
+  carrier/spoiler.c
   carrier/xrc.c
   direct/grants.c
   direct/life.c
@@ -10,11 +11,18 @@ rdma_provider(softhfi
   direct/peer.c
   direct/placement.c
   direct/reference.c
+  fault/fault.c
+  fault/spec.c
+  flow/engine.c
+  flow/receive.c
+  flow/turn.c
+  flow/wire.c
   link/datagram.c
   link/endpoint.c
   link/errands.c
   link/lane.c
   link/link.c
+  link/lossy.c
   link/pio.c
   link/progress.c
   link/routes.c
@@ -27,14 +35,13 @@ rdma_provider(softhfi
   queue/shared.c
   queue/work.c
   roce/codec.c
-  roce/flow.c
   roce/groups.c
   roce/inlet.c
   roce/outlet.c
   roce/paths.c
   roce/receive.c
   roce/roce.c
-  roce/wire.c
+  roce/send.c
   setup/command.c
   softhfi.c
   transport/datagram.c

@@ -94,6 +94,8 @@ open_context(struct ibv_device *device, int cmd_fd,
 	int err;
 
 	shfi_init_process();
+	if (!shfi_faults_are_sound())
+		return shfi_fail(EINVAL);
 	context = verbs_init_and_alloc_context(device, cmd_fd, context, verbs,
 					       SHFI_DRIVER_ID);
 	if (!context)

@@ -8,6 +8,8 @@ void shfi_carrier_add(struct shfi_carrier *carrier,
 {
 	binding->tr.wire = &carrier->wire;
 	LIST_INSERT_HEAD(&carrier->bound, binding, bound);
+	if (carrier->ops->adopt)
+		carrier->ops->adopt(carrier, binding);
 	shfi_cq_add_sources(binding->tr.send_cq,
 			    shfi_watch_bit(carrier->index));
 	shfi_cq_add_sources(binding->tr.recv_cq,
@@ -94,11 +96,11 @@ void shfi_carrier_fail_all(struct shfi_carrier *carrier)
 		fail(binding);
 }
 
-void shfi_carrier_fail_unbound(struct shfi_carrier *carrier)
+void shfi_fail_datagram_qps(struct shfi_directory *directory)
 {
 	for (uint32_t block = 0; block < SHFI_QPN_BLOCKS; block++) {
 		struct shfi_directory_slot *slots = shfi_directory_slot(
-			carrier->directory, block << SHFI_QPN_BLOCK_BITS);
+			directory, block << SHFI_QPN_BLOCK_BITS);
 
 		for (int i = 0; slots && i < SHFI_QPN_BLOCK_SIZE; i++) {
 			struct shfi_binding *binding =

@@ -6,6 +6,7 @@
 #ifndef SHFI_CARRIER_CARRIER_H
 #define SHFI_CARRIER_CARRIER_H
 
+#include "../fault/fault.h"
 #include "../transport/transport.h"
 #include "directory.h"
 #include "watch.h"
@@ -24,11 +25,28 @@ struct shfi_binding {
 	TAILQ_ENTRY(shfi_binding) waiting; /* on a lane */
 	LIST_ENTRY(shfi_binding) timed;
 	LIST_ENTRY(shfi_binding) bound;
-	struct shfi_flow *flow; /* to another host */
+	struct shfi_flow *flow; /* if its wire may lose packets */
+	struct shfi_dice dice[2]; /* by role */
 	struct shfi_transport tr;
 };
 
+/* One packet: @header, with the next bytes of @message. */
+struct shfi_outbound {
+	struct shfi_flow *flow; /* NULL for a datagram */
+	const struct shfi_message *message;
+	const struct shfi_packet *header;
+	bool damaged; /* on purpose */
+};
+
 struct shfi_carrier_ops {
+	/* May be NULL. A QP has come. */
+	void (*adopt)(struct shfi_carrier *carrier,
+		      struct shfi_binding *binding);
+	/* These three are used through spoiler.h. A packet may wait for flush(). */
+	enum shfi_send_result (*emit)(struct shfi_carrier *carrier,
+				      const struct shfi_outbound *outbound);
+	bool (*has_room)(struct shfi_carrier *carrier, struct shfi_flow *flow);
+	void (*flush)(struct shfi_carrier *carrier);
 	/* Whether the packet being received is from the peer of an XRC target. */
 	bool (*is_from_peer)(struct shfi_carrier *carrier,
 			     const struct shfi_target *target);
@@ -57,6 +75,8 @@ struct shfi_carrier {
 	SHFI_LIST_HEAD(, shfi_binding) timed;
 	SHFI_LIST_HEAD(, shfi_binding) bound;
 	SHFI_LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
+	unsigned int parcel_count;
+	TAILQ_HEAD(shfi_parcels, shfi_parcel) parcels; /* see spoiler.h */
 };
 
 static inline struct shfi_binding *shfi_binding_of(struct shfi_transport *tr)
@@ -89,8 +109,9 @@ void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_transport *tr);
 bool shfi_carrier_deliver_datagram(struct shfi_binding *binding,
 				   const struct shfi_packet *packet,
 				   const struct ibv_grh *grh);
-/* The device has gone. The second is for the UD QPs, which no carrier has. */
+/* The device has gone. */
 void shfi_carrier_fail_all(struct shfi_carrier *carrier);
-void shfi_carrier_fail_unbound(struct shfi_carrier *carrier);
+/* The same for UD QPs, with some lock held that a quiesce passes through. */
+void shfi_fail_datagram_qps(struct shfi_directory *directory);
 
 #endif

@@ -158,6 +158,7 @@ static struct shfi_stand_in *create_stand_in(struct shfi_carrier *carrier,
 	tr->status = &target->status;
 	tr->shared_psn = &target->psn;
 	tr->raise = raise_on_target;
+	shfi_dice_init(stand_in->binding.dice);
 	shfi_carrier_add(carrier, &stand_in->binding);
 	LIST_INSERT_HEAD(&carrier->stand_ins, stand_in, entry);
 	return stand_in;

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../fault/fault.h"
 #include "../util/log.h"
 
 /* Most visits are over before it is worth asking after the thread. */
@@ -52,6 +53,8 @@ void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
 
 	if (!shfi_is_dumpable()) {
 		shfi_peer_distrust(peer, "this process is not dumpable");
+	} else if (shfi_faults.spoils_packets) {
+		shfi_peer_distrust(peer, "faults are injected into packets");
 	} else if (peer->route == SHFI_DIRECT_BY_WINDOW) {
 		/* The module makes every other check, as a window is mapped. */
 		peer->trust = SHFI_TRUSTED;

@@ -3,7 +3,6 @@
 #ifndef SHFI_LINK_BINDING_H
 #define SHFI_LINK_BINDING_H
 
-#include "../roce/roce.h"
 #include "lane.h"
 
 /* Stable while the QP is locked. */
@@ -69,7 +68,7 @@ static inline void shfi_binding_transmit(struct shfi_binding *binding)
 		shfi_lane_transmit(shfi_lane_of(shfi_binding_carrier(binding)),
 				   binding);
 	else
-		shfi_roce_transmit(binding->flow);
+		shfi_flow_transmit(binding->flow);
 }
 
 /*

@@ -54,14 +54,15 @@ static bool has_waited_enough(struct shfi_lane *lane)
 }
 
 static enum shfi_send_result send_on(struct shfi_carrier *carrier,
+				     struct shfi_binding *binding,
 				     const struct shfi_message *message)
 {
-	enum shfi_send_result result;
+	enum shfi_send_result result =
+		shfi_carrier_send(carrier, binding, message, &message->header);
 
-	if (!carrier->is_lane)
-		return shfi_roce_send_datagram(shfi_roce_of(carrier), message);
-	result = shfi_lane_send_datagram(shfi_lane_of(carrier), message);
-	if (result != SHFI_BLOCKED || !has_waited_enough(shfi_lane_of(carrier)))
+	shfi_carrier_flush(carrier, false);
+	if (result != SHFI_BLOCKED || !carrier->is_lane ||
+	    !has_waited_enough(shfi_lane_of(carrier)))
 		return result;
 	shfi_count(&carrier->wire, SHFI_COUNT_DATAGRAMS_DROPPED, 1);
 	return SHFI_SENT;
@@ -83,7 +84,7 @@ static bool travel(struct shfi_transport *tr, struct shfi_carrier *carrier,
 	if (carrier) {
 		shfi_datagram_build(tr, wqe, leg->dest_qp ?: SHFI_MULTICAST_QPN,
 				    &message);
-		result = send_on(carrier, &message);
+		result = send_on(carrier, shfi_binding_of(tr), &message);
 		if (result == SHFI_BLOCKED)
 			return false;
 	} else if (!is_multicast(&leg->address)) {

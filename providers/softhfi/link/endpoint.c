@@ -7,6 +7,10 @@
 #include "../carrier/xrc.h"
 #include "../setup/command.h"
 #include "../util/log.h"
+#include "binding.h"
+
+/* About 10 ms. */
+#define GOODBYE_ATTEMPTS 1400
 
 static unsigned int link_count(struct shfi_endpoint *endpoint)
 {
@@ -73,8 +77,14 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	link->endpoint = endpoint->id;
 	link->network = &endpoint->memory->network;
 	link->doorbell.fd = -1;
-	link->memory = map_blank(NULL);
+	link->lossy = shfi_faults.spoils_packets ?
+			      calloc(SHFI_LANES, sizeof(*link->lossy)) :
+			      NULL;
+	link->memory = shfi_faults.spoils_packets && !link->lossy ?
+			       MAP_FAILED :
+			       map_blank(NULL);
 	if (link->memory == MAP_FAILED) {
+		free(link->lossy);
 		free(link);
 		return NULL;
 	}
@@ -89,6 +99,8 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 		lane->doorbell = &link->doorbell;
 		lane->deliver_unbound = shfi_deliver_unbound;
 		lane->inbox = &link->memory->rings[i][0];
+		if (link->lossy)
+			shfi_lossy_init(&link->lossy[i], lane);
 		shfi_lane_init(lane, endpoint->memory);
 	}
 	return link;
@@ -234,7 +246,11 @@ void shfi_endpoint_release(struct shfi_endpoint *endpoint,
 
 static void fail_all_qps(struct shfi_endpoint *endpoint)
 {
-	struct shfi_carrier *udp = &endpoint->roce->carrier;
+	struct shfi_roce *roce = endpoint->roce;
+
+	pthread_mutex_lock(&endpoint->mutex);
+	shfi_fail_datagram_qps(&endpoint->directory);
+	pthread_mutex_unlock(&endpoint->mutex);
 
 	for (unsigned int i = 0; i < shfi_watch_lane_count(&endpoint->watch);
 	     i++) {
@@ -244,10 +260,11 @@ static void fail_all_qps(struct shfi_endpoint *endpoint)
 		shfi_carrier_fail_all(&lane->carrier);
 		shfi_lane_unlock(lane);
 	}
-	shfi_lock(&udp->lock);
-	shfi_carrier_fail_all(udp);
-	shfi_carrier_fail_unbound(udp);
-	shfi_unlock(&udp->lock);
+	if (!roce)
+		return;
+	shfi_lock(&roce->carrier.lock);
+	shfi_carrier_fail_all(&roce->carrier);
+	shfi_unlock(&roce->carrier.lock);
 }
 
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
@@ -288,8 +305,10 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 	}
 }
 
-void shfi_endpoint_close_halted(struct shfi_endpoint *endpoint)
+void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint)
 {
+	if (atomic_exchange(&endpoint->doomed, false))
+		fail_all_qps(endpoint);
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
 		struct shfi_link *link = endpoint->links[slot];
@@ -413,15 +432,34 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	return err;
 }
 
+/* exit() may have been called from a signal handler, with the lock held. */
+static void send_what_waits(struct shfi_engine *engine)
+{
+	for (unsigned int attempt = 0; attempt < GOODBYE_ATTEMPTS; attempt++) {
+		if (shfi_trylock(&engine->carrier->lock)) {
+			shfi_engine_run(engine, true);
+			shfi_carrier_flush(engine->carrier, true);
+			shfi_carrier_unlock(engine->carrier);
+			return;
+		}
+		shfi_back_off(attempt);
+	}
+}
+
 void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint)
 {
 	struct shfi_watch *watch = &endpoint->watch;
 
-	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
-		if (READ_ONCE(watch->lanes[i]->carrier.open))
-			shfi_ring_leave(READ_ONCE(watch->lanes[i]->inbox));
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
+		struct shfi_lane *lane = watch->lanes[i];
+
+		if (lane->lossy)
+			send_what_waits(&lane->lossy->engine);
+		if (READ_ONCE(lane->carrier.open))
+			shfi_ring_leave(READ_ONCE(lane->inbox));
+	}
 	if (endpoint->roce)
-		shfi_roce_say_goodbye(endpoint->roce);
+		send_what_waits(&endpoint->roce->engine);
 }
 
 void shfi_endpoint_close(struct shfi_endpoint *endpoint)
@@ -449,7 +487,10 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		for (unsigned int i = 0; i < SHFI_LANES; i++) {
 			shfi_xrc_forget(&link->lanes[i].carrier);
 			shfi_direct_forget(&link->lanes[i].direct);
+			if (link->lossy)
+				shfi_engine_forget(&link->lossy[i].engine);
 		}
+		free(link->lossy);
 		shfi_peer_close(&link->peer);
 		close_if_open(link->doorbell.fd);
 		munmap(link->memory, SHFI_LINK_MEMORY_SIZE);

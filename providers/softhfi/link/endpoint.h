@@ -24,6 +24,7 @@ struct shfi_endpoint {
 	int epoll_fd;
 	struct shfi_endpoint_memory *memory;
 	struct shfi_roce *roce; /* NULL on InfiniBand */
+	atomic_bool doomed; /* by a fault that was asked for */
 	struct shfi_life life;
 
 	/* Held while an errand runs. It is the outermost of these locks. */
@@ -89,7 +90,8 @@ void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint);
 void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 				   struct shfi_link *link);
-void shfi_endpoint_close_halted(struct shfi_endpoint *endpoint);
+/* Closes the links that have halted, and fails every QP if the endpoint is doomed. */
+void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint);
 
 /* Tells the peers that what follows is no sudden death. It waits for no lock for long. */
 void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint);

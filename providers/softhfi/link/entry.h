@@ -8,6 +8,7 @@
 
 /* In the syndrome of a request, which has no other use for it. */
 #define SHFI_BY_REFERENCE 1
+#define SHFI_WANTS_ACK 2 /* its sender does not go by the tally */
 
 /* How much payload fits in the entry, after the headers that the packet needs. */
 static inline uint32_t shfi_entry_room(const struct shfi_packet *packet)
@@ -138,7 +139,7 @@ static inline bool shfi_entry_decode_head(struct shfi_ring *ring,
 	       eager_offset + packet->length <= SHFI_EAGER_SIZE;
 }
 
-/* For a whole SEND, which has no other headers. Its payload stays in the ring. */
+/* For a whole and plain SEND, which has no other headers. Its payload stays in the ring. */
 static inline bool shfi_entry_decode_send(struct shfi_ring *ring,
 					  uint32_t position,
 					  struct shfi_entry_control control,
@@ -151,7 +152,7 @@ static inline bool shfi_entry_decode_send(struct shfi_ring *ring,
 				      shfi_ring_fetch_head(ring, position),
 				      &shfi_ring_entry(ring, position)->body,
 				      packet) &&
-	       !shfi_entry_has_reference(packet);
+	       !packet->syndrome;
 }
 
 /* For any entry. @body is a private copy, which @packet may point into. */

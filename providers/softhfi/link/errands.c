@@ -68,7 +68,7 @@ static void run_connected(struct shfi_endpoint *endpoint,
 	waiting = shfi_requester_deferred(tr);
 	if (waiting)
 		wqe = *waiting;
-	is_remote = binding->flow;
+	is_remote = waiting && !shfi_binding_carrier(binding)->is_lane;
 	shfi_binding_unlock(binding);
 	if (!waiting)
 		return;

@@ -26,6 +26,12 @@ static void keep_hot(struct shfi_lane *lane)
 		shfi_lane_set_hot(lane, true);
 }
 
+void shfi_lane_make_runnable(struct shfi_lane *lane)
+{
+	keep_hot(lane);
+	WRITE_ONCE(lane->runnable, true);
+}
+
 SHFI_SIDE_PATH void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
 {
 	shfi_count(&lane->carrier.wire, SHFI_COUNT_DOORBELLS, 1);
@@ -85,7 +91,11 @@ static SHFI_FLAT bool transmit(struct shfi_binding *binding)
 
 void shfi_lane_take_output(struct shfi_lane *lane, struct shfi_binding *binding)
 {
-	if (shfi_transport_has_output(&binding->tr) && transmit(binding))
+	if (!shfi_transport_has_output(&binding->tr))
+		return;
+	if (unlikely(binding->flow))
+		shfi_flow_make_ready(binding->flow);
+	else if (transmit(binding))
 		start_waiting(lane, binding);
 }
 
@@ -109,6 +119,14 @@ static void serve_waiting(struct shfi_lane *lane)
 		if (blocked)
 			start_waiting(lane, binding);
 	}
+}
+
+static SHFI_SIDE_PATH void run_flows(struct shfi_lane *lane)
+{
+	WRITE_ONCE(lane->runnable,
+		   lane->placing || (!shfi_sdma_idle(&lane->sdma) &&
+				     !lane->sdma.parked));
+	shfi_engine_run(&lane->lossy->engine, true);
 }
 
 static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
@@ -192,6 +210,23 @@ static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 	shfi_lane_consume(lane, 1);
 }
 
+static SHFI_SIDE_PATH void pass_to_flow(struct shfi_flow *flow,
+					const struct shfi_packet *packet)
+{
+	struct shfi_packet copy = *packet;
+
+	shfi_flow_receive(flow, &copy);
+}
+
+void shfi_lane_pass_up(struct shfi_binding *binding,
+		       const struct shfi_packet *packet)
+{
+	if (likely(!binding->flow))
+		shfi_transport_receive(&binding->tr, packet);
+	else
+		pass_to_flow(binding->flow, packet);
+}
+
 static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 {
 	struct shfi_directory_slot *slot =
@@ -200,8 +235,9 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_PACKETS, 1);
 	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_BYTES, packet->length);
 	lane->confirmed = false;
+	lane->wants_ack = packet->syndrome == SHFI_WANTS_ACK;
 	if (likely(slot && READ_ONCE(slot->carrier) == &lane->carrier)) {
-		shfi_transport_receive(&slot->binding->tr, packet);
+		shfi_lane_pass_up(slot->binding, packet);
 		if (lane->confirmed && lane->carrier.wire.places)
 			shfi_direct_invite(&lane->direct, &slot->binding->tr,
 					   packet);
@@ -290,30 +326,32 @@ SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) ||
 	    lane->runnable)
 		run_engine(lane);
+	if (unlikely(lane->lossy))
+		run_flows(lane);
 }
 
 /* The wire */
 
 static enum shfi_send_result send_by_pio(struct shfi_lane *lane,
 					 struct shfi_transport *tr,
-					 const struct shfi_message *message)
+					 const struct shfi_message *message,
+					 const struct shfi_packet *header)
 {
 	enum shfi_send_result result =
-		shfi_pio_send(&lane->pio, tr, message, &message->header);
+		shfi_pio_send(&lane->pio, tr, message, header);
 
 	if (likely(result == SHFI_SENT))
-		shfi_lane_count_pio(lane, &message->header);
+		shfi_lane_count_pio(lane, header);
 	return result;
 }
 
-enum shfi_send_result
-shfi_lane_send_datagram(struct shfi_lane *lane,
-			const struct shfi_message *message)
+enum shfi_send_result shfi_lane_send_packet(struct shfi_lane *lane,
+					    const struct shfi_message *message,
+					    const struct shfi_packet *header)
 {
-	enum shfi_send_result result = send_by_pio(lane, NULL, message);
+	enum shfi_send_result result = send_by_pio(lane, NULL, message, header);
 
 	keep_hot(lane);
-
 	expect_reply(lane);
 	return result;
 }
@@ -327,10 +365,12 @@ wire_send(struct shfi_wire *wire, struct shfi_transport *tr,
 	struct shfi_lane *lane = to_lane(wire);
 	enum shfi_send_result result;
 
+	if (unlikely(shfi_binding_of(tr)->flow))
+		return shfi_flow_send(wire, tr, message);
 	if (unlikely(!lane->carrier.open))
 		return SHFI_SENT;
 	if (shfi_lane_takes_pio(lane, header)) {
-		result = send_by_pio(lane, tr, message);
+		result = send_by_pio(lane, tr, message, header);
 		if (result != SHFI_BLOCKED || small)
 			return result;
 	}
@@ -378,6 +418,7 @@ static bool summon(struct shfi_direct *direct, bool insist)
 static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
 			enum shfi_role role)
 {
+	shfi_flow_cancel(wire, tr, role);
 	shfi_sdma_cancel(&to_lane(wire)->sdma, tr, role);
 	if (role == SHFI_REQUESTER)
 		shfi_pio_forget(&to_lane(wire)->pio, tr);
@@ -387,15 +428,18 @@ static bool wire_confirm(struct shfi_wire *wire)
 {
 	to_lane(wire)->confirmed = true;
 	consume(to_lane(wire), SHFI_TAKEN);
-	return true;
+	return !to_lane(wire)->wants_ack;
 }
 
 static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 			   uint64_t delay)
 {
-	shfi_carrier_set_timer(shfi_carrier_of(wire), shfi_binding_of(tr),
-			       delay == SHFI_NEVER ? SHFI_NEVER :
-						     shfi_now() + delay);
+	if (unlikely(shfi_binding_of(tr)->flow))
+		shfi_flow_set_timer(wire, tr, delay);
+	else
+		shfi_carrier_set_timer(
+			shfi_carrier_of(wire), shfi_binding_of(tr),
+			delay == SHFI_NEVER ? SHFI_NEVER : shfi_now() + delay);
 }
 
 static const struct shfi_wire_ops wire_ops = {
@@ -406,6 +450,7 @@ static const struct shfi_wire_ops wire_ops = {
 	.cancel = wire_cancel,
 	.confirm = wire_confirm,
 	.set_timer = wire_set_timer,
+	.note_loss = shfi_flow_note_loss,
 };
 
 /* What has arrived may be the very thing that a timer is waiting for. */
@@ -427,6 +472,8 @@ void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
 	catch_up(lane);
 	shfi_carrier_run_timers(&lane->carrier, now);
 	run_engine(lane);
+	if (lane->lossy)
+		run_flows(lane);
 	shfi_lane_unlock(lane);
 }
 
@@ -489,6 +536,10 @@ void shfi_lane_close(struct shfi_lane *lane)
 		shfi_responder_recall(&binding->tr);
 		shfi_requester_lose_peer(&binding->tr, died);
 		shfi_lane_take_output(lane, binding);
+	}
+	if (lane->lossy) {
+		shfi_spoiler_clear(&lane->carrier);
+		run_flows(lane);
 	}
 	shfi_lane_unlock(lane);
 }

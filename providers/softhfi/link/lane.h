@@ -6,6 +6,7 @@
 #include "../carrier/carrier.h"
 #include "batching.h"
 #include "doorbell.h"
+#include "lossy.h"
 #include "sdma.h"
 
 /* Anything longer goes to the SDMA engine. */
@@ -40,6 +41,7 @@ struct shfi_lane {
 	bool runnable; /* the engine's slice ended before its work did */
 	bool heard; /* from the peer, since our last request */
 	bool confirmed; /* the packet being received */
+	bool wants_ack; /* likewise */
 	bool passive; /* as the peer has been told */
 	bool placing; /* a QP waits for the next slice of direct placement */
 	uint16_t patience; /* polls before the tally is read directly */
@@ -59,6 +61,7 @@ struct shfi_lane {
 	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
 
 	/* These never change. */
+	struct shfi_lossy *lossy; /* if faults are injected */
 	struct shfi_doorbell *doorbell;
 	/* For a packet whose number is not that of a QP bound here. */
 	void (*deliver_unbound)(struct shfi_lane *lane,
@@ -121,10 +124,15 @@ void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding);
 void shfi_lane_take_output(struct shfi_lane *lane,
 			   struct shfi_binding *binding);
 
-/* By PIO, or not at all. */
-enum shfi_send_result
-shfi_lane_send_datagram(struct shfi_lane *lane,
-			const struct shfi_message *message);
+/* By PIO or not at all, and with no receipt. */
+enum shfi_send_result shfi_lane_send_packet(struct shfi_lane *lane,
+					    const struct shfi_message *message,
+					    const struct shfi_packet *header);
+/* From within shfi_lane_service(). The caller then takes the QP's output. */
+void shfi_lane_pass_up(struct shfi_binding *binding,
+		       const struct shfi_packet *packet);
+/* Has pollers and the thread come to service it. */
+void shfi_lane_make_runnable(struct shfi_lane *lane);
 
 /* The peer wrote @what. The progress thread then closes the whole link. */
 void shfi_lane_halt(struct shfi_lane *lane, const char *what);

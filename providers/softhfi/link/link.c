@@ -3,6 +3,7 @@
 #include "link.h"
 
 #include "../carrier/xrc.h"
+#include "../roce/roce.h"
 #include "../setup/command.h"
 #include "../transport/datagram.h"
 #include "binding.h"
@@ -90,22 +91,32 @@ static bool is_from_peer(struct shfi_carrier *carrier,
 static void deliver(struct shfi_carrier *carrier, struct shfi_binding *binding,
 		    const struct shfi_packet *packet)
 {
-	shfi_transport_receive(&binding->tr, packet);
+	shfi_lane_pass_up(binding, packet);
 	shfi_lane_take_output(shfi_lane_of(carrier), binding);
 }
 
 static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
 {
-	shfi_requester_timeout(&binding->tr);
+	if (binding->flow)
+		shfi_flow_time_out(binding->flow);
+	else
+		shfi_requester_timeout(&binding->tr);
 	shfi_lane_take_output(shfi_lane_of(carrier), binding);
 }
 
 static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
 {
 	shfi_lane_stop_waiting(shfi_lane_of(carrier), binding);
+	if (binding->flow)
+		shfi_flow_close(binding->flow);
+	binding->flow = NULL;
 }
 
 const struct shfi_carrier_ops shfi_lane_carrier_ops = {
+	.adopt = shfi_lane_adopt,
+	.emit = shfi_lane_emit,
+	.has_room = shfi_lane_has_room,
+	.flush = shfi_lane_flush,
 	.is_from_peer = is_from_peer,
 	.deliver = deliver,
 	.time_out = time_out,

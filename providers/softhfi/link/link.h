@@ -15,6 +15,7 @@ struct shfi_link {
 	struct shfi_link_memory *memory;
 	struct shfi_doorbell doorbell;
 	struct shfi_peer peer;
+	struct shfi_lossy *lossy; /* one for each lane, or NULL */
 	/* The names under which the back end knows our endpoint. */
 	int cmd_fd;
 	uint32_t endpoint;

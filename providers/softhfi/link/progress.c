@@ -262,7 +262,7 @@ static void handle_event(struct shfi_endpoint *endpoint, void *source)
 		shfi_endpoint_take_notice(endpoint);
 	} else if (source == &endpoint->watch.wake_fd) {
 		eventfd_read(endpoint->watch.wake_fd, &count);
-		shfi_endpoint_close_halted(endpoint);
+		shfi_endpoint_take_alarm(endpoint);
 	} else if (endpoint->roce &&
 		   (source == endpoint->roce ||
 		    source == &endpoint->roce->subscriptions)) {

@@ -146,9 +146,9 @@ static bool may_follow(const struct shfi_sender *sender,
 
 bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		     const struct shfi_ip_route *route,
-		     const struct shfi_message *message,
-		     const struct shfi_packet *header, uint32_t msn)
+		     const struct shfi_outbound *outbound, uint32_t msn)
 {
+	const struct shfi_packet *header = outbound->header;
 	struct shfi_layout layout = shfi_roce_lay_out(header);
 	struct shfi_burst *burst = &sender->burst;
 	uint8_t *packet;
@@ -162,12 +162,15 @@ bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 	}
 	packet = burst->data + burst->size;
 	if (header->length &&
-	    !shfi_message_payload(message, packet + layout.payload_offset,
+	    !shfi_message_payload(outbound->message,
+				  packet + layout.payload_offset,
 				  header->length, SHFI_COPY_PLAIN))
 		return false;
 	shfi_roce_encode(packet, layout, header, msn);
 	/* Its place in the burst is the id that Linux gives it. */
 	shfi_icrc_seal(route, packet, layout.size, burst->packets++);
+	/* No change of one bit passes for another id. */
+	packet[layout.size - SHFI_ICRC_SIZE - 1] ^= outbound->damaged;
 	burst->size += layout.size;
 	sender->outlet = outlet;
 	return true;

@@ -5,8 +5,7 @@
 
 #include <rdma/softhfi-ip.h>
 
-#include "../transport/wire.h"
-#include "../util/list.h"
+#include "../carrier/carrier.h"
 
 /* What one UDP datagram holds, with room to spare for its headers. */
 #define SHFI_BURST_SIZE 65280
@@ -47,11 +46,10 @@ void shfi_outlet_close(struct shfi_outlet *outlet);
 bool shfi_outlet_retry(struct shfi_sender *sender, struct shfi_outlet *outlet);
 
 void shfi_sender_init(struct shfi_sender *sender, struct shfi_wire *wire);
-/* Adds @header with the next bytes of @message. False if those cannot be read. */
+/* Returns false if its payload cannot be read. */
 bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		     const struct shfi_ip_route *route,
-		     const struct shfi_message *message,
-		     const struct shfi_packet *header, uint32_t msn);
+		     const struct shfi_outbound *outbound, uint32_t msn);
 void shfi_sender_flush(struct shfi_sender *sender);
 
 #endif

@@ -71,8 +71,7 @@ static int open_remote(struct shfi_roce *roce, const uint8_t *host,
 	remote->process = process;
 	shfi_outlet_init(&remote->outlet, resp.attachment.bell_fd, resp.port,
 			 true);
-	shfi_congestion_init(&remote->congestion, roce->buffer_size);
-	TAILQ_INIT(&remote->waiting);
+	shfi_course_init(&remote->course, roce->buffer_size);
 	LIST_INSERT_HEAD(&roce->remotes, remote, entry);
 	*opened = remote;
 	return 0;
@@ -92,52 +91,42 @@ static void close_if_unused(struct shfi_remote *remote)
 		close_remote(remote);
 }
 
-int shfi_flow_open(struct shfi_roce *roce, const struct shfi_binding *binding,
-		   const struct shfi_ip_route *route, uint32_t dest_qp,
-		   struct shfi_flow **opened)
+int shfi_roce_open_flow(struct shfi_roce *roce,
+			const struct shfi_binding *binding,
+			const struct shfi_ip_route *route, uint32_t dest_qp,
+			struct shfi_flow **opened)
 {
 	/* An XRC initiator turns from one process to another, so it shares with none. */
 	uint32_t process = binding->tr.type == IBV_QPT_XRC_SEND ?
 				   ~binding->tr.qp_num :
 				   dest_qp >> SHFI_QPN_BLOCK_BITS;
-	struct shfi_flow *flow = calloc(1, sizeof(*flow));
-	int err = flow ? open_remote(roce, route->destination, process,
-				     &flow->remote) :
-			 ENOMEM;
+	struct shfi_udp_flow *udp = calloc(1, sizeof(*udp));
+	struct shfi_remote *remote;
+	int err =
+		udp ? open_remote(roce, route->destination, process, &remote) :
+		      ENOMEM;
 
 	if (err) {
-		free(flow);
+		free(udp);
 		return err;
 	}
-	flow->roce = roce;
-	flow->remote->flows++;
-	flow->route = *route;
-	flow->route.source_port = flow->remote->outlet.port;
-	flow->route.traffic_class = (route->traffic_class & ~SHFI_ECN_MASK) |
-				    SHFI_ECN_CAPABLE;
-	LIST_INSERT_HEAD(&roce->flows, flow, entry);
-	*opened = flow;
+	remote->flows++;
+	udp->route = *route;
+	udp->route.source_port = remote->outlet.port;
+	udp->route.traffic_class = (route->traffic_class & ~SHFI_ECN_MASK) |
+				   SHFI_ECN_CAPABLE;
+	shfi_flow_init(&udp->flow, &roce->engine, &remote->course);
+	*opened = &udp->flow;
 	return 0;
 }
 
-void shfi_flow_attach(struct shfi_flow *flow, struct shfi_binding *binding)
+void shfi_roce_close_flow(struct shfi_flow *flow)
 {
-	flow->tr = &binding->tr;
-	binding->flow = flow;
-}
+	struct shfi_remote *remote = shfi_remote_of(flow);
 
-void shfi_flow_close(struct shfi_flow *flow)
-{
-	shfi_flow_pay_ack(flow);
-	shfi_sender_flush(&flow->roce->sender);
-	if (flow->roce->sender.choked)
-		shfi_carrier_wake_at(&flow->roce->carrier,
-				     shfi_now() + SHFI_BEAT);
-	shfi_line_leave(&flow->turn);
-	LIST_REMOVE(flow, entry);
-	flow->remote->flows--;
-	close_if_unused(flow->remote);
-	free(flow);
+	shfi_flow_close(flow);
+	remote->flows--;
+	close_if_unused(remote);
 }
 
 bool shfi_roce_retry_outlets(struct shfi_roce *roce)
@@ -153,18 +142,12 @@ bool shfi_roce_retry_outlets(struct shfi_roce *roce)
 	return clear;
 }
 
-void shfi_roce_forget_paths(struct shfi_roce *roce)
+void shfi_roce_forget_remotes(struct shfi_roce *roce)
 {
-	struct shfi_remote *remote, *next_remote;
-	struct shfi_flow *flow, *next_flow;
+	struct shfi_remote *remote, *next;
 
-	for (flow = LIST_FIRST(&roce->flows); flow; flow = next_flow) {
-		next_flow = LIST_NEXT(flow, entry);
-		free(flow);
-	}
-	for (remote = LIST_FIRST(&roce->remotes); remote;
-	     remote = next_remote) {
-		next_remote = LIST_NEXT(remote, entry);
+	for (remote = LIST_FIRST(&roce->remotes); remote; remote = next) {
+		next = LIST_NEXT(remote, entry);
 		close_remote(remote);
 	}
 }

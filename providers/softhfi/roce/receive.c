@@ -5,8 +5,6 @@
 #include "codec.h"
 #include "roce.h"
 
-/* rxe asks for an ACK less often than a socket fills. */
-#define PACKETS_PER_ACK 32
 /* As adapters do by default. */
 #define CNP_INTERVAL (50 * SHFI_US)
 
@@ -24,15 +22,16 @@ static void count_arrival(struct shfi_roce *roce,
 
 static SHFI_COLD void notify_congestion(struct shfi_flow *flow)
 {
+	struct shfi_udp_flow *udp = shfi_udp_flow_of(flow);
 	struct shfi_transport *tr = flow->tr;
 	struct shfi_packet cnp = { .op = SHFI_OP_CNP,
 				   .dest_qp = tr->xrc_target ?: tr->dest_qp };
 	uint64_t now = shfi_now();
 
 	shfi_count(tr->wire, SHFI_COUNT_ECN_MARKS, 1);
-	if (now - flow->notified_at < CNP_INTERVAL)
+	if (now - udp->notified_at < CNP_INTERVAL)
 		return;
-	flow->notified_at = now;
+	udp->notified_at = now;
 	shfi_count(tr->wire, SHFI_COUNT_CNPS_SENT, 1);
 	shfi_flow_say(flow, &cnp);
 }
@@ -41,64 +40,12 @@ static SHFI_COLD void heed_congestion(struct shfi_flow *flow)
 {
 	shfi_count(flow->tr->wire, SHFI_COUNT_CNPS_RECEIVED, 1);
 	shfi_flow_slow_down(flow);
-	flow->remote->congestion.paced_until = shfi_now() + SHFI_PACING_TIME;
+	flow->course->congestion.paced_until = shfi_now() + SHFI_PACING_TIME;
 }
 
-static void take_response(struct shfi_flow *flow,
-			  const struct shfi_packet *response)
+static void take_packet(struct shfi_roce *roce, struct shfi_flow *flow,
+			struct shfi_packet *packet)
 {
-	struct shfi_congestion *congestion = &flow->remote->congestion;
-	uint64_t before = flow->tr->req.unacked, since = flow->timed_since;
-	struct shfi_transport *tr = flow->tr;
-
-	shfi_transport_receive(tr, response);
-	if (tr->req.unacked == before || !shfi_transport_is_live(tr))
-		return;
-	if (response->flags & SHFI_FIRST)
-		shfi_congestion_time(congestion, shfi_now() - since);
-	shfi_congestion_grow(congestion, tr->req.unacked - before,
-			     shfi_packet_cost(tr->mtu_shift));
-	shfi_flow_settle(flow);
-}
-
-static void note_executed(struct shfi_flow *flow,
-			  const struct shfi_packet *request)
-{
-	flow->msn += !!(request->flags & SHFI_LAST);
-	if (shfi_op_needs_response(request->op)) {
-		flow->has_plain &=
-			shfi_psn_distance(flow->plain_psn, flow->tr->resp.psn) <
-			SHFI_PSN_WINDOW;
-		return;
-	}
-	flow->has_plain = true;
-	flow->plain_psn = request->psn;
-	flow->answers_as_read = request->op == SHFI_OP_FLUSH ||
-				request->op == SHFI_OP_ATOMIC_WRITE;
-}
-
-static void take_request(struct shfi_flow *flow, struct shfi_packet *request)
-{
-	struct shfi_transport *tr = flow->tr;
-	uint32_t before = tr->resp.psn;
-
-	if (++flow->unacknowledged >= PACKETS_PER_ACK)
-		request->flags |= SHFI_ACK_REQUEST;
-	/* An application that gets no completion may not be polling. */
-	if (!flow->roce->by_poller && request->op != SHFI_OP_SEND &&
-	    !(request->flags & SHFI_IMMEDIATE))
-		WRITE_ONCE(flow->roce->attended, 0);
-	shfi_transport_receive(tr, request);
-	if (tr->resp.psn != before && tr->service != SHFI_UNRELIABLE)
-		note_executed(flow, request);
-	/* The QP may be destroyed before its turn, and what is owed is paid then. */
-	if (tr->resp.ack_due == SHFI_ACK && !tr->resp.due)
-		shfi_responder_transmit(tr);
-}
-
-static void take_packet(struct shfi_flow *flow, struct shfi_packet *packet)
-{
-	struct shfi_roce *roce = flow->roce;
 
 	if (unlikely(packet->op == SHFI_OP_CNP)) {
 		heed_congestion(flow);
@@ -110,11 +57,12 @@ static void take_packet(struct shfi_flow *flow, struct shfi_packet *packet)
 	    packet->op != SHFI_OP_ACK)
 		notify_congestion(flow);
 	packet->mtu_shift = MAX(packet->mtu_shift, flow->tr->mtu_shift);
-	if (shfi_op_is_response(packet->op))
-		take_response(flow, packet);
-	else
-		take_request(flow, packet);
-	shfi_line_join(&roce->ready, &flow->turn);
+	/* An application that gets no completion may not be polling. */
+	if (!roce->by_poller && packet->op != SHFI_OP_SEND &&
+	    !shfi_op_is_response(packet->op) &&
+	    !(packet->flags & SHFI_IMMEDIATE))
+		WRITE_ONCE(roce->attended, 0);
+	shfi_flow_receive(flow, packet);
 }
 
 static bool is_reply_to(const struct shfi_ip_route *in,
@@ -186,15 +134,16 @@ void shfi_roce_deliver(struct shfi_receiver *receiver)
 			refuse(roce);
 	} else if (likely(slot && READ_ONCE(slot->carrier) == &roce->carrier &&
 			  is_reply_to(&receiver->current.route,
-				      &slot->binding->flow->route))) {
-		take_packet(slot->binding->flow, packet);
+				      &shfi_udp_flow_of(slot->binding->flow)
+					       ->route))) {
+		take_packet(roce, slot->binding->flow, packet);
 	} else if (!shfi_xrc_deliver(&roce->carrier, slot, packet)) {
 		refuse(roce);
 	}
 }
 
-static bool is_from_peer(struct shfi_carrier *carrier,
-			 const struct shfi_target *target)
+bool shfi_roce_is_from_peer(struct shfi_carrier *carrier,
+			    const struct shfi_target *target)
 {
 	struct shfi_roce *roce = shfi_roce_of(carrier);
 
@@ -204,9 +153,9 @@ static bool is_from_peer(struct shfi_carrier *carrier,
 }
 
 /* An XRC target's responder gets its flow from its first packet. */
-static void deliver_to_stand_in(struct shfi_carrier *carrier,
-				struct shfi_binding *binding,
-				const struct shfi_packet *packet)
+void shfi_roce_deliver_to_stand_in(struct shfi_carrier *carrier,
+				   struct shfi_binding *binding,
+				   const struct shfi_packet *packet)
 {
 	struct shfi_roce *roce = shfi_roce_of(carrier);
 	const struct shfi_ip_route *in = &roce->receiver.current.route;
@@ -218,32 +167,10 @@ static void deliver_to_stand_in(struct shfi_carrier *carrier,
 	if (!flow) {
 		memcpy(out.source, in->destination, SHFI_GID_SIZE);
 		memcpy(out.destination, in->source, SHFI_GID_SIZE);
-		if (shfi_flow_open(roce, binding, &out, binding->tr.dest_qp,
-				   &flow))
+		if (shfi_roce_open_flow(roce, binding, &out,
+					binding->tr.dest_qp, &flow))
 			return;
 		shfi_flow_attach(flow, binding);
 	}
-	take_packet(flow, &request);
-	/* While the target is locked, as an error changes its state. */
-	if (unlikely(binding->tr.resp.failure.syndrome))
-		shfi_transport_transmit(&binding->tr);
+	take_packet(roce, flow, &request);
 }
-
-static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	shfi_flow_time_out(binding->flow);
-}
-
-static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	if (binding->flow)
-		shfi_flow_close(binding->flow);
-	binding->flow = NULL;
-}
-
-const struct shfi_carrier_ops shfi_roce_carrier_ops = {
-	.is_from_peer = is_from_peer,
-	.deliver = deliver_to_stand_in,
-	.time_out = time_out,
-	.release = release,
-};

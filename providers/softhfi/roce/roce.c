@@ -12,17 +12,9 @@
 #include "../carrier/xrc.h"
 #include "../util/log.h"
 
-/* What one turn at the lock may send. */
-#define SLICE_PACKETS 128
 #define ENOUGH_ATTENDED 8
 /* More than a socket's datagrams take. */
 #define CATCH_UP_ROUNDS 256
-#define GOODBYE_ATTEMPTS 1400
-
-static void keep_hot(struct shfi_roce *roce)
-{
-	WRITE_ONCE(roce->hot, true);
-}
 
 static void set_armed(struct shfi_roce *roce, bool armed)
 {
@@ -32,94 +24,9 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 	if (roce->armed != armed)
 		epoll_ctl(roce->epoll_fd, EPOLL_CTL_MOD, roce->inlet_fd,
 			  &event);
-	WRITE_ONCE(roce->armed, armed);
-}
-
-/* With the inlet armed, the thread may not be there to send what waits. */
-static void pay_acks(struct shfi_roce *roce, bool all)
-{
-	uint64_t now = all || TAILQ_EMPTY(&roce->owing) ? 0 : shfi_now();
-	struct shfi_place *place, *next;
-
-	for (place = TAILQ_FIRST(&roce->owing); place; place = next) {
-		struct shfi_flow *flow =
-			container_of(place, struct shfi_flow, owing);
-
-		next = TAILQ_NEXT(place, entry);
-		if (all || roce->armed || !flow->chatty ||
-		    now - flow->owed_since >= SHFI_ACK_DELAY)
-			shfi_flow_pay_ack(flow);
-	}
-}
-
-static void resume_delayed(struct shfi_roce *roce)
-{
-	roce->retry_at = 0;
-	if (roce->sender.choked)
-		roce->sender.choked = !shfi_roce_retry_outlets(roce);
-	while (!TAILQ_EMPTY(&roce->delayed))
-		shfi_line_join(&roce->ready, TAILQ_FIRST(&roce->delayed));
-}
-
-/* Sends the burst, and sees to it that somebody comes back for what is left. */
-static void flush(struct shfi_roce *roce)
-{
-	shfi_sender_flush(&roce->sender);
-	if (likely(!roce->sender.choked && TAILQ_EMPTY(&roce->delayed) &&
-		   TAILQ_EMPTY(&roce->ready)))
-		return;
-	roce->retry_at = roce->retry_at ?: shfi_now() + SHFI_BEAT / 8;
-	shfi_carrier_wake_at(&roce->carrier, roce->retry_at);
-}
-
-/* Returns true if anything was sent. */
-static bool send_slice(struct shfi_roce *roce, bool all_acks)
-{
-	struct shfi_flow *flow;
-	uint32_t sent = 0;
-
-	if (unlikely(roce->retry_at) && shfi_now() >= roce->retry_at)
-		resume_delayed(roce);
-	while (sent < SLICE_PACKETS &&
-	       (flow = shfi_first_flow(&roce->ready, turn))) {
-		shfi_line_leave(&flow->turn);
-		sent += shfi_flow_take_turn(flow);
-	}
-	pay_acks(roce, all_acks);
-	flush(roce);
-	return sent;
-}
-
-SHFI_FLAT void shfi_roce_transmit(struct shfi_flow *flow)
-{
-	flow->chatty = shfi_now() - flow->owed_since < SHFI_ACK_DELAY;
-	keep_hot(flow->roce);
-	shfi_line_join(&flow->roce->ready, &flow->turn);
-	send_slice(flow->roce, false);
-}
-
-enum shfi_send_result
-shfi_roce_send_datagram(struct shfi_roce *roce,
-			const struct shfi_message *message)
-{
-	struct shfi_ip_route route;
-	bool read;
-
-	if (!shfi_roce_route(roce->network, &message->header.datagram.route,
-			     &route)) {
-		shfi_count(&roce->carrier.wire, SHFI_COUNT_UDP_SEND_ERRORS, 1);
-		return shfi_refuse(
-			SHFI_SENT,
-			"dropped a datagram, as its source GID has been removed");
-	}
-	if (!shfi_outlet_retry(&roce->sender, &roce->datagrams))
-		return SHFI_BLOCKED;
-	keep_hot(roce);
-	route.source_port = roce->datagrams.port;
-	read = shfi_sender_add(&roce->sender, &roce->datagrams, &route, message,
-			       &message->header, 0);
-	flush(roce);
-	return read ? SHFI_SENT : SHFI_FAULT;
+	roce->armed = armed;
+	/* With the inlet armed, the thread may not be there to send what waits. */
+	roce->engine.delays_acks = !armed;
 }
 
 static bool receive(struct shfi_roce *roce, bool by_poller)
@@ -127,7 +34,7 @@ static bool receive(struct shfi_roce *roce, bool by_poller)
 	roce->by_poller = by_poller;
 	if (!shfi_receiver_run(&roce->receiver, roce->inlet_fd))
 		return false;
-	keep_hot(roce);
+	WRITE_ONCE(roce->hot, true);
 	return true;
 }
 
@@ -139,7 +46,7 @@ SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 		return false;
 	unproven = roce->attended < ENOUGH_ATTENDED;
 	worked = receive(roce, true);
-	worked |= send_slice(roce, false);
+	worked |= shfi_engine_run(&roce->engine, false);
 	/* It may be asleep, if we have always been there first. */
 	if (unlikely(unproven && roce->attended >= ENOUGH_ATTENDED))
 		shfi_watch_wake(roce->carrier.watch);
@@ -151,7 +58,7 @@ void shfi_roce_hand_over(struct shfi_roce *roce)
 {
 	shfi_lock(&roce->carrier.lock);
 	set_armed(roce, true);
-	send_slice(roce, true);
+	shfi_engine_run(&roce->engine, true);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -162,7 +69,7 @@ void shfi_roce_answer(struct shfi_roce *roce, void *source)
 		receive(roce, false);
 	else
 		shfi_roce_receive_multicasts(roce);
-	send_slice(roce, true);
+	shfi_engine_run(&roce->engine, true);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -179,8 +86,8 @@ bool shfi_roce_tend(struct shfi_roce *roce, bool leased)
 		WRITE_ONCE(roce->attended, 0);
 	set_armed(roce,
 		  !leased || !roce->hot || roce->attended < ENOUGH_ATTENDED);
-	send_slice(roce, true);
-	left = !TAILQ_EMPTY(&roce->ready);
+	shfi_engine_run(&roce->engine, true);
+	left = !TAILQ_EMPTY(&roce->engine.ready);
 	shfi_unlock(&roce->carrier.lock);
 	return left;
 }
@@ -214,21 +121,8 @@ void shfi_roce_run_timers(struct shfi_roce *roce, uint64_t now)
 	     binding && round < CATCH_UP_ROUNDS && receive(roce, true); round++)
 		;
 	shfi_carrier_run_timers(&roce->carrier, now);
-	send_slice(roce, false);
+	shfi_engine_run(&roce->engine, false);
 	shfi_unlock(&roce->carrier.lock);
-}
-
-/* exit() may have been called from a signal handler, with the lock held. */
-void shfi_roce_say_goodbye(struct shfi_roce *roce)
-{
-	for (unsigned int attempt = 0; attempt < GOODBYE_ATTEMPTS; attempt++) {
-		if (shfi_trylock(&roce->carrier.lock)) {
-			send_slice(roce, true);
-			shfi_unlock(&roce->carrier.lock);
-			return;
-		}
-		shfi_back_off(attempt);
-	}
 }
 
 static int open_sockets(struct shfi_roce *roce)
@@ -261,19 +155,54 @@ static int open_sockets(struct shfi_roce *roce)
 	return err;
 }
 
+static bool confirm(struct shfi_wire *wire)
+{
+	return false;
+}
+
+static const struct shfi_wire_ops wire_ops = {
+	.send = shfi_flow_send,
+	.cancel = shfi_flow_cancel,
+	.confirm = confirm,
+	.set_timer = shfi_flow_set_timer,
+	.defer = shfi_carrier_defer,
+	.note_loss = shfi_flow_note_loss,
+};
+
+static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	shfi_flow_time_out(binding->flow);
+}
+
+static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	if (binding->flow)
+		shfi_roce_close_flow(binding->flow);
+	binding->flow = NULL;
+}
+
+static const struct shfi_carrier_ops carrier_ops = {
+	.emit = shfi_roce_emit,
+	.has_room = shfi_roce_has_room,
+	.flush = shfi_roce_flush,
+	.is_from_peer = shfi_roce_is_from_peer,
+	.deliver = shfi_roce_deliver_to_stand_in,
+	.time_out = time_out,
+	.release = release,
+};
+
 int shfi_roce_open(struct shfi_roce *roce, struct shfi_counters *counters)
 {
 	struct shfi_carrier *carrier = &roce->carrier;
 
 	carrier->open = true;
 	carrier->index = SHFI_MAX_LANES - 1;
-	carrier->wire = (struct shfi_wire){ .ops = &shfi_roce_wire_ops,
-					    .counters = counters };
-	carrier->ops = &shfi_roce_carrier_ops;
+	carrier->wire =
+		(struct shfi_wire){ .ops = &wire_ops, .counters = counters };
+	carrier->ops = &carrier_ops;
 	carrier->deadline = SHFI_NEVER;
-	TAILQ_INIT(&roce->ready);
-	TAILQ_INIT(&roce->delayed);
-	TAILQ_INIT(&roce->owing);
+	shfi_engine_init(&roce->engine, carrier, SHFI_BURST_SIZE,
+			 SHFI_MOST_SEGMENTS);
 	roce->armed = true;
 	roce->inlet_fd = -1;
 	roce->datagrams.fd = -1;
@@ -286,7 +215,8 @@ int shfi_roce_open(struct shfi_roce *roce, struct shfi_counters *counters)
 void shfi_roce_forget(struct shfi_roce *roce)
 {
 	shfi_xrc_forget(&roce->carrier);
-	shfi_roce_forget_paths(roce);
+	shfi_engine_forget(&roce->engine);
+	shfi_roce_forget_remotes(roce);
 	shfi_roce_forget_groups(roce);
 	if (roce->datagrams.fd >= 0)
 		shfi_outlet_close(&roce->datagrams);

@@ -7,8 +7,7 @@
 #ifndef SHFI_ROCE_ROCE_H
 #define SHFI_ROCE_ROCE_H
 
-#include "../carrier/carrier.h"
-#include "congestion.h"
+#include "../flow/flow.h"
 #include "inlet.h"
 #include "outlet.h"
 
@@ -17,40 +16,6 @@
 #define SHFI_ECN_CAPABLE 2
 #define SHFI_ECN_CONGESTED 3
 
-/* How long an ACK may wait, to leave in one system call with the QP's own reply. */
-#define SHFI_ACK_DELAY (10 * SHFI_US)
-
-/* A flow's place in one queue. */
-struct shfi_place {
-	TAILQ_ENTRY(shfi_place) entry;
-	struct shfi_line *line; /* NULL while it is in none */
-};
-
-TAILQ_HEAD(shfi_line, shfi_place);
-
-static inline void shfi_line_leave(struct shfi_place *place)
-{
-	if (place->line)
-		TAILQ_REMOVE(place->line, place, entry);
-	place->line = NULL;
-}
-
-/* It keeps its place if it has one there. */
-static inline void shfi_line_join(struct shfi_line *line,
-				  struct shfi_place *place)
-{
-	if (place->line == line)
-		return;
-	shfi_line_leave(place);
-	TAILQ_INSERT_TAIL(line, place, entry);
-	place->line = line;
-}
-
-#define shfi_first_flow(line, member) \
-	(TAILQ_EMPTY(line) ?          \
-		 NULL :               \
-		 container_of(TAILQ_FIRST(line), struct shfi_flow, member))
-
 /* A burst is steered by its first packet, so each process gets a source port apart. */
 struct shfi_remote {
 	LIST_ENTRY(shfi_remote) entry;
@@ -58,44 +23,24 @@ struct shfi_remote {
 	uint32_t process;
 	unsigned int flows;
 	struct shfi_outlet outlet;
-	struct shfi_congestion congestion;
-	struct shfi_line waiting; /* for the window */
+	struct shfi_course course;
 };
 
-struct shfi_flow {
-	LIST_ENTRY(shfi_flow) entry;
-	struct shfi_roce *roce;
-	struct shfi_remote *remote;
-	struct shfi_transport *tr;
+struct shfi_udp_flow {
+	struct shfi_flow flow;
 	struct shfi_ip_route route;
-	struct shfi_place turn, waiting, owing;
-
-	/* By role. */
-	struct shfi_message messages[2];
-	bool queued[2];
-
-	/* The requester's. Sequence numbers are as wide as its own. */
-	uint64_t frontier; /* one past the last that has left since it went back */
-	uint32_t charge; /* to the remote's window */
-	/* Where each READ and atomic ends that the peer has yet to answer. */
-	uint8_t first_asked, asked_count;
-	uint64_t asked[SHFI_MAX_RD_ATOMIC];
-	uint64_t timed_since;
-	uint64_t expiry; /* of the QP's own timeout, while an earlier one runs */
-	uint64_t stalled_at; /* one more than the oldest, once that has timed out */
-
-	/* The responder's. */
-	struct shfi_packet ack; /* while it is @owing */
-	uint64_t owed_since;
-	uint64_t notified_at;
-	uint32_t msn;
-	uint32_t unacknowledged; /* packets */
-	bool chatty; /* the application answers at once */
-	/* The last request that an ACK may name, if any: one that has no response. */
-	bool has_plain;
-	bool answers_as_read;
-	uint32_t plain_psn;
+	uint64_t notified_at; /* of congestion */
 };
+
+static inline struct shfi_udp_flow *shfi_udp_flow_of(struct shfi_flow *flow)
+{
+	return container_of(flow, struct shfi_udp_flow, flow);
+}
+
+static inline struct shfi_remote *shfi_remote_of(struct shfi_flow *flow)
+{
+	return container_of(flow->course, struct shfi_remote, course);
+}
 
 struct shfi_roce {
 	struct shfi_carrier carrier;
@@ -113,12 +58,8 @@ struct shfi_roce {
 	uint8_t attended; /* packets in a row that did not need the thread */
 	uint64_t activity; /* when cooling was last considered */
 
-	struct shfi_line ready; /* for a turn */
-	struct shfi_line delayed; /* by a full socket, or by pacing */
-	struct shfi_line owing; /* an ACK */
-	uint64_t retry_at; /* for those that are delayed; or zero */
-
-	SHFI_LIST_HEAD(, shfi_flow) flows;
+	struct shfi_engine engine;
+	uint64_t retry_at; /* for outlets that hold bursts */
 	SHFI_LIST_HEAD(, shfi_remote) remotes;
 	SHFI_LIST_HEAD(, shfi_subscription) subscriptions;
 	struct shfi_outlet datagrams;
@@ -150,16 +91,15 @@ void shfi_roce_answer(struct shfi_roce *roce, void *source);
 bool shfi_roce_tend(struct shfi_roce *roce, bool leased);
 void shfi_roce_cool(struct shfi_roce *roce);
 void shfi_roce_run_timers(struct shfi_roce *roce, uint64_t now);
-/* Sends the ACKs that are owed, unless the lock stays taken. */
-void shfi_roce_say_goodbye(struct shfi_roce *roce);
 
 /* The rest need the lock held. */
 
-/* Sends what the flow's QP has ready, for a bounded time. */
-void shfi_roce_transmit(struct shfi_flow *flow);
-enum shfi_send_result
-shfi_roce_send_datagram(struct shfi_roce *roce,
-			const struct shfi_message *message);
+/* send.c: members of struct shfi_carrier_ops. */
+
+enum shfi_send_result shfi_roce_emit(struct shfi_carrier *carrier,
+				     const struct shfi_outbound *outbound);
+bool shfi_roce_has_room(struct shfi_carrier *carrier, struct shfi_flow *flow);
+void shfi_roce_flush(struct shfi_carrier *carrier);
 
 /* paths.c */
 
@@ -174,39 +114,23 @@ int shfi_roce_ask_for_socket(struct shfi_roce *roce,
 			     struct shfi_control request,
 			     struct shfi_socket_resp *resp);
 /* For the QP of @binding, which takes it up with shfi_flow_attach(). */
-int shfi_flow_open(struct shfi_roce *roce, const struct shfi_binding *binding,
-		   const struct shfi_ip_route *route, uint32_t dest_qp,
-		   struct shfi_flow **flow);
-void shfi_flow_attach(struct shfi_flow *flow, struct shfi_binding *binding);
-void shfi_flow_close(struct shfi_flow *flow);
+int shfi_roce_open_flow(struct shfi_roce *roce,
+			const struct shfi_binding *binding,
+			const struct shfi_ip_route *route, uint32_t dest_qp,
+			struct shfi_flow **flow);
+void shfi_roce_close_flow(struct shfi_flow *flow);
 /* Returns false if some socket still has no room. */
 bool shfi_roce_retry_outlets(struct shfi_roce *roce);
-void shfi_roce_forget_paths(struct shfi_roce *roce);
-
-/* flow.c */
-
-/* Returns the number of packets that it added to the burst. */
-uint32_t shfi_flow_take_turn(struct shfi_flow *flow);
-/* After anything that may have changed what the requester has in flight. */
-void shfi_flow_settle(struct shfi_flow *flow);
-/* Adds a packet with no payload. */
-void shfi_flow_say(struct shfi_flow *flow, const struct shfi_packet *header);
-void shfi_flow_pay_ack(struct shfi_flow *flow);
-
-static inline bool shfi_flow_is_stalled(const struct shfi_flow *flow)
-{
-	return flow->stalled_at == flow->tr->req.unacked + 1;
-}
-
-/* wire.c */
-
-extern const struct shfi_wire_ops shfi_roce_wire_ops;
-void shfi_flow_slow_down(struct shfi_flow *flow);
-void shfi_flow_time_out(struct shfi_flow *flow);
+void shfi_roce_forget_remotes(struct shfi_roce *roce);
 
 /* receive.c */
 
-extern const struct shfi_carrier_ops shfi_roce_carrier_ops;
+/* Members of struct shfi_carrier_ops, for XRC targets. */
+bool shfi_roce_is_from_peer(struct shfi_carrier *carrier,
+			    const struct shfi_target *target);
+void shfi_roce_deliver_to_stand_in(struct shfi_carrier *carrier,
+				   struct shfi_binding *binding,
+				   const struct shfi_packet *packet);
 /* The receiver's deliver(). */
 void shfi_roce_deliver(struct shfi_receiver *receiver);
 

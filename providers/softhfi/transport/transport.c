@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "transport.h"
 
+#include "../fault/fault.h"
 #include "../util/log.h"
 
 static const uint8_t wc_opcodes[SHFI_WR_OPCODES] = {
@@ -165,6 +166,12 @@ static void finish_failing(struct shfi_transport *tr)
 SHFI_COLD void shfi_fail_send(struct shfi_transport *tr,
 			      enum ibv_wc_status status)
 {
+	if (status >= SHFI_WC_BREAKS_QP) {
+		if (status == SHFI_WC_BREAKS_DEVICE)
+			tr->raise(tr, IBV_EVENT_DEVICE_FATAL);
+		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
+		return;
+	}
 	shfi_info("QP %#x: a send request failed: %s", tr->qp_num,
 		  ibv_wc_status_str(status));
 	if (tr->service != SHFI_UNRELIABLE) {

@@ -8,6 +8,17 @@
 #define OPEN_ATTRS \
 	(IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE)
 
+/* A fault that was asked for. It comes as the QP's event, so that no other context has it. */
+static void break_device(struct shfi_qp *qp)
+{
+	/* libibverbs will not count its acknowledgement as one for the QP. */
+	pthread_mutex_lock(&qp->verbs.qp.mutex);
+	qp->verbs.qp.events_completed++;
+	pthread_mutex_unlock(&qp->verbs.qp.mutex);
+	qp->endpoint->doomed = true;
+	shfi_watch_wake(&qp->endpoint->watch);
+}
+
 static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 {
 	struct ibv_qp *qp =
@@ -15,6 +26,8 @@ static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 
 	shfi_raise_event(qp->context->cmd_fd, SHFI_METHOD_QP_EVENT, qp->handle,
 			 (struct shfi_event){ .type = event });
+	if (event == IBV_EVENT_DEVICE_FATAL)
+		break_device(to_shfi_qp(qp));
 }
 
 /* libibverbs leaves a QP's common fields to the provider. */
@@ -172,6 +185,7 @@ static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
 	tr->recv_cq = &to_shfi_cq(ibv->recv_cq)->queue;
 	tr->srq = ibv->srq ? &to_shfi_srq(ibv->srq)->queue : NULL;
 	tr->raise = raise_qp_event;
+	shfi_dice_init(qp->binding.dice);
 }
 
 static void publish_datagram_qp(struct shfi_qp *qp,

@@ -30,8 +30,8 @@ static int open_flow(struct shfi_qp *qp, const struct shfi_address *address,
 		return EINVAL;
 	route->carrier = &roce->carrier;
 	shfi_lock(&roce->carrier.lock);
-	err = shfi_flow_open(roce, &qp->binding, &ip, route->dest_qp,
-			     &route->flow);
+	err = shfi_roce_open_flow(roce, &qp->binding, &ip, route->dest_qp,
+				  &route->flow);
 	shfi_unlock(&roce->carrier.lock);
 	return err;
 }
@@ -39,7 +39,7 @@ static int open_flow(struct shfi_qp *qp, const struct shfi_address *address,
 static void close_unused_flow(struct route *route)
 {
 	shfi_lock(&route->carrier->lock);
-	shfi_flow_close(route->flow);
+	shfi_roce_close_flow(route->flow);
 	shfi_unlock(&route->carrier->lock);
 }
 

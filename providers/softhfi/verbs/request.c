@@ -147,6 +147,8 @@ int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 		else if (shfi_wqe_is_local(wqe) || wqe->opcode == SHFI_WR_FLUSH)
 			wqe->length = 0;
 	}
+	if (unlikely(shfi_faults.counts_requests))
+		wqe->status = shfi_faults_doom_request() ?: wqe->status;
 	return 0;
 }
 

@@ -66,6 +66,7 @@ static __attribute__((destructor)) void at_exit(void)
 static void init_once(void)
 {
 	shfi_log_init();
+	shfi_faults_init();
 	shfi_barrier_init();
 	shfi_pid = getpid();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);

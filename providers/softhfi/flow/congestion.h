@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * How much may be on its way to one process of another host, for all QPs together.
+ * How much may be on its way to one process, for all QPs together.
  * It is counted in what packets take of a socket's buffer. It grows by a packet in
  * each round trip, and halves on a loss or a congestion notification.
  */
-#ifndef SHFI_ROCE_CONGESTION_H
-#define SHFI_ROCE_CONGESTION_H
+#ifndef SHFI_FLOW_CONGESTION_H
+#define SHFI_FLOW_CONGESTION_H
 
 #include "../util/clock.h"
 #include "../util/compiler.h"

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Cuts a QP's queued messages into packets, as far as the window allows. */
-#include "roce.h"
+#include "flow.h"
 
 #define BURSTS_PER_TURN 4U
 #define ACKS_PER_WINDOW 4
+/* A BTH and an ICRC. */
+#define PACKET_OVERHEAD 16
 /*
  * A response comes as fast as the peer can send it. So a READ asks for a piece at a
  * time, no larger than a socket holds.
@@ -22,9 +24,9 @@ static uint32_t in_flight(const struct shfi_flow *flow)
 
 void shfi_flow_settle(struct shfi_flow *flow)
 {
-	struct shfi_congestion *congestion = &flow->remote->congestion;
+	struct shfi_congestion *congestion = &flow->course->congestion;
 	struct shfi_flow *next =
-		shfi_first_flow(&flow->remote->waiting, waiting);
+		shfi_first_flow(&flow->course->waiting, waiting);
 
 	/* A QP whose peer is gone must not keep the window from the others. */
 	congestion->in_flight -= flow->charge;
@@ -33,13 +35,27 @@ void shfi_flow_settle(struct shfi_flow *flow)
 			       in_flight(flow) * cost_of(flow);
 	congestion->in_flight += flow->charge;
 	if (next && shfi_congestion_room(congestion) >= cost_of(next))
-		shfi_line_join(&flow->roce->ready, &next->turn);
+		shfi_flow_make_ready(next);
+}
+
+static bool has_room(struct shfi_flow *flow)
+{
+	return shfi_carrier_has_room(flow->engine->carrier, flow);
+}
+
+/* Returns false if the payload cannot be read. */
+static bool send_packet(struct shfi_flow *flow,
+			const struct shfi_message *message,
+			const struct shfi_packet *header)
+{
+	return shfi_carrier_send(flow->engine->carrier,
+				 shfi_binding_of(flow->tr), message,
+				 header) != SHFI_FAULT;
 }
 
 void shfi_flow_say(struct shfi_flow *flow, const struct shfi_packet *header)
 {
-	shfi_sender_add(&flow->roce->sender, &flow->remote->outlet,
-			&flow->route, NULL, header, flow->msn);
+	send_packet(flow, NULL, header);
 }
 
 void shfi_flow_pay_ack(struct shfi_flow *flow)
@@ -71,7 +87,6 @@ static uint32_t send_packets(struct shfi_flow *flow, enum shfi_role role,
 {
 	bool answered = role == SHFI_REQUESTER &&
 			flow->tr->service != SHFI_UNRELIABLE;
-	struct shfi_outlet *outlet = &flow->remote->outlet;
 	struct shfi_message *message = &flow->messages[role];
 	struct shfi_packet header;
 	uint32_t count = 0;
@@ -80,12 +95,10 @@ static uint32_t send_packets(struct shfi_flow *flow, enum shfi_role role,
 	do {
 		shfi_message_header(message, 1U << flow->tr->mtu_shift,
 				    &header);
-		more = ++count < most && !outlet->held_count;
+		more = ++count < most && has_room(flow);
 		if (answered && !more)
 			header.flags |= SHFI_ACK_REQUEST;
-		read = shfi_sender_add(&flow->roce->sender, outlet,
-				       &flow->route, message, &header,
-				       flow->msn);
+		read = send_packet(flow, message, &header);
 		if (!read || (header.flags & SHFI_LAST))
 			break;
 		shfi_message_skip(message, header.length);
@@ -99,7 +112,7 @@ static uint32_t send_packets(struct shfi_flow *flow, enum shfi_role role,
 
 static uint32_t delay(struct shfi_flow *flow)
 {
-	shfi_line_join(&flow->roce->delayed, &flow->turn);
+	shfi_line_join(&flow->engine->delayed, &flow->turn);
 	return 0;
 }
 
@@ -109,7 +122,7 @@ static uint32_t send_unanswered(struct shfi_flow *flow, enum shfi_role role,
 	const struct shfi_packet *header = &flow->messages[role].header;
 
 	most = MIN(most, shfi_psn_count(header->length, header->mtu_shift));
-	most = shfi_congestion_pace(&flow->remote->congestion, most,
+	most = shfi_congestion_pace(&flow->course->congestion, most,
 				    cost_of(flow));
 	return most ? send_packets(flow, role, most) : delay(flow);
 }
@@ -117,17 +130,17 @@ static uint32_t send_unanswered(struct shfi_flow *flow, enum shfi_role role,
 /* Returns how many packets the window allows: @needed or more, or else none. */
 static uint32_t claim_window(struct shfi_flow *flow, uint32_t needed)
 {
-	struct shfi_remote *remote = flow->remote;
-	struct shfi_flow *first = shfi_first_flow(&remote->waiting, waiting);
+	struct shfi_course *course = flow->course;
+	struct shfi_flow *first = shfi_first_flow(&course->waiting, waiting);
 	uint32_t room =
-		shfi_congestion_room(&remote->congestion) / cost_of(flow);
+		shfi_congestion_room(&course->congestion) / cost_of(flow);
 
 	/* One packet finds out what has arrived. */
 	if (unlikely(shfi_flow_is_stalled(flow)))
 		return in_flight(flow) ? 0 : needed;
 	if ((first && first != flow) ||
-	    (room < needed && remote->congestion.in_flight)) {
-		shfi_line_join(&remote->waiting, &flow->waiting);
+	    (room < needed && course->congestion.in_flight)) {
+		shfi_line_join(&course->waiting, &flow->waiting);
 		return 0;
 	}
 	shfi_line_leave(&flow->waiting);
@@ -205,10 +218,11 @@ static uint32_t send_requests(struct shfi_flow *flow, uint32_t most)
 /* Part of the window, so that ACKs keep it moving; in whole bursts, if it holds two. */
 static uint32_t turn_length(const struct shfi_flow *flow)
 {
-	uint32_t window = flow->remote->congestion.window / cost_of(flow);
-	uint32_t burst = MIN(SHFI_BURST_SIZE / ((1U << flow->tr->mtu_shift) +
-						SHFI_BTH_SIZE + SHFI_ICRC_SIZE),
-			     SHFI_MOST_SEGMENTS);
+	uint32_t window = flow->course->congestion.window / cost_of(flow);
+	uint32_t burst =
+		MIN(flow->engine->burst_size /
+			    ((1U << flow->tr->mtu_shift) + PACKET_OVERHEAD),
+		    flow->engine->burst_packets);
 	uint32_t bursts =
 		MIN(window / ACKS_PER_WINDOW / burst, BURSTS_PER_TURN);
 
@@ -225,7 +239,7 @@ uint32_t shfi_flow_take_turn(struct shfi_flow *flow)
 		before = sent;
 		if (shfi_transport_has_output(tr))
 			shfi_transport_transmit(tr);
-		if (unlikely(flow->remote->outlet.held_count))
+		if (unlikely(!has_room(flow)))
 			return sent + delay(flow);
 		if (flow->queued[SHFI_RESPONDER])
 			sent += send_unanswered(flow, SHFI_RESPONDER,
@@ -236,6 +250,6 @@ uint32_t shfi_flow_take_turn(struct shfi_flow *flow)
 	if (sent)
 		shfi_flow_pay_ack(flow);
 	if (sent >= most)
-		shfi_line_join(&flow->roce->ready, &flow->turn);
+		shfi_flow_make_ready(flow);
 	return sent;
 }

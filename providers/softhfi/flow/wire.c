@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What the transport asks of a flow: a place for its messages, and timers. */
-#include "roce.h"
+#include "flow.h"
 
 static struct shfi_flow *flow_of(struct shfi_transport *tr)
 {
@@ -23,7 +23,7 @@ static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
 	flow->unacknowledged = 0;
 	if (!flow->owing.line)
 		flow->owed_since = shfi_now();
-	shfi_line_join(&flow->roce->owing, &flow->owing);
+	shfi_line_join(&flow->engine->owing, &flow->owing);
 }
 
 static void send_nak(struct shfi_flow *flow, const struct shfi_packet *nak)
@@ -34,12 +34,12 @@ static void send_nak(struct shfi_flow *flow, const struct shfi_packet *nak)
 	shfi_flow_pay_ack(flow);
 	shfi_flow_say(flow, nak);
 	/* The application may be about to hear of the error, and leave. */
-	shfi_sender_flush(&flow->roce->sender);
+	shfi_carrier_flush(flow->engine->carrier, false);
 }
 
-static enum shfi_send_result wire_send(struct shfi_wire *wire,
-				       struct shfi_transport *tr,
-				       const struct shfi_message *message)
+enum shfi_send_result shfi_flow_send(struct shfi_wire *wire,
+				     struct shfi_transport *tr,
+				     const struct shfi_message *message)
 {
 	const struct shfi_packet *header = &message->header;
 	enum shfi_role role = shfi_role_of(header->op);
@@ -63,8 +63,8 @@ static enum shfi_send_result wire_send(struct shfi_wire *wire,
 	return SHFI_QUEUED;
 }
 
-static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
-			enum shfi_role role)
+void shfi_flow_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
+		      enum shfi_role role)
 {
 	struct shfi_flow *flow = flow_of(tr);
 
@@ -78,13 +78,8 @@ static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
 	shfi_line_leave(&flow->waiting);
 	shfi_flow_settle(flow);
 	/* The caller may be a verb, which gives no other flow its turn. */
-	if (!TAILQ_EMPTY(&flow->remote->waiting))
+	if (!TAILQ_EMPTY(&flow->course->waiting))
 		shfi_carrier_wake_at(shfi_carrier_of(wire), shfi_now());
-}
-
-static bool wire_confirm(struct shfi_wire *wire)
-{
-	return false;
 }
 
 /*
@@ -94,7 +89,7 @@ static bool wire_confirm(struct shfi_wire *wire)
 static uint64_t retry_deadline(struct shfi_flow *flow, uint64_t now,
 			       uint64_t delay)
 {
-	uint64_t patience = shfi_congestion_patience(&flow->remote->congestion);
+	uint64_t patience = shfi_congestion_patience(&flow->course->congestion);
 	uint64_t deadline = delay == SHFI_NEVER ?
 				    SHFI_NEVER :
 				    now + MAX(delay, SHFI_LEAST_PATIENCE);
@@ -109,8 +104,8 @@ static uint64_t retry_deadline(struct shfi_flow *flow, uint64_t now,
 	return MIN(now + patience, deadline);
 }
 
-static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
-			   uint64_t delay)
+void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
+			 uint64_t delay)
 {
 	struct shfi_flow *flow = flow_of(tr);
 	uint64_t deadline = SHFI_NEVER;
@@ -127,13 +122,14 @@ static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 
 void shfi_flow_slow_down(struct shfi_flow *flow)
 {
-	if (shfi_congestion_cut(&flow->remote->congestion, shfi_now()))
+	if (shfi_congestion_cut(&flow->course->congestion, shfi_now()))
 		shfi_count(flow->tr->wire, SHFI_COUNT_SLOWDOWNS, 1);
 }
 
-static void wire_note_loss(struct shfi_wire *wire, struct shfi_transport *tr)
+void shfi_flow_note_loss(struct shfi_wire *wire, struct shfi_transport *tr)
 {
-	shfi_flow_slow_down(flow_of(tr));
+	if (flow_of(tr))
+		shfi_flow_slow_down(flow_of(tr));
 }
 
 void shfi_flow_time_out(struct shfi_flow *flow)
@@ -149,14 +145,5 @@ void shfi_flow_time_out(struct shfi_flow *flow)
 	} else {
 		shfi_requester_timeout(tr);
 	}
-	shfi_line_join(&flow->roce->ready, &flow->turn);
+	shfi_flow_make_ready(flow);
 }
-
-const struct shfi_wire_ops shfi_roce_wire_ops = {
-	.send = wire_send,
-	.cancel = wire_cancel,
-	.confirm = wire_confirm,
-	.set_timer = wire_set_timer,
-	.defer = shfi_carrier_defer,
-	.note_loss = wire_note_loss,
-};

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "fault.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "../util/log.h"
+
+struct shfi_fault_spec shfi_faults;
+
+static char complaint[SHFI_COMPLAINT_SIZE];
+static bool sound;
+
+void shfi_faults_init(void)
+{
+	sound = shfi_parse_faults(secure_getenv(SHFI_FAULT_VARIABLE) ?: "",
+				  &shfi_faults, complaint);
+}
+
+bool shfi_faults_are_sound(void)
+{
+	if (!sound)
+		shfi_error(SHFI_FAULT_VARIABLE ": %s", complaint);
+	return sound;
+}
+
+void shfi_dice_init(struct shfi_dice dice[2])
+{
+	static atomic_uint series;
+
+	dice[0].series = atomic_fetch_add(&series, 2);
+	dice[1].series = dice[0].series + 1;
+}
+
+/* The finaliser of SplitMix64. */
+static uint64_t mix(uint64_t value)
+{
+	value += 0x9e3779b97f4a7c15;
+	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
+	value = (value ^ value >> 27) * 0x94d049bb133111eb;
+	return value ^ value >> 31;
+}
+
+unsigned int shfi_dice_throw(struct shfi_dice *dice)
+{
+	uint64_t state = mix(shfi_faults.seed) ^
+			 ((uint64_t)dice->series << 32 | dice->thrown++);
+	unsigned int mishaps = 0;
+
+	for (int mishap = 0; mishap < SHFI_MISHAPS; mishap++) {
+		state = mix(state);
+		if (state >> 32 < shfi_faults.chances[mishap])
+			mishaps |= 1U << mishap;
+	}
+	return mishaps;
+}
+
+SHFI_COLD uint8_t shfi_faults_doom_request(void)
+{
+	static _Atomic uint64_t posted;
+	uint64_t number = ++posted;
+
+	if (number == shfi_faults.requests[SHFI_FAIL_DEVICE])
+		return SHFI_WC_BREAKS_DEVICE;
+	if (number == shfi_faults.requests[SHFI_FAIL_QP])
+		return SHFI_WC_BREAKS_QP;
+	return number == shfi_faults.requests[SHFI_FAIL_REQUEST] ?
+		       shfi_faults.status :
+		       0;
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The faults that a user asks for, and the text that asks. */
+#ifndef SHFI_FAULT_SPEC_H
+#define SHFI_FAULT_SPEC_H
+
+#include <infiniband/verbs.h>
+
+#include "../util/compiler.h"
+
+#define SHFI_FAULT_VARIABLE "SOFTHFI_FAULT"
+
+enum shfi_mishap {
+	SHFI_DROP,
+	SHFI_DUPLICATE,
+	SHFI_REORDER,
+	SHFI_CORRUPT,
+	SHFI_MISHAPS
+};
+
+enum shfi_breakdown {
+	SHFI_FAIL_REQUEST,
+	SHFI_FAIL_QP,
+	SHFI_FAIL_DEVICE,
+	SHFI_BREAKDOWNS
+};
+
+struct shfi_fault_spec {
+	bool spoils_packets,
+		counts_requests; /* whether any of each kind is set */
+	uint64_t chances[SHFI_MISHAPS]; /* in 2^32 */
+	uint64_t delay; /* in nanoseconds */
+	uint64_t seed;
+	uint64_t requests
+		[SHFI_BREAKDOWNS]; /* at which each comes, from 1; or zero */
+	enum ibv_wc_status status;
+};
+
+#define SHFI_COMPLAINT_SIZE 400
+
+/* Returns false, with a @complaint that names the bad part and the accepted forms. */
+bool shfi_parse_faults(const char *text, struct shfi_fault_spec *spec,
+		       char complaint[SHFI_COMPLAINT_SIZE]);
+
+#endif

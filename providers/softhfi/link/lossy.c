@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "lossy.h"
+
+#include "../util/log.h"
+#include "lane.h"
+
+#define BURST_PACKETS 16
+
+void shfi_lossy_init(struct shfi_lossy *lossy, struct shfi_lane *lane)
+{
+	shfi_engine_init(&lossy->engine, &lane->carrier, UINT32_MAX,
+			 BURST_PACKETS);
+	shfi_course_init(&lossy->course, SHFI_EAGER_SIZE);
+	lane->lossy = lossy;
+}
+
+void shfi_lane_adopt(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	struct shfi_lossy *lossy = shfi_lane_of(carrier)->lossy;
+	struct shfi_flow *flow;
+
+	if (likely(!lossy))
+		return;
+	flow = calloc(1, sizeof(*flow));
+	if (!flow) {
+		shfi_error("QP %#x: no memory to inject faults with",
+			   binding->tr.qp_num);
+		return;
+	}
+	shfi_flow_init(flow, &lossy->engine, &lossy->course);
+	shfi_flow_attach(flow, binding);
+}
+
+enum shfi_send_result shfi_lane_emit(struct shfi_carrier *carrier,
+				     const struct shfi_outbound *outbound)
+{
+	struct shfi_packet header = *outbound->header;
+
+	/* A ring has no CRC. The receiver's check of one would drop it. */
+	if (unlikely(outbound->damaged || !carrier->open))
+		return SHFI_SENT;
+	if (header.op < SHFI_OP_PROBE)
+		header.syndrome = SHFI_WANTS_ACK;
+	return shfi_lane_send_packet(shfi_lane_of(carrier), outbound->message,
+				     &header);
+}
+
+/* What has no credit waits among the carrier's parcels. */
+bool shfi_lane_has_room(struct shfi_carrier *carrier, struct shfi_flow *flow)
+{
+	return true;
+}
+
+void shfi_lane_flush(struct shfi_carrier *carrier)
+{
+	struct shfi_lane *lane = shfi_lane_of(carrier);
+
+	if (unlikely(lane->lossy) && !TAILQ_EMPTY(&lane->lossy->engine.ready))
+		shfi_lane_make_runnable(lane);
+}
