@@ -51,6 +51,7 @@ set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_subdirectory(fabric)
 add_subdirectory(embedded)
+add_subdirectory(capture)
 add_subdirectory(cli)
 add_subdirectory(kernel)
 add_subdirectory(kernel-boot)

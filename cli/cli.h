@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "../embedded/client/client.h"
+#include "../providers/softhfi/capture/protocol.h"
 #include "../providers/softhfi/fault/spec.h"
 
 /* As env(1) does, so that they differ from most programs' own. */
@@ -15,11 +16,10 @@
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
+/* Each is its argument, or an empty string if it takes none, or NULL if it was not given. */
 struct shfi_options {
-	const char *fabric; /* or NULL */
-	const char *netdev; /* or NULL */
-	const char *fault; /* or NULL */
-	bool json;
+	const char *fabric, *netdev, *fault, *capture;
+	const char *json, *watch;
 	char **command; /* what follows the options */
 };
 

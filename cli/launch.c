@@ -100,6 +100,23 @@ static char *make_absolute(const char *path)
 	return absolute;
 }
 
+/* Empties the file, unless other programs are being captured into it. */
+static void begin_capture(const char *name, const char *libraries,
+			  setter_t *set)
+{
+	char *program = shfi_format("%s/" SHFI_CAPTURE_PROGRAM, libraries);
+	char *file = make_absolute(name), refusal[SHFI_ANSWER_SIZE];
+	int fd = shfi_capture_connect(program, SHFI_CAPTURE_REPLACE, file,
+				      refusal);
+
+	if (fd < 0)
+		errx(EXIT_TROUBLE, "--capture: %s", refusal);
+	close(fd);
+	set(SHFI_CAPTURE_VARIABLE, file);
+	free(file);
+	free(program);
+}
+
 static void apply_settings(const struct shfi_options *options, setter_t *set)
 {
 	const char *chosen = shfi_chosen_fabric(options);
@@ -119,6 +136,8 @@ static void apply_settings(const struct shfi_options *options, setter_t *set)
 		check_netdev(fabric, netdev, directory);
 		set(SHFI_NETDEV_VARIABLE, netdev);
 	}
+	if (options->capture)
+		begin_capture(options->capture, directory, set);
 	add_to_list(set, "LD_PRELOAD", directory, SHFI_PRELOAD_NAME);
 	/* libibverbs adds the suffix of its own ABI. */
 	add_to_list(set, "RDMAV_DRIVERS", directory, SHFI_PROVIDER_NAME);

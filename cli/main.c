@@ -37,16 +37,42 @@ static const char usage[] =
 	"\n"
 	"The manual pages are softhfi(1) and softhfi(7).\n";
 
+enum {
+	RUN = 1 << 0,
+	ENV = 1 << 1,
+	STAT = 1 << 2,
+	DOCTOR = 1 << 3,
+};
+
 static const struct subcommand {
 	const char *name;
 	int (*run)(const struct shfi_options *options);
-	bool takes_command, shapes_device, takes_json;
+	unsigned int bit;
 } subcommands[] = {
-	{ "run", shfi_run, .takes_command = true, .shapes_device = true },
-	{ "env", shfi_env, .shapes_device = true },
-	{ "stat", shfi_stat, .takes_json = true },
-	{ "doctor", shfi_doctor, .takes_command = false },
+	{ "run", shfi_run, RUN },
+	{ "env", shfi_env, ENV },
+	{ "stat", shfi_stat, STAT },
+	{ "doctor", shfi_doctor, DOCTOR },
 };
+
+#define FIELD(name) #name, offsetof(struct shfi_options, name)
+
+static const struct known_option {
+	const char *name;
+	size_t offset;
+	unsigned int subcommands;
+	const char *argument; /* or NULL */
+} known_options[] = {
+	{ FIELD(fabric), ~0U, "a directory" },
+	{ FIELD(netdev), RUN | ENV, "the name of an interface" },
+	{ FIELD(fault), RUN | ENV, "a list such as drop=0.01,seed=7" },
+	{ FIELD(capture), RUN | ENV, "the name of a file" },
+	{ FIELD(json), STAT, NULL },
+	{ FIELD(watch), STAT, NULL },
+};
+
+/* What getopt_long() returns for the first of those. */
+#define FIRST_KNOWN 256
 
 #define misuse(format, ...) \
 	errx(EXIT_TROUBLE, format "; see 'softhfi --help'", ##__VA_ARGS__)
@@ -57,47 +83,52 @@ static __attribute__((noreturn)) void help(void)
 	exit(EXIT_SUCCESS);
 }
 
+static __attribute__((noreturn)) void
+refuse_option(const struct subcommand *subcommand,
+	      const struct option *accepted, const char *word)
+{
+	char names[200] = "";
+
+	for (int at = 0; accepted->name; accepted++)
+		at += sprintf(names + at, " --%s", accepted->name);
+	misuse("%s has no option '%s', only%s", subcommand->name, word, names);
+}
+
 static void parse(const struct subcommand *subcommand, int argc, char **argv,
 		  struct shfi_options *options)
 {
-	static const struct option known[] = {
-		{ "fabric", required_argument, NULL, 'f' },
-		{ "netdev", required_argument, NULL, 'n' },
-		{ "fault", required_argument, NULL, 'F' },
-		{ "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },
-		{},
-	};
-	int option, word = optind;
+	struct option accepted[ARRAY_SIZE(known_options) + 2] = {};
+	int option, word = optind, count = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(known_options); i++)
+		if (known_options[i].subcommands & subcommand->bit)
+			accepted[count++] =
+				(struct option){ known_options[i].name,
+						 !!known_options[i].argument,
+						 NULL, FIRST_KNOWN + (int)i };
+	accepted[count] = (struct option){ "help", no_argument, NULL, 'h' };
 
 	/* "+" stops at the command, whose options are its own. */
-	while ((option = getopt_long(argc, argv, "+:h", known, NULL)) != -1) {
+	while ((option = getopt_long(argc, argv, "+:h", accepted, NULL)) !=
+	       -1) {
+		const struct known_option *known;
+
 		if (option == 'h')
 			help();
-		else if ((option == ':' && optopt == 'n') ||
-			 (option == 'n' && !*optarg))
-			misuse("--netdev needs the name of an interface");
-		else if (option == ':' && optopt == 'F')
-			misuse("--fault needs a list such as drop=0.01,seed=7");
-		else if (option == ':' || (option == 'f' && !*optarg))
-			misuse("--fabric needs a directory");
-		else if (option == 'f')
-			options->fabric = optarg;
-		else if (option == 'n' && subcommand->shapes_device)
-			options->netdev = optarg;
-		else if (option == 'F' && subcommand->shapes_device)
-			options->fault = optarg;
-		else if (option == 'j' && subcommand->takes_json)
-			options->json = true;
-		else
-			misuse("%s has no option '%s'", subcommand->name,
-			       argv[word]);
+		if (option == '?')
+			refuse_option(subcommand, accepted, argv[word]);
+		known = &known_options[(option == ':' ? optopt : option) -
+				       FIRST_KNOWN];
+		if (option == ':' || (known->argument && !*optarg))
+			misuse("--%s needs %s", known->name, known->argument);
+		*(const char **)((char *)options + known->offset) =
+			known->argument ? optarg : "";
 		word = optind;
 	}
 	options->command = argv + optind;
-	if (subcommand->takes_command && !*options->command)
+	if (subcommand->bit == RUN && !*options->command)
 		misuse("%s needs a command", subcommand->name);
-	if (!subcommand->takes_command && *options->command)
+	if (subcommand->bit != RUN && *options->command)
 		misuse("%s takes no argument '%s'", subcommand->name,
 		       *options->command);
 }

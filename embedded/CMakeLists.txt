@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
 
-add_library(protocol STATIC cm_protocol.c protocol.c)
+add_library(protocol STATIC cm_protocol.c protocol.c ../providers/softhfi/capture/protocol.c
+  ../providers/softhfi/util/spawn.c)
+target_link_libraries(protocol PUBLIC ${CMAKE_DL_LIBS})
 
 add_library(client STATIC client/cm.c client/connect.c client/directory.c
   client/ioctl.c)
@@ -17,7 +19,7 @@ add_executable(softhfi-service service/adapters.c service/commands.c
   service/connection.c service/events.c service/interface.c service/main.c
   service/methods.c service/objects.c service/platform.c service/sockets.c
   service/tree.c service/xrc.c
-  cm/address.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c
+  cm/address.c cm/capture.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c
   cm/query.c cm/receive.c cm/routes.c cm/send.c cm/timers.c cm/wire.c)
 target_link_libraries(softhfi-service PRIVATE fabric protocol PkgConfig::EVENT)
 

@@ -20,6 +20,7 @@ enum {
 	SHFI_CM_TOOK_TOKEN = 0x100, /* GET_EVENT says that too */
 	SHFI_CM_ASK_COOKIE, /* to name this channel in a request on another */
 	SHFI_CM_FIND_LISTENER, /* the first whose handle is in.listen.id or more */
+	SHFI_CM_CAPTURE, /* brings a connection to softhfi-capture */
 };
 
 /* librdmacm's struct sockaddr_ib. */

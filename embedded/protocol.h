@@ -14,6 +14,8 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include "../providers/softhfi/util/spawn.h"
+
 /*
  * A fabric's directory has a service for InfiniBand, and one for the RoCE devices of
  * each network namespace. Each has a socket and a tree, named after it. A tree has a
@@ -31,8 +33,8 @@
 #define SHFI_NODE_MINOR 192
 
 /* The service starts with these descriptors. */
-#define SHFI_LISTENER_FD 3
-#define SHFI_DIRECTORY_FD 4
+#define SHFI_LISTENER_FD SHFI_FIRST_SPAWNED_FD
+#define SHFI_DIRECTORY_FD (SHFI_FIRST_SPAWNED_FD + 1)
 
 /* The service speaks first, once the tree is there. This never changes. */
 struct shfi_greeting {

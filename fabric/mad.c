@@ -15,24 +15,33 @@ struct packet {
 
 SHFI_ASSERT_SIZE(struct packet, SHFI_MAD_PACKET_SIZE);
 
+void shfi_mad_lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
+		      __u32 psn)
+{
+	struct packet *packet = (struct packet *)to;
+
+	*packet = (struct packet){ .bth = { .opcode = UD_SEND_ONLY,
+					    .flags = SHFI_BTH_MIGRATED } };
+	SHFI_PUT(packet->bth.pkey, SHFI_DEFAULT_PKEY);
+	SHFI_PUT(packet->bth.dest_qp, 1);
+	SHFI_PUT(packet->bth.psn, psn);
+	SHFI_PUT(packet->qkey, QP1_QKEY);
+	SHFI_PUT(packet->source_qp, 1);
+	memcpy(packet->data, mad->data, sizeof(packet->data));
+}
+
 int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)
 {
-	struct packet packet = { .bth = { .opcode = UD_SEND_ONLY,
-					  .flags = SHFI_BTH_MIGRATED } };
 	struct shfi_fabric_udp *udp = fabric->udp;
 	struct shfi_ip_route route = mad->route;
+	__u8 packet[SHFI_MAD_PACKET_SIZE];
 	struct shfi_udp_label label;
 
-	SHFI_PUT(packet.bth.pkey, SHFI_DEFAULT_PKEY);
-	SHFI_PUT(packet.bth.dest_qp, 1);
-	SHFI_PUT(packet.bth.psn, udp->mad_psn++);
-	SHFI_PUT(packet.qkey, QP1_QKEY);
-	SHFI_PUT(packet.source_qp, 1);
-	memcpy(packet.data, mad->data, sizeof(packet.data));
+	shfi_mad_lay_out(packet, mad, udp->mad_psn++);
 	route.source_port = udp->mad_port;
-	shfi_icrc_seal(&route, (__u8 *)&packet, sizeof(packet), 0);
+	shfi_icrc_seal(&route, packet, sizeof(packet), 0);
 	shfi_label_write(&label, &route, 0);
-	return shfi_socket_send(udp->mad_outlet, &label, &packet,
+	return shfi_socket_send(udp->mad_outlet, &label, packet,
 				sizeof(packet));
 }
 

@@ -61,6 +61,10 @@ int shfi_udp_steer(struct shfi_fabric *fabric);
 
 /* mad.c */
 
+/* Writes the packet, with zeroes for its ICRC. */
+void shfi_mad_lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
+		      __u32 psn);
+
 /* To another host. The route's source port is ours to choose. */
 int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad);
 /*

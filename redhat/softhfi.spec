@@ -13,6 +13,7 @@ BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(libdeflate)
+BuildRequires:  pkgconfig(libpcap)
 BuildRequires:  pkgconfig(libevent_core)
 BuildRequires:  rdma-core-devel >= 44
 BuildRequires:  systemd-rpm-macros

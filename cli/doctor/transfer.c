@@ -64,6 +64,7 @@ bool shfi_check_transfer(const char *directory, const char *device,
 
 	setenv("SOFTHFI_LOG", "info", 1);
 	unsetenv(SHFI_FAULT_VARIABLE);
+	unsetenv(SHFI_CAPTURE_VARIABLE);
 	error = run_probe((char *[]){ path, (char *)device, NULL }, &status,
 			  complaints, sizeof(complaints));
 	free(path);

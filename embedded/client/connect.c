@@ -2,15 +2,12 @@
 /* Reaches the service, and starts it if nobody has. */
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "client.h"
@@ -96,50 +93,6 @@ static int listen_at(const struct sockaddr_un *address)
 	return fd;
 }
 
-/* Like fork(), but with no handlers run and no SIGCHLD afterwards. */
-static pid_t quiet_fork(void)
-{
-	return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
-}
-
-static __attribute__((noreturn)) void
-become_service(char *const argv[], int listener, int directory)
-{
-	static char *const no_variables[] = { NULL };
-
-	/* Out of the way first, in case either has the other's number. */
-	listener = fcntl(listener, F_DUPFD, SHFI_DIRECTORY_FD + 1);
-	directory = fcntl(directory, F_DUPFD, SHFI_DIRECTORY_FD + 1);
-	syscall(SYS_dup3, listener, SHFI_LISTENER_FD, 0);
-	syscall(SYS_dup3, directory, SHFI_DIRECTORY_FD, 0);
-	setsid();
-	execve(argv[0], argv, no_variables);
-	syscall(SYS_exit_group, 127);
-	__builtin_unreachable();
-}
-
-/* As a grandchild, so that the application never sees it among its children. */
-static int spawn(char *const argv[], int listener, int directory)
-{
-	sigset_t all, saved;
-	pid_t child;
-	int err;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	child = quiet_fork();
-	if (!child) {
-		if (!quiet_fork())
-			become_service(argv, listener, directory);
-		syscall(SYS_exit_group, 0);
-	}
-	err = child < 0 ? -errno : 0;
-	if (!err)
-		waitpid(child, NULL, __WALL);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return err;
-}
-
 static bool nobody_there(int err)
 {
 	return err == -ENOENT || err == -ECONNREFUSED;
@@ -160,7 +113,7 @@ static int start_service(const struct shfi_fabric_path *fabric,
 	if (listener < 0)
 		return listener;
 	fd = dial(address);
-	if (fd >= 0 && spawn(argv, listener, directory)) {
+	if (fd >= 0 && shfi_spawn(argv, (int[]){ listener, directory }, 2)) {
 		close(fd);
 		fd = -ECHILD;
 	}

@@ -2,6 +2,7 @@
 /* Event channels: each open rdma_cm node, with its ids and their events. */
 #include <stdlib.h>
 #include <sys/random.h>
+#include <unistd.h>
 
 #include "cm.h"
 
@@ -19,15 +20,24 @@ struct shfi_cm_channel *shfi_cm_open_channel(int fd,
 	}
 	channel->device = device;
 	channel->fd = fd;
+	channel->capture_fd = -1;
 	TAILQ_INIT(&channel->events);
 	LIST_INSERT_HEAD(&channels, channel, entry);
 	return channel;
+}
+
+void shfi_cm_begin_capture(struct shfi_cm_channel *channel, int fd)
+{
+	if (channel->capture_fd >= 0)
+		close(channel->capture_fd);
+	channel->capture_fd = fd;
 }
 
 void shfi_cm_close_channel(struct shfi_cm_channel *channel)
 {
 	while (!LIST_EMPTY(&channel->ids))
 		shfi_cm_destroy_id(LIST_FIRST(&channel->ids));
+	shfi_cm_begin_capture(channel, -1);
 	LIST_REMOVE(channel, entry);
 	free(channel);
 	shfi_cm_deliver();
@@ -72,6 +82,8 @@ struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
 
 	if (!event)
 		return &nowhere;
+	if (shfi_cm_arriving)
+		shfi_cm_capture(id, shfi_cm_arriving, true);
 	event->owner = id;
 	event->resp.uid = id->uid;
 	event->resp.id = id->handle;

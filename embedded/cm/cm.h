@@ -71,6 +71,7 @@ struct shfi_cm_channel {
 	LIST_ENTRY(shfi_cm_channel) entry;
 	struct shfi_fabric_device *device;
 	int fd;
+	int capture_fd; /* or -1 */
 	uint64_t cookie;
 	bool token_is_out;
 	TAILQ_HEAD(, shfi_cm_event) events;
@@ -204,7 +205,19 @@ void shfi_cm_address_vector(const struct shfi_cm_id *id,
 			    const struct shfi_ip_route *route,
 			    struct ib_uverbs_ah_attr *attr);
 
+/* capture.c */
+
+void shfi_cm_capture(const struct shfi_cm_id *id,
+		     const struct shfi_cm_letter *letter, bool was_received);
+
 /* wire.c */
+
+struct shfi_mad;
+
+/* The letter that shfi_cm_receive() is dealing with, or NULL. */
+extern const struct shfi_cm_letter *shfi_cm_arriving;
+
+void shfi_cm_wrap(const struct shfi_cm_letter *letter, struct shfi_mad *mad);
 
 /* Returns true if it is sure to arrive. It then waits for shfi_cm_deliver(). */
 bool shfi_cm_post(const struct shfi_cm_letter *letter);

@@ -63,6 +63,7 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
 		id->repeats++;
 		set_timer(id,
 			  FIRST_WAIT_MS << MIN(id->repeats, MOST_DOUBLINGS));
+		shfi_cm_capture(id, &id->last, false);
 		shfi_cm_post(&id->last);
 		shfi_cm_deliver();
 	}
@@ -78,6 +79,7 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 					    .attribute = attribute,
 					    .transaction = id->transaction,
 					    .message = *message };
+	shfi_cm_capture(id, &id->last, false);
 	if (!shfi_cm_post(&id->last)) {
 		if (awaits_answer(id))
 			set_timer(id, FIRST_WAIT_MS);

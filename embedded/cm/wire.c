@@ -37,19 +37,27 @@ struct parcel {
 };
 
 uint32_t shfi_cm_salt;
+const struct shfi_cm_letter *shfi_cm_arriving;
 
 static STAILQ_HEAD(, parcel) parcels = STAILQ_HEAD_INITIALIZER(parcels);
 static struct event *arrivals, *bounces;
 
-static void send_to_host(const struct shfi_cm_letter *letter)
+void shfi_cm_wrap(const struct shfi_cm_letter *letter, struct shfi_mad *mad)
 {
 	struct cm_mad content = { BASE_VERSION, CM_CLASS, CM_VERSION,
 				  METHOD_SEND, .message = letter->message };
-	struct shfi_mad mad = { .route = letter->route };
 
 	SHFI_PUT(content.transaction, letter->transaction);
 	SHFI_PUT(content.attribute, letter->attribute);
-	memcpy(mad.data, &content, sizeof(content));
+	mad->route = letter->route;
+	memcpy(mad->data, &content, sizeof(content));
+}
+
+static void send_to_host(const struct shfi_cm_letter *letter)
+{
+	struct shfi_mad mad;
+
+	shfi_cm_wrap(letter, &mad);
 	/* The first may only report what became of an earlier one. */
 	if (shfi_udp_send_mad(&shfi_fabric, &mad))
 		shfi_udp_send_mad(&shfi_fabric, &mad);
@@ -78,13 +86,20 @@ bool shfi_cm_post(const struct shfi_cm_letter *letter)
 	return true;
 }
 
+static void take(const struct shfi_cm_letter *letter)
+{
+	shfi_cm_arriving = letter;
+	shfi_cm_receive(letter);
+	shfi_cm_arriving = NULL;
+}
+
 void shfi_cm_deliver(void)
 {
 	struct parcel *parcel;
 
 	while ((parcel = STAILQ_FIRST(&parcels))) {
 		STAILQ_REMOVE_HEAD(&parcels, entry);
-		shfi_cm_receive(&parcel->letter);
+		take(&parcel->letter);
 		free(parcel);
 	}
 }
@@ -108,7 +123,7 @@ static void on_arrival(evutil_socket_t fd, short what, void *unused)
 		letter.attribute = SHFI_GET(content->attribute);
 		letter.transaction = SHFI_GET(content->transaction);
 		letter.message = content->message;
-		shfi_cm_receive(&letter);
+		take(&letter);
 		shfi_cm_deliver();
 	}
 }

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../../providers/softhfi/capture/protocol.h"
 #include "preload.h"
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -51,24 +52,11 @@ static void unlock(void)
 	pthread_mutex_unlock(&mutex);
 }
 
-static void find_service(void)
-{
-	Dl_info self;
-
-	if (dladdr(&fabric, &self))
-		snprintf(service, sizeof(service), "%.*s/" SHFI_SERVICE_NAME,
-			 (int)(strrchr(self.dli_fname, '/') ?
-				       strrchr(self.dli_fname, '/') -
-					       self.dli_fname :
-				       0),
-			 self.dli_fname);
-}
-
 static void init(void)
 {
 	shfi_choose_fabric(&fabric, getenv(SHFI_FABRIC_VARIABLE));
 	shfi_choose_netdev(&fabric, getenv(SHFI_NETDEV_VARIABLE));
-	find_service();
+	shfi_find_beside(service, SHFI_SERVICE_NAME);
 	pthread_atfork(lock, unlock, unlock);
 }
 
@@ -126,9 +114,34 @@ const char *shfi_redirect(const char *path, char buffer[PATH_MAX])
 	return NULL;
 }
 
+/* If there is to be a capture and it cannot begin, the provider will say why. */
+static int connect_to_cm(void)
+{
+	static const struct shfi_cm_request request = {
+		.command = SHFI_CM_CAPTURE
+	};
+	const char *file = secure_getenv(SHFI_CAPTURE_VARIABLE);
+	char program[PATH_MAX], refusal[SHFI_ANSWER_SIZE];
+	int fd = connect_or_explain(), capture;
+	struct shfi_cm_reply reply;
+
+	if (fd < 0 || !file || !*file)
+		return fd;
+	shfi_find_beside(program, SHFI_CAPTURE_PROGRAM);
+	capture = shfi_capture_connect(program, SHFI_CAPTURE_APPEND, file,
+				       refusal);
+	if (capture < 0)
+		return fd;
+	shfi_exchange(fd, &request, sizeof(request), capture, &reply,
+		      sizeof(reply), &(struct shfi_envelope){});
+	close(capture);
+	return fd;
+}
+
 int shfi_open_node(const char *path, int flags)
 {
-	int fd = with_service(connect_or_explain);
+	int fd = with_service(is_cm_path(path) ? connect_to_cm :
+						 connect_or_explain);
 
 	/* Relaxed: whatever hands the descriptor to another thread orders this too. */
 	if (is_cm_path(path))

@@ -73,7 +73,7 @@ static void serve_verbs(struct connection *connection,
 
 static void serve_cm(struct connection *connection,
 		     const struct shfi_cm_request *request,
-		     const struct shfi_envelope *received)
+		     struct shfi_envelope *received)
 {
 	struct shfi_cm_reply reply;
 
@@ -82,10 +82,13 @@ static void serve_cm(struct connection *connection,
 		connection->cm_channel =
 			shfi_cm_open_channel(event_get_fd(connection->readable),
 					     &connection->adapter->device);
-	if (connection->cm_channel)
-		shfi_cm_command(connection->cm_channel, request, &reply);
-	else
+	if (!connection->cm_channel)
 		reply.error = ENOMEM;
+	else if (request->command == SHFI_CM_CAPTURE && received->fd_count == 2)
+		shfi_cm_begin_capture(connection->cm_channel,
+				      received->fds[--received->fd_count]);
+	else
+		shfi_cm_command(connection->cm_channel, request, &reply);
 	send_reply(received, &reply, sizeof(reply), &(struct shfi_envelope){});
 }
 

@@ -86,34 +86,6 @@ static void on_signal(evutil_socket_t signo, short what, void *unused)
 	_exit(EXIT_SUCCESS);
 }
 
-/* Nothing of the program that happened to start us may stay open or set. */
-static void shed_inheritance(void)
-{
-	struct rlimit files;
-	sigset_t none;
-
-	closefrom(SHFI_DIRECTORY_FD + 1);
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	umask(0);
-}
-
-static void close_standard_streams(void)
-{
-	int null = open("/dev/null", O_RDWR);
-
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		dup2(null, fd);
-	if (null > STDERR_FILENO)
-		close(null);
-}
-
 static void furnish_directory(const char *name)
 {
 	int err = 0;
@@ -142,9 +114,9 @@ int main(int argc, char **argv)
 		errx(EXIT_FAILURE,
 		     "this program is started by \"softhfi run\", when needed");
 	directory_path = argv[1];
-	shed_inheritance();
+	shfi_shed_inheritance(2);
 	furnish_directory(argv[2]);
-	close_standard_streams();
+	shfi_close_standard_streams();
 
 	/* A lock of our own: the starter's is shared with the descriptor. */
 	directory_fd = open(".", O_RDONLY | O_DIRECTORY);

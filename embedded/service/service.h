@@ -115,6 +115,8 @@ struct shfi_cm_channel;
 struct shfi_cm_channel *shfi_cm_open_channel(int fd,
 					     struct shfi_fabric_device *device);
 void shfi_cm_close_channel(struct shfi_cm_channel *channel);
+/* Takes over @fd. */
+void shfi_cm_begin_capture(struct shfi_cm_channel *channel, int fd);
 void shfi_cm_command(struct shfi_cm_channel *channel,
 		     const struct shfi_cm_request *request,
 		     struct shfi_cm_reply *reply);

@@ -1,6 +1,8 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
+  capture/protocol.c
+  capture/tap.c
   carrier/carrier.c
   carrier/spoiler.c
   carrier/xrc.c
@@ -17,6 +19,7 @@ rdma_provider(softhfi
   flow/receive.c
   flow/turn.c
   flow/wire.c
+  link/capture.c
   link/datagram.c
   link/endpoint.c
   link/errands.c
@@ -51,6 +54,7 @@ rdma_provider(softhfi
   util/barrier.c
   util/lock.c
   util/log.c
+  util/spawn.c
   verbs/address.c
   verbs/batch.c
   verbs/cq.c

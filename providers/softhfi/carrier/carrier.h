@@ -6,6 +6,7 @@
 #ifndef SHFI_CARRIER_CARRIER_H
 #define SHFI_CARRIER_CARRIER_H
 
+#include "../capture/tap.h"
 #include "../fault/fault.h"
 #include "../transport/transport.h"
 #include "directory.h"
@@ -27,6 +28,7 @@ struct shfi_binding {
 	LIST_ENTRY(shfi_binding) bound;
 	struct shfi_flow *flow; /* if its wire may lose packets */
 	struct shfi_dice dice[2]; /* by role */
+	struct shfi_address address; /* of a connected QP's peer */
 	struct shfi_transport tr;
 };
 

@@ -35,7 +35,7 @@ shfi_carrier_send(struct shfi_carrier *carrier, struct shfi_binding *binding,
 		  const struct shfi_message *message,
 		  const struct shfi_packet *header)
 {
-	if (unlikely(shfi_faults.spoils_packets))
+	if (unlikely(shfi_faults.queues_packets))
 		return shfi_spoil(carrier, binding, message, header);
 	return carrier->ops->emit(
 		carrier, &(struct shfi_outbound){ binding->flow, message,

@@ -148,6 +148,7 @@ static struct shfi_stand_in *create_stand_in(struct shfi_carrier *carrier,
 	stand_in->srq = srq;
 	stand_in->target = target;
 	stand_in->generation = target->generation;
+	stand_in->binding.address = target->address;
 	tr->type = IBV_QPT_XRC_RECV;
 	tr->service = SHFI_XRC;
 	tr->qp_num = qpn;

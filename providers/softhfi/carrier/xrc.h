@@ -19,7 +19,7 @@ struct shfi_target {
 	/* Robust, as its holder may be killed. It guards all but @qpn. */
 	pthread_mutex_t mutex;
 	bool has_mutex;
-	uint8_t reach; /* of its path back to the initiator */
+	struct shfi_address address; /* of its initiator */
 	bool established;
 	uint32_t generation; /* changes when responders must start afresh */
 	uint32_t psn;

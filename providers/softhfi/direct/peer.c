@@ -53,8 +53,9 @@ void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
 
 	if (!shfi_is_dumpable()) {
 		shfi_peer_distrust(peer, "this process is not dumpable");
-	} else if (shfi_faults.spoils_packets) {
-		shfi_peer_distrust(peer, "faults are injected into packets");
+	} else if (shfi_faults.queues_packets) {
+		shfi_peer_distrust(
+			peer, "packets are captured, or have faults injected");
 	} else if (peer->route == SHFI_DIRECT_BY_WINDOW) {
 		/* The module makes every other check, as a window is mapped. */
 		peer->trust = SHFI_TRUSTED;

@@ -11,10 +11,11 @@ struct shfi_fault_spec shfi_faults;
 static char complaint[SHFI_COMPLAINT_SIZE];
 static bool sound;
 
-void shfi_faults_init(void)
+void shfi_faults_init(bool queue_anyway)
 {
 	sound = shfi_parse_faults(secure_getenv(SHFI_FAULT_VARIABLE) ?: "",
 				  &shfi_faults, complaint);
+	shfi_faults.queues_packets |= queue_anyway;
 }
 
 bool shfi_faults_are_sound(void)

@@ -18,7 +18,8 @@ struct shfi_dice {
 };
 
 /* Once, before any of the rest. */
-void shfi_faults_init(void);
+/* With @queue_anyway, packets go one MTU at a time even if none is to be spoiled. */
+void shfi_faults_init(bool queue_anyway);
 /* Returns false, having said why, if the faults asked for could not be read. */
 bool shfi_faults_are_sound(void);
 

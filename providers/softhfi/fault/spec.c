@@ -42,7 +42,7 @@ static bool read_chance(char *text, struct shfi_fault_spec *spec, int mishap)
 	if (!(chance >= 0 && chance <= 1))
 		return false;
 	spec->chances[mishap] = (uint64_t)(chance * 0x1p32);
-	spec->spoils_packets = true;
+	spec->queues_packets = true;
 	return true;
 }
 
@@ -57,7 +57,7 @@ static bool read_delay(char *text, struct shfi_fault_spec *spec, int unused)
 	if (!(delay >= 0 && delay <= MOST_DELAY))
 		return false;
 	spec->delay = (uint64_t)delay;
-	spec->spoils_packets = true;
+	spec->queues_packets = true;
 	return true;
 }
 

@@ -25,7 +25,7 @@ enum shfi_breakdown {
 };
 
 struct shfi_fault_spec {
-	bool spoils_packets,
+	bool queues_packets,
 		counts_requests; /* whether any of each kind is set */
 	uint64_t chances[SHFI_MISHAPS]; /* in 2^32 */
 	uint64_t delay; /* in nanoseconds */

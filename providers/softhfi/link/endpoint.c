@@ -76,11 +76,12 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	link->cmd_fd = endpoint->cmd_fd;
 	link->endpoint = endpoint->id;
 	link->network = &endpoint->memory->network;
+	link->port = endpoint->port;
 	link->doorbell.fd = -1;
-	link->lossy = shfi_faults.spoils_packets ?
+	link->lossy = shfi_faults.queues_packets ?
 			      calloc(SHFI_LANES, sizeof(*link->lossy)) :
 			      NULL;
-	link->memory = shfi_faults.spoils_packets && !link->lossy ?
+	link->memory = shfi_faults.queues_packets && !link->lossy ?
 			       MAP_FAILED :
 			       map_blank(NULL);
 	if (link->memory == MAP_FAILED) {

@@ -23,6 +23,7 @@ struct shfi_endpoint {
 	/* An event's data is its link, the address of one of our own fds, or @roce's. */
 	int epoll_fd;
 	struct shfi_endpoint_memory *memory;
+	const struct shfi_port *port;
 	struct shfi_roce *roce; /* NULL on InfiniBand */
 	atomic_bool doomed; /* by a fault that was asked for */
 	struct shfi_life life;

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "../util/log.h"
+#include "capture.h"
 #include "express.h"
 
 /* About a microsecond: time for a reply between cores that share no cache. */
@@ -210,12 +211,15 @@ static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 	shfi_lane_consume(lane, 1);
 }
 
-static SHFI_SIDE_PATH void pass_to_flow(struct shfi_flow *flow,
+static SHFI_SIDE_PATH void pass_to_flow(struct shfi_binding *binding,
 					const struct shfi_packet *packet)
 {
 	struct shfi_packet copy = *packet;
 
-	shfi_flow_receive(flow, &copy);
+	if (shfi_tap_is_wanted)
+		shfi_lane_capture(to_lane(binding->tr.wire), binding, packet,
+				  true);
+	shfi_flow_receive(binding->flow, &copy);
 }
 
 void shfi_lane_pass_up(struct shfi_binding *binding,
@@ -224,7 +228,7 @@ void shfi_lane_pass_up(struct shfi_binding *binding,
 	if (likely(!binding->flow))
 		shfi_transport_receive(&binding->tr, packet);
 	else
-		pass_to_flow(binding->flow, packet);
+		pass_to_flow(binding, packet);
 }
 
 static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
@@ -286,7 +290,8 @@ static bool receive_slice(struct shfi_lane *lane, struct shfi_slice *slice)
 	while (shfi_ring_peek(lane->inbox, lane->tally.consumed, &control)) {
 		apply_tally(lane, control.tally);
 		if (likely(lane->carrier.open) &&
-		    !shfi_express_receive(lane, control, slice))
+		    (unlikely(lane->lossy) ||
+		     !shfi_express_receive(lane, control, slice)))
 			receive_any(lane, control, slice);
 		lane->heard = true;
 		if (unlikely(!lane->carrier.open) || !shfi_slice_is_left(slice))

@@ -61,7 +61,7 @@ struct shfi_lane {
 	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
 
 	/* These never change. */
-	struct shfi_lossy *lossy; /* if faults are injected */
+	struct shfi_lossy *lossy; /* with faults or a capture */
 	struct shfi_doorbell *doorbell;
 	/* For a packet whose number is not that of a QP bound here. */
 	void (*deliver_unbound)(struct shfi_lane *lane,

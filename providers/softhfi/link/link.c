@@ -7,6 +7,7 @@
 #include "../setup/command.h"
 #include "../transport/datagram.h"
 #include "binding.h"
+#include "capture.h"
 
 /* With an open lane locked. Zero, EPERM, or why the back end could not say. */
 static int check_source(struct shfi_lane *lane, uint32_t qpn)
@@ -63,6 +64,8 @@ static void deliver_datagram(struct shfi_lane *lane,
 		shfi_lane_halt(lane, "a datagram in the name of another's QP");
 	if (err)
 		return;
+	if (unlikely(shfi_tap_is_wanted))
+		shfi_lane_capture(lane, binding, packet, true);
 	if (packet->op == SHFI_OP_GLOBAL_DATAGRAM)
 		make_grh(lane, binding->tr.port, packet, &grh);
 	if (shfi_carrier_deliver_datagram(binding, packet, &grh))
@@ -84,7 +87,7 @@ void shfi_deliver_unbound(struct shfi_lane *lane,
 static bool is_from_peer(struct shfi_carrier *carrier,
 			 const struct shfi_target *target)
 {
-	return target->reach == SHFI_REACHES_PORT &&
+	return target->address.reach == SHFI_REACHES_PORT &&
 	       !check_source(shfi_lane_of(carrier), target->attr.dest_qp_num);
 }
 

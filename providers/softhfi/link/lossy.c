@@ -2,7 +2,7 @@
 #include "lossy.h"
 
 #include "../util/log.h"
-#include "lane.h"
+#include "capture.h"
 
 #define BURST_PACKETS 16
 
@@ -34,15 +34,26 @@ void shfi_lane_adopt(struct shfi_carrier *carrier, struct shfi_binding *binding)
 enum shfi_send_result shfi_lane_emit(struct shfi_carrier *carrier,
 				     const struct shfi_outbound *outbound)
 {
+	struct shfi_lane *lane = shfi_lane_of(carrier);
 	struct shfi_packet header = *outbound->header;
+	enum shfi_send_result result;
 
 	/* A ring has no CRC. The receiver's check of one would drop it. */
 	if (unlikely(outbound->damaged || !carrier->open))
 		return SHFI_SENT;
 	if (header.op < SHFI_OP_PROBE)
 		header.syndrome = SHFI_WANTS_ACK;
-	return shfi_lane_send_packet(shfi_lane_of(carrier), outbound->message,
-				     &header);
+	result = shfi_lane_send_packet(lane, outbound->message, &header);
+	if (unlikely(shfi_tap_is_wanted) && result == SHFI_SENT) {
+		/* With a capture every packet has been queued, and so is in one piece. */
+		header.payload = outbound->message->inline_data;
+		shfi_lane_capture(lane,
+				  outbound->flow ?
+					  shfi_binding_of(outbound->flow->tr) :
+					  NULL,
+				  &header, false);
+	}
+	return result;
 }
 
 /* What has no credit waits among the carrier's parcels. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A lane of a process that injects faults into packets. Its connected QPs go by
+ * A lane of a process that captures packets or injects faults into them. Its connected QPs go by
  * flows, and ask for ACKs in place of the tally. The peer need not do the same.
  */
 #ifndef SHFI_LINK_LOSSY_H

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../capture/tap.h"
 #include "codec.h"
 
 /* Returns the counter for what is wrong with it, or zero. */
@@ -18,6 +19,7 @@ static enum shfi_counter examine(struct shfi_receiver *receiver,
 		return SHFI_COUNT_UDP_MALFORMED;
 	id = shfi_icrc_check(&receiver->memo, &inbound->route, bytes, size,
 			     place);
+	shfi_tap_udp(&inbound->route, MAX(id, 0), true, bytes, size);
 	if (unlikely(id < 0))
 		return SHFI_COUNT_UDP_CORRUPT;
 	inbound->id = id;

@@ -171,6 +171,7 @@ bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 	shfi_icrc_seal(route, packet, layout.size, burst->packets++);
 	/* No change of one bit passes for another id. */
 	packet[layout.size - SHFI_ICRC_SIZE - 1] ^= outbound->damaged;
+	shfi_tap_udp(route, burst->packets - 1, false, packet, layout.size);
 	burst->size += layout.size;
 	sender->outlet = outlet;
 	return true;

@@ -147,7 +147,8 @@ bool shfi_roce_is_from_peer(struct shfi_carrier *carrier,
 {
 	struct shfi_roce *roce = shfi_roce_of(carrier);
 
-	return target->reach == SHFI_REACHES_HOST && is_for_our_device(roce) &&
+	return target->address.reach == SHFI_REACHES_HOST &&
+	       is_for_our_device(roce) &&
 	       shfi_gid_equals(roce->receiver.current.route.source,
 			       target->attr.ah_attr.grh.dgid.raw);
 }

@@ -9,6 +9,7 @@
 struct route {
 	struct shfi_carrier *carrier;
 	struct shfi_flow *flow; /* to another host */
+	struct shfi_address address;
 	uint32_t dest_qp;
 };
 
@@ -89,6 +90,7 @@ static int find_route(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 	if (err)
 		return err;
 	route->dest_qp = path->dest_qp_num;
+	route->address = address;
 	return address.reach == SHFI_REACHES_HOST ?
 		       open_flow(qp, &address, path->path_mtu, route) :
 		       find_lane(qp, &address, route);
@@ -105,6 +107,7 @@ static void take_route(struct shfi_binding *binding, const struct route *route)
 	tr->dest_qp = initiator ? NOWHERE : route->dest_qp;
 	tr->xrc_target = initiator ? route->dest_qp : 0;
 	tr->srqn = 0;
+	binding->address = route->address;
 }
 
 /* Makes @attr what the call asks for, and publishes it. Returns the new state. */
@@ -212,7 +215,7 @@ static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 		target->status.state =
 			update(&target->attr, &target->status, attr, mask);
 		if (mask & IBV_QP_AV)
-			target->reach = address.reach;
+			target->address = address;
 		if (mask & IBV_QP_RQ_PSN)
 			target->psn = target->status.rq_psn;
 		ended = !shfi_state_is_live(target->status.state);

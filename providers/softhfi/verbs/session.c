@@ -66,7 +66,8 @@ static __attribute__((destructor)) void at_exit(void)
 static void init_once(void)
 {
 	shfi_log_init();
-	shfi_faults_init();
+	SHFI_UNCANCELLED(shfi_tap_init());
+	shfi_faults_init(shfi_tap_is_wanted);
 	shfi_barrier_init();
 	shfi_pid = getpid();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
@@ -179,7 +180,8 @@ struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
 	if (!progress) {
 		shfi_copy_init();
 		SHFI_UNCANCELLED(progress = shfi_progress_start(
-					 session->cmd_fd, &session->armed_cqs));
+					 session->cmd_fd, &session->port,
+					 &session->armed_cqs));
 		/* Release: pairs with shfi_session_progress(). */
 		atomic_store_explicit(&session->progress, progress,
 				      memory_order_release);

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "protocol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "../util/spawn.h"
+
+/* Traffic waits for the file, but not for ever. */
+#define PATIENCE_SECONDS 10
+
+bool shfi_capture_await(int fd, char answer[SHFI_ANSWER_SIZE])
+{
+	long got = TEMP_FAILURE_RETRY(syscall(
+		SYS_recvfrom, fd, answer, SHFI_ANSWER_SIZE - 1, 0, NULL, NULL));
+
+	if (got > 0)
+		answer[got] = '\0';
+	else
+		snprintf(answer, SHFI_ANSWER_SIZE, SHFI_CAPTURE_PROGRAM " %s",
+			 got && errno == EAGAIN ?
+				 "does not answer" :
+				 "is missing, or has been killed");
+	return !*answer;
+}
+
+int shfi_capture_connect(const char *program, const char *how, const char *file,
+			 char answer[SHFI_ANSWER_SIZE])
+{
+	const char *argv[] = { program, how, file, NULL };
+	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	int ends[2], err;
+
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) {
+		snprintf(answer, SHFI_ANSWER_SIZE, "%m");
+		return -1;
+	}
+	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience,
+		   sizeof(patience));
+	err = shfi_spawn((char *const *)argv, &ends[1], 1);
+	syscall(SYS_close, ends[1]);
+	if (err)
+		snprintf(answer, SHFI_ANSWER_SIZE, "%s", strerror(-err));
+	else if (shfi_capture_await(ends[0], answer))
+		return ends[0];
+	syscall(SYS_close, ends[0]);
+	return -1;
+}
+
+bool shfi_capture_send(int fd, const struct shfi_record *record,
+		       const void *packet, size_t size)
+{
+	struct iovec pieces[] = { { (void *)record, sizeof(*record) },
+				  { (void *)packet, size } };
+	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 2 };
+
+	return syscall(SYS_sendmsg, fd, &message,
+		       MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}

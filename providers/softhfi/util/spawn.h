@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* Starting a program of ours from inside somebody else's. */
+#ifndef SHFI_UTIL_SPAWN_H
+#define SHFI_UTIL_SPAWN_H
+
+#include <limits.h>
+#include <stddef.h>
+
+#define SHFI_FIRST_SPAWNED_FD 3
+#define SHFI_MOST_SPAWNED_FDS 2
+
+/* Names the program @name in the directory of the library that calls this. */
+void shfi_find_beside(char path[PATH_MAX], const char *name);
+
+/*
+ * Runs it in a session of its own, with no environment, every signal blocked, and
+ * @fds from SHFI_FIRST_SPAWNED_FD on. Returns zero or a negative errno.
+ */
+int shfi_spawn(char *const argv[], const int *fds, int count);
+
+/* For that program. Nothing else of the one that happened to start it may stay open or set. */
+void shfi_shed_inheritance(int count);
+void shfi_close_standard_streams(void);
+
+#endif
