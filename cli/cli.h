@@ -19,6 +19,8 @@
 /* Each is its argument, or an empty string if it takes none, or NULL if it was not given. */
 struct shfi_options {
 	const char *fabric, *netdev, *fault, *capture;
+	const char *devices, *ports;
+	const char *state, *lid, *lmc, *pkeys, *congestion;
 	const char *json, *watch;
 	char **command; /* what follows the options */
 };
@@ -36,6 +38,19 @@ __attribute__((format(printf, 1, 2))) char *shfi_format(const char *template,
 
 /* The first line of a file, or an empty string. */
 void shfi_read_line(const char *path, char *line, int size);
+
+/* Prints it with a newline, and lets go of it. */
+void shfi_print_json(json_t *value, size_t flags);
+
+static inline const char *shfi_text(json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key)) ?: "?";
+}
+
+static inline long long shfi_number(json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
 
 /* installation.c */
 
@@ -60,10 +75,25 @@ void shfi_enter_embedded(const struct shfi_options *options);
 int shfi_run(const struct shfi_options *options);
 int shfi_env(const struct shfi_options *options);
 
+/* devices.c */
+
+typedef void shfi_device_action_t(int fd, const char *name, void *argument);
+
+/* Those of the module and of the user's fabric, or only those of @fabric. Each is open. */
+void shfi_for_each_device(const char *fabric, shfi_device_action_t *action,
+			  void *argument);
+
 /* survey.c */
 
 /* An array of the softhfi devices that can be reached, with all their details. */
 json_t *shfi_survey(const char *fabric);
+
+json_t *shfi_survey_ports(int fd);
+
+/* port.c */
+int shfi_port(const struct shfi_options *options);
+/* One of shfi_survey_ports(), to the end of the line. */
+void shfi_print_port(json_t *port);
 
 /* stat.c */
 int shfi_stat(const struct shfi_options *options);

@@ -8,7 +8,7 @@ _softhfi() {
 
 	_init_completion -s || return
 	if ((COMP_CWORD == 1)); then
-		mapfile -t COMPREPLY < <(compgen -W "run env stat doctor --help --version" -- "$cur")
+		mapfile -t COMPREPLY < <(compgen -W "run env stat port doctor --help --version" -- "$cur")
 		return
 	fi
 
@@ -16,7 +16,7 @@ _softhfi() {
 	if [[ ${COMP_WORDS[1]} == run ]]; then
 		for ((at = 2; at <= COMP_CWORD; at++)); do
 			case ${COMP_WORDS[at]} in
-			--fabric | --netdev | --fault) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
+			--fabric | --netdev | --fault | --capture | --devices | --ports) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
 			--) ((at == COMP_CWORD)) || { _command_offset $((at + 1)); return; } ;;
 			-*) ;;
 			*) _command_offset "$at"; return ;;
@@ -24,15 +24,21 @@ _softhfi() {
 		done
 	fi
 
-	if [[ $prev == --fabric ]]; then
-		_filedir -d
-	elif [[ $prev == --netdev ]]; then
-		_available_interfaces
-	elif [[ $split != true && $prev != --fault ]]; then
-		[[ ${COMP_WORDS[1]} != stat ]] || options+=" --json"
-		[[ ${COMP_WORDS[1]} != @(run|env) ]] || options+=" --netdev --fault"
-		mapfile -t COMPREPLY < <(compgen -W "$options" -- "$cur")
-	fi
+	case ${COMP_WORDS[1]} in
+	run | env) options+=" --netdev --devices --ports --capture --fault" ;;
+	stat) options+=" --json --watch" ;;
+	port) options+=" --json --state --lid --lmc --pkeys --congestion" ;;
+	esac
+	case $prev in
+	--fabric) _filedir -d; return ;;
+	--capture) _filedir; return ;;
+	--netdev) _available_interfaces; return ;;
+	--state) options="up down" ;;
+	--congestion) options="on off" ;;
+	--fault | --devices | --ports | --lid | --lmc | --pkeys) return ;;
+	*) [[ $split != true ]] || return ;;
+	esac
+	mapfile -t COMPREPLY < <(compgen -W "$options" -- "$cur")
 }
 
 complete -F _softhfi softhfi

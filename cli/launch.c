@@ -2,6 +2,7 @@
 /* "run" and "env": the variables that put a program on the embedded back end. */
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,8 +62,9 @@ static void check_fabric(const char *chosen)
 	}
 }
 
-/* Only the service can tell whether the port is to be had. */
-static void check_netdev(const char *chosen, const char *netdev,
+/* Only the service can tell whether the port is to be had. Returns a connection. */
+static int reach_service(const char *chosen, const char *netdev,
+			 const struct shfi_options *options,
 			 const char *libraries)
 {
 	char *service = shfi_format("%s/" SHFI_SERVICE_NAME, libraries);
@@ -71,13 +73,37 @@ static void check_netdev(const char *chosen, const char *netdev,
 
 	shfi_choose_fabric(&fabric, chosen);
 	shfi_choose_netdev(&fabric, netdev);
+	shfi_choose_shape(&fabric, options->devices, options->ports);
 	fd = shfi_connect(&fabric, service);
 	free(service);
 	if (fd < 0) {
 		shfi_explain_fabric(&fabric, fd);
 		exit(EXIT_TROUBLE);
 	}
-	close(fd);
+	return fd;
+}
+
+static void shape_device(const char *fabric, const struct shfi_options *options,
+			 const char *libraries, setter_t *set)
+{
+	const char *netdev = options->netdev ?: getenv(SHFI_NETDEV_VARIABLE);
+	bool is_shaped = options->devices || options->ports;
+
+	if (netdev && *netdev) {
+		if (is_shaped)
+			errx(EXIT_TROUBLE,
+			     "--devices and --ports are for InfiniBand; with --netdev there is one of each");
+		close(reach_service(fabric, netdev, options, libraries));
+		set(SHFI_NETDEV_VARIABLE, netdev);
+	}
+	/* The command inherits it, so that the ports keep their settings between its children. */
+	if (is_shaped)
+		fcntl(reach_service(fabric, NULL, options, libraries), F_SETFD,
+		      0);
+	if (options->devices)
+		set(SHFI_DEVICES_VARIABLE, options->devices);
+	if (options->ports)
+		set(SHFI_PORTS_VARIABLE, options->ports);
 }
 
 static void check_faults(const char *source, const char *text)
@@ -120,7 +146,6 @@ static void begin_capture(const char *name, const char *libraries,
 static void apply_settings(const struct shfi_options *options, setter_t *set)
 {
 	const char *chosen = shfi_chosen_fabric(options);
-	const char *netdev = options->netdev ?: getenv(SHFI_NETDEV_VARIABLE);
 	char *fabric = chosen && *chosen ? make_absolute(chosen) : NULL;
 	char *directory = shfi_library_directory();
 
@@ -132,10 +157,7 @@ static void apply_settings(const struct shfi_options *options, setter_t *set)
 	else
 		check_faults(SHFI_FAULT_VARIABLE, getenv(SHFI_FAULT_VARIABLE));
 	check_fabric(chosen);
-	if (netdev && *netdev) {
-		check_netdev(fabric, netdev, directory);
-		set(SHFI_NETDEV_VARIABLE, netdev);
-	}
+	shape_device(fabric, options, directory, set);
 	if (options->capture)
 		begin_capture(options->capture, directory, set);
 	add_to_list(set, "LD_PRELOAD", directory, SHFI_PRELOAD_NAME);

@@ -8,9 +8,12 @@
 #include "cli.h"
 
 static const char usage[] =
-	"Usage: softhfi run [--fabric DIR] [--netdev IF] [--fault SPEC] [--] COMMAND...\n"
-	"       softhfi env [--fabric DIR] [--netdev IF] [--fault SPEC]\n"
-	"       softhfi stat [--fabric DIR] [--json]\n"
+	"Usage: softhfi run [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
+	"                   [--capture FILE] [--fault SPEC] [--] COMMAND [ARGUMENT...]\n"
+	"       softhfi env [the options of run]\n"
+	"       softhfi stat [--fabric DIR] [--json] [--watch]\n"
+	"       softhfi port [--fabric DIR] [--json] [DEVICE[/PORT]] [--state up|down] [--lid N]\n"
+	"                    [--lmc N] [--pkeys LIST] [--congestion on|off]\n"
 	"       softhfi doctor [--fabric DIR]\n"
 	"       softhfi --help | --version\n"
 	"\n"
@@ -19,21 +22,27 @@ static const char usage[] =
 	"  run     Run COMMAND and its children with the RDMA device softhfi0.\n"
 	"  env     Print the same settings as shell commands.\n"
 	"  stat    Show devices, processes, QPs and counters.\n"
+	"  port    Show ports, or change one while it is in use.\n"
 	"  doctor  Check the set-up, and say how to mend what is wrong.\n"
 	"\n"
-	"  --fabric DIR  Meet the programs that use DIR, instead of your other ones.\n"
-	"  --netdev IF   Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
-	"  --fault SPEC  Inject faults: drop=P, duplicate=P, reorder=P, corrupt=P, delay=TIME,\n"
-	"                seed=N, fail=N:STATUS, qp-error=N, device-fatal=N, with commas between.\n"
-	"  --json        Print JSON.\n"
+	"  --fabric DIR    Meet the programs that use DIR, instead of your other ones.\n"
+	"  --netdev IF     Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
+	"  --devices N     Show N InfiniBand devices, up to 8,\n"
+	"  --ports N       each with N ports, up to 4.\n"
+	"  --capture FILE  Write every packet to FILE, for Wireshark.\n"
+	"  --fault SPEC    Inject faults: drop=P, duplicate=P, reorder=P, corrupt=P, delay=TIME,\n"
+	"                  seed=N, fail=N:STATUS, qp-error=N, device-fatal=N, with commas between.\n"
+	"  --json          Print JSON.\n"
+	"  --watch         Print again every second.\n"
 	"\n"
 	"Examples:\n"
-	"  softhfi run ibv_rc_pingpong &           # a server\n"
-	"  softhfi run ibv_rc_pingpong localhost   # and its client\n"
-	"  softhfi run --fabric ./mine make test   # on a fabric of its own\n"
-	"  softhfi run --netdev eth0 rping -s      # for a client on another host\n"
-	"  softhfi run --fault drop=1%,seed=7 ./app  # on a network that loses packets\n"
-	"  eval \"$(softhfi env)\"                   # for the rest of this shell\n"
+	"  softhfi run ibv_rc_pingpong &              # a server\n"
+	"  softhfi run ibv_rc_pingpong localhost      # and its client\n"
+	"  softhfi run --fabric ./mine make test      # on a fabric of its own\n"
+	"  softhfi run --netdev eth0 rping -s         # for a client on another host\n"
+	"  softhfi run --fault drop=1%,seed=7 ./app   # on a network that loses packets\n"
+	"  softhfi port softhfi0/1 --state down       # pull the cable\n"
+	"  eval \"$(softhfi env)\"                      # for the rest of this shell\n"
 	"\n"
 	"The manual pages are softhfi(1) and softhfi(7).\n";
 
@@ -42,6 +51,7 @@ enum {
 	ENV = 1 << 1,
 	STAT = 1 << 2,
 	DOCTOR = 1 << 3,
+	PORT = 1 << 4,
 };
 
 static const struct subcommand {
@@ -49,9 +59,8 @@ static const struct subcommand {
 	int (*run)(const struct shfi_options *options);
 	unsigned int bit;
 } subcommands[] = {
-	{ "run", shfi_run, RUN },
-	{ "env", shfi_env, ENV },
-	{ "stat", shfi_stat, STAT },
+	{ "run", shfi_run, RUN },	   { "env", shfi_env, ENV },
+	{ "stat", shfi_stat, STAT },	   { "port", shfi_port, PORT },
 	{ "doctor", shfi_doctor, DOCTOR },
 };
 
@@ -67,7 +76,14 @@ static const struct known_option {
 	{ FIELD(netdev), RUN | ENV, "the name of an interface" },
 	{ FIELD(fault), RUN | ENV, "a list such as drop=0.01,seed=7" },
 	{ FIELD(capture), RUN | ENV, "the name of a file" },
-	{ FIELD(json), STAT, NULL },
+	{ FIELD(devices), RUN | ENV, "a number" },
+	{ FIELD(ports), RUN | ENV, "a number" },
+	{ FIELD(state), PORT, "up or down" },
+	{ FIELD(lid), PORT, "a number" },
+	{ FIELD(lmc), PORT, "a number" },
+	{ FIELD(pkeys), PORT, "a list such as 0xffff,0x8001" },
+	{ FIELD(congestion), PORT, "on or off" },
+	{ FIELD(json), STAT | PORT, NULL },
 	{ FIELD(watch), STAT, NULL },
 };
 
@@ -98,7 +114,9 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 		  struct shfi_options *options)
 {
 	struct option accepted[ARRAY_SIZE(known_options) + 2] = {};
-	int option, word = optind, count = 0;
+	/* "+" stops at the command, whose options are its own. */
+	const char *letters = subcommand->bit == PORT ? ":h" : "+:h";
+	int option, count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(known_options); i++)
 		if (known_options[i].subcommands & subcommand->bit)
@@ -108,29 +126,32 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 						 NULL, FIRST_KNOWN + (int)i };
 	accepted[count] = (struct option){ "help", no_argument, NULL, 'h' };
 
-	/* "+" stops at the command, whose options are its own. */
-	while ((option = getopt_long(argc, argv, "+:h", accepted, NULL)) !=
+	while ((option = getopt_long(argc, argv, letters, accepted, NULL)) !=
 	       -1) {
 		const struct known_option *known;
 
 		if (option == 'h')
 			help();
 		if (option == '?')
-			refuse_option(subcommand, accepted, argv[word]);
+			refuse_option(subcommand, accepted,
+				      optopt && optopt < FIRST_KNOWN ?
+					      (char[]){ '-', (char)optopt, 0 } :
+					      argv[optind - 1]);
 		known = &known_options[(option == ':' ? optopt : option) -
 				       FIRST_KNOWN];
 		if (option == ':' || (known->argument && !*optarg))
 			misuse("--%s needs %s", known->name, known->argument);
 		*(const char **)((char *)options + known->offset) =
 			known->argument ? optarg : "";
-		word = optind;
 	}
 	options->command = argv + optind;
 	if (subcommand->bit == RUN && !*options->command)
 		misuse("%s needs a command", subcommand->name);
-	if (subcommand->bit != RUN && *options->command)
+	if (subcommand->bit == PORT && optind < argc)
+		optind++;
+	if (subcommand->bit != RUN && optind < argc)
 		misuse("%s takes no argument '%s'", subcommand->name,
-		       *options->command);
+		       argv[optind]);
 }
 
 int main(int argc, char **argv)
@@ -138,7 +159,7 @@ int main(int argc, char **argv)
 	struct shfi_options options = {};
 
 	if (argc < 2)
-		misuse("say run, env, stat or doctor");
+		misuse("say run, env, stat, port or doctor");
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
 	    !strcmp(argv[1], "help"))
 		help();

@@ -3,39 +3,53 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "cli.h"
 
-static const char *text(json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "?";
-}
-
-static long long number(json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
+#define WATCH_INTERVAL 1
+#define CLEAR_SCREEN "\033[H\033[2J"
 
 static void print_udp_counters(json_t *counters, const char *indent)
 {
 	printf("%ssent by UDP   %12lld packets %16lld bytes\n", indent,
-	       number(counters, "udp_tx_packets"),
-	       number(counters, "udp_tx_bytes"));
+	       shfi_number(counters, "udp_tx_packets"),
+	       shfi_number(counters, "udp_tx_bytes"));
 	printf("%scame by UDP   %12lld packets %16lld bytes\n", indent,
-	       number(counters, "udp_rx_packets"),
-	       number(counters, "udp_rx_bytes"));
+	       shfi_number(counters, "udp_rx_packets"),
+	       shfi_number(counters, "udp_rx_bytes"));
 	printf("%ssend errors %lld, malformed %lld, corrupt %lld, misaddressed %lld, duplicates %lld, out of sequence %lld\n",
-	       indent, number(counters, "udp_send_errors"),
-	       number(counters, "udp_malformed"),
-	       number(counters, "udp_corrupt"),
-	       number(counters, "udp_misaddressed"),
-	       number(counters, "duplicates"),
-	       number(counters, "out_of_sequence"));
+	       indent, shfi_number(counters, "udp_send_errors"),
+	       shfi_number(counters, "udp_malformed"),
+	       shfi_number(counters, "udp_corrupt"),
+	       shfi_number(counters, "udp_misaddressed"),
+	       shfi_number(counters, "duplicates"),
+	       shfi_number(counters, "out_of_sequence"));
 	printf("%searly resends %lld, ECN marks %lld, CNPs sent %lld, CNPs received %lld, slowdowns %lld\n",
-	       indent, number(counters, "early_resends"),
-	       number(counters, "ecn_marks"), number(counters, "cnps_sent"),
-	       number(counters, "cnps_received"),
-	       number(counters, "slowdowns"));
+	       indent, shfi_number(counters, "early_resends"),
+	       shfi_number(counters, "ecn_marks"),
+	       shfi_number(counters, "cnps_sent"),
+	       shfi_number(counters, "cnps_received"),
+	       shfi_number(counters, "slowdowns"));
+}
+
+/* These are shown only once they have happened. */
+static void print_rarities(json_t *counters, const char *indent)
+{
+	static const char *const rarities[][2] = {
+		{ "injected_faults", "injected faults" },
+		{ "migrations", "path migrations" },
+		{ "tx_no_path", "not sent, for want of a path" },
+		{ "tx_bad_pkey", "not sent, for want of a P_Key" },
+		{ "rx_wrong_path", "dropped, for their path" },
+		{ "rx_bad_pkey", "dropped, for their P_Key" },
+		{ "rx_bad_qkey", "dropped, for their Q_Key" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(rarities); i++)
+		if (shfi_number(counters, rarities[i][0]))
+			printf("%s%s %lld\n", indent, rarities[i][1],
+			       shfi_number(counters, rarities[i][0]));
 }
 
 static void print_counters(json_t *owner, const char *indent, bool is_roce)
@@ -43,26 +57,28 @@ static void print_counters(json_t *owner, const char *indent, bool is_roce)
 	json_t *counters = json_object_get(owner, "counters");
 
 	printf("%ssent by PIO   %12lld packets %16lld bytes\n", indent,
-	       number(counters, "pio_packets"), number(counters, "pio_bytes"));
+	       shfi_number(counters, "pio_packets"),
+	       shfi_number(counters, "pio_bytes"));
 	printf("%ssent by SDMA  %12lld packets %16lld bytes\n", indent,
-	       number(counters, "sdma_packets"),
-	       number(counters, "sdma_bytes"));
+	       shfi_number(counters, "sdma_packets"),
+	       shfi_number(counters, "sdma_bytes"));
 	printf("%sreceived      %12lld packets %16lld bytes\n", indent,
-	       number(counters, "rx_packets"), number(counters, "rx_bytes"));
+	       shfi_number(counters, "rx_packets"),
+	       shfi_number(counters, "rx_bytes"));
 	printf("%splaced        %12lld requests %15lld bytes\n", indent,
-	       number(counters, "direct_requests"),
-	       number(counters, "direct_bytes"));
+	       shfi_number(counters, "direct_requests"),
+	       shfi_number(counters, "direct_bytes"));
 	printf("%sfetched from peers %lld bytes, copied for peers %lld bytes\n",
-	       indent, number(counters, "fetched_bytes"),
-	       number(counters, "helped_bytes"));
+	       indent, shfi_number(counters, "fetched_bytes"),
+	       shfi_number(counters, "helped_bytes"));
 	printf("%srefused %lld, retries %lld, RNR NAKs %lld, doorbells %lld, link halts %lld, datagrams dropped %lld\n",
-	       indent, number(counters, "rx_refused"),
-	       number(counters, "retries"), number(counters, "rnr_naks"),
-	       number(counters, "doorbells"), number(counters, "link_halts"),
-	       number(counters, "datagrams_dropped"));
-	if (number(counters, "injected_faults"))
-		printf("%sinjected faults %lld\n", indent,
-		       number(counters, "injected_faults"));
+	       indent, shfi_number(counters, "rx_refused"),
+	       shfi_number(counters, "retries"),
+	       shfi_number(counters, "rnr_naks"),
+	       shfi_number(counters, "doorbells"),
+	       shfi_number(counters, "link_halts"),
+	       shfi_number(counters, "datagrams_dropped"));
+	print_rarities(counters, indent);
 	if (is_roce)
 		print_udp_counters(counters, indent);
 }
@@ -79,65 +95,82 @@ static void print_process(json_t *process, bool is_roce)
 	json_t *qp;
 	size_t i;
 
-	printf("\n  process %lld (", number(process, "pid"));
-	print_name(text(process, "command"));
-	printf("), uid %lld, links %lld\n", number(process, "uid"),
-	       number(process, "links"));
+	printf("\n  process %lld (", shfi_number(process, "pid"));
+	print_name(shfi_text(process, "command"));
+	printf("), uid %lld, links %lld\n", shfi_number(process, "uid"),
+	       shfi_number(process, "links"));
 	print_counters(process, "    ", is_roce);
 
 	json_array_foreach(json_object_get(process, "qps"), i, qp) {
-		printf("    QP 0x%06llx  %-3s %s", number(qp, "qpn"),
-		       text(qp, "type"), text(qp, "state"));
-		if (number(qp, "dest_qpn"))
-			printf(" to 0x%06llx", number(qp, "dest_qpn"));
-		putchar('\n');
+		printf("    QP 0x%06llx  %-3s %s", shfi_number(qp, "qpn"),
+		       shfi_text(qp, "type"), shfi_text(qp, "state"));
+		if (shfi_number(qp, "dest_qpn"))
+			printf(" to 0x%06llx", shfi_number(qp, "dest_qpn"));
+		printf(", queued %lld sends and %lld receives, retries %lld, RNR NAKs %lld\n",
+		       shfi_number(qp, "sq_depth"), shfi_number(qp, "rq_depth"),
+		       shfi_number(qp, "retries"), shfi_number(qp, "rnr_naks"));
 	}
 }
 
 static void print_devices(json_t *devices)
 {
-	json_t *device, *listener, *process;
+	json_t *device, *port, *listener, *process;
 	size_t i, j;
 
 	if (!json_array_size(devices))
 		puts("No softhfi device is in use. \"softhfi run COMMAND\" starts one.");
 	json_array_foreach(devices, i, device) {
-		bool is_roce = !number(device, "lid");
+		bool is_roce = !shfi_number(device, "lid");
 
 		printf("%s%s: %s, GUID %s, ", i ? "\n" : "",
-		       text(device, "name"), text(device, "back_end"),
-		       text(device, "guid"));
+		       shfi_text(device, "name"), shfi_text(device, "back_end"),
+		       shfi_text(device, "guid"));
 		if (is_roce) {
 			fputs("RoCE on ", stdout);
-			print_name(text(device, "netdev"));
+			print_name(shfi_text(device, "netdev"));
 			putchar('\n');
 		} else {
-			printf("LID %lld\n", number(device, "lid"));
+			printf("LID %lld\n", shfi_number(device, "lid"));
+			json_array_foreach(json_object_get(device, "ports"), j,
+					   port) {
+				printf("  port %lld: ",
+				       shfi_number(port, "port"));
+				shfi_print_port(port);
+			}
 		}
 		print_counters(device, "  ", is_roce);
 		json_array_foreach(json_object_get(device, "listeners"), j,
 				   listener)
 			printf("  listening on %s, %s port %lld\n",
-			       text(listener, "address"),
-			       text(listener, "port_space"),
-			       number(listener, "port"));
+			       shfi_text(listener, "address"),
+			       shfi_text(listener, "port_space"),
+			       shfi_number(listener, "port"));
 		json_array_foreach(json_object_get(device, "processes"), j,
 				   process)
 			print_process(process, is_roce);
 	}
 }
 
-int shfi_stat(const struct shfi_options *options)
+static void show(const struct shfi_options *options)
 {
 	json_t *devices = shfi_survey(options->fabric);
-	json_t *all = json_pack("{so}", "devices", devices);
 
 	if (options->json) {
-		json_dumpf(all, stdout, JSON_INDENT(2));
-		putchar('\n');
-	} else {
-		print_devices(devices);
+		/* A stream has one on each line. */
+		shfi_print_json(json_pack("{so}", "devices", devices),
+				options->watch ? 0 : JSON_INDENT(2));
+		return;
 	}
-	json_decref(all);
+	if (options->watch)
+		fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : "\n", stdout);
+	print_devices(devices);
+	json_decref(devices);
+}
+
+int shfi_stat(const struct shfi_options *options)
+{
+	do
+		show(options);
+	while (options->watch && !fflush(stdout) && !sleep(WATCH_INTERVAL));
 	return EXIT_SUCCESS;
 }

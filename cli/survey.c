@@ -1,69 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Asks the back ends what is there. */
 #include <arpa/inet.h>
-#include <dirent.h>
 #include <endian.h>
 #include <err.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../fabric/attributes.h"
+#include "../fabric/counters.h"
 #include "../providers/softhfi/setup/command.h"
 #include "cli.h"
 
-#define VERBS_CLASS "/sys/class/infiniband_verbs"
-
-static const char *const counter_names[SHFI_COUNTERS] = {
-	[SHFI_COUNT_PIO_PACKETS] = "pio_packets",
-	[SHFI_COUNT_PIO_BYTES] = "pio_bytes",
-	[SHFI_COUNT_SDMA_PACKETS] = "sdma_packets",
-	[SHFI_COUNT_SDMA_BYTES] = "sdma_bytes",
-	[SHFI_COUNT_RX_PACKETS] = "rx_packets",
-	[SHFI_COUNT_RX_BYTES] = "rx_bytes",
-	[SHFI_COUNT_RX_REFUSED] = "rx_refused",
-	[SHFI_COUNT_RETRIES] = "retries",
-	[SHFI_COUNT_RNR_NAKS] = "rnr_naks",
-	[SHFI_COUNT_DOORBELLS] = "doorbells",
-	[SHFI_COUNT_LINK_HALTS] = "link_halts",
-	[SHFI_COUNT_DATAGRAMS_DROPPED] = "datagrams_dropped",
-	[SHFI_COUNT_DIRECT_REQUESTS] = "direct_requests",
-	[SHFI_COUNT_DIRECT_BYTES] = "direct_bytes",
-	[SHFI_COUNT_FETCHED_BYTES] = "fetched_bytes",
-	[SHFI_COUNT_HELPED_BYTES] = "helped_bytes",
-	[SHFI_COUNT_DUPLICATES] = "duplicates",
-	[SHFI_COUNT_OUT_OF_SEQUENCE] = "out_of_sequence",
-	[SHFI_COUNT_UDP_TX_PACKETS] = "udp_tx_packets",
-	[SHFI_COUNT_UDP_TX_BYTES] = "udp_tx_bytes",
-	[SHFI_COUNT_UDP_RX_PACKETS] = "udp_rx_packets",
-	[SHFI_COUNT_UDP_RX_BYTES] = "udp_rx_bytes",
-	[SHFI_COUNT_UDP_SEND_ERRORS] = "udp_send_errors",
-	[SHFI_COUNT_UDP_MALFORMED] = "udp_malformed",
-	[SHFI_COUNT_UDP_CORRUPT] = "udp_corrupt",
-	[SHFI_COUNT_UDP_MISADDRESSED] = "udp_misaddressed",
-	[SHFI_COUNT_EARLY_RESENDS] = "early_resends",
-	[SHFI_COUNT_ECN_MARKS] = "ecn_marks",
-	[SHFI_COUNT_CNPS_SENT] = "cnps_sent",
-	[SHFI_COUNT_CNPS_RECEIVED] = "cnps_received",
-	[SHFI_COUNT_SLOWDOWNS] = "slowdowns",
-	[SHFI_COUNT_INJECTED_FAULTS] = "injected_faults",
-};
-
-/* The provider's commands end here, so this program needs no preload. */
-int __wrap_ioctl(int fd, unsigned long request, void *argument);
-int __wrap_ioctl(int fd, unsigned long request, void *argument)
-{
-	if (!shfi_is_connection(fd))
-		return (int)syscall(SYS_ioctl, fd, request, argument);
-	errno = shfi_forward_ioctl(fd, argument);
-	return errno ? -1 : 0;
-}
+/* For a process that is stopped, the depths stay as they were. */
+#define DEPTH_ATTEMPTS 200
+#define DEPTH_PAUSE_US 500
 
 static json_t *describe_counters(const struct shfi_counters *counters)
 {
@@ -71,7 +24,7 @@ static json_t *describe_counters(const struct shfi_counters *counters)
 
 	for (int i = 0; i < SHFI_COUNTERS; i++)
 		json_object_set_new(
-			object, counter_names[i],
+			object, shfi_counter_name(i),
 			json_integer((json_int_t)counters->value[i]));
 	return object;
 }
@@ -90,10 +43,15 @@ static json_t *describe_qp(const struct shfi_qp_report *qp)
 	static const char *const states[] = { "RESET", "INIT", "RTR", "RTS",
 					      "SQD",   "SQE",  "ERR" };
 
-	return json_pack("{sI ss ss sI}", "qpn", (json_int_t)qp->qpn, "type",
-			 type_name(qp->type), "state",
+	return json_pack("{sI ss ss sI sI sI sI sI}", "qpn",
+			 (json_int_t)qp->qpn, "type", type_name(qp->type),
+			 "state",
 			 states[MIN(qp->status.state, (uint32_t)IBV_QPS_ERR)],
-			 "dest_qpn", (json_int_t)qp->status.dest_qpn);
+			 "dest_qpn", (json_int_t)qp->status.dest_qpn,
+			 "sq_depth", (json_int_t)qp->status.sq_depth,
+			 "rq_depth", (json_int_t)qp->status.rq_depth, "retries",
+			 (json_int_t)qp->status.retries, "rnr_naks",
+			 (json_int_t)qp->status.rnr_naks);
 }
 
 static json_t *survey_qps(int fd, uint32_t endpoint)
@@ -123,6 +81,24 @@ static json_t *command_of(uint32_t pid)
 	return (*name ? json_string(name) : NULL) ?: json_null();
 }
 
+/* A process would pay on every request to publish them unasked. */
+static void await_depths(int fd, uint32_t endpoint)
+{
+	struct shfi_control request = { .op = SHFI_WANT_DEPTHS,
+					.endpoint = endpoint };
+	struct shfi_endpoint_report report;
+
+	if (shfi_control(fd, request, (struct shfi_buffer){}))
+		return;
+	request.op = SHFI_REPORT_ENDPOINT;
+	for (int attempt = 0;
+	     attempt < DEPTH_ATTEMPTS &&
+	     !shfi_control(fd, request, SHFI_BUFFER(report)) &&
+	     report.endpoint == endpoint && report.wants_depths;
+	     attempt++)
+		usleep(DEPTH_PAUSE_US);
+}
+
 static json_t *survey_processes(int fd)
 {
 	struct shfi_control request = { .op = SHFI_REPORT_ENDPOINT };
@@ -130,6 +106,9 @@ static json_t *survey_processes(int fd)
 	json_t *processes = json_array();
 
 	while (!shfi_control(fd, request, SHFI_BUFFER(report))) {
+		/* One that has yet to answer the last request is not waited for again. */
+		if (!report.wants_depths)
+			await_depths(fd, report.endpoint);
 		json_array_append_new(
 			processes,
 			json_pack("{sI so sI sI so so}", "pid",
@@ -186,112 +165,77 @@ static json_t *survey_listeners(int fd)
 	return listeners;
 }
 
-/* Takes over @fd. */
-static void survey_device(json_t *devices, int fd, const char *name)
+static json_t *describe_pkeys(const struct shfi_subnet_port *port)
+{
+	json_t *pkeys = json_array();
+	int count = SHFI_PKEY_TABLE_LEN;
+
+	while (count && !port->pkeys[count - 1])
+		count--;
+	for (int index = 0; index < count; index++)
+		json_array_append_new(pkeys, json_integer(port->pkeys[index]));
+	return pkeys;
+}
+
+static json_t *describe_guid(__be64 guid)
+{
+	return json_sprintf("%016llx", (unsigned long long)be64toh(
+					       (SHFI_FORCE uint64_t)guid));
+}
+
+json_t *shfi_survey_ports(int fd)
+{
+	struct shfi_control request = { .op = SHFI_REPORT_PORT,
+					.port.number = 1 };
+	struct shfi_port_report report;
+	json_t *ports = json_array();
+
+	for (; !shfi_control(fd, request, SHFI_BUFFER(report));
+	     request.port.number++)
+		json_array_append_new(
+			ports,
+			json_pack("{si ss so si si so sb so}", "port",
+				  request.port.number, "state",
+				  report.port.active ? "up" : "down", "guid",
+				  describe_guid(report.port.guid), "lid",
+				  report.port.lid, "lmc", report.port.lmc,
+				  "pkeys", describe_pkeys(&report.port),
+				  "congestion_control",
+				  report.port.controls_congestion, "counters",
+				  describe_counters(&report.counters)));
+	return ports;
+}
+
+static void survey_device(int fd, const char *name, void *devices)
 {
 	struct shfi_control request = { .op = SHFI_REPORT_DEVICE };
 	struct shfi_device_report report;
-	int problem = shfi_get_context(fd) ?:
-			      shfi_control(fd, request, SHFI_BUFFER(report));
+	int problem = shfi_control(fd, request, SHFI_BUFFER(report));
+	json_t *ports = shfi_survey_ports(fd), *device;
 
 	if (problem)
 		errx(EXIT_TROUBLE, "%s: %s", name, strerror(problem));
-	json_array_append_new(
-		devices,
-		json_pack(
-			"{ss ss so si so? so so}", "name", name, "back_end",
-			report.embedded ? "embedded" : "module", "guid",
-			json_sprintf("%016llx",
-				     (unsigned long long)be64toh(
-					     (SHFI_FORCE uint64_t)report.guid)),
-			"lid", report.lid, "netdev",
-			*report.netdev ?
-				json_stringn(report.netdev,
-					     strnlen(report.netdev,
-						     sizeof(report.netdev))) :
-				NULL,
-			"counters", describe_counters(&report.counters),
-			"processes", survey_processes(fd)));
+	device = json_pack(
+		"{ss ss so sO? so? so so so}", "name", name, "back_end",
+		report.embedded ? "embedded" : "module", "guid",
+		describe_guid(report.guid), "lid",
+		json_object_get(json_array_get(ports, 0), "lid"), "netdev",
+		*report.netdev ? json_stringn(report.netdev,
+					      strnlen(report.netdev,
+						      sizeof(report.netdev))) :
+				 NULL,
+		"ports", ports, "counters", describe_counters(&report.counters),
+		"processes", survey_processes(fd));
 	/* With the module they are the kernel's, and "rdma resource" has them. */
 	if (report.embedded)
-		json_object_set_new(
-			json_array_get(devices, json_array_size(devices) - 1),
-			"listeners", survey_listeners(fd));
-	close(fd);
-}
-
-static void survey_node(json_t *devices, const char *node)
-{
-	char path[PATH_MAX], line[IBV_SYSFS_NAME_MAX];
-	int fd;
-
-	snprintf(path, sizeof(path), VERBS_CLASS "/%s/device/modalias", node);
-	shfi_read_line(path, line, sizeof(line));
-	if (strcmp(line, "platform:softhfi") != 0)
-		return;
-	snprintf(path, sizeof(path), VERBS_CLASS "/%s/ibdev", node);
-	shfi_read_line(path, line, sizeof(line));
-	snprintf(path, sizeof(path), "/dev/infiniband/%s", node);
-	fd = open(path, O_RDWR | O_CLOEXEC);
-	if (fd < 0)
-		err(EXIT_TROUBLE, "%s", path);
-	survey_device(devices, fd, line);
-}
-
-/* Under the preload this finds nothing: its nodes have no such parent. */
-static void survey_module(json_t *devices)
-{
-	DIR *class = opendir(VERBS_CLASS);
-
-	if (!class)
-		return;
-	for (struct dirent *entry; (entry = readdir(class));)
-		survey_node(devices, entry->d_name);
-	closedir(class);
-}
-
-static void survey_service(json_t *devices,
-			   const struct shfi_fabric_path *fabric)
-{
-	int fd = shfi_connect(fabric, NULL);
-
-	if (fd >= 0) {
-		survey_device(devices, fd, SHFI_DEVICE_NAME);
-	} else if (fd != -ENOENT && fd != -ECONNREFUSED && fd != -ENODEV) {
-		shfi_explain_fabric(fabric, fd);
-		exit(EXIT_TROUBLE);
-	}
-}
-
-/* The RoCE devices are those of this network namespace. */
-static void survey_embedded(json_t *devices, const char *chosen)
-{
-	struct shfi_fabric_path fabric;
-	DIR *interfaces;
-	char *tree;
-
-	shfi_choose_fabric(&fabric, chosen);
-	survey_service(devices, &fabric);
-	shfi_choose_netdev(&fabric, "lo");
-	tree = shfi_format("%s/%s" SHFI_TREE_SUFFIX, fabric.directory,
-			   fabric.service);
-	interfaces = opendir(tree);
-	free(tree);
-	if (!interfaces)
-		return;
-	for (struct dirent *entry; (entry = readdir(interfaces));) {
-		shfi_choose_netdev(&fabric, entry->d_name);
-		survey_service(devices, &fabric);
-	}
-	closedir(interfaces);
+		json_object_set_new(device, "listeners", survey_listeners(fd));
+	json_array_append_new(devices, device);
 }
 
 json_t *shfi_survey(const char *fabric)
 {
 	json_t *devices = json_array();
 
-	if (!fabric)
-		survey_module(devices);
-	survey_embedded(devices, fabric ?: getenv(SHFI_FABRIC_VARIABLE));
+	shfi_for_each_device(fabric, survey_device, devices);
 	return devices;
 }

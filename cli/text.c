@@ -18,6 +18,13 @@ char *shfi_format(const char *template, ...)
 	return text;
 }
 
+void shfi_print_json(json_t *value, size_t flags)
+{
+	json_dumpf(value, stdout, flags);
+	putchar('\n');
+	json_decref(value);
+}
+
 void shfi_read_line(const char *path, char *line, int size)
 {
 	FILE *file = fopen(path, "re");

@@ -16,7 +16,7 @@ target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
 
 add_executable(softhfi-service service/adapters.c service/commands.c
-  service/connection.c service/events.c service/interface.c service/main.c
+  service/connection.c service/events.c service/infiniband.c service/interface.c service/main.c
   service/methods.c service/objects.c service/platform.c service/sockets.c
   service/tree.c service/xrc.c
   cm/address.c cm/capture.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c

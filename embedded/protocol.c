@@ -2,8 +2,19 @@
 #include "protocol.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
+
+void shfi_name_view(const struct shfi_choice *choice,
+		    char name[SHFI_VIEW_NAME_SIZE])
+{
+	if (*choice->netdev)
+		snprintf(name, SHFI_VIEW_NAME_SIZE, "%s", choice->netdev);
+	else
+		snprintf(name, SHFI_VIEW_NAME_SIZE, "%ux%u", choice->devices,
+			 choice->ports);
+}
 
 union ancillary {
 	struct cmsghdr header;

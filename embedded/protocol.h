@@ -19,7 +19,7 @@
 /*
  * A fabric's directory has a service for InfiniBand, and one for the RoCE devices of
  * each network namespace. Each has a socket and a tree, named after it. A tree has a
- * sys and a dev in it; for RoCE, under the name of each interface.
+ * sys and a dev for each view that a program has chosen.
  */
 #define SHFI_INFINIBAND_SERVICE "softhfi"
 #define SHFI_SOCKET_SUFFIX ".sock"
@@ -28,7 +28,8 @@
 /* Marks a directory that softhfi made, and removes when the service leaves. */
 #define SHFI_TEMPORARY_MODE 01700
 
-#define SHFI_NODE_NAME "uverbs0"
+/* Each device's node has its index after the name, and added to the minor. */
+#define SHFI_NODE_STEM "uverbs"
 #define SHFI_NODE_MAJOR 231
 #define SHFI_NODE_MINOR 192
 
@@ -41,10 +42,21 @@ struct shfi_greeting {
 	uint32_t abi_version;
 };
 
-/* A RoCE service's first request. The reply is an errno, as an int32_t. */
+/* A connection's first request: what its program sees. The reply is an errno, as an int32_t. */
 struct shfi_choice {
-	char netdev[24];
+	char netdev[24]; /* empty for InfiniBand */
+	/* Both are zero to add nothing, and see all that is there. */
+	uint8_t devices, ports;
+	uint8_t device; /* which of them the connection is to */
+	/* If not empty, this may come at any time, to bring the files that match up to date. */
+	char counters[45];
 };
+
+#define SHFI_VIEW_NAME_SIZE 24
+
+/* The directory in the tree. */
+void shfi_name_view(const struct shfi_choice *choice,
+		    char name[SHFI_VIEW_NAME_SIZE]);
 
 /* One uverbs ioctl. */
 struct shfi_request {

@@ -7,17 +7,16 @@
 #define SHFI_FABRIC_ATTRIBUTES_H
 
 #include <rdma/ib_user_verbs.h>
-#include <rdma/softhfi-abi.h>
+#include <rdma/softhfi-subnet.h>
 
-#define SHFI_DEVICE_NAME "softhfi0"
+#define SHFI_DEVICE_STEM "softhfi"
+#define SHFI_DEVICE_NAME SHFI_DEVICE_STEM "0"
 #define SHFI_BOARD_ID "softhfi"
 #define SHFI_NODE_DESCRIPTION "softhfi software adapter"
 
 /* Locally administered, so it is no vendor's. */
 #define SHFI_OUI 0x025357
 #define SHFI_PART_ID 0x5348
-#define SHFI_LID 1
-#define SHFI_SUBNET_PREFIX 0xfe80000000000000ULL
 
 /* Codes of the InfiniBand specification. */
 #define SHFI_PORT_DOWN 1
@@ -36,13 +35,19 @@
 	.sys_image_guid = (device)->guid, .max_mr_size = ~0ULL,                \
 	.page_size_cap = ~0xfffULL, .vendor_id = SHFI_OUI,                     \
 	.vendor_part_id = SHFI_PART_ID, .hw_ver = 1,                           \
-	.device_cap_flags = IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |                  \
-			    IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                  \
-			    IB_UVERBS_DEVICE_CURR_QP_STATE_MOD |               \
-			    IB_UVERBS_DEVICE_SRQ_RESIZE |                      \
-			    IB_UVERBS_DEVICE_XRC |                             \
-			    IB_UVERBS_DEVICE_MEM_WINDOW |                      \
-			    IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B,               \
+	.device_cap_flags =                                                    \
+		IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |                              \
+		IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                              \
+		IB_UVERBS_DEVICE_CURR_QP_STATE_MOD |                           \
+		IB_UVERBS_DEVICE_SRQ_RESIZE | IB_UVERBS_DEVICE_XRC |           \
+		IB_UVERBS_DEVICE_MEM_WINDOW |                                  \
+		IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B |                          \
+		IB_UVERBS_DEVICE_BAD_QKEY_CNTR |                               \
+		((device)->ifindex ?                                           \
+			 0 :                                                   \
+			 IB_UVERBS_DEVICE_BAD_PKEY_CNTR |                      \
+				 IB_UVERBS_DEVICE_AUTO_PATH_MIG |              \
+				 IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT),          \
 	.max_qp = SHFI_MAX_QP, .max_qp_wr = SHFI_MAX_QP_WR,                    \
 	.max_sge_rd = SHFI_MAX_SGE, .max_cq = SHFI_MAX_CQ,                     \
 	.max_cqe = SHFI_MAX_CQE, .max_mr = SHFI_MAX_MR, .max_pd = SHFI_MAX_PD, \
@@ -54,23 +59,33 @@
 	.max_qp_rd_atom = SHFI_MAX_RD_ATOMIC,                                  \
 	.max_qp_init_rd_atom = SHFI_MAX_RD_ATOMIC,                             \
 	.max_res_rd_atom = SHFI_MAX_RD_ATOMIC * SHFI_MAX_QP,                   \
-	.atomic_cap = SHFI_ATOMIC_HCA, .max_pkeys = SHFI_PKEY_TABLE_LEN,       \
+	.atomic_cap = SHFI_ATOMIC_HCA, .max_pkeys = SHFI_PKEYS_OF(device),     \
 	.local_ca_ack_delay = 15
 
 #define SHFI_GIDS_OF(device) \
 	((device)->ifindex ? SHFI_ROCE_GID_TABLE_LEN : SHFI_GID_TABLE_LEN)
-#define SHFI_LID_OF(device) ((device)->ifindex ? 0 : SHFI_LID)
+#define SHFI_PKEYS_OF(device) ((device)->ifindex ? 1 : SHFI_PKEY_TABLE_LEN)
+#define SHFI_LID_AT(device, number) \
+	shfi_short_lid(shfi_port_of(device, number)->lid)
+#define SHFI_LID_OF(device) SHFI_LID_AT(device, SHFI_PORT)
 
-/* There is no subnet manager: an InfiniBand port is its own. */
-#define SHFI_PORT_ATTRIBUTES(device)                                         \
-	.state = (device)->active ? SHFI_PORT_ACTIVE : SHFI_PORT_DOWN,       \
-	.phys_state = (device)->active ? SHFI_PHYS_LINK_UP :                 \
-					 SHFI_PHYS_DISABLED,                 \
+/* There is no subnet manager: the fabric's first port stands for it. */
+#define SHFI_SM_LID_OF(device) \
+	shfi_short_lid((device)->fabric->subnet.ports->lid)
+
+#define SHFI_PORT_ATTRIBUTES(device, number)                                 \
+	.state = shfi_port_is_active(device, number) ? SHFI_PORT_ACTIVE :    \
+						       SHFI_PORT_DOWN,       \
+	.phys_state = shfi_port_is_active(device, number) ?                  \
+			      SHFI_PHYS_LINK_UP :                            \
+			      SHFI_PHYS_DISABLED,                            \
 	.max_mtu = SHFI_MTU_4096, .active_mtu = (device)->mtu,               \
 	.active_width = SHFI_WIDTH_4X, .active_speed = SHFI_SPEED_EDR,       \
 	.max_vl_num = (device)->ifindex ? SHFI_ONE_VL : SHFI_FOUR_VLS,       \
 	.max_msg_sz = SHFI_MAX_MESSAGE, .gid_tbl_len = SHFI_GIDS_OF(device), \
-	.pkey_tbl_len = SHFI_PKEY_TABLE_LEN, .lid = SHFI_LID_OF(device),     \
-	.sm_lid = SHFI_LID_OF(device), .subnet_timeout = 18
+	.pkey_tbl_len = SHFI_PKEYS_OF(device),                               \
+	.lid = SHFI_LID_AT(device, number),                                  \
+	.lmc = shfi_port_of(device, number)->lmc,                            \
+	.sm_lid = SHFI_SM_LID_OF(device), .subnet_timeout = 18
 
 #endif

@@ -18,14 +18,13 @@ static const __u32 limits[SHFI_RESOURCES] = {
 
 void shfi_fabric_init(struct shfi_fabric *fabric, bool embedded)
 {
-	*fabric = (struct shfi_fabric){
-		.embedded = embedded,
-		.groups = SHFI_TABLE(16, 2 * SHFI_MAX_GROUPS, SHFI_MAX_GROUPS),
-		.endpoints =
-			SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1),
-		.blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
-				     SHFI_QPN_BLOCKS - 1),
-	};
+	memset(fabric, 0, sizeof(*fabric));
+	fabric->embedded = embedded;
+	fabric->groups = SHFI_TABLE(16, 2 * SHFI_MAX_GROUPS, SHFI_MAX_GROUPS);
+	fabric->endpoints =
+		SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1);
+	fabric->blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
+				    SHFI_QPN_BLOCKS - 1);
 }
 
 void shfi_fabric_destroy(struct shfi_fabric *fabric)

@@ -2,28 +2,20 @@
 /* The driver's own commands. */
 #include "udp.h"
 
-/* From enum ibv_event_type, which the kernel's enum ib_event_type equals. */
-enum {
-	EVENT_CQ_ERR = 0,
-	EVENT_QP_FATAL = 1,
-	EVENT_SQ_DRAINED = 5,
-	EVENT_DEVICE_FATAL = 8,
-	EVENT_SRQ_LIMIT_REACHED = 15,
-	EVENT_QP_LAST_WQE_REACHED = 16,
-};
-
 bool shfi_fabric_may_raise(__u32 method, __u32 type)
 {
 	switch (method) {
 	case SHFI_METHOD_CQ_EVENT:
-		return type == EVENT_CQ_ERR || type == SHFI_EVENT_COMPLETION;
+		return type == SHFI_EVENT_CQ_ERR ||
+		       type == SHFI_EVENT_COMPLETION;
 	case SHFI_METHOD_SRQ_EVENT:
-		return type == EVENT_SRQ_LIMIT_REACHED;
+		return type == SHFI_EVENT_SRQ_LIMIT_REACHED;
 	case SHFI_METHOD_QP_EVENT:
 	case SHFI_METHOD_XRCD_EVENT:
-		return (type >= EVENT_QP_FATAL && type <= EVENT_SQ_DRAINED) ||
-		       type == EVENT_QP_LAST_WQE_REACHED ||
-		       (type == EVENT_DEVICE_FATAL &&
+		return (type >= SHFI_EVENT_QP_FATAL &&
+			type <= SHFI_EVENT_PATH_MIG_ERR) ||
+		       type == SHFI_EVENT_QP_LAST_WQE_REACHED ||
+		       (type == SHFI_EVENT_DEVICE_FATAL &&
 			method == SHFI_METHOD_QP_EVENT);
 	default:
 		return false;
@@ -71,6 +63,12 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 		return shfi_fabric_open_endpoint(context, call);
 	case SHFI_FIND_PATH:
 		return shfi_device_find_path(context->device, call);
+	case SHFI_CHANGE_PORT:
+		return shfi_device_change_port(context->device, call);
+	case SHFI_REPORT_PORT:
+		return shfi_fabric_report_port(context->device, call);
+	case SHFI_WANT_DEPTHS:
+		return shfi_fabric_want_depths(context->fabric, call);
 	case SHFI_REPORT_DEVICE:
 		return shfi_fabric_report_device(context->device, call);
 	case SHFI_REPORT_ENDPOINT:

@@ -9,7 +9,7 @@
 
 void shfi_device_init_infiniband(struct shfi_fabric_device *device,
 				 struct shfi_fabric *fabric,
-				 const char *host_name)
+				 const char *host_name, __u32 index)
 {
 	__u32 hash = 0;
 
@@ -17,9 +17,11 @@ void shfi_device_init_infiniband(struct shfi_fabric_device *device,
 		hash = 31 * hash + (__u8)*host_name++;
 	*device = (struct shfi_fabric_device){ .fabric = fabric,
 					       .mtu = SHFI_MTU_4096,
+					       .first_port =
+						       index * SHFI_MAX_PORTS,
 					       .active = true };
 	shfi_put_be((__u8 *)&device->guid, sizeof(device->guid),
-		    (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | 1);
+		    (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | index << 4 | 1);
 }
 
 void shfi_device_init_roce(struct shfi_fabric_device *device,
@@ -27,7 +29,11 @@ void shfi_device_init_roce(struct shfi_fabric_device *device,
 			   const __u8 mac[6])
 {
 	*device = (struct shfi_fabric_device){ .fabric = fabric,
-					       .ifindex = ifindex };
+					       .ifindex = ifindex,
+					       .ports = 1 };
+	*shfi_port_of(device, SHFI_PORT) =
+		(struct shfi_subnet_port){ .active = true,
+					   .pkeys = { SHFI_DEFAULT_PKEY } };
 	/* IPv6's modified EUI-64. */
 	shfi_put_be((__u8 *)&device->guid, sizeof(device->guid),
 		    (shfi_get_be(mac, 3) ^ 0x020000) << 40 | 0xfffeULL << 24 |
@@ -42,8 +48,15 @@ static __u32 mtu_in_bytes(__u8 code)
 void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone)
 {
 	const struct shfi_fabric_device *device = endpoint->context->device;
+	const struct shfi_subnet *subnet = &device->fabric->subnet;
 	const struct shfi_fabric_udp *udp = device->fabric->udp;
 	struct shfi_file *memory = endpoint->numbers.memory;
+
+#define SUBNET(field) offsetof(struct shfi_endpoint_memory, subnet.field)
+	shfi_memory_set(memory, SUBNET(first_port), device->first_port);
+	shfi_memory_write(memory, SUBNET(ports), subnet->ports,
+			  sizeof(subnet->ports));
+	shfi_memory_set(memory, SUBNET(changes), subnet->changes);
 
 #define NETWORK(field) offsetof(struct shfi_endpoint_memory, network.field)
 	shfi_memory_set(memory, NETWORK(mtu), mtu_in_bytes(device->mtu));
@@ -57,10 +70,12 @@ void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone)
 		shfi_bell_ring(endpoint->notice);
 }
 
-static void tell_all(struct shfi_fabric *fabric)
+void shfi_fabric_tell_all(struct shfi_fabric *fabric)
 {
 	struct shfi_fabric_endpoint *endpoint;
 	__u32 id;
+
+	fabric->subnet.changes += !fabric->udp;
 
 	shfi_table_for_each(&fabric->endpoints, id, endpoint)
 		shfi_device_tell(endpoint, endpoint->context->device->gone);
@@ -78,7 +93,7 @@ bool shfi_device_follow(struct shfi_fabric_device *device, const char *name,
 	while (mtu_in_bytes(device->mtu) > SMALLEST_MTU &&
 	       mtu_in_bytes(device->mtu) + MOST_OVERHEAD > link_mtu)
 		device->mtu--;
-	tell_all(device->fabric);
+	shfi_fabric_tell_all(device->fabric);
 	return changed;
 }
 
@@ -115,7 +130,7 @@ int shfi_device_add_address(struct shfi_fabric_device *device, __u32 gid_index,
 						     .gid_index = gid_index };
 		memcpy(address->gid, gid, sizeof(address->gid));
 		udp->devices[slot] = device;
-		tell_all(device->fabric);
+		shfi_fabric_tell_all(device->fabric);
 		return 0;
 	}
 	return -ENOSPC;
@@ -130,7 +145,7 @@ void shfi_device_remove_address(struct shfi_fabric_device *device,
 	if (!address)
 		return;
 	memset(address, 0, sizeof(*address));
-	tell_all(device->fabric);
+	shfi_fabric_tell_all(device->fabric);
 }
 
 void shfi_device_remove(struct shfi_fabric_device *device)
@@ -142,7 +157,7 @@ void shfi_device_remove(struct shfi_fabric_device *device)
 			memset(address, 0, sizeof(*address));
 	device->active = false;
 	device->gone = true;
-	tell_all(device->fabric);
+	shfi_fabric_tell_all(device->fabric);
 }
 
 bool shfi_device_is_addressed(const struct shfi_fabric_device *device)
@@ -159,13 +174,13 @@ bool shfi_device_is_addressed(const struct shfi_fabric_device *device)
 void shfi_device_default_gid(const struct shfi_fabric_device *device,
 			     __u8 gid[16])
 {
-	shfi_put_be(gid, 8, SHFI_SUBNET_PREFIX);
-	memcpy(gid + 8, &device->guid, 8);
+	shfi_guid_gid(&device->guid, gid);
 }
 
-void shfi_device_gid(const struct shfi_fabric_device *device, int index,
-		     __u8 gid[16])
+void shfi_device_gid(const struct shfi_fabric_device *device, __u32 port,
+		     int index, __u8 gid[16])
 {
+	const struct shfi_subnet_port *at = shfi_port_of(device, port);
 	const struct shfi_ip_address *address =
 		device->ifindex ? shfi_device_address(device, index) : NULL;
 
@@ -173,7 +188,9 @@ void shfi_device_gid(const struct shfi_fabric_device *device, int index,
 	if (address)
 		memcpy(gid, address->gid, SHFI_GID_SIZE);
 	else if (!index)
-		shfi_device_default_gid(device, gid);
+		shfi_guid_gid(device->ifindex ? &device->guid : &at->guid, gid);
+	else if (index == SHFI_LID_GID_INDEX && shfi_lid_is_long(at->lid))
+		shfi_lid_gid(at->lid, gid);
 }
 
 int shfi_device_find_gid(const struct shfi_fabric_device *device,
@@ -183,7 +200,7 @@ int shfi_device_find_gid(const struct shfi_fabric_device *device,
 	__u8 only[SHFI_GID_SIZE];
 
 	if (!device->ifindex) {
-		shfi_device_gid(device, 0, only);
+		shfi_device_gid(device, SHFI_PORT, 0, only);
 		return shfi_gid_equals(gid, only) ? 0 : -ENOENT;
 	}
 	for_each_address(address, device->fabric->udp)

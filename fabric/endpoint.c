@@ -92,7 +92,7 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 		shfi_device_tell(endpoint, true);
 		shfi_udp_take_back(endpoint);
 	}
-	shfi_fabric_add_counters(endpoint, &endpoint->context->device->past);
+	shfi_fabric_keep_counters(endpoint);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);
 	endpoint->id = 0;
 	if (!endpoint->numbers.qps.count)

@@ -19,6 +19,9 @@ struct shfi_fabric {
 	__u32 group_changes;
 	__u64 last_link;
 	struct shfi_fabric_udp *udp; /* if they are RoCE devices */
+	struct shfi_subnet subnet;
+	/* Of the endpoints that have closed, by InfiniBand port. */
+	struct shfi_counters past[SHFI_SUBNET_PORTS];
 };
 
 struct shfi_fabric_device {
@@ -27,10 +30,45 @@ struct shfi_fabric_device {
 	__u32 ifindex; /* zero for InfiniBand */
 	char netdev[16];
 	__u8 mtu; /* InfiniBand's code for it */
-	bool active;
+	__u8 first_port; /* in the subnet */
+	__u8 ports;
+	bool active; /* its interface, if it has one */
 	bool gone;
-	struct shfi_counters
-		past; /* of QP1, and the endpoints that have closed */
+	/* On RoCE: of QP1, and the endpoints that have closed. */
+	struct shfi_counters past;
+};
+
+static inline bool shfi_device_has_port(const struct shfi_fabric_device *device,
+					__u32 number)
+{
+	return number && number <= device->ports;
+}
+
+static inline struct shfi_subnet_port *
+shfi_port_of(const struct shfi_fabric_device *device, __u32 number)
+{
+	return &device->fabric->subnet.ports[device->first_port + number - 1];
+}
+
+static inline bool shfi_port_is_active(const struct shfi_fabric_device *device,
+				       __u32 number)
+{
+	return device->active && shfi_port_of(device, number)->active;
+}
+
+/* From enum ibv_event_type, which the kernel's enum ib_event_type equals. */
+enum shfi_event_type {
+	SHFI_EVENT_CQ_ERR = 0,
+	SHFI_EVENT_QP_FATAL = 1,
+	SHFI_EVENT_PATH_MIG_ERR = 7,
+	SHFI_EVENT_DEVICE_FATAL = 8,
+	SHFI_EVENT_PORT_ACTIVE = 9,
+	SHFI_EVENT_PORT_ERR = 10,
+	SHFI_EVENT_LID_CHANGE = 11,
+	SHFI_EVENT_PKEY_CHANGE = 12,
+	SHFI_EVENT_SRQ_LIMIT_REACHED = 15,
+	SHFI_EVENT_QP_LAST_WQE_REACHED = 16,
+	SHFI_EVENT_GID_CHANGE = 18,
 };
 
 static inline enum shfi_direct_route
@@ -106,6 +144,7 @@ struct shfi_fabric_qp {
 /* One SHFI_METHOD_CONTROL. */
 struct shfi_call {
 	__u32 pid, uid;
+	bool may_administer;
 	struct shfi_control request;
 
 	/* The rest starts zeroed, and is the answer. */
@@ -113,6 +152,7 @@ struct shfi_call {
 	size_t resp_size;
 	/* The back end hands over those that are set, and puts them. */
 	struct shfi_file *memory, *bell;
+	__u32 port_events; /* a bit for each that it is to raise, on the request's port */
 };
 
 /* context.c */
@@ -139,21 +179,22 @@ void shfi_fabric_free_key(struct shfi_fabric_context *context,
 
 /* device.c */
 
-/* The GUID follows from @host_name, and so is the same after a restart. */
+/* The GUID follows from @host_name and @index, and so is the same after a restart. It has no ports yet. */
 void shfi_device_init_infiniband(struct shfi_fabric_device *device,
 				 struct shfi_fabric *fabric,
-				 const char *host_name);
+				 const char *host_name, __u32 index);
 /* The first GID, until the device is given another. It follows from the GUID. */
 void shfi_device_default_gid(const struct shfi_fabric_device *device,
 			     __u8 gid[16]);
-void shfi_device_gid(const struct shfi_fabric_device *device, int index,
-		     __u8 gid[16]);
+void shfi_device_gid(const struct shfi_fabric_device *device, __u32 port,
+		     int index, __u8 gid[16]);
 /* Returns its index. */
 int shfi_device_find_gid(const struct shfi_fabric_device *device,
 			 const __u8 gid[16]);
 int shfi_device_find_path(struct shfi_fabric_device *device,
 			  struct shfi_call *call);
-/* Brings the endpoint's struct shfi_network up to date. */
+void shfi_fabric_tell_all(struct shfi_fabric *fabric);
+/* Brings what the endpoint knows of its network or subnet up to date. */
 void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone);
 
 /* These are for RoCE alone. */
@@ -185,6 +226,13 @@ shfi_device_for(const struct shfi_fabric *fabric,
 
 /* Its QPs fail. Its contexts have yet to be closed. */
 void shfi_device_remove(struct shfi_fabric_device *device);
+
+/* port.c, for InfiniBand alone. */
+
+/* Until it has @count. */
+void shfi_device_add_ports(struct shfi_fabric_device *device, __u32 count);
+int shfi_device_change_port(struct shfi_fabric_device *device,
+			    struct shfi_call *call);
 
 /* control.c */
 int shfi_fabric_control(struct shfi_fabric_context *context,
@@ -244,8 +292,16 @@ int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint);
 
 /* report.c */
-void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
-			      struct shfi_counters *sum);
+/* For an endpoint that is closing. */
+void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint);
+void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
+			struct shfi_counters *counters);
+/* Quicker, where only these are wanted. */
+void shfi_port_violations(struct shfi_fabric_device *device, __u32 number,
+			  __u32 *pkey, __u32 *qkey);
+int shfi_fabric_report_port(struct shfi_fabric_device *device,
+			    struct shfi_call *call);
+int shfi_fabric_want_depths(struct shfi_fabric *fabric, struct shfi_call *call);
 void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
 			   struct shfi_qp_status *status);
 int shfi_fabric_report_device(struct shfi_fabric_device *device,

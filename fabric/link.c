@@ -7,6 +7,7 @@ struct link_side {
 	struct shfi_fabric_endpoint *endpoint; /* NULL once it has let go */
 	struct link_side *peer; /* itself, on an endpoint's link to itself */
 	__u32 index; /* in the endpoint's table */
+	__u8 first_port; /* of the endpoint's device */
 	/* What the endpoint has yet to accept. */
 	struct shfi_file *memory, *bell;
 };
@@ -38,6 +39,7 @@ static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
 {
 	int err = shfi_table_add(&endpoint->links, side, &side->index);
 
+	side->first_port = endpoint->context->device->first_port;
 	if (!err)
 		side->endpoint = endpoint;
 	return err;
@@ -149,6 +151,7 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 		resp->link = side->link->id;
 		resp->side = side != &side->link->sides[0];
 		resp->peer_side = side->peer != &side->link->sides[0];
+		resp->peer_first_port = side->peer->first_port;
 		offer_direct_route(side, resp);
 		call->resp_size = sizeof(*resp);
 		return 0;

@@ -2,32 +2,86 @@
 /* What "softhfi stat" shows, read from the memory where providers publish it. */
 #include "fabric.h"
 
-static void add_counters_at(struct shfi_file *memory, __u64 offset,
-			    struct shfi_counters *sum)
-{
-	struct shfi_counters part;
+#define FIELD(name) offsetof(struct shfi_endpoint_memory, name)
 
-	shfi_memory_read(memory, offset, &part, sizeof(part));
-	for (int counter = 0; counter < SHFI_COUNTERS; counter++)
-		sum->value[counter] += part.value[counter];
+static __u32 read_word(const struct shfi_fabric_endpoint *endpoint,
+		       __u64 offset)
+{
+	__u32 word;
+
+	shfi_memory_read(endpoint->numbers.memory, offset, &word, sizeof(word));
+	return word;
 }
 
-void shfi_fabric_add_counters(const struct shfi_fabric_endpoint *endpoint,
-			      struct shfi_counters *sum)
+static void add(struct shfi_counters *sum, const struct shfi_counters *part)
 {
-	struct shfi_file *memory = endpoint->numbers.memory;
-	__u32 lanes;
+	for (int counter = 0; counter < SHFI_COUNTERS; counter++)
+		sum->value[counter] += part->value[counter];
+}
 
-	shfi_memory_read(memory,
-			 offsetof(struct shfi_endpoint_memory, lanes_used),
-			 &lanes, sizeof(lanes));
-	for (__u32 i = 0; i < lanes && i < SHFI_MAX_LANES; i++)
-		add_counters_at(memory,
-				offsetof(struct shfi_endpoint_memory, lanes) +
-					i * sizeof(*sum),
-				sum);
-	add_counters_at(memory, offsetof(struct shfi_endpoint_memory, udp),
-			sum);
+/* What the endpoint has counted for the port that is at @place in the subnet. */
+static void add_counters(const struct shfi_fabric_endpoint *endpoint,
+			 __u32 place, struct shfi_counters *sum)
+{
+	__u32 lanes = read_word(endpoint, FIELD(lanes_used));
+	struct shfi_counters part;
+
+	for (__u32 lane = 0; lane < lanes && lane < SHFI_MAX_LANES; lane++) {
+		shfi_memory_read(endpoint->numbers.memory,
+				 FIELD(lanes) + (place * SHFI_MAX_LANES +
+						 lane) * sizeof(part),
+				 &part, sizeof(part));
+		add(sum, &part);
+	}
+	if (!endpoint->context->device->ifindex)
+		return;
+	shfi_memory_read(endpoint->numbers.memory, FIELD(udp), &part,
+			 sizeof(part));
+	add(sum, &part);
+}
+
+void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint)
+{
+	struct shfi_fabric_device *device = endpoint->context->device;
+
+	if (device->ifindex)
+		add_counters(endpoint, 0, &device->past);
+	for (__u32 place = 0; place < SHFI_SUBNET_PORTS; place++)
+		if (device->fabric->subnet.ports[place].lid)
+			add_counters(endpoint, place,
+				     &device->fabric->past[place]);
+}
+
+static void add_port(struct shfi_fabric_device *device, __u32 number,
+		     bool only_violations, struct shfi_counters *sum)
+{
+	__u32 id, place = device->first_port + number - 1;
+	struct shfi_fabric_endpoint *endpoint;
+
+	add(sum,
+	    device->ifindex ? &device->past : &device->fabric->past[place]);
+	shfi_table_for_each(&device->fabric->endpoints, id, endpoint)
+		if ((!device->ifindex || endpoint->context->device == device) &&
+		    (!only_violations ||
+		     read_word(endpoint, FIELD(has_violations))))
+			add_counters(endpoint, place, sum);
+}
+
+void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
+			struct shfi_counters *counters)
+{
+	memset(counters, 0, sizeof(*counters));
+	add_port(device, number, false, counters);
+}
+
+void shfi_port_violations(struct shfi_fabric_device *device, __u32 number,
+			  __u32 *pkey, __u32 *qkey)
+{
+	struct shfi_counters sum = {};
+
+	add_port(device, number, true, &sum);
+	*pkey = sum.value[SHFI_COUNT_RX_BAD_PKEY];
+	*qkey = sum.value[SHFI_COUNT_RX_BAD_QKEY];
 }
 
 void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
@@ -46,17 +100,29 @@ int shfi_fabric_report_device(struct shfi_fabric_device *device,
 			      struct shfi_call *call)
 {
 	struct shfi_device_report *report = &call->resp.device;
-	struct shfi_fabric_endpoint *endpoint;
-	__u32 id;
-
 	report->guid = device->guid;
-	report->lid = SHFI_LID_OF(device);
+	report->ports = device->ports;
 	report->embedded = device->fabric->embedded;
 	memcpy(report->netdev, device->netdev, sizeof(report->netdev));
-	report->counters = device->past;
-	shfi_table_for_each(&device->fabric->endpoints, id, endpoint)
-		if (endpoint->context->device == device)
-			shfi_fabric_add_counters(endpoint, &report->counters);
+	for (__u32 number = 1; number <= device->ports; number++)
+		add_port(device, number, false, &report->counters);
+	call->resp_size = sizeof(*report);
+	return 0;
+}
+
+int shfi_fabric_report_port(struct shfi_fabric_device *device,
+			    struct shfi_call *call)
+{
+	struct shfi_port_report *report = &call->resp.port;
+	__u32 number = call->request.port.number;
+
+	if (!shfi_device_has_port(device, number))
+		return -ENOENT;
+	report->port = *shfi_port_of(device, number);
+	report->port.active = shfi_port_is_active(device, number);
+	if (device->ifindex)
+		report->port.guid = device->guid;
+	add_port(device, number, false, &report->counters);
 	call->resp_size = sizeof(*report);
 	return 0;
 }
@@ -84,8 +150,23 @@ int shfi_fabric_report_endpoint(struct shfi_fabric_device *device,
 	report->pid = endpoint->pid;
 	report->uid = endpoint->uid;
 	report->links = endpoint->links.count;
-	shfi_fabric_add_counters(endpoint, &report->counters);
+	report->wants_depths = !!read_word(endpoint, FIELD(wants_depths));
+	for (__u32 i = 0; i < device->ports; i++)
+		add_counters(endpoint, device->first_port + i,
+			     &report->counters);
 	call->resp_size = sizeof(*report);
+	return 0;
+}
+
+int shfi_fabric_want_depths(struct shfi_fabric *fabric, struct shfi_call *call)
+{
+	struct shfi_fabric_endpoint *endpoint =
+		shfi_table_get(&fabric->endpoints, call->request.endpoint);
+
+	if (!endpoint || !may_see(call, endpoint))
+		return -ENOENT;
+	shfi_memory_set(endpoint->numbers.memory, FIELD(wants_depths), true);
+	shfi_bell_ring(endpoint->notice);
 	return 0;
 }
 

@@ -11,8 +11,8 @@
 void shfi_fabric_path(const struct shfi_fabric_device *device,
 		      struct shfi_path_record *path)
 {
-	shfi_device_gid(device, 0, path->dgid);
-	shfi_device_gid(device, 0, path->sgid);
+	shfi_device_gid(device, SHFI_PORT, 0, path->dgid);
+	shfi_device_gid(device, SHFI_PORT, 0, path->sgid);
 	SHFI_PUT(path->dlid, SHFI_LID_OF(device));
 	SHFI_PUT(path->slid, SHFI_LID_OF(device));
 	SHFI_PUT(path->pkey, SHFI_DEFAULT_PKEY);

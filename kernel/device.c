@@ -26,19 +26,27 @@ static int shfi_query_port(struct ib_device *ib, u32 port,
 			   struct ib_port_attr *attr)
 {
 	*attr = (struct ib_port_attr){
-		SHFI_PORT_ATTRIBUTES(to_fabric_device(ib)),
+		SHFI_PORT_ATTRIBUTES(to_fabric_device(ib), port),
 		.port_cap_flags = is_roce(ib) ? IB_PORT_CM_SUP : 0,
 		.ip_gids = is_roce(ib),
 		.subnet_prefix = SHFI_SUBNET_PREFIX,
 	};
+	LOCKED(shfi_port_violations(to_fabric_device(ib), port,
+				    &attr->bad_pkey_cntr,
+				    &attr->qkey_viol_cntr));
 	return 0;
 }
 
 static int shfi_get_port_immutable(struct ib_device *ib, u32 port,
 				   struct ib_port_immutable *immutable)
 {
-	immutable->pkey_tbl_len = SHFI_PKEY_TABLE_LEN;
+	immutable->pkey_tbl_len = SHFI_PKEYS_OF(to_fabric_device(ib));
 	immutable->gid_tbl_len = SHFI_GIDS_OF(to_fabric_device(ib));
+	/* Every address is on the first port, so no other needs QP1. */
+	if (to_fabric_device(ib)->first_port || port != SHFI_PORT) {
+		immutable->core_cap_flags = RDMA_CORE_CAP_PROT_IB;
+		return 0;
+	}
 	immutable->core_cap_flags =
 		is_roce(ib) ? RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP :
 			      RDMA_CORE_PORT_IBA_IB & ~RDMA_CORE_CAP_IB_SMI;
@@ -55,15 +63,15 @@ static enum rdma_link_layer shfi_get_link_layer(struct ib_device *ib, u32 port)
 static int shfi_query_gid(struct ib_device *ib, u32 port, int index,
 			  union ib_gid *gid)
 {
-	shfi_device_gid(to_fabric_device(ib), index, gid->raw);
+	shfi_device_gid(to_fabric_device(ib), port, index, gid->raw);
 	return 0;
 }
 
 static int shfi_query_pkey(struct ib_device *ib, u32 port, u16 index, u16 *pkey)
 {
-	if (index >= SHFI_PKEY_TABLE_LEN)
+	if (index >= SHFI_PKEYS_OF(to_fabric_device(ib)))
 		return -EINVAL;
-	*pkey = SHFI_DEFAULT_PKEY;
+	*pkey = shfi_port_of(to_fabric_device(ib), port)->pkeys[index];
 	return 0;
 }
 
@@ -128,6 +136,7 @@ int shfi_device_register(struct shfi_device *device, const char *name)
 	ib->driver_def = shfi_methods;
 	ib_set_device_ops(ib, &shfi_device_ops);
 	ib_set_device_ops(ib, &shfi_context_ops);
+	ib_set_device_ops(ib, &shfi_counter_ops);
 	ib_set_device_ops(ib, &shfi_memory_ops);
 	ib_set_device_ops(ib, &shfi_queue_ops);
 	ib_set_device_ops(ib, &shfi_gsi_ops);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * QP1, and the kernel verbs that the MAD layer uses it with. An InfiniBand port is
- * alone in its subnet, so whatever it sends comes back to it.
+ * QP1, and the kernel verbs that the MAD layer uses it with. Only one InfiniBand
+ * port has it, so whatever it sends comes back to it.
  */
 #include <linux/if_vlan.h>
 
@@ -142,8 +142,10 @@ static const struct rdma_ah_attr *address_of(const struct ib_send_wr *wr)
 
 static void loop_back(struct shfi_device *device, const struct ib_send_wr *wr)
 {
-	struct ib_wc wc = { .slid = SHFI_LID };
-	u8 *buffer = rdma_ah_get_dlid(address_of(wr)) == SHFI_LID ?
+	struct ib_wc wc = { .slid = SHFI_LID_OF(&device->fabric) };
+	u8 *buffer = rdma_ah_get_dlid(address_of(wr)) == wc.slid &&
+				     shfi_port_is_active(&device->fabric,
+							 SHFI_PORT) ?
 			     take_receive(device, &wc) :
 			     NULL;
 	struct ib_mad *mad;

@@ -55,7 +55,8 @@ static void set_up(struct net_device *netdev)
 	netdev->priv_flags |= IFF_NO_QUEUE;
 	netdev->mtu = HOLDER_MTU;
 	netdev->addr_len = INFINIBAND_ALEN;
-	shfi_device_gid(to_fabric_device(own_device), 0, address + GID_OFFSET);
+	shfi_device_gid(to_fabric_device(own_device), SHFI_PORT, 0,
+			address + GID_OFFSET);
 	dev_addr_set(netdev, address);
 	memcpy(netdev->broadcast, broadcast_address, INFINIBAND_ALEN);
 }
@@ -156,7 +157,8 @@ static int join_broadcast_group(struct ib_device *device)
 
 	memcpy(member.mgid.raw, broadcast_address + GID_OFFSET,
 	       sizeof(member.mgid));
-	shfi_device_gid(to_fabric_device(device), 0, member.port_gid.raw);
+	shfi_device_gid(to_fabric_device(device), SHFI_PORT, 0,
+			member.port_gid.raw);
 	ib_sa_register_client(&sa_client);
 	broadcast_group = ib_sa_join_multicast(
 		&sa_client, device, SHFI_PORT, &member,

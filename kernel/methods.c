@@ -26,6 +26,19 @@ static struct shfi_ucontext *caller_of(struct uverbs_attr_bundle *attrs)
 	return to_shfi_ucontext(ib_uverbs_get_ucontext(attrs));
 }
 
+static void raise_port_events(struct ib_device *device,
+			      const struct shfi_call *call)
+{
+	struct ib_event event = {
+		.device = device, .element.port_num = call->request.port.number
+	};
+
+	for (u32 left = call->port_events; left; left &= left - 1) {
+		event.event = __ffs(left);
+		ib_dispatch_event(&event);
+	}
+}
+
 static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 {
 	struct shfi_call *call = begin_call(attrs);
@@ -34,9 +47,12 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 	if (IS_ERR(call))
 		return (int)PTR_ERR(call);
 	err = uverbs_copy_from(&call->request, attrs, SHFI_ATTR_IN);
-	if (!err)
-		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
-						 call));
+	if (err)
+		return err;
+	call->may_administer = call->request.op == SHFI_CHANGE_PORT &&
+			       capable(CAP_NET_ADMIN);
+	LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric, call));
+	raise_port_events(caller_of(attrs)->ib.device, call);
 	return err ?: shfi_answer(caller_of(attrs), call, attrs);
 }
 

@@ -109,6 +109,9 @@ static inline int shfi_read_request(struct ib_udata *udata, void *request,
 		mutex_unlock(&shfi_fabric_mutex); \
 	} while (0)
 
+/* counters.c */
+extern const struct ib_device_ops shfi_counter_ops;
+
 /* The standard uverbs commands: context.c, memory.c and queues.c */
 extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 	shfi_queue_ops;

@@ -78,6 +78,9 @@ foreach(kernel 6.1 6.12)
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
   softhfi_test(tools-linux-${kernel} 900 ${guest} ${tools} --back-end=module -m "not (stack or roce)")
 endforeach()
+# What differs most between kernels. All the rest on 6.1 is among the slow tests.
+softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
+  "@(objects/*|regions/*|xrc/*|direct/*warm*|transfer/write_every*|connections/private_*)")
 softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${tools} --back-end=module -m stack)
 # Debugging is for the module's own part: its sockets, QP1 and lifetimes.
 set(module_roce ${tools} --back-end=module -m "roce and not stack")
@@ -86,4 +89,5 @@ softhfi_test(roce-linux-6.1 900 scripts/guest --kernel 6.1 ${module_roce})
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
-set_tests_properties(packages releases-between roce-every-size roce-linux-6.1 PROPERTIES LABELS slow)
+set_tests_properties(packages releases-between roce-every-size roce-linux-6.1
+  verbs-linux-6.1 tools-linux-6.1 PROPERTIES LABELS slow)

@@ -11,6 +11,8 @@
 
 #define SHFI_FABRIC_VARIABLE "SOFTHFI_FABRIC"
 #define SHFI_NETDEV_VARIABLE "SOFTHFI_NETDEV"
+#define SHFI_DEVICES_VARIABLE "SOFTHFI_DEVICES"
+#define SHFI_PORTS_VARIABLE "SOFTHFI_PORTS"
 
 /* In the same directory as the preload. */
 #define SHFI_SERVICE_NAME "softhfi-service"
@@ -19,7 +21,7 @@ struct shfi_fabric_path {
 	char directory[PATH_MAX];
 	bool is_default; /* in a place where anyone could have made it */
 	char service[32];
-	struct shfi_choice choice; /* empty for InfiniBand */
+	struct shfi_choice choice;
 };
 
 /* directory.c */
@@ -29,6 +31,10 @@ void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen);
 
 /* Turns from InfiniBand to RoCE on an interface, unless @netdev is NULL or empty. */
 void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev);
+/* Each is a number, or NULL or empty for one. With a wrong one, connecting fails with EINVAL. */
+void shfi_choose_shape(struct shfi_fabric_path *fabric, const char *devices,
+		       const char *ports);
+
 /* Returns a descriptor, or a negative errno. EPERM: others could tamper. */
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create);
 
@@ -46,7 +52,16 @@ void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
  * the program @service, or without one fails with ENOENT or ECONNREFUSED.
  */
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service);
-bool shfi_is_connection(int fd);
+/* The index of the device that @fd is a connection to, or -1. */
+int shfi_connection_device(int fd);
+
+static inline bool shfi_is_connection(int fd)
+{
+	return shfi_connection_device(fd) >= 0;
+}
+
+/* Returns an errno. */
+int shfi_send_choice(int fd, const struct shfi_choice *choice);
 
 /*
  * Sends a request, with @named_fd unless that is negative, and waits for the

@@ -15,21 +15,23 @@
 /* Each failure means that a service left just as we came. */
 #define ATTEMPTS 32
 
-/* A connection has an abstract name, by which any holder can recognise it. */
+/* A connection has an abstract name, by which any holder can recognise it and its device. */
 static const char name_prefix[] = "\0softhfi/";
 #define NAME_PREFIX_SIZE (sizeof(name_prefix) - 1)
 
-bool shfi_is_connection(int fd)
+int shfi_connection_device(int fd)
 {
 	struct sockaddr_un name = {};
 	socklen_t size = sizeof(name);
 
-	return !getsockname(fd, (struct sockaddr *)&name, &size) &&
-	       name.sun_family == AF_UNIX &&
-	       !memcmp(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
+	if (getsockname(fd, (struct sockaddr *)&name, &size) ||
+	    name.sun_family != AF_UNIX ||
+	    memcmp(name.sun_path, name_prefix, NAME_PREFIX_SIZE) != 0)
+		return -1;
+	return name.sun_path[NAME_PREFIX_SIZE] - '0';
 }
 
-static int name_connection(int fd)
+static int name_connection(int fd, unsigned int device)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
 	char *unique = name.sun_path + NAME_PREFIX_SIZE;
@@ -38,7 +40,8 @@ static int name_connection(int fd)
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return -1;
 	memcpy(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
-	unique += sprintf(unique, "%016llx", (unsigned long long)random);
+	unique += sprintf(unique, "%u/%016llx", device,
+			  (unsigned long long)random);
 	return bind(fd, (struct sockaddr *)&name, unique - (char *)&name);
 }
 
@@ -65,13 +68,14 @@ static int close_and_fail(int fd)
 	return err;
 }
 
-static int dial(const struct sockaddr_un *address)
+static int dial(const struct shfi_fabric_path *fabric,
+		const struct sockaddr_un *address)
 {
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -errno;
-	if (name_connection(fd) ||
+	if (name_connection(fd, fabric->choice.device) ||
 	    TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address,
 				       sizeof(*address))))
 		return close_and_fail(fd);
@@ -112,7 +116,7 @@ static int start_service(const struct shfi_fabric_path *fabric,
 	listener = listen_at(address);
 	if (listener < 0)
 		return listener;
-	fd = dial(address);
+	fd = dial(fabric, address);
 	if (fd >= 0 && shfi_spawn(argv, (int[]){ listener, directory }, 2)) {
 		close(fd);
 		fd = -ECHILD;
@@ -145,14 +149,14 @@ static int try_to_connect(const struct shfi_fabric_path *fabric,
 	if (directory < 0)
 		return directory;
 	address = service_address(fabric, directory);
-	fd = dial(&address);
+	fd = dial(fabric, &address);
 	if (nobody_there(fd) && service) {
 		struct stat status;
 
 		/* A service that left meanwhile may have removed the directory. */
 		if (!TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) &&
 		    !fstat(directory, &status) && status.st_nlink) {
-			fd = dial(&address);
+			fd = dial(fabric, &address);
 			started = nobody_there(fd);
 			if (started)
 				fd = start_service(fabric, &address, directory,
@@ -168,31 +172,29 @@ static int try_to_connect(const struct shfi_fabric_path *fabric,
 	return started && nobody_there(fd) ? -ECHILD : fd;
 }
 
-/* Returns @fd, or closes it. */
-static int choose_adapter(int fd, const struct shfi_choice *choice)
+int shfi_send_choice(int fd, const struct shfi_choice *choice)
 {
 	struct shfi_envelope envelope = {};
 	int32_t refusal = 0;
-	int err =
-		shfi_exchange(fd, choice, sizeof(*choice), -1, &refusal, sizeof(refusal), &envelope) ?:
-			refusal;
 
-	if (err)
-		close(fd);
-	return err ? -err : fd;
+	return shfi_exchange(fd, choice, sizeof(*choice), -1, &refusal, sizeof(refusal), &envelope) ?:
+		       refusal;
 }
 
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 {
 	int attempts = service ? ATTEMPTS : 1;
-	int fd;
+	int fd, err;
 
 	do
 		fd = try_to_connect(fabric, service);
 	while (nobody_there(fd) && --attempts);
-	return fd >= 0 && *fabric->choice.netdev ?
-		       choose_adapter(fd, &fabric->choice) :
-		       fd;
+	if (fd < 0)
+		return fd;
+	err = shfi_send_choice(fd, &fabric->choice);
+	if (err)
+		close(fd);
+	return err ? -err : fd;
 }
 
 int shfi_exchange(int fd, const void *request, size_t request_size,

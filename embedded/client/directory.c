@@ -37,6 +37,21 @@ void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev)
 		 netdev);
 }
 
+static uint8_t read_count(const char *text)
+{
+	if (!text || !*text)
+		return 1;
+	return text[0] >= '1' && text[0] <= '9' && !text[1] ? text[0] - '0' :
+							      UINT8_MAX;
+}
+
+void shfi_choose_shape(struct shfi_fabric_path *fabric, const char *devices,
+		       const char *ports)
+{
+	fabric->choice.devices = read_count(devices);
+	fabric->choice.ports = read_count(ports);
+}
+
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create)
 {
 	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
@@ -95,6 +110,15 @@ static const char *network_problem(int err)
 
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
 {
+	if (err == -EINVAL && (fabric->choice.devices > SHFI_MAX_DEVICES ||
+			       fabric->choice.ports > SHFI_MAX_PORTS)) {
+		dprintf(STDERR_FILENO,
+			"softhfi: --devices (" SHFI_DEVICES_VARIABLE
+			") takes a number from 1 to %d, and --ports (" SHFI_PORTS_VARIABLE
+			") one from 1 to %d\n",
+			SHFI_MAX_DEVICES, SHFI_MAX_PORTS);
+		return;
+	}
 	if (*fabric->choice.netdev && network_problem(err)) {
 		dprintf(STDERR_FILENO,
 			"softhfi: cannot use the interface '%s': %s\n",

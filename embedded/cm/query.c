@@ -16,7 +16,8 @@ static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
 		shfi_cm_gid_address(&destination, id->route.destination,
 				    shfi_cm_service_id(id, &id->destination));
 		if (id->has_device && id->state < SHFI_CM_ADDRESSED)
-			shfi_device_gid(id->device, 0, source.ib.gid);
+			shfi_device_gid(id->device, SHFI_PORT, 0,
+					source.ib.gid);
 	}
 	resp->src_size = shfi_cm_address_size(&source);
 	resp->dst_size = shfi_cm_address_size(&destination);

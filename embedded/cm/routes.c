@@ -60,8 +60,8 @@ int shfi_cm_find_route(const struct shfi_cm_id *id,
 	if (!route->ifindex || destination->family == AF_IB ||
 	    shfi_cm_is_wildcard(destination) ||
 	    shfi_cm_is_loopback(destination)) {
-		shfi_device_gid(id->device, 0, route->source);
-		shfi_device_gid(id->device, 0, route->destination);
+		shfi_device_gid(id->device, SHFI_PORT, 0, route->source);
+		shfi_device_gid(id->device, SHFI_PORT, 0, route->destination);
 		return 0;
 	}
 	gid_of(destination, route->destination);

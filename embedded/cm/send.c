@@ -65,8 +65,10 @@ static void put_path(struct shfi_cm_path *path, const struct shfi_cm_id *id)
 {
 	bool is_roce = id->device->ifindex;
 
-	SHFI_PUT(path->local_lid, is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID);
-	SHFI_PUT(path->remote_lid, is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID);
+	SHFI_PUT(path->local_lid,
+		 is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID_OF(id->device));
+	SHFI_PUT(path->remote_lid,
+		 is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID_OF(id->device));
 	memcpy(path->local_gid, id->route.source, SHFI_GID_SIZE);
 	memcpy(path->remote_gid, id->route.destination, SHFI_GID_SIZE);
 	SHFI_PUT(path->flow_label_and_rate, SHFI_RATE_100_GBPS);

@@ -66,8 +66,8 @@ static void send_to_host(const struct shfi_cm_letter *letter)
 bool shfi_cm_post(const struct shfi_cm_letter *letter)
 {
 	struct shfi_fabric_device *device =
-		shfi_only_adapter ?
-			&shfi_only_adapter->device :
+		shfi_first_adapter ?
+			&shfi_first_adapter->device :
 			shfi_device_for(&shfi_fabric, &letter->route);
 	struct parcel *parcel;
 
@@ -75,7 +75,9 @@ bool shfi_cm_post(const struct shfi_cm_letter *letter)
 		send_to_host(letter);
 		return false;
 	}
-	parcel = malloc(sizeof(*parcel));
+	parcel = shfi_port_of(device, SHFI_PORT)->active ?
+			 malloc(sizeof(*parcel)) :
+			 NULL;
 	if (!parcel)
 		return false;
 	parcel->letter = *letter;

@@ -28,7 +28,13 @@
 
 /* Whether @path is among the RDMA classes in sysfs, or the RDMA nodes. */
 bool shfi_is_rdma_path(const char *path);
-bool shfi_is_node_path(const char *path);
+/* The index of the device whose node this is, or -1. The connection manager's is the first. */
+int shfi_node_device(const char *path);
+
+static inline bool shfi_is_node_path(const char *path)
+{
+	return shfi_node_device(path) >= 0;
+}
 
 /*
  * Where such a path is in the service's tree, which is kept there for as long

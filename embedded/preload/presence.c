@@ -36,10 +36,16 @@ static bool is_cm_path(const char *path)
 	return !strcmp(path, "/dev/infiniband/" SHFI_CM_NODE_NAME);
 }
 
-bool shfi_is_node_path(const char *path)
+int shfi_node_device(const char *path)
 {
-	return path && (!strcmp(path, "/dev/infiniband/" SHFI_NODE_NAME) ||
-			is_cm_path(path));
+	static const char stem[] = "/dev/infiniband/" SHFI_NODE_STEM;
+
+	if (!path || !starts_with(path, stem))
+		return path && is_cm_path(path) ? 0 : -1;
+	path += strlen(stem);
+	return *path >= '0' && *path < '0' + SHFI_MAX_DEVICES && !path[1] ?
+		       *path - '0' :
+		       -1;
 }
 
 static void lock(void)
@@ -56,14 +62,19 @@ static void init(void)
 {
 	shfi_choose_fabric(&fabric, getenv(SHFI_FABRIC_VARIABLE));
 	shfi_choose_netdev(&fabric, getenv(SHFI_NETDEV_VARIABLE));
+	shfi_choose_shape(&fabric, getenv(SHFI_DEVICES_VARIABLE),
+			  getenv(SHFI_PORTS_VARIABLE));
 	shfi_find_beside(service, SHFI_SERVICE_NAME);
 	pthread_atfork(lock, unlock, unlock);
 }
 
 /* With the mutex held. */
-static int connect_or_explain(void)
+static int connect_or_explain(const char *path)
 {
-	int fd = shfi_connect(&fabric, service);
+	int fd;
+
+	fabric.choice.device = path ? shfi_node_device(path) : 0;
+	fd = shfi_connect(&fabric, service);
 
 	if (fd >= 0)
 		return fd;
@@ -84,11 +95,28 @@ static int keep_presence(void)
 		return presence;
 	if (ours)
 		close(presence);
-	presence = connect_or_explain();
+	presence = connect_or_explain(NULL);
 	return presence;
 }
 
-static int with_service(int (*action)(void))
+/* Counters change all the time, so their files are written when they are looked at. */
+static int prepare(const char *path)
+{
+	const char *counters = strstr(path, "counters"),
+		   *name = strrchr(path, '/') + 1;
+	struct shfi_choice refresh = fabric.choice;
+
+	if (keep_presence() < 0)
+		return -1;
+	if (counters) {
+		snprintf(refresh.counters, sizeof(refresh.counters), "%s",
+			 name > counters && *name && *name != '.' ? name : "*");
+		shfi_send_choice(presence, &refresh);
+	}
+	return 0;
+}
+
+static int with_service(int (*action)(const char *path), const char *path)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int result, cancel_state;
@@ -96,7 +124,7 @@ static int with_service(int (*action)(void))
 	pthread_once(&once, init);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	lock();
-	result = action();
+	result = action(path);
 	unlock();
 	pthread_setcancelstate(cancel_state, NULL);
 	return result;
@@ -104,25 +132,27 @@ static int with_service(int (*action)(void))
 
 const char *shfi_redirect(const char *path, char buffer[PATH_MAX])
 {
-	if (with_service(keep_presence) < 0)
+	char view[SHFI_VIEW_NAME_SIZE];
+
+	if (with_service(prepare, path) < 0)
 		return NULL;
+	shfi_name_view(&fabric.choice, view);
 	if (snprintf(buffer, PATH_MAX, "%s/%s" SHFI_TREE_SUFFIX "/%s%s",
-		     fabric.directory, fabric.service, fabric.choice.netdev,
-		     path) < PATH_MAX)
+		     fabric.directory, fabric.service, view, path) < PATH_MAX)
 		return buffer;
 	errno = ENAMETOOLONG;
 	return NULL;
 }
 
 /* If there is to be a capture and it cannot begin, the provider will say why. */
-static int connect_to_cm(void)
+static int connect_to_cm(const char *path)
 {
 	static const struct shfi_cm_request request = {
 		.command = SHFI_CM_CAPTURE
 	};
 	const char *file = secure_getenv(SHFI_CAPTURE_VARIABLE);
 	char program[PATH_MAX], refusal[SHFI_ANSWER_SIZE];
-	int fd = connect_or_explain(), capture;
+	int fd = connect_or_explain(path), capture;
 	struct shfi_cm_reply reply;
 
 	if (fd < 0 || !file || !*file)
@@ -140,8 +170,8 @@ static int connect_to_cm(void)
 
 int shfi_open_node(const char *path, int flags)
 {
-	int fd = with_service(is_cm_path(path) ? connect_to_cm :
-						 connect_or_explain);
+	int fd = with_service(
+		is_cm_path(path) ? connect_to_cm : connect_or_explain, path);
 
 	/* Relaxed: whatever hands the descriptor to another thread orders this too. */
 	if (is_cm_path(path))

@@ -16,34 +16,35 @@ int __lxstat64(int version, const char *path, struct stat64 *status);
 int __fxstat(int version, int fd, struct stat *status);
 int __fxstat64(int version, int fd, struct stat64 *status);
 
-#define DISGUISE(status)                                                       \
-	do {                                                                   \
-		(status)->st_mode = NODE_MODE;                                 \
-		(status)->st_rdev = makedev(SHFI_NODE_MAJOR, SHFI_NODE_MINOR); \
+#define DISGUISE(status, device)                                              \
+	do {                                                                  \
+		(status)->st_mode = NODE_MODE;                                \
+		(status)->st_rdev =                                           \
+			makedev(SHFI_NODE_MAJOR, SHFI_NODE_MINOR + (device)); \
 	} while (0)
 
-#define HOOK_STAT(name, parameters, arguments)          \
-	SHFI_EXPORT int name parameters                 \
-	{                                               \
-		bool is_node = shfi_is_node_path(path); \
-		int result;                             \
-                                                        \
-		REDIRECT(path, -1);                     \
-		result = NEXT(name) arguments;          \
-		if (!result && is_node)                 \
-			DISGUISE(status);               \
-		return result;                          \
+#define HOOK_STAT(name, parameters, arguments)       \
+	SHFI_EXPORT int name parameters              \
+	{                                            \
+		int device = shfi_node_device(path); \
+		int result;                          \
+                                                     \
+		REDIRECT(path, -1);                  \
+		result = NEXT(name) arguments;       \
+		if (!result && device >= 0)          \
+			DISGUISE(status, device);    \
+		return result;                       \
 	}
 
-#define HOOK_FSTAT(name, parameters, arguments)             \
-	SHFI_EXPORT int name parameters                     \
-	{                                                   \
-		int result = NEXT(name) arguments;          \
-                                                            \
-		if (!result && S_ISSOCK(status->st_mode) && \
-		    shfi_is_connection(fd))                 \
-			DISGUISE(status);                   \
-		return result;                              \
+#define HOOK_FSTAT(name, parameters, arguments)                       \
+	SHFI_EXPORT int name parameters                               \
+	{                                                             \
+		int result = NEXT(name) arguments;                    \
+                                                                      \
+		if (!result && S_ISSOCK(status->st_mode) &&           \
+		    shfi_is_connection(fd))                           \
+			DISGUISE(status, shfi_connection_device(fd)); \
+		return result;                                        \
 	}
 
 /* clang-format off */
@@ -76,15 +77,15 @@ HOOK_FSTAT(__fxstat64, (int version, int fd, struct stat64 *status),
 SHFI_EXPORT int statx(int at, const char *path, int flags, unsigned int mask,
 		      struct statx *status)
 {
-	bool is_node = shfi_is_node_path(path);
+	int device = shfi_node_device(path);
 	int result;
 
 	REDIRECT(path, -1);
 	result = NEXT(statx)(at, path, flags, mask, status);
-	if (!result && is_node) {
+	if (!result && device >= 0) {
 		status->stx_mode = NODE_MODE;
 		status->stx_rdev_major = SHFI_NODE_MAJOR;
-		status->stx_rdev_minor = SHFI_NODE_MINOR;
+		status->stx_rdev_minor = SHFI_NODE_MINOR + device;
 	}
 	return result;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The service's devices: one for InfiniBand, or else one for each interface of its
- * network namespace that a program has chosen.
+ * The RoCE devices: one for each interface of the service's network namespace that a
+ * program has chosen.
  */
 #include <infiniband/verbs.h>
 #include <linux/rtnetlink.h>
@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "../../fabric/udp.h"
@@ -19,32 +18,27 @@
 #define PORT_ATTEMPTS 50
 #define PORT_PAUSE_US 20000
 
-struct shfi_adapter *shfi_only_adapter;
-
 static LIST_HEAD(, shfi_adapter) adapters;
 static struct event *changes;
 
-int shfi_open_infiniband(void)
-{
-	static struct shfi_adapter adapter;
-	struct utsname host;
-
-	uname(&host);
-	shfi_device_init_infiniband(&adapter.device, &shfi_fabric,
-				    host.nodename);
-	shfi_only_adapter = &adapter;
-	return shfi_write_tree(&adapter.device);
-}
-
-static void tell_contexts(struct shfi_adapter *adapter,
-			  enum ibv_event_type type)
+void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
+			uint32_t event)
 {
 	struct shfi_context *context;
 
 	LIST_FOREACH(context, &adapter->contexts, entry)
-		shfi_raise(&(struct shfi_event_source){ context->async,
-							SHFI_PORT, 0 },
-			   type);
+		if (port <= context->ports)
+			shfi_raise(&(struct shfi_event_source){ context->async,
+								port, 0 },
+				   event);
+}
+
+static int write_tree(struct shfi_fabric_device *device)
+{
+	struct shfi_choice view = { .devices = 1, .ports = 1 };
+
+	memcpy(view.netdev, device->netdev, sizeof(device->netdev));
+	return shfi_write_tree(&view, device);
 }
 
 static int place_in(const struct shfi_interface *interface, const uint8_t *gid)
@@ -101,12 +95,13 @@ static int follow(struct shfi_adapter *adapter,
 	toggled = shfi_device_follow(device, interface->name, interface->mtu,
 				     interface->up);
 	if (readdressed || toggled || mtu != device->mtu)
-		err = shfi_write_tree(device);
+		err = write_tree(device);
 	if (readdressed)
-		tell_contexts(adapter, IBV_EVENT_GID_CHANGE);
+		shfi_tell_contexts(adapter, SHFI_PORT, IBV_EVENT_GID_CHANGE);
 	if (toggled)
-		tell_contexts(adapter, device->active ? IBV_EVENT_PORT_ACTIVE :
-							IBV_EVENT_PORT_ERR);
+		shfi_tell_contexts(adapter, SHFI_PORT,
+				   device->active ? IBV_EVENT_PORT_ACTIVE :
+						    IBV_EVENT_PORT_ERR);
 	return -err;
 }
 
@@ -115,7 +110,7 @@ static void retire(struct shfi_adapter *adapter)
 {
 	shfi_remove_tree(adapter->device.netdev);
 	shfi_device_remove(&adapter->device);
-	tell_contexts(adapter, IBV_EVENT_DEVICE_FATAL);
+	shfi_tell_contexts(adapter, SHFI_PORT, IBV_EVENT_DEVICE_FATAL);
 	shfi_cm_lose_device(&adapter->device);
 }
 

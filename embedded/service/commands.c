@@ -11,23 +11,26 @@ static int query_device(struct shfi_exchange *exchange)
 		SHFI_DEVICE_ATTRIBUTES(&exchange->adapter->device),
 		.node_guid = exchange->adapter->device.guid,
 		.max_sge = SHFI_MAX_SGE,
-		.phys_port_cnt = 1,
+		.phys_port_cnt = exchange->ports,
 	};
 	return 0;
 }
 
 static int query_port(struct shfi_exchange *exchange)
 {
-	const struct shfi_fabric_device *device = &exchange->adapter->device;
+	struct shfi_fabric_device *device = &exchange->adapter->device;
+	unsigned int number = exchange->request.in.query_port.port_num;
 	struct ib_uverbs_query_port_resp *port =
 		&exchange->reply.out.query_port;
 
-	if (exchange->request.in.query_port.port_num != SHFI_PORT)
+	if (!number || number > exchange->ports)
 		return -EINVAL;
 	*port = (struct ib_uverbs_query_port_resp){
-		SHFI_PORT_ATTRIBUTES(device),
+		SHFI_PORT_ATTRIBUTES(device, number),
 		.link_layer = IBV_LINK_LAYER_INFINIBAND,
 	};
+	shfi_port_violations(device, number, &port->bad_pkey_cntr,
+			     &port->qkey_viol_cntr);
 	if (device->ifindex) {
 		port->link_layer = IBV_LINK_LAYER_ETHERNET;
 		port->port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;

@@ -9,6 +9,7 @@
 struct connection {
 	struct event *readable;
 	struct shfi_adapter *adapter;
+	unsigned int ports; /* that it can see */
 	struct shfi_context *context;
 	struct shfi_cm_channel *cm_channel;
 	void (*on_close)(void);
@@ -60,6 +61,7 @@ static void serve_verbs(struct connection *connection,
 
 	memset(&exchange, 0, sizeof(exchange));
 	exchange.adapter = connection->adapter;
+	exchange.ports = connection->ports;
 	exchange.context = &connection->context;
 	exchange.request = *request;
 	exchange.received = *received;
@@ -92,6 +94,26 @@ static void serve_cm(struct connection *connection,
 	send_reply(received, &reply, sizeof(reply), &(struct shfi_envelope){});
 }
 
+static int choose(const struct shfi_choice *choice,
+		  struct shfi_adapter **adapter)
+{
+	return shfi_first_adapter ?
+		       shfi_choose_infiniband(choice, adapter) :
+		       shfi_choose_adapter(choice->netdev, adapter);
+}
+
+static int refresh_counters(struct shfi_choice *view)
+{
+	struct shfi_adapter *adapter;
+	int err = 0;
+
+	for (view->device = 0; view->device < view->devices && !err;
+	     view->device++)
+		err = choose(view, &adapter) ?:
+			      -shfi_write_counters(view, &adapter->device);
+	return err;
+}
+
 static void serve_choice(struct connection *connection,
 			 struct shfi_choice *choice,
 			 const struct shfi_envelope *received)
@@ -99,7 +121,22 @@ static void serve_choice(struct connection *connection,
 	int32_t error;
 
 	choice->netdev[sizeof(choice->netdev) - 1] = '\0';
-	error = -shfi_choose_adapter(choice->netdev, &connection->adapter);
+	choice->counters[sizeof(choice->counters) - 1] = '\0';
+	if (shfi_first_adapter)
+		*choice->netdev = '\0';
+	else
+		choice->devices = choice->ports = 1;
+	if (*choice->counters) {
+		error = -refresh_counters(choice);
+	} else {
+		error = connection->adapter ?
+				EISCONN :
+				-choose(choice, &connection->adapter);
+		if (!error)
+			connection->ports =
+				choice->ports ?:
+						connection->adapter->device.ports;
+	}
 	send_reply(received, &error, sizeof(error), &(struct shfi_envelope){});
 }
 
@@ -116,7 +153,7 @@ static void on_request(evutil_socket_t fd, short what, void *connection)
 	ssize_t got = shfi_receive_message(fd, &request, sizeof(request),
 					   &received, 0);
 
-	if (got == sizeof(request.choice) && !adapter)
+	if (got == sizeof(request.choice))
 		serve_choice(connection, &request.choice, &received);
 	else if (got == sizeof(request.verbs) && adapter)
 		serve_verbs(connection, &request.verbs, &received);
@@ -136,7 +173,6 @@ bool shfi_serve(int fd, void (*on_close)(void))
 	if (!connection)
 		goto err_close;
 	connection->on_close = on_close;
-	connection->adapter = shfi_only_adapter;
 	connection->readable = event_new(shfi_loop, fd, EV_READ | EV_PERSIST,
 					 on_request, connection);
 	if (!connection->readable)

@@ -29,6 +29,8 @@ static int call_fabric(struct shfi_exchange *exchange)
 	struct shfi_call call = {
 		.pid = exchange->received.sender.pid,
 		.uid = exchange->received.sender.uid,
+		/* All who share a fabric trust one another. */
+		.may_administer = true,
 		.request = exchange->request.driver_in.control,
 	};
 	int err = -EINVAL;
@@ -40,6 +42,10 @@ static int call_fabric(struct shfi_exchange *exchange)
 					   &call);
 	if (err)
 		return err;
+	if (call.port_events)
+		shfi_show_port_change(exchange->adapter,
+				      call.request.port.number,
+				      call.port_events);
 	memcpy(resp, &call.resp, call.resp_size);
 	if (call.memory || call.bell) {
 		attach_file(exchange, call.memory, &resp->attachment.memory_fd);

@@ -179,6 +179,7 @@ int shfi_open_context(struct shfi_exchange *exchange)
 		free(context);
 		return err;
 	}
+	context->ports = exchange->ports;
 	context->objects = SHFI_TABLE(64, MAX_OBJECTS, MAX_OBJECTS - 1);
 	LIST_INSERT_HEAD(&exchange->adapter->contexts, context, entry);
 	*exchange->context = context;

@@ -39,6 +39,7 @@ struct shfi_object {
 struct shfi_context {
 	struct shfi_fabric_context fabric;
 	LIST_ENTRY(shfi_context) entry; /* in its adapter */
+	unsigned int ports; /* that it can see */
 	struct shfi_channel *async;
 	struct shfi_table objects;
 };

@@ -24,13 +24,25 @@ struct shfi_adapter {
 	LIST_HEAD(, shfi_context) contexts;
 };
 
-/* That of InfiniBand. A RoCE service has none until it is asked. */
-extern struct shfi_adapter *shfi_only_adapter;
+/* To those that can see the port. */
+void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
+			uint32_t event);
+/* For RoCE. */
+int shfi_choose_adapter(const char *netdev, struct shfi_adapter **chosen);
+void shfi_close_adapters(void);
+
+/* infiniband.c */
+
+/* NULL in a service for RoCE. */
+extern struct shfi_adapter *shfi_first_adapter;
 
 /* Returns a positive errno. */
 int shfi_open_infiniband(void);
-int shfi_choose_adapter(const char *netdev, struct shfi_adapter **chosen);
-void shfi_close_adapters(void);
+int shfi_choose_infiniband(const struct shfi_choice *choice,
+			   struct shfi_adapter **chosen);
+/* @events has a bit for each. */
+void shfi_show_port_change(struct shfi_adapter *adapter, unsigned int port,
+			   uint32_t events);
 
 /* interface.c */
 
@@ -94,6 +106,7 @@ struct shfi_context;
 /* One request, and its reply in the making. */
 struct shfi_exchange {
 	struct shfi_adapter *adapter;
+	unsigned int ports; /* that the connection can see */
 	struct shfi_context **context; /* the connection's, once it has one */
 	struct shfi_request request;
 	struct shfi_envelope received;
@@ -129,7 +142,11 @@ void shfi_cm_lose_device(const struct shfi_fabric_device *device);
 /* tree.c */
 
 /* Again whenever the device changes. Returns a positive errno. */
-int shfi_write_tree(const struct shfi_fabric_device *device);
+int shfi_write_tree(const struct shfi_choice *view,
+		    struct shfi_fabric_device *device);
+/* Only the counters that the view names. */
+int shfi_write_counters(const struct shfi_choice *view,
+			struct shfi_fabric_device *device);
 /* An interface's part, or with an empty name all of it. */
 void shfi_remove_tree(const char *netdev);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The files that the preload shows in place of sysfs and /dev/infiniband. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -8,16 +9,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "../../fabric/counters.h"
 #include "service.h"
 
-#define VERBS "sys/class/infiniband_verbs/"
-#define NODE VERBS SHFI_NODE_NAME "/"
-#define DEVICE "sys/class/infiniband/" SHFI_DEVICE_NAME "/"
-#define PORT DEVICE "ports/1/"
-
 /* While a tree is being written. */
-static const struct shfi_fabric_device *device;
+static struct shfi_fabric_device *device;
+static char view_name[SHFI_VIEW_NAME_SIZE];
+static char directory[128]; /* in the view */
 static int first_error;
+
+#define go_to(...) snprintf(directory, sizeof(directory), __VA_ARGS__)
+#define DEVICE "sys/class/infiniband/" SHFI_DEVICE_STEM "%u"
+
+static unsigned int device_index(void)
+{
+	return device->first_port / SHFI_MAX_PORTS;
+}
 
 /* A reader sees the old file or the new, and never half of one. */
 static void put_file(const char *name, mode_t mode, const char *text)
@@ -25,10 +32,10 @@ static void put_file(const char *name, mode_t mode, const char *text)
 	char path[PATH_MAX], draft[PATH_MAX];
 	int fd;
 
-	snprintf(path, sizeof(path), "%s/%s/%s", shfi_tree_name, device->netdev,
-		 name);
+	snprintf(path, sizeof(path), "%s/%s/%s/%s", shfi_tree_name, view_name,
+		 directory, name);
 	snprintf(draft, sizeof(draft), "%s/%s/draft", shfi_tree_name,
-		 device->netdev);
+		 view_name);
 	for (char *slash = strchr(path, '/'); slash;
 	     slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
@@ -68,70 +75,148 @@ static void put_groups(const char *name, const void *data, size_t size)
 	put(name, "%s\n", text);
 }
 
-static void put_gids(void)
+static void put_gids(unsigned int port)
 {
-	char name[PATH_MAX];
+	char name[32];
 	uint8_t gid[16];
 
 	for (int index = 0; index < SHFI_GIDS_OF(device); index++) {
-		shfi_device_gid(device, index, gid);
-		snprintf(name, sizeof(name), PORT "gids/%d", index);
+		shfi_device_gid(device, port, index, gid);
+		snprintf(name, sizeof(name), "gids/%d", index);
 		put_groups(name, gid, sizeof(gid));
-		snprintf(name, sizeof(name), PORT "gid_attrs/types/%d", index);
+		snprintf(name, sizeof(name), "gid_attrs/types/%d", index);
 		put(name, device->ifindex ? "RoCE v2\n" : "IB/RoCE v1\n");
-		snprintf(name, sizeof(name), PORT "gid_attrs/ndevs/%d", index);
+		snprintf(name, sizeof(name), "gid_attrs/ndevs/%d", index);
 		if (device->ifindex)
 			put(name, "%s\n", device->netdev);
 	}
 }
 
-static void put_port(void)
+static void put_port(unsigned int number)
 {
-	put(PORT "link_layer", device->ifindex ? "Ethernet\n" : "InfiniBand\n");
-	if (device->active) {
-		put(PORT "state", "%d: ACTIVE\n", SHFI_PORT_ACTIVE);
-		put(PORT "phys_state", "%d: LinkUp\n", SHFI_PHYS_LINK_UP);
+	const struct shfi_subnet_port *port = shfi_port_of(device, number);
+	char name[32];
+
+	go_to(DEVICE "/ports/%u", device_index(), number);
+	put("link_layer", device->ifindex ? "Ethernet\n" : "InfiniBand\n");
+	if (shfi_port_is_active(device, number)) {
+		put("state", "%d: ACTIVE\n", SHFI_PORT_ACTIVE);
+		put("phys_state", "%d: LinkUp\n", SHFI_PHYS_LINK_UP);
 	} else {
-		put(PORT "state", "%d: DOWN\n", SHFI_PORT_DOWN);
-		put(PORT "phys_state", "%d: Disabled\n", SHFI_PHYS_DISABLED);
+		put("state", "%d: DOWN\n", SHFI_PORT_DOWN);
+		put("phys_state", "%d: Disabled\n", SHFI_PHYS_DISABLED);
 	}
-	put(PORT "rate", "100 Gb/sec (4X EDR)\n");
-	put(PORT "lid", "0x%x\n", SHFI_LID_OF(device));
-	put(PORT "lid_mask_count", "0\n");
-	put(PORT "sm_lid", "0x%x\n", SHFI_LID_OF(device));
-	put(PORT "sm_sl", "0\n");
-	put(PORT "cap_mask", "0x00000000\n");
-	put(PORT "pkeys/0", "%#06x\n", SHFI_DEFAULT_PKEY);
-	put_gids();
+	put("rate", "100 Gb/sec (4X EDR)\n");
+	put("lid", "0x%x\n", SHFI_LID_AT(device, number));
+	put("lid_mask_count", "%u\n", port->lmc);
+	put("sm_lid", "0x%x\n", SHFI_SM_LID_OF(device));
+	put("sm_sl", "0\n");
+	put("cap_mask", "0x00000000\n");
+	for (int index = 0; index < SHFI_PKEYS_OF(device); index++) {
+		snprintf(name, sizeof(name), "pkeys/%d", index);
+		put(name, "0x%04x\n", port->pkeys[index]);
+	}
+	put_gids(number);
+	/* Their files are written when somebody looks. */
+	put("counters/symbol_error", "0\n");
+	put("hw_counters/lifespan", "0\n");
 }
 
-int shfi_write_tree(const struct shfi_fabric_device *of)
+static void begin(const struct shfi_choice *view, struct shfi_fabric_device *of)
 {
-	char name[PATH_MAX];
-
+	shfi_name_view(view, view_name);
 	device = of;
 	first_error = 0;
+}
 
-	put(VERBS "abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
-	put(NODE "abi_version", "%d\n", SHFI_ABI_VERSION);
-	put(NODE "ibdev", "%s\n", SHFI_DEVICE_NAME);
-	put(NODE "dev", "%d:%d\n", SHFI_NODE_MAJOR, SHFI_NODE_MINOR);
+int shfi_write_tree(const struct shfi_choice *view,
+		    struct shfi_fabric_device *of)
+{
+	char name[64];
 
-	put(DEVICE "node_type", "1: CA\n");
-	put(DEVICE "node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
-	put(DEVICE "board_id", "%s\n", SHFI_BOARD_ID);
-	put(DEVICE "device/modalias", "platform:softhfi\n");
-	put_groups(DEVICE "node_guid", &device->guid, sizeof(device->guid));
-	put_groups(DEVICE "sys_image_guid", &device->guid,
-		   sizeof(device->guid));
-	put_port();
+	begin(view, of);
+	for (unsigned int port = 1; port <= view->ports; port++)
+		put_port(port);
 
-	/* On InfiniBand every address works, and lo is the interface that is always there. */
-	snprintf(name, sizeof(name), DEVICE "device/net/%s/dev_port",
+	go_to(DEVICE, device_index());
+	put("node_type", "1: CA\n");
+	put("node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
+	put("board_id", "%s\n", SHFI_BOARD_ID);
+	put("device/modalias", "platform:softhfi\n");
+	put_groups("node_guid", &device->guid, sizeof(device->guid));
+	put_groups("sys_image_guid", &device->guid, sizeof(device->guid));
+	/* On InfiniBand every address is the first device's, and lo is the interface that is always there. */
+	snprintf(name, sizeof(name), "device/net/%s/dev_port",
 		 device->ifindex ? device->netdev : "lo");
-	put(name, "0\n");
-	put_file("dev/infiniband/" SHFI_NODE_NAME, 0666, "");
-	put_file("dev/infiniband/" SHFI_CM_NODE_NAME, 0666, "");
+	if (!device_index())
+		put(name, "0\n");
+
+	go_to("sys/class/infiniband_verbs");
+	put("abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
+	go_to("sys/class/infiniband_verbs/" SHFI_NODE_STEM "%u",
+	      device_index());
+	put("abi_version", "%d\n", SHFI_ABI_VERSION);
+	put("ibdev", SHFI_DEVICE_STEM "%u\n", device_index());
+	put("dev", "%d:%u\n", SHFI_NODE_MAJOR,
+	    SHFI_NODE_MINOR + device_index());
+
+	go_to("dev/infiniband");
+	snprintf(name, sizeof(name), SHFI_NODE_STEM "%u", device_index());
+	put_file(name, 0666, "");
+	put_file(SHFI_CM_NODE_NAME, 0666, "");
+	return first_error;
+}
+
+static void put_counter(const struct shfi_choice *view, const char *name,
+			uint64_t value)
+{
+	if (!fnmatch(view->counters, name, 0))
+		put(name, "%ju\n", (uintmax_t)value);
+}
+
+static void put_standard_counters(const struct shfi_choice *view,
+				  struct shfi_standard_counters standard)
+{
+	static const char *const about_cables[] = {
+		"VL15_dropped",
+		"excessive_buffer_overrun_errors",
+		"link_downed",
+		"link_error_recovery",
+		"local_link_integrity_errors",
+		"port_rcv_remote_physical_errors",
+		"port_rcv_switch_relay_errors",
+		"port_xmit_wait",
+	};
+
+#define PUT(name) put_counter(view, #name, standard.name)
+	PUT(port_xmit_data);
+	PUT(port_rcv_data);
+	PUT(port_xmit_packets);
+	PUT(port_rcv_packets);
+	PUT(port_xmit_discards);
+	PUT(port_rcv_errors);
+	PUT(port_xmit_constraint_errors);
+	PUT(port_rcv_constraint_errors);
+	for (size_t i = 0; i < sizeof(about_cables) / sizeof(*about_cables);
+	     i++)
+		put_counter(view, about_cables[i], 0);
+}
+
+int shfi_write_counters(const struct shfi_choice *view,
+			struct shfi_fabric_device *of)
+{
+	struct shfi_counters counters;
+
+	begin(view, of);
+	for (unsigned int port = 1; port <= view->ports; port++) {
+		shfi_port_counters(device, port, &counters);
+		go_to(DEVICE "/ports/%u/counters", device_index(), port);
+		put_standard_counters(view, shfi_standard_counters(&counters));
+		go_to(DEVICE "/ports/%u/hw_counters", device_index(), port);
+		for (int counter = 0; counter < SHFI_COUNTERS; counter++)
+			put_counter(view, shfi_counter_name(counter),
+				    counters.value[counter]);
+	}
 	return first_error;
 }
 

@@ -50,13 +50,19 @@
 #define SHFI_MAX_STEERED_BLOCKS 512
 #define SHFI_ROCE_GID_TABLE_LEN 32
 
+/* Limits of an InfiniBand fabric, and of each device. */
+#define SHFI_MAX_DEVICES 8
+#define SHFI_MAX_PORTS 4
+#define SHFI_SUBNET_PORTS (SHFI_MAX_DEVICES * SHFI_MAX_PORTS)
+
+/* RoCE's only one. On the first InfiniBand device, that of the connection manager. */
 #define SHFI_PORT 1
 #define SHFI_FIRST_MULTICAST_LID 0xc000
 #define SHFI_PERMISSIVE_LID 0xffff
 #define SHFI_MULTICAST_QPN 0xffffff
 #define SHFI_DEFAULT_PKEY 0xffff
 #define SHFI_GID_TABLE_LEN 4
-#define SHFI_PKEY_TABLE_LEN 1
+#define SHFI_PKEY_TABLE_LEN 16
 #define SHFI_COMP_VECTORS 1
 
 /* The bits of a QP number above these name the endpoint that owns it. */
@@ -73,7 +79,7 @@
 
 #define SHFI_LANES 4
 #define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES)
-#define SHFI_LINK_MEMORY_SIZE ((SHFI_LANES * 2ULL * 548 + 68) * 1024)
+#define SHFI_LINK_MEMORY_SIZE ((SHFI_LANES * 2ULL * 548 + 72) * 1024)
 #define SHFI_SDMA_RINGS_SIZE 8192
 
 enum shfi_counter {
@@ -109,11 +115,38 @@ enum shfi_counter {
 	SHFI_COUNT_CNPS_RECEIVED,
 	SHFI_COUNT_SLOWDOWNS,
 	SHFI_COUNT_INJECTED_FAULTS,
+	/* A requester counts these three for its peer's port too. */
+	SHFI_COUNT_DIRECT_SERVED,
+	SHFI_COUNT_DIRECT_TX_BYTES,
+	SHFI_COUNT_DIRECT_RX_BYTES,
+	SHFI_COUNT_TX_NO_PATH,
+	SHFI_COUNT_TX_BAD_PKEY,
+	SHFI_COUNT_RX_WRONG_PATH,
+	SHFI_COUNT_RX_BAD_PKEY,
+	SHFI_COUNT_RX_BAD_QKEY,
+	SHFI_COUNT_MIGRATIONS,
 	SHFI_COUNTERS
 };
 
 struct shfi_counters {
-	__aligned_u64 value[32];
+	__aligned_u64 value[48];
+};
+
+struct shfi_subnet_port {
+	__be64 guid;
+	__u32 lid; /* zero if there is no such port, and on RoCE */
+	__u8 lmc;
+	__u8 active;
+	__u8 controls_congestion;
+	__u8 reserved;
+	__u16 pkeys[SHFI_PKEY_TABLE_LEN];
+};
+
+/* Each device has SHFI_MAX_PORTS places. RoCE devices all stand at the first. */
+struct shfi_subnet {
+	__u32 changes; /* steps after the rest has been written */
+	__u32 first_port; /* of the endpoint's device */
+	struct shfi_subnet_port ports[SHFI_SUBNET_PORTS];
 };
 
 /* One GID of a RoCE device. Devices are named by the index of their interface. */
@@ -139,6 +172,11 @@ struct shfi_qp_status {
 	__u32 dest_qpn;
 	__u32 sq_psn;
 	__u32 rq_psn;
+	__u32 retries;
+	__u32 rnr_naks;
+	/* As of when they were last wanted. */
+	__u32 sq_depth;
+	__u32 rq_depth;
 };
 
 /*
@@ -150,9 +188,14 @@ struct shfi_endpoint_memory {
 	/* The back end changes this whenever a multicast group's members do. */
 	__u32 group_changes;
 	struct shfi_network network;
-	__u8 reserved[232];
+	struct shfi_subnet subnet;
+	/* The back end sets this, and the provider clears it. */
+	__u32 wants_depths;
+	/* Until this is set, no bad P_Key or Q_Key has been counted. */
+	__u32 has_violations;
+	__u8 reserved[2648];
 	struct shfi_counters udp;
-	struct shfi_counters lanes[SHFI_MAX_LANES];
+	struct shfi_counters lanes[SHFI_SUBNET_PORTS][SHFI_MAX_LANES];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
 	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
 };
@@ -164,7 +207,7 @@ struct shfi_target_slot {
 	struct shfi_qp_status status;
 	__u32 qpn; /* the back end clears it when the QP is destroyed */
 	__u32 reserved;
-	__aligned_u64 provider[29];
+	__aligned_u64 provider[59];
 };
 
 struct shfi_xrcd_memory {
@@ -296,6 +339,11 @@ enum shfi_control_op {
 	SHFI_OPEN_OUTLET,
 	/* A socket for a multicast group, which the caller then joins. */
 	SHFI_OPEN_GROUP,
+	/* EINVAL for a bad LID or LMC, and EADDRINUSE if another port has the LID. */
+	SHFI_CHANGE_PORT,
+	SHFI_REPORT_PORT,
+	/* Asks the endpoint to publish how full its QPs are. */
+	SHFI_WANT_DEPTHS,
 	SHFI_REPORT_DEVICE,
 	/* Describes the first endpoint from the given one on, or ENOENT. */
 	SHFI_REPORT_ENDPOINT,
@@ -306,6 +354,20 @@ struct shfi_group {
 	__u8 gid[16];
 	__u16 lid;
 	__u8 reserved[6];
+};
+
+enum shfi_port_change_mask {
+	SHFI_CHANGE_STATE = 1 << 0,
+	SHFI_CHANGE_LID = 1 << 1,
+	SHFI_CHANGE_LMC = 1 << 2,
+	SHFI_CHANGE_PKEYS = 1 << 3,
+	SHFI_CHANGE_CONGESTION_CONTROL = 1 << 4,
+};
+
+struct shfi_port_change {
+	__u32 number;
+	__u32 mask;
+	struct shfi_subnet_port to;
 };
 
 struct shfi_control {
@@ -323,6 +385,8 @@ struct shfi_control {
 			__u32 source_qpn; /* SHFI_CHECK_SOURCE */
 		};
 		__u32 first_slot; /* SHFI_REPORT_QPS */
+		struct shfi_port_change
+			port; /* SHFI_CHANGE_PORT, SHFI_REPORT_PORT */
 	};
 };
 
@@ -356,7 +420,7 @@ struct shfi_accept_link_resp {
 	__u8 side;
 	__u8 peer_side; /* equals side on an endpoint's link to itself */
 	__u8 direct_route;
-	__u8 reserved;
+	__u8 peer_first_port;
 	__u32 peer_pid; /* as the back end sees it, if there is such a route */
 };
 
@@ -379,18 +443,24 @@ struct shfi_members_resp {
 
 struct shfi_device_report {
 	__be64 guid;
-	__u16 lid;
+	__u8 ports;
 	__u8 embedded;
-	__u8 reserved[5];
+	__u8 reserved[6];
 	char netdev[16]; /* empty for InfiniBand */
 	struct shfi_counters counters; /* including past endpoints */
+};
+
+struct shfi_port_report {
+	struct shfi_subnet_port port;
+	struct shfi_counters counters;
 };
 
 struct shfi_endpoint_report {
 	__u32 endpoint;
 	__u32 pid;
 	__u32 uid;
-	__u32 links;
+	__u16 links;
+	__u16 wants_depths; /* still */
 	struct shfi_counters counters;
 };
 
@@ -400,7 +470,7 @@ struct shfi_qp_report {
 	struct shfi_qp_status status;
 };
 
-#define SHFI_QPS_PER_REPORT 64
+#define SHFI_QPS_PER_REPORT 32
 
 struct shfi_qps_report {
 	__u32 count;
@@ -417,6 +487,7 @@ union shfi_control_resp {
 	struct shfi_socket_resp socket;
 	struct shfi_members_resp members;
 	struct shfi_device_report device;
+	struct shfi_port_report port;
 	struct shfi_endpoint_report endpoint;
 	struct shfi_qps_report qps;
 };
@@ -425,13 +496,14 @@ union shfi_control_resp {
 	_Static_assert(sizeof(type) == (size), \
 		       "the layout of " #type " changed")
 
-SHFI_ASSERT_SIZE(struct shfi_counters, 256);
+SHFI_ASSERT_SIZE(struct shfi_counters, 384);
+SHFI_ASSERT_SIZE(struct shfi_subnet, 1544);
 SHFI_ASSERT_SIZE(struct shfi_network, 3600);
 SHFI_ASSERT_SIZE(struct shfi_socket_resp, 32);
-SHFI_ASSERT_SIZE(struct shfi_qp_status, 16);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 38801408);
-SHFI_ASSERT_SIZE(struct shfi_target_slot, 256);
-SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 4198400);
+SHFI_ASSERT_SIZE(struct shfi_qp_status, 32);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 92282880);
+SHFI_ASSERT_SIZE(struct shfi_target_slot, 512);
+SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 8392704);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
 SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_cq_resp, 8);
@@ -440,12 +512,12 @@ SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_event, 8);
 SHFI_ASSERT_SIZE(struct shfi_open_window, 16);
-SHFI_ASSERT_SIZE(struct shfi_control, 32);
+SHFI_ASSERT_SIZE(struct shfi_control, 64);
 SHFI_ASSERT_SIZE(struct shfi_attachment, 24);
 SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_accept_link_resp, 40);
-SHFI_ASSERT_SIZE(struct shfi_device_report, 288);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_report, 272);
-SHFI_ASSERT_SIZE(union shfi_control_resp, 1544);
+SHFI_ASSERT_SIZE(struct shfi_device_report, 416);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_report, 400);
+SHFI_ASSERT_SIZE(union shfi_control_resp, 1288);
 
 #endif

@@ -56,6 +56,8 @@ struct shfi_bth {
 };
 
 #define SHFI_BTH_MIGRATED 0x40
+#define SHFI_BTH_FECN 0x80
+#define SHFI_BTH_BECN 0x40
 
 /* As a full member, or a limited one. */
 static inline bool shfi_pkey_is_default(__u16 pkey)

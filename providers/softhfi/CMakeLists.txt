@@ -26,6 +26,7 @@ rdma_provider(softhfi
   link/lane.c
   link/link.c
   link/lossy.c
+  link/paths.c
   link/pio.c
   link/progress.c
   link/routes.c
@@ -48,6 +49,7 @@ rdma_provider(softhfi
   setup/command.c
   softhfi.c
   transport/datagram.c
+  transport/path.c
   transport/requester.c
   transport/responder.c
   transport/transport.c

@@ -46,6 +46,7 @@ static const struct verbs_context_ops context_ops = {
 	.import_mr = shfi_import_mr,
 	.import_pd = shfi_import_pd,
 	.modify_qp = shfi_modify_qp,
+	.modify_qp_rate_limit = shfi_modify_qp_rate_limit,
 	.modify_srq = shfi_modify_srq,
 	.open_qp = shfi_open_qp,
 	.open_xrcd = shfi_open_xrcd,
@@ -76,7 +77,7 @@ static int create_session(struct shfi_context *context)
 	if (err)
 		return err;
 	context->session = shfi_session_create(ibv->cmd_fd);
-	return context->session ? shfi_read_port(ibv, &context->session->port) :
+	return context->session ? shfi_read_ports(ibv, context->session) :
 				  errno;
 }
 

@@ -120,7 +120,7 @@ def test_every_kind_of_packet_is_decoded(host):
         "xrc/an_srq_outside*|windows/*invalid*)"))
     assert "PASSED" in output
     opcodes = {packet.opcode for packet in read(host)}
-    assert opcodes >= {0x04, 0x0a, 0x11, 0x12, 0x13, 0x17, 0x65, 0xa4}
+    assert opcodes >= {0x04, 0x06, 0x11, 0x12, 0x13, 0x17, 0x65, 0xa4}
 
 
 @pytest.mark.only("embedded")

@@ -92,9 +92,9 @@ def test_stat_shows_who_talks_to_whom(host):
     assert {first["pid"], second["pid"]} == {end.pid for end in pair}
     for near, far in (first, second), (second, first):
         assert (near["command"], near["links"]) == ("ibv_rc_pingpong", 1)
-        assert near["qps"] == [{"qpn": far["qps"][0]["dest_qpn"],
-                                "dest_qpn": far["qps"][0]["qpn"],
-                                "type": "RC", "state": "RTS"}]
+        [qp], [peer] = near["qps"], far["qps"]
+        assert (qp["qpn"], qp["type"], qp["state"], qp["retries"]) == (
+            peer["dest_qpn"], "RC", "RTS", 0)
     text = host.run(host.softhfi, "stat")
     assert text.count("softhfi0:") == 1
     assert f"RC  RTS to 0x{first['qps'][0]['qpn']:06x}" in text

@@ -17,7 +17,7 @@ LEFT_OUT = [
     # These are about InfiniBand's addresses. roce.c has their counterparts.
     "datagrams/a_datagram_can_be_answered_*", "datagrams/bad_datagrams_*",
     "datagrams/groups_hold_*", "connections/loopback_wildcard_*",
-    "connections/addresses_that_*",
+    "connections/addresses_that_*", "rates/infiniband_*",
     # Both processes are in one domain, so on one host. They run there.
     "xrc/*",
     # These take long, or have tests of their own.
@@ -29,7 +29,7 @@ ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
 @pytest.mark.only("embedded")
 def test_the_verbs_between_two_hosts(two):
     with on_the_wire(*two, payload=100 << 20):
-        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 132
+        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 134
 
 
 @pytest.mark.only("module")

@@ -255,7 +255,7 @@ PAIR_TEST(a_forged_source_halts_the_link)
 		link = find_mapping("softhfi-link", &count);
 		for (int ring = 0; ring < 2 * SHFI_LANES; ring++)
 			link->rings[ring / 2][ring % 2]
-				.entries[0]
+				.entries[1]
 				.body.datagram.src_qp = end.peer.qpn;
 		kill(pair->peer_pid, SIGCONT);
 		wait_until(!find_mapping("softhfi-link", &count));

@@ -160,8 +160,6 @@ PAIR_TEST(what_is_not_supported_says_so)
 	expect_failure(ibv_reg_dmabuf_mr(end.pd, 0, 8, 0, 0, 0), EOPNOTSUPP);
 	end.init.qp_type = IBV_QPT_RAW_PACKET;
 	expect_failure(ibv_create_qp(end.pd, &end.init), EOPNOTSUPP);
-	assert_int_equal(ibv_modify_qp(end.qp, &end.attr, IBV_QP_ALT_PATH),
-			 EOPNOTSUPP);
 	finish(&end);
 }
 

@@ -202,12 +202,12 @@ PAIR_TEST(a_peer_stopped_while_it_answers_a_read_is_not_dead)
 	finish(&end);
 }
 
-/* Points the first packet of every ring far outside its eager buffers. */
+/* Points the first packet of every ring, which follows its path, far outside its eager buffers. */
 static void spoil_first_packets(struct shfi_link_memory *link)
 {
 	for (int ring = 0; ring < 2 * SHFI_LANES; ring++) {
 		struct shfi_entry_body *body =
-			&link->rings[ring / 2][ring % 2].entries[0].body;
+			&link->rings[ring / 2][ring % 2].entries[1].body;
 
 		body->head.load = UINT32_MAX;
 	}

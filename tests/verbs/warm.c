@@ -21,7 +21,8 @@ uint64_t counter(enum shfi_counter which)
 
 	assert_int_equal(count, 1);
 	for (uint32_t lane = 0; lane < memory->lanes_used; lane++)
-		sum += memory->lanes[lane].value[which];
+		sum += memory->lanes[memory->subnet.first_port][lane]
+			       .value[which];
 	return sum;
 }
 

@@ -16,6 +16,13 @@ void shfi_carrier_add(struct shfi_carrier *carrier,
 			    shfi_watch_bit(carrier->index));
 }
 
+static void stop_holding(struct shfi_binding *binding)
+{
+	if (binding->is_held)
+		LIST_REMOVE(binding, held);
+	binding->is_held = false;
+}
+
 void shfi_carrier_remove(struct shfi_carrier *carrier,
 			 struct shfi_binding *binding)
 {
@@ -23,6 +30,7 @@ void shfi_carrier_remove(struct shfi_carrier *carrier,
 	shfi_responder_recall(&binding->tr);
 	shfi_transport_revoke(&binding->tr);
 	carrier->ops->release(carrier, binding);
+	stop_holding(binding);
 	LIST_REMOVE(binding, bound);
 	binding->tr.wire = NULL;
 }
@@ -46,11 +54,46 @@ void shfi_carrier_set_timer(struct shfi_carrier *carrier,
 	shfi_carrier_wake_at(carrier, deadline);
 }
 
+bool shfi_carrier_hold_back(struct shfi_wire *wire, struct shfi_transport *tr,
+			    const struct shfi_send_wqe *wqe)
+{
+	struct shfi_carrier *carrier = shfi_carrier_of(wire);
+	struct shfi_binding *binding = shfi_binding_of(tr);
+
+	if (!shfi_pacing_holds(&tr->req.pacing, tr->req.started,
+			       shfi_rate_of(tr->rate_limit,
+					    &tr->primary.address),
+			       wqe->length, wqe->packets, shfi_now()))
+		return false;
+	if (!binding->is_held)
+		LIST_INSERT_HEAD(&carrier->held, binding, held);
+	binding->is_held = true;
+	shfi_carrier_wake_at(carrier, tr->req.pacing.due);
+	return true;
+}
+
+static void resume_held(struct shfi_carrier *carrier, uint64_t now)
+{
+	struct shfi_binding *binding, *next;
+
+	for (binding = LIST_FIRST(&carrier->held); binding; binding = next) {
+		next = LIST_NEXT(binding, held);
+		if (binding->tr.req.pacing.due > now) {
+			shfi_carrier_wake_at(carrier,
+					     binding->tr.req.pacing.due);
+			continue;
+		}
+		stop_holding(binding);
+		carrier->ops->resume(carrier, binding);
+	}
+}
+
 void shfi_carrier_run_timers(struct shfi_carrier *carrier, uint64_t now)
 {
 	struct shfi_binding *binding, *next;
 
 	WRITE_ONCE(carrier->deadline, SHFI_NEVER);
+	resume_held(carrier, now);
 	for (binding = LIST_FIRST(&carrier->timed); binding; binding = next) {
 		next = LIST_NEXT(binding, timed);
 		if (binding->deadline > now) {
@@ -70,33 +113,33 @@ void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_transport *tr)
 	shfi_watch_schedule(watch, 0);
 }
 
-bool shfi_carrier_deliver_datagram(struct shfi_binding *binding,
+bool shfi_carrier_deliver_datagram(struct shfi_carrier *carrier,
+				   struct shfi_binding *binding,
 				   const struct shfi_packet *packet,
 				   const struct ibv_grh *grh)
 {
 	bool taken;
 
 	shfi_lock(&binding->unbound_lock);
-	taken = shfi_datagram_receive(&binding->tr, packet, grh);
+	taken = (!carrier->is_lane ||
+		 shfi_path_admit(&binding->tr, &carrier->wire, packet->path)) &&
+		shfi_datagram_receive(&binding->tr, &carrier->wire, packet,
+				      grh);
 	shfi_unlock(&binding->unbound_lock);
 	return taken;
 }
 
-static void fail(struct shfi_binding *binding)
-{
-	if (shfi_transport_is_live(&binding->tr))
-		shfi_fail_with_event(&binding->tr, IBV_EVENT_QP_FATAL);
-}
-
-void shfi_carrier_fail_all(struct shfi_carrier *carrier)
+void shfi_carrier_for_each_qp(struct shfi_carrier *carrier,
+			      shfi_qp_action_t *action)
 {
 	struct shfi_binding *binding;
 
 	LIST_FOREACH(binding, &carrier->bound, bound)
-		fail(binding);
+		action(&binding->tr);
 }
 
-void shfi_fail_datagram_qps(struct shfi_directory *directory)
+void shfi_for_each_datagram_qp(struct shfi_directory *directory,
+			       shfi_qp_action_t *action)
 {
 	for (uint32_t block = 0; block < SHFI_QPN_BLOCKS; block++) {
 		struct shfi_directory_slot *slots = shfi_directory_slot(
@@ -109,7 +152,7 @@ void shfi_fail_datagram_qps(struct shfi_directory *directory)
 			if (!binding)
 				continue;
 			shfi_lock(&binding->unbound_lock);
-			fail(binding);
+			action(&binding->tr);
 			shfi_unlock(&binding->unbound_lock);
 		}
 	}

@@ -25,10 +25,12 @@ struct shfi_binding {
 	uint64_t deadline; /* zero while no timer runs */
 	TAILQ_ENTRY(shfi_binding) waiting; /* on a lane */
 	LIST_ENTRY(shfi_binding) timed;
+	LIST_ENTRY(shfi_binding) held;
 	LIST_ENTRY(shfi_binding) bound;
 	struct shfi_flow *flow; /* if its wire may lose packets */
 	struct shfi_dice dice[2]; /* by role */
-	struct shfi_address address; /* of a connected QP's peer */
+	bool is_held; /* back, by pacing */
+	_Atomic uint32_t *claim; /* by which it has its lane, or NULL */
 	struct shfi_transport tr;
 };
 
@@ -56,6 +58,9 @@ struct shfi_carrier_ops {
 	void (*deliver)(struct shfi_carrier *carrier,
 			struct shfi_binding *binding,
 			const struct shfi_packet *packet);
+	/* A QP that was held back may go on. */
+	void (*resume)(struct shfi_carrier *carrier,
+		       struct shfi_binding *binding);
 	void (*time_out)(struct shfi_carrier *carrier,
 			 struct shfi_binding *binding);
 	/* Lets go of a QP that has nothing queued any more. */
@@ -75,6 +80,7 @@ struct shfi_carrier {
 	const struct shfi_carrier_ops *ops;
 	uint64_t deadline; /* no timer ends before this */
 	SHFI_LIST_HEAD(, shfi_binding) timed;
+	SHFI_LIST_HEAD(, shfi_binding) held;
 	SHFI_LIST_HEAD(, shfi_binding) bound;
 	SHFI_LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
 	unsigned int parcel_count;
@@ -108,12 +114,19 @@ void shfi_carrier_run_timers(struct shfi_carrier *carrier, uint64_t now);
 /* A wire's defer(). */
 void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_transport *tr);
 /* For a UD QP, whose own lock nests inside. Returns false if it was dropped. */
-bool shfi_carrier_deliver_datagram(struct shfi_binding *binding,
+bool shfi_carrier_deliver_datagram(struct shfi_carrier *carrier,
+				   struct shfi_binding *binding,
 				   const struct shfi_packet *packet,
 				   const struct ibv_grh *grh);
-/* The device has gone. */
-void shfi_carrier_fail_all(struct shfi_carrier *carrier);
+bool shfi_carrier_hold_back(struct shfi_wire *wire, struct shfi_transport *tr,
+			    const struct shfi_send_wqe *wqe);
+
+typedef void shfi_qp_action_t(struct shfi_transport *tr);
+
+void shfi_carrier_for_each_qp(struct shfi_carrier *carrier,
+			      shfi_qp_action_t *action);
 /* The same for UD QPs, with some lock held that a quiesce passes through. */
-void shfi_fail_datagram_qps(struct shfi_directory *directory);
+void shfi_for_each_datagram_qp(struct shfi_directory *directory,
+			       shfi_qp_action_t *action);
 
 #endif

@@ -148,7 +148,6 @@ static struct shfi_stand_in *create_stand_in(struct shfi_carrier *carrier,
 	stand_in->srq = srq;
 	stand_in->target = target;
 	stand_in->generation = target->generation;
-	stand_in->binding.address = target->address;
 	tr->type = IBV_QPT_XRC_RECV;
 	tr->service = SHFI_XRC;
 	tr->qp_num = qpn;
@@ -188,6 +187,9 @@ static void respond(struct shfi_carrier *carrier,
 	struct shfi_target *target = stand_in->target;
 
 	shfi_transport_configure(tr, &target->attr);
+	tr->primary.address = target->address;
+	if (carrier->is_lane)
+		shfi_path_refresh(tr);
 	tr->state = target->status.state;
 	tr->dest_qp = target->attr.dest_qp_num;
 	tr->resp.established = target->established;

@@ -130,6 +130,20 @@ static bool place_piece(struct shfi_direct *direct, struct shfi_pass *pass,
 	return true;
 }
 
+static void count(struct shfi_wire *wire, union shfi_path path,
+		  const struct shfi_send_wqe *wqe)
+{
+	bool writes = wqe->opcode == IBV_WR_RDMA_WRITE;
+
+	shfi_count_at(wire, path.source, SHFI_COUNT_DIRECT_REQUESTS, 1);
+	shfi_count_at(wire, path.source, SHFI_COUNT_DIRECT_BYTES, wqe->length);
+	shfi_count_at(wire, path.destination, SHFI_COUNT_DIRECT_SERVED, 1);
+	shfi_count_at(wire, writes ? path.source : path.destination,
+		      SHFI_COUNT_DIRECT_TX_BYTES, wqe->length);
+	shfi_count_at(wire, writes ? path.destination : path.source,
+		      SHFI_COUNT_DIRECT_RX_BYTES, wqe->length);
+}
+
 static enum shfi_placement place(struct shfi_direct *direct,
 				 struct shfi_pass *pass,
 				 struct shfi_transport *tr,
@@ -141,9 +155,7 @@ static enum shfi_placement place(struct shfi_direct *direct,
 		if (tr->req.placed > wqe->length)
 			return SHFI_PLACED_WITH_FAULT;
 		if (tr->req.placed == wqe->length) {
-			shfi_count(direct->wire, SHFI_COUNT_DIRECT_REQUESTS, 1);
-			shfi_count(direct->wire, SHFI_COUNT_DIRECT_BYTES,
-				   wqe->length);
+			count(direct->wire, tr->path, wqe);
 			return SHFI_PLACED;
 		}
 		pass = pass_for(direct, tr, wqe);

@@ -123,7 +123,7 @@ void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 void shfi_flow_slow_down(struct shfi_flow *flow)
 {
 	if (shfi_congestion_cut(&flow->course->congestion, shfi_now()))
-		shfi_count(flow->tr->wire, SHFI_COUNT_SLOWDOWNS, 1);
+		shfi_qp_count(flow->tr, SHFI_COUNT_SLOWDOWNS, 1);
 }
 
 void shfi_flow_note_loss(struct shfi_wire *wire, struct shfi_transport *tr)
@@ -140,7 +140,7 @@ void shfi_flow_time_out(struct shfi_flow *flow)
 	if (unanswered)
 		flow->stalled_at = tr->req.unacked + 1;
 	if (unanswered && flow->expiry) {
-		shfi_count(tr->wire, SHFI_COUNT_EARLY_RESENDS, 1);
+		shfi_qp_count(tr, SHFI_COUNT_EARLY_RESENDS, 1);
 		shfi_requester_go_back(tr);
 	} else {
 		shfi_requester_timeout(tr);

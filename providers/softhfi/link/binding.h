@@ -3,7 +3,8 @@
 #ifndef SHFI_LINK_BINDING_H
 #define SHFI_LINK_BINDING_H
 
-#include "lane.h"
+#include "choice.h"
+#include "paths.h"
 
 /* Stable while the QP is locked. */
 static inline struct shfi_carrier *
@@ -64,9 +65,12 @@ static inline void shfi_binding_foresee_send(struct shfi_binding *binding)
 /* Sends what a locked QP with a carrier has ready, for a bounded time. */
 static inline void shfi_binding_transmit(struct shfi_binding *binding)
 {
+	struct shfi_carrier *carrier = shfi_binding_carrier(binding);
+
+	if (likely(carrier->is_lane))
+		shfi_lane_follow_subnet(shfi_lane_of(carrier));
 	if (likely(!binding->flow))
-		shfi_lane_transmit(shfi_lane_of(shfi_binding_carrier(binding)),
-				   binding);
+		shfi_lane_transmit(shfi_lane_of(carrier), binding);
 	else
 		shfi_flow_transmit(binding->flow);
 }
@@ -88,6 +92,8 @@ static inline void shfi_binding_move(struct shfi_binding *binding,
 					   binding->tr.qp_num);
 		WRITE_ONCE(slot->carrier, NULL);
 		shfi_carrier_remove(former, binding);
+		shfi_unclaim_lane(binding->claim);
+		binding->claim = NULL;
 		shfi_lock(&binding->unbound_lock);
 		/* Release, here and below: pairs with shfi_binding_carrier(). */
 		atomic_store_explicit(&binding->carrier, NULL,

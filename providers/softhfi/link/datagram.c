@@ -22,19 +22,33 @@ static bool is_multicast(const struct shfi_address *address)
 	return address->reach == SHFI_REACHES_GROUP;
 }
 
-/* With the QP locked. Returns false if there is nothing to send. */
-static bool plan_leg(struct shfi_transport *tr, struct leg *leg)
+static SHFI_SIDE_PATH bool is_held_back(struct shfi_watch *watch,
+					struct shfi_transport *tr,
+					const struct shfi_send_wqe *wqe,
+					uint32_t rate)
+{
+	if (!shfi_pacing_holds(&tr->req.pacing, tr->sq.tail, rate, wqe->length,
+			       1, shfi_now()))
+		return false;
+	shfi_watch_add_errand(watch, &shfi_binding_of(tr)->errand);
+	shfi_watch_schedule(watch, tr->req.pacing.due);
+	return true;
+}
+
+/* With the QP locked. Returns false if there is nothing to send yet. */
+static bool plan_leg(struct shfi_watch *watch, struct shfi_transport *tr,
+		     struct leg *leg)
 {
 	struct shfi_send_wqe *wqe = shfi_datagram_next(tr);
+	uint32_t rate = wqe ? shfi_rate_of(tr->rate_limit, &wqe->ud.address) :
+			      0;
 
-	if (!wqe)
+	if (!wqe || (unlikely(rate) && is_held_back(watch, tr, wqe, rate)))
 		return false;
 	leg->position = tr->sq.tail;
 	leg->cursor = wqe->ud.cursor;
 	leg->address = wqe->ud.address;
-	leg->dest_qp = wqe->ud.address.reach != SHFI_REACHES_NOTHING ?
-			       wqe->ud.dest_qp :
-			       0;
+	leg->dest_qp = wqe->ud.dest_qp;
 	return true;
 }
 
@@ -57,14 +71,25 @@ static enum shfi_send_result send_on(struct shfi_carrier *carrier,
 				     struct shfi_binding *binding,
 				     const struct shfi_message *message)
 {
-	enum shfi_send_result result =
-		shfi_carrier_send(carrier, binding, message, &message->header);
+	union shfi_path path = message->header.path;
+	enum shfi_send_result result;
+
+	if (unlikely(path.flags & SHFI_PATH_BARRED)) {
+		shfi_count_at(&carrier->wire, path.source,
+			      shfi_path_obstacle(path), 1);
+		return shfi_refuse(
+			SHFI_SENT,
+			"QP %#x: dropped a datagram, as it has no P_Key, or no path between active ports",
+			binding->tr.qp_num);
+	}
+	result = shfi_carrier_send(carrier, binding, message, &message->header);
 
 	shfi_carrier_flush(carrier, false);
 	if (result != SHFI_BLOCKED || !carrier->is_lane ||
 	    !has_waited_enough(shfi_lane_of(carrier)))
 		return result;
-	shfi_count(&carrier->wire, SHFI_COUNT_DATAGRAMS_DROPPED, 1);
+	shfi_count_at(&carrier->wire, path.source, SHFI_COUNT_DATAGRAMS_DROPPED,
+		      1);
 	return SHFI_SENT;
 }
 
@@ -119,9 +144,13 @@ static struct shfi_carrier *lock_carrier(struct shfi_endpoint *endpoint,
 		shfi_lock(&endpoint->roce->carrier.lock);
 		return &endpoint->roce->carrier;
 	}
-	lane = leg->dest_qp ? shfi_lock_route(endpoint, binding->tr.qp_num,
-					      leg->dest_qp) :
-			      NULL;
+	lane = leg->dest_qp ?
+		       shfi_lock_route(endpoint,
+				       shfi_wanted_lane(binding->tr.qp_num,
+							leg->dest_qp,
+							leg->address.sl),
+				       leg->dest_qp) :
+		       NULL;
 	return lane ? &lane->carrier : NULL;
 }
 
@@ -133,7 +162,7 @@ SHFI_SIDE_PATH void shfi_send_datagrams(struct shfi_endpoint *endpoint,
 	bool more;
 
 	shfi_binding_lock(binding);
-	more = plan_leg(tr, &leg);
+	more = plan_leg(&endpoint->watch, tr, &leg);
 	shfi_binding_unlock(binding);
 	while (more) {
 		struct shfi_carrier *carrier =
@@ -142,7 +171,7 @@ SHFI_SIDE_PATH void shfi_send_datagrams(struct shfi_endpoint *endpoint,
 		shfi_binding_lock(binding);
 		more = travel(tr, carrier, &leg);
 		if (more)
-			more = plan_leg(tr, &leg);
+			more = plan_leg(&endpoint->watch, tr, &leg);
 		else
 			shfi_watch_add_errand(&endpoint->watch,
 					      &binding->errand);

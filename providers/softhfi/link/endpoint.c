@@ -76,7 +76,6 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	link->cmd_fd = endpoint->cmd_fd;
 	link->endpoint = endpoint->id;
 	link->network = &endpoint->memory->network;
-	link->port = endpoint->port;
 	link->doorbell.fd = -1;
 	link->lossy = shfi_faults.queues_packets ?
 			      calloc(SHFI_LANES, sizeof(*link->lossy)) :
@@ -217,22 +216,19 @@ static int find_route(struct shfi_endpoint *endpoint, uint32_t dest_qp)
 	return 0;
 }
 
-int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
-			  uint32_t dest_qp, struct shfi_lane **lane)
+int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t dest_qp,
+			  struct shfi_link **link)
 {
-	struct shfi_link *link;
 	int err = 0;
 
 	pthread_mutex_lock(&endpoint->mutex);
 	if (!shfi_endpoint_route(endpoint, dest_qp))
 		err = find_route(endpoint, dest_qp);
-	link = shfi_endpoint_route(endpoint, dest_qp);
-	if (link) {
-		link->users++;
-		*lane = shfi_choose_lane(link, qpn, dest_qp);
-	}
+	*link = shfi_endpoint_route(endpoint, dest_qp);
+	if (*link)
+		(*link)->users++;
 	pthread_mutex_unlock(&endpoint->mutex);
-	return link ? 0 : err ?: EHOSTUNREACH;
+	return *link ? 0 : err ?: EHOSTUNREACH;
 }
 
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
@@ -245,12 +241,19 @@ void shfi_endpoint_release(struct shfi_endpoint *endpoint,
 	pthread_mutex_unlock(&endpoint->mutex);
 }
 
-static void fail_all_qps(struct shfi_endpoint *endpoint)
+static void fail(struct shfi_transport *tr)
+{
+	if (shfi_transport_is_live(tr))
+		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
+}
+
+static void for_each_qp(struct shfi_endpoint *endpoint,
+			shfi_qp_action_t *action)
 {
 	struct shfi_roce *roce = endpoint->roce;
 
 	pthread_mutex_lock(&endpoint->mutex);
-	shfi_fail_datagram_qps(&endpoint->directory);
+	shfi_for_each_datagram_qp(&endpoint->directory, action);
 	pthread_mutex_unlock(&endpoint->mutex);
 
 	for (unsigned int i = 0; i < shfi_watch_lane_count(&endpoint->watch);
@@ -258,13 +261,13 @@ static void fail_all_qps(struct shfi_endpoint *endpoint)
 		struct shfi_lane *lane = endpoint->watch.lanes[i];
 
 		shfi_lock(&lane->carrier.lock);
-		shfi_carrier_fail_all(&lane->carrier);
+		shfi_carrier_for_each_qp(&lane->carrier, action);
 		shfi_lane_unlock(lane);
 	}
 	if (!roce)
 		return;
 	shfi_lock(&roce->carrier.lock);
-	shfi_carrier_fail_all(&roce->carrier);
+	shfi_carrier_for_each_qp(&roce->carrier, action);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -273,7 +276,13 @@ void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 	bool there = drain_bell(endpoint->notice_fd);
 
 	if (endpoint->roce && READ_ONCE(endpoint->memory->network.gone))
-		fail_all_qps(endpoint);
+		for_each_qp(endpoint, fail);
+	if (READ_ONCE(endpoint->memory->wants_depths)) {
+		for_each_qp(endpoint, shfi_transport_publish_depths);
+		/* Release: whoever asked reads the depths once this is clear. */
+		__atomic_store_n(&endpoint->memory->wants_depths, false,
+				 __ATOMIC_RELEASE);
+	}
 	/* With the back end gone, the links that we have carry on. */
 	if (!there) {
 		stop_listening_to(endpoint, endpoint->notice_fd);
@@ -309,7 +318,7 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint)
 {
 	if (atomic_exchange(&endpoint->doomed, false))
-		fail_all_qps(endpoint);
+		for_each_qp(endpoint, fail);
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int slot = 0; slot < link_count(endpoint); slot++) {
 		struct shfi_link *link = endpoint->links[slot];

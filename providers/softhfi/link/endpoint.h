@@ -23,7 +23,6 @@ struct shfi_endpoint {
 	/* An event's data is its link, the address of one of our own fds, or @roce's. */
 	int epoll_fd;
 	struct shfi_endpoint_memory *memory;
-	const struct shfi_port *port;
 	struct shfi_roce *roce; /* NULL on InfiniBand */
 	atomic_bool doomed; /* by a fault that was asked for */
 	struct shfi_life life;
@@ -56,23 +55,16 @@ shfi_endpoint_route(struct shfi_endpoint *endpoint, uint32_t qpn)
 		       NULL;
 }
 
-/* Both ends must choose alike, and know only the numbers. */
-static inline struct shfi_lane *shfi_choose_lane(struct shfi_link *link,
-						 uint32_t qpn, uint32_t dest_qp)
-{
-	return &link->lanes[MIN(qpn, dest_qp) % SHFI_LANES];
-}
-
 /* These return zero or a positive errno. */
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd);
 int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn);
 
 /*
- * Finds the lane between QPs @qpn and @dest_qp, and holds it until
- * shfi_endpoint_release(). EHOSTUNREACH if nobody has that number.
+ * Finds the link to the owner of @dest_qp, and holds it until one of its lanes is
+ * given to shfi_endpoint_release(). EHOSTUNREACH if nobody has that number.
  */
-int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t qpn,
-			  uint32_t dest_qp, struct shfi_lane **lane);
+int shfi_endpoint_connect(struct shfi_endpoint *endpoint, uint32_t dest_qp,
+			  struct shfi_link **link);
 /* Any carrier will do, or none. Only a lane is held. */
 void shfi_endpoint_release(struct shfi_endpoint *endpoint,
 			   struct shfi_carrier *carrier);

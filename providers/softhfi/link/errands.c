@@ -42,16 +42,16 @@ static struct shfi_carrier *turn_to_srq(struct shfi_binding *binding,
 
 /* Another host steers each request to its SRQ by itself. */
 static struct shfi_carrier *find_srq(struct shfi_endpoint *endpoint,
-				     uint32_t qpn, uint32_t srqn,
+				     unsigned int wanted, uint32_t srqn,
 				     bool is_remote)
 {
-	struct shfi_lane *lane;
+	struct shfi_link *link;
 
 	if (is_remote)
 		return srqn ? &endpoint->roce->carrier : NULL;
-	return shfi_endpoint_connect(endpoint, qpn, srqn, &lane) ?
+	return shfi_endpoint_connect(endpoint, srqn, &link) ?
 		       NULL :
-		       &lane->carrier;
+		       &link->lanes[wanted].carrier;
 }
 
 static void run_connected(struct shfi_endpoint *endpoint,
@@ -62,9 +62,11 @@ static void run_connected(struct shfi_endpoint *endpoint,
 	const struct shfi_send_wqe *waiting;
 	struct shfi_carrier *carrier = NULL;
 	struct shfi_send_wqe wqe;
+	unsigned int sl;
 	bool is_remote;
 
 	shfi_binding_lock(binding);
+	sl = tr->path.sl;
 	waiting = shfi_requester_deferred(tr);
 	if (waiting)
 		wqe = *waiting;
@@ -75,8 +77,9 @@ static void run_connected(struct shfi_endpoint *endpoint,
 
 	if (shfi_wqe_is_local(&wqe))
 		status = change_window(endpoint, &tr->domain, &wqe);
-	else if (!(carrier =
-			   find_srq(endpoint, tr->qp_num, wqe.srqn, is_remote)))
+	else if (!(carrier = find_srq(
+			   endpoint, shfi_wanted_lane(tr->qp_num, wqe.srqn, sl),
+			   wqe.srqn, is_remote)))
 		status = shfi_refuse(IBV_WC_RETRY_EXC_ERR,
 				     "QP %#x: remote_srqn %#x leads nowhere",
 				     tr->qp_num, wqe.srqn);

@@ -78,6 +78,7 @@ static inline bool shfi_express_receive_one(struct shfi_lane *lane,
 		return false;
 	slot = shfi_directory_slot(lane->carrier.directory, send.dest_qp);
 	return slot && READ_ONCE(slot->carrier) == &lane->carrier &&
+	       slot->binding->tr.admitted == lane->path.word &&
 	       shfi_express_place(&slot->binding->tr, &send, arrival);
 }
 
@@ -106,9 +107,7 @@ static inline bool shfi_express_receive(struct shfi_lane *lane,
 	}
 	if (!count)
 		return false;
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_PACKETS, count);
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_BYTES,
-		   slice->bytes - before.bytes);
+	shfi_lane_count_arrivals(lane, count, slice->bytes - before.bytes);
 	/* Before the completions, on which the application may exit. */
 	shfi_lane_consume(lane, count);
 	for (unsigned int i = 0; i < count; i++)

@@ -6,6 +6,7 @@
 #include "../util/log.h"
 #include "capture.h"
 #include "express.h"
+#include "paths.h"
 
 /* About a microsecond: time for a reply between cores that share no cache. */
 #define PATIENCE 128
@@ -203,7 +204,8 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 {
 	if (unlikely(refusal != SHFI_TAKEN)) {
-		shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_REFUSED, 1);
+		shfi_count_at(&lane->carrier.wire, lane->rx_port,
+			      SHFI_COUNT_RX_REFUSED, 1);
 		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed,
 				       refusal);
 		lane->tally.refused++;
@@ -225,6 +227,9 @@ static SHFI_SIDE_PATH void pass_to_flow(struct shfi_binding *binding,
 void shfi_lane_pass_up(struct shfi_binding *binding,
 		       const struct shfi_packet *packet)
 {
+	if (unlikely(packet->path.word != binding->tr.admitted) &&
+	    !shfi_lane_admit(to_lane(binding->tr.wire), &binding->tr))
+		return;
 	if (likely(!binding->flow))
 		shfi_transport_receive(&binding->tr, packet);
 	else
@@ -236,8 +241,7 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 	struct shfi_directory_slot *slot =
 		shfi_directory_slot(lane->carrier.directory, packet->dest_qp);
 
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_PACKETS, 1);
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_RX_BYTES, packet->length);
+	shfi_lane_count_arrivals(lane, 1, packet->length);
 	lane->confirmed = false;
 	lane->wants_ack = packet->syndrome == SHFI_WANTS_ACK;
 	if (likely(slot && READ_ONCE(slot->carrier) == &lane->carrier)) {
@@ -268,6 +272,13 @@ static SHFI_FLAT void receive_any(struct shfi_lane *lane,
 	struct shfi_fetch fetch;
 
 	shfi_ring_fetch(lane->inbox, lane->tally.consumed, &body);
+	if (unlikely(control.op == SHFI_OP_PATH) &&
+	    shfi_lane_hear_path(lane, body.head.route)) {
+		shfi_lane_consume(lane, 1);
+		shfi_slice_spend(slice, 0);
+		return;
+	}
+	packet.path = lane->path;
 	if (unlikely(
 		    !shfi_entry_decode(lane->inbox, control, &body, &packet))) {
 		shfi_lane_halt(lane, "a malformed packet");
@@ -317,6 +328,7 @@ SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 {
 	if (unlikely(!lane->carrier.open))
 		return;
+	shfi_lane_follow_subnet(lane);
 	keep_hot(lane);
 	lane->direct.moved = 0;
 	if (unlikely(shfi_direct_has_job(&lane->direct)))
@@ -449,6 +461,7 @@ static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 
 static const struct shfi_wire_ops wire_ops = {
 	.defer = shfi_carrier_defer,
+	.hold_back = shfi_lane_hold_back,
 	.send = wire_send,
 	.place = wire_place,
 	.revoke = wire_revoke,
@@ -488,7 +501,10 @@ void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
 {
 	lane->carrier.is_lane = true;
 	lane->carrier.wire.ops = &wire_ops;
-	lane->carrier.wire.counters = &memory->lanes[lane->carrier.index];
+	lane->memory = memory;
+	lane->carrier.wire.counters = &memory->lanes[0][lane->carrier.index];
+	lane->carrier.wire.first_port =
+		memory->subnet.first_port % SHFI_SUBNET_PORTS;
 	lane->sdma.rings = (struct shfi_sdma_rings *)
 				   memory->sdma_rings[lane->carrier.index];
 	lane->direct.wire = &lane->carrier.wire;
@@ -512,6 +528,9 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 	WRITE_ONCE(lane->inbox, &rings[offer->side]);
 	WRITE_ONCE(lane->tally.consumed, 0);
 	lane->tally.refused = 0;
+	lane->path = (union shfi_path){ .flags = SHFI_PATH_BARRED };
+	lane->rx_port = lane->carrier.wire.first_port;
+	lane->peer_first_port = offer->peer_first_port;
 	shfi_pio_init(&lane->pio, &rings[offer->peer_side], &lane->tally);
 	shfi_direct_open(&lane->direct, peer, &boards[offer->side],
 			 &boards[offer->peer_side]);

@@ -50,6 +50,10 @@ struct shfi_lane {
 
 	struct shfi_ring *inbox;
 	struct shfi_tally tally; /* ours, of the inbox */
+	uint32_t subnet_changes; /* that its QPs' paths have followed */
+	union shfi_path path; /* of the packets that are coming */
+	uint8_t rx_port; /* where they are counted */
+	uint8_t peer_first_port;
 
 	uint32_t nudged; /* pio.tail at the last nudge, plus one */
 	uint32_t activity; /* when cooling was last considered */
@@ -62,6 +66,7 @@ struct shfi_lane {
 
 	/* These never change. */
 	struct shfi_lossy *lossy; /* with faults or a capture */
+	struct shfi_endpoint_memory *memory;
 	struct shfi_doorbell *doorbell;
 	/* For a packet whose number is not that of a QP bound here. */
 	void (*deliver_unbound)(struct shfi_lane *lane,
@@ -153,9 +158,20 @@ static inline bool shfi_lane_takes_pio(const struct shfi_lane *lane,
 static inline void shfi_lane_count_pio(struct shfi_lane *lane,
 				       const struct shfi_packet *header)
 {
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_PIO_PACKETS, 1);
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_PIO_BYTES, header->length);
+	shfi_count_at(&lane->carrier.wire, header->path.source,
+		      SHFI_COUNT_PIO_PACKETS, 1);
+	shfi_count_at(&lane->carrier.wire, header->path.source,
+		      SHFI_COUNT_PIO_BYTES, header->length);
 	lane->news = true;
+}
+
+static inline void shfi_lane_count_arrivals(struct shfi_lane *lane,
+					    uint32_t packets, uint32_t bytes)
+{
+	shfi_count_at(&lane->carrier.wire, lane->rx_port, SHFI_COUNT_RX_PACKETS,
+		      packets);
+	shfi_count_at(&lane->carrier.wire, lane->rx_port, SHFI_COUNT_RX_BYTES,
+		      bytes);
 }
 
 /* Tells the peer that we have finished with @count more entries. */

@@ -38,13 +38,13 @@ static int check_source(struct shfi_lane *lane, uint32_t qpn)
 }
 
 /* On RoCE, a datagram that took the rings shows the IP header that it would have had. */
-static void make_grh(struct shfi_lane *lane, const struct shfi_port *port,
-		     const struct shfi_packet *packet, struct ibv_grh *grh)
+static void make_grh(struct shfi_lane *lane, const struct shfi_packet *packet,
+		     struct ibv_grh *grh)
 {
 	struct shfi_ip_route route;
 
-	if (!port->is_roce) {
-		shfi_datagram_grh(port, packet, grh);
+	if (!lane->memory->network.device) {
+		shfi_datagram_grh(&lane->memory->subnet, packet, grh);
 		return;
 	}
 	shfi_roce_route(shfi_link_of(lane)->network, &packet->datagram.route,
@@ -67,8 +67,9 @@ static void deliver_datagram(struct shfi_lane *lane,
 	if (unlikely(shfi_tap_is_wanted))
 		shfi_lane_capture(lane, binding, packet, true);
 	if (packet->op == SHFI_OP_GLOBAL_DATAGRAM)
-		make_grh(lane, binding->tr.port, packet, &grh);
-	if (shfi_carrier_deliver_datagram(binding, packet, &grh))
+		make_grh(lane, packet, &grh);
+	if (shfi_carrier_deliver_datagram(&lane->carrier, binding, packet,
+					  &grh))
 		lane->carrier.wire.ops->confirm(&lane->carrier.wire);
 }
 
@@ -98,6 +99,11 @@ static void deliver(struct shfi_carrier *carrier, struct shfi_binding *binding,
 	shfi_lane_take_output(shfi_lane_of(carrier), binding);
 }
 
+static void resume(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	shfi_binding_transmit(binding);
+}
+
 static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
 {
 	if (binding->flow)
@@ -122,6 +128,7 @@ const struct shfi_carrier_ops shfi_lane_carrier_ops = {
 	.flush = shfi_lane_flush,
 	.is_from_peer = is_from_peer,
 	.deliver = deliver,
+	.resume = resume,
 	.time_out = time_out,
 	.release = release,
 };

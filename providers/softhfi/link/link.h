@@ -20,7 +20,6 @@ struct shfi_link {
 	int cmd_fd;
 	uint32_t endpoint;
 	const struct shfi_network *network;
-	const struct shfi_port *port;
 	/* A bit for each block of QP numbers that is known to be the peer's. */
 	_Atomic uint64_t peer_blocks[SHFI_QPN_BLOCKS / 64];
 	struct shfi_lane lanes[SHFI_LANES];

@@ -19,6 +19,9 @@ void shfi_lane_adopt(struct shfi_carrier *carrier, struct shfi_binding *binding)
 	struct shfi_lossy *lossy = shfi_lane_of(carrier)->lossy;
 	struct shfi_flow *flow;
 
+	/* Another lane may not have seen the subnet as it is. */
+	binding->tr.memory = shfi_lane_of(carrier)->memory;
+	shfi_path_refresh(&binding->tr);
 	if (likely(!lossy))
 		return;
 	flow = calloc(1, sizeof(*flow));

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "pio.h"
 
+#include "../transport/path.h"
+
 /* Entries that only responses may take, so that requests cannot hold them up. */
 #define RESERVED_ENTRIES 32
 
@@ -27,6 +29,7 @@ void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
 	WRITE_ONCE(pio->head, 0);
 	WRITE_ONCE(pio->tail, 0);
 	pio->piggyback = piggyback;
+	pio->path = SHFI_NO_PATH;
 	pio->eager_head = 0;
 	pio->eager_tail = 0;
 	pio->refused = 0;
@@ -48,6 +51,19 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
 	return *start + length + spare - pio->eager_tail <= SHFI_EAGER_SIZE;
 }
 
+static SHFI_SIDE_PATH void announce(struct shfi_pio *pio, uint64_t path)
+{
+	shfi_ring_entry(pio->ring, pio->head)->body.head.route = pio->path =
+		path;
+	shfi_ring_publish(
+		pio->ring, pio->head,
+		(struct shfi_entry_control){ .op = SHFI_OP_PATH,
+					     .tally = *pio->piggyback });
+	pio->sent[pio->head % SHFI_RING_ENTRIES] =
+		(struct shfi_sent_entry){ .eager_end = pio->eager_head };
+	WRITE_ONCE(pio->head, pio->head + 1);
+}
+
 bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
 		      struct shfi_pio_place *place)
 {
@@ -57,21 +73,26 @@ bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
 			0 :
 			RESERVED_ENTRIES + (datagram ? 0 : DATAGRAM_ENTRIES);
 
-	if (pio->head - pio->tail >= SHFI_RING_ENTRIES - reserved)
+	bool is_small = shfi_entry_holds_payload(header);
+
+	/* One more, for the path. That is announced only if the packet is sure to follow. */
+	if (pio->head - pio->tail + 1 >= SHFI_RING_ENTRIES - reserved ||
+	    (!is_small &&
+	     !find_eager(pio, header->length, datagram ? 0 : DATAGRAM_BYTES,
+			 &place->eager_start)))
 		return false;
-	if (shfi_entry_holds_payload(header)) {
+	if (unlikely(header->path.word != pio->path))
+		announce(pio, header->path.word);
+	if (is_small) {
 		place->payload = shfi_entry_payload(
 			&shfi_ring_entry(pio->ring, pio->head)->body, header);
 		place->eager_start = place->eager_end = pio->eager_head;
-		return true;
+	} else {
+		place->payload =
+			pio->ring->eager + place->eager_start % SHFI_EAGER_SIZE;
+		place->eager_end = place->eager_start +
+				   roundup(header->length, SHFI_CACHE_LINE);
 	}
-	if (!find_eager(pio, header->length, datagram ? 0 : DATAGRAM_BYTES,
-			&place->eager_start))
-		return false;
-	place->payload =
-		pio->ring->eager + place->eager_start % SHFI_EAGER_SIZE;
-	place->eager_end =
-		place->eager_start + roundup(header->length, SHFI_CACHE_LINE);
 	return true;
 }
 
@@ -137,7 +158,8 @@ bool shfi_pio_send_reference(struct shfi_pio *pio, struct shfi_transport *tr,
 			     const struct shfi_reference *reference)
 {
 	struct shfi_packet charge = { .op = header->op,
-				      .length = REFERENCE_CHARGE };
+				      .length = REFERENCE_CHARGE,
+				      .path = header->path };
 	struct shfi_pio_place place;
 
 	if (!shfi_pio_reserve(pio, &charge, &place))

@@ -25,6 +25,7 @@ static inline enum shfi_receipt shfi_receipt_of(struct shfi_sent_entry sent)
 struct shfi_pio {
 	struct shfi_ring *ring;
 	const struct shfi_tally *piggyback;
+	uint64_t path; /* the last that was announced */
 	/* These run freely. */
 	uint32_t head, tail;
 	uint32_t eager_head, eager_tail;
@@ -81,6 +82,12 @@ static inline bool shfi_pio_next_says_more(const struct shfi_pio *pio,
 }
 
 void shfi_pio_forget(struct shfi_pio *pio, const struct shfi_transport *tr);
+
+static inline bool shfi_pio_is_filling(const struct shfi_pio *pio)
+{
+	return pio->head - pio->tail > SHFI_RING_ENTRIES / 2 ||
+	       pio->eager_head - pio->eager_tail > SHFI_EAGER_SIZE / 2;
+}
 
 /* Needs no lock. */
 static inline bool shfi_pio_in_flight(const struct shfi_pio *pio)

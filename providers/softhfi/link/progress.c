@@ -428,7 +428,6 @@ static int start_thread(struct shfi_progress *progress)
 }
 
 struct shfi_progress *shfi_progress_start(int cmd_fd,
-					  const struct shfi_port *port,
 					  const atomic_int *armed_cqs)
 {
 	struct shfi_progress *progress = calloc(1, sizeof(*progress));
@@ -437,7 +436,6 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 	if (!progress)
 		return NULL;
 	progress->armed_cqs = armed_cqs;
-	progress->endpoint.port = port;
 	err = shfi_endpoint_open(&progress->endpoint, cmd_fd);
 	if (err)
 		goto err_free;

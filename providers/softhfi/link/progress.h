@@ -22,7 +22,6 @@ struct shfi_progress {
 
 /* Opens an endpoint and starts its thread. Sets errno and returns NULL if not. */
 struct shfi_progress *shfi_progress_start(int cmd_fd,
-					  const struct shfi_port *port,
 					  const atomic_int *armed_cqs);
 void shfi_progress_stop(struct shfi_progress *progress);
 

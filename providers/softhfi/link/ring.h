@@ -18,6 +18,10 @@
 #define SHFI_RING_ENTRIES 512
 #define SHFI_EAGER_SIZE (512U << 10)
 #define SHFI_ENTRY_ROOM 40
+#define SHFI_CLAIMS 1024
+
+/* An entry that is no packet. Its @head.route is the path of those that follow. */
+#define SHFI_OP_PATH 0x80
 
 /* What a reader has done with a ring: both credit and acknowledgement. */
 struct shfi_tally {
@@ -85,6 +89,7 @@ struct shfi_ring {
 struct shfi_link_memory {
 	struct shfi_ring rings[SHFI_LANES][2]; /* by lane, then by reader */
 	struct shfi_board boards[SHFI_LANES][2]; /* by lane, then by owner */
+	_Atomic uint32_t claims[SHFI_CLAIMS]; /* see choice.h */
 	struct shfi_introduction introductions[2];
 };
 

@@ -4,14 +4,14 @@
 #include "../setup/command.h"
 
 static struct shfi_lane *lock_known_route(struct shfi_endpoint *endpoint,
-					  uint32_t qpn, uint32_t dest_qp)
+					  unsigned int wanted, uint32_t dest_qp)
 {
 	struct shfi_link *link = shfi_endpoint_route(endpoint, dest_qp);
 	struct shfi_lane *lane;
 
 	if (!link)
 		return NULL;
-	lane = shfi_choose_lane(link, qpn, dest_qp);
+	lane = &link->lanes[wanted];
 	shfi_lock(&lane->carrier.lock);
 	/* The link may have closed meanwhile, and even been used again. */
 	if (likely(lane->carrier.open &&
@@ -21,17 +21,18 @@ static struct shfi_lane *lock_known_route(struct shfi_endpoint *endpoint,
 	return NULL;
 }
 
-struct shfi_lane *shfi_lock_route(struct shfi_endpoint *endpoint, uint32_t qpn,
-				  uint32_t dest_qp)
+struct shfi_lane *shfi_lock_route(struct shfi_endpoint *endpoint,
+				  unsigned int wanted, uint32_t dest_qp)
 {
-	struct shfi_lane *lane = lock_known_route(endpoint, qpn, dest_qp);
+	struct shfi_lane *lane = lock_known_route(endpoint, wanted, dest_qp);
+	struct shfi_link *link;
 
 	if (likely(lane))
 		return lane;
-	if (shfi_endpoint_connect(endpoint, qpn, dest_qp, &lane))
+	if (shfi_endpoint_connect(endpoint, dest_qp, &link))
 		return NULL;
-	shfi_endpoint_release(endpoint, &lane->carrier);
-	return lock_known_route(endpoint, qpn, dest_qp);
+	shfi_endpoint_release(endpoint, &link->lanes->carrier);
+	return lock_known_route(endpoint, wanted, dest_qp);
 }
 
 static void refresh(struct shfi_endpoint *endpoint,

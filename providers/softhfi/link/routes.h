@@ -8,9 +8,9 @@
 
 #include "endpoint.h"
 
-/* Returns the lane from QP @qpn to @dest_qp, open and locked, or NULL. */
-struct shfi_lane *shfi_lock_route(struct shfi_endpoint *endpoint, uint32_t qpn,
-				  uint32_t dest_qp);
+/* Returns lane number @wanted of the link to @dest_qp, open and locked, or NULL. */
+struct shfi_lane *shfi_lock_route(struct shfi_endpoint *endpoint,
+				  unsigned int wanted, uint32_t dest_qp);
 
 /* The member of a group with the lowest number above @after, or zero. */
 uint32_t shfi_next_member(struct shfi_endpoint *endpoint,

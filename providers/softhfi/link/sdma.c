@@ -99,8 +99,10 @@ uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
 			finish_oldest(sdma, EFAULT);
 			continue;
 		}
-		shfi_count(wire, SHFI_COUNT_SDMA_PACKETS, 1);
-		shfi_count(wire, SHFI_COUNT_SDMA_BYTES, header.length);
+		shfi_count_at(wire, header.path.source, SHFI_COUNT_SDMA_PACKETS,
+			      1);
+		shfi_count_at(wire, header.path.source, SHFI_COUNT_SDMA_BYTES,
+			      header.length);
 		/* A reference costs its sender no more than a fragment would. */
 		sent += MIN(header.length, descriptor->fragment_size);
 		if (header.flags & SHFI_LAST) {

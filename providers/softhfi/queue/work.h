@@ -24,21 +24,26 @@ struct shfi_global_route {
 	uint8_t dgid[16];
 	uint32_t class_and_flow;
 	uint8_t hop_limit;
-	uint8_t source; /* on RoCE, a slot of struct shfi_network's addresses */
+	/* The path bits; or on RoCE, a slot of struct shfi_network's addresses. */
+	uint8_t source;
 };
 
 enum shfi_reach {
 	SHFI_REACHES_NOTHING,
-	SHFI_REACHES_PORT, /* or another that rings lead to */
+	SHFI_REACHES_PORT, /* on this host, if any has the address */
 	SHFI_REACHES_HOST,
 	SHFI_REACHES_GROUP,
 };
+
+/* In kbit/s. */
+#define SHFI_RATE_UNIT 500000U
 
 /* What an address handle holds. */
 struct shfi_address {
 	struct shfi_global_route route;
 	uint16_t dlid;
-	uint8_t sl;
+	uint8_t rate; /* if it is below the port's; or zero */
+	uint8_t sl : 4;
 	bool global : 1;
 	uint8_t reach : 2;
 };

@@ -16,7 +16,6 @@ enum service {
 #define SOLICITED 0x80
 #define PAD_SHIFT 4
 #define VERSION_MASK 0x0f
-#define BACKWARD_CONGESTION 0x40
 #define ACK_REQUEST 0x80
 
 /* What may follow a BTH, in this order. */
@@ -246,7 +245,7 @@ void shfi_roce_encode(uint8_t *to, struct shfi_layout layout,
 		bth.ack_request = ACK_REQUEST;
 	if (unlikely(layout.opcode == CNP_OPCODE)) {
 		bth.flags = 0;
-		bth.congestion = BACKWARD_CONGESTION;
+		bth.congestion = SHFI_BTH_BECN;
 		memset(to + sizeof(bth), 0, CNP_PADDING);
 	}
 	memcpy(to, &bth, sizeof(bth));

@@ -96,7 +96,8 @@ static void deliver_datagram(struct shfi_roce *roce, uint32_t qpn)
 	inbound->packet.datagram.sl = shfi_network_type(inbound->route.source);
 	shfi_put_grh((uint8_t *)&grh, &inbound->route, inbound->size,
 		     inbound->id);
-	if (!shfi_carrier_deliver_datagram(binding, &inbound->packet, &grh))
+	if (!shfi_carrier_deliver_datagram(&roce->carrier, binding,
+					   &inbound->packet, &grh))
 		shfi_count(&roce->carrier.wire, SHFI_COUNT_RX_REFUSED, 1);
 }
 

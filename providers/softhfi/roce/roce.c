@@ -166,8 +166,14 @@ static const struct shfi_wire_ops wire_ops = {
 	.confirm = confirm,
 	.set_timer = shfi_flow_set_timer,
 	.defer = shfi_carrier_defer,
+	.hold_back = shfi_carrier_hold_back,
 	.note_loss = shfi_flow_note_loss,
 };
+
+static void resume(struct shfi_carrier *carrier, struct shfi_binding *binding)
+{
+	shfi_flow_make_ready(binding->flow);
+}
 
 static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
 {
@@ -187,6 +193,7 @@ static const struct shfi_carrier_ops carrier_ops = {
 	.flush = shfi_roce_flush,
 	.is_from_peer = shfi_roce_is_from_peer,
 	.deliver = shfi_roce_deliver_to_stand_in,
+	.resume = resume,
 	.time_out = time_out,
 	.release = release,
 };

@@ -156,7 +156,8 @@ struct verbs_context_ops {
 	struct ibv_pd *(*import_pd)(struct ibv_context *, uint32_t);
 	void *modify_cq, *modify_flow_action_esp;
 	int (*modify_qp)(struct ibv_qp *, struct ibv_qp_attr *, int);
-	void *modify_qp_rate_limit;
+	int (*modify_qp_rate_limit)(struct ibv_qp *,
+				    struct ibv_qp_rate_limit_attr *);
 	int (*modify_srq)(struct ibv_srq *, struct ibv_srq_attr *, int);
 	void *modify_wq;
 	struct ibv_qp *(*open_qp)(struct ibv_context *,

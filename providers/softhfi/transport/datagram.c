@@ -23,11 +23,23 @@ struct shfi_send_wqe *shfi_datagram_next(struct shfi_transport *tr)
 	return NULL;
 }
 
+/* No LRH can say where a packet from a long LID has come from. */
+static void add_grh(const struct shfi_subnet *subnet,
+		    struct shfi_packet *header)
+{
+	header->op = SHFI_OP_GLOBAL_DATAGRAM;
+	header->datagram.route = (struct shfi_global_route){ .hop_limit = 1 };
+	shfi_path_gid(subnet, header->path.destination, 0,
+		      header->datagram.route.dgid);
+}
+
 void shfi_datagram_build(const struct shfi_transport *tr,
 			 const struct shfi_send_wqe *wqe, uint32_t dest_qp,
 			 struct shfi_message *message)
 {
 	const struct shfi_address *address = &wqe->ud.address;
+	const struct shfi_subnet *subnet = &tr->memory->subnet;
+	struct shfi_path_attr attr = tr->primary;
 	struct shfi_packet *header = &message->header;
 
 	shfi_transport_begin(tr, message,
@@ -41,6 +53,12 @@ void shfi_datagram_build(const struct shfi_transport *tr,
 	header->datagram.src_qp = tr->qp_num;
 	header->datagram.sl = address->sl;
 	header->datagram.route = address->route;
+	attr.address = *address;
+	header->path = shfi_path_find(subnet, &attr);
+	if (unlikely(
+		    shfi_lid_is_long(subnet->ports[header->path.source].lid)) &&
+	    !address->global)
+		add_grh(subnet, header);
 	if (wqe->opcode == IBV_WR_SEND_WITH_IMM)
 		header->flags |= SHFI_IMMEDIATE;
 }
@@ -63,7 +81,7 @@ uint32_t shfi_datagram_wire_size(const struct shfi_packet *packet)
 	       roundup(packet->length, 4) + SHFI_ICRC_SIZE;
 }
 
-void shfi_datagram_grh(const struct shfi_port *port,
+void shfi_datagram_grh(const struct shfi_subnet *subnet,
 		       const struct shfi_packet *packet, struct ibv_grh *grh)
 {
 	const struct shfi_global_route *route = &packet->datagram.route;
@@ -76,8 +94,9 @@ void shfi_datagram_grh(const struct shfi_port *port,
 			shfi_datagram_wire_size(packet)),
 		.next_hdr = NEXT_HEADER_BTH,
 		.hop_limit = route->hop_limit,
-		.sgid = port->gid,
 	};
+	shfi_path_gid(subnet, packet->path.source, packet->path.source_bits,
+		      grh->sgid.raw);
 	memcpy(grh->dgid.raw, route->dgid, sizeof(route->dgid));
 }
 
@@ -103,7 +122,7 @@ static enum ibv_wc_status place(struct shfi_transport *tr,
 	return IBV_WC_SUCCESS;
 }
 
-bool shfi_datagram_receive(struct shfi_transport *tr,
+bool shfi_datagram_receive(struct shfi_transport *tr, struct shfi_wire *wire,
 			   const struct shfi_packet *packet,
 			   const struct ibv_grh *grh)
 {
@@ -112,11 +131,13 @@ bool shfi_datagram_receive(struct shfi_transport *tr,
 
 	if (!shfi_transport_is_live(tr))
 		return false;
-	if (packet->datagram.qkey != tr->qkey)
+	if (packet->datagram.qkey != tr->qkey) {
+		shfi_count_violation(tr, wire, SHFI_COUNT_RX_BAD_QKEY);
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a datagram with Q_Key %#x, as its own is %#x",
 			tr->qp_num, packet->datagram.qkey, tr->qkey);
+	}
 	wqe = shfi_claim_receive(tr);
 	if (!wqe)
 		return shfi_refuse(

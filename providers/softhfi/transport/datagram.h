@@ -25,11 +25,11 @@ void shfi_datagram_finish(struct shfi_transport *tr, bool fault);
 
 /* The size that a global datagram would have on a wire, from its BTH on. */
 uint32_t shfi_datagram_wire_size(const struct shfi_packet *packet);
-/* The GRH of one that an InfiniBand port has sent to itself. */
-void shfi_datagram_grh(const struct shfi_port *port,
+/* The GRH of one between InfiniBand ports. */
+void shfi_datagram_grh(const struct shfi_subnet *subnet,
 		       const struct shfi_packet *packet, struct ibv_grh *grh);
 /* Returns false if the datagram was dropped. Only a global one needs @grh. */
-bool shfi_datagram_receive(struct shfi_transport *tr,
+bool shfi_datagram_receive(struct shfi_transport *tr, struct shfi_wire *wire,
 			   const struct shfi_packet *packet,
 			   const struct ibv_grh *grh);
 

@@ -26,7 +26,7 @@ static inline bool shfi_express_may_start(const struct shfi_transport *tr)
 	return tr->state == IBV_QPS_RTS && !tr->service &&
 	       req->next == req->started &&
 	       !(req->reads | req->atomics | req->queued | req->deferred |
-		 req->timer | req->begun) &&
+		 req->timer | req->begun | tr->watched) &&
 	       req->sent - req->unacked < SHFI_PSN_WINDOW / 2;
 }
 

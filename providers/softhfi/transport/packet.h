@@ -6,7 +6,7 @@
 #ifndef SHFI_TRANSPORT_PACKET_H
 #define SHFI_TRANSPORT_PACKET_H
 
-#include <linux/types.h>
+#include <rdma/softhfi-abi.h>
 
 #include "../queue/work.h"
 
@@ -84,6 +84,29 @@ struct shfi_datagram_header {
 	struct shfi_global_route route;
 };
 
+enum shfi_path_flags {
+	SHFI_PATH_BARRED = 1 << 0, /* nobody is to take it */
+	SHFI_PATH_MIGRATED = 1 << 1, /* the BTH's MigReq */
+	SHFI_PATH_REARMING =
+		1 << 2, /* the sender waits to hear whether its peer is */
+	SHFI_PATH_FECN = 1 << 3,
+	SHFI_PATH_BECN = 1 << 4,
+};
+
+#define SHFI_TO_GROUP SHFI_SUBNET_PORTS
+
+/* What an LRH and a BTH say of a packet's way. Ports are named by their places in the subnet. */
+union shfi_path {
+	struct {
+		uint16_t pkey;
+		uint8_t source, source_bits;
+		uint8_t destination, destination_bits;
+		uint8_t sl;
+		uint8_t flags;
+	};
+	uint64_t word;
+};
+
 struct shfi_packet {
 	uint8_t op;
 	uint8_t flags;
@@ -100,6 +123,7 @@ struct shfi_packet {
 	union {
 		SHFI_EXTENDED_HEADERS;
 	};
+	union shfi_path path; /* within a host */
 	const void *payload;
 	struct shfi_source *source; /* of a SEND or WRITE, in place of @payload */
 };

@@ -80,6 +80,11 @@ void shfi_requester_go_back(struct shfi_transport *tr)
 
 static void retry(struct shfi_transport *tr)
 {
+	if (tr->req.retries >= tr->retry_cnt &&
+	    tr->migration == IBV_MIG_ARMED) {
+		shfi_path_migrate(tr);
+		return;
+	}
 	if (tr->req.retries++ >= tr->retry_cnt) {
 		shfi_info(
 			"QP %#x: QP %#x did not take PSN %#x in %u retries: check its state, path and rq_psn",
@@ -89,7 +94,8 @@ static void retry(struct shfi_transport *tr)
 		shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
 		return;
 	}
-	shfi_count(tr->wire, SHFI_COUNT_RETRIES, 1);
+	shfi_qp_count(tr, SHFI_COUNT_RETRIES, 1);
+	tr->status->retries++;
 	if (tr->wire->ops->note_loss)
 		tr->wire->ops->note_loss(tr->wire, tr);
 	shfi_requester_go_back(tr);
@@ -108,7 +114,8 @@ static void wait_for_receiver(struct shfi_transport *tr, unsigned int code)
 
 	if (req->timer == SHFI_TIMER_RNR)
 		return;
-	shfi_count(tr->wire, SHFI_COUNT_RNR_NAKS, 1);
+	shfi_qp_count(tr, SHFI_COUNT_RNR_NAKS, 1);
+	tr->status->rnr_naks++;
 	if (tr->rnr_retry != SHFI_RNR_RETRY_FOREVER &&
 	    req->rnr_retries++ >= tr->rnr_retry) {
 		shfi_fail_send(tr, IBV_WC_RNR_RETRY_EXC_ERR);
@@ -476,6 +483,9 @@ static enum shfi_send_result send_request(struct shfi_transport *tr,
 	if (result != SHFI_SENT && result != SHFI_QUEUED)
 		return result;
 
+	if (unlikely(tr->path.flags & SHFI_PATH_BARRED))
+		shfi_qp_count(tr, shfi_path_obstacle(tr->path), 1);
+	req->placed = 0;
 	req->queued = result == SHFI_QUEUED;
 	count_awaited(req, shfi_op_of(wqe), 1);
 	if (req->next++ == req->started) {
@@ -495,7 +505,8 @@ static enum shfi_placement place(struct shfi_transport *tr,
 	struct shfi_requester *req = &tr->req;
 	enum shfi_placement placement;
 
-	if (!tr->wire->places || tr->service || req->next != req->started)
+	if (!tr->wire->places || tr->service || req->next != req->started ||
+	    tr->watched || req->unacked < req->by_ring_until)
 		return SHFI_NOT_PLACED;
 	placement = tr->wire->ops->place(tr->wire, tr, wqe);
 	req->begun |= req->placed;
@@ -585,6 +596,9 @@ bool shfi_requester_transmit(struct shfi_transport *tr)
 			defer(tr);
 			break;
 		}
+		if (unlikely(tr->watched) && req->next == req->started &&
+		    tr->wire->ops->hold_back(tr->wire, tr, wqe))
+			break;
 		placement = place(tr, wqe);
 		if (placement == SHFI_PLACING || placement == SHFI_TOO_SOON)
 			return placement == SHFI_PLACING;
@@ -617,6 +631,7 @@ void shfi_requester_start(struct shfi_transport *tr, uint32_t psn)
 	struct shfi_requester *req = &tr->req;
 
 	req->unacked = req->acked = req->sent = req->doubted = psn;
+	req->by_ring_until = req->sent + 1;
 }
 
 void shfi_requester_drain(struct shfi_transport *tr)

@@ -3,6 +3,7 @@
 #ifndef SHFI_TRANSPORT_REQUESTER_H
 #define SHFI_TRANSPORT_REQUESTER_H
 
+#include "pacing.h"
 #include "wire.h"
 
 enum shfi_timer {
@@ -21,6 +22,7 @@ struct shfi_requester {
 	uint64_t doubted; /* one past the highest that may have been lost */
 
 	uint64_t by_value_until; /* no payload before this is left to be fetched */
+	uint64_t by_ring_until; /* nothing is placed until all before this is complete */
 	uint32_t placed; /* how much of the oldest request the wire has done */
 
 	/* Positions in the send queue. */
@@ -43,6 +45,8 @@ struct shfi_requester {
 	bool probe_due;
 	bool draining;
 	bool orphaned; /* the next request is to learn that the peer died */
+
+	struct shfi_pacing pacing;
 };
 
 void shfi_requester_start(struct shfi_transport *tr, uint32_t psn);

@@ -367,7 +367,7 @@ static void receive_in_order(struct shfi_transport *tr,
 static void receive_duplicate(struct shfi_transport *tr,
 			      const struct shfi_packet *request)
 {
-	shfi_count(tr->wire, SHFI_COUNT_DUPLICATES, 1);
+	shfi_qp_count(tr, SHFI_COUNT_DUPLICATES, 1);
 	if (!shfi_op_needs_response(request->op)) {
 		if (request->flags & SHFI_ACK_REQUEST)
 			queue_ack(&tr->resp);
@@ -393,7 +393,7 @@ static void receive_duplicate(struct shfi_transport *tr,
 
 static void receive_early(struct shfi_transport *tr)
 {
-	shfi_count(tr->wire, SHFI_COUNT_OUT_OF_SEQUENCE, 1);
+	shfi_qp_count(tr, SHFI_COUNT_OUT_OF_SEQUENCE, 1);
 	if (!tr->resp.nak_sent)
 		queue_nak(&tr->resp, SHFI_NAK_SEQUENCE);
 }

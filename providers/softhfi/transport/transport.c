@@ -103,8 +103,8 @@ void shfi_report_recv(struct shfi_transport *tr, struct shfi_taken_recv receive,
 						 IBV_WC_RECV;
 	wc->byte_len = length;
 	wc->src_qp = tr->dest_qp;
-	wc->slid = tr->dlid;
-	wc->sl = tr->sl;
+	wc->slid = tr->primary.address.dlid;
+	wc->sl = tr->primary.address.sl;
 	if (last->flags & SHFI_IMMEDIATE) {
 		wc->wc_flags = IBV_WC_WITH_IMM;
 		wc->imm_data = last->imm;
@@ -114,12 +114,22 @@ void shfi_report_recv(struct shfi_transport *tr, struct shfi_taken_recv receive,
 	}
 	if (shfi_op_is_datagram(last->op)) {
 		wc->src_qp = last->datagram.src_qp;
-		wc->slid = tr->port->lid;
+		wc->slid = shfi_short_lid(
+			shfi_path_slid(&tr->memory->subnet, last->path));
+		wc->dlid_path_bits = last->path.destination_bits;
 		wc->sl = last->datagram.sl % 16;
 		if (last->op == SHFI_OP_GLOBAL_DATAGRAM)
 			wc->wc_flags |= IBV_WC_GRH;
 	}
 	shfi_cq_commit(tr->recv_cq, last->flags & SHFI_SOLICITED);
+}
+
+void shfi_transport_publish_depths(struct shfi_transport *tr)
+{
+	if (tr->type == IBV_QPT_XRC_RECV)
+		return;
+	tr->status->sq_depth = tr->sq.head - tr->sq.tail;
+	tr->status->rq_depth = tr->rq.head - tr->rq.tail;
 }
 
 static void publish_state(struct shfi_transport *tr, enum ibv_qp_state state)
@@ -214,8 +224,12 @@ void shfi_transport_configure(struct shfi_transport *tr,
 	shfi_transport_revoke(tr);
 	tr->qkey = attr->qkey;
 	tr->access = attr->qp_access_flags;
-	tr->dlid = attr->ah_attr.dlid;
-	tr->sl = attr->ah_attr.sl;
+	tr->primary.port = attr->port_num;
+	tr->primary.pkey_index = attr->pkey_index % SHFI_PKEY_TABLE_LEN;
+	tr->alternate.port = attr->alt_port_num;
+	tr->alternate.pkey_index = attr->alt_pkey_index % SHFI_PKEY_TABLE_LEN;
+	tr->alternate.timeout = attr->alt_timeout;
+	tr->rate_limit = attr->rate_limit;
 	tr->mtu_shift = shfi_mtu_shift(attr->path_mtu);
 	tr->timeout = attr->timeout;
 	tr->retry_cnt = attr->retry_cnt;
@@ -234,6 +248,9 @@ static void discard_work(struct shfi_transport *tr)
 	shfi_work_queue_reset(&tr->rq);
 	tr->req = (struct shfi_requester){};
 	tr->resp = (struct shfi_responder){};
+	tr->primary.address = (struct shfi_address){};
+	tr->migration = IBV_MIG_MIGRATED;
+	shfi_transport_publish_depths(tr);
 }
 
 void shfi_transport_set_state(struct shfi_transport *tr,

@@ -5,22 +5,21 @@
 
 #include "../queue/completion.h"
 #include "../queue/shared.h"
+#include "path.h"
 #include "requester.h"
 #include "responder.h"
 
 #define SHFI_RNR_RETRY_FOREVER 7
 
-struct shfi_port {
-	bool is_roce;
-	uint16_t lid;
-	union ibv_gid gid;
-};
-
 struct shfi_transport {
 	enum ibv_qp_state state;
 	enum ibv_qp_type type;
 	uint8_t service; /* the packet flags that go with @type */
+	bool watched; /* each request needs a look, so none takes a short cut */
+	bool controls_congestion;
 	uint32_t qp_num;
+	union shfi_path path; /* that its packets take */
+	uint64_t admitted; /* the last path that it took a packet from */
 	struct shfi_wire *wire; /* from RTR until reset; never for UD */
 	struct shfi_domain domain;
 
@@ -30,8 +29,8 @@ struct shfi_transport {
 	uint32_t srqn; /* the SRQ that @wire leads to, or zero */
 	uint32_t qkey;
 	uint32_t access;
-	uint16_t dlid;
-	uint8_t sl;
+	uint32_t rate_limit; /* in kbit/s, or zero */
+	uint8_t migration; /* enum ibv_mig_state */
 	uint8_t mtu_shift;
 	uint8_t timeout;
 	uint8_t retry_cnt;
@@ -43,7 +42,7 @@ struct shfi_transport {
 
 	struct shfi_work_queue sq, rq;
 	struct shfi_shared_queue *srq; /* @rq then holds the receive in use */
-	const struct shfi_port *port;
+	struct shfi_endpoint_memory *memory; /* for the subnet */
 	uint32_t *shared_psn; /* where an XRC target's processes meet */
 	struct shfi_completion_queue *send_cq, *recv_cq;
 	struct shfi_qp_status *status;
@@ -51,13 +50,31 @@ struct shfi_transport {
 
 	struct shfi_requester req;
 	struct shfi_responder resp;
+	struct shfi_path_attr primary, alternate;
 };
+
+static inline void shfi_qp_count(struct shfi_transport *tr,
+				 enum shfi_counter counter, uint64_t amount)
+{
+	shfi_count_at(tr->wire, tr->path.source, counter, amount);
+}
+
+/* For a packet that the QP drops. A UD QP has no wire of its own. */
+static inline void shfi_count_violation(struct shfi_transport *tr,
+					struct shfi_wire *wire,
+					enum shfi_counter counter)
+{
+	shfi_count_at(wire, tr->path.source, counter, 1);
+	WRITE_ONCE(tr->memory->has_violations, true);
+}
+
+void shfi_transport_publish_depths(struct shfi_transport *tr);
 
 /* The transition must be a legal one. Errors flush, and reset discards. */
 void shfi_transport_set_state(struct shfi_transport *tr,
 			      enum ibv_qp_state state);
 
-/* All but the destination and the sequence numbers. */
+/* All but the addresses, the state of migration and the sequence numbers. */
 void shfi_transport_configure(struct shfi_transport *tr,
 			      const struct ibv_qp_attr *attr);
 
@@ -126,6 +143,7 @@ static inline void shfi_transport_head(const struct shfi_transport *tr,
 		.mtu_shift = tr->mtu_shift,
 		.dest_qp = tr->dest_qp,
 		.psn = psn & SHFI_PSN_MASK,
+		.path = tr->path,
 	};
 }
 

@@ -63,21 +63,35 @@ struct shfi_wire_ops {
 			  uint64_t delay);
 	/* May be NULL. The requester is about to go back, for a packet that was lost. */
 	void (*note_loss)(struct shfi_wire *wire, struct shfi_transport *tr);
+	/*
+	 * Only for a QP that is @watched, before a new request. Returns true if that has to
+	 * wait; shfi_transport_transmit() will follow.
+	 */
+	bool (*hold_back)(struct shfi_wire *wire, struct shfi_transport *tr,
+			  const struct shfi_send_wqe *wqe);
 	/* Asks for the work of shfi_requester_deferred() to be done. */
 	void (*defer)(struct shfi_wire *wire, struct shfi_transport *tr);
 };
 
 struct shfi_wire {
 	const struct shfi_wire_ops *ops;
-	struct shfi_counters *counters;
+	struct shfi_counters *counters; /* the first port's of the subnet */
+	uint8_t first_port; /* of the device */
 	bool peer_gone;
 	bool places; /* it may reach the peer's memory by itself */
 };
 
+static inline void shfi_count_at(struct shfi_wire *wire, size_t port,
+				 enum shfi_counter counter, uint64_t amount)
+{
+	wire->counters[port * (size_t)SHFI_MAX_LANES].value[counter] += amount;
+}
+
+/* For what is of no one port. */
 static inline void shfi_count(struct shfi_wire *wire, enum shfi_counter counter,
 			      uint64_t amount)
 {
-	wire->counters->value[counter] += amount;
+	shfi_count_at(wire, wire->first_port, counter, amount);
 }
 
 static inline enum shfi_role shfi_role_of(enum shfi_op op)

@@ -6,38 +6,48 @@
 #define MAX_SL 15
 #define MULTICAST_PREFIX 0xff
 
+static bool has_gid(struct ibv_context *context, const struct ibv_ah_attr *attr)
+{
+	union ibv_gid gid;
+
+	return !ibv_query_gid(context, attr->port_num, attr->grh.sgid_index,
+			      &gid) &&
+	       gid.global.interface_id;
+}
+
 int shfi_check_ah_attr(struct ibv_context *context, const char *verb,
 		       const struct ibv_ah_attr *attr)
 {
-	bool is_roce = shfi_session_of(context)->port.is_roce;
-	if (attr->port_num != SHFI_PORT)
-		return shfi_refuse(EINVAL, "%s: ah_attr.port_num is %u, not %d",
-				   verb, attr->port_num, SHFI_PORT);
+	const struct shfi_session *session = shfi_session_of(context);
+	bool is_roce = session->is_roce;
+
+	if (!attr->port_num || attr->port_num > session->ports)
+		return shfi_refuse(
+			EINVAL, "%s: ah_attr.port_num is %u, not from 1 to %u",
+			verb, attr->port_num, session->ports);
 	if (is_roce && !attr->is_global)
 		return shfi_refuse(
 			EINVAL,
 			"%s: RoCE addresses by GID, so it needs is_global",
 			verb);
-	if (!is_roce && attr->is_global && attr->grh.sgid_index)
-		return shfi_refuse(EINVAL,
-				   "%s: sgid_index is %u, and only 0 has a GID",
-				   verb, attr->grh.sgid_index);
+	if (!is_roce && attr->is_global && attr->grh.sgid_index &&
+	    !has_gid(context, attr))
+		return shfi_refuse(EINVAL, "%s: sgid_index %u has no GID", verb,
+				   attr->grh.sgid_index);
 	return shfi_check_limit(verb, "ah_attr.sl", attr->sl, MAX_SL);
 }
 
-static enum shfi_reach reach_of(const struct shfi_port *port,
-				const struct ibv_ah_attr *attr)
+static bool names_group(const struct ibv_ah_attr *attr)
 {
-	const union ibv_gid *dgid = &attr->grh.dgid;
+	return attr->dlid >= SHFI_FIRST_MULTICAST_LID && attr->is_global &&
+	       attr->grh.dgid.raw[0] == MULTICAST_PREFIX;
+}
 
-	if (attr->dlid >= SHFI_FIRST_MULTICAST_LID && attr->is_global &&
-	    dgid->raw[0] == MULTICAST_PREFIX)
-		return SHFI_REACHES_GROUP;
-	if (attr->dlid == port->lid &&
-	    (!attr->is_global ||
-	     !memcmp(dgid->raw, port->gid.raw, sizeof(dgid->raw))))
-		return SHFI_REACHES_PORT;
-	return SHFI_REACHES_NOTHING;
+static uint8_t rate_of(const struct ibv_ah_attr *attr)
+{
+	int64_t kbps = 1000LL * ibv_rate_to_mbps(attr->static_rate);
+
+	return kbps > 0 && kbps < SHFI_PORT_KBPS ? kbps / SHFI_RATE_UNIT : 0;
 }
 
 static int find_path(struct ibv_context *context, const char *verb,
@@ -60,6 +70,8 @@ static int find_path(struct ibv_context *context, const char *verb,
 		return shfi_refuse(err, "%s: %s", verb, strerror(err));
 	address->route.source = path.source;
 	address->dlid = 0;
+	/* It is only the interface's speed, as the connection manager has read that. */
+	address->rate = 0;
 	address->sl = shfi_network_type(request.dgid);
 	if (shfi_gid_is_multicast(request.dgid))
 		address->reach = SHFI_REACHES_GROUP;
@@ -73,21 +85,23 @@ int shfi_resolve_address(struct ibv_context *context, const char *verb,
 			 const struct ibv_ah_attr *attr,
 			 struct shfi_address *address)
 {
-	const struct shfi_port *port = &shfi_session_of(context)->port;
 
 	*address = (struct shfi_address){
 		.route.class_and_flow =
 			attr->grh.traffic_class << 20 |
 			(attr->grh.flow_label & IB_GRH_FLOWLABEL_MASK),
 		.route.hop_limit = attr->grh.hop_limit,
+		.route.source = attr->src_path_bits,
 		.dlid = attr->dlid,
+		.rate = rate_of(attr),
 		.sl = attr->sl,
 		.global = attr->is_global,
-		.reach = reach_of(port, attr),
+		.reach = names_group(attr) ? SHFI_REACHES_GROUP :
+					     SHFI_REACHES_PORT,
 	};
 	memcpy(address->route.dgid, attr->grh.dgid.raw,
 	       sizeof(address->route.dgid));
-	return port->is_roce ?
+	return shfi_session_of(context)->is_roce ?
 		       find_path(context, verb, attr->grh.sgid_index, address) :
 		       0;
 }
@@ -222,7 +236,7 @@ static int detach(struct shfi_qp *qp, const union ibv_gid *gid, uint16_t lid)
 /* On RoCE a group has no LID, whatever the program passes. */
 static uint16_t group_lid(struct ibv_qp *qp, uint16_t lid)
 {
-	return shfi_session_of(qp->context)->port.is_roce ? 0 : lid;
+	return shfi_session_of(qp->context)->is_roce ? 0 : lid;
 }
 
 int shfi_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,

@@ -24,6 +24,11 @@ static const struct ibv_device_attr_ex own_attr = {
 	.completion_timestamp_mask = UINT64_MAX,
 	.hca_core_clock = SHFI_SECOND / 1000, /* in kHz */
 	.max_dm_size = SHFI_MAX_DM_SIZE,
+	.packet_pacing_caps = {
+		.qp_rate_limit_min = 1,
+		.qp_rate_limit_max = SHFI_PORT_KBPS,
+		.supported_qpts = 1 << IBV_QPT_RC | 1 << IBV_QPT_UC | 1 << IBV_QPT_UD | 1 << IBV_QPT_XRC_SEND,
+	},
 };
 
 static void copy_device_attr(struct ibv_device_attr *attr,
@@ -112,7 +117,10 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 	attr->port_cap_flags = resp.port_cap_flags;
 	attr->max_msg_sz = resp.max_msg_sz;
 	attr->pkey_tbl_len = resp.pkey_tbl_len;
+	attr->bad_pkey_cntr = resp.bad_pkey_cntr;
+	attr->qkey_viol_cntr = resp.qkey_viol_cntr;
 	attr->lid = resp.lid;
+	attr->lmc = resp.lmc;
 	attr->sm_lid = resp.sm_lid;
 	attr->max_vl_num = resp.max_vl_num;
 	attr->subnet_timeout = resp.subnet_timeout;
@@ -124,16 +132,19 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 	return 0;
 }
 
-int shfi_read_port(struct ibv_context *context, struct shfi_port *port)
+int shfi_read_ports(struct ibv_context *context, struct shfi_session *session)
 {
-	struct ibv_port_attr attr;
-	int err = shfi_query_port(context, SHFI_PORT, &attr);
+	struct ibv_device_attr_ex device;
+	struct ibv_port_attr port;
+	int err = shfi_query_port(context, SHFI_PORT, &port);
 
+	if (!err)
+		err = shfi_query_device(context, NULL, &device, sizeof(device));
 	if (err)
 		return err;
-	port->is_roce = attr.link_layer == IBV_LINK_LAYER_ETHERNET;
-	port->lid = attr.lid;
-	return ibv_query_gid(context, SHFI_PORT, 0, &port->gid) ? EIO : 0;
+	session->is_roce = port.link_layer == IBV_LINK_LAYER_ETHERNET;
+	session->ports = device.orig_attr.phys_port_cnt;
+	return 0;
 }
 
 /* As from adapters, the whole count is in the one field. */

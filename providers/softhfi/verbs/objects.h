@@ -12,6 +12,8 @@
 #include "../util/log.h"
 #include "session.h"
 
+#define SHFI_PORT_KBPS 100000000
+
 struct shfi_context {
 	struct verbs_context verbs;
 	struct shfi_session *session;

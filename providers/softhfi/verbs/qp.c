@@ -19,11 +19,21 @@ static void break_device(struct shfi_qp *qp)
 	shfi_watch_wake(&qp->endpoint->watch);
 }
 
+static void note_migration(struct ibv_qp_attr *attr)
+{
+	attr->ah_attr = attr->alt_ah_attr;
+	attr->port_num = attr->alt_port_num;
+	attr->pkey_index = attr->alt_pkey_index;
+	attr->timeout = attr->alt_timeout;
+}
+
 static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 {
 	struct ibv_qp *qp =
 		&container_of(tr, struct shfi_qp, binding.tr)->verbs.qp;
 
+	if (event == IBV_EVENT_PATH_MIG)
+		note_migration(&to_shfi_qp(qp)->attr);
 	shfi_raise_event(qp->context->cmd_fd, SHFI_METHOD_QP_EVENT, qp->handle,
 			 (struct shfi_event){ .type = event });
 	if (event == IBV_EVENT_DEVICE_FATAL)
@@ -180,7 +190,6 @@ static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
 		      attr->qp_type == IBV_QPT_RC ? 0 :
 						    SHFI_UNRELIABLE;
 	tr->domain = shfi_domain_of(ibv->pd);
-	tr->port = &shfi_session_of(ibv->context)->port;
 	tr->send_cq = &to_shfi_cq(ibv->send_cq)->queue;
 	tr->recv_cq = &to_shfi_cq(ibv->recv_cq)->queue;
 	tr->srq = ibv->srq ? &to_shfi_srq(ibv->srq)->queue : NULL;
@@ -222,6 +231,7 @@ static int create_with_queues(struct shfi_qp *qp,
 	}
 	tr->qp_num = ibv->qp_num;
 	tr->domain.qp_num = ibv->qp_num;
+	tr->memory = qp->endpoint->memory;
 	tr->status = &qp->endpoint->memory->qps[slot];
 	*tr->status = (struct shfi_qp_status){};
 	if (attr->qp_type == IBV_QPT_UD) {

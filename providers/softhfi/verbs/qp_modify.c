@@ -9,7 +9,8 @@
 struct route {
 	struct shfi_carrier *carrier;
 	struct shfi_flow *flow; /* to another host */
-	struct shfi_address address;
+	_Atomic uint32_t *claim; /* by which it has a lane, or NULL */
+	struct shfi_address address, alternate;
 	uint32_t dest_qp;
 };
 
@@ -53,27 +54,29 @@ static int find_lane(struct shfi_qp *qp, const struct shfi_address *address,
 		     struct route *route)
 {
 	uint32_t qpn = qp->verbs.qp.qp_num, dest_qp = route->dest_qp;
-	struct shfi_lane *lane;
+	bool is_initiator = qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND;
+	unsigned int lane = shfi_wanted_lane(qpn, dest_qp, address->sl);
+	struct shfi_link *link;
 	int err = EHOSTUNREACH;
 
 	if (address->reach == SHFI_REACHES_PORT)
 		err = shfi_endpoint_connect(
-			qp->endpoint, qpn,
-			qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ? qpn :
-								   dest_qp,
-			&lane);
+			qp->endpoint, is_initiator ? qpn : dest_qp, &link);
 	if (err == EHOSTUNREACH) {
 		shfi_info(
 			"modify_qp %#x: dlid %u%s and dest_qp_num %#x lead nowhere, so sends will fail",
 			qpn, address->dlid, address->global ? ", dgid" : "",
 			dest_qp);
 		route->dest_qp = NOWHERE;
-		err = shfi_endpoint_connect(qp->endpoint, qpn, qpn, &lane);
+		err = shfi_endpoint_connect(qp->endpoint, qpn, &link);
+	} else if (!err && !is_initiator) {
+		route->claim = shfi_claim_of(link, qpn, dest_qp);
+		lane = shfi_claim_lane(route->claim, lane);
 	}
 	if (err)
 		return shfi_refuse(err, "modify_qp %#x: no link to QP %#x: %s",
 				   qpn, dest_qp, strerror(err));
-	route->carrier = &lane->carrier;
+	route->carrier = &link->lanes[lane].carrier;
 	return 0;
 }
 
@@ -107,7 +110,8 @@ static void take_route(struct shfi_binding *binding, const struct route *route)
 	tr->dest_qp = initiator ? NOWHERE : route->dest_qp;
 	tr->xrc_target = initiator ? route->dest_qp : 0;
 	tr->srqn = 0;
-	binding->address = route->address;
+	tr->primary.address = route->address;
+	binding->claim = route->claim;
 }
 
 /* Makes @attr what the call asks for, and publishes it. Returns the new state. */
@@ -140,7 +144,31 @@ static int check(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 			EINVAL,
 			"modify_qp %#x: the send queue has not drained yet",
 			tr->qp_num);
+	if ((mask & IBV_QP_PATH_MIG_STATE) &&
+	    attr->path_mig_state != IBV_MIG_MIGRATED &&
+	    !(mask & IBV_QP_ALT_PATH) && !qp->attr.alt_port_num)
+		return shfi_refuse(
+			EINVAL,
+			"modify_qp %#x: it has no alternate path to arm",
+			tr->qp_num);
 	return shfi_check_modify(&qp->verbs.qp, tr->state, attr, mask);
+}
+
+/* With the QP locked, and its other attributes set. */
+static void take_path(struct shfi_transport *tr, const struct ibv_qp_attr *attr,
+		      int mask)
+{
+	if ((mask & IBV_QP_PATH_MIG_STATE) && tr->migration == IBV_MIG_ARMED &&
+	    attr->path_mig_state == IBV_MIG_MIGRATED)
+		shfi_path_migrate(tr);
+	if (mask & IBV_QP_PATH_MIG_STATE)
+		tr->migration = attr->path_mig_state;
+	shfi_path_refresh(tr);
+	if ((mask & IBV_QP_AV) && (tr->path.flags & SHFI_PATH_BARRED))
+		shfi_info(
+			"modify_qp %#x: sends will fail, as dlid %u%s and its port and P_Key give no path",
+			tr->qp_num, attr->ah_attr.dlid,
+			attr->ah_attr.is_global ? ", dgid" : "");
 }
 
 /* With the QP locked. Returns the carrier that the QP has let go of, if any. */
@@ -155,7 +183,10 @@ static struct shfi_carrier *apply(struct shfi_qp *qp,
 
 	if (route->carrier)
 		take_route(binding, route);
+	if (mask & IBV_QP_ALT_PATH)
+		tr->alternate.address = route->alternate;
 	shfi_transport_configure(tr, &qp->attr);
+	take_path(tr, attr, mask);
 	if (mask & IBV_QP_RQ_PSN)
 		shfi_responder_start(tr, tr->status->rq_psn);
 	if (mask & IBV_QP_SQ_PSN)
@@ -172,11 +203,16 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	struct shfi_carrier *unused;
 	int err;
 
-	if (mask & IBV_QP_AV) {
+	if (mask & (IBV_QP_AV | IBV_QP_ALT_PATH)) {
 		shfi_binding_lock(&qp->binding);
 		err = check(qp, attr, mask);
 		shfi_binding_unlock(&qp->binding);
-		if (!err)
+		if (!err && (mask & IBV_QP_ALT_PATH))
+			err = shfi_resolve_address(qp->verbs.qp.context,
+						   "modify_qp",
+						   &attr->alt_ah_attr,
+						   &route.alternate);
+		if (!err && (mask & IBV_QP_AV))
 			err = find_route(qp, attr, mask, &route);
 		if (err)
 			return err;
@@ -187,6 +223,8 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	err = check(qp, attr, mask);
 	unused = err ? route.carrier : apply(qp, attr, mask, &route);
 	shfi_send_and_unlock(qp);
+	if (err)
+		shfi_unclaim_lane(route.claim);
 	if (err && route.flow)
 		close_unused_flow(&route);
 	shfi_endpoint_release(qp->endpoint, unused);
@@ -245,6 +283,18 @@ int shfi_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	return err;
 }
 
+int shfi_modify_qp_rate_limit(struct ibv_qp *qp,
+			      struct ibv_qp_rate_limit_attr *attr)
+{
+	if (attr->comp_mask)
+		return shfi_refuse(
+			EINVAL, "modify_qp_rate_limit: unknown comp_mask %#x",
+			attr->comp_mask);
+	return shfi_modify_qp(
+		qp, &(struct ibv_qp_attr){ .rate_limit = attr->rate_limit },
+		IBV_QP_RATE_LIMIT);
+}
+
 static void query_target(struct shfi_target *target, struct ibv_qp_attr *attr)
 {
 	shfi_target_lock(target);
@@ -262,6 +312,7 @@ static void query(struct shfi_qp *qp, struct ibv_qp_attr *attr)
 	shfi_binding_lock(&qp->binding);
 	*attr = qp->attr;
 	attr->qp_state = tr->state;
+	attr->path_mig_state = tr->migration;
 	attr->sq_draining = tr->state == IBV_QPS_SQD && tr->req.draining;
 	attr->sq_psn = tr->req.sent & SHFI_PSN_MASK;
 	attr->rq_psn = tr->resp.psn;

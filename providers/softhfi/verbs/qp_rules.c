@@ -15,15 +15,15 @@
 	 IBV_QP_MAX_QP_RD_ATOMIC)
 #define RUNNING_ATTRS                                               \
 	(IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | \
-	 IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE)
-#define UNSUPPORTED_ATTRS (IBV_QP_ALT_PATH | IBV_QP_RATE_LIMIT)
+	 IBV_QP_ALT_PATH | IBV_QP_PATH_MIG_STATE | IBV_QP_RATE_LIMIT)
 
 #define REQUESTER_ATTRS \
 	(IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC)
 #define RESPONDER_ATTRS (IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
-#define DATAGRAM_ATTRS                                                  \
-	(IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY | \
-	 IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN)
+#define DATAGRAM_ATTRS                                                   \
+	(IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY |  \
+	 IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN | \
+	 IBV_QP_RATE_LIMIT)
 
 #define OPCODE(name) (1U << IBV_WR_##name)
 #define UD_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
@@ -112,7 +112,11 @@ static const struct attribute attributes[] = {
 		  UINT8_MAX),
 	ATTRIBUTE(IBV_QP_ACCESS_FLAGS, qp_access_flags, 0, UINT32_MAX),
 	ATTRIBUTE(IBV_QP_PKEY_INDEX, pkey_index, 0, SHFI_PKEY_TABLE_LEN - 1),
-	ATTRIBUTE(IBV_QP_PORT, port_num, SHFI_PORT, SHFI_PORT),
+	ATTRIBUTE(IBV_QP_PORT, port_num, 1, SHFI_MAX_PORTS),
+	ATTRIBUTE(IBV_QP_ALT_PATH, alt_pkey_index, 0, SHFI_PKEY_TABLE_LEN - 1),
+	ATTRIBUTE(IBV_QP_ALT_PATH, alt_port_num, 1, SHFI_MAX_PORTS),
+	ATTRIBUTE(IBV_QP_ALT_PATH, alt_timeout, 0, MAX_TIMER_CODE),
+	ATTRIBUTE(IBV_QP_RATE_LIMIT, rate_limit, 0, SHFI_PORT_KBPS),
 	ATTRIBUTE(IBV_QP_QKEY, qkey, 0, UINT32_MAX),
 	ATTRIBUTE(IBV_QP_AV, ah_attr.dlid, 0, UINT16_MAX),
 	ATTRIBUTE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
@@ -128,7 +132,7 @@ static const struct attribute attributes[] = {
 		  SHFI_MAX_RD_ATOMIC),
 	ATTRIBUTE(IBV_QP_MIN_RNR_TIMER, min_rnr_timer, 0, MAX_TIMER_CODE),
 	ATTRIBUTE(IBV_QP_PATH_MIG_STATE, path_mig_state, IBV_MIG_MIGRATED,
-		  IBV_MIG_MIGRATED),
+		  IBV_MIG_ARMED),
 	ATTRIBUTE(IBV_QP_DEST_QPN, dest_qp_num, 0, MAX_24_BITS),
 };
 
@@ -152,26 +156,57 @@ static const char *name_one_of(int mask)
 	return "an unknown bit in attr_mask";
 }
 
+/* Some devices have less than the most. */
+static uint32_t limit_of(const struct attribute *rule,
+			 const struct shfi_session *session)
+{
+	if (rule->offset == offsetof(struct ibv_qp_attr, port_num) ||
+	    rule->offset == offsetof(struct ibv_qp_attr, alt_port_num))
+		return session->ports;
+	return rule->bit == IBV_QP_PKEY_INDEX && session->is_roce ? 0 :
+								    rule->max;
+}
+
 static int check_values(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
 			int mask)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
 		const struct attribute *rule = &attributes[i];
-		uint32_t value;
+		uint32_t value,
+			max = limit_of(rule, shfi_session_of(qp->context));
 
 		if (!(mask & rule->bit))
 			continue;
 		value = value_of(rule, attr);
-		if (value < rule->min || value > rule->max)
+		if (value < rule->min || value > max)
 			return shfi_refuse(
 				EINVAL,
 				"modify_qp %#x: %s is %u, not from %u to %u",
-				qp->qp_num, rule->name, value, rule->min,
-				rule->max);
+				qp->qp_num, rule->name, value, rule->min, max);
 	}
 	return mask & IBV_QP_AV ? shfi_check_ah_attr(qp->context, "modify_qp",
 						     &attr->ah_attr) :
 				  0;
+}
+
+static int check_migration(const struct ibv_qp *qp,
+			   const struct ibv_qp_attr *attr, int mask)
+{
+	bool arms = (mask & IBV_QP_PATH_MIG_STATE) &&
+		    attr->path_mig_state != IBV_MIG_MIGRATED;
+
+	if ((arms || (mask & IBV_QP_ALT_PATH)) &&
+	    (shfi_session_of(qp->context)->is_roce ||
+	     qp->qp_type >= IBV_QPT_XRC_SEND))
+		return shfi_refuse(
+			EOPNOTSUPP,
+			"modify_qp %#x: RoCE and XRC have no alternate paths",
+			qp->qp_num);
+	if (mask & IBV_QP_ALT_PATH)
+		return shfi_check_ah_attr(qp->context,
+					  "modify_qp, for its alternate path",
+					  &attr->alt_ah_attr);
+	return 0;
 }
 
 uint32_t shfi_opcodes_of(enum ibv_qp_type type)
@@ -303,17 +338,13 @@ int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state from,
 		      const struct ibv_qp_attr *attr, int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
-	int err = check_values(qp, attr, mask);
+	int err = check_migration(qp, attr, mask) ?:
+						    check_values(qp, attr, mask);
 	struct transition rule;
 	int extra;
 
 	if (err)
 		return err;
-	if (mask & UNSUPPORTED_ATTRS)
-		return shfi_refuse(
-			EOPNOTSUPP,
-			"modify_qp %#x: alternate paths and rate limits are not supported",
-			qp->qp_num);
 	if ((mask & IBV_QP_CUR_STATE) && attr->cur_qp_state != from)
 		return shfi_refuse(
 			EINVAL,
@@ -355,4 +386,6 @@ void shfi_merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
 			       attributes[i].size);
 	if (mask & IBV_QP_AV)
 		to->ah_attr = from->ah_attr;
+	if (mask & IBV_QP_ALT_PATH)
+		to->alt_ah_attr = from->alt_ah_attr;
 }

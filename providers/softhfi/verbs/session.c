@@ -180,8 +180,7 @@ struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
 	if (!progress) {
 		shfi_copy_init();
 		SHFI_UNCANCELLED(progress = shfi_progress_start(
-					 session->cmd_fd, &session->port,
-					 &session->armed_cqs));
+					 session->cmd_fd, &session->armed_cqs));
 		/* Release: pairs with shfi_session_progress(). */
 		atomic_store_explicit(&session->progress, progress,
 				      memory_order_release);

@@ -8,7 +8,8 @@
 struct shfi_session {
 	int cmd_fd; /* our own, as any of the contexts may be closed first */
 	struct shfi_key_entry *keys;
-	struct shfi_port port;
+	bool is_roce;
+	uint8_t ports;
 	atomic_int armed_cqs;
 	atomic_int address_handles;
 

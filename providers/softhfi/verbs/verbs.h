@@ -15,7 +15,9 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 		    struct ibv_port_attr *attr);
 int shfi_query_rt_values(struct ibv_context *context,
 			 struct ibv_values_ex *values);
-int shfi_read_port(struct ibv_context *context, struct shfi_port *port);
+int shfi_read_ports(struct ibv_context *context, struct shfi_session *session);
+int shfi_modify_qp_rate_limit(struct ibv_qp *qp,
+			      struct ibv_qp_rate_limit_attr *attr);
 
 /* domain.c */
 struct ibv_pd *shfi_alloc_pd(struct ibv_context *context);

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "paths.h"
+
+SHFI_SIDE_PATH bool shfi_lane_hear_path(struct shfi_lane *lane, uint64_t word)
+{
+	union shfi_path path = { .word = word };
+
+	if (path.source / SHFI_MAX_PORTS !=
+		    lane->peer_first_port / SHFI_MAX_PORTS ||
+	    path.source >= SHFI_SUBNET_PORTS ||
+	    path.destination > SHFI_TO_GROUP)
+		return false;
+	lane->path = path;
+	/* One for another device is counted at our first port. */
+	lane->rx_port = lane->memory->subnet.first_port % SHFI_SUBNET_PORTS;
+	if (path.destination / SHFI_MAX_PORTS == lane->rx_port / SHFI_MAX_PORTS)
+		lane->rx_port = path.destination;
+	return true;
+}
+
+/* Answers carry BECN for as long as requests carry FECN. */
+static void note_congestion(struct shfi_lane *lane, struct shfi_transport *tr)
+{
+	tr->path.flags &= ~SHFI_PATH_BECN;
+	if (lane->path.flags & SHFI_PATH_FECN) {
+		shfi_qp_count(tr, SHFI_COUNT_ECN_MARKS, 1);
+		tr->path.flags |= SHFI_PATH_BECN;
+		tr->admitted = SHFI_NO_PATH;
+	}
+	if (lane->path.flags & SHFI_PATH_BECN) {
+		shfi_qp_count(tr, SHFI_COUNT_CNPS_RECEIVED, 1);
+		shfi_qp_count(tr, SHFI_COUNT_SLOWDOWNS,
+			      shfi_pacing_back_off(&tr->req.pacing,
+						   shfi_now()));
+	}
+}
+
+SHFI_SIDE_PATH bool shfi_lane_admit(struct shfi_lane *lane,
+				    struct shfi_transport *tr)
+{
+	if (!shfi_path_admit(tr, &lane->carrier.wire, lane->path))
+		return false;
+	note_congestion(lane, tr);
+	/* A tally would say nothing of the path. */
+	lane->wants_ack |= lane->path.flags &
+			   (SHFI_PATH_REARMING | SHFI_PATH_FECN);
+	return true;
+}
+
+SHFI_SIDE_PATH bool shfi_lane_hold_back(struct shfi_wire *wire,
+					struct shfi_transport *tr,
+					const struct shfi_send_wqe *wqe)
+{
+	struct shfi_lane *lane = shfi_lane_of(shfi_carrier_of(wire));
+
+	tr->path.flags &= ~SHFI_PATH_FECN;
+	if (tr->controls_congestion && shfi_pio_is_filling(&lane->pio))
+		tr->path.flags |= SHFI_PATH_FECN;
+	return shfi_carrier_hold_back(wire, tr, wqe);
+}
+
+SHFI_COLD void shfi_lane_refresh_paths(struct shfi_lane *lane)
+{
+	struct shfi_binding *binding;
+
+	/* Acquire: the back end writes the ports first. A change after this is seen next time. */
+	lane->subnet_changes = __atomic_load_n(&lane->memory->subnet.changes,
+					       __ATOMIC_ACQUIRE);
+	LIST_FOREACH(binding, &lane->carrier.bound, bound)
+		shfi_path_refresh(&binding->tr);
+}

@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * Paths between the ports of one host: where a QP's packets go, which it takes, and
+ * how it migrates. On RoCE there is one path, and it is always good.
+ */
+#ifndef SHFI_TRANSPORT_PATH_H
+#define SHFI_TRANSPORT_PATH_H
+
+#include <rdma/softhfi-subnet.h>
+
+#include "wire.h"
+
+/* A path as the application describes it. */
+struct shfi_path_attr {
+	struct shfi_address address;
+	uint8_t port; /* from 1 */
+	uint8_t pkey_index;
+	uint8_t timeout; /* of an alternate path */
+};
+
+/* No packet has this. */
+#define SHFI_NO_PATH UINT64_MAX
+
+/* Does a switch's work. The path is barred if the sender's port would drop its packets. */
+union shfi_path shfi_path_find(const struct shfi_subnet *subnet,
+			       const struct shfi_path_attr *attr);
+
+/* The counter for a packet that is sent on a barred path. */
+static inline enum shfi_counter shfi_path_obstacle(union shfi_path path)
+{
+	return shfi_partition_of(path.pkey) ? SHFI_COUNT_TX_NO_PATH :
+					      SHFI_COUNT_TX_BAD_PKEY;
+}
+
+static inline uint32_t shfi_path_slid(const struct shfi_subnet *subnet,
+				      union shfi_path path)
+{
+	return subnet->ports[path.source].lid | path.source_bits;
+}
+
+static inline uint32_t shfi_path_dlid(const struct shfi_subnet *subnet,
+				      union shfi_path path)
+{
+	if (path.destination == SHFI_TO_GROUP)
+		return SHFI_FIRST_MULTICAST_LID;
+	return subnet->ports[path.destination].lid | path.destination_bits;
+}
+
+/* What stands in a GRH for the port, with @bits. */
+void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t port, uint8_t bits,
+		   uint8_t gid[SHFI_GID_SIZE]);
+
+/* After a change to the QP's attributes, or to the subnet. */
+void shfi_path_refresh(struct shfi_transport *tr);
+
+/*
+ * Whether the QP takes a packet that came by @path. It counts one that it does not, on
+ * @wire. There is no need to ask about the path in its @admitted.
+ */
+bool shfi_path_admit(struct shfi_transport *tr, struct shfi_wire *wire,
+		     union shfi_path path);
+
+/* Makes the alternate path the primary one. */
+void shfi_path_migrate(struct shfi_transport *tr);
+
+#endif
