@@ -33,8 +33,9 @@ static void raise_port_events(struct ib_device *device,
 		.device = device, .element.port_num = call->request.port.number
 	};
 
-	for (u32 left = call->port_events; left; left &= left - 1) {
-		event.event = __ffs(left);
+	/* A change of GID comes first, as it makes the core read the table again. */
+	for (u32 left = call->port_events; left; left ^= BIT(event.event)) {
+		event.event = __fls(left);
 		ib_dispatch_event(&event);
 	}
 }

@@ -7,9 +7,8 @@ import shlex
 
 import pytest
 
-from host import TOP, finish, wait_until
+from host import TOP, finish
 from test_module import as_root
-from test_pingpong import start_endless_pair
 
 
 @pytest.fixture(scope="module")
@@ -121,14 +120,3 @@ def test_rdma_statistic_has_the_counters(host):
     host.run_pair("ibv_rc_pingpong", "-n", 10)
     output = as_root("rdma", "statistic", "show", "link", "softhfi0/1")
     assert int(re.search(r"rx_bytes (\d+)", output)[1]) >= 20 * 4096
-
-
-def test_watching_shows_queues_and_rising_counters(host):
-    start_endless_pair(host)
-    watcher = host.start_plain(host.softhfi, "stat", "--watch", "--json")
-    first, second = (json.loads(watcher.stdout.readline())["devices"][0]
-                     for _ in range(2))
-    assert second["counters"]["rx_bytes"] > first["counters"]["rx_bytes"]
-    # ibv_rc_pingpong keeps up to 500 receives posted.
-    wait_until(lambda: all(0 < process["qps"][0]["rq_depth"] <= 500
-                           for process in host.devices()[0]["processes"]))

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The stock programs of libibverbs."""
+import json
 import re
 
 import pytest
@@ -114,3 +115,14 @@ def test_killing_one_end_fails_the_other_and_leaves_nothing(host, victim,
         # What is left is the connection manager's.
         wait_until(lambda: "pd 1 cq 1 qp 1 cm_id 0 mr 0 ctx 0"
                    in host.run("rdma", "resource"))
+
+
+def test_watching_shows_queues_and_rising_counters(host):
+    start_endless_pair(host)
+    watcher = host.start_plain(host.softhfi, "stat", "--watch", "--json")
+    first, second = (json.loads(watcher.stdout.readline())["devices"][0]
+                     for _ in range(2))
+    assert second["counters"]["rx_bytes"] > first["counters"]["rx_bytes"]
+    # ibv_rc_pingpong keeps up to 500 receives posted.
+    wait_until(lambda: all(0 < process["qps"][0]["rq_depth"] <= 500
+                           for process in host.devices()[0]["processes"]))

@@ -126,7 +126,8 @@ PAIR_TEST(a_port_that_is_down_takes_nothing)
 
 PAIR_TEST(leaving_a_partition_cuts_its_connections)
 {
-	cut_a_warm_path(pair, false, "--pkeys 0x8001", IBV_EVENT_PKEY_CHANGE);
+	cut_a_warm_path(pair, false, "--pkeys 0x8001,0xffff",
+			IBV_EVENT_PKEY_CHANGE);
 }
 
 PAIR_TEST(a_new_lid_cuts_the_connections_to_the_old)
@@ -201,7 +202,7 @@ PAIR_TEST(datagrams_need_the_right_keys)
 	} else {
 		wait_until(port_counter(1, "hw_counters/rx_bad_qkey") ==
 			   qkeys + 1);
-		change_port(1, "--pkeys 0x8001");
+		change_port(1, "--pkeys 0x8001,0xffff");
 	}
 	meet_end(&end);
 	if (pair->client) {
@@ -224,8 +225,9 @@ PAIR_TEST(a_long_lid_is_reached_by_its_gid)
 	if (pair->client) {
 		change_port(1, "--lid 0x123456");
 		expect_event(&end, IBV_EVENT_LID_CHANGE);
-		expect_event(&end, IBV_EVENT_GID_CHANGE);
-		assert_int_equal(ibv_query_gid(end.context, 1, 1, &gid), 0);
+		/* Linux keeps an InfiniBand port's GID events to itself. */
+		wait_until(!ibv_query_gid(end.context, 1, 1, &gid) &&
+			   gid.global.interface_id);
 		assert_int_equal(be64toh(gid.global.interface_id),
 				 0x00066a0000000000 | LONG_LID);
 	}
