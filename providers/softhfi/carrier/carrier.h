@@ -21,17 +21,17 @@ struct shfi_binding {
 	struct shfi_lock unbound_lock; /* the QP's lock while it has no carrier */
 	bool is_waiting;
 	bool deaf_to_itself; /* a UD QP that gets none of its own multicasts */
+	struct shfi_flow *flow; /* if its wire may lose packets */
+	struct shfi_transport tr;
 	struct shfi_errand errand;
 	uint64_t deadline; /* zero while no timer runs */
 	TAILQ_ENTRY(shfi_binding) waiting; /* on a lane */
 	LIST_ENTRY(shfi_binding) timed;
 	LIST_ENTRY(shfi_binding) held;
 	LIST_ENTRY(shfi_binding) bound;
-	struct shfi_flow *flow; /* if its wire may lose packets */
 	struct shfi_dice dice[2]; /* by role */
 	bool is_held; /* back, by pacing */
 	_Atomic uint32_t *claim; /* by which it has its lane, or NULL */
-	struct shfi_transport tr;
 };
 
 /* One packet: @header, with the next bytes of @message. */

@@ -67,12 +67,13 @@ static inline void shfi_binding_transmit(struct shfi_binding *binding)
 {
 	struct shfi_carrier *carrier = shfi_binding_carrier(binding);
 
-	if (likely(carrier->is_lane))
-		shfi_lane_follow_subnet(shfi_lane_of(carrier));
-	if (likely(!binding->flow))
+	if (likely(!binding->flow)) {
 		shfi_lane_transmit(shfi_lane_of(carrier), binding);
-	else
-		shfi_flow_transmit(binding->flow);
+		return;
+	}
+	if (carrier->is_lane)
+		shfi_lane_follow_subnet(shfi_lane_of(carrier));
+	shfi_flow_transmit(binding->flow);
 }
 
 /*

@@ -167,6 +167,7 @@ static void expect_reply(struct shfi_lane *lane)
 
 void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
 {
+	shfi_lane_follow_subnet(lane);
 	keep_hot(lane);
 	lane->direct.moved = 0;
 	shfi_express_send(lane, &binding->tr);
@@ -204,8 +205,7 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 {
 	if (unlikely(refusal != SHFI_TAKEN)) {
-		shfi_count_at(&lane->carrier.wire, lane->rx_port,
-			      SHFI_COUNT_RX_REFUSED, 1);
+		lane->rx_counters->value[SHFI_COUNT_RX_REFUSED]++;
 		shfi_ring_mark_refused(lane->inbox, lane->tally.consumed,
 				       refusal);
 		lane->tally.refused++;
@@ -508,6 +508,7 @@ void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
 	lane->sdma.rings = (struct shfi_sdma_rings *)
 				   memory->sdma_rings[lane->carrier.index];
 	lane->direct.wire = &lane->carrier.wire;
+	lane->pio.wire = &lane->carrier.wire;
 	lane->direct.summon = summon;
 	lane->carrier.deadline = SHFI_NEVER;
 	TAILQ_INIT(&lane->waiting);
@@ -529,7 +530,8 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 	WRITE_ONCE(lane->tally.consumed, 0);
 	lane->tally.refused = 0;
 	lane->path = (union shfi_path){ .flags = SHFI_PATH_BARRED };
-	lane->rx_port = lane->carrier.wire.first_port;
+	lane->rx_counters = shfi_counters_at(&lane->carrier.wire,
+					     lane->carrier.wire.first_port);
 	lane->peer_first_port = offer->peer_first_port;
 	shfi_pio_init(&lane->pio, &rings[offer->peer_side], &lane->tally);
 	shfi_direct_open(&lane->direct, peer, &boards[offer->side],

@@ -52,7 +52,7 @@ struct shfi_lane {
 	struct shfi_tally tally; /* ours, of the inbox */
 	uint32_t subnet_changes; /* that its QPs' paths have followed */
 	union shfi_path path; /* of the packets that are coming */
-	uint8_t rx_port; /* where they are counted */
+	struct shfi_counters *rx_counters; /* of their port */
 	uint8_t peer_first_port;
 
 	uint32_t nudged; /* pio.tail at the last nudge, plus one */
@@ -158,20 +158,16 @@ static inline bool shfi_lane_takes_pio(const struct shfi_lane *lane,
 static inline void shfi_lane_count_pio(struct shfi_lane *lane,
 				       const struct shfi_packet *header)
 {
-	shfi_count_at(&lane->carrier.wire, header->path.source,
-		      SHFI_COUNT_PIO_PACKETS, 1);
-	shfi_count_at(&lane->carrier.wire, header->path.source,
-		      SHFI_COUNT_PIO_BYTES, header->length);
+	lane->pio.counters->value[SHFI_COUNT_PIO_PACKETS]++;
+	lane->pio.counters->value[SHFI_COUNT_PIO_BYTES] += header->length;
 	lane->news = true;
 }
 
 static inline void shfi_lane_count_arrivals(struct shfi_lane *lane,
 					    uint32_t packets, uint32_t bytes)
 {
-	shfi_count_at(&lane->carrier.wire, lane->rx_port, SHFI_COUNT_RX_PACKETS,
-		      packets);
-	shfi_count_at(&lane->carrier.wire, lane->rx_port, SHFI_COUNT_RX_BYTES,
-		      bytes);
+	lane->rx_counters->value[SHFI_COUNT_RX_PACKETS] += packets;
+	lane->rx_counters->value[SHFI_COUNT_RX_BYTES] += bytes;
 }
 
 /* Tells the peer that we have finished with @count more entries. */

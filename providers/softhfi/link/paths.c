@@ -3,6 +3,7 @@
 
 SHFI_SIDE_PATH bool shfi_lane_hear_path(struct shfi_lane *lane, uint64_t word)
 {
+	struct shfi_wire *wire = &lane->carrier.wire;
 	union shfi_path path = { .word = word };
 
 	if (path.source / SHFI_MAX_PORTS !=
@@ -12,9 +13,11 @@ SHFI_SIDE_PATH bool shfi_lane_hear_path(struct shfi_lane *lane, uint64_t word)
 		return false;
 	lane->path = path;
 	/* One for another device is counted at our first port. */
-	lane->rx_port = lane->memory->subnet.first_port % SHFI_SUBNET_PORTS;
-	if (path.destination / SHFI_MAX_PORTS == lane->rx_port / SHFI_MAX_PORTS)
-		lane->rx_port = path.destination;
+	lane->rx_counters = shfi_counters_at(
+		wire, path.destination / SHFI_MAX_PORTS ==
+				      wire->first_port / SHFI_MAX_PORTS ?
+			      path.destination :
+			      wire->first_port);
 	return true;
 }
 

@@ -51,10 +51,11 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
 	return *start + length + spare - pio->eager_tail <= SHFI_EAGER_SIZE;
 }
 
-static SHFI_SIDE_PATH void announce(struct shfi_pio *pio, uint64_t path)
+static SHFI_SIDE_PATH void announce(struct shfi_pio *pio, union shfi_path path)
 {
+	pio->counters = shfi_counters_at(pio->wire, path.source);
 	shfi_ring_entry(pio->ring, pio->head)->body.head.route = pio->path =
-		path;
+		path.word;
 	shfi_ring_publish(
 		pio->ring, pio->head,
 		(struct shfi_entry_control){ .op = SHFI_OP_PATH,
@@ -82,7 +83,7 @@ bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
 			 &place->eager_start)))
 		return false;
 	if (unlikely(header->path.word != pio->path))
-		announce(pio, header->path.word);
+		announce(pio, header->path);
 	if (is_small) {
 		place->payload = shfi_entry_payload(
 			&shfi_ring_entry(pio->ring, pio->head)->body, header);

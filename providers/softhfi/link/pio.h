@@ -26,10 +26,12 @@ struct shfi_pio {
 	struct shfi_ring *ring;
 	const struct shfi_tally *piggyback;
 	uint64_t path; /* the last that was announced */
+	struct shfi_counters *counters; /* of its port */
 	/* These run freely. */
 	uint32_t head, tail;
 	uint32_t eager_head, eager_tail;
 	uint16_t refused; /* as of the last tally */
+	struct shfi_wire *wire;
 	struct shfi_stores stores;
 	struct shfi_sent_entry sent[SHFI_RING_ENTRIES];
 };

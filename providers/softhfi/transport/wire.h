@@ -81,10 +81,16 @@ struct shfi_wire {
 	bool places; /* it may reach the peer's memory by itself */
 };
 
+static inline struct shfi_counters *shfi_counters_at(struct shfi_wire *wire,
+						     size_t port)
+{
+	return &wire->counters[port * (size_t)SHFI_MAX_LANES];
+}
+
 static inline void shfi_count_at(struct shfi_wire *wire, size_t port,
 				 enum shfi_counter counter, uint64_t amount)
 {
-	wire->counters[port * (size_t)SHFI_MAX_LANES].value[counter] += amount;
+	shfi_counters_at(wire, port)->value[counter] += amount;
 }
 
 /* For what is of no one port. */
