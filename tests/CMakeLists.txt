@@ -34,6 +34,8 @@ set(tools ${pytest} --timeout=300 tests/tools)
 
 if(SOFTHFI_SANITIZE)
   softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")
+  softhfi_test(fabric 300 ${embedded} env SOFTHFI_DEVICES=2 SOFTHFI_PORTS=2
+    VERBS_SOFTHFI=$<TARGET_FILE:softhfi> ${verbs} "fabric*")
   softhfi_test(roce 300 tests/on-two-hosts $<TARGET_FILE:softhfi> ${verbs}
     "@(roce/*|roce_faults/some_*|connections/private_*|errors/a_bad_remote_key|extended/threads_*|manners/*child*|revocation/*_read_*)")
   if(NOT SOFTHFI_SANITIZE STREQUAL "thread")

@@ -88,6 +88,7 @@ PAIR_TEST(unlike_alternate_paths_are_an_error)
 	write_across(&end, IBV_WC_RETRY_EXC_ERR);
 	expect_event(&end, pair->client ? IBV_EVENT_PATH_MIG :
 					  IBV_EVENT_PATH_MIG_ERR);
+	assert_false(is_readable(end.context->async_fd));
 	finish(&end);
 }
 

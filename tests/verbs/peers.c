@@ -238,3 +238,31 @@ PAIR_TEST(garbage_halts_its_link_and_no_other)
 	ping_pong(&end, 10, 100);
 	finish(&end);
 }
+
+/* Its packets outlive the QP, and are captured when they leave. */
+PAIR_TEST(a_stopped_peer_gets_what_a_captured_qp_left_behind)
+{
+	char file[] = "/tmp/verbs-tests-XXXXXX";
+	struct end end, doomed;
+
+	assert_return_code(close(mkstemp(file)), errno);
+	setenv("SOFTHFI_CAPTURE", pair->client ? file : "", 1);
+	open_end(&end, pair);
+	unlink(file);
+	end.attr.ah_attr.sl = 1;
+	end.attr.timeout = 18;
+	connect_end(&end);
+	doomed = end;
+	doomed.init.qp_type = IBV_QPT_UC;
+	connect_end(&doomed);
+	if (pair->client) {
+		stop_peer(pair);
+		post(&doomed, IBV_WR_RDMA_WRITE, 2 * MIB, MIB);
+		expect_silence(&end, 0.2);
+		assert_int_equal(ibv_destroy_qp(doomed.qp), 0);
+		kill(pair->peer_pid, SIGCONT);
+	}
+	ping_pong(&end, 3, 8);
+	assert_true(pair->client || !ibv_destroy_qp(doomed.qp));
+	finish(&end);
+}

@@ -85,3 +85,18 @@ PAIR_TEST(infiniband_has_a_lane_for_each_service_level)
 		assert_int_equal(ibv_destroy_qp(others[i].qp), 0);
 	finish(&stalled);
 }
+
+PAIR_TEST(a_higher_limit_frees_what_waits)
+{
+	struct ibv_qp_rate_limit_attr attr = { .rate_limit = 1 };
+	struct end end;
+
+	open_connected(&end, pair);
+	assert_int_equal(ibv_modify_qp_rate_limit(end.qp, &attr), 0);
+	post(&end, IBV_WR_RDMA_WRITE, pair->client * MIB, MIB);
+	expect_silence(&end, 0.02);
+	attr.rate_limit = 1000000;
+	assert_int_equal(ibv_modify_qp_rate_limit(end.qp, &attr), 0);
+	succeed(&end);
+	finish(&end);
+}

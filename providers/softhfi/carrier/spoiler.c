@@ -116,6 +116,16 @@ SHFI_SIDE_PATH void shfi_spoiler_release(struct shfi_carrier *carrier,
 		shfi_carrier_wake_at(carrier, parcel->due);
 }
 
+void shfi_spoiler_disown(struct shfi_carrier *carrier,
+			 const struct shfi_flow *flow)
+{
+	struct shfi_parcel *parcel;
+
+	TAILQ_FOREACH(parcel, &carrier->parcels, entry)
+		if (parcel->flow == flow)
+			parcel->flow = NULL;
+}
+
 void shfi_spoiler_clear(struct shfi_carrier *carrier)
 {
 	struct shfi_parcel *parcel, *next;

@@ -19,6 +19,9 @@ enum shfi_send_result shfi_spoil(struct shfi_carrier *carrier,
 				 const struct shfi_packet *header);
 /* Emits those that are due by @now, and has a timer see to the rest. */
 void shfi_spoiler_release(struct shfi_carrier *carrier, uint64_t now);
+/* The flow is ending. Its packets that wait for a lane's credit go on without it. */
+void shfi_spoiler_disown(struct shfi_carrier *carrier,
+			 const struct shfi_flow *flow);
 /* Loses those that are left. */
 void shfi_spoiler_clear(struct shfi_carrier *carrier);
 

@@ -41,6 +41,7 @@ void shfi_flow_close(struct shfi_flow *flow)
 {
 	shfi_flow_pay_ack(flow);
 	shfi_carrier_flush(flow->engine->carrier, true);
+	shfi_spoiler_disown(flow->engine->carrier, flow);
 	shfi_line_leave(&flow->turn);
 	LIST_REMOVE(flow, entry);
 	free(flow);

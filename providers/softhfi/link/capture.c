@@ -49,16 +49,16 @@ static struct shfi_record describe(const struct shfi_endpoint_memory *memory,
 				   bool was_received)
 {
 	bool is_datagram = shfi_op_is_datagram(packet->op);
-	struct shfi_address address =
-		is_datagram ?
-			(struct shfi_address){
-				.route = packet->datagram.route,
-				.global = packet->op == SHFI_OP_GLOBAL_DATAGRAM
-			} :
-			binding->tr.primary.address;
+	struct shfi_address address = {};
 	struct shfi_record record = { .was_received = was_received,
 				      .framing = SHFI_FRAMED_ROCE };
 
+	if (is_datagram) {
+		address.route = packet->datagram.route;
+		address.global = packet->op == SHFI_OP_GLOBAL_DATAGRAM;
+	} else if (binding) {
+		address = binding->tr.primary.address;
+	}
 	if (!memory->network.device) {
 		describe_infiniband(&memory->subnet, packet->path, &address,
 				    &record);

@@ -5,7 +5,7 @@
 
 #include "lane.h"
 
-/* For a packet that @binding has sent or been sent. A datagram needs none. */
+/* For a packet that @binding has sent or been sent. That may be NULL, if it is gone. */
 void shfi_lane_capture(struct shfi_lane *lane,
 		       const struct shfi_binding *binding,
 		       const struct shfi_packet *packet, bool was_received);

@@ -88,6 +88,7 @@ void shfi_path_refresh(struct shfi_transport *tr)
 	if (tr->migration == IBV_MIG_REARM)
 		tr->path.flags |= SHFI_PATH_REARMING;
 	tr->admitted = SHFI_NO_PATH;
+	tr->has_refused_to_migrate = false;
 	tr->controls_congestion =
 		subnet->ports[tr->path.source].controls_congestion &&
 		!tr->service;
@@ -150,16 +151,30 @@ SHFI_COLD void shfi_path_migrate(struct shfi_transport *tr)
 	tr->raise(tr, IBV_EVENT_PATH_MIG);
 }
 
-/* The peer has migrated. */
+static bool answers(union shfi_path own, union shfi_path in)
+{
+	return in.source == own.destination &&
+	       in.source_bits == own.destination_bits &&
+	       in.destination == own.source &&
+	       in.destination_bits == own.source_bits;
+}
+
+/* For a packet that says that the peer has migrated. */
 static enum shfi_counter follow(struct shfi_transport *tr, union shfi_path path)
 {
-	enum shfi_counter fault = check(
-		tr, shfi_path_find(&tr->memory->subnet, &tr->alternate), path);
+	union shfi_path alternate =
+		shfi_path_find(&tr->memory->subnet, &tr->alternate);
+	enum shfi_counter fault;
 
-	if (fault)
-		tr->raise(tr, IBV_EVENT_PATH_MIG_ERR);
-	else
+	/* It was queued before the peer rearmed, and has been overtaken. */
+	if (answers(tr->path, path) && !answers(alternate, path))
+		return check(tr, tr->path, path);
+	fault = check(tr, alternate, path);
+	if (!fault)
 		shfi_path_migrate(tr);
+	else if (!tr->has_refused_to_migrate)
+		tr->raise(tr, IBV_EVENT_PATH_MIG_ERR);
+	tr->has_refused_to_migrate = fault;
 	return fault;
 }
 

@@ -31,6 +31,7 @@ struct shfi_transport {
 	uint32_t access;
 	uint32_t rate_limit; /* in kbit/s, or zero */
 	uint8_t migration; /* enum ibv_mig_state */
+	bool has_refused_to_migrate; /* and said so */
 	uint8_t mtu_shift;
 	uint8_t timeout;
 	uint8_t retry_cnt;
@@ -145,6 +146,8 @@ static inline void shfi_transport_head(const struct shfi_transport *tr,
 		.psn = psn & SHFI_PSN_MASK,
 		.path = tr->path,
 	};
+	header->path.flags &= shfi_op_is_response(op) ? ~SHFI_PATH_FECN :
+							~SHFI_PATH_BECN;
 }
 
 /* Adds what every connected request has. */

@@ -163,6 +163,9 @@ static void take_path(struct shfi_transport *tr, const struct ibv_qp_attr *attr,
 		shfi_path_migrate(tr);
 	if (mask & IBV_QP_PATH_MIG_STATE)
 		tr->migration = attr->path_mig_state;
+	/* A request that waits is charged again, at the new rate. */
+	if (mask & (IBV_QP_RATE_LIMIT | IBV_QP_AV))
+		tr->req.pacing = (struct shfi_pacing){};
 	shfi_path_refresh(tr);
 	if ((mask & IBV_QP_AV) && (tr->path.flags & SHFI_PATH_BARRED))
 		shfi_info(
