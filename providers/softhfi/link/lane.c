@@ -165,7 +165,8 @@ static void expect_reply(struct shfi_lane *lane)
 	shfi_batching_stop(&lane->batching);
 }
 
-void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding)
+SHFI_FLAT void shfi_lane_transmit(struct shfi_lane *lane,
+				  struct shfi_binding *binding)
 {
 	shfi_lane_follow_subnet(lane);
 	keep_hot(lane);

@@ -146,8 +146,12 @@ static inline void shfi_transport_head(const struct shfi_transport *tr,
 		.psn = psn & SHFI_PSN_MASK,
 		.path = tr->path,
 	};
-	header->path.flags &= shfi_op_is_response(op) ? ~SHFI_PATH_FECN :
-							~SHFI_PATH_BECN;
+	/* As a whole word, which is how it is read next. */
+	header->path.word &=
+		~(union shfi_path){ .flags = shfi_op_is_response(op) ?
+						     SHFI_PATH_FECN :
+						     SHFI_PATH_BECN }
+			 .word;
 }
 
 /* Adds what every connected request has. */
