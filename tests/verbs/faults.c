@@ -253,3 +253,23 @@ PAIR_TEST(reordering_loses_nothing)
 	assert_int_equal(sum, DATAGRAMS * (DATAGRAMS + 1) / 2);
 	assert_in_range(overtaken, 1, DATAGRAMS / 2);
 }
+
+/* A response's second packet makes the client ask again, and its first then comes after all. */
+PAIR_TEST(reads_end_though_their_responses_are_late_and_lost)
+{
+	struct end end;
+
+	ask_for(pair->client ? "" : "drop=0.25,reorder=1,seed=5");
+	open_end(&end, pair);
+	end.attr.timeout = 14;
+	connect_end(&end);
+	fill(end.buffer, 2 * KIB, 1);
+	meet_end(&end);
+	for (int round = 0; pair->client && round < 12; round++) {
+		memset(end.buffer, 0, 2 * KIB);
+		post(&end, IBV_WR_RDMA_READ, 0, 2 * KIB);
+		succeed(&end);
+		assert_true(holds(end.buffer, 2 * KIB, 1));
+	}
+	finish(&end);
+}

@@ -332,8 +332,12 @@ void shfi_requester_receipt(struct shfi_transport *tr, uint32_t short_psn,
 	struct shfi_requester *req = &tr->req;
 	uint64_t psn;
 
-	if (!widen(req, short_psn, &psn))
+	/* A READ that was asked for again may have had its beginning from the first answer. */
+	if (unlikely(!widen(req, short_psn, &psn))) {
+		if (req->reads && req->timer == SHFI_TIMER_OFF)
+			set_timer(tr, SHFI_TIMER_PROBE, PROBE_INTERVAL);
 		return;
+	}
 	if (likely(receipt == SHFI_EXECUTED)) {
 		acknowledge(tr, psn + 1);
 	} else if (receipt == SHFI_RETURNED) {
