@@ -85,6 +85,8 @@ softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
   "@(objects/*|regions/*|xrc/*|direct/*warm*|transfer/write_every*|connections/private_*)")
 softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${tools} --back-end=module -m stack)
 # Debugging is for the module's own part: its sockets, QP1 and lifetimes.
+softhfi_test(mpi-linux-6.12 600 scripts/guest --fast ${tools} --back-end=module
+  -k "test_open_mpi_over_libfabric and 2")
 set(module_roce ${tools} --back-end=module -m "roce and not stack")
 softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce})
 softhfi_test(roce-linux-6.1 900 scripts/guest --kernel 6.1 ${module_roce})
@@ -92,4 +94,4 @@ softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
 set_tests_properties(packages releases-between roce-every-size roce-linux-6.1
-  verbs-linux-6.1 tools-linux-6.1 PROPERTIES LABELS slow)
+  verbs-linux-6.1 tools-linux-6.1 stacks-linux-6.12 PROPERTIES LABELS slow)
