@@ -4,9 +4,10 @@
 #define SHFI_CAPTURE_CAPTURE_H
 
 #include <stdio.h>
-#include <time.h>
 
 #include "../providers/softhfi/capture/protocol.h"
+
+#define SHFI_NS_PER_SECOND 1000000000
 
 struct shfi_sighting {
 	struct shfi_record record;
@@ -31,8 +32,7 @@ bool shfi_is_echo(const struct shfi_sighting *sighting);
 
 /* Writes an ERF record, and returns its size. */
 size_t shfi_frame(uint8_t to[SHFI_MOST_FRAMED],
-		  const struct shfi_sighting *sighting,
-		  const struct timespec *time);
+		  const struct shfi_sighting *sighting);
 
 /* file.c */
 

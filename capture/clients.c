@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The processes whose packets go into the file. */
+/*
+ * The processes whose packets go into the file. A back end waits for no answer, so its
+ * reports may pile up. They are merged with the others by their times.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <stddef.h>
@@ -10,9 +13,15 @@
 #include "capture.h"
 
 #define MOST_CLIENTS 4096
+#define ROOM offsetof(struct shfi_sighting, size)
 
-/* The listener is first, so that a client that left before another came is seen to have. */
-static struct pollfd watched[1 + MOST_CLIENTS];
+static struct client {
+	int fd;
+	/* The module's reports come by a file, which lasts as long as the client that brought it. */
+	int bringer;
+	bool is_file, is_orphan;
+	struct shfi_sighting next; /* if it has a size */
+} clients[MOST_CLIENTS];
 static nfds_t count;
 
 void shfi_answer(int client)
@@ -39,10 +48,19 @@ bool shfi_hand_over(int fd, int client)
 	       recv(fd, &token, 1, 0) == 1;
 }
 
-static void add_client(int client)
+static void add_client(int fd)
 {
-	watched[count++] = (struct pollfd){ .fd = client, .events = POLLIN };
-	shfi_answer(client);
+	clients[count++] = (struct client){ .fd = fd };
+	shfi_answer(fd);
+}
+
+static void remove_client(struct client *gone)
+{
+	for (nfds_t i = 0; i < count; i++)
+		if (clients[i].is_file && clients[i].bringer == gone->fd)
+			clients[i].is_orphan = true;
+	close(gone->fd);
+	*gone = clients[--count];
 }
 
 static void take_over(int listener)
@@ -55,44 +73,96 @@ static void take_over(int listener)
 		return;
 	if (shfi_is_own_user(fd) &&
 	    shfi_receive_message(fd, &token, 1, &envelope, 0) == 1 &&
-	    envelope.fd_count && count <= MOST_CLIENTS &&
+	    envelope.fd_count && count < MOST_CLIENTS &&
 	    send(fd, &token, 1, MSG_NOSIGNAL) == 1)
 		add_client(envelope.fds[--envelope.fd_count]);
 	shfi_close_envelope(&envelope);
 	close(fd);
 }
 
-/* Returns false once the client has gone. */
-static bool take_packet(int client)
+static ssize_t receive(struct client *client)
 {
-	struct shfi_sighting sighting;
-	ssize_t got = recv(client, &sighting,
-			   offsetof(struct shfi_sighting, size), MSG_DONTWAIT);
+	struct shfi_envelope envelope;
+	ssize_t got = shfi_receive_message(client->fd, &client->next, ROOM,
+					   &envelope, MSG_DONTWAIT);
+
+	if (got > 0 && got < (ssize_t)sizeof(client->next.record))
+		shfi_answer(client->fd);
+	if (envelope.fd_count && count < MOST_CLIENTS)
+		clients[count++] = (struct client){
+			.fd = envelope.fds[--envelope.fd_count],
+			.bringer = client->fd,
+			.is_file = true
+		};
+	shfi_close_envelope(&envelope);
+	return got;
+}
+
+/* Returns false once the client has gone. */
+static bool read_next(struct client *client)
+{
+	struct shfi_sighting *next = &client->next;
+	ssize_t got = client->is_file ? read(client->fd, next, ROOM) :
+					receive(client);
 
 	if (got <
-	    (ssize_t)sizeof(sighting.record) + SHFI_BTH_SIZE + SHFI_ICRC_SIZE)
-		return got > 0 || (got < 0 && errno == EAGAIN);
-	sighting.size =
-		MIN(got - sizeof(sighting.record), sizeof(sighting.packet));
-	if (!shfi_is_echo(&sighting))
-		shfi_file_write(&sighting);
-	if (sighting.record.wants_answer)
-		shfi_answer(client);
+	    (ssize_t)sizeof(next->record) + SHFI_BTH_SIZE + SHFI_ICRC_SIZE)
+		return got > 0 ||
+		       (got < 0 && errno == EAGAIN && !client->is_orphan);
+	next->size = MIN(got - sizeof(next->record), sizeof(next->packet));
 	return true;
+}
+
+static void write_earliest(void)
+{
+	struct client *first = NULL;
+
+	for (struct client *client = clients; client < clients + count;
+	     client++)
+		if (client->next.size &&
+		    (!first ||
+		     client->next.record.time < first->next.record.time))
+			first = client;
+	if (!first)
+		return;
+	if (!shfi_is_echo(&first->next))
+		shfi_file_write(&first->next);
+	if (first->next.record.wants_answer)
+		shfi_answer(first->fd);
+	first->next.size = 0;
+}
+
+static bool serve_once(int listener)
+{
+	/* The listener is first, so that a client that left before another came is seen to have. */
+	static struct pollfd watched[1 + MOST_CLIENTS];
+	bool has_packet = false, has_orphan = false;
+
+	watched[0] = (struct pollfd){ .fd = listener, .events = POLLIN };
+	for (nfds_t i = 0; i < count; i++) {
+		watched[1 + i] = (struct pollfd){ .fd = clients[i].fd,
+						  .events = POLLIN };
+		has_packet |= !!clients[i].next.size;
+		has_orphan |= clients[i].is_orphan;
+	}
+	if (TEMP_FAILURE_RETRY(poll(watched, 1 + count,
+				    has_packet || has_orphan ? 0 : -1)) < 0)
+		return false;
+	for (nfds_t i = count; i--;)
+		if ((watched[1 + i].revents || clients[i].is_orphan) &&
+		    !clients[i].next.size && !read_next(&clients[i]))
+			remove_client(&clients[i]);
+	/* Whatever was reported before a packet that we had then has been seen since. */
+	if (has_packet)
+		write_earliest();
+	if (count && watched->revents)
+		take_over(listener);
+	return count;
 }
 
 void shfi_serve_clients(int first, int listener)
 {
-	watched[count++] = (struct pollfd){ .fd = listener, .events = POLLIN };
 	add_client(first);
-	while (count > 1 && TEMP_FAILURE_RETRY(poll(watched, count, -1)) > 0) {
-		for (nfds_t i = count - 1; i > 0; i--) {
-			if (!watched[i].revents || take_packet(watched[i].fd))
-				continue;
-			close(watched[i].fd);
-			watched[i] = watched[--count];
-		}
-		if (count > 1 && watched->revents)
-			take_over(listener);
-	}
+	while (serve_once(listener))
+		;
 }

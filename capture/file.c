@@ -2,7 +2,6 @@
 /* The file. It holds whole records whenever a client has been answered. */
 #include <errno.h>
 #include <pcap/pcap.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "capture.h"
@@ -51,13 +50,13 @@ void shfi_file_write(const struct shfi_sighting *sighting)
 {
 	uint8_t frame[SHFI_MOST_FRAMED];
 	struct pcap_pkthdr header;
-	struct timespec now;
 
 	if (*shfi_complaint)
 		return;
-	clock_gettime(CLOCK_REALTIME, &now);
-	TIMESPEC_TO_TIMEVAL(&header.ts, &now);
-	header.len = header.caplen = shfi_frame(frame, sighting, &now);
+	header.ts.tv_sec = (time_t)(sighting->record.time / SHFI_NS_PER_SECOND);
+	header.ts.tv_usec =
+		(long)(sighting->record.time % SHFI_NS_PER_SECOND / 1000);
+	header.len = header.caplen = shfi_frame(frame, sighting);
 	pcap_dump((u_char *)dumper, &header, frame);
 	flush();
 }

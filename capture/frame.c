@@ -2,7 +2,6 @@
 /* Puts a packet into the headers of its link. ERF lets one file hold both kinds. */
 #include <endian.h>
 #include <rdma/softhfi-icrc.h>
-#include <time.h>
 
 #include "capture.h"
 
@@ -97,13 +96,14 @@ static uint8_t *put_roce(uint8_t *to, const struct shfi_sighting *sighting)
 }
 
 size_t shfi_frame(uint8_t to[SHFI_MOST_FRAMED],
-		  const struct shfi_sighting *sighting,
-		  const struct timespec *time)
+		  const struct shfi_sighting *sighting)
 {
+	uint64_t seconds = sighting->record.time / SHFI_NS_PER_SECOND;
+	uint64_t rest = sighting->record.time % SHFI_NS_PER_SECOND;
 	bool is_roce = sighting->record.framing == SHFI_FRAMED_ROCE;
 	struct erf_header header = {
-		.time = htole64((uint64_t)time->tv_sec << 32 |
-				((uint64_t)time->tv_nsec << 32) / 1000000000),
+		.time = htole64(seconds << 32 |
+				(rest << 32) / SHFI_NS_PER_SECOND),
 		.type = is_roce ? ERF_ETHERNET : ERF_INFINIBAND,
 		.flags = ERF_VARYING_LENGTH,
 	};

@@ -75,6 +75,8 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 		return shfi_fabric_report_endpoint(context->device, call);
 	case SHFI_REPORT_QPS:
 		return shfi_fabric_report_qps(context->fabric, call);
+	case SHFI_OPEN_WITNESS:
+		return -EOPNOTSUPP;
 	default:
 		return control_endpoint(
 			shfi_fabric_endpoint(context, call->request.endpoint),

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* QP1 on the wire: management datagrams, as RoCEv2 packets. */
+#include "subnet.h"
 #include "udp.h"
 
 #define UD_SEND_ONLY 0x64
@@ -15,8 +16,9 @@ struct packet {
 
 SHFI_ASSERT_SIZE(struct packet, SHFI_MAD_PACKET_SIZE);
 
-void shfi_mad_lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
-		      __u32 psn)
+/* With zeroes for its ICRC. */
+static void lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
+		    __u32 psn)
 {
 	struct packet *packet = (struct packet *)to;
 
@@ -30,6 +32,22 @@ void shfi_mad_lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
 	memcpy(packet->data, mad->data, sizeof(packet->data));
 }
 
+void shfi_mad_describe(struct shfi_mad_sighting *sighting,
+		       const struct shfi_fabric_device *device,
+		       const struct shfi_mad *mad, bool was_received)
+{
+	sighting->record = (struct shfi_record){
+		.route = mad->route,
+		.framing = device->ifindex ? SHFI_FRAMED_ROCE :
+					     SHFI_FRAMED_LOCAL,
+		.slid = SHFI_LID_OF(device),
+		.dlid = SHFI_LID_OF(device),
+		.was_received = was_received,
+	};
+	sighting->record.route.source_port = SHFI_ROCE_PORT;
+	lay_out(sighting->packet, mad, 0);
+}
+
 int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)
 {
 	struct shfi_fabric_udp *udp = fabric->udp;
@@ -37,7 +55,7 @@ int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)
 	__u8 packet[SHFI_MAD_PACKET_SIZE];
 	struct shfi_udp_label label;
 
-	shfi_mad_lay_out(packet, mad, udp->mad_psn++);
+	lay_out(packet, mad, udp->mad_psn++);
 	route.source_port = udp->mad_port;
 	shfi_icrc_seal(&route, packet, sizeof(packet), 0);
 	shfi_label_write(&label, &route, 0);

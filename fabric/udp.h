@@ -7,6 +7,7 @@
 #ifndef SHFI_FABRIC_UDP_H
 #define SHFI_FABRIC_UDP_H
 
+#include <rdma/softhfi-capture.h>
 #include <rdma/softhfi-icrc.h>
 
 #include "fabric.h"
@@ -44,6 +45,12 @@ struct shfi_mad {
 	_Alignas(8) __u8 data[SHFI_MAD_SIZE];
 };
 
+/* One as a capture wants it. */
+struct shfi_mad_sighting {
+	struct shfi_record record;
+	__u8 packet[SHFI_MAD_PACKET_SIZE];
+};
+
 /* udp.c */
 
 /* Makes a new fabric one of RoCE devices. -EADDRINUSE if the port is taken. */
@@ -61,9 +68,10 @@ int shfi_udp_steer(struct shfi_fabric *fabric);
 
 /* mad.c */
 
-/* Writes the packet, with zeroes for its ICRC. */
-void shfi_mad_lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
-		      __u32 psn);
+/* Leaves the time to the caller. */
+void shfi_mad_describe(struct shfi_mad_sighting *sighting,
+		       const struct shfi_fabric_device *device,
+		       const struct shfi_mad *mad, bool was_received);
 
 /* To another host. The route's source port is ours to choose. */
 int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad);

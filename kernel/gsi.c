@@ -148,16 +148,19 @@ static void loop_back(struct shfi_device *device, const struct ib_send_wr *wr)
 							 SHFI_PORT) ?
 			     take_receive(device, &wc) :
 			     NULL;
-	struct ib_mad *mad;
+	struct shfi_mad mad = {};
+	struct ib_mad *content = (struct ib_mad *)mad.data;
 
+	gather(content, wr);
+	if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
+		shfi_administer(&device->fabric, (struct ib_sa_mad *)content);
+	else if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
+		shfi_holder_claim_loopback(content);
+	shfi_witness_note(&device->fabric, &mad, false);
 	if (!buffer)
 		return;
-	mad = (struct ib_mad *)(buffer + sizeof(struct ib_grh));
-	gather(mad, wr);
-	if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
-		shfi_administer(&device->fabric, (struct ib_sa_mad *)mad);
-	else if (mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
-		shfi_holder_claim_loopback(mad);
+	shfi_witness_note(&device->fabric, &mad, true);
+	memcpy(buffer + SHFI_GRH_SIZE, mad.data, sizeof(mad.data));
 	add_completion(device->gsi->recv_cq, &wc);
 }
 
@@ -177,6 +180,7 @@ static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
 	memcpy(mad.route.source, source->gid.raw, SHFI_GID_SIZE);
 	memcpy(mad.route.destination, grh->dgid.raw, SHFI_GID_SIZE);
 	gather((struct ib_mad *)mad.data, wr);
+	shfi_witness_note(&device->fabric, &mad, false);
 	if (mad.route.ifindex)
 		shfi_site_post(device->fabric.fabric, &mad);
 }
@@ -220,6 +224,7 @@ void shfi_gsi_deliver(struct shfi_fabric_device *fabric,
 	spin_lock_irq(&gsi_lock);
 	buffer = take_receive(device, &wc);
 	if (buffer) {
+		shfi_witness_note(fabric, mad, true);
 		shfi_put_grh(buffer, &mad->route, SHFI_MAD_PACKET_SIZE, 0);
 		memcpy(buffer + SHFI_GRH_SIZE, mad->data, sizeof(mad->data));
 		add_completion(device->gsi->recv_cq, &wc);

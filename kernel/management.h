@@ -35,6 +35,13 @@ void shfi_destroy_gsi_qp(struct ib_qp *qp);
 void shfi_gsi_deliver(struct shfi_fabric_device *device,
 		      const struct shfi_mad *mad);
 
+/* witness.c */
+
+int shfi_witness_open(struct shfi_call *call);
+/* From any context. A sender's must be that of the call that sends. */
+void shfi_witness_note(const struct shfi_fabric_device *device,
+		       const struct shfi_mad *mad, bool was_received);
+
 /* site.c */
 
 /* Returns an error pointer on failure. Neither may be called under the fabric's mutex. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The driver's own uverbs methods. */
+#include "management.h"
 #include "window.h"
 
 #define UVERBS_MODULE_NAME shfi
@@ -52,7 +53,11 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 		return err;
 	call->may_administer = call->request.op == SHFI_CHANGE_PORT &&
 			       capable(CAP_NET_ADMIN);
-	LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric, call));
+	if (call->request.op == SHFI_OPEN_WITNESS)
+		err = shfi_witness_open(call);
+	else
+		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
+						 call));
 	raise_port_events(caller_of(attrs)->ib.device, call);
 	return err ?: shfi_answer(caller_of(attrs), call, attrs);
 }

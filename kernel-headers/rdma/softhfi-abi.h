@@ -20,6 +20,9 @@
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
 
+/* Limits of one user. */
+#define SHFI_MAX_WITNESSES 1024
+
 /* Limits of one context. */
 #define SHFI_MAX_PD (1 << 16)
 #define SHFI_MAX_CQ (1 << 17)
@@ -348,6 +351,11 @@ enum shfi_control_op {
 	/* Describes the first endpoint from the given one on, or ENOENT. */
 	SHFI_REPORT_ENDPOINT,
 	SHFI_REPORT_QPS,
+	/*
+	 * With the module: a file in the doorbell's place. Each read gives a struct
+	 * shfi_record, and a packet of the calling process's connection management.
+	 */
+	SHFI_OPEN_WITNESS,
 };
 
 struct shfi_group {

@@ -76,6 +76,7 @@ static int create_session(struct shfi_context *context)
 
 	if (err)
 		return err;
+	shfi_tap_management(ibv->cmd_fd);
 	context->session = shfi_session_create(ibv->cmd_fd);
 	return context->session ? shfi_read_ports(ibv, context->session) :
 				  errno;

@@ -95,21 +95,49 @@ def test_one_end_is_enough_for_both_directions(host):
     check_pingpong(read(host), output, acknowledged=1)
 
 
-@pytest.mark.only("embedded")
-@pytest.mark.parametrize("both", [False, True])
-def test_connection_management_is_there(host, both):
-    def command(role):
-        return "rping", role, "-C", 1, "-a", "127.0.0.1"
-
-    listener = host.start_listener(
-        *(capturing(host, *command("-s")) if both else command("-s")))
-    host.run(*capturing(host, *command("-c")))
-    finish(listener)
-    summaries = [packet.info for packet in read(host)]
-    assert summaries[:3] == ["CM: ConnectRequest", "CM: ConnectReply",
-                             "CM: ReadyToUse"]
+def check_connection(packets):
+    summaries = [packet.info for packet in packets]
+    # One that was slow to be answered has been sent again.
+    assert list(dict.fromkeys(summaries))[:2] == ["CM: ConnectRequest",
+                                                  "CM: ConnectReply"]
     for wanted in "Read Request", "Read Response", "Write Only", "Disconnect":
         assert any(wanted in summary for summary in summaries)
+    return summaries
+
+
+def rping(role, address="127.0.0.1", port=7174):
+    return "rping", role, "-C", 1, "-a", address, "-p", port
+
+
+@pytest.mark.parametrize("captured", [
+    pytest.param("c", marks=pytest.mark.only("embedded")), "s", "cs"])
+def test_connection_management_is_there(host, captured):
+    def command(role):
+        words = rping(f"-{role}")
+        return capturing(host, *words) if role in captured else words
+
+    listener = host.start_listener(*command("s"))
+    # Another connection meanwhile is no business of this capture's.
+    other = host.start_listener(*rping("-s", port=7175), listeners=2)
+    host.run(*rping("-c", port=7175))
+    host.run(*command("c"))
+    finish(listener)
+    finish(other)
+    summaries = check_connection(read(host))
+    assert summaries[1:3] == ["CM: ConnectReply", "CM: ReadyToUse"]
+    assert summaries.count("CM: ConnectRequest") == 1
+
+
+@pytest.mark.roce
+@pytest.mark.parametrize("captured", [
+    0, pytest.param(1, marks=pytest.mark.only("embedded"))])
+def test_connection_management_between_hosts(two, captured):
+    server, client = two
+    two[captured].environment["SOFTHFI_CAPTURE"] = "f.pcap"
+    listener = server.start_listener(*rping("-s", server.address))
+    client.run(*rping("-c", server.address))
+    finish(listener)
+    check_connection(read(server))
 
 
 @pytest.mark.only("embedded")

@@ -43,9 +43,9 @@ def test_bytes_are_right_on_a_lossy_fabric(host):
         assert rise[name] > 10
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_mpi_is_right_on_a_lossy_fabric(host):
-    host.run_options = ["--fault", LOSSY]
+    host.environment["SOFTHFI_FAULT"] = LOSSY
     rise = rises(host, lambda: check(host, OPEN_MPI, 2, "ompi-check",
                                      largest=1 << 20))
     assert rise["retries"] > 10

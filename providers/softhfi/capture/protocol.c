@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "../util/spawn.h"
@@ -50,13 +51,39 @@ int shfi_capture_connect(const char *program, const char *how, const char *file,
 	return -1;
 }
 
-bool shfi_capture_send(int fd, const struct shfi_record *record,
-		       const void *packet, size_t size)
+static bool send_message(int fd, const struct msghdr *message)
 {
-	struct iovec pieces[] = { { (void *)record, sizeof(*record) },
-				  { (void *)packet, size } };
-	struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 2 };
+	return syscall(SYS_sendmsg, fd, message, MSG_DONTWAIT | MSG_NOSIGNAL) >=
+	       0;
+}
 
-	return syscall(SYS_sendmsg, fd, &message,
-		       MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+bool shfi_capture_send(int fd, struct shfi_record record, const void *packet,
+		       size_t size)
+{
+	struct iovec pieces[] = { { &record, sizeof(record) },
+				  { (void *)packet, size } };
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	record.time = now.tv_sec * 1000000000ULL + now.tv_nsec;
+	return send_message(fd, &(struct msghdr){ .msg_iov = pieces,
+						  .msg_iovlen = 2 });
+}
+
+bool shfi_capture_bring(int fd, int source)
+{
+	union {
+		struct cmsghdr header;
+		char room[CMSG_SPACE(sizeof(source))];
+	} control = { .room = {} };
+
+	control.header.cmsg_len = CMSG_LEN(sizeof(source));
+	control.header.cmsg_level = SOL_SOCKET;
+	control.header.cmsg_type = SCM_RIGHTS;
+	memcpy(control.room + CMSG_LEN(0), &source, sizeof(source));
+	return send_message(
+		fd, &(struct msghdr){ .msg_iov = &(struct iovec){ "", 1 },
+				      .msg_iovlen = 1,
+				      .msg_control = &control,
+				      .msg_controllen = sizeof(control) });
 }

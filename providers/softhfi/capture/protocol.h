@@ -2,12 +2,13 @@
 /*
  * Between those who see packets and the program that writes a capture file. Each
  * message to that is a record and a packet, from its BTH to its ICRC. Each answer is a
- * string: empty, or why the capture has ended. It answers once before any message.
+ * string: empty, or why the capture has ended. It answers once before any message. A
+ * shorter message brings a descriptor, from which more such messages can be read.
  */
 #ifndef SHFI_CAPTURE_PROTOCOL_H
 #define SHFI_CAPTURE_PROTOCOL_H
 
-#include <rdma/softhfi-ip.h>
+#include <rdma/softhfi-capture.h>
 #include <stdint.h>
 
 #define SHFI_CAPTURE_VARIABLE "SOFTHFI_CAPTURE"
@@ -16,25 +17,6 @@
 /* The largest MTU, and more than any headers. */
 #define SHFI_MOST_CAPTURED (4096 + 128)
 #define SHFI_ANSWER_SIZE 320
-
-enum shfi_framing {
-	SHFI_FRAMED_LOCAL,
-	SHFI_FRAMED_GLOBAL, /* InfiniBand, with a GRH */
-	SHFI_FRAMED_ROCE,
-};
-
-struct shfi_record {
-	struct shfi_ip_route route; /* unless it is local */
-	uint32_t flow_label;
-	uint16_t slid, dlid;
-	uint16_t ip_id;
-	uint8_t sl;
-	uint8_t framing;
-	uint8_t was_received;
-	uint8_t wants_answer;
-	uint8_t has_icrc; /* or only room for one */
-	uint8_t reserved;
-};
 
 /* What is to become of a file that nobody is writing. */
 #define SHFI_CAPTURE_APPEND "append"
@@ -45,8 +27,9 @@ int shfi_capture_connect(const char *program, const char *how, const char *file,
 			 char answer[SHFI_ANSWER_SIZE]);
 bool shfi_capture_await(int fd, char answer[SHFI_ANSWER_SIZE]);
 
-/* Returns false on failure. Nothing here is a point of cancellation. */
-bool shfi_capture_send(int fd, const struct shfi_record *record,
-		       const void *packet, size_t size);
+/* These return false on failure, and are no points of cancellation. The first sets the time. */
+bool shfi_capture_send(int fd, struct shfi_record record, const void *packet,
+		       size_t size);
+bool shfi_capture_bring(int fd, int source);
 
 #endif

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "tap.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "../setup/command.h"
 #include "../util/log.h"
 #include "../util/spawn.h"
 
@@ -33,19 +35,45 @@ bool shfi_tap_is_sound(void)
 	return !*refusal;
 }
 
-SHFI_COLD void shfi_tap(struct shfi_record record, const void *packet,
-			size_t size)
+static void await_answer(bool was_sent)
 {
 	char answer[SHFI_ANSWER_SIZE] = SHFI_CAPTURE_PROGRAM " has been killed";
 
-	if (ended)
-		return;
-	record.wants_answer = true;
-	if (shfi_capture_send(fd, &record, packet,
-			      MIN(size, SHFI_MOST_CAPTURED)) &&
-	    shfi_capture_await(fd, answer))
+	if (was_sent && shfi_capture_await(fd, answer))
 		return;
 	if (!atomic_exchange(&ended, true))
 		shfi_error("the capture ends here, and traffic goes on: %s",
 			   answer);
+}
+
+void shfi_tap_management(int cmd_fd)
+{
+	static _Atomic pid_t witnessed;
+	struct shfi_control request = { .op = SHFI_OPEN_WITNESS };
+	struct shfi_attachment witness;
+	int err;
+
+	if (!shfi_tap_is_wanted ||
+	    atomic_exchange(&witnessed, getpid()) == getpid())
+		return;
+	err = shfi_control(cmd_fd, request, SHFI_BUFFER(witness));
+	/* The embedded connection manager has a connection of its own. */
+	if (err == EOPNOTSUPP)
+		return;
+	if (err || witness.error) {
+		shfi_error("connection management is not captured: %s",
+			   strerror(err ?: witness.error));
+		return;
+	}
+	await_answer(shfi_capture_bring(fd, witness.bell_fd));
+	SHFI_UNCANCELLED(close(witness.bell_fd));
+}
+
+SHFI_COLD void shfi_tap(struct shfi_record record, const void *packet,
+			size_t size)
+{
+	record.wants_answer = true;
+	if (!ended)
+		await_answer(shfi_capture_send(fd, record, packet,
+					       MIN(size, SHFI_MOST_CAPTURED)));
 }

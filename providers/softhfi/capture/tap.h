@@ -12,6 +12,8 @@ extern bool shfi_tap_is_wanted;
 void shfi_tap_init(void);
 /* Returns false, having said why, if a capture is wanted and could not be begun. */
 bool shfi_tap_is_sound(void);
+/* Has the module report this process's connection management from now on. */
+void shfi_tap_management(int cmd_fd);
 
 /* Returns once the packet is in the file, so that a crash loses none. */
 void shfi_tap(struct shfi_record record, const void *packet, size_t size);
