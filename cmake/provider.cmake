@@ -9,8 +9,9 @@ function(rdma_provider name)
   target_link_libraries(${target} PRIVATE PkgConfig::IBVERBS PkgConfig::DEFLATE
     Threads::Threads ${CMAKE_DL_LIBS})
   # Its signal and fork handlers must outlast any dlclose().
-  target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-z,defs)
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
   if(NOT SOFTHFI_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:-z,defs)
     # The data path crosses every layer.
     set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
   endif()

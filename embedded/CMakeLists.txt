@@ -15,13 +15,16 @@ add_library(softhfi-preload MODULE
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
 
-add_executable(softhfi-service service/adapters.c service/commands.c
-  service/connection.c service/events.c service/infiniband.c service/interface.c service/main.c
+# All but main(), for the fuzzers too.
+add_library(service OBJECT service/adapters.c service/commands.c
+  service/connection.c service/events.c service/infiniband.c service/interface.c
   service/methods.c service/objects.c service/platform.c service/sockets.c
   service/tree.c service/xrc.c
   cm/address.c cm/capture.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c
   cm/query.c cm/receive.c cm/routes.c cm/send.c cm/timers.c cm/wire.c)
-target_link_libraries(softhfi-service PRIVATE fabric protocol PkgConfig::EVENT)
+target_link_libraries(service PUBLIC fabric protocol PkgConfig::EVENT)
+add_executable(softhfi-service service/main.c)
+target_link_libraries(softhfi-service PRIVATE service)
 
 set_target_properties(softhfi-preload softhfi-service PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB}

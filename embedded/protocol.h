@@ -39,7 +39,7 @@
 
 /* The service speaks first, once the tree is there. This never changes. */
 struct shfi_greeting {
-	uint32_t abi_version;
+	uint32_t abi_version; /* or zero, as it turns the caller away for lack of descriptors */
 };
 
 /* A connection's first request: what its program sees. The reply is an errno, as an int32_t. */

@@ -38,19 +38,27 @@ void shfi_fabric_destroy(struct shfi_fabric *fabric)
 
 int shfi_fabric_open_context(struct shfi_fabric_device *device,
 			     struct shfi_fabric_context *context,
-			     const struct shfi_get_context *request)
+			     const struct shfi_get_context *request, __u32 uid)
 {
-	if (request->abi_version != SHFI_ABI_VERSION)
-		return -EPROTO;
+	int err = request->abi_version == SHFI_ABI_VERSION ?
+			  shfi_quota_take(uid, SHFI_QUOTA_CONTEXTS, 1) :
+			  -EPROTO;
+
+	if (err)
+		return err;
 	*context = (struct shfi_fabric_context){
 		.fabric = device->fabric,
 		.device = device,
+		.uid = uid,
 		.key_memory =
 			shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
 		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS,
 				   SHFI_MAX_MR + SHFI_MAX_MW),
 	};
-	return context->key_memory ? 0 : -ENOMEM;
+	if (context->key_memory)
+		return 0;
+	shfi_quota_return(uid, SHFI_QUOTA_CONTEXTS, 1);
+	return -ENOMEM;
 }
 
 void shfi_fabric_close_context(struct shfi_fabric_context *context)
@@ -63,21 +71,34 @@ void shfi_fabric_close_context(struct shfi_fabric_context *context)
 			shfi_fabric_close_endpoint(endpoint);
 	shfi_table_destroy(&context->keys);
 	shfi_file_put(context->key_memory);
+	shfi_quota_return(context->uid, SHFI_QUOTA_CONTEXTS, 1);
+}
+
+static enum shfi_quota quota_of(enum shfi_resource resource)
+{
+	if (resource == SHFI_RESOURCE_ENDPOINT)
+		return SHFI_QUOTA_ENDPOINTS;
+	return resource == SHFI_RESOURCE_QP ? SHFI_QUOTA_QPS :
+					      SHFI_QUOTA_OBJECTS;
 }
 
 int shfi_fabric_charge(struct shfi_fabric_context *context,
 		       enum shfi_resource resource)
 {
-	if (context->used[resource] >= limits[resource])
-		return -ENOMEM;
-	context->used[resource]++;
-	return 0;
+	int err = context->used[resource] < limits[resource] ?
+			  shfi_quota_take(context->uid, quota_of(resource), 1) :
+			  -ENOMEM;
+
+	if (!err)
+		context->used[resource]++;
+	return err;
 }
 
 void shfi_fabric_uncharge(struct shfi_fabric_context *context,
 			  enum shfi_resource resource)
 {
 	context->used[resource]--;
+	shfi_quota_return(context->uid, quota_of(resource), 1);
 }
 
 int shfi_fabric_alloc_key(struct shfi_fabric_context *context,

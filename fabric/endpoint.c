@@ -12,7 +12,7 @@ static void free_endpoint(struct shfi_fabric_endpoint *endpoint)
 }
 
 static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
-			  struct shfi_file **bell)
+			  struct shfi_call *call)
 {
 	struct shfi_table *endpoints = &endpoint->context->fabric->endpoints;
 	struct shfi_file *ends[2];
@@ -29,12 +29,12 @@ static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
 	err = shfi_table_add(endpoints, endpoint, &endpoint->id);
 	if (err)
 		goto err_bell;
-	endpoint->watch = shfi_watch_process(endpoint);
+	endpoint->watch = shfi_watch_process(endpoint, call);
 	if (!endpoint->watch) {
 		err = -ENOMEM;
 		goto err_table;
 	}
-	*bell = ends[1];
+	call->bell = ends[1];
 	return 0;
 
 err_table:
@@ -65,9 +65,10 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	endpoint->links = SHFI_TABLE(16, 2 * SHFI_MAX_LINKS, SHFI_MAX_LINKS);
 	endpoint->numbers.fabric = context->fabric;
 	endpoint->numbers.endpoint = endpoint;
+	endpoint->numbers.uid = context->uid;
 	endpoint->numbers.qps = SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS,
 					   SHFI_MAX_QP + SHFI_MAX_SRQ);
-	err = start_endpoint(endpoint, &call->bell);
+	err = start_endpoint(endpoint, call);
 	if (err) {
 		free_endpoint(endpoint);
 		return err;
@@ -95,6 +96,9 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 	shfi_fabric_keep_counters(endpoint);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);
 	endpoint->id = 0;
+	/* What the process has sent down it might be the context itself. */
+	shfi_file_put(endpoint->notice);
+	endpoint->notice = NULL;
 	if (!endpoint->numbers.qps.count)
 		free_endpoint(endpoint);
 }

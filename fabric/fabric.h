@@ -8,6 +8,7 @@
 #define SHFI_FABRIC_FABRIC_H
 
 #include "attributes.h"
+#include "quota.h"
 #include "table.h"
 
 /* Devices whose endpoints meet by rings. */
@@ -91,6 +92,7 @@ enum shfi_resource {
 struct shfi_fabric_context {
 	struct shfi_fabric *fabric;
 	struct shfi_fabric_device *device;
+	__u32 uid; /* who is charged for all that it holds */
 	struct shfi_file *key_memory;
 	struct shfi_table keys;
 	__u32 used[SHFI_RESOURCES];
@@ -100,6 +102,7 @@ struct shfi_fabric_context {
 struct shfi_numbers {
 	struct shfi_fabric *fabric;
 	struct shfi_fabric_endpoint *endpoint; /* NULL for a domain */
+	__u32 uid; /* who is charged for them */
 	struct shfi_file *memory; /* where the QPs' states are published */
 	struct shfi_table qps;
 	/* The block of numbers behind each run of @qps, once it has one. */
@@ -108,7 +111,6 @@ struct shfi_numbers {
 
 struct shfi_fabric_xrcd {
 	struct shfi_numbers numbers;
-	__u32 uid;
 };
 
 /* It stays after it has closed, for as long as its QPs do. */
@@ -120,6 +122,7 @@ struct shfi_fabric_endpoint {
 	struct shfi_file *notice;
 	struct shfi_process_watch *watch;
 	struct shfi_table links;
+	__u32 links_ever; /* up to SHFI_MAX_LINKS */
 	struct shfi_numbers numbers;
 };
 
@@ -146,6 +149,7 @@ struct shfi_call {
 	__u32 pid, uid;
 	bool may_administer;
 	struct shfi_control request;
+	struct shfi_process_watch *watch; /* if the back end prepares one */
 
 	/* The rest starts zeroed, and is the answer. */
 	union shfi_control_resp resp;
@@ -162,7 +166,7 @@ void shfi_fabric_destroy(struct shfi_fabric *fabric);
 
 int shfi_fabric_open_context(struct shfi_fabric_device *device,
 			     struct shfi_fabric_context *context,
-			     const struct shfi_get_context *request);
+			     const struct shfi_get_context *request, __u32 uid);
 /* After its keys and QPs have been freed. */
 void shfi_fabric_close_context(struct shfi_fabric_context *context);
 

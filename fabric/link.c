@@ -10,29 +10,51 @@ struct link_side {
 	__u8 first_port; /* of the endpoint's device */
 	/* What the endpoint has yet to accept. */
 	struct shfi_file *memory, *bell;
+	/* The blocks of numbers that it had when it let go, up to a zero; or NULL. */
+	__u32 *last_blocks;
 };
 
 struct shfi_fabric_link {
 	__u64 id;
+	__u32 uid; /* who asked for it, and is charged */
 	struct shfi_file *bell; /* either end, kept to hang up with */
 	struct link_side sides[2];
 };
+
+static void free_link(struct shfi_fabric_link *link)
+{
+	shfi_quota_return(link->uid, SHFI_QUOTA_LINKS, 1);
+	shfi_file_put(link->bell);
+	shfi_free(link->sides[0].last_blocks);
+	shfi_free(link->sides[1].last_blocks);
+	shfi_free(link);
+}
+
+static __u32 *copy_blocks(const struct shfi_numbers *numbers)
+{
+	__u32 runs = numbers->qps.size / SHFI_QPN_BLOCK_SIZE, count = 0;
+	__u32 *copy = shfi_zalloc((runs + 1) * sizeof(*copy));
+
+	for (__u32 run = 0; copy && run < runs; run++)
+		if (numbers->blocks[run])
+			copy[count++] = numbers->blocks[run];
+	return copy;
+}
 
 static void let_go(struct link_side *side)
 {
 	struct shfi_fabric_link *link = side->link;
 
 	shfi_table_remove(&side->endpoint->links, side->index);
+	side->last_blocks = copy_blocks(&side->endpoint->numbers);
 	side->endpoint = NULL;
 	shfi_file_put(side->memory);
 	shfi_file_put(side->bell);
 	if (link->bell)
 		shfi_bell_hang_up(link->bell);
 	/* A peer that has not accepted yet still gets what was sent to it. */
-	if (!side->peer->endpoint) {
-		shfi_file_put(link->bell);
-		shfi_free(link);
-	}
+	if (!side->peer->endpoint)
+		free_link(link);
 }
 
 static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
@@ -40,9 +62,11 @@ static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
 	int err = shfi_table_add(&endpoint->links, side, &side->index);
 
 	side->first_port = endpoint->context->device->first_port;
-	if (!err)
-		side->endpoint = endpoint;
-	return err;
+	if (err)
+		return err;
+	side->endpoint = endpoint;
+	endpoint->links_ever += endpoint->links_ever < SHFI_MAX_LINKS;
+	return 0;
 }
 
 static int equip(struct shfi_fabric_link *link)
@@ -67,15 +91,32 @@ static int equip(struct shfi_fabric_link *link)
 	return 0;
 }
 
+/* Anyone can link to anyone, but must leave another user's endpoint room for others. */
+static int charge_link(__u32 uid, const struct shfi_fabric_endpoint *peer)
+{
+	const struct link_side *side;
+	__u32 index, count = 0;
+
+	if (uid != peer->context->uid)
+		shfi_table_for_each(&peer->links, index, side)
+			count += side->link->uid == uid;
+	return count < SHFI_USER_LINKS_TO_STRANGER ?
+		       shfi_quota_take(uid, SHFI_QUOTA_LINKS, 1) :
+		       -EDQUOT;
+}
+
 static int create_link(struct shfi_fabric_endpoint *endpoint,
 		       struct shfi_fabric_endpoint *peer, __u64 *id)
 {
 	struct shfi_fabric_link *link = shfi_zalloc(sizeof(*link));
+	int err = link ? charge_link(endpoint->context->uid, peer) : -ENOMEM;
 	struct link_side *near, *far;
-	int err;
 
-	if (!link)
-		return -ENOMEM;
+	if (err) {
+		shfi_free(link);
+		return err;
+	}
+	link->uid = endpoint->context->uid;
 	link->id = ++endpoint->context->fabric->last_link;
 	near = &link->sides[0];
 	far = &link->sides[peer != endpoint];
@@ -84,7 +125,7 @@ static int create_link(struct shfi_fabric_endpoint *endpoint,
 
 	err = join(near, endpoint);
 	if (err) {
-		shfi_free(link);
+		free_link(link);
 		return err;
 	}
 	if (far != near)
@@ -182,17 +223,28 @@ int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
 	return 0;
 }
 
-/* A peer that has gone may have had any number that now has no owner. */
+static bool is_of(const struct link_side *side,
+		  const struct shfi_fabric_endpoint *owner, __u32 qpn)
+{
+	if (owner || side->endpoint)
+		return owner == side->endpoint;
+	for (const __u32 *block = side->last_blocks; block && *block; block++)
+		if (*block == qpn / SHFI_QPN_BLOCK_SIZE)
+			return true;
+	return false;
+}
+
 int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
 			     struct shfi_call *call)
 {
 	struct link_side *side = find_side(endpoint, call->request.link);
 
+	__u32 qpn = call->request.source_qpn;
+
 	if (!side)
 		return -ENOENT;
-	return shfi_fabric_owner(endpoint->context->fabric,
-				 call->request.source_qpn) ==
-			       side->peer->endpoint ?
+	return is_of(side->peer,
+		     shfi_fabric_owner(endpoint->context->fabric, qpn), qpn) ?
 		       0 :
 		       -EPERM;
 }

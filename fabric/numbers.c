@@ -2,18 +2,26 @@
 /* QP numbers. They are unique in the fabric, and go to their owners in blocks. */
 #include "udp.h"
 
+static void give_back_block(struct shfi_numbers *numbers, __u32 *block)
+{
+	if (*block)
+		shfi_table_remove(&numbers->fabric->blocks, *block);
+	*block = 0;
+	shfi_quota_return(numbers->uid, SHFI_QUOTA_BLOCKS, 1);
+}
+
 static int take_block(struct shfi_numbers *numbers, __u32 *block)
 {
 	struct shfi_fabric *fabric = numbers->fabric;
-	int err = shfi_table_add(&fabric->blocks, numbers, block);
+	int err = shfi_quota_take(numbers->uid, SHFI_QUOTA_BLOCKS, 1);
 
-	if (err || !numbers->endpoint || !numbers->endpoint->inlet)
+	if (err)
 		return err;
-	err = shfi_udp_steer(fabric);
-	if (err) {
-		shfi_table_remove(&fabric->blocks, *block);
-		*block = 0;
-	}
+	err = shfi_table_add(&fabric->blocks, numbers, block);
+	if (!err && numbers->endpoint && numbers->endpoint->inlet)
+		err = shfi_udp_steer(fabric);
+	if (err)
+		give_back_block(numbers, block);
 	return err;
 }
 
@@ -42,8 +50,7 @@ void shfi_numbers_destroy(struct shfi_numbers *numbers)
 {
 	for (__u32 run = 0; run < SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE; run++)
 		if (numbers->blocks[run])
-			shfi_table_remove(&numbers->fabric->blocks,
-					  numbers->blocks[run]);
+			give_back_block(numbers, &numbers->blocks[run]);
 	shfi_table_destroy(&numbers->qps);
 	shfi_file_put(numbers->memory);
 }

@@ -17,6 +17,7 @@
 #include <rdma/softhfi-abi.h>
 #include <rdma/softhfi-udp.h>
 
+struct shfi_call;
 struct shfi_fabric;
 struct shfi_fabric_endpoint;
 struct sock_filter;
@@ -81,7 +82,8 @@ int shfi_socket_receive(struct shfi_socket *socket,
 struct shfi_process_watch;
 
 struct shfi_process_watch *
-shfi_watch_process(struct shfi_fabric_endpoint *endpoint);
+shfi_watch_process(struct shfi_fabric_endpoint *endpoint,
+		   struct shfi_call *call);
 void shfi_unwatch_process(struct shfi_process_watch *watch);
 
 #endif

@@ -26,7 +26,8 @@ static void add_counters(const struct shfi_fabric_endpoint *endpoint,
 	__u32 lanes = read_word(endpoint, FIELD(lanes_used));
 	struct shfi_counters part;
 
-	for (__u32 lane = 0; lane < lanes && lane < SHFI_MAX_LANES; lane++) {
+	for (__u32 lane = 0;
+	     lane < lanes && lane < endpoint->links_ever * SHFI_LANES; lane++) {
 		shfi_memory_read(endpoint->numbers.memory,
 				 FIELD(lanes) + (place * SHFI_MAX_LANES +
 						 lane) * sizeof(part),
@@ -122,7 +123,7 @@ int shfi_fabric_report_port(struct shfi_fabric_device *device,
 	report->port.active = shfi_port_is_active(device, number);
 	if (device->ifindex)
 		report->port.guid = device->guid;
-	add_port(device, number, false, &report->counters);
+	shfi_port_counters(device, number, &report->counters);
 	call->resp_size = sizeof(*report);
 	return 0;
 }

@@ -13,7 +13,8 @@ static int shfi_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 	mutex_init(&context->windows_mutex);
 	xa_init_flags(&context->offers, XA_FLAGS_ALLOC1);
 	LOCKED(err = shfi_fabric_open_context(to_fabric_device(ib->device),
-					      &context->fabric, &request));
+					      &context->fabric, &request,
+					      shfi_current_uid()));
 	return err;
 }
 

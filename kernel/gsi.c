@@ -5,7 +5,7 @@
  */
 #include <linux/if_vlan.h>
 
-#include "management.h"
+#include "queues.h"
 
 /* Plenty for the MAD layer. No other user in the kernel gets a QP. */
 #define MAX_KERNEL_QUEUE 8192
@@ -20,7 +20,7 @@ static DEFINE_SPINLOCK(gsi_lock);
 
 static struct shfi_kernel_cq *to_kernel_cq(struct ib_cq *ib)
 {
-	return &container_of(ib, struct shfi_cq, ib)->kernel;
+	return &to_shfi_cq(ib)->kernel;
 }
 
 int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size)
@@ -128,7 +128,7 @@ static u8 *take_receive(struct shfi_device *device, struct ib_wc *wc)
 		return NULL;
 	wc->wr_cqe = receive.cqe;
 	wc->opcode = IB_WC_RECV;
-	wc->byte_len = sizeof(struct ib_grh) + sizeof(struct ib_mad);
+	wc->byte_len = SHFI_GRH_SIZE + sizeof(struct ib_mad);
 	wc->qp = device->gsi;
 	wc->src_qp = 1;
 	wc->port_num = SHFI_PORT;
@@ -263,7 +263,7 @@ static int queue_receive(struct ib_qp *qp, const struct ib_recv_wr *wr)
 	struct shfi_gsi_receive receive = { .cqe = wr->wr_cqe };
 
 	if (qp->qp_type != IB_QPT_GSI || wr->num_sge != 1 ||
-	    wr->sg_list->length < sizeof(struct ib_grh) + sizeof(struct ib_mad))
+	    wr->sg_list->length < SHFI_GRH_SIZE + sizeof(struct ib_mad))
 		return -EINVAL;
 	receive.address = wr->sg_list->addr;
 	return kfifo_in_spinlocked(&to_shfi_device(qp->device)->receives,

@@ -61,11 +61,6 @@ static void set_up(struct net_device *netdev)
 	memcpy(netdev->broadcast, broadcast_address, INFINIBAND_ALEN);
 }
 
-static int attach_client(struct ib_device *device)
-{
-	return device == own_device ? 0 : -EOPNOTSUPP;
-}
-
 /* The core goes on to check that the address is the holder's. */
 static struct net_device *find_holder(struct ib_device *device, u32 port,
 				      u16 pkey, const union ib_gid *gid,
@@ -80,12 +75,6 @@ static struct net_device *find_holder(struct ib_device *device, u32 port,
 	rcu_read_unlock();
 	return netdev;
 }
-
-static struct ib_client client = {
-	.name = "softhfi",
-	.add = attach_client,
-	.get_net_dev_by_params = find_holder,
-};
 
 static void claim_ipv4(struct net_device *netdev,
 		       struct shfi_cm_ip_header *header)
@@ -155,6 +144,8 @@ static int join_broadcast_group(struct ib_device *device)
 {
 	struct ib_sa_mcmember_rec member = { .join_state = FULL_MEMBER };
 
+	if (device != own_device)
+		return -EOPNOTSUPP;
 	memcpy(member.mgid.raw, broadcast_address + GID_OFFSET,
 	       sizeof(member.mgid));
 	shfi_device_gid(to_fabric_device(device), SHFI_PORT, 0,
@@ -173,11 +164,19 @@ static int join_broadcast_group(struct ib_device *device)
 	return 0;
 }
 
-static void leave_broadcast_group(void)
+static void leave_broadcast_group(struct ib_device *device, void *data)
 {
 	ib_sa_free_multicast(broadcast_group);
 	ib_sa_unregister_client(&sa_client);
 }
+
+/* The core also removes and adds its clients when the device changes namespace. */
+static struct ib_client client = {
+	.name = "softhfi",
+	.add = join_broadcast_group,
+	.remove = leave_broadcast_group,
+	.get_net_dev_by_params = find_holder,
+};
 
 int shfi_holder_create(struct ib_device *device)
 {
@@ -189,12 +188,9 @@ int shfi_holder_create(struct ib_device *device)
 	if (!netdev)
 		return -ENOMEM;
 	SET_NETDEV_DEV(netdev, device->dev.parent);
-	err = join_broadcast_group(device);
-	if (err)
-		goto err_free;
 	err = ib_register_client(&client);
 	if (err)
-		goto err_leave;
+		goto err_free;
 	err = register_netdev(netdev);
 	if (err)
 		goto err_client;
@@ -203,8 +199,6 @@ int shfi_holder_create(struct ib_device *device)
 
 err_client:
 	ib_unregister_client(&client);
-err_leave:
-	leave_broadcast_group();
 err_free:
 	free_netdev(netdev);
 	return err;
@@ -217,7 +211,6 @@ void shfi_holder_destroy(void)
 	synchronize_rcu();
 	unregister_netdev(netdev);
 	ib_unregister_client(&client);
-	leave_broadcast_group();
 	free_netdev(netdev);
 }
 

@@ -19,12 +19,6 @@ struct shfi_kernel_cq {
 	bool armed;
 };
 
-struct shfi_cq {
-	struct ib_cq ib;
-	struct shfi_fabric_context *context; /* NULL if the kernel owns it */
-	struct shfi_kernel_cq kernel;
-};
-
 extern const struct ib_device_ops shfi_gsi_ops;
 
 int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size);

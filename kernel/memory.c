@@ -8,13 +8,45 @@ struct shfi_mw {
 	struct ib_mw ib;
 };
 
-/* This checks the range, and charges it to RLIMIT_MEMLOCK, as adapters do. */
-static struct ib_umem *pin(struct ib_device *device, u64 start, u64 length,
+/* RLIMIT_MEMLOCK counts each process apart, and a user can have many. */
+static int charge_pages(u32 uid, size_t pages)
+{
+	u64 limit = max_t(u64, rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT,
+			  totalram_pages() / 2);
+
+	if (shfi_quota_held(uid, SHFI_QUOTA_PAGES) + pages > limit &&
+	    !capable(CAP_IPC_LOCK))
+		return -EDQUOT;
+	return shfi_quota_take(uid, SHFI_QUOTA_PAGES, pages);
+}
+
+/* The core checks the range, and charges it to RLIMIT_MEMLOCK, as for adapters. */
+static struct ib_umem *pin(struct shfi_ucontext *context, u64 start, u64 length,
 			   int access)
 {
+	struct ib_umem *umem;
+	int err;
+
 	if (access & IB_ACCESS_ON_DEMAND)
 		return NULL;
-	return ib_umem_get_va(device, start, length, access);
+	umem = ib_umem_get_va(context->ib.device, start, length, access);
+	if (IS_ERR(umem))
+		return umem;
+	LOCKED(err = charge_pages(context->fabric.uid,
+				  ib_umem_num_pages(umem)));
+	if (!err)
+		return umem;
+	ib_umem_release(umem);
+	return ERR_PTR(err);
+}
+
+static void unpin(struct shfi_mr *mr)
+{
+	if (!mr->umem)
+		return;
+	LOCKED(shfi_quota_return(mr->context->fabric.uid, SHFI_QUOTA_PAGES,
+				 ib_umem_num_pages(mr->umem)));
+	ib_umem_release(mr->umem);
 }
 
 static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
@@ -27,7 +59,7 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 		return ERR_PTR(-ENOMEM);
 	mr->context = to_shfi_ucontext(pd->uobject->context);
 	INIT_LIST_HEAD(&mr->windows);
-	mr->umem = pin(pd->device, start, length, access);
+	mr->umem = pin(mr->context, start, length, access);
 	if (IS_ERR(mr->umem)) {
 		err = (int)PTR_ERR(mr->umem);
 		goto err_free;
@@ -40,7 +72,7 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 	return &mr->ib;
 
 err_unpin:
-	ib_umem_release(mr->umem);
+	unpin(mr);
 err_free:
 	kfree(mr);
 	return ERR_PTR(err);
@@ -57,11 +89,11 @@ static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 
 	if (!(flags & IB_MR_REREG_TRANS) || !(flags & IB_MR_REREG_ACCESS))
 		return ERR_PTR(-EINVAL);
-	umem = pin(ib->device, start, length, access);
+	umem = pin(mr->context, start, length, access);
 	if (IS_ERR(umem))
 		return ERR_CAST(umem);
 	shfi_close_windows(mr);
-	ib_umem_release(mr->umem);
+	unpin(mr);
 	mr->umem = umem;
 	return NULL;
 }
@@ -73,7 +105,7 @@ static int shfi_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	LOCKED(shfi_fabric_free_key(shfi_context_of(ib->pd), SHFI_RESOURCE_MR,
 				    ib->lkey));
 	shfi_close_windows(mr);
-	ib_umem_release(mr->umem);
+	unpin(mr);
 	kfree(mr);
 	return 0;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The driver's own uverbs methods. */
-#include "management.h"
+#include "queues.h"
 #include "window.h"
 
 #define UVERBS_MODULE_NAME shfi
@@ -53,11 +53,15 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 		return err;
 	call->may_administer = call->request.op == SHFI_CHANGE_PORT &&
 			       capable(CAP_NET_ADMIN);
+	if (call->request.op == SHFI_OPEN_ENDPOINT)
+		call->watch = shfi_prepare_watch();
 	if (call->request.op == SHFI_OPEN_WITNESS)
 		err = shfi_witness_open(call);
 	else
 		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
 						 call));
+	if (call->watch)
+		shfi_unwatch_process(call->watch);
 	raise_port_events(caller_of(attrs)->ib.device, call);
 	return err ?: shfi_answer(caller_of(attrs), call, attrs);
 }
@@ -111,50 +115,6 @@ UVERBS_HANDLER(SHFI_METHOD_CLOSE_WINDOW)(struct uverbs_attr_bundle *attrs)
 		       shfi_window_close(to_shfi_ucontext(context), token);
 }
 
-static void raise_on_cq(struct ib_cq *cq, const struct shfi_event *request)
-{
-	struct ib_event event = { .device = cq->device,
-				  .element.cq = cq,
-				  .event = request->type };
-
-	if (request->type == SHFI_EVENT_COMPLETION)
-		cq->comp_handler(cq, cq->cq_context);
-	else
-		cq->event_handler(&event, cq->cq_context);
-}
-
-static void raise_on_srq(struct ib_srq *srq, const struct shfi_event *request)
-{
-	struct ib_event event = { .device = srq->device,
-				  .element.srq = srq,
-				  .event = request->type };
-
-	srq->event_handler(&event, srq->srq_context);
-}
-
-static void raise_on_qp(struct ib_qp *qp, const struct shfi_event *request)
-{
-	struct ib_event event = { .device = qp->device,
-				  .element.qp = qp,
-				  .event = request->type };
-
-	qp->event_handler(&event, qp->qp_context);
-}
-
-static void raise_on_target(struct ib_xrcd *xrcd,
-			    const struct shfi_event *request)
-{
-	struct ib_qp *qp;
-
-	if (to_fabric_xrcd(xrcd)->uid != shfi_current_uid())
-		return;
-	down_read(&xrcd->tgt_qps_rwsem);
-	qp = xa_load(&xrcd->tgt_qps, request->target_qpn);
-	if (qp)
-		raise_on_qp(qp, request);
-	up_read(&xrcd->tgt_qps_rwsem);
-}
-
 static int read_event(struct uverbs_attr_bundle *attrs, u32 method,
 		      struct shfi_event *request)
 {
@@ -179,19 +139,20 @@ static int read_event(struct uverbs_attr_bundle *attrs, u32 method,
 		struct shfi_event request;                                   \
 		int err = read_event(attrs, method, &request);               \
                                                                              \
-		if (!err)                                                    \
-			raise(uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE),  \
-			      &request);                                     \
-		return err;                                                  \
+		return err   ?:                                              \
+			       raise(uverbs_attr_get_obj(attrs,              \
+							 SHFI_ATTR_HANDLE),  \
+				     &request);                              \
 	}                                                                    \
 	DECLARE_UVERBS_NAMED_METHOD(method, HANDLE_OF(object),               \
 				    INPUT(struct shfi_event))
 
-DEFINE_EVENT_METHOD(SHFI_METHOD_CQ_EVENT, UVERBS_OBJECT_CQ, raise_on_cq);
-DEFINE_EVENT_METHOD(SHFI_METHOD_QP_EVENT, UVERBS_OBJECT_QP, raise_on_qp);
-DEFINE_EVENT_METHOD(SHFI_METHOD_SRQ_EVENT, UVERBS_OBJECT_SRQ, raise_on_srq);
+DEFINE_EVENT_METHOD(SHFI_METHOD_CQ_EVENT, UVERBS_OBJECT_CQ, shfi_raise_on_cq);
+DEFINE_EVENT_METHOD(SHFI_METHOD_QP_EVENT, UVERBS_OBJECT_QP, shfi_raise_on_qp);
+DEFINE_EVENT_METHOD(SHFI_METHOD_SRQ_EVENT, UVERBS_OBJECT_SRQ,
+		    shfi_raise_on_srq);
 DEFINE_EVENT_METHOD(SHFI_METHOD_XRCD_EVENT, UVERBS_OBJECT_XRCD,
-		    raise_on_target);
+		    shfi_raise_on_target);
 
 DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_CONTROL, INPUT(struct shfi_control),
 			    OUTPUT);

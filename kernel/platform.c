@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Memory and doorbells for the fabric. */
 #include <linux/file.h>
+#include <linux/highmem.h>
 #include <linux/net.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
@@ -48,12 +49,25 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memset(to, 0, size);
 }
 
+/* Not by kernel_write(), which heeds the caller's signals and its limit on file sizes. */
 void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
 		       size_t size)
 {
-	loff_t position = (loff_t)offset;
+	/* Pairs with the provider's acquire of a count that says what has changed. */
+	smp_wmb();
+	for (size_t done = 0, piece; done < size; done += piece) {
+		size_t start = offset_in_page(offset + done);
+		struct page *page =
+			shmem_read_mapping_page(to_file(memory)->f_mapping,
+						(offset + done) >> PAGE_SHIFT);
 
-	kernel_write(to_file(memory), from, size, &position);
+		if (IS_ERR(page))
+			return;
+		piece = min_t(size_t, size - done, PAGE_SIZE - start);
+		memcpy_to_page(page, start, (const char *)from + done, piece);
+		set_page_dirty_lock(page);
+		put_page(page);
+	}
 }
 
 int shfi_bell_create(struct shfi_file *ends[2])

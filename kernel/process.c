@@ -5,6 +5,7 @@
  */
 #include <linux/kref.h>
 #include <linux/mmu_notifier.h>
+#include <linux/net.h>
 #include <linux/workqueue.h>
 
 #include "softhfi.h"
@@ -58,8 +59,7 @@ static const struct mmu_notifier_ops notifier_ops = {
 	.free_notifier = notifier_ended,
 };
 
-struct shfi_process_watch *
-shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
+struct shfi_process_watch *shfi_prepare_watch(void)
 {
 	struct shfi_process_watch *watch =
 		kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
@@ -67,13 +67,27 @@ shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
 	if (!watch)
 		return NULL;
 	watch->notifier.ops = &notifier_ops;
-	watch->endpoint = endpoint;
 	INIT_WORK(&watch->work, close_endpoint);
 	kref_init(&watch->references);
 	if (mmu_notifier_register(&watch->notifier, current->mm)) {
 		kfree(watch);
 		return NULL;
 	}
+	return watch;
+}
+
+struct shfi_process_watch *
+shfi_watch_process(struct shfi_fabric_endpoint *endpoint,
+		   struct shfi_call *call)
+{
+	struct shfi_process_watch *watch = call->watch;
+
+	/* Nothing reads it, so nothing may be left there for the module to close. */
+	kernel_sock_shutdown(sock_from_file(to_file(endpoint->notice)),
+			     SHUT_RD);
+	call->watch = NULL;
+	if (watch)
+		watch->endpoint = endpoint;
 	return watch;
 }
 

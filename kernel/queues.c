@@ -1,20 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* CQs, SRQs and QPs: their numbers and lifetimes. The queues are the provider's. */
-#include "management.h"
-
-struct shfi_srq {
-	struct ib_srq ib;
-	struct shfi_fabric_qp number; /* of an XRC SRQ */
-};
-
-struct shfi_qp {
-	struct ib_qp ib;
-	struct shfi_fabric_qp fabric;
-};
+#include "queues.h"
 
 static struct shfi_fabric_qp *to_fabric_qp(struct ib_qp *ib)
 {
-	return &container_of(ib, struct shfi_qp, ib)->fabric;
+	return &to_shfi_qp(ib)->fabric;
 }
 
 static int shfi_resize_cq(struct ib_cq *ib, shfi_cq_size_t cqe,
@@ -31,7 +20,7 @@ static int shfi_resize_cq(struct ib_cq *ib, shfi_cq_size_t cqe,
 static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 			  SHFI_CREATE_CQ_TAIL)
 {
-	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
+	struct shfi_cq *cq = to_shfi_cq(ib);
 	/* A CQ's user object is private to the core, but begins like any. */
 	struct ib_uobject *uobject = (struct ib_uobject *)ib->uobject;
 	int err;
@@ -45,6 +34,7 @@ static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 	err = shfi_resize_cq(ib, (shfi_cq_size_t)attr->cqe, NULL);
 	if (err)
 		return err;
+	shfi_check_event_counts(ib->uobject);
 	cq->context = &to_shfi_ucontext(uobject->context)->fabric;
 	LOCKED(err = shfi_fabric_charge(cq->context, SHFI_RESOURCE_CQ));
 	return err;
@@ -52,8 +42,10 @@ static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 
 static int shfi_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 {
-	struct shfi_cq *cq = container_of(ib, struct shfi_cq, ib);
+	struct shfi_cq *cq = to_shfi_cq(ib);
 
+	shfi_forget_events(&cq->events);
+	shfi_forget_events(&cq->completions);
 	if (cq->context)
 		LOCKED(shfi_fabric_uncharge(cq->context, SHFI_RESOURCE_CQ));
 	else
@@ -76,7 +68,7 @@ static int take_number(struct ib_pd *pd, u32 type, struct ib_udata *udata,
 static int shfi_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *attr,
 			   struct ib_udata *udata)
 {
-	struct shfi_srq *srq = container_of(ib, struct shfi_srq, ib);
+	struct shfi_srq *srq = to_shfi_srq(ib);
 	int err = -EOPNOTSUPP;
 
 	if (udata && attr->srq_type == IB_SRQT_BASIC) {
@@ -91,9 +83,9 @@ static int shfi_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *attr,
 
 static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 {
+	shfi_forget_events(&to_shfi_srq(ib)->events);
 	if (ib->srq_type == IB_SRQT_XRC)
-		LOCKED(shfi_fabric_remove_qp(
-			&container_of(ib, struct shfi_srq, ib)->number));
+		LOCKED(shfi_fabric_remove_qp(&to_shfi_srq(ib)->number));
 	else
 		LOCKED(shfi_fabric_uncharge(shfi_context_of(ib->pd),
 					    SHFI_RESOURCE_SRQ));
@@ -102,6 +94,7 @@ static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 
 static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 {
+	shfi_forget_events(&to_shfi_qp(ib)->events);
 	if (ib->qp_type == IB_QPT_GSI)
 		shfi_destroy_gsi_qp(ib);
 	else if (ib->qp_type == IB_QPT_XRC_TGT)

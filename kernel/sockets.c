@@ -58,8 +58,11 @@ static void set_owner(struct socket *socket, kuid_t owner)
 int shfi_socket_bind(struct shfi_socket *socket,
 		     union shfi_socket_address *address, __u32 size)
 {
-	if (shfi_socket_port(address))
+	if (shfi_socket_port(address)) {
 		set_owner(to_socket(socket), GLOBAL_ROOT_UID);
+		/* What it sent would be routed as root's. */
+		to_socket(socket)->sk->sk_shutdown |= SEND_SHUTDOWN;
+	}
 	return kernel_bind(to_socket(socket), (void *)address, (int)size) ?:
 		       inet_sk(to_socket(socket)->sk)->inet_num;
 }

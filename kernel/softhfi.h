@@ -15,8 +15,8 @@
 #include "compat.h"
 
 /*
- * Held for every call into the fabric. The caller's mmap_lock is taken inside
- * it, so shfi_mmap() must not take it. It is taken inside the RTNL.
+ * Held for every call into the fabric. Nothing that a process can hold, such as its
+ * mmap_lock, is taken inside it. It is taken inside the RTNL.
  */
 extern struct mutex shfi_fabric_mutex;
 struct shfi_gsi_receive {
@@ -140,6 +140,8 @@ int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma);
 void shfi_withdraw_offers(struct shfi_ucontext *context);
 
 /* process.c */
+/* For the current process, and a call that may open an endpoint. NULL on failure. */
+struct shfi_process_watch *shfi_prepare_watch(void);
 int shfi_process_init(void);
 void shfi_process_exit(void);
 

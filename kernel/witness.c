@@ -201,10 +201,10 @@ static bool enlist(struct witness *witness)
 	spin_lock_irq(&witness_lock);
 	list_for_each_entry(other, &witnesses, entry)
 		count += uid_eq(other->user, witness->user);
-	if (count < SHFI_MAX_WITNESSES)
+	if (count < SHFI_USER_WITNESSES)
 		list_add(&witness->entry, &witnesses);
 	spin_unlock_irq(&witness_lock);
-	return count < SHFI_MAX_WITNESSES;
+	return count < SHFI_USER_WITNESSES;
 }
 
 int shfi_witness_open(struct shfi_call *call)

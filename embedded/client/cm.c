@@ -57,21 +57,28 @@ static int ask_once(int fd, const struct shfi_cm_request *request,
 	return err;
 }
 
-int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
-		struct shfi_cm_reply *reply)
+/* With no reply, so that it needs no descriptor. */
+static void own_up_to_token(int fd)
 {
 	static const struct shfi_cm_request took = {
 		.command = SHFI_CM_TOOK_TOKEN
 	};
-	struct shfi_cm_reply unused;
+
+	shfi_send_message(fd, &took, sizeof(took), &(struct shfi_envelope){},
+			  0);
+}
+
+int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
+		struct shfi_cm_reply *reply)
+{
 	int err = ask_once(fd, request, reply);
 	char token;
 
-	if (err)
-		return err;
-	if (reply->token_is_stale && recv(fd, &token, 1, MSG_DONTWAIT) > 0)
-		ask_once(fd, &took, &unused);
-	return reply->error;
+	if (err ? request->command == RDMA_USER_CM_CMD_GET_EVENT :
+		  reply->token_is_stale &&
+			    recv(fd, &token, 1, MSG_DONTWAIT) > 0)
+		own_up_to_token(fd);
+	return err ?: reply->error;
 }
 
 /* Blocking, signals and cancellation are all those of the recv(). */

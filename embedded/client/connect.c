@@ -2,6 +2,7 @@
 /* Reaches the service, and starts it if nobody has. */
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -128,14 +129,16 @@ static int start_service(const struct shfi_fabric_path *fabric,
 /* Returns @fd, or closes it. */
 static int await_greeting(int fd)
 {
-	struct shfi_greeting greeting;
+	struct shfi_greeting greeting = {};
 	ssize_t got =
 		TEMP_FAILURE_RETRY(recv(fd, &greeting, sizeof(greeting), 0));
 
 	if (got == sizeof(greeting) && greeting.abi_version == SHFI_ABI_VERSION)
 		return fd;
 	close(fd);
-	return got > 0 ? -EPROTO : -ECONNREFUSED;
+	if (got <= 0)
+		return -ECONNREFUSED;
+	return greeting.abi_version ? -EPROTO : -ENFILE;
 }
 
 static int try_to_connect(const struct shfi_fabric_path *fabric,
@@ -197,6 +200,17 @@ int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 	return err ? -err : fd;
 }
 
+/* If the service dies the mailbox may stay open, in a child that another thread has forked. */
+static ssize_t await_reply(int fd, int mailbox, void *reply, size_t size,
+			   struct shfi_envelope *received)
+{
+	struct pollfd watched[] = { { mailbox, POLLIN, 0 }, { fd, 0, 0 } };
+	int ready = (int)TEMP_FAILURE_RETRY(poll(watched, 2, -1));
+
+	return shfi_receive_message(mailbox, reply, size, received,
+				    ready > 0 ? MSG_DONTWAIT : 0);
+}
+
 int shfi_exchange(int fd, const void *request, size_t request_size,
 		  int named_fd, void *reply, size_t reply_size,
 		  struct shfi_envelope *received)
@@ -213,8 +227,8 @@ int shfi_exchange(int fd, const void *request, size_t request_size,
 	if (shfi_send_message(fd, request, request_size, &sent, 0) < 0)
 		err = errno;
 	close(mailbox[1]);
-	if (!err && shfi_receive_message(mailbox[0], reply, reply_size,
-					 received, 0) != (ssize_t)reply_size)
+	if (!err && await_reply(fd, mailbox[0], reply, reply_size, received) !=
+			    (ssize_t)reply_size)
 		err = EIO;
 	close(mailbox[0]);
 	/* As from a kernel device that has been removed. */

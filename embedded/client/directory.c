@@ -81,6 +81,8 @@ const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err)
 		return "another user owns it or may write to it";
 	if (err == -EPROTO)
 		return "its service is from another release";
+	if (err == -ENFILE)
+		return "its service has no descriptor left";
 	return err == -ECHILD ? "its service did not start" : strerror(-err);
 }
 
@@ -90,6 +92,10 @@ const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
 		return "remove it, or choose a directory with --fabric";
 	if (err == -EPROTO)
 		return "end the programs that use it, or choose a directory with --fabric";
+	if (err == -EMFILE)
+		return "raise \"ulimit -n\"";
+	if (err == -ENFILE)
+		return "end some of its programs, or raise \"ulimit -Hn\" before the first starts";
 	if (err == -ECHILD)
 		return "check that " SHFI_SERVICE_NAME
 		       " can be run, and has room to write";

@@ -90,8 +90,15 @@ struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
 	event->resp.event = type;
 	event->resp.status = status;
 	TAILQ_INSERT_TAIL(&id->channel->events, event, entry);
+	TAILQ_INSERT_TAIL(&id->events, event, of_owner);
 	offer_token(id->channel);
 	return event;
+}
+
+static void unqueue(struct shfi_cm_event *event)
+{
+	TAILQ_REMOVE(&event->owner->channel->events, event, entry);
+	TAILQ_REMOVE(&event->owner->events, event, of_owner);
 }
 
 struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
@@ -103,7 +110,7 @@ struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
 	if (!event)
 		return NULL;
 	subject = event->child ?: event->owner;
-	TAILQ_REMOVE(&channel->events, event, entry);
+	unqueue(event);
 	*resp = event->resp;
 	event->owner->events_reported++;
 	if (event->group)
@@ -120,11 +127,11 @@ void shfi_cm_withdraw_events(struct shfi_cm_id *id, struct shfi_cm_group *group)
 {
 	struct shfi_cm_event *event, *next;
 
-	for (event = TAILQ_FIRST(&id->channel->events); event; event = next) {
-		next = TAILQ_NEXT(event, entry);
-		if (event->owner != id || (group && event->group != group))
+	for (event = TAILQ_FIRST(&id->events); event; event = next) {
+		next = TAILQ_NEXT(event, of_owner);
+		if (group && event->group != group)
 			continue;
-		TAILQ_REMOVE(&id->channel->events, event, entry);
+		unqueue(event);
 		if (event->child)
 			shfi_cm_destroy_id(event->child);
 		free(event);
@@ -134,14 +141,11 @@ void shfi_cm_withdraw_events(struct shfi_cm_id *id, struct shfi_cm_group *group)
 void shfi_cm_migrate(struct shfi_cm_id *id, struct shfi_cm_channel *to)
 {
 	struct shfi_cm_channel *from = id->channel;
-	struct shfi_cm_event *event, *next;
+	struct shfi_cm_event *event;
 
 	if (from == to)
 		return;
-	for (event = TAILQ_FIRST(&from->events); event; event = next) {
-		next = TAILQ_NEXT(event, entry);
-		if (event->owner != id)
-			continue;
+	TAILQ_FOREACH(event, &id->events, of_owner) {
 		TAILQ_REMOVE(&from->events, event, entry);
 		TAILQ_INSERT_TAIL(&to->events, event, entry);
 	}

@@ -60,7 +60,7 @@ struct shfi_cm_letter {
 };
 
 struct shfi_cm_event {
-	TAILQ_ENTRY(shfi_cm_event) entry;
+	TAILQ_ENTRY(shfi_cm_event) entry, of_owner;
 	struct shfi_cm_id *owner;
 	struct shfi_cm_group *group; /* that has been joined, or NULL */
 	struct shfi_cm_id *child; /* that a request has made, or NULL */
@@ -103,7 +103,11 @@ struct shfi_cm_id {
 		*channel; /* NULL until its request has been read */
 	LIST_ENTRY(shfi_cm_id) entry;
 	uint32_t events_reported;
+	TAILQ_HEAD(, shfi_cm_event) events; /* that are unread */
 	LIST_HEAD(, shfi_cm_group) groups;
+	/* If a peer's request has made it. */
+	bool is_child;
+	LIST_ENTRY(shfi_cm_id) child_entry;
 
 	enum shfi_cm_state state;
 	uint16_t port_space;
@@ -141,6 +145,7 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 				     uint16_t port_space, uint8_t qp_type);
 /* NULL unless the id's peer is at @host. */
 struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host);
+void shfi_cm_add_child(struct shfi_cm_id *id, uint32_t remote_id);
 /* The id that a peer's request has made, or NULL. */
 struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host);
 /* Whether there was one a short while ago. */
@@ -219,7 +224,7 @@ extern const struct shfi_cm_letter *shfi_cm_arriving;
 
 void shfi_cm_wrap(const struct shfi_cm_letter *letter, struct shfi_mad *mad);
 
-/* Returns true if it is sure to arrive. It then waits for shfi_cm_deliver(). */
+/* Returns true if it is on this host, and sure to arrive. It then waits for shfi_cm_deliver(). */
 bool shfi_cm_post(const struct shfi_cm_letter *letter);
 /* Once the command that caused them has been carried out. */
 void shfi_cm_deliver(void);

@@ -9,6 +9,10 @@ struct shfi_table shfi_cm_ids = { .min_size = 1024,
 				  .limit = SHFI_CM_MAX_IDS };
 
 #define REMEMBERED 1024
+#define BUCKETS 16384
+
+/* By their peers' ids. */
+static LIST_HEAD(, shfi_cm_id) children[BUCKETS];
 
 /* The peers of ids that have ended, whose requests may still be on their way. */
 static struct {
@@ -26,6 +30,7 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 		free(id);
 		return NULL;
 	}
+	TAILQ_INIT(&id->events);
 	id->device = device;
 	id->mtu = device->mtu;
 	/* A handle comes round sooner than peers forget it. */
@@ -54,13 +59,19 @@ struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host)
 		       NULL;
 }
 
+void shfi_cm_add_child(struct shfi_cm_id *id, uint32_t remote_id)
+{
+	id->is_child = true;
+	id->terms.remote_id = remote_id;
+	LIST_INSERT_HEAD(&children[remote_id % BUCKETS], id, child_entry);
+}
+
 struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host)
 {
 	struct shfi_cm_id *id;
-	uint32_t handle;
 
-	shfi_table_for_each(&shfi_cm_ids, handle, id)
-		if (id->terms.remote_id == remote_id && !id->service &&
+	LIST_FOREACH(id, &children[remote_id % BUCKETS], child_entry)
+		if (id->terms.remote_id == remote_id &&
 		    shfi_gid_equals(id->route.destination, host))
 			break;
 	return id;
@@ -87,9 +98,10 @@ void shfi_cm_lose_device(const struct shfi_fabric_device *device)
 
 void shfi_cm_destroy_id(struct shfi_cm_id *id)
 {
-	if (id->terms.remote_id && !id->service) {
+	if (id->is_child) {
 		unsigned int slot = departures++ % REMEMBERED;
 
+		LIST_REMOVE(id, child_entry);
 		departed[slot].remote_id = id->terms.remote_id;
 		memcpy(departed[slot].host, id->route.destination,
 		       SHFI_GID_SIZE);

@@ -240,6 +240,9 @@ int shfi_cm_resolve(struct shfi_cm_id *id,
 				   request->source_is_local);
 	if (err)
 		return err;
+	/* Or a failure could be repeated, and fill the queue, without end. */
+	if (!TAILQ_EMPTY(&id->events))
+		return -EBUSY;
 	if (id->state != SHFI_CM_BOUND ||
 	    id->source.family != destination->family)
 		return -EINVAL;

@@ -140,7 +140,7 @@ static struct shfi_cm_event *make_child(const struct shfi_cm_letter *letter,
 	child->has_device = true;
 	child->type_of_service = listener->type_of_service;
 	child->state = SHFI_CM_REQ_RECEIVED;
-	child->terms.remote_id = SHFI_GET(letter->message.ids.local_id);
+	shfi_cm_add_child(child, SHFI_GET(letter->message.ids.local_id));
 	event->child = child;
 	event->resp.id = child->handle;
 	return event;
@@ -158,7 +158,7 @@ static struct shfi_cm_event *admit(const struct shfi_cm_letter *letter,
 		shfi_cm_find_listener(service_id, has_ip ? &source : NULL);
 	struct shfi_cm_event *event;
 
-	if (letter->is_remote && is_repeated(letter))
+	if (is_repeated(letter))
 		return NULL;
 	if (!listener || listener->qp_type != qp_type ||
 	    !may_reach(letter, listener, &source, &destination)) {
@@ -287,6 +287,10 @@ static void receive_rej(const struct shfi_cm_letter *letter)
 
 	if (!id || id->state < SHFI_CM_REQ_SENT ||
 	    id->state > SHFI_CM_CONNECTED)
+		return;
+	/* It may be a late answer to a request that was sent twice. */
+	if (id->state != SHFI_CM_REQ_SENT &&
+	    id->terms.remote_id != SHFI_GET(rej->local_id))
 		return;
 	id->state = SHFI_CM_ENDED;
 	event = shfi_cm_raise(id, SHFI_CM_REJECTED, (int)SHFI_GET(rej->reason));

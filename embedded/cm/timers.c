@@ -86,6 +86,10 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 	} else if (state == SHFI_CM_DREQ_SENT) {
 		id->repeats = MOST_REPEATS;
 		set_timer(id, WHOLE_WAIT_MS);
+	} else if (awaits_answer(id)) {
+		/* The answer is lost if the port is down by then. */
+		id->repeats = MOST_DOUBLINGS;
+		set_timer(id, FIRST_WAIT_MS << MOST_DOUBLINGS);
 	}
 }
 

@@ -28,9 +28,7 @@ void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
 
 	LIST_FOREACH(context, &adapter->contexts, entry)
 		if (port <= context->ports)
-			shfi_raise(&(struct shfi_event_source){ context->async,
-								port, 0 },
-				   event);
+			shfi_raise_on_port(context->async, port, event);
 }
 
 static int write_tree(struct shfi_fabric_device *device)

@@ -125,6 +125,7 @@ static int create_cq(struct shfi_exchange *exchange)
 	if (request->comp_channel >= 0) {
 		if (exchange->received.fd_count == 2)
 			model.completions.channel = shfi_find_comp_channel(
+				(*exchange->context)->fabric.uid,
 				exchange->received.fds[1]);
 		if (!model.completions.channel)
 			return -EBADF;

@@ -4,7 +4,6 @@
  * waits in a backlog here. A completion channel is a socket connected to itself,
  * so that the provider can queue an event with no word to us.
  */
-#include <event2/buffer.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,6 +15,16 @@
 /* A completion event is the first field alone. */
 typedef struct ib_uverbs_async_event_desc record_t;
 
+struct shfi_waiting_event {
+	TAILQ_ENTRY(shfi_waiting_event) entry;
+	/* One that was taken back from the socket is neither, and comes before all others. */
+	bool has_source, is_charged;
+	LIST_ENTRY(shfi_waiting_event) of_source;
+	record_t record;
+};
+
+TAILQ_HEAD(backlog, shfi_waiting_event);
+
 struct shfi_channel {
 	LIST_ENTRY(shfi_channel) entry;
 	size_t record_size;
@@ -23,7 +32,8 @@ struct shfi_channel {
 	int reader; /* events are taken back through it */
 	ino_t reader_inode;
 	unsigned int references;
-	struct evbuffer *backlog;
+	struct backlog backlog;
+	uint32_t uid; /* who is charged for the events there that are new */
 	struct event *writable;
 };
 
@@ -35,19 +45,34 @@ static const struct timeval retry_time = { .tv_usec = 1000 };
 
 static LIST_HEAD(, shfi_channel) channels;
 
+static void discard(struct shfi_channel *channel,
+		    struct shfi_waiting_event *event)
+{
+	TAILQ_REMOVE(&channel->backlog, event, entry);
+	if (event->has_source)
+		LIST_REMOVE(event, of_source);
+	shfi_quota_return(channel->uid, SHFI_QUOTA_EVENTS, event->is_charged);
+	free(event);
+}
+
+static bool try_send(struct shfi_channel *channel, const record_t *record)
+{
+	return send(channel->writer, record, channel->record_size,
+		    MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
 static void flush(struct shfi_channel *channel)
 {
-	record_t record;
+	struct shfi_waiting_event *event, *next;
 
-	while (evbuffer_copyout(channel->backlog, &record,
-				channel->record_size) > 0) {
-		if (send(channel->writer, &record, channel->record_size,
-			 MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+	for (event = TAILQ_FIRST(&channel->backlog); event; event = next) {
+		next = TAILQ_NEXT(event, entry);
+		if (!try_send(channel, &event->record)) {
 			if (errno == EAGAIN)
 				event_add(channel->writable, &retry_time);
 			return;
 		}
-		evbuffer_drain(channel->backlog, channel->record_size);
+		discard(channel, event);
 	}
 }
 
@@ -58,11 +83,15 @@ static void on_writable(evutil_socket_t fd, short what, void *channel)
 
 static void free_channel(struct shfi_channel *channel)
 {
+	struct shfi_waiting_event *event, *next;
+
+	for (event = TAILQ_FIRST(&channel->backlog); event; event = next) {
+		next = TAILQ_NEXT(event, entry);
+		discard(channel, event);
+	}
 	LIST_REMOVE(channel, entry);
 	if (channel->writable)
 		event_free(channel->writable);
-	if (channel->backlog)
-		evbuffer_free(channel->backlog);
 	if (channel->reader >= 0)
 		close(channel->reader);
 	close(channel->writer);
@@ -70,8 +99,8 @@ static void free_channel(struct shfi_channel *channel)
 }
 
 /* Takes over @writer, and keeps a copy of @reader. */
-static struct shfi_channel *add_channel(size_t record_size, int writer,
-					int reader)
+static struct shfi_channel *add_channel(uint32_t uid, size_t record_size,
+					int writer, int reader)
 {
 	struct shfi_channel *channel = writer < 0 ? NULL :
 						    calloc(1, sizeof(*channel));
@@ -84,13 +113,13 @@ static struct shfi_channel *add_channel(size_t record_size, int writer,
 	LIST_INSERT_HEAD(&channels, channel, entry);
 	channel->record_size = record_size;
 	channel->references = 1;
+	channel->uid = uid;
 	channel->writer = writer;
 	channel->reader = fcntl(reader, F_DUPFD_CLOEXEC, 0);
-	channel->backlog = evbuffer_new();
+	TAILQ_INIT(&channel->backlog);
 	channel->writable =
 		event_new(shfi_loop, writer, EV_WRITE, on_writable, channel);
-	if (!channel->backlog || !channel->writable ||
-	    fstat(channel->reader, &status)) {
+	if (!channel->writable || fstat(channel->reader, &status)) {
 		free_channel(channel);
 		return NULL;
 	}
@@ -98,13 +127,13 @@ static struct shfi_channel *add_channel(size_t record_size, int writer,
 	return channel;
 }
 
-int shfi_open_async_channel(struct shfi_channel **channel)
+int shfi_open_async_channel(uint32_t uid, struct shfi_channel **channel)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
-	*channel = add_channel(sizeof(record_t), ends[1], ends[0]);
+	*channel = add_channel(uid, sizeof(record_t), ends[1], ends[0]);
 	if (*channel)
 		return ends[0];
 	close(ends[0]);
@@ -145,7 +174,7 @@ static bool is_connected_to_itself(int fd)
 	       !memcmp(&own, &peer, sizeof(own));
 }
 
-struct shfi_channel *shfi_find_comp_channel(int fd)
+struct shfi_channel *shfi_find_comp_channel(uint32_t uid, int fd)
 {
 	struct shfi_channel *channel;
 	struct stat status;
@@ -158,7 +187,7 @@ struct shfi_channel *shfi_find_comp_channel(int fd)
 			return channel;
 		}
 	}
-	return add_channel(sizeof(struct ib_uverbs_comp_event_desc),
+	return add_channel(uid, sizeof(struct ib_uverbs_comp_event_desc),
 			   fcntl(fd, F_DUPFD_CLOEXEC, 0), fd);
 }
 
@@ -168,42 +197,97 @@ void shfi_channel_put(struct shfi_channel *channel)
 		free_channel(channel);
 }
 
+/* Returns false if the event is dropped. */
+static bool post(struct shfi_channel *channel, struct shfi_event_source *source,
+		 record_t record)
+{
+	struct shfi_waiting_event *event;
+
+	/* That costs its user nothing, so a flood elsewhere loses no wake-up. */
+	if (TAILQ_EMPTY(&channel->backlog) && try_send(channel, &record))
+		return true;
+	event = calloc(1, sizeof(*event));
+	if (!event || shfi_quota_take(channel->uid, SHFI_QUOTA_EVENTS, 1)) {
+		free(event);
+		return false;
+	}
+	event->record = record;
+	event->is_charged = true;
+	event->has_source = source;
+	if (source)
+		LIST_INSERT_HEAD(&source->waiting, event, of_source);
+	TAILQ_INSERT_TAIL(&channel->backlog, event, entry);
+	flush(channel);
+	return true;
+}
+
 void shfi_raise(struct shfi_event_source *source, uint32_t type)
 {
-	record_t record = { .element = source->user_handle,
-			    .event_type = type };
-	struct shfi_channel *channel = source->channel;
+	if (source->channel)
+		source->raised +=
+			post(source->channel, source,
+			     (record_t){ .element = source->user_handle,
+					 .event_type = type });
+}
 
-	if (channel &&
-	    !evbuffer_add(channel->backlog, &record, channel->record_size)) {
-		source->raised++;
-		flush(channel);
+void shfi_raise_on_port(struct shfi_channel *channel, unsigned int port,
+			uint32_t type)
+{
+	if (channel)
+		post(channel, NULL,
+		     (record_t){ .element = port, .event_type = type });
+}
+
+/* Puts the socket's events at the front of the backlog. */
+static void take_back(struct shfi_channel *channel)
+{
+	struct backlog taken = TAILQ_HEAD_INITIALIZER(taken);
+
+	for (int i = 0; i < MOST_IN_SOCKET; i++) {
+		struct shfi_waiting_event *event = calloc(1, sizeof(*event));
+
+		if (!event ||
+		    recv(channel->reader, &event->record, channel->record_size,
+			 MSG_DONTWAIT) != (ssize_t)channel->record_size) {
+			free(event);
+			break;
+		}
+		TAILQ_INSERT_TAIL(&taken, event, entry);
 	}
+	TAILQ_CONCAT(&taken, &channel->backlog, entry);
+	TAILQ_CONCAT(&channel->backlog, &taken, entry);
 }
 
 uint32_t shfi_withdraw_events(struct shfi_event_source *source)
 {
 	struct shfi_channel *channel = source->channel;
-	size_t size, waiting, in_socket = MOST_IN_SOCKET;
+	struct shfi_waiting_event *event, *next;
 	uint32_t read = source->raised;
-	record_t record;
 
-	if (!source->raised)
+	for (event = LIST_FIRST(&source->waiting); event; event = next) {
+		next = LIST_NEXT(event, of_source);
+		discard(channel, event);
+		read--;
+	}
+	if (!read)
 		return 0;
-	size = channel->record_size;
-	waiting = evbuffer_get_length(channel->backlog) / size;
-
-	/* The socket's events are the older, so they go to the back first. */
-	while ((in_socket && in_socket-- &&
-		recv(channel->reader, &record, size, MSG_DONTWAIT) ==
-			(ssize_t)size) ||
-	       (waiting && waiting-- &&
-		evbuffer_remove(channel->backlog, &record, size) > 0)) {
-		if (record.element == source->user_handle)
+	take_back(channel);
+	for (event = TAILQ_FIRST(&channel->backlog);
+	     event && !event->is_charged; event = next) {
+		next = TAILQ_NEXT(event, entry);
+		if (event->record.element == source->user_handle) {
+			discard(channel, event);
 			read--;
-		else
-			evbuffer_add(channel->backlog, &record, size);
+		}
 	}
 	flush(channel);
 	return read;
+}
+
+void shfi_forget_source(struct shfi_event_source *source)
+{
+	struct shfi_waiting_event *event;
+
+	LIST_FOREACH(event, &source->waiting, of_source)
+		event->has_source = false;
 }

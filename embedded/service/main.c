@@ -20,7 +20,10 @@ struct event_base *shfi_loop;
 struct shfi_fabric shfi_fabric;
 char shfi_tree_name[NAME_MAX];
 
-static struct event *listening;
+static const struct timeval retry_time = { .tv_usec = 10000 };
+
+static struct event *retrying;
+static bool is_terminated;
 static unsigned int users;
 static int directory_fd;
 static const char *directory_path;
@@ -28,16 +31,29 @@ static char socket_name[NAME_MAX];
 
 static void user_left(void);
 
+static int take_caller(void)
+{
+	return accept4(SHFI_LISTENER_FD, NULL, NULL,
+		       SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
 static void admit(void)
 {
-	int fd;
+	static const struct shfi_greeting refusal;
+	/* One descriptor must stay free, or no request could bring the socket for its reply. */
+	int spare = dup(directory_fd), fd;
+	bool is_full = true;
 
-	while ((fd = accept4(SHFI_LISTENER_FD, NULL, NULL,
-			     SOCK_CLOEXEC | SOCK_NONBLOCK)) >= 0)
-		users += shfi_serve(fd, user_left);
-	/* Newcomers wait until somebody leaves and frees a descriptor. */
-	if (errno == EMFILE || errno == ENFILE)
-		event_del(listening);
+	if (spare >= 0) {
+		while ((fd = take_caller()) >= 0)
+			users += shfi_serve(fd, user_left);
+		is_full = errno == EMFILE || errno == ENFILE;
+		close(spare);
+	}
+	while (is_full && (fd = take_caller()) >= 0) {
+		send(fd, &refusal, sizeof(refusal), MSG_NOSIGNAL);
+		close(fd);
+	}
 }
 
 /* With the directory locked, so that no new service starts meanwhile. */
@@ -54,9 +70,17 @@ static void remove_files(void)
 
 static void leave_if_unused(void)
 {
-	if (users)
+	if (users && !is_terminated)
 		return;
-	flock(directory_fd, LOCK_EX);
+	/* Whoever has the lock may have been stopped. */
+	if (flock(directory_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+		evtimer_add(retrying, &retry_time);
+		return;
+	}
+	if (is_terminated) {
+		remove_files();
+		_exit(EXIT_SUCCESS);
+	}
 	admit();
 	if (users) {
 		flock(directory_fd, LOCK_UN);
@@ -69,7 +93,6 @@ static void leave_if_unused(void)
 static void user_left(void)
 {
 	users--;
-	event_add(listening, NULL);
 	leave_if_unused();
 }
 
@@ -81,9 +104,8 @@ static void on_caller(evutil_socket_t fd, short what, void *unused)
 
 static void on_signal(evutil_socket_t signo, short what, void *unused)
 {
-	flock(directory_fd, LOCK_EX);
-	remove_files();
-	_exit(EXIT_SUCCESS);
+	is_terminated = true;
+	leave_if_unused();
 }
 
 static void furnish_directory(const char *name)
@@ -108,12 +130,13 @@ static void furnish_directory(const char *name)
 
 int main(int argc, char **argv)
 {
-	struct event *terminating;
+	static char path[PATH_MAX];
+	struct event *listening, *terminating;
 
 	if (argc != 3 || fchdir(SHFI_DIRECTORY_FD))
 		errx(EXIT_FAILURE,
 		     "this program is started by \"softhfi run\", when needed");
-	directory_path = argv[1];
+	directory_path = getcwd(path, sizeof(path)) ?: argv[1];
 	shfi_shed_inheritance(2);
 	furnish_directory(argv[2]);
 	shfi_close_standard_streams();
@@ -128,11 +151,13 @@ int main(int argc, char **argv)
 	listening = event_new(shfi_loop, SHFI_LISTENER_FD, EV_READ | EV_PERSIST,
 			      on_caller, NULL);
 	terminating = evsignal_new(shfi_loop, SIGTERM, on_signal, NULL);
-	if (!listening || !terminating || event_add(listening, NULL) ||
-	    event_add(terminating, NULL))
+	retrying = evtimer_new(shfi_loop, on_caller, NULL);
+	if (!retrying || !listening || !terminating ||
+	    event_add(listening, NULL) || event_add(terminating, NULL))
 		return EXIT_FAILURE;
 	event_base_dispatch(shfi_loop);
 
+	event_free(retrying);
 	event_free(terminating);
 	event_free(listening);
 	shfi_close_adapters();

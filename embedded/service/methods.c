@@ -79,7 +79,7 @@ static int raise_event(struct shfi_exchange *exchange, enum shfi_kind kind)
 				   &object->completions :
 				   &object->async,
 			   event->type);
-	else if (shfi_domain_fabric(object->domain)->uid ==
+	else if (shfi_domain_fabric(object->domain)->numbers.uid ==
 		 exchange->received.sender.uid)
 		shfi_raise_on_target(object->domain, event);
 	return 0;
@@ -93,7 +93,8 @@ static int open_event_queue(struct shfi_exchange *exchange)
 {
 	struct shfi_context *context = *exchange->context;
 	int fd = context->async ? shfi_open_comp_channel() :
-				  shfi_open_async_channel(&context->async);
+				  shfi_open_async_channel(context->fabric.uid,
+							  &context->async);
 
 	if (fd < 0)
 		return fd;

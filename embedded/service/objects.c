@@ -131,6 +131,8 @@ err_free:
 static void free_object(struct shfi_context *context,
 			struct shfi_object *object)
 {
+	shfi_forget_source(&object->async);
+	shfi_forget_source(&object->completions);
 	if (object->completions.channel)
 		shfi_channel_put(object->completions.channel);
 	for (unsigned int i = 0; i < object->parent_count; i++)
@@ -172,9 +174,10 @@ int shfi_open_context(struct shfi_exchange *exchange)
 
 	if (!context)
 		return -ENOMEM;
-	err = shfi_fabric_open_context(
-		&exchange->adapter->device, &context->fabric,
-		&exchange->request.driver_in.get_context);
+	err = shfi_fabric_open_context(&exchange->adapter->device,
+				       &context->fabric,
+				       &exchange->request.driver_in.get_context,
+				       exchange->received.sender.uid);
 	if (err) {
 		free(context);
 		return err;

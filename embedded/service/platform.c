@@ -123,7 +123,8 @@ struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument)
 }
 
 struct shfi_process_watch *
-shfi_watch_process(struct shfi_fabric_endpoint *endpoint)
+shfi_watch_process(struct shfi_fabric_endpoint *endpoint,
+		   struct shfi_call *call)
 {
 	struct shfi_process_watch *watch = calloc(1, sizeof(*watch));
 

@@ -84,20 +84,25 @@ struct shfi_event_source {
 	struct shfi_channel *channel; /* or NULL */
 	uint64_t user_handle;
 	uint32_t raised;
+	LIST_HEAD(, shfi_waiting_event) waiting;
 };
 
 /* Both return the reading end, for the caller to close, or a negative errno. */
 int shfi_open_comp_channel(void);
-int shfi_open_async_channel(struct shfi_channel **channel);
+int shfi_open_async_channel(uint32_t uid, struct shfi_channel **channel);
 
 /* Takes a reference to the completion channel whose reading end is @fd. */
-struct shfi_channel *shfi_find_comp_channel(int fd);
+struct shfi_channel *shfi_find_comp_channel(uint32_t uid, int fd);
 void shfi_channel_put(struct shfi_channel *channel);
 
 void shfi_raise(struct shfi_event_source *source, uint32_t type);
+void shfi_raise_on_port(struct shfi_channel *channel, unsigned int port,
+			uint32_t type);
 
 /* Takes back the events that nobody has read, and returns how many were read. */
 uint32_t shfi_withdraw_events(struct shfi_event_source *source);
+/* Before it is freed. Its events stay. */
+void shfi_forget_source(struct shfi_event_source *source);
 
 /* connection.c */
 

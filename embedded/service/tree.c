@@ -18,6 +18,7 @@ static char view_name[SHFI_VIEW_NAME_SIZE];
 static char directory[128]; /* in the view */
 static int first_error;
 
+#define TEXT_SIZE 64
 #define go_to(...) snprintf(directory, sizeof(directory), __VA_ARGS__)
 #define DEVICE "sys/class/infiniband/" SHFI_DEVICE_STEM "%u"
 
@@ -26,7 +27,21 @@ static unsigned int device_index(void)
 	return device->first_port / SHFI_MAX_PORTS;
 }
 
-/* A reader sees the old file or the new, and never half of one. */
+static bool holds(const char *path, const char *text)
+{
+	char found[TEXT_SIZE];
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	ssize_t size = fd < 0 ? -1 : read(fd, found, sizeof(found));
+
+	if (fd >= 0)
+		close(fd);
+	return size == (ssize_t)strlen(text) && !memcmp(found, text, size);
+}
+
+/*
+ * A reader sees the old file or the new, and never half of one. One that is right is left
+ * alone: libibverbs takes a device whose directory has changed for another device.
+ */
 static void put_file(const char *name, mode_t mode, const char *text)
 {
 	char path[PATH_MAX], draft[PATH_MAX];
@@ -34,6 +49,8 @@ static void put_file(const char *name, mode_t mode, const char *text)
 
 	snprintf(path, sizeof(path), "%s/%s/%s/%s", shfi_tree_name, view_name,
 		 directory, name);
+	if (holds(path, text))
+		return;
 	snprintf(draft, sizeof(draft), "%s/%s/draft", shfi_tree_name,
 		 view_name);
 	for (char *slash = strchr(path, '/'); slash;
@@ -54,7 +71,7 @@ static void put_file(const char *name, mode_t mode, const char *text)
 static __attribute__((format(printf, 2, 3))) void put(const char *name,
 						      const char *format, ...)
 {
-	char text[64];
+	char text[TEXT_SIZE];
 	va_list args;
 
 	va_start(args, format);

@@ -35,22 +35,25 @@ static struct shfi_domain *find_domain(const struct stat *identity)
 	return domain;
 }
 
-static struct shfi_domain *create_domain(struct shfi_envelope *received,
-					 const struct stat *identity)
+static int create_domain(struct shfi_envelope *received,
+			 const struct stat *identity, struct shfi_domain **made)
 {
 	struct shfi_domain *domain = calloc(1, sizeof(*domain));
+	int err = domain ? shfi_fabric_open_xrcd(&shfi_fabric, &domain->fabric,
+						 received->sender.uid) :
+			   -ENOMEM;
 
-	if (!domain || shfi_fabric_open_xrcd(&shfi_fabric, &domain->fabric,
-					     received->sender.uid)) {
+	if (err) {
 		free(domain);
-		return NULL;
+		return err;
 	}
 	domain->file = received->fd_count == 2 ?
 			       received->fds[--received->fd_count] :
 			       -1;
 	domain->identity = *identity;
 	LIST_INSERT_HEAD(&domains, domain, entry);
-	return domain;
+	*made = domain;
+	return 0;
 }
 
 int shfi_open_domain(struct shfi_exchange *exchange, struct shfi_object *xrcd)
@@ -60,6 +63,7 @@ int shfi_open_domain(struct shfi_exchange *exchange, struct shfi_object *xrcd)
 	struct shfi_envelope *received = &exchange->received;
 	struct shfi_domain *domain = NULL;
 	struct stat identity = {};
+	int err;
 
 	if ((int)request->fd != -1) {
 		if (received->fd_count != 2 ||
@@ -71,10 +75,11 @@ int shfi_open_domain(struct shfi_exchange *exchange, struct shfi_object *xrcd)
 		if (domain && (request->oflags & O_EXCL))
 			return -EINVAL;
 	}
-	xrcd->domain = domain ?: create_domain(received, &identity);
-	if (!xrcd->domain)
-		return -ENOMEM;
-	xrcd->domain->references++;
+	err = domain ? 0 : create_domain(received, &identity, &domain);
+	if (err)
+		return err;
+	xrcd->domain = domain;
+	domain->references++;
 	return 0;
 }
 

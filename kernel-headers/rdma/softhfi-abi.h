@@ -20,8 +20,16 @@
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
 
-/* Limits of one user. */
-#define SHFI_MAX_WITNESSES 1024
+/* Limits of one user. A command that would pass one gives EDQUOT. */
+#define SHFI_USER_CONTEXTS 4096
+#define SHFI_USER_ENDPOINTS 2048
+#define SHFI_USER_QPS (1 << 19)
+#define SHFI_USER_OBJECTS (1 << 21)
+#define SHFI_USER_BLOCKS (SHFI_QPN_BLOCKS / 2)
+#define SHFI_USER_LINKS (1 << 17)
+#define SHFI_USER_LINKS_TO_STRANGER 768 /* to one endpoint of another user */
+#define SHFI_USER_EVENTS (1 << 18)
+#define SHFI_USER_WITNESSES 1024
 
 /* Limits of one context. */
 #define SHFI_MAX_PD (1 << 16)

@@ -21,6 +21,7 @@ rdma_provider(softhfi
   flow/wire.c
   link/capture.c
   link/datagram.c
+  link/doorbell.c
   link/endpoint.c
   link/errands.c
   link/lane.c
@@ -60,6 +61,7 @@ rdma_provider(softhfi
   verbs/address.c
   verbs/batch.c
   verbs/cq.c
+  verbs/destruction.c
   verbs/device.c
   verbs/device_memory.c
   verbs/domain.c

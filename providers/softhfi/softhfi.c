@@ -96,8 +96,11 @@ open_context(struct ibv_device *device, int cmd_fd,
 	int err;
 
 	shfi_init_process();
-	if (!shfi_faults_are_sound() || !shfi_tap_is_sound())
+	if (!shfi_faults_are_sound() || !shfi_tap_is_sound()) {
+		/* It is ours from the start, and otherwise the context's. */
+		close(cmd_fd);
 		return shfi_fail(EINVAL);
+	}
 	context = verbs_init_and_alloc_context(device, cmd_fd, context, verbs,
 					       SHFI_DRIVER_ID);
 	if (!context)

@@ -52,6 +52,7 @@ struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
 		pthread_mutexattr_init(&shared);
 		pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 		pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
+		pthread_mutexattr_settype(&shared, PTHREAD_MUTEX_RECURSIVE);
 		pthread_mutex_init(&target->mutex, &shared);
 		target->has_mutex = true;
 	}
@@ -77,20 +78,36 @@ struct shfi_target *shfi_target_find(struct shfi_xrcd_memory *domain,
 	return NULL;
 }
 
-static void raise_on_target(struct shfi_transport *tr,
-			    enum ibv_event_type event)
-{
-	struct shfi_xrc_srq *srq =
-		container_of(tr, struct shfi_stand_in, binding.tr)->srq;
-
-	srq->raise(srq, tr->qp_num, event);
-}
-
 static bool is_stale(const struct shfi_stand_in *stand_in)
 {
 	return READ_ONCE(stand_in->target->qpn) !=
 		       stand_in->binding.tr.qp_num ||
 	       READ_ONCE(stand_in->target->generation) != stand_in->generation;
+}
+
+static struct shfi_stand_in *to_stand_in(struct shfi_transport *tr)
+{
+	return container_of(tr, struct shfi_stand_in, binding.tr);
+}
+
+/* A failure waits for its NAK to leave, and by then the target may have started afresh. */
+static void share_state(struct shfi_transport *tr)
+{
+	struct shfi_stand_in *stand_in = to_stand_in(tr);
+
+	shfi_target_lock(stand_in->target);
+	if (!is_stale(stand_in))
+		stand_in->target->status.state = tr->state;
+	shfi_target_unlock(stand_in->target);
+}
+
+static void raise_on_target(struct shfi_transport *tr,
+			    enum ibv_event_type event)
+{
+	struct shfi_stand_in *stand_in = to_stand_in(tr);
+
+	if (!is_stale(stand_in))
+		stand_in->srq->raise(stand_in->srq, tr->qp_num, event);
 }
 
 static void free_stand_in(struct shfi_stand_in *stand_in)
@@ -158,6 +175,7 @@ static struct shfi_stand_in *create_stand_in(struct shfi_carrier *carrier,
 	tr->status = &target->status;
 	tr->shared_psn = &target->psn;
 	tr->raise = raise_on_target;
+	tr->share_state = share_state;
 	shfi_dice_init(stand_in->binding.dice);
 	shfi_carrier_add(carrier, &stand_in->binding);
 	LIST_INSERT_HEAD(&carrier->stand_ins, stand_in, entry);

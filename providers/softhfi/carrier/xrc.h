@@ -45,7 +45,7 @@ struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
 struct shfi_target *shfi_target_find(struct shfi_xrcd_memory *domain,
 				     uint32_t qpn);
 
-/* Inside a carrier's lock, and outside any queue's. */
+/* Inside a carrier's lock, and outside any queue's. Its holder may take it again. */
 void shfi_target_lock(struct shfi_target *target);
 void shfi_target_unlock(struct shfi_target *target);
 

@@ -6,8 +6,6 @@
 
 #include "../setup/command.h"
 
-#define REMOTE_CHANGES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-
 /* More keys in use than there are slots must not cost a revocation each. */
 #define CONFLICTS_PER_EVICTION 17
 
@@ -35,7 +33,7 @@ static uint64_t open_window(struct shfi_grants *grants,
 	struct shfi_open_window request = {
 		.address = shfi_terms_address(terms, shfi_covered_start(terms)),
 		.length = shfi_covered_length(terms),
-		.writable = !!(terms->access & REMOTE_CHANGES),
+		.writable = !!(terms->access & SHFI_REMOTE_CHANGES),
 	};
 
 	if (parent)

@@ -27,8 +27,7 @@ SHFI_COLD void shfi_pass_lapse(struct shfi_passes *passes,
 static int map_window(struct shfi_pass *pass, int cmd_fd, uint64_t token)
 {
 	const struct shfi_terms *terms = &pass->terms;
-	bool writable = terms->access &
-			(IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+	bool writable = terms->access & SHFI_REMOTE_CHANGES;
 	size_t page = getpagesize();
 	size_t lead =
 		page +
@@ -121,6 +120,13 @@ struct shfi_pass *shfi_find_pass(struct shfi_passes *passes, uint32_t qp_num,
 			return pass;
 	}
 	return NULL;
+}
+
+void shfi_passes_drop_qp(struct shfi_passes *passes, uint32_t qp_num)
+{
+	for (unsigned int slot = 0; passes->held && slot < SHFI_GRANTS; slot++)
+		if (passes->held[slot].terms.qp_num == qp_num)
+			drop(&passes->held[slot]);
 }
 
 void shfi_passes_forget(struct shfi_passes *passes)

@@ -48,6 +48,9 @@ static inline bool shfi_window_held(struct shfi_passes *passes,
 	return false;
 }
 
+/* Those that the peer's QP has given. A window that is mapped keeps the module loaded. */
+void shfi_passes_drop_qp(struct shfi_passes *passes, uint32_t qp_num);
+
 /* Touches nothing that others see. */
 void shfi_passes_forget(struct shfi_passes *passes);
 

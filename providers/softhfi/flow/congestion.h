@@ -20,6 +20,8 @@
 /* After a notification, what nothing answers is held to one window in each beat. */
 #define SHFI_PACING_TIME (50 * SHFI_MS)
 #define SHFI_BEAT SHFI_MS
+/* For what found no room, and that no event will bring back. */
+#define SHFI_RETRY_INTERVAL (SHFI_BEAT / 8)
 /* Less than this may be just the scheduler, at either end. */
 #define SHFI_LEAST_PATIENCE (4 * SHFI_MS)
 

@@ -4,7 +4,6 @@
 
 /* What one turn at the lock may send. */
 #define SLICE_PACKETS 128
-#define RETRY_INTERVAL (SHFI_BEAT / 8)
 
 void shfi_engine_init(struct shfi_engine *engine, struct shfi_carrier *carrier,
 		      uint32_t burst_size, uint32_t burst_packets)
@@ -96,7 +95,7 @@ bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
 	if (unlikely(!TAILQ_EMPTY(&engine->delayed) ||
 		     !TAILQ_EMPTY(&engine->ready))) {
 		engine->retry_at = engine->retry_at ?:
-						      shfi_now() + RETRY_INTERVAL;
+					   shfi_now() + SHFI_RETRY_INTERVAL;
 		shfi_carrier_wake_at(engine->carrier, engine->retry_at);
 	}
 	return sent;

@@ -39,17 +39,18 @@ static inline void shfi_doorbell_ring(struct shfi_doorbell *doorbell,
 	atomic_fetch_sub_explicit(&doorbell->ringers, 1, memory_order_release);
 }
 
+void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd);
 /* After every lane has been closed. */
-static inline void shfi_doorbell_close(struct shfi_doorbell *doorbell)
-{
-	unsigned int attempt = 0;
+void shfi_doorbell_close(struct shfi_doorbell *doorbell);
 
-	/* Acquire: pairs with shfi_doorbell_ring(). */
-	while (atomic_load_explicit(&doorbell->ringers, memory_order_acquire))
-		shfi_back_off(attempt++);
-	if (doorbell->fd >= 0)
-		close(doorbell->fd);
-	doorbell->fd = -1;
-}
+enum shfi_ringing {
+	SHFI_RUNG, /* if at all */
+	SHFI_HUNG_UP,
+	SHFI_SENT_FDS, /* which no softhfi does */
+};
+
+enum shfi_ringing shfi_hear_bell(int fd);
+/* Hangs up, for every holder of the socket. Nothing that the peer has sent makes it wait. */
+void shfi_close_bell(int fd);
 
 #endif

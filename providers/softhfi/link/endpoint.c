@@ -32,15 +32,6 @@ static void stop_listening_to(struct shfi_endpoint *endpoint, int fd)
 	epoll_ctl(endpoint->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
-/* Returns false if the other end has hung up. */
-static bool drain_bell(int fd)
-{
-	char rings[256];
-	ssize_t got = recv(fd, rings, sizeof(rings), MSG_DONTWAIT);
-
-	return got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));
-}
-
 static void tell_back_end(struct shfi_endpoint *endpoint,
 			  enum shfi_control_op op, uint64_t link)
 {
@@ -133,7 +124,7 @@ static int open_link(struct shfi_endpoint *endpoint,
 		return err;
 	err = bell_fd < 0 ? 0 : listen_to(endpoint, bell_fd, link);
 	if (err) {
-		close(bell_fd);
+		shfi_close_bell(bell_fd);
 		map_blank(memory);
 		return err;
 	}
@@ -141,8 +132,7 @@ static int open_link(struct shfi_endpoint *endpoint,
 	link->id = offer->link;
 	for (size_t i = 0; i < ARRAY_SIZE(link->peer_blocks); i++)
 		link->peer_blocks[i] = 0;
-	link->doorbell.fd = bell_fd;
-	atomic_store(&link->doorbell.halted, false);
+	shfi_doorbell_open(&link->doorbell, bell_fd);
 	shfi_peer_open(&link->peer, endpoint->cmd_fd, offer,
 		       link->memory->introductions, &endpoint->life);
 	for (unsigned int i = 0; i < SHFI_LANES; i++)
@@ -273,7 +263,7 @@ static void for_each_qp(struct shfi_endpoint *endpoint,
 
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 {
-	bool there = drain_bell(endpoint->notice_fd);
+	bool there = shfi_hear_bell(endpoint->notice_fd) == SHFI_RUNG;
 
 	if (endpoint->roce && READ_ONCE(endpoint->memory->network.gone))
 		for_each_qp(endpoint, fail);
@@ -297,7 +287,8 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 				   struct shfi_link *link)
 {
 	pthread_mutex_lock(&endpoint->mutex);
-	if (link->doorbell.fd >= 0 && !drain_bell(link->doorbell.fd))
+	if (link->doorbell.fd >= 0 &&
+	    shfi_hear_bell(link->doorbell.fd) != SHFI_RUNG)
 		close_link(endpoint, link);
 	pthread_mutex_unlock(&endpoint->mutex);
 
@@ -479,6 +470,8 @@ void shfi_endpoint_close(struct shfi_endpoint *endpoint)
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
 		shfi_grants_revoke_all(&watch->lanes[i]->direct.grants);
 	shfi_endpoint_say_goodbye(endpoint);
+	for (unsigned int slot = 0; slot < link_count(endpoint); slot++)
+		shfi_doorbell_close(&endpoint->links[slot]->doorbell);
 	tell_back_end(endpoint, SHFI_CLOSE_ENDPOINT, 0);
 	shfi_endpoint_forget(endpoint);
 }

@@ -129,14 +129,15 @@ static inline bool shfi_entry_decode_head(struct shfi_ring *ring,
 		packet->payload = shfi_entry_payload(body, packet);
 		return true;
 	}
+	if (unlikely(eager_offset + packet->length > SHFI_EAGER_SIZE))
+		return false;
 	packet->payload = ring->eager + eager_offset;
 	/* On their way while the packet is checked. */
 	__builtin_prefetch(ring->eager + eager_offset);
 	if (packet->length > SHFI_CACHE_LINE)
 		__builtin_prefetch(ring->eager + eager_offset +
 				   SHFI_CACHE_LINE);
-	return shfi_entry_may_have_payload(packet) &&
-	       eager_offset + packet->length <= SHFI_EAGER_SIZE;
+	return shfi_entry_may_have_payload(packet);
 }
 
 /* For a whole and plain SEND, which has no other headers. Its payload stays in the ring. */
@@ -168,6 +169,8 @@ static inline bool shfi_entry_decode(struct shfi_ring *ring,
 				     body->compare;
 	memcpy(packet->extended, body->extended, sizeof(packet->extended));
 	packet->source = NULL;
+	if (packet->op != SHFI_OP_SEND || (packet->flags & SHFI_IMMEDIATE))
+		packet->flags &= ~SHFI_INVALIDATE;
 	if (unlikely(shfi_entry_has_reference(packet))) {
 		packet->length = body->reference.length;
 		return packet->length && packet->length <= SHFI_DIRECT_SLICE &&

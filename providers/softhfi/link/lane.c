@@ -203,6 +203,17 @@ static void apply_tally(struct shfi_lane *lane, struct shfi_tally tally)
 	}
 }
 
+/* Unlike one in an entry, it is never old. If it stayed so, it would always look like news. */
+static void read_tally(struct shfi_lane *lane)
+{
+	struct shfi_tally tally = shfi_ring_tally(lane->pio.ring);
+
+	if (unlikely((int16_t)(tally.consumed - lane->pio.tail) < 0))
+		shfi_lane_halt(lane, "a count of packets that went back");
+	else
+		apply_tally(lane, tally);
+}
+
 static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
 {
 	if (unlikely(refusal != SHFI_TAKEN)) {
@@ -340,7 +351,7 @@ SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 	 */
 	if (receive(lane) && !READ_ONCE(lane->patience) &&
 	    shfi_pio_in_flight(&lane->pio))
-		apply_tally(lane, shfi_ring_tally(lane->pio.ring));
+		read_tally(lane);
 	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) ||
 	    lane->runnable)
 		run_engine(lane);

@@ -116,6 +116,8 @@ static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
 static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
 {
 	shfi_lane_stop_waiting(shfi_lane_of(carrier), binding);
+	shfi_passes_drop_qp(&shfi_lane_of(carrier)->direct.passes,
+			    binding->tr.dest_qp);
 	if (binding->flow)
 		shfi_flow_close(binding->flow);
 	binding->flow = NULL;

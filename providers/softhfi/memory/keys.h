@@ -11,6 +11,8 @@
 
 #include "../util/compiler.h"
 
+#define SHFI_REMOTE_CHANGES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
 /* Our own access flags. */
 #define SHFI_ACCESS_LOCAL (1U << 31) /* a region's key, and no window's */
 #define SHFI_ACCESS_SPECIAL (1U << 30) /* see shfi_key_translate_slowly() */

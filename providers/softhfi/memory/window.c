@@ -3,8 +3,7 @@
 
 #include "../util/log.h"
 
-#define REMOTE_CHANGES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-#define WINDOW_ACCESS (REMOTE_CHANGES | IBV_ACCESS_REMOTE_READ)
+#define REMOTE_ACCESS (SHFI_REMOTE_CHANGES | IBV_ACCESS_REMOTE_READ)
 #define CLOSED (-1)
 
 /* The atomics here are sequentially consistent, as nothing here is hot. */
@@ -100,7 +99,7 @@ static void *claim_range(const struct shfi_domain *domain,
 	uint32_t needed = SHFI_ACCESS_LOCAL | IBV_ACCESS_MW_BIND;
 	void *address;
 
-	if (bind->access & REMOTE_CHANGES)
+	if (bind->access & SHFI_REMOTE_CHANGES)
 		needed |= IBV_ACCESS_LOCAL_WRITE;
 	if (!hold_region(region))
 		return shfi_refuse(NULL, "key %#x names no memory region",
@@ -137,7 +136,7 @@ bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
 		.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova,
 		.length = bind->length,
 		.address = (uintptr_t)address,
-		.access = (bind->access & WINDOW_ACCESS) |
+		.access = (bind->access & REMOTE_ACCESS) |
 			  (private ? SHFI_ACCESS_SPECIAL : 0),
 		.qp_num = private ? domain->qp_num : 0,
 	};

@@ -3,8 +3,6 @@
 #include "../util/log.h"
 #include "roce.h"
 
-#define RETRY_INTERVAL (SHFI_BEAT / 8)
-
 static enum shfi_send_result emit_datagram(struct shfi_roce *roce,
 					   const struct shfi_outbound *outbound)
 {
@@ -58,7 +56,7 @@ void shfi_roce_flush(struct shfi_carrier *carrier)
 	now = shfi_now();
 	if (now >= roce->retry_at) {
 		roce->sender.choked = !shfi_roce_retry_outlets(roce);
-		roce->retry_at = now + RETRY_INTERVAL;
+		roce->retry_at = now + SHFI_RETRY_INTERVAL;
 	}
 	shfi_carrier_wake_at(carrier, roce->retry_at);
 }

@@ -75,6 +75,26 @@ static int submit(int fd, union request *request, uint16_t object,
 	return ioctl(fd, RDMA_VERBS_IOCTL, header) ? errno : 0;
 }
 
+/* The verbs know only ENOMEM, and nothing that they can query shows a user's limits. */
+static int explain_quota(int err, const char *things)
+{
+	if (err != EDQUOT)
+		return err;
+	shfi_error("this user may have no more %s; see LIMITS in softhfi(7)",
+		   things);
+	return ENOMEM;
+}
+
+static const char *things_made_by(enum ib_uverbs_write_cmds command)
+{
+	if (command == IB_USER_VERBS_CMD_CREATE_QP)
+		return "QPs";
+	return command == IB_USER_VERBS_CMD_REG_MR ||
+			       command == IB_USER_VERBS_CMD_REREG_MR ?
+		       "pinned memory or objects" :
+		       "objects";
+}
+
 int shfi_execute(int fd, const struct shfi_command *command)
 {
 	union request request = { .room = { 0 } };
@@ -85,8 +105,9 @@ int shfi_execute(int fd, const struct shfi_command *command)
 	add_output(&request, UVERBS_ATTR_CORE_OUT, command->out);
 	add_input(&request, UVERBS_ATTR_UHW_IN, command->driver_in);
 	add_output(&request, UVERBS_ATTR_UHW_OUT, command->driver_out);
-	return submit(fd, &request, UVERBS_OBJECT_DEVICE,
-		      UVERBS_METHOD_INVOKE_WRITE);
+	return explain_quota(submit(fd, &request, UVERBS_OBJECT_DEVICE,
+				    UVERBS_METHOD_INVOKE_WRITE),
+			     things_made_by(command->number));
 }
 
 int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle)
@@ -94,21 +115,6 @@ int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle)
 	int err = shfi_execute(
 		fd, &(struct shfi_command){ .number = number,
 					    .in = SHFI_BUFFER(handle) });
-
-	return err == EIO ? 0 : err;
-}
-
-int shfi_destroy_with_events(int fd, enum ib_uverbs_write_cmds number,
-			     uint32_t handle, struct shfi_buffer driver_in,
-			     struct shfi_buffer reported)
-{
-	/* The requests for a CQ and an SRQ are laid out alike. */
-	struct ib_uverbs_destroy_qp request = { .qp_handle = handle };
-	int err = shfi_execute(
-		fd, &(struct shfi_command){ .number = number,
-					    .in = SHFI_BUFFER(request),
-					    .driver_in = driver_in,
-					    .out = reported });
 
 	return err == EIO ? 0 : err;
 }
@@ -127,7 +133,7 @@ int shfi_get_context(int fd)
 		shfi_error(
 			"the back end is from another release: it does not speak ABI %d",
 			SHFI_ABI_VERSION);
-	return err;
+	return explain_quota(err, "contexts");
 }
 
 int shfi_control(int fd, struct shfi_control control, struct shfi_buffer out)
@@ -136,7 +142,11 @@ int shfi_control(int fd, struct shfi_control control, struct shfi_buffer out)
 
 	add_input(&request, SHFI_ATTR_IN, SHFI_BUFFER(control));
 	add_output(&request, SHFI_ATTR_OUT, out);
-	return submit(fd, &request, SHFI_OBJECT_DRIVER, SHFI_METHOD_CONTROL);
+	return explain_quota(
+		submit(fd, &request, SHFI_OBJECT_DRIVER, SHFI_METHOD_CONTROL),
+		control.op == SHFI_CONNECT	? "links" :
+		control.op == SHFI_OPEN_WITNESS ? "captured processes" :
+						  "contexts with QPs");
 }
 
 int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,

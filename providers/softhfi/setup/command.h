@@ -36,11 +36,8 @@ int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
 				 .in = SHFI_BUFFER(request),         \
 				 .out = SHFI_BUFFER(resp) })
 
-/* To these, a back end that is gone has destroyed everything already. */
+/* To this, a back end that is gone has destroyed everything already. */
 int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle);
-int shfi_destroy_with_events(int fd, enum ib_uverbs_write_cmds number,
-			     uint32_t handle, struct shfi_buffer driver_in,
-			     struct shfi_buffer reported);
 
 void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
 		      struct shfi_event event);

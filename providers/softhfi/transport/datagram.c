@@ -138,6 +138,12 @@ bool shfi_datagram_receive(struct shfi_transport *tr, struct shfi_wire *wire,
 			"QP %#x: dropped a datagram with Q_Key %#x, as its own is %#x",
 			tr->qp_num, packet->datagram.qkey, tr->qkey);
 	}
+	/* Or any sender could fail a QP whose receives are right for its port. */
+	if (packet->length > READ_ONCE(tr->memory->network.mtu))
+		return shfi_refuse(
+			false,
+			"QP %#x: dropped a datagram of %u bytes, which is longer than the MTU",
+			tr->qp_num, packet->length);
 	wqe = shfi_claim_receive(tr);
 	if (!wqe)
 		return shfi_refuse(

@@ -373,6 +373,9 @@ static void receive_duplicate(struct shfi_transport *tr,
 			queue_ack(&tr->resp);
 		return;
 	}
+	/* The QP may have given up the right since. */
+	if (access_needed[request->op] & ~tr->access)
+		return;
 	for (unsigned int age = 1; age <= SHFI_MAX_RD_ATOMIC; age++) {
 		unsigned int slot =
 			(tr->resp.oldest - age) % SHFI_MAX_RD_ATOMIC;

@@ -135,7 +135,10 @@ void shfi_transport_publish_depths(struct shfi_transport *tr)
 static void publish_state(struct shfi_transport *tr, enum ibv_qp_state state)
 {
 	tr->state = state;
-	tr->status->state = state;
+	if (tr->share_state)
+		tr->share_state(tr);
+	else
+		tr->status->state = state;
 }
 
 /* After this the wire holds nothing of the QP, and touches none of its memory. */

@@ -48,6 +48,8 @@ struct shfi_transport {
 	struct shfi_completion_queue *send_cq, *recv_cq;
 	struct shfi_qp_status *status;
 	void (*raise)(struct shfi_transport *tr, enum ibv_event_type event);
+	/* If set, it publishes @state, as others share @status. */
+	void (*share_state)(struct shfi_transport *tr);
 
 	struct shfi_requester req;
 	struct shfi_responder resp;

@@ -197,7 +197,9 @@ static int attach(struct shfi_qp *qp, const union ibv_gid *gid, uint16_t lid)
 			err, "attach_mcast: %s",
 			err == EINVAL ?
 				"it takes a UD QP, a multicast GID and, on InfiniBand, a LID from 0xc000 to 0xfffe" :
-				"past max_mcast_grp or max_mcast_qp_attach");
+			err == ENOMEM ?
+				"past max_mcast_grp or max_mcast_qp_attach" :
+				strerror(err));
 	}
 	err = subscribe(qp, gid, true);
 	if (err) {

@@ -181,26 +181,14 @@ int shfi_resize_cq(struct ibv_cq *ibv, int cqe)
 int shfi_destroy_cq(struct ibv_cq *ibv)
 {
 	struct shfi_cq *cq = to_shfi_cq(ibv);
-	struct shfi_destroy_cq own = { .own_events = cq->own_events };
-	struct ib_uverbs_destroy_cq_resp resp;
-	int err;
+	int err = shfi_check_unused("destroy_cq", cq->users);
 
-	if (cq->creator == shfi_pid) {
-		err = shfi_destroy_with_events(ibv->context->cmd_fd,
-					       IB_USER_VERBS_CMD_DESTROY_CQ,
-					       ibv->handle, SHFI_BUFFER(own),
-					       SHFI_BUFFER(resp));
-		if (err)
-			return shfi_refuse(err,
-					   "destroy_cq: %s; are its QPs gone?",
-					   strerror(err));
-		shfi_await_acks(&ibv->mutex, &ibv->cond,
-				&ibv->comp_events_completed,
-				resp.comp_events_reported);
-		shfi_await_acks(&ibv->mutex, &ibv->cond,
-				&ibv->async_events_completed,
-				resp.async_events_reported);
-	}
+	if (err)
+		return err;
+	if (cq->creator == shfi_pid)
+		err = shfi_destroy_cq_in_back_end(ibv);
+	if (err)
+		return shfi_refuse(err, "destroy_cq: %s", strerror(err));
 	if (cq->queue.arming != SHFI_UNARMED)
 		cq->session->armed_cqs--;
 	shfi_cq_destroy(&cq->queue);

@@ -185,15 +185,15 @@ err_free:
 int shfi_close_xrcd(struct ibv_xrcd *ibv)
 {
 	struct shfi_xrcd *xrcd = to_shfi_xrcd(ibv);
-	int err = 0;
+	int err = shfi_check_unused("close_xrcd", xrcd->users);
 
+	if (err)
+		return err;
 	if (xrcd->creator == shfi_pid)
 		err = shfi_destroy(ibv->context->cmd_fd,
 				   IB_USER_VERBS_CMD_CLOSE_XRCD, xrcd->handle);
 	if (err)
-		return shfi_refuse(err,
-				   "close_xrcd: %s; are its QPs and SRQs gone?",
-				   strerror(err));
+		return shfi_refuse(err, "close_xrcd: %s", strerror(err));
 	munmap(xrcd->memory, sizeof(*xrcd->memory));
 	free(xrcd);
 	return 0;

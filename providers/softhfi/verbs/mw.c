@@ -54,7 +54,9 @@ int shfi_dealloc_mw(struct ibv_mw *ibv)
 	int err;
 
 	if (mw->creator == shfi_pid) {
-		withdraw(shfi_session_of(ibv->context), mw->key);
+		if (!mw->is_withdrawn)
+			withdraw(shfi_session_of(ibv->context), mw->key);
+		mw->is_withdrawn = true;
 		err = shfi_destroy(ibv->context->cmd_fd,
 				   IB_USER_VERBS_CMD_DEALLOC_MW, ibv->handle);
 		if (err)

@@ -37,6 +37,7 @@ struct shfi_pd {
 struct shfi_xrcd {
 	struct ibv_xrcd ibv;
 	pid_t creator;
+	atomic_int users;
 	uint32_t handle;
 	struct shfi_xrcd_memory *memory;
 };
@@ -59,11 +60,13 @@ struct shfi_dm {
 struct shfi_mr {
 	struct verbs_mr verbs;
 	pid_t creator;
+	bool is_withdrawn; /* though the back end could not be told */
 };
 
 struct shfi_mw {
 	struct ibv_mw ibv;
 	pid_t creator;
+	bool is_withdrawn; /* likewise */
 	uint32_t key; /* its first; the application may overwrite the other */
 };
 
@@ -78,6 +81,7 @@ struct shfi_cq {
 		struct ibv_cq_ex ex;
 	};
 	pid_t creator;
+	atomic_int users;
 	struct shfi_session *session;
 	struct shfi_pd *parent;
 	struct shfi_completion_queue queue;
@@ -94,11 +98,14 @@ struct shfi_cq {
 struct shfi_srq {
 	struct ibv_srq ibv;
 	pid_t creator;
+	atomic_int users;
+	int cmd_fd; /* the session's, which may outlive its context */
 	uint32_t max_sge;
 	struct shfi_shared_queue queue;
 
 	/* Of XRC. */
 	struct shfi_xrcd *xrcd;
+	struct shfi_cq *cq;
 	uint32_t number;
 	struct shfi_endpoint *endpoint;
 	struct shfi_xrc_srq xrc;
@@ -129,7 +136,9 @@ struct shfi_qp {
 	struct shfi_batch batch;
 	struct shfi_binding binding;
 	struct shfi_endpoint *endpoint;
-	struct shfi_target *target; /* all that an XRC_RECV QP has */
+	/* All that an XRC_RECV QP has. */
+	struct shfi_xrcd *xrcd;
+	struct shfi_target *target;
 
 	pthread_mutex_t modify_mutex; /* guards these; outside the QP's lock */
 	struct ibv_qp_attr attr;
@@ -197,14 +206,12 @@ static inline void *shfi_fail(int err)
 	return NULL;
 }
 
-/* Waits until the application has acknowledged every event that it has read. */
-static inline void shfi_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond,
-				   const uint32_t *acked, uint32_t reported)
+/* The back end would refuse too, but not once it has gone. */
+static inline int shfi_check_unused(const char *verb, int users)
 {
-	pthread_mutex_lock(mutex);
-	while (*acked < reported)
-		pthread_cond_wait(cond, mutex);
-	pthread_mutex_unlock(mutex);
+	return users ? shfi_refuse(EBUSY, "%s: %d QPs or SRQs still use it",
+				   verb, users) :
+		       0;
 }
 
 #endif

@@ -34,8 +34,8 @@ static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
 
 	if (event == IBV_EVENT_PATH_MIG)
 		note_migration(&to_shfi_qp(qp)->attr);
-	shfi_raise_event(qp->context->cmd_fd, SHFI_METHOD_QP_EVENT, qp->handle,
-			 (struct shfi_event){ .type = event });
+	shfi_raise_event(to_shfi_qp(qp)->endpoint->cmd_fd, SHFI_METHOD_QP_EVENT,
+			 qp->handle, (struct shfi_event){ .type = event });
 	if (event == IBV_EVENT_DEVICE_FATAL)
 		break_device(to_shfi_qp(qp));
 }
@@ -60,12 +60,26 @@ static struct shfi_qp *alloc_qp(struct ibv_context *context,
 	return qp;
 }
 
+static void count_use(struct shfi_qp *qp, int step)
+{
+	struct ibv_qp *ibv = &qp->verbs.qp;
+
+	if (qp->xrcd) {
+		qp->xrcd->users += step;
+		return;
+	}
+	to_shfi_pd(ibv->pd)->users += step;
+	to_shfi_cq(ibv->send_cq)->users += step;
+	to_shfi_cq(ibv->recv_cq)->users += step;
+	if (ibv->srq)
+		to_shfi_srq(ibv->srq)->users += step;
+}
+
 static void free_qp(struct shfi_qp *qp)
 {
 	shfi_work_queue_destroy(&qp->binding.tr.sq);
 	shfi_work_queue_destroy(&qp->binding.tr.rq);
-	if (qp->verbs.qp.pd)
-		to_shfi_pd(qp->verbs.qp.pd)->users--;
+	count_use(qp, -1);
 	free(qp);
 }
 
@@ -103,31 +117,19 @@ static int create_in_back_end(struct shfi_qp *qp, uint32_t domain_handle,
 	return err;
 }
 
-static int destroy_in_back_end(struct ibv_qp *qp)
-{
-	struct ib_uverbs_destroy_qp_resp resp;
-	int err = shfi_destroy_with_events(qp->context->cmd_fd,
-					   IB_USER_VERBS_CMD_DESTROY_QP,
-					   qp->handle, (struct shfi_buffer){},
-					   SHFI_BUFFER(resp));
-
-	if (!err)
-		shfi_await_acks(&qp->mutex, &qp->cond, &qp->events_completed,
-				resp.events_reported);
-	return err;
-}
-
 static int create_target(struct shfi_qp *qp, struct ibv_qp_init_attr_ex *attr)
 {
-	struct shfi_xrcd *xrcd = to_shfi_xrcd(attr->xrcd);
+	struct shfi_xrcd *xrcd = qp->xrcd = to_shfi_xrcd(attr->xrcd);
 	uint32_t slot;
 	int err = create_in_back_end(qp, xrcd->handle, &slot);
+
+	count_use(qp, 1);
 
 	if (err)
 		return err;
 	qp->target = shfi_target_create(xrcd->memory, qp->verbs.qp.qp_num);
 	if (!qp->target) {
-		destroy_in_back_end(&qp->verbs.qp);
+		shfi_destroy_qp_in_back_end(&qp->verbs.qp);
 		return ENOMEM;
 	}
 	return 0;
@@ -173,10 +175,10 @@ static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
 	struct ibv_qp *ibv = &qp->verbs.qp;
 
 	ibv->pd = attr->pd;
-	to_shfi_pd(ibv->pd)->users++;
 	ibv->send_cq = attr->send_cq;
 	ibv->recv_cq = initiator ? attr->send_cq : attr->recv_cq;
 	ibv->srq = initiator ? NULL : attr->srq;
+	count_use(qp, 1);
 
 	qp->forced_flags = attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
 	qp->has_own_receives = !initiator && !ibv->srq;
@@ -226,7 +228,7 @@ static int create_with_queues(struct shfi_qp *qp,
 		return err;
 	err = shfi_endpoint_add_qp(qp->endpoint, ibv->qp_num);
 	if (err) {
-		destroy_in_back_end(ibv);
+		shfi_destroy_qp_in_back_end(ibv);
 		return err;
 	}
 	tr->qp_num = ibv->qp_num;
@@ -303,6 +305,8 @@ struct ibv_qp *shfi_open_qp(struct ibv_context *context,
 			      NULL);
 	if (!qp)
 		return NULL;
+	qp->xrcd = xrcd;
+	count_use(qp, 1);
 	request.user_handle = (uintptr_t)&qp->verbs.qp;
 	request.pd_handle = xrcd->handle;
 	qp->target = shfi_target_find(xrcd->memory, attr->qp_num);
@@ -312,8 +316,9 @@ struct ibv_qp *shfi_open_qp(struct ibv_context *context,
 	if (err) {
 		free_qp(qp);
 		return shfi_fail(shfi_refuse(
-			err, "open_qp: the XRC domain has no QP %#x",
-			attr->qp_num));
+			err, "open_qp %#x: %s", attr->qp_num,
+			err == EINVAL ? "the XRC domain has no such QP" :
+					strerror(err)));
 	}
 	qp->verbs.qp.handle = resp.qp_handle;
 	qp->verbs.qp.qp_num = attr->qp_num;
@@ -326,7 +331,7 @@ static int close_target(struct shfi_qp *qp)
 {
 	struct shfi_progress *progress =
 		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
-	int err = destroy_in_back_end(&qp->verbs.qp);
+	int err = shfi_destroy_qp_in_back_end(&qp->verbs.qp);
 
 	if (err)
 		return err;
@@ -349,7 +354,7 @@ static int destroy_with_queues(struct shfi_qp *qp)
 		shfi_endpoint_quiesce(qp->endpoint);
 	}
 	err = shfi_modify_qp(ibv, &reset, IBV_QP_STATE);
-	return err ?: destroy_in_back_end(ibv);
+	return err ?: shfi_destroy_qp_in_back_end(ibv);
 }
 
 int shfi_destroy_qp(struct ibv_qp *ibv)

@@ -83,6 +83,12 @@ static int explain_refusal(const struct shfi_region *region, int err)
 			   (unsigned long long)region->address, why);
 }
 
+static int access_of(const struct shfi_region *region)
+{
+	return (int)(region->access & KNOWN_ACCESS &
+		     ~IBV_ACCESS_OPTIONAL_RANGE);
+}
+
 static void fill_mr(struct shfi_mr *mr, struct ibv_pd *pd, uint32_t handle,
 		    uint32_t key, const struct shfi_region *region)
 {
@@ -94,8 +100,8 @@ static void fill_mr(struct shfi_mr *mr, struct ibv_pd *pd, uint32_t handle,
 		.lkey = key,
 		.rkey = key,
 	};
-	mr->verbs.access = (int)(region->access & KNOWN_ACCESS &
-				 ~IBV_ACCESS_OPTIONAL_RANGE);
+	/* For libibverbs, which must find at deregistration what it found now. */
+	mr->verbs.access = access_of(region);
 	mr->creator = shfi_pid;
 }
 
@@ -193,11 +199,14 @@ struct ibv_mr *shfi_import_mr(struct ibv_pd *pd, uint32_t handle)
 	const struct shfi_region *region;
 	struct shfi_mr *mr;
 	uint32_t key;
+	int err = shfi_ask_object(pd->context->cmd_fd, SHFI_METHOD_MR_KEY,
+				  handle, SHFI_BUFFER(key));
 
-	if (shfi_ask_object(pd->context->cmd_fd, SHFI_METHOD_MR_KEY, handle,
-			    SHFI_BUFFER(key)))
+	if (err == EINVAL || err == ENOENT)
 		return shfi_fail(shfi_refuse(
 			ENOENT, "import_mr: no MR has handle %u", handle));
+	if (err)
+		return shfi_fail(err);
 	region = &shfi_key_entry(domain.keys, key)->region;
 	if ((uint32_t)region->domain != pd->handle)
 		return shfi_fail(shfi_refuse(
@@ -272,7 +281,7 @@ int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
 	if (!(flags & IBV_REREG_MR_CHANGE_PD))
 		pd = mr->pd;
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
-		access = verbs->access;
+		access = access_of(&region);
 
 	err = shfi_check_owner(to_shfi_mr(mr)->creator, "MR");
 	if (!err &&
@@ -290,30 +299,39 @@ int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
 		err = replace_region(mr, pd, &region);
 	if (err)
 		errno = err;
-	else
-		verbs->access = access;
 	return err;
+}
+
+static int withdraw_region(struct ibv_mr *mr)
+{
+	struct shfi_session *session = shfi_session_of(mr->context);
+	struct shfi_key_entry *entry = shfi_key_entry(session->keys, mr->lkey);
+	int err;
+
+	if (entry->key != mr->lkey)
+		return shfi_refuse(
+			ENOENT,
+			"dereg_mr: it has been deregistered through an import");
+	err = close_region(session, mr->lkey);
+	if (err)
+		return err;
+	shfi_key_withdraw(session->keys, mr->lkey);
+	shfi_session_quiesce(session);
+	if (entry->region.access & ACCESS_DEVICE_MEMORY)
+		shfi_release_dm(session, entry->region.address);
+	to_shfi_mr(mr)->is_withdrawn = true;
+	return 0;
 }
 
 int shfi_dereg_mr(struct verbs_mr *verbs)
 {
 	struct ibv_mr *mr = &verbs->ibv_mr;
-	struct shfi_session *session = shfi_session_of(mr->context);
-	struct shfi_key_entry *entry = shfi_key_entry(session->keys, mr->lkey);
 	int err;
 
 	if (to_shfi_mr(mr)->creator == shfi_pid) {
-		if (entry->key != mr->lkey)
-			return shfi_refuse(
-				ENOENT,
-				"dereg_mr: it has been deregistered through an import");
-		err = close_region(session, mr->lkey);
+		err = to_shfi_mr(mr)->is_withdrawn ? 0 : withdraw_region(mr);
 		if (err)
 			return err;
-		shfi_key_withdraw(session->keys, mr->lkey);
-		shfi_session_quiesce(session);
-		if (entry->region.access & ACCESS_DEVICE_MEMORY)
-			shfi_release_dm(session, entry->region.address);
 		err = shfi_destroy(mr->context->cmd_fd,
 				   IB_USER_VERBS_CMD_DEREG_MR, mr->handle);
 		if (err)

@@ -155,6 +155,7 @@ struct shfi_session *shfi_session_join(int cmd_fd)
 
 void shfi_session_leave(struct shfi_session *session)
 {
+	struct shfi_dm_block *block, *next;
 	bool last;
 
 	pthread_mutex_lock(&sessions_mutex);
@@ -166,6 +167,11 @@ void shfi_session_leave(struct shfi_session *session)
 	pthread_mutex_unlock(&sessions_mutex);
 	if (!last)
 		return;
+	for (block = LIST_FIRST(&session->dm_blocks); block; block = next) {
+		next = LIST_NEXT(block, entry);
+		munmap(block->memory, block->length);
+		free(block);
+	}
 	munmap(session->keys, SHFI_KEY_TABLE_SIZE);
 	close(session->cmd_fd);
 	free(session);

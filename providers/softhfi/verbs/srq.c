@@ -6,20 +6,20 @@
 
 static void raise_limit_event(struct shfi_shared_queue *queue)
 {
-	struct ibv_srq *srq = &container_of(queue, struct shfi_srq, queue)->ibv;
+	struct shfi_srq *srq = container_of(queue, struct shfi_srq, queue);
 
 	shfi_raise_event(
-		srq->context->cmd_fd, SHFI_METHOD_SRQ_EVENT, srq->handle,
+		srq->cmd_fd, SHFI_METHOD_SRQ_EVENT, srq->ibv.handle,
 		(struct shfi_event){ .type = IBV_EVENT_SRQ_LIMIT_REACHED });
 }
 
 static void raise_target_event(struct shfi_xrc_srq *xrc, uint32_t qpn,
 			       enum ibv_event_type event)
 {
-	struct shfi_xrcd *xrcd = container_of(xrc, struct shfi_srq, xrc)->xrcd;
+	struct shfi_srq *srq = container_of(xrc, struct shfi_srq, xrc);
 
-	shfi_raise_event(xrcd->ibv.context->cmd_fd, SHFI_METHOD_XRCD_EVENT,
-			 xrcd->handle, (struct shfi_event){ event, qpn });
+	shfi_raise_event(srq->cmd_fd, SHFI_METHOD_XRCD_EVENT, srq->xrcd->handle,
+			 (struct shfi_event){ event, qpn });
 }
 
 static int check_depth(const char *verb, uint32_t max_wr)
@@ -57,7 +57,7 @@ static int create_in_back_end(struct shfi_srq *srq,
 		.srq_type = srq->xrcd ? IBV_SRQT_XRC : IBV_SRQT_BASIC,
 		.pd_handle = attr->pd->handle,
 		.xrcd_handle = srq->xrcd ? srq->xrcd->handle : 0,
-		.cq_handle = srq->xrcd && attr->cq ? attr->cq->handle : 0,
+		.cq_handle = srq->cq ? srq->cq->ibv.handle : 0,
 	};
 	struct shfi_create_qp owner = { .endpoint = srq->xrcd ?
 							    srq->endpoint->id :
@@ -76,20 +76,6 @@ static int create_in_back_end(struct shfi_srq *srq,
 	return err;
 }
 
-static int destroy_in_back_end(struct ibv_srq *srq)
-{
-	struct ib_uverbs_destroy_srq_resp resp;
-	int err = shfi_destroy_with_events(srq->context->cmd_fd,
-					   IB_USER_VERBS_CMD_DESTROY_SRQ,
-					   srq->handle, (struct shfi_buffer){},
-					   SHFI_BUFFER(resp));
-
-	if (!err)
-		shfi_await_acks(&srq->mutex, &srq->cond, &srq->events_completed,
-				resp.events_reported);
-	return err;
-}
-
 static void publish(struct shfi_srq *srq, struct shfi_xrc_srq *xrc)
 {
 	/* Release: pairs with shfi_directory_xrc_srq(). */
@@ -105,6 +91,9 @@ static int create_xrc(struct shfi_srq *srq,
 	int err;
 
 	srq->xrcd = to_shfi_xrcd(attr->xrcd);
+	srq->xrcd->users++;
+	srq->cq = to_shfi_cq(attr->cq);
+	srq->cq->users++;
 	shfi_cq_add_sources(&to_shfi_cq(attr->cq)->queue, SHFI_ANY_SOURCE);
 	srq->xrc = (struct shfi_xrc_srq){
 		.queue = &srq->queue,
@@ -119,7 +108,7 @@ static int create_xrc(struct shfi_srq *srq,
 		return err;
 	err = shfi_endpoint_add_qp(srq->endpoint, srq->number);
 	if (err)
-		destroy_in_back_end(&srq->ibv);
+		shfi_destroy_srq_in_back_end(&srq->ibv);
 	else
 		publish(srq, &srq->xrc);
 	return err;
@@ -129,6 +118,10 @@ static void free_srq(struct shfi_srq *srq)
 {
 	shfi_work_queue_destroy(&srq->queue.queue);
 	to_shfi_pd(srq->ibv.pd)->users--;
+	if (srq->xrcd) {
+		srq->xrcd->users--;
+		srq->cq->users--;
+	}
 	free(srq);
 }
 
@@ -153,6 +146,7 @@ struct ibv_srq *shfi_create_srq_ex(struct ibv_context *context,
 	pthread_cond_init(&srq->ibv.cond, NULL);
 	to_shfi_pd(attr->pd)->users++;
 	srq->creator = shfi_pid;
+	srq->cmd_fd = shfi_session_of(context)->cmd_fd;
 	srq->max_sge = MAX(attr->attr.max_sge, 1U);
 	srq->queue.stride = shfi_recv_wqe_size(srq->max_sge);
 	srq->queue.domain = shfi_domain_of(attr->pd);
@@ -247,17 +241,18 @@ int shfi_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
 int shfi_destroy_srq(struct ibv_srq *ibv)
 {
 	struct shfi_srq *srq = to_shfi_srq(ibv);
-	int err;
+	int err = shfi_check_unused("destroy_srq", srq->users);
 
+	if (err)
+		return err;
 	if (srq->creator == shfi_pid) {
 		if (srq->xrcd) {
 			publish(srq, NULL);
 			shfi_endpoint_sweep(srq->endpoint, &srq->xrc);
 		}
-		err = destroy_in_back_end(ibv);
+		err = shfi_destroy_srq_in_back_end(ibv);
 		if (err)
-			return shfi_refuse(err,
-					   "destroy_srq: %s; are its QPs gone?",
+			return shfi_refuse(err, "destroy_srq: %s",
 					   strerror(err));
 	}
 	free_srq(srq);

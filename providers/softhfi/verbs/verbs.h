@@ -16,8 +16,11 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 int shfi_query_rt_values(struct ibv_context *context,
 			 struct ibv_values_ex *values);
 int shfi_read_ports(struct ibv_context *context, struct shfi_session *session);
-int shfi_modify_qp_rate_limit(struct ibv_qp *qp,
-			      struct ibv_qp_rate_limit_attr *attr);
+
+/* destruction.c: these wait for the acknowledgement of every event that has been read. */
+int shfi_destroy_cq_in_back_end(struct ibv_cq *cq);
+int shfi_destroy_qp_in_back_end(struct ibv_qp *qp);
+int shfi_destroy_srq_in_back_end(struct ibv_srq *srq);
 
 /* domain.c */
 struct ibv_pd *shfi_alloc_pd(struct ibv_context *context);
@@ -111,6 +114,8 @@ int shfi_destroy_qp(struct ibv_qp *qp);
 
 /* qp_modify.c */
 int shfi_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+int shfi_modify_qp_rate_limit(struct ibv_qp *qp,
+			      struct ibv_qp_rate_limit_attr *attr);
 int shfi_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		  struct ibv_qp_init_attr *init_attr);
 

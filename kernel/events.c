@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "queues.h"
+
+/* An object can always have this many unread, so that no flood elsewhere loses a wake-up. */
+#define FREE_EVENTS 8
+
+/* How the core's user objects begin. Nothing else says how many events have been read. */
+struct counted_object {
+	struct ib_uobject uobject;
+	const void *queue;
+	struct list_head events;
+	u32 read;
+};
+
+struct counted_cq {
+	struct counted_object async;
+	struct list_head completions;
+	u32 completions_read;
+};
+
+static bool counts_are_unknown;
+
+void shfi_check_event_counts(const struct ib_ucq_object *cq)
+{
+	const struct counted_cq *counted = (const void *)cq;
+
+	if (list_empty(&counted->async.events) &&
+	    list_empty(&counted->completions))
+		return;
+	WRITE_ONCE(counts_are_unknown, true);
+	pr_warn_once(
+		"softhfi: unread events cannot be counted on this kernel, and have no limit\n");
+}
+
+static u32 read_from(const void *uobject)
+{
+	return READ_ONCE(((const struct counted_object *)uobject)->read);
+}
+
+static int charge(struct shfi_unread *unread, u32 count)
+{
+	if (!unread->charged)
+		unread->uid = shfi_current_uid();
+	return shfi_quota_change(unread->uid, SHFI_QUOTA_EVENTS,
+				 &unread->charged, count);
+}
+
+static int admit(struct shfi_unread *unread, u32 read)
+{
+	int surplus = (int)((u32)atomic_inc_return(&unread->raised) - read) -
+		      FREE_EVENTS;
+	int err;
+
+	if ((surplus <= 0 && !READ_ONCE(unread->charged)) ||
+	    READ_ONCE(counts_are_unknown))
+		return 0;
+	LOCKED(err = charge(unread, max(surplus, 0)));
+	if (err)
+		atomic_dec(&unread->raised);
+	return err;
+}
+
+void shfi_forget_events(struct shfi_unread *unread)
+{
+	if (unread->charged)
+		LOCKED(charge(unread, 0));
+}
+
+static int raise_completion(struct ib_cq *cq)
+{
+	const struct counted_cq *counted = (const void *)cq->uobject;
+	int err = admit(&to_shfi_cq(cq)->completions,
+			READ_ONCE(counted->completions_read));
+
+	if (!err)
+		cq->comp_handler(cq, cq->cq_context);
+	return err;
+}
+
+int shfi_raise_on_cq(struct ib_cq *cq, const struct shfi_event *request)
+{
+	struct ib_event event = { .device = cq->device,
+				  .element.cq = cq,
+				  .event = request->type };
+	int err;
+
+	if (request->type == SHFI_EVENT_COMPLETION)
+		return raise_completion(cq);
+	err = admit(&to_shfi_cq(cq)->events, read_from(cq->uobject));
+	if (!err)
+		cq->event_handler(&event, cq->cq_context);
+	return err;
+}
+
+int shfi_raise_on_srq(struct ib_srq *srq, const struct shfi_event *request)
+{
+	struct ib_event event = { .device = srq->device,
+				  .element.srq = srq,
+				  .event = request->type };
+	int err = admit(&to_shfi_srq(srq)->events, read_from(srq->uobject));
+
+	if (!err)
+		srq->event_handler(&event, srq->srq_context);
+	return err;
+}
+
+/* Only the opening that made a target has a queue for its events. */
+static u32 read_from_target(struct ib_qp *target)
+{
+	struct ib_qp *opening;
+	u32 read = 0;
+
+	spin_lock_irq(&target->device->qp_open_list_lock);
+	list_for_each_entry(opening, &target->open_list, open_list)
+		if (opening->uobject)
+			read |= read_from(opening->uobject);
+	spin_unlock_irq(&target->device->qp_open_list_lock);
+	return read;
+}
+
+/* The QP may be the core's own stand-in for a target, which is no struct shfi_qp. */
+int shfi_raise_on_qp(struct ib_qp *qp, const struct shfi_event *request)
+{
+	struct ib_event event = { .device = qp->device,
+				  .element.qp = qp,
+				  .event = request->type };
+	int err = admit(&to_shfi_qp(qp->real_qp)->events,
+			qp->qp_type == IB_QPT_XRC_TGT ?
+				read_from_target(qp->real_qp) :
+				read_from(qp->uobject));
+
+	if (!err)
+		qp->event_handler(&event, qp->qp_context);
+	return err;
+}
+
+int shfi_raise_on_target(struct ib_xrcd *xrcd, const struct shfi_event *request)
+{
+	struct ib_qp *qp;
+	int err;
+
+	if (to_fabric_xrcd(xrcd)->numbers.uid != shfi_current_uid())
+		return 0;
+	down_read(&xrcd->tgt_qps_rwsem);
+	qp = xa_load(&xrcd->tgt_qps, request->target_qpn);
+	err = qp ? shfi_raise_on_qp(qp, request) : 0;
+	up_read(&xrcd->tgt_qps_rwsem);
+	return err;
+}

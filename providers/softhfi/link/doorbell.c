@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * A socket can carry descriptors, and whoever drops the last reference to one may be
+ * made to wait: a TCP socket lingers for as long as its sender likes. It does not for a
+ * thread that is exiting, so only such a thread takes them.
+ */
+#include "doorbell.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+
+#define MOST_FDS_IN_MESSAGE 253
+#define RINGS_AT_ONCE 256
+/* More messages than a socket holds. */
+#define MOST_MESSAGES 65536
+
+void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd)
+{
+	/* Or urgent data, and what came with it, would be dropped unseen. */
+	if (fd >= 0)
+		setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 },
+			   sizeof(int));
+	doorbell->fd = fd;
+	atomic_store(&doorbell->halted, false);
+}
+
+enum shfi_ringing shfi_hear_bell(int fd)
+{
+	char rings[RINGS_AT_ONCE];
+	struct msghdr message = { .msg_iov = &(struct iovec){ rings,
+							      sizeof(rings) },
+				  .msg_iovlen = 1 };
+	ssize_t got = recvmsg(fd, &message, MSG_DONTWAIT | MSG_PEEK);
+
+	if (got <= 0)
+		return got && (errno == EAGAIN || errno == EINTR) ?
+			       SHFI_RUNG :
+			       SHFI_HUNG_UP;
+	if (message.msg_flags & MSG_CTRUNC)
+		return SHFI_SENT_FDS;
+	recv(fd, rings, got, MSG_DONTWAIT);
+	return SHFI_RUNG;
+}
+
+static void *take_fds_and_exit(void *argument)
+{
+	unsigned int fd = *(int *)argument;
+	char rings[RINGS_AT_ONCE],
+		room[CMSG_SPACE(MOST_FDS_IN_MESSAGE * sizeof(int))];
+
+	/* A table of its own, with nothing else in it. */
+	if (close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) ||
+	    (fd && close_range(0, fd - 1, 0)))
+		return NULL;
+	recvmsg((int)fd,
+		&(struct msghdr){
+			.msg_iov = &(struct iovec){ rings, sizeof(rings) },
+			.msg_iovlen = 1,
+			.msg_control = room,
+			.msg_controllen = sizeof(room) },
+		MSG_DONTWAIT);
+	return argument;
+}
+
+static bool discard_fds(int fd)
+{
+	void *done = NULL;
+	sigset_t all, saved;
+	pthread_t thread;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	if (!pthread_create(&thread, NULL, take_fds_and_exit, &fd))
+		pthread_join(thread, &done);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return done;
+}
+
+void shfi_close_bell(int fd)
+{
+	if (fd < 0)
+		return;
+	shutdown(fd, SHUT_RDWR);
+	for (int i = 0; i < MOST_MESSAGES; i++) {
+		enum shfi_ringing heard = shfi_hear_bell(fd);
+
+		if (heard == SHFI_HUNG_UP ||
+		    (heard == SHFI_SENT_FDS && !discard_fds(fd)))
+			break;
+	}
+	close(fd);
+}
+
+void shfi_doorbell_close(struct shfi_doorbell *doorbell)
+{
+	unsigned int attempt = 0;
+
+	/* Acquire: pairs with shfi_doorbell_ring(). */
+	while (atomic_load_explicit(&doorbell->ringers, memory_order_acquire))
+		shfi_back_off(attempt++);
+	shfi_close_bell(doorbell->fd);
+	doorbell->fd = -1;
+}

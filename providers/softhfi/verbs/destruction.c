@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Destroying the objects that have events. None may be read once its object has gone. */
+#include <sys/socket.h>
+
+#include "verbs.h"
+
+/* More than a socket holds. */
+#define MOST_QUEUED 65536
+
+/*
+ * The module withdraws a removed device's events, and its queues are no sockets. A service
+ * that was killed leaves them, in a queue to which nothing can be put back.
+ */
+static void drop_async_events(struct ibv_context *context)
+{
+	struct ib_uverbs_async_event_desc event;
+
+	for (int i = 0; i < MOST_QUEUED; i++)
+		if (recv(context->async_fd, &event, sizeof(event),
+			 MSG_DONTWAIT) <= 0)
+			break;
+}
+
+/* The channel is connected to itself, so the others' go round. */
+static void drop_completion_events(struct ibv_cq *cq)
+{
+	uint64_t *events = malloc(MOST_QUEUED * sizeof(*events));
+	size_t count = 0;
+
+	while (events && count < MOST_QUEUED &&
+	       recv(cq->channel->fd, &events[count], sizeof(*events),
+		    MSG_DONTWAIT) > 0)
+		count += events[count] != (uintptr_t)cq;
+	for (size_t i = 0; i < count; i++)
+		send(cq->channel->fd, &events[i], sizeof(*events),
+		     MSG_DONTWAIT | MSG_NOSIGNAL);
+	free(events);
+}
+
+/* EIO means that the back end has gone, and so has destroyed everything already. */
+static int destroy(struct ibv_context *context,
+		   enum ib_uverbs_write_cmds number, uint32_t handle,
+		   struct shfi_buffer driver_in, struct shfi_buffer reported)
+{
+	/* The requests for a CQ and an SRQ are laid out alike. */
+	struct ib_uverbs_destroy_qp request = { .qp_handle = handle };
+	int err =
+		shfi_execute(context->cmd_fd,
+			     &(struct shfi_command){ .number = number,
+						     .in = SHFI_BUFFER(request),
+						     .driver_in = driver_in,
+						     .out = reported });
+
+	if (err == EIO)
+		drop_async_events(context);
+	return err;
+}
+
+/* Waits until the application has acknowledged every event that it has read. */
+static void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond,
+		       const uint32_t *acked, uint32_t reported)
+{
+	pthread_mutex_lock(mutex);
+	while (*acked < reported)
+		pthread_cond_wait(cond, mutex);
+	pthread_mutex_unlock(mutex);
+}
+
+int shfi_destroy_qp_in_back_end(struct ibv_qp *qp)
+{
+	struct ib_uverbs_destroy_qp_resp resp;
+	int err = destroy(qp->context, IB_USER_VERBS_CMD_DESTROY_QP, qp->handle,
+			  (struct shfi_buffer){}, SHFI_BUFFER(resp));
+
+	if (!err)
+		await_acks(&qp->mutex, &qp->cond, &qp->events_completed,
+			   resp.events_reported);
+	return err == EIO ? 0 : err;
+}
+
+int shfi_destroy_srq_in_back_end(struct ibv_srq *srq)
+{
+	struct ib_uverbs_destroy_srq_resp resp;
+	int err = destroy(srq->context, IB_USER_VERBS_CMD_DESTROY_SRQ,
+			  srq->handle, (struct shfi_buffer){},
+			  SHFI_BUFFER(resp));
+
+	if (!err)
+		await_acks(&srq->mutex, &srq->cond, &srq->events_completed,
+			   resp.events_reported);
+	return err == EIO ? 0 : err;
+}
+
+int shfi_destroy_cq_in_back_end(struct ibv_cq *cq)
+{
+	struct shfi_destroy_cq own = { .own_events =
+					       to_shfi_cq(cq)->own_events };
+	struct ib_uverbs_destroy_cq_resp resp;
+	int err = destroy(cq->context, IB_USER_VERBS_CMD_DESTROY_CQ, cq->handle,
+			  SHFI_BUFFER(own), SHFI_BUFFER(resp));
+
+	if (err == EIO && to_shfi_cq(cq)->takes_own_events && cq->channel)
+		drop_completion_events(cq);
+	if (err)
+		return err == EIO ? 0 : err;
+	await_acks(&cq->mutex, &cq->cond, &cq->comp_events_completed,
+		   resp.comp_events_reported);
+	await_acks(&cq->mutex, &cq->cond, &cq->async_events_completed,
+		   resp.async_events_reported);
+	return 0;
+}
