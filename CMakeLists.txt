@@ -4,6 +4,7 @@ project(softhfi VERSION 0.2.0 LANGUAGES C)
 
 option(SOFTHFI_TESTS "Build the tests" OFF)
 option(SOFTHFI_BENCH "Build the programs of the benchmark" OFF)
+option(SOFTHFI_FUZZ "Build the fuzzers, with clang" OFF)
 option(SOFTHFI_WERROR "Treat warnings as errors" OFF)
 set(SOFTHFI_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize")
 
@@ -20,8 +21,15 @@ include(cmake/places.cmake)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wshadow
   -Wmissing-prototypes -Wstrict-prototypes)
+# The uverbs structures end in arrays of no length, and the service's requests embed them.
+add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
 if(SOFTHFI_WERROR)
   add_compile_options(-Werror)
+endif()
+if(SOFTHFI_FUZZ)
+  set(SOFTHFI_SANITIZE address,undefined,fuzzer-no-link)
+  # It builds in half the time.
+  set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O1 -gline-tables-only")
 endif()
 if(SOFTHFI_SANITIZE)
   add_compile_options(-fsanitize=${SOFTHFI_SANITIZE} -fno-sanitize-recover=all
@@ -44,7 +52,7 @@ add_subdirectory(providers/softhfi)
 # The provider's lower layers, for the command and the transport's tests.
 file(GLOB lower_layers CONFIGURE_DEPENDS providers/softhfi/util/*.c
   providers/softhfi/setup/command.c providers/softhfi/setup/release.c
-  providers/softhfi/fault/spec.c providers/softhfi/memory/*.c
+  providers/softhfi/fault/spec.c providers/softhfi/roce/codec.c providers/softhfi/memory/*.c
   providers/softhfi/queue/*.c providers/softhfi/transport/*.c)
 add_library(lower-layers STATIC ${lower_layers})
 set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -64,7 +72,7 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 if(SOFTHFI_BENCH OR (SOFTHFI_TESTS AND NOT SOFTHFI_SANITIZE))
   add_subdirectory(bench)
 endif()
-if(SOFTHFI_TESTS)
+if(SOFTHFI_TESTS OR SOFTHFI_FUZZ)
   enable_testing()
   add_subdirectory(tests)
 endif()

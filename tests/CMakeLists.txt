@@ -3,15 +3,29 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 
+add_subdirectory(fuzz)
+if(SOFTHFI_FUZZ)
+  return()
+endif()
+
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB verbs_sources CONFIGURE_DEPENDS verbs/*.c)
-add_executable(verbs-tests ${verbs_sources})
-target_link_libraries(verbs-tests PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS
-  PkgConfig::RDMACM Threads::Threads)
+set(runner verbs/end.c verbs/inspect.c verbs/pair.c verbs/runner.c verbs/warm.c)
+add_library(runner OBJECT ${runner})
+target_link_libraries(runner PUBLIC PkgConfig::CMOCKA PkgConfig::IBVERBS PkgConfig::RDMACM
+  Threads::Threads)
 
-# It stands between the provider and one function of libc.
-set_target_properties(verbs-tests PROPERTIES ENABLE_EXPORTS ON)
+file(GLOB verbs_sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} verbs/*.c)
+list(REMOVE_ITEM verbs_sources ${runner})
+add_executable(verbs-tests ${verbs_sources})
+target_link_libraries(verbs-tests PRIVATE runner)
+
+file(GLOB trust_sources CONFIGURE_DEPENDS trust/*.c)
+add_executable(trust-tests ${trust_sources})
+target_link_libraries(trust-tests PRIVATE runner lower-layers protocol)
+
+# They stand between the provider and some functions of libc.
+set_target_properties(verbs-tests trust-tests PROPERTIES ENABLE_EXPORTS ON)
 
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_INCLUDES ${IBVERBS_INCLUDE_DIRS})
@@ -21,6 +35,9 @@ target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HA
 add_executable(transport-tests transport/network.c transport/reliability.c)
 target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
 
+add_executable(fabric-tests fabric/platform.c fabric/quotas.c)
+target_link_libraries(fabric-tests PRIVATE fabric PkgConfig::CMOCKA)
+
 # Every test has both cores to itself, and a time limit.
 function(softhfi_test name seconds)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -29,6 +46,7 @@ endfunction()
 
 set(embedded ${CMAKE_CURRENT_SOURCE_DIR}/on-own-fabric $<TARGET_FILE:softhfi>)
 set(verbs $<TARGET_FILE:verbs-tests>)
+set(trust $<TARGET_FILE:trust-tests>)
 set(pytest /usr/bin/python3 -B -m pytest -q -p no:cacheprovider)
 set(tools ${pytest} --timeout=300 tests/tools)
 
@@ -38,8 +56,11 @@ if(SOFTHFI_SANITIZE)
     VERBS_SOFTHFI=$<TARGET_FILE:softhfi> ${verbs} "fabric*")
   softhfi_test(roce 300 tests/on-two-hosts $<TARGET_FILE:softhfi> ${verbs}
     "@(roce/*|roce_faults/some_*|connections/private_*|errors/a_bad_remote_key|extended/threads_*|manners/*child*|revocation/*_read_*)")
+  softhfi_test(soak 300 ${embedded} ${trust} "soak/with*")
   if(NOT SOFTHFI_SANITIZE STREQUAL "thread")
     softhfi_test(transport 300 $<TARGET_FILE:transport-tests>)
+    softhfi_test(trust 300 ${embedded} env TRUST_PERCENT=10 ${trust}
+      "@(commands|death|exhaustion|hostile|orphans)/*")
   endif()
   return()
 endif()
@@ -53,6 +74,8 @@ endforeach()
 add_executable(cable tools/cable.c)
 set_target_properties(cable PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
+softhfi_test(quotas 120 $<TARGET_FILE:fabric-tests>)
+softhfi_test(fuzz 600 scripts/fuzz)
 # A model must hold, and must not with any one of these steps taken out.
 function(softhfi_model name)
   set(check tests/model/check tests/model/${name}.pml)
@@ -65,6 +88,8 @@ softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE BARRIER HAND_OVER A
 softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
+softhfi_test(trust-embedded 600 ${embedded} ${trust} "!(large/a_*|limits/module*)")
+softhfi_test(large-embedded 900 ${embedded} ${trust} "large/*")
 softhfi_test(verbs-newer-rdma-core 600 tests/with-conda 65 tests/on-newer-rdma-core
   ${PROJECT_BINARY_DIR}/conda)
 set(offline tests/in-own-network ${tools})
@@ -92,6 +117,17 @@ softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce})
 softhfi_test(roce-linux-6.1 900 scripts/guest --kernel 6.1 ${module_roce})
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
+# The module is unloaded by the last.
+set(in_turn sh -c "\"$0\" \"$1\" && \"$0\" 'orphans/*'" ${trust})
+softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
+  "!(large/*|orphans/*)")
+foreach(kernel 6.1 6.12)
+  softhfi_test(trust-whole-linux-${kernel} 1800 scripts/guest --kernel ${kernel} ${in_turn}
+    "!(large/*|orphans/*)")
+endforeach()
+softhfi_test(large-linux-6.12 1800 scripts/guest --fast ${trust} "large/*")
+
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
 set_tests_properties(packages releases-between roce-every-size roce-linux-6.1
-  verbs-linux-6.1 tools-linux-6.1 stacks-linux-6.12 PROPERTIES LABELS slow)
+  verbs-linux-6.1 tools-linux-6.1 stacks-linux-6.12 large-embedded large-linux-6.12
+  trust-whole-linux-6.1 trust-whole-linux-6.12 PROPERTIES LABELS slow)

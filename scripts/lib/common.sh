@@ -51,11 +51,18 @@ need_packages() {
 	fi
 }
 
-# Configures and builds one tree: build_tree DIRECTORY [CMAKE OPTION...]
-build_tree() {
-	local directory=$1
+# configure_tree DIRECTORY [CMAKE OPTION...]
+configure_tree() {
+	cmake -S "$top" -B "$1" -G Ninja --log-level=WARNING -DCMAKE_INSTALL_LIBDIR=lib "${@:2}" >/dev/null
+}
 
-	shift
-	cmake -S "$top" -B "$directory" -G Ninja --log-level=WARNING -DCMAKE_INSTALL_LIBDIR=lib "$@" >/dev/null
-	cmake --build "$directory" -- --quiet | { grep -v "^ninja: no work" || true; } >&2
+# build_configured DIRECTORY TARGET
+build_configured() {
+	cmake --build "$1" --target "$2" -- --quiet | { grep -v "^ninja: no work" || true; } >&2
+}
+
+# Both, for all of it: build_tree DIRECTORY [CMAKE OPTION...]
+build_tree() {
+	configure_tree "$@"
+	build_configured "$1" all
 }

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The softhfi command, and the life of the service."""
 import contextlib
+import fcntl
 import os
 import pathlib
 import re
@@ -116,6 +117,32 @@ def test_traffic_outlives_the_service_and_a_new_one_starts(host):
     finish(client)
     finish(server)
     assert "PORT_ACTIVE" in host.run("ibv_devinfo")
+
+
+def test_a_service_out_of_descriptors_says_so_and_recovers(host):
+    holder = host.start_plain(
+        "prlimit", "--nofile=40:40", host.softhfi, "run", "cat",
+        "/sys/class/infiniband/softhfi0/node_type", "-")
+    assert holder.stdout.readline() == "1: CA\n"
+    with contextlib.ExitStack() as crowd:
+        for _ in range(40):
+            caller = crowd.enter_context(
+                socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            caller.connect(str(host.fabric / "softhfi.sock"))
+        assert "its service has no descriptor left" in host.run(
+            "ibv_devinfo", status=None)
+    wait_until(lambda: "PORT_ACTIVE" in host.run("ibv_devinfo", status=None))
+
+
+def test_a_holder_of_the_directorys_lock_holds_up_no_running_service(host):
+    holder = host.hold_fabric()
+    directory = os.open(host.fabric, os.O_RDONLY)
+    fcntl.flock(directory, fcntl.LOCK_EX)
+    finish(holder)
+    for _ in range(2):
+        assert "PORT_ACTIVE" in host.run("ibv_devinfo")
+    os.close(directory)
+    wait_until(lambda: not host.fabric.exists())
 
 
 @contextlib.contextmanager

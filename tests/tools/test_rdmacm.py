@@ -57,6 +57,15 @@ def test_rcopy_copies_a_file(host):
             hashlib.sha256(data).digest())
 
 
+@pytest.mark.stack
+def test_riostream_verifies_its_data(host):
+    flags = "-T", "verify", "-S", 65536, "-C", 4, "-I", 5
+    with host.carrying(20 * 65536):
+        server = host.start_listener("riostream", *flags)
+        output = host.run("riostream", "-s", ADDRESS, *flags) + finish(server)
+    assert output.count("custom") == 2 and "failed" not in output
+
+
 @pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw",
                                      "ib_read_lat"])
 def test_perftest_connects_through_it(host, program):

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """A RoCE device's life, and how it follows its interface."""
+import os
 import re
 import shlex
 import socket
@@ -50,6 +51,60 @@ def test_it_follows_its_interface(lan):
         if event:
             assert any(f"IBV_EVENT_{event}" in line for line in watcher.stdout)
         wait_until(lambda: re.search(effect, describe(node)))
+
+
+@pytest.mark.parametrize("rounds", [
+    pytest.param(100, marks=pytest.mark.only("embedded"), id="all"),
+    pytest.param(100, marks=[pytest.mark.only("module"), pytest.mark.stack])])
+def test_it_is_ready_as_soon_as_it_is_made(lan, rounds):
+    peer, node = lan.add(), lan.add("bare")
+    node.embedded = lan.model.embedded
+    node.name = "softhfi0" if node.embedded else "brief"
+    for _ in range(rounds):
+        if not node.embedded:
+            node.administer("rdma link add brief type softhfi netdev eth0")
+        run_between(peer, node, "ibv_rc_pingpong", "-n", 1)
+        if not node.embedded:
+            node.administer("rdma link delete brief")
+    assert peer.counters()["udp_rx_packets"] >= rounds
+
+
+def test_the_first_gid_works(two):
+    server, client = two
+
+    def command(node):
+        return "ibv_rc_pingpong", "-d", node.name, "-g", 0, "-n", 10
+
+    with on_the_wire(*two):
+        listener = server.start_server(*command(server))
+        client.run(*command(client), server.address)
+        finish(listener)
+    client.administer("echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6")
+    wait_until(lambda: client.addresses[6] not in describe(client))
+    listener = client.start_server(*command(client))
+    client.run(*command(client), "127.0.0.1")
+    finish(listener)
+    # With no IPv6 it leads to no other host, and that is an error.
+    server.start_server(*command(server))
+    assert "retry counter exceeded" in client.run(
+        *command(client), server.address, status=1)
+
+
+def test_deleting_its_namespace_fails_its_peer_and_hangs_nothing(lan):
+    peer, node = lan.add(), lan.add()
+
+    def command(end):
+        return "ib_write_bw", "-F", "-d", end.name, "-x", 1, "-D", 1000
+
+    node.start_server(*command(node))
+    writer = peer.start(*command(peer), node.address)
+    wait_until(lambda: peer.counters()["udp_rx_packets"])
+    lan.nodes.remove(node)
+    node.end_processes()
+    os.close(node.namespace.fd)
+    assert "Failed status 12" in finish(writer, None)
+    wait_until(lambda: "port2" not in lan.switch.administer("ip link"))
+    wait_until(lambda: len(peer.devices()) == (1 if peer.embedded else 2))
 
 
 def test_what_stands_in_the_way_is_named(lan):

@@ -115,7 +115,8 @@ def test_bad_packets_are_dropped_and_counted(lan, two, tap, scapy):
     qpn = int.from_bytes(send[BTH_OFFSET + 5:BTH_OFFSET + 8])
     sound = forge()[BTH_OFFSET:]
     for counter, frame in [
-            ("duplicates", forge()),
+            ("duplicates", forge(migreq=0)),
+            ("duplicates", forge(migreq=1)),
             ("udp_corrupt", forge(sound[:20] + b"?" + sound[21:])),
             ("udp_corrupt", forge(sound[:40])),
             ("udp_malformed", forge(sound[:10])),

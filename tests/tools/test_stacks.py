@@ -1,10 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """libfabric, UCX and fio, each with no other transport allowed."""
+import re
+
 import pytest
 
 from host import ADDRESS, finish
 
 pytestmark = pytest.mark.stack
+
+
+def test_the_stacks_list_the_device_with_its_speed(host):
+    assert "domain: softhfi0" in host.run("fi_info", "-p", "verbs")
+    listing = host.run("ucx_info", "-d", "-t", "rc_verbs")
+    assert "Device: softhfi0:1" in listing
+    assert 10000 < float(re.search(r"bandwidth: ([\d.]+)", listing)[1]) < 12500
 
 
 @pytest.mark.parametrize("provider, endpoint, domain, size", [

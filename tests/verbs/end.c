@@ -211,6 +211,24 @@ void connect_another(struct end *another, const struct end *end)
 	connect_end(another);
 }
 
+void join_here(struct end *near, struct end *far)
+{
+	struct end *ends[] = { near, far };
+
+	near->qp = ibv_create_qp(near->pd, &near->init);
+	far->qp = ibv_create_qp(far->pd, &far->init);
+	assert_true(near->qp && far->qp);
+	for (int i = 0; i < 2; i++) {
+		const struct end *peer = ends[!i];
+
+		ends[i]->peer = (struct remote){ (uintptr_t)peer->buffer,
+						 peer->mr->rkey,
+						 peer->qp->qp_num };
+		ends[i]->attr.dest_qp_num = peer->qp->qp_num;
+		move_to_rts(ends[i]);
+	}
+}
+
 void reconnect(struct end *end)
 {
 	meet_end(end);
@@ -351,6 +369,54 @@ struct ibv_wc next_completion(struct ibv_cq *cq)
 		;
 	assert_int_equal(count, 1);
 	return wc;
+}
+
+void await_cq_event(struct end *end)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	assert_int_equal(ibv_get_cq_event(end->channel, &cq, &context), 0);
+	assert_ptr_equal(cq, end->cq);
+	assert_ptr_equal(context, end);
+	ibv_ack_cq_events(cq, 1);
+}
+
+struct ibv_wc sleep_for_completion(struct end *end)
+{
+	struct ibv_wc wc;
+
+	while (!ibv_poll_cq(end->cq, 1, &wc)) {
+		assert_int_equal(ibv_req_notify_cq(end->cq, 0), 0);
+		if (ibv_poll_cq(end->cq, 1, &wc))
+			break;
+		await_cq_event(end);
+	}
+	assert_int_equal(wc.status, IBV_WC_SUCCESS);
+	return wc;
+}
+
+void wake_each_other(struct end *end, uint32_t rounds)
+{
+	unsigned int seed = end->pair->client;
+
+	for (uint32_t round = 0; round < rounds; round++) {
+		/* Now and then, long enough for the lease to lapse. */
+		double until = seconds() + (round % 100 < 2 ? 2e-3 : 2e-5) *
+						   rand_r(&seed) / RAND_MAX;
+
+		if (round % 2 != end->pair->client) {
+			post_recv(end, 64, 4);
+			sleep_for_completion(end);
+			assert_memory_equal(end->buffer + 64, &round, 4);
+			continue;
+		}
+		while (seconds() < until)
+			;
+		memcpy(end->buffer, &round, 4);
+		post(end, IBV_WR_SEND, 0, 4);
+		sleep_for_completion(end);
+	}
 }
 
 void expect_silence(struct end *end, double duration)

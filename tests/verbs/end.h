@@ -75,6 +75,8 @@ void open_connected(struct end *end, struct pair *pair);
 /* Another QP on the same objects. Both ends call these. */
 void connect_another(struct end *another, const struct end *end);
 void reconnect(struct end *end);
+/* Gives two ends of this process a new QP each, and connects them. */
+void join_here(struct end *near, struct end *far);
 
 /* Only for ThreadSanitizer: the provider's thread has finished with the buffer. */
 void show_order(struct end *end);
@@ -102,6 +104,11 @@ void post_recv_list(struct end *end, uint64_t wr_id, struct ibv_sge *list,
 struct ibv_sge piece(struct end *end, size_t offset, size_t length);
 
 struct ibv_wc next_completion(struct ibv_cq *cq);
+/* These two need a CQ whose context is @end. */
+void await_cq_event(struct end *end);
+struct ibv_wc sleep_for_completion(struct end *end);
+/* Both ends call it. Each sends in turn, after a pause, while the other sleeps. */
+void wake_each_other(struct end *end, uint32_t rounds);
 
 #define expect(end, wanted)                                        \
 	({                                                         \

@@ -245,7 +245,7 @@ PAIR_TEST(no_receive_within_the_rnr_retries)
 	struct scene scene;
 
 	set_scene(&scene, pair);
-	for (int retries = 0; retries < 7; retries += 3) {
+	for (int retries = 0; retries < 7; retries++) {
 		scene.end.attr.rnr_retry = retries;
 		prepare(&scene,
 			retries ? IBV_WR_SEND : IBV_WR_RDMA_WRITE_WITH_IMM, 8);

@@ -7,56 +7,12 @@
 
 #include "end.h"
 
-static void await_cq_event(struct end *end)
-{
-	struct ibv_cq *cq;
-	void *context;
-
-	assert_int_equal(ibv_get_cq_event(end->channel, &cq, &context), 0);
-	assert_ptr_equal(cq, end->cq);
-	assert_ptr_equal(context, end);
-	ibv_ack_cq_events(cq, 1);
-}
-
-static struct ibv_wc sleep_for_completion(struct end *end)
-{
-	struct ibv_wc wc;
-
-	while (!ibv_poll_cq(end->cq, 1, &wc)) {
-		assert_int_equal(ibv_req_notify_cq(end->cq, 0), 0);
-		if (ibv_poll_cq(end->cq, 1, &wc))
-			break;
-		await_cq_event(end);
-	}
-	assert_int_equal(wc.status, IBV_WC_SUCCESS);
-	return wc;
-}
-
 PAIR_TEST(no_wake_up_is_lost)
 {
-	unsigned int seed = pair->client;
-	struct request request;
 	struct end end;
 
 	open_connected(&end, pair);
-	for (uint32_t round = 0; round < 6000; round++) {
-		/* Now and then, long enough for the lease to lapse. */
-		double until = seconds() + (round % 100 < 2 ? 2e-3 : 2e-5) *
-						   rand_r(&seed) / RAND_MAX;
-
-		if (round % 2 != pair->client) {
-			post_recv(&end, 64, 4);
-			sleep_for_completion(&end);
-			assert_memory_equal(end.buffer + 64, &round, 4);
-			continue;
-		}
-		while (seconds() < until)
-			;
-		memcpy(end.buffer, &round, 4);
-		build(&request, &end, IBV_WR_SEND, 0, 4);
-		submit(&end, &request);
-		sleep_for_completion(&end);
-	}
+	wake_each_other(&end, 6000);
 	finish(&end);
 }
 

@@ -280,3 +280,19 @@ PAIR_TEST(a_filling_ring_slows_its_sender)
 	}
 	finish(&end);
 }
+
+/* libibverbs would otherwise give librdmacm a second context, on which no PD of the first works. */
+PAIR_TEST(a_device_stays_the_same_when_its_port_changes)
+{
+	struct ibv_device **devices;
+	struct end end;
+
+	open_on_subnet(&end, pair, IBV_QPT_RC);
+	change_port(1, "--state down");
+	change_port(1, "--state up");
+	devices = ibv_get_device_list(NULL);
+	assert_true(devices[0] == end.context->device ||
+		    devices[1] == end.context->device);
+	ibv_free_device_list(devices);
+	finish(&end);
+}

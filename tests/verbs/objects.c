@@ -171,6 +171,7 @@ PAIR_TEST(the_log_names_the_field_and_the_rule_when_asked)
 		"retry_cnt is 15, not from 0 to 7",
 		"num_sge is 9, and the QP allows 8",
 		"names no memory region",
+		"257 bytes or more inline, and max_inline_data is 256",
 	};
 	int log = memfd_create("log", 0), saved = dup(STDERR_FILENO);
 	struct request request;
@@ -184,6 +185,9 @@ PAIR_TEST(the_log_names_the_field_and_the_rule_when_asked)
 	ibv_create_qp(end.pd, &end.init);
 	build(&request, &end, IBV_WR_SEND, 0, 8);
 	request.sge.lkey++;
+	try_post(&end, &request);
+	request.sge.length = 257;
+	request.wr.send_flags |= IBV_SEND_INLINE;
 	try_post(&end, &request);
 	request.wr.num_sge = 9;
 	try_post(&end, &request);

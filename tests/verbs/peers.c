@@ -140,12 +140,7 @@ static void talk_to_someone_else(struct end *end)
 	struct end near = *end, far;
 
 	open_end(&far, end->pair);
-	near.qp = ibv_create_qp(near.pd, &near.init);
-	far.qp = ibv_create_qp(far.pd, &far.init);
-	near.attr.dest_qp_num = far.qp->qp_num;
-	far.attr.dest_qp_num = near.qp->qp_num;
-	move_to_rts(&near);
-	move_to_rts(&far);
+	join_here(&near, &far);
 
 	fill(near.buffer + 3 * MIB, MIB, 7);
 	post_recv(&far, 0, MIB);

@@ -111,9 +111,11 @@ PAIR_TEST(total_loss_ends_within_the_retry_budget)
 	let_caller_act(&end);
 	start = seconds();
 	post(&end, pair->client ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, 0, MIB);
+	post(&end, IBV_WR_SEND, 0, 8);
 	expect(&end, IBV_WC_RETRY_EXC_ERR);
 	/* One more retry would add a quarter. */
 	assert_in_range((seconds() - start) / budget * 100, 100, 124);
+	expect(&end, IBV_WC_WR_FLUSH_ERR);
 	finish(&end);
 }
 

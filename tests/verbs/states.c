@@ -144,6 +144,7 @@ PAIR_TEST(posting_too_early_or_too_much_is_refused)
 	assert_ptr_equal(bad, &receives[DEPTH]);
 	receives[0].num_sge = (int)end.init.cap.max_recv_sge + 1;
 	assert_int_equal(ibv_post_recv(end.qp, receives, &bad), EINVAL);
+	assert_ptr_equal(bad, receives);
 
 	request.wr.num_sge = (int)end.init.cap.max_send_sge + 1;
 	assert_int_equal(try_post(&end, &request), EINVAL);

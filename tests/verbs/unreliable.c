@@ -10,9 +10,8 @@ static void open_uc(struct end *end, struct pair *pair)
 
 PAIR_TEST(uc_sends_and_writes_of_every_size)
 {
-	static const size_t sizes[] = { 0,	1,	 41,
-					MTU,	MTU + 1, 32 * KIB + 1,
-					MIB + 3 };
+	static const size_t sizes[] = { 0,   1,	      41,	    MTU - 1,
+					MTU, MTU + 1, 32 * KIB + 1, MIB + 3 };
 	struct end end;
 
 	open_uc(&end, pair);

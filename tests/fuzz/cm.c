@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Connection management from another host, among a program's own commands. */
+#include "../../fabric/udp.h"
+#include "service.h"
+#include "wire.h"
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	open_wire();
+	start_service("near");
+	return 0;
+}
+
+static void put_request(struct shfi_cm_letter *letter, struct input *input)
+{
+	bool is_req = letter->attribute == SHFI_CM_REQ;
+	uint64_t service =
+		(uint64_t)(is_req ? RDMA_PS_TCP : RDMA_PS_UDP) << 16 | 7000;
+	union shfi_cm_message *message = &letter->message;
+	struct shfi_cm_ip_header header = { .ip_version =
+						    about(input, 4 << 4) };
+
+	inet_pton(AF_INET, PEER_ADDRESS, header.source + SHFI_IPV4_OFFSET);
+	inet_pton(AF_INET, OWN_ADDRESS, header.destination + SHFI_IPV4_OFFSET);
+	garble(input, &header, sizeof(header));
+	shfi_put_be(is_req ? message->req.service_id :
+			     message->sidr_req.service_id,
+		    8, about(input, service));
+	memcpy(is_req ? message->req.private_data :
+			message->sidr_req.private_data,
+	       &header, sizeof(header));
+	if (is_req)
+		message->req.mtu_and_rnr_retry_count =
+			about(input, IBV_MTU_1024 << 4);
+}
+
+static void send_message(struct input *input)
+{
+	static uint32_t next_id;
+	struct shfi_cm_letter letter = {
+		.attribute = about(input, SHFI_CM_REQ + below(input, 9))
+	};
+	const struct shfi_cm_id *id = some_id(input);
+	uint32_t own = id ? id->comm_id : 0,
+		 peer = id && id->terms.remote_id ? id->terms.remote_id :
+						    ++next_id;
+	struct shfi_mad_sighting sighting;
+	struct shfi_mad mad;
+
+	SHFI_PUT(letter.message.ids.local_id,
+		 about(input,
+		       letter.attribute == SHFI_CM_SIDR_REP ? own : peer));
+	if (letter.attribute == SHFI_CM_REQ ||
+	    letter.attribute == SHFI_CM_SIDR_REQ)
+		put_request(&letter, input);
+	else if (letter.attribute != SHFI_CM_SIDR_REP && !one_in(input, 8))
+		SHFI_PUT(letter.message.ids.remote_id, about(input, own));
+	garble(input, &letter.message, sizeof(letter.message));
+	shfi_cm_wrap(&letter, &mad);
+	shfi_mad_describe(&sighting,
+			  &(struct shfi_fabric_device){ .fabric = &shfi_fabric,
+							.ifindex = 1 },
+			  &mad, false);
+	garble(input, sighting.packet, 48);
+	send_sealed(sighting.packet,
+		    about(input, sizeof(sighting.packet)) %
+			    (sizeof(sighting.packet) + 1),
+		    input);
+	run_short(input);
+	run_service();
+}
+
+/* As if its time had come. */
+static void fire_timer(struct input *input)
+{
+	struct shfi_cm_id *id = some_id(input);
+
+	for (int times = ONE_OF(input, 1, 1, 25);
+	     times && id && id->timer && evtimer_pending(id->timer, NULL);
+	     times--) {
+		uint32_t handle = id->handle;
+
+		evtimer_add(id->timer, &(struct timeval){});
+		run_service();
+		id = shfi_table_get(&shfi_cm_ids, handle);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct input input = { data, size };
+
+	connect_clients();
+	while (input.left) {
+		unsigned int kind = below(&input, 16);
+
+		if (kind < 9)
+			give_cm_order(&input);
+		else if (kind < 15)
+			send_message(&input);
+		else
+			fire_timer(&input);
+	}
+	disconnect_clients();
+	return 0;
+}

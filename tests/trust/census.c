@@ -1,0 +1,115 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "census.h"
+
+#include <glob.h>
+#include <malloc.h>
+
+#include "../verbs/inspect.h"
+
+#define PATIENCE 20
+
+/* It has made the queue of events, and so is at its other end. */
+pid_t service_of(struct ibv_context *context)
+{
+	struct ucred peer = {};
+
+	getsockopt(context->async_fd, SOL_SOCKET, SO_PEERCRED, &peer,
+		   &(socklen_t){ sizeof(peer) });
+	return peer.pid;
+}
+
+/* The number after @name, at the start of a line. */
+static long read_field(const char *path, const char *name)
+{
+	FILE *file = fopen(path, "re");
+	char line[256];
+	long value = -1;
+
+	assert_non_null(file);
+	while (value < 0 && fgets(line, sizeof(line), file))
+		if (!strncmp(line, name, strlen(name)))
+			value = strtol(line + strlen(name), NULL, 10);
+	fclose(file);
+	assert_true(value >= 0);
+	return value;
+}
+
+static void count_in_service(pid_t service, struct census *census)
+{
+	char path[64];
+	glob_t paths;
+
+	sprintf(path, "/proc/%d/fd/*", service);
+	assert_int_equal(glob(path, 0, NULL, &paths), 0);
+	census->held[BACK_END_FILES] = (long)paths.gl_pathc;
+	globfree(&paths);
+	sprintf(path, "/proc/%d/status", service);
+	census->held[BACK_END_MEMORY] = read_field(path, "RssAnon:");
+}
+
+static void count_in_kernel(struct census *census)
+{
+	/* Or each CPU keeps part of the counts to itself. */
+	FILE *refresh = fopen("/proc/sys/vm/stat_refresh", "we");
+
+	assert_non_null(refresh);
+	fputs("1\n", refresh);
+	fclose(refresh);
+	census->held[BACK_END_FILES] = read_field("/proc/sys/fs/file-nr", "");
+	census->held[BACK_END_MEMORY] =
+		read_field("/proc/meminfo", "SUnreclaim:") +
+		read_field("/proc/meminfo", "VmallocUsed:");
+	census->held[PINNED_PAGES] =
+		read_field("/proc/vmstat", "nr_foll_pin_acquired") -
+		read_field("/proc/vmstat", "nr_foll_pin_released");
+	census->held[SHARED_MEMORY] = read_field("/proc/meminfo", "Shmem:");
+}
+
+struct census take_census(struct ibv_context *context)
+{
+	struct mallinfo2 heap = mallinfo2();
+	struct census census = { { count_descriptors() } };
+	int mappings;
+
+	find_mapping("softhfi-", &mappings);
+	census.held[OWN_MAPPINGS] = mappings;
+	census.held[OWN_HEAP] = (long)((heap.uordblks + heap.hblkhd) / KIB);
+	if (service_of(context))
+		count_in_service(service_of(context), &census);
+	else
+		count_in_kernel(&census);
+#ifdef __SANITIZE_ADDRESS__
+	/* It holds freed memory back, and finds leaks itself. */
+	census.held[BACK_END_MEMORY] = 0;
+#endif
+	return census;
+}
+
+void expect_return_to(const struct census *before, struct ibv_context *context)
+{
+	static const char *const names[] = {
+		"descriptors",	       "mappings",
+		"KiB of heap",	       "files of the back end",
+		"KiB of the back end", "pinned pages",
+		"KiB shared"
+	};
+	/* The kernel counts files for each CPU apart, and its caches grow. */
+	long slack[HOLDINGS] = {
+		[OWN_HEAP] = 512,
+		[BACK_END_FILES] = service_of(context) ? 0 : 96,
+		[BACK_END_MEMORY] = service_of(context) ? 2048 : 8192,
+		[SHARED_MEMORY] = 1024
+	};
+	double deadline = seconds() + PATIENCE;
+
+	for (enum holding what = 0; what < HOLDINGS; what++) {
+		long now;
+
+		wait_until((now = take_census(context).held[what]) <=
+				   before->held[what] + slack[what] ||
+			   seconds() > deadline);
+		if (now > before->held[what] + slack[what])
+			fail_msg("%ld %s, and %ld before", now, names[what],
+				 before->held[what]);
+	}
+}
