@@ -6,7 +6,7 @@ add_library(protocol STATIC cm_protocol.c protocol.c ../providers/softhfi/captur
 target_link_libraries(protocol PUBLIC ${CMAKE_DL_LIBS})
 
 add_library(client STATIC client/cm.c client/connect.c client/directory.c
-  client/ioctl.c)
+  client/ioctl.c client/problems.c)
 target_link_libraries(client PUBLIC protocol)
 
 add_library(softhfi-preload MODULE
@@ -21,7 +21,7 @@ add_library(service OBJECT service/adapters.c service/commands.c
   service/methods.c service/objects.c service/platform.c service/sockets.c
   service/tree.c service/xrc.c
   cm/address.c cm/capture.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c
-  cm/query.c cm/receive.c cm/routes.c cm/send.c cm/timers.c cm/wire.c)
+  cm/query.c cm/receive.c cm/resolve.c cm/routes.c cm/send.c cm/timers.c cm/wire.c)
 target_link_libraries(service PUBLIC fabric protocol PkgConfig::EVENT)
 add_executable(softhfi-service service/main.c)
 target_link_libraries(softhfi-service PRIVATE service)

@@ -186,16 +186,21 @@ bool shfi_cm_decode_ip(const struct shfi_cm_ip_header *header, uint16_t port,
 		       union shfi_cm_address *destination);
 
 /* ports.c */
+bool shfi_cm_is_for_any_host(const union shfi_cm_address *address);
+bool shfi_cm_is_ours(const struct shfi_cm_id *id,
+		     const union shfi_cm_address *address, bool is_local);
 int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 		 bool is_local);
 int shfi_cm_listen(struct shfi_cm_id *id, int backlog);
-int shfi_cm_resolve(struct shfi_cm_id *id,
-		    const struct shfi_cm_request *request);
 void shfi_cm_release_port(struct shfi_cm_id *id);
 
 /* @address is NULL for a request that has no IP header. */
 struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
 					 const union shfi_cm_address *address);
+
+/* resolve.c */
+int shfi_cm_resolve(struct shfi_cm_id *id,
+		    const struct shfi_cm_request *request);
 
 /* routes.c */
 

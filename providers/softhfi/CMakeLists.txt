@@ -5,6 +5,7 @@ rdma_provider(softhfi
   capture/tap.c
   carrier/carrier.c
   carrier/spoiler.c
+  carrier/target.c
   carrier/xrc.c
   direct/grants.c
   direct/life.c
@@ -26,6 +27,7 @@ rdma_provider(softhfi
   link/errands.c
   link/lane.c
   link/link.c
+  link/links.c
   link/lossy.c
   link/paths.c
   link/pio.c

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* What the user is told when a fabric cannot be reached. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "client.h"
+
+const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err)
+{
+	if (err == -EPERM && fabric->is_default)
+		return "another user owns it or may write to it";
+	if (err == -EPROTO)
+		return "its service is from another release";
+	if (err == -ENFILE)
+		return "its service has no descriptor left";
+	return err == -ECHILD ? "its service did not start" : strerror(-err);
+}
+
+const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
+{
+	if (err == -EPERM && fabric->is_default)
+		return "remove it, or choose a directory with --fabric";
+	if (err == -EPROTO)
+		return "end the programs that use it, or choose a directory with --fabric";
+	if (err == -EMFILE)
+		return "raise \"ulimit -n\"";
+	if (err == -ENFILE)
+		return "end some of its programs, or raise \"ulimit -Hn\" before the first starts";
+	if (err == -ECHILD)
+		return "check that " SHFI_SERVICE_NAME
+		       " can be run, and has room to write";
+	return "choose a directory that you may write to, with --fabric";
+}
+
+/* With its remedy. NULL if it is not about the network. */
+static const char *network_problem(int err)
+{
+	if (err == -ENODEV)
+		return "there is no such interface; \"ip link\" lists them";
+	if (err == -EADDRNOTAVAIL)
+		return "it has no IP address, or only a link-local one; give it one with \"ip address add\"";
+	if (err == -EADDRINUSE)
+		return "UDP port 4791 is taken in this network namespace, by rxe, the module, or the programs of another user or fabric; end that, or share one --fabric";
+	return NULL;
+}
+
+void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
+{
+	if (err == -EINVAL && (fabric->choice.devices > SHFI_MAX_DEVICES ||
+			       fabric->choice.ports > SHFI_MAX_PORTS)) {
+		dprintf(STDERR_FILENO,
+			"softhfi: --devices (" SHFI_DEVICES_VARIABLE
+			") takes a number from 1 to %d, and --ports (" SHFI_PORTS_VARIABLE
+			") one from 1 to %d\n",
+			SHFI_MAX_DEVICES, SHFI_MAX_PORTS);
+		return;
+	}
+	if (*fabric->choice.netdev && network_problem(err)) {
+		dprintf(STDERR_FILENO,
+			"softhfi: cannot use the interface '%s': %s\n",
+			fabric->choice.netdev, network_problem(err));
+		return;
+	}
+	dprintf(STDERR_FILENO, "softhfi: cannot use the fabric in %s: %s; %s\n",
+		fabric->directory, shfi_fabric_problem(fabric, err),
+		shfi_fabric_remedy(fabric, err));
+}

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* How an id that is to connect comes by its two addresses. */
+#include "cm.h"
+
+static void set_host(const struct shfi_cm_id *id, union shfi_cm_address *to,
+		     const union shfi_cm_address *from)
+{
+	uint16_t port = shfi_cm_port(to);
+
+	if (to->family == AF_IB) {
+		memcpy(to->ib.gid, id->route.source, SHFI_GID_SIZE);
+		SHFI_PUT(to->ib.pkey, SHFI_DEFAULT_PKEY);
+		return;
+	}
+	if (!shfi_cm_is_wildcard(from) && !shfi_cm_is_multicast(from))
+		*to = *from;
+	else if (to->family == AF_INET)
+		to->ipv4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+	else
+		to->ipv6.sin6_addr = in6addr_loopback;
+	shfi_cm_set_port(to, port);
+}
+
+/* On InfiniBand, and on loopback, both ends have the destination's address. */
+static void set_source(struct shfi_cm_id *id,
+		       const union shfi_cm_address *destination)
+{
+	union shfi_cm_address own = *destination;
+
+	if (id->device->ifindex &&
+	    shfi_cm_has_gid(destination, id->route.destination)) {
+		if (own.family == AF_INET)
+			memcpy(&own.ipv4.sin_addr,
+			       id->route.source + SHFI_IPV4_OFFSET,
+			       sizeof(own.ipv4.sin_addr));
+		else
+			memcpy(&own.ipv6.sin6_addr, id->route.source,
+			       SHFI_GID_SIZE);
+	}
+	set_host(id, &id->source, &own);
+}
+
+int shfi_cm_resolve(struct shfi_cm_id *id,
+		    const struct shfi_cm_request *request)
+{
+	const union shfi_cm_address *source =
+		(const void *)&request->in.resolve_addr.src_addr;
+	const union shfi_cm_address *destination =
+		(const void *)&request->in.resolve_addr.dst_addr;
+	union shfi_cm_address wildcard = { .ib.family = destination->family };
+	int err = 0;
+
+	if (id->state == SHFI_CM_IDLE)
+		err = shfi_cm_bind(id, source->family ? source : &wildcard,
+				   request->source_is_local);
+	if (err)
+		return err;
+	/* Or a failure could be repeated, and fill the queue, without end. */
+	if (!TAILQ_EMPTY(&id->events))
+		return -EBUSY;
+	if (id->state != SHFI_CM_BOUND ||
+	    id->source.family != destination->family)
+		return -EINVAL;
+	if ((id->device->ifindex && destination->family != AF_IB) ||
+	    shfi_cm_is_ours(id, destination, request->destination_is_local) ||
+	    shfi_cm_is_multicast(destination))
+		err = shfi_cm_find_route(id, destination, &id->route);
+	else
+		err = -EHOSTUNREACH;
+	if (err) {
+		shfi_cm_raise(id, SHFI_CM_ADDR_ERROR, err);
+		return 0;
+	}
+	memcpy(&id->destination, destination,
+	       shfi_cm_address_size(destination));
+	if (shfi_cm_is_for_any_host(&id->source))
+		set_source(id, destination);
+	if (shfi_cm_is_for_any_host(destination))
+		set_host(id, &id->destination, &id->source);
+	id->has_device = true;
+	id->state = SHFI_CM_ADDRESSED;
+	shfi_cm_raise(id, SHFI_CM_ADDR_RESOLVED, 0);
+	return 0;
+}
