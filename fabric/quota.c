@@ -58,7 +58,8 @@ void shfi_quota_return(__u32 uid, enum shfi_quota quota, __u64 amount)
 {
 	struct holder **place = place_of(uid), *holder = *place;
 
-	if (!amount)
+	/* Nothing is all that one who holds nothing can return. */
+	if (!holder)
 		return;
 	holder->held[quota] -= amount;
 	holder->total -= amount;

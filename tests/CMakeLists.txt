@@ -97,37 +97,41 @@ softhfi_test(releases 600 tests/with-conda 53,65 ${offline} -m "conda and not sl
 softhfi_test(releases-between 600 tests/with-conda 57,59,63,64 ${offline} -m "conda and slow")
 set_tests_properties(verbs-newer-rdma-core releases releases-between
   PROPERTIES SKIP_RETURN_CODE 77)
-softhfi_test(tools-embedded 600 tests/in-own-network ${tools} -m "not (conda or roce)")
+softhfi_test(tools-embedded 600 ${offline} -m "not (conda or roce or slow)")
+softhfi_test(tools-slow 600 ${offline} -m "slow and not (conda or roce)")
 softhfi_test(roce-embedded 600 ${offline} -m "roce and not slow")
 softhfi_test(roce-every-size 600 ${offline} -m "roce and slow")
+set(module_tools ${tools} --back-end=module -m "not (stack or roce)")
+set(module_roce ${tools} --back-end=module -m "roce and not stack")
+# The module is unloaded by the last.
+set(in_turn sh -c "\"$0\" \"$1\" && \"$0\" 'orphans/*'" ${trust})
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
-  softhfi_test(tools-linux-${kernel} 900 ${guest} ${tools} --back-end=module -m "not (stack or roce)")
+  softhfi_test(tools-whole-linux-${kernel} 900 ${guest} ${module_tools})
+  softhfi_test(roce-whole-linux-${kernel} 900 ${guest} ${module_roce})
+  softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn} "!(large/*|orphans/*)")
 endforeach()
+# Less the variants of what the verbs tests show too.
+softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
+  -k "not (moves_its_bytes or two_users_do_not or huge_pages or mckey or unknown_release)")
 # What differs most between kernels. All the rest on 6.1 is among the slow tests.
 softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
   "@(objects/*|regions/*|xrc/*|direct/*warm*|transfer/write_every*|connections/private_*)")
-softhfi_test(stacks-linux-6.12 900 scripts/guest --fast ${tools} --back-end=module -m stack)
+softhfi_test(stacks-linux-6.12 2400 scripts/guest --fast ${tools} --back-end=module -m stack)
 # Debugging is for the module's own part: its sockets, QP1 and lifetimes.
 softhfi_test(mpi-linux-6.12 600 scripts/guest --fast ${tools} --back-end=module
   -k "test_open_mpi_over_libfabric and 2")
-set(module_roce ${tools} --back-end=module -m "roce and not stack")
-softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce})
-softhfi_test(roce-linux-6.1 900 scripts/guest --kernel 6.1 ${module_roce})
+softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce}
+  -k "own_part or rping or one_user or frees_the_port or removing or management")
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
-# The module is unloaded by the last.
-set(in_turn sh -c "\"$0\" \"$1\" && \"$0\" 'orphans/*'" ${trust})
 softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
-  "!(large/*|orphans/*)")
-foreach(kernel 6.1 6.12)
-  softhfi_test(trust-whole-linux-${kernel} 1800 scripts/guest --kernel ${kernel} ${in_turn}
-    "!(large/*|orphans/*)")
-endforeach()
+  "@(commands|death|exhaustion|hostile|limits)/*")
 softhfi_test(large-linux-6.12 1800 scripts/guest --fast ${trust} "large/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
-set_tests_properties(packages releases-between roce-every-size roce-linux-6.1
-  verbs-linux-6.1 tools-linux-6.1 stacks-linux-6.12 large-embedded large-linux-6.12
+set_tests_properties(packages releases-between verbs-newer-rdma-core tools-slow roce-every-size
+  large-embedded verbs-linux-6.1 stacks-linux-6.12 capacity-linux-6.12 large-linux-6.12
+  tools-whole-linux-6.1 tools-whole-linux-6.12 roce-whole-linux-6.1 roce-whole-linux-6.12
   trust-whole-linux-6.1 trust-whole-linux-6.12 PROPERTIES LABELS slow)

@@ -13,7 +13,8 @@ def sizes_measured(output):
     return [int(size) for size in re.findall(r"^ (\d+) +\d+ ", output, re.M)]
 
 
-@pytest.mark.parametrize("kind", ["lat", "bw"])
+@pytest.mark.parametrize("kind", [
+    pytest.param("lat", marks=pytest.mark.slow), "bw"])
 @pytest.mark.parametrize("operation", ["send", "write", "read"])
 def test_every_size(host, operation, kind):
     _, output = host.run_pair(f"ib_{operation}_{kind}", "-F", "-a", "-n", 5)

@@ -66,6 +66,7 @@ def test_riostream_verifies_its_data(host):
     assert output.count("custom") == 2 and "failed" not in output
 
 
+@pytest.mark.stack
 @pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw",
                                      "ib_read_lat"])
 def test_perftest_connects_through_it(host, program):
@@ -83,7 +84,9 @@ def test_perftest_connects_through_it(host, program):
                 break
             server.kill()
             wait_until(lambda: not host.count_listeners())
-        assert client.returncode == 0 and float(output.split()[-1]) > 0, output
+        assert client.returncode == 0, output
+        # On a busy machine it cannot measure the CPU's clock, and says so.
+        assert float(output.split()[-1]) > 0 or "Correlation" in output
         finish(server)
 
 

@@ -53,10 +53,10 @@ def test_it_follows_its_interface(lan):
         wait_until(lambda: re.search(effect, describe(node)))
 
 
-@pytest.mark.parametrize("rounds", [
-    pytest.param(100, marks=pytest.mark.only("embedded"), id="all"),
-    pytest.param(100, marks=[pytest.mark.only("module"), pytest.mark.stack])])
-def test_it_is_ready_as_soon_as_it_is_made(lan, rounds):
+@pytest.mark.stack
+@pytest.mark.timeout(900)
+def test_it_is_ready_as_soon_as_it_is_made(lan):
+    rounds = 100
     peer, node = lan.add(), lan.add("bare")
     node.embedded = lan.model.embedded
     node.name = "softhfi0" if node.embedded else "brief"

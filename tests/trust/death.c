@@ -221,7 +221,7 @@ static struct rdma_cm_id *listen_on_loopback(void)
 		AF_INET, 0, { htonl(INADDR_LOOPBACK) }, {}
 	};
 	struct rdma_event_channel *channel = rdma_create_event_channel();
-	struct rdma_cm_id *id;
+	struct rdma_cm_id *id = NULL;
 
 	/* It would otherwise open them at some later time. */
 	rdma_free_devices(rdma_get_devices(NULL));

@@ -48,19 +48,17 @@ static void *take_fds_and_exit(void *argument)
 	unsigned int fd = *(int *)argument;
 	char rings[RINGS_AT_ONCE],
 		room[CMSG_SPACE(MOST_FDS_IN_MESSAGE * sizeof(int))];
+	struct msghdr message = { .msg_iov = &(struct iovec){ rings,
+							      sizeof(rings) },
+				  .msg_iovlen = 1,
+				  .msg_control = room,
+				  .msg_controllen = sizeof(room) };
 
 	/* A table of its own, with nothing else in it. */
 	if (close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) ||
 	    (fd && close_range(0, fd - 1, 0)))
 		return NULL;
-	recvmsg((int)fd,
-		&(struct msghdr){
-			.msg_iov = &(struct iovec){ rings, sizeof(rings) },
-			.msg_iovlen = 1,
-			.msg_control = room,
-			.msg_controllen = sizeof(room) },
-		MSG_DONTWAIT);
-	return argument;
+	return recvmsg((int)fd, &message, MSG_DONTWAIT) > 0 ? argument : NULL;
 }
 
 static bool discard_fds(int fd)
