@@ -13,7 +13,9 @@ enum shfi_quota {
 	SHFI_QUOTA_BLOCKS,
 	SHFI_QUOTA_LINKS,
 	SHFI_QUOTA_EVENTS,
-	SHFI_QUOTA_PAGES, /* that are pinned. The limit is the module's to set. */
+	/* Pages pinned for regions, and for windows. These limits are the module's to set. */
+	SHFI_QUOTA_PAGES,
+	SHFI_QUOTA_WINDOW_PAGES,
 	SHFI_QUOTAS
 };
 

@@ -9,15 +9,18 @@ struct shfi_mw {
 };
 
 /* RLIMIT_MEMLOCK counts each process apart, and a user can have many. */
-static int charge_pages(u32 uid, size_t pages)
+int shfi_charge_pages(u32 uid, enum shfi_quota quota, size_t pages)
 {
-	u64 limit = max_t(u64, rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT,
-			  totalram_pages() / 2);
+	u64 share = totalram_pages() / (quota == SHFI_QUOTA_PAGES ? 2 : 4);
+	u64 limit = max_t(u64, rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT, share);
+	int err = -EDQUOT;
 
-	if (shfi_quota_held(uid, SHFI_QUOTA_PAGES) + pages > limit &&
-	    !capable(CAP_IPC_LOCK))
-		return -EDQUOT;
-	return shfi_quota_take(uid, SHFI_QUOTA_PAGES, pages);
+	mutex_lock(&shfi_fabric_mutex);
+	if (shfi_quota_held(uid, quota) + pages <= limit ||
+	    capable(CAP_IPC_LOCK))
+		err = shfi_quota_take(uid, quota, pages);
+	mutex_unlock(&shfi_fabric_mutex);
+	return err;
 }
 
 /* The core checks the range, and charges it to RLIMIT_MEMLOCK, as for adapters. */
@@ -32,8 +35,8 @@ static struct ib_umem *pin(struct shfi_ucontext *context, u64 start, u64 length,
 	umem = ib_umem_get_va(context->ib.device, start, length, access);
 	if (IS_ERR(umem))
 		return umem;
-	LOCKED(err = charge_pages(context->fabric.uid,
-				  ib_umem_num_pages(umem)));
+	err = shfi_charge_pages(context->fabric.uid, SHFI_QUOTA_PAGES,
+				ib_umem_num_pages(umem));
 	if (!err)
 		return umem;
 	ib_umem_release(umem);

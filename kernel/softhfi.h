@@ -116,6 +116,9 @@ extern const struct ib_device_ops shfi_counter_ops;
 extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 	shfi_queue_ops;
 
+/* memory.c. It takes the fabric's mutex. */
+int shfi_charge_pages(u32 uid, enum shfi_quota quota, size_t pages);
+
 /* device.c */
 
 /* With its parent, which has @parent_id. Returns an error pointer on failure. */

@@ -198,6 +198,12 @@ static unsigned long charge_for(const struct shfi_window *window)
 	return max(window->page_count, LEAST_PAGES);
 }
 
+static void return_pages(const struct shfi_window *window)
+{
+	LOCKED(shfi_quota_return(window->context->fabric.uid,
+				 SHFI_QUOTA_WINDOW_PAGES, window->page_count));
+}
+
 static int enlist(struct shfi_mr *mr, struct shfi_window *window)
 {
 	struct shfi_ucontext *context = mr->context;
@@ -205,13 +211,19 @@ static int enlist(struct shfi_mr *mr, struct shfi_window *window)
 
 	if (context->window_pages + charge_for(window) > CONTEXT_PAGES)
 		return -ENOSPC;
+	/* They need not be the pages that the region has pinned. */
+	if (shfi_charge_pages(context->fabric.uid, SHFI_QUOTA_WINDOW_PAGES,
+			      window->page_count))
+		return -ENOSPC;
 	/* Knowing it is the owner's consent, so it must not be guessed. */
 	window->token = (get_random_long() & TOKEN_MASK) |
 			SHFI_FIRST_WINDOW_TOKEN;
 	window->context = context;
 	err = xa_insert(&tokens, window->token, window, GFP_KERNEL_ACCOUNT);
-	if (err)
+	if (err) {
+		return_pages(window);
 		return err;
+	}
 	context->window_pages += charge_for(window);
 	list_add(&window->entry, &mr->windows);
 	return 0;
@@ -256,6 +268,7 @@ static void delist_and_destroy(struct shfi_window *window)
 	xa_erase(&tokens, window->token);
 	list_del(&window->entry);
 	window->context->window_pages -= charge_for(window);
+	return_pages(window);
 	destroy(window);
 }
 

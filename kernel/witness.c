@@ -141,6 +141,11 @@ void shfi_witness_note(const struct shfi_fabric_device *device,
 	spin_unlock_irqrestore(&witness_lock, interrupts);
 }
 
+static bool has_ended(const struct witness *witness)
+{
+	return !pid_has_task(witness->process, PIDTYPE_TGID);
+}
+
 /* It never waits, and gives one message at a time. */
 static ssize_t read_sighting(struct file *file, char __user *to, size_t room,
 			     loff_t *position)
@@ -152,7 +157,7 @@ static ssize_t read_sighting(struct file *file, char __user *to, size_t room,
 		return -EINVAL;
 	if (!kfifo_out_spinlocked(&witness->waiting, &sighting, 1,
 				  &witness_lock))
-		return -EAGAIN;
+		return has_ended(witness) ? 0 : -EAGAIN;
 	return copy_to_user(to, &sighting, sizeof(sighting)) ?
 		       -EFAULT :
 		       (ssize_t)sizeof(sighting);
@@ -163,6 +168,9 @@ static __poll_t poll_sightings(struct file *file, poll_table *table)
 	struct witness *witness = file->private_data;
 
 	poll_wait(file, &witness->readers, table);
+	/* Nobody is woken for this, but any packet of the capture brings a look. */
+	if (has_ended(witness))
+		return EPOLLIN | EPOLLHUP;
 	return kfifo_is_empty_spinlocked(&witness->waiting, &witness_lock) ?
 		       0 :
 		       EPOLLIN | EPOLLRDNORM;

@@ -203,6 +203,7 @@ static bool post(struct shfi_channel *channel, struct shfi_event_source *source,
 {
 	struct shfi_waiting_event *event;
 
+	flush(channel);
 	/* That costs its user nothing, so a flood elsewhere loses no wake-up. */
 	if (TAILQ_EMPTY(&channel->backlog) && try_send(channel, &record))
 		return true;
@@ -217,7 +218,7 @@ static bool post(struct shfi_channel *channel, struct shfi_event_source *source,
 	if (source)
 		LIST_INSERT_HEAD(&source->waiting, event, of_source);
 	TAILQ_INSERT_TAIL(&channel->backlog, event, entry);
-	flush(channel);
+	event_add(channel->writable, &retry_time);
 	return true;
 }
 

@@ -96,10 +96,10 @@ def test_one_end_is_enough_for_both_directions(host):
 
 
 def check_connection(packets):
-    summaries = [packet.info for packet in packets]
-    # One that was slow to be answered has been sent again.
-    assert list(dict.fromkeys(summaries))[:2] == ["CM: ConnectRequest",
-                                                  "CM: ConnectReply"]
+    # One that was slow to be answered has been sent again, and acknowledged.
+    summaries = list(dict.fromkeys(packet.info for packet in packets
+                                   if "MsgRcptAck" not in packet.info))
+    assert summaries[:2] == ["CM: ConnectRequest", "CM: ConnectReply"]
     for wanted in "Read Request", "Read Response", "Write Only", "Disconnect":
         assert any(wanted in summary for summary in summaries)
     return summaries
@@ -123,9 +123,11 @@ def test_connection_management_is_there(host, captured):
     host.run(*command("c"))
     finish(listener)
     finish(other)
-    summaries = check_connection(read(host))
-    assert summaries[1:3] == ["CM: ConnectReply", "CM: ReadyToUse"]
-    assert summaries.count("CM: ConnectRequest") == 1
+    assert check_connection(read(host))[2] == "CM: ReadyToUse"
+    requests = subprocess.check_output(
+        ["tshark", "-r", host.directory / "f.pcap", "-T", "fields", "-e",
+         "infiniband.cm.req"], text=True, timeout=200)
+    assert len(set(requests.split())) == 1
 
 
 @pytest.mark.roce

@@ -21,7 +21,7 @@ struct round {
 	pid_t peer;
 	int socket;
 	unsigned int seed;
-	bool is_over;
+	bool is_over, ended_well;
 };
 
 static const size_t sizes[EXCHANGES] = { 8, LONG, 3000, LONG, LONG, 8 };
@@ -123,6 +123,7 @@ static void look_at_peer(struct round *round)
 	assert_true(!status ||
 		    (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL));
 	round->is_over = true;
+	round->ended_well = !status;
 }
 
 /* trade(), but false if the peer ends first. */
@@ -132,7 +133,7 @@ static bool try_trade(struct round *round, void *data, size_t size)
 	while (!round->is_over &&
 	       !poll(&(struct pollfd){ round->socket, POLLIN, 0 }, 1, 1))
 		look_at_peer(round);
-	return !round->is_over &&
+	return (!round->is_over || round->ended_well) &&
 	       recv(round->socket, data, size, MSG_WAITALL) == (ssize_t)size;
 }
 

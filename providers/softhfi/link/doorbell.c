@@ -15,12 +15,16 @@
 /* More messages than a socket holds. */
 #define MOST_MESSAGES 65536
 
+/* Or urgent data, and what came with it, would be dropped unseen. */
+static void keep_urgent_data_in_line(int fd)
+{
+	setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 }, sizeof(int));
+}
+
 void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd)
 {
-	/* Or urgent data, and what came with it, would be dropped unseen. */
 	if (fd >= 0)
-		setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 },
-			   sizeof(int));
+		keep_urgent_data_in_line(fd);
 	doorbell->fd = fd;
 	atomic_store(&doorbell->halted, false);
 }
@@ -80,6 +84,7 @@ void shfi_close_bell(int fd)
 	if (fd < 0)
 		return;
 	shutdown(fd, SHUT_RDWR);
+	keep_urgent_data_in_line(fd);
 	for (int i = 0; i < MOST_MESSAGES; i++) {
 		enum shfi_ringing heard = shfi_hear_bell(fd);
 

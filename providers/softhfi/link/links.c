@@ -80,14 +80,17 @@ static int open_link(struct shfi_endpoint *endpoint,
 
 	if (!link)
 		offer->attachment.error = ENOMEM;
+	/* It is not to be closed as any other descriptor. */
+	offer->attachment.bell_fd = -1;
 	err = shfi_attach(endpoint->cmd_fd, &offer->attachment,
 			  SHFI_LINK_MEMORY_SIZE, &memory);
-	if (err || !link)
-		return err;
-	err = bell_fd < 0 ? 0 : shfi_listen_to(endpoint, bell_fd, link);
-	if (err) {
+	if (!err && bell_fd >= 0) {
+		err = shfi_listen_to(endpoint, bell_fd, link);
+		if (err)
+			map_blank(memory);
+	}
+	if (err || !link) {
 		shfi_close_bell(bell_fd);
-		map_blank(memory);
 		return err;
 	}
 
