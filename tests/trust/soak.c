@@ -104,7 +104,7 @@ static void run_batch(struct worker *worker, struct end *end)
 	size_t count = 1UL << rand_r(&worker->seed) % 6, completions = count;
 	bool is_late = rand_r(&worker->seed) % 16 == 0,
 	     client = worker->pair.client;
-	unsigned int pattern = 2 * rand_r(&worker->seed);
+	unsigned int pattern = 2U * rand_r(&worker->seed);
 	struct move moves[32];
 
 	for (size_t i = 0; i < count; i++) {
