@@ -55,6 +55,8 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 			       capable(CAP_NET_ADMIN);
 	if (call->request.op == SHFI_OPEN_ENDPOINT)
 		call->watch = shfi_prepare_watch();
+	if (IS_ERR(call->watch))
+		return (int)PTR_ERR(call->watch);
 	if (call->request.op == SHFI_OPEN_WITNESS)
 		err = shfi_witness_open(call);
 	else

@@ -63,17 +63,19 @@ struct shfi_process_watch *shfi_prepare_watch(void)
 {
 	struct shfi_process_watch *watch =
 		kzalloc(sizeof(*watch), GFP_KERNEL_ACCOUNT);
+	int err;
 
 	if (!watch)
-		return NULL;
+		return ERR_PTR(-ENOMEM);
 	watch->notifier.ops = &notifier_ops;
 	INIT_WORK(&watch->work, close_endpoint);
 	kref_init(&watch->references);
-	if (mmu_notifier_register(&watch->notifier, current->mm)) {
-		kfree(watch);
-		return NULL;
-	}
-	return watch;
+	err = mmu_notifier_register(&watch->notifier, current->mm);
+	if (!err)
+		return watch;
+	kfree(watch);
+	/* Any signal interrupts that, and no verb may fail for one. */
+	return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
 }
 
 struct shfi_process_watch *
@@ -86,8 +88,7 @@ shfi_watch_process(struct shfi_fabric_endpoint *endpoint,
 	kernel_sock_shutdown(sock_from_file(to_file(endpoint->notice)),
 			     SHUT_RD);
 	call->watch = NULL;
-	if (watch)
-		watch->endpoint = endpoint;
+	watch->endpoint = endpoint;
 	return watch;
 }
 

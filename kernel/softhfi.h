@@ -143,7 +143,7 @@ int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma);
 void shfi_withdraw_offers(struct shfi_ucontext *context);
 
 /* process.c */
-/* For the current process, and a call that may open an endpoint. NULL on failure. */
+/* For the current process, and a call that may open an endpoint. Or an error pointer. */
 struct shfi_process_watch *shfi_prepare_watch(void);
 int shfi_process_init(void);
 void shfi_process_exit(void);

@@ -127,7 +127,7 @@ softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce}
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
-  "@(commands|death|exhaustion|hostile|limits)/*")
+  "@(@(commands|death|exhaustion|hostile|limits)/*|habits/set_up*)")
 softhfi_test(large-linux-6.12 1800 scripts/guest --fast ${trust} "large/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)

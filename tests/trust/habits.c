@@ -2,6 +2,7 @@
 /* What programs do that other software devices have got wrong. */
 #include <rdma/rdma_cma.h>
 #include <rdma/softhfi-abi.h>
+#include <sys/time.h>
 #include <time.h>
 
 #include "../verbs/warm.h"
@@ -80,6 +81,29 @@ PAIR_TEST(the_inline_size_that_is_granted_can_be_sent)
 		succeed(&end);
 		assert_true(holds(end.buffer + MIB, granted, !pair->client));
 		finish(&end);
+	}
+}
+
+static void take_note(int signo)
+{
+}
+
+/* As under a profiler. The handler does not ask for calls to be restarted. */
+PAIR_TEST(set_up_is_not_interrupted_by_signals)
+{
+	struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
+	struct end end, twin;
+
+	assert_false(sigaction(SIGALRM,
+			       &(struct sigaction){ .sa_handler = take_note },
+			       NULL) ||
+		     setitimer(ITIMER_REAL, &often, NULL));
+	for (int round = 0; round < 40; round++) {
+		open_end(&end, pair);
+		twin = end;
+		join_here(&end, &twin);
+		assert_int_equal(ibv_destroy_qp(twin.qp), 0);
+		close_end(&end);
 	}
 }
 
