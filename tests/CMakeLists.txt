@@ -87,7 +87,8 @@ endfunction()
 softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE BARRIER HAND_OVER ARMED_LEASE COOLING)
 softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 
-softhfi_test(verbs-embedded 600 ${embedded} ${verbs})
+softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")
+softhfi_test(capacity-embedded 600 ${embedded} ${verbs} "capacity/*")
 softhfi_test(trust-embedded 600 ${embedded} ${trust} "!(large/a_*|limits/module*)")
 softhfi_test(large-embedded 900 ${embedded} ${trust} "large/*")
 softhfi_test(verbs-newer-rdma-core 600 tests/with-conda 65 tests/on-newer-rdma-core
@@ -112,9 +113,9 @@ foreach(kernel 6.1 6.12)
   softhfi_test(roce-whole-linux-${kernel} 900 ${guest} ${module_roce})
   softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn} "!(large/*|orphans/*)")
 endforeach()
-# Less the variants of what the verbs tests show too.
+# What only the module has, and the suites that the verbs tests do not stand in for.
 softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
-  -k "not (moves_its_bytes or two_users_do_not or huge_pages or mckey or unknown_release)")
+  -k "test_module or test_pyverbs or test_fabric or management or rping or devinfo")
 # What differs most between kernels. All the rest on 6.1 is among the slow tests.
 softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
   "@(objects/*|regions/*|xrc/*|direct/*warm*|transfer/write_every*|connections/private_*)")
@@ -123,7 +124,7 @@ softhfi_test(stacks-linux-6.12 2400 scripts/guest --fast ${tools} --back-end=mod
 softhfi_test(mpi-linux-6.12 600 scripts/guest --fast ${tools} --back-end=module
   -k "test_open_mpi_over_libfabric and 2")
 softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce}
-  -k "own_part or rping or one_user or frees_the_port or removing or management")
+  -k "own_part or frees_the_port or management")
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
@@ -132,6 +133,7 @@ softhfi_test(large-linux-6.12 1800 scripts/guest --fast ${trust} "large/*")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
 set_tests_properties(packages releases-between verbs-newer-rdma-core tools-slow roce-every-size
-  large-embedded verbs-linux-6.1 stacks-linux-6.12 capacity-linux-6.12 large-linux-6.12
+  capacity-embedded large-embedded
+  verbs-linux-6.1 stacks-linux-6.12 capacity-linux-6.12 large-linux-6.12
   tools-whole-linux-6.1 tools-whole-linux-6.12 roce-whole-linux-6.1 roce-whole-linux-6.12
   trust-whole-linux-6.1 trust-whole-linux-6.12 PROPERTIES LABELS slow)

@@ -15,7 +15,9 @@ def sizes_measured(output):
 
 @pytest.mark.parametrize("kind", [
     pytest.param("lat", marks=pytest.mark.slow), "bw"])
-@pytest.mark.parametrize("operation", ["send", "write", "read"])
+@pytest.mark.parametrize("operation", [
+    "send", pytest.param("write", marks=pytest.mark.slow),
+    pytest.param("read", marks=pytest.mark.slow)])
 def test_every_size(host, operation, kind):
     _, output = host.run_pair(f"ib_{operation}_{kind}", "-F", "-a", "-n", 5)
     assert sizes_measured(output) == ALL_SIZES
