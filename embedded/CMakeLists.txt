@@ -10,7 +10,7 @@ add_library(client STATIC client/cm.c client/connect.c client/directory.c
 target_link_libraries(client PUBLIC protocol)
 
 add_library(softhfi-preload MODULE
-  preload/calls.c preload/paths.c preload/presence.c preload/stat.c)
+  preload/calls.c preload/names.c preload/paths.c preload/presence.c preload/stat.c)
 # libc promises that paths are never null; the programs that call it do not.
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})

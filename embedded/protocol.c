@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "../providers/softhfi/util/rights.h"
+
 void shfi_name_view(const struct shfi_choice *choice,
 		    char name[SHFI_VIEW_NAME_SIZE])
 {
@@ -25,19 +27,13 @@ union ancillary {
 ssize_t shfi_send_message(int fd, const void *data, size_t size,
 			  const struct shfi_envelope *envelope, int flags)
 {
-	size_t fds_size = envelope->fd_count * sizeof(int);
 	struct iovec piece = { (void *)data, size };
 	struct msghdr message = { .msg_iov = &piece, .msg_iovlen = 1 };
-	union ancillary ancillary = { .room = { 0 } };
+	union ancillary ancillary;
 
-	if (fds_size) {
-		message.msg_control = &ancillary;
-		message.msg_controllen = CMSG_SPACE(fds_size);
-		ancillary.header.cmsg_level = SOL_SOCKET;
-		ancillary.header.cmsg_type = SCM_RIGHTS;
-		ancillary.header.cmsg_len = CMSG_LEN(fds_size);
-		memcpy(ancillary.room + CMSG_LEN(0), envelope->fds, fds_size);
-	}
+	if (envelope->fd_count)
+		shfi_attach_fds(&message, &ancillary, envelope->fds,
+				envelope->fd_count);
 	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, flags | MSG_NOSIGNAL));
 }
 

@@ -28,6 +28,7 @@
 
 /* Whether @path is among the RDMA classes in sysfs, or the RDMA nodes. */
 bool shfi_is_rdma_path(const char *path);
+bool shfi_is_cm_path(const char *path);
 /* The index of the device whose node this is, or -1. The connection manager's is the first. */
 int shfi_node_device(const char *path);
 

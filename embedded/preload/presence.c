@@ -20,34 +20,6 @@ static int explained;
 
 bool shfi_has_opened_cm;
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
-bool shfi_is_rdma_path(const char *path)
-{
-	return path && (starts_with(path, "/sys/class/infiniband") ||
-			starts_with(path, "/dev/infiniband"));
-}
-
-static bool is_cm_path(const char *path)
-{
-	return !strcmp(path, "/dev/infiniband/" SHFI_CM_NODE_NAME);
-}
-
-int shfi_node_device(const char *path)
-{
-	static const char stem[] = "/dev/infiniband/" SHFI_NODE_STEM;
-
-	if (!path || !starts_with(path, stem))
-		return path && is_cm_path(path) ? 0 : -1;
-	path += strlen(stem);
-	return *path >= '0' && *path < '0' + SHFI_MAX_DEVICES && !path[1] ?
-		       *path - '0' :
-		       -1;
-}
-
 static void lock(void)
 {
 	pthread_mutex_lock(&mutex);
@@ -170,11 +142,12 @@ static int connect_to_cm(const char *path)
 
 int shfi_open_node(const char *path, int flags)
 {
-	int fd = with_service(
-		is_cm_path(path) ? connect_to_cm : connect_or_explain, path);
+	int fd = with_service(shfi_is_cm_path(path) ? connect_to_cm :
+						      connect_or_explain,
+			      path);
 
 	/* Relaxed: whatever hands the descriptor to another thread orders this too. */
-	if (is_cm_path(path))
+	if (shfi_is_cm_path(path))
 		__atomic_store_n(&shfi_has_opened_cm, true, __ATOMIC_RELAXED);
 
 	if (fd >= 0 && !(flags & O_CLOEXEC))

@@ -7,6 +7,7 @@ rdma_provider(softhfi
   carrier/spoiler.c
   carrier/target.c
   carrier/xrc.c
+  direct/departure.c
   direct/grants.c
   direct/life.c
   direct/move.c
@@ -21,12 +22,12 @@ rdma_provider(softhfi
   flow/turn.c
   flow/wire.c
   link/capture.c
+  link/carrier.c
   link/datagram.c
   link/doorbell.c
   link/endpoint.c
   link/errands.c
   link/lane.c
-  link/link.c
   link/links.c
   link/lossy.c
   link/paths.c
@@ -34,7 +35,9 @@ rdma_provider(softhfi
   link/progress.c
   link/routes.c
   link/sdma.c
+  link/unbound.c
   memory/copy.c
+  memory/guard.c
   memory/keys.c
   memory/sgl.c
   memory/window.c

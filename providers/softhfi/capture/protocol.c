@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../util/rights.h"
 #include "../util/spawn.h"
 
 /* Traffic waits for the file, but not for ever. */
@@ -72,18 +73,10 @@ bool shfi_capture_send(int fd, struct shfi_record record, const void *packet,
 
 bool shfi_capture_bring(int fd, int source)
 {
-	union {
-		struct cmsghdr header;
-		char room[CMSG_SPACE(sizeof(source))];
-	} control = { .room = {} };
+	_Alignas(struct cmsghdr) char room[CMSG_SPACE(sizeof(source))];
+	struct msghdr message = { .msg_iov = &(struct iovec){ "", 1 },
+				  .msg_iovlen = 1 };
 
-	control.header.cmsg_len = CMSG_LEN(sizeof(source));
-	control.header.cmsg_level = SOL_SOCKET;
-	control.header.cmsg_type = SCM_RIGHTS;
-	memcpy(control.room + CMSG_LEN(0), &source, sizeof(source));
-	return send_message(
-		fd, &(struct msghdr){ .msg_iov = &(struct iovec){ "", 1 },
-				      .msg_iovlen = 1,
-				      .msg_control = &control,
-				      .msg_controllen = sizeof(control) });
+	shfi_attach_fds(&message, room, &source, 1);
+	return send_message(fd, &message);
 }

@@ -2,10 +2,8 @@
 #include "peer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -15,9 +13,6 @@
 
 #include "../fault/fault.h"
 #include "../util/log.h"
-
-/* Most visits are over before it is worth asking after the thread. */
-#define QUIET_ATTEMPTS 1024
 
 #define CANARY_STACK (32 << 10)
 
@@ -120,8 +115,7 @@ static void send_canary(void)
 	calls_are_safe = !status;
 }
 
-/* Returns an errno, or EFAULT if something else is there. */
-static int find_identity(const struct shfi_peer *peer, uint64_t identity)
+int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity)
 {
 	uint64_t found = 0;
 	struct iovec local = { &found, sizeof(found) };
@@ -147,7 +141,7 @@ static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
 	if (!calls_are_safe)
 		return "a seccomp filter kills for process_vm_readv";
 	peer->identity_address = READ_ONCE(peer->theirs->identity_address);
-	err = find_identity(peer, identity);
+	err = shfi_peer_find_identity(peer, identity);
 	if (err)
 		return strerror(err);
 	peer->life = shfi_life_watch(peer->pid,
@@ -187,76 +181,4 @@ SHFI_COLD bool shfi_peer_try(struct shfi_peer *peer)
 	shfi_unlock(&peer->lock);
 	errno = saved_errno;
 	return peer->trust == SHFI_TRUSTED;
-}
-
-/* Returns an errno. */
-static int read_thread_file(pid_t pid, uint32_t thread, const char *name,
-			    char *text, size_t size)
-{
-	char path[64];
-	ssize_t length;
-	int fd, err;
-
-	snprintf(path, sizeof(path), "/proc/%d/task/%u/%s", pid, thread, name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return errno;
-	length = read(fd, text, size - 1);
-	err = length < 0 ? errno : 0;
-	text[MAX(length, 0)] = '\0';
-	close(fd);
-	return err;
-}
-
-/* A thread stops, and is frozen, only on its way out of a system call. */
-static bool is_at_rest(pid_t pid, uint32_t thread)
-{
-	char text[128];
-	int err = read_thread_file(pid, thread, "stat", text, sizeof(text));
-	const char *name_end = err ? NULL : strrchr(text, ')');
-
-	if (err == ENOENT || err == ESRCH)
-		return true;
-	if (!name_end || !name_end[1] || !name_end[2])
-		return false;
-	if (strchr("TtZX", name_end[2]))
-		return true;
-	return !read_thread_file(pid, thread, "wchan", text, sizeof(text)) &&
-	       (!strcmp(text, "do_freezer_trap") ||
-		!strcmp(text, "__refrigerator"));
-}
-
-/*
- * After exec(), a thread's number may live on in the new program. The sign of life
- * alone would not do, as it can end before another thread's call does.
- */
-static bool is_gone(const struct shfi_peer *peer, uint32_t thread)
-{
-	int err;
-
-	if (shfi_is_alive(peer->life))
-		return false;
-	if (tgkill(peer->pid, (pid_t)thread, 0) && errno == ESRCH)
-		return true;
-	err = find_identity(peer, peer->life->identity);
-	return err == EFAULT || err == EPERM;
-}
-
-void shfi_peer_see_out(struct shfi_peer *peer, struct shfi_visit *visit,
-		       uint32_t basis)
-{
-	uint32_t thread = shfi_visit_thread(visit, basis);
-	bool at_rest = false;
-
-	if (!thread)
-		return;
-	shfi_visit_cut_short(visit);
-	for (unsigned int attempt = 0;
-	     !at_rest && shfi_visit_thread(visit, basis) == thread; attempt++) {
-		shfi_back_off(attempt);
-		if (attempt >= QUIET_ATTEMPTS)
-			SHFI_UNCANCELLED(at_rest =
-						 is_gone(peer, thread) ||
-						 is_at_rest(peer->pid, thread));
-	}
 }

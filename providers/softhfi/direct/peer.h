@@ -50,6 +50,9 @@ static inline bool shfi_peer_is_trusted(struct shfi_peer *peer)
 	return trust == SHFI_TRUSTED && !shfi_hint(&peer->theirs->declines);
 }
 
+/* Returns zero, an errno, or EFAULT if something else is where the peer had it. */
+int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity);
+
 /* Whether this process lets others of its user at its memory. */
 bool shfi_is_dumpable(void);
 

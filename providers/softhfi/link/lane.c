@@ -34,10 +34,15 @@ void shfi_lane_make_runnable(struct shfi_lane *lane)
 	WRITE_ONCE(lane->runnable, true);
 }
 
-SHFI_SIDE_PATH void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
+static void prepare_to_ring(struct shfi_lane *lane)
 {
 	shfi_count(&lane->carrier.wire, SHFI_COUNT_DOORBELLS, 1);
 	shfi_doorbell_hold(lane->doorbell);
+}
+
+SHFI_SIDE_PATH void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
+{
+	prepare_to_ring(lane);
 	shfi_unlock(&lane->carrier.lock);
 	shfi_doorbell_ring(lane->doorbell, lane->carrier.watch);
 }
@@ -437,8 +442,7 @@ static bool summon(struct shfi_direct *direct, bool insist)
 
 	shfi_ring_set_cpu(lane->inbox, cpu);
 	if (insist && shfi_ring_claim_doorbell(lane->pio.ring)) {
-		shfi_count(&lane->carrier.wire, SHFI_COUNT_DOORBELLS, 1);
-		shfi_doorbell_hold(lane->doorbell);
+		prepare_to_ring(lane);
 		shfi_doorbell_ring(lane->doorbell, lane->carrier.watch);
 	}
 	return !shfi_ring_reader_is_on(lane->pio.ring, cpu);

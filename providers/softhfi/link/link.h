@@ -32,6 +32,9 @@ static inline struct shfi_link *shfi_link_of(struct shfi_lane *lane)
 
 extern const struct shfi_carrier_ops shfi_lane_carrier_ops;
 
+/* Its carrier's is_from_peer(). */
+bool shfi_lane_is_from_peer(struct shfi_carrier *carrier,
+			    const struct shfi_target *target);
 /* A lane's deliver_unbound(). */
 void shfi_deliver_unbound(struct shfi_lane *lane,
 			  struct shfi_directory_slot *slot,

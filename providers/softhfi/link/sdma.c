@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "sdma.h"
 
-#include <errno.h>
-
 /* Whole MTUs of any size. Sixteen fill the eager ring, so both ends keep busy. */
 #define FRAGMENT_SIZE (32U << 10)
 
@@ -34,14 +32,11 @@ bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
 	return true;
 }
 
-static void finish_oldest(struct shfi_sdma *sdma, int error)
+static void finish_oldest(struct shfi_sdma *sdma, enum shfi_sdma_state state)
 {
 	unsigned int index = descriptor_at(sdma, sdma->tail++)->completion;
-	struct shfi_sdma_completion *completion =
-		&sdma->rings->completions[index];
 
-	completion->state = error ? SHFI_SDMA_ERROR : SHFI_SDMA_COMPLETE;
-	completion->error = error;
+	sdma->rings->completions[index].state = state;
 	sdma->finished |= 1U << index;
 }
 
@@ -96,7 +91,7 @@ uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
 			break;
 		}
 		if (result == SHFI_FAULT) {
-			finish_oldest(sdma, EFAULT);
+			finish_oldest(sdma, SHFI_SDMA_ERROR);
 			continue;
 		}
 		shfi_count_at(wire, header.path.source, SHFI_COUNT_SDMA_PACKETS,
@@ -106,7 +101,7 @@ uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
 		/* A reference costs its sender no more than a fragment would. */
 		sent += MIN(header.length, descriptor->fragment_size);
 		if (header.flags & SHFI_LAST) {
-			finish_oldest(sdma, 0);
+			finish_oldest(sdma, SHFI_SDMA_COMPLETE);
 		} else {
 			shfi_message_skip(message, header.length);
 			requeue_oldest(sdma);

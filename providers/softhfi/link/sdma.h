@@ -20,14 +20,13 @@ enum shfi_sdma_state {
 	SHFI_SDMA_FREE,
 	SHFI_SDMA_QUEUED,
 	SHFI_SDMA_COMPLETE,
-	SHFI_SDMA_ERROR,
+	SHFI_SDMA_ERROR, /* its payload could not be read */
 };
 
 struct shfi_sdma_completion {
 	struct shfi_transport *owner;
 	enum shfi_role role;
 	enum shfi_sdma_state state;
-	int error; /* an errno, with SHFI_SDMA_ERROR */
 };
 
 /* Mapped from the back end, and never shown to a peer. */

@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "copy.h"
 
-#include <pthread.h>
-#include <setjmp.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,122 +8,10 @@
 #include <immintrin.h>
 #endif
 
-#include "../util/log.h"
-
-/* Set while this thread is inside an access. */
-static SHFI_THREAD_LOCAL sigjmp_buf *volatile recovery;
-
-static struct sigaction former_segv, former_bus;
-
-/* Does what would have happened without us. */
-static void pass_on(int signo, siginfo_t *info, void *context)
-{
-	struct sigaction *saved = signo == SIGSEGV ? &former_segv : &former_bus;
-	struct sigaction former = *saved;
-	bool sent = info->si_code <= 0;
-
-	if (former.sa_handler == SIG_IGN && sent)
-		return;
-	if (former.sa_handler == SIG_DFL || former.sa_handler == SIG_IGN) {
-		/* A real fault comes again on return, with its own details. */
-		signal(signo, SIG_DFL);
-		if (sent)
-			raise(signo);
-		return;
-	}
-	if (former.sa_flags & SA_RESETHAND)
-		saved->sa_handler = SIG_DFL;
-	if (!(former.sa_flags & SA_NODEFER))
-		sigaddset(&former.sa_mask, signo);
-	pthread_sigmask(SIG_BLOCK, &former.sa_mask, NULL);
-	if (former.sa_flags & SA_SIGINFO)
-		former.sa_sigaction(signo, info, context);
-	else
-		former.sa_handler(signo);
-}
-
-#ifdef SHFI_SHORT_COPY
-/* The linker defines these, if there is any such copy. */
-extern const struct shfi_fixup __start_shfi_fixups[]
-	__attribute__((weak, visibility("hidden")));
-extern const struct shfi_fixup __stop_shfi_fixups[]
-	__attribute__((weak, visibility("hidden")));
-#endif
-
-/* Returns true if the fault was in shfi_short_copy(), which will now fail. */
-static bool fix_up(ucontext_t *context)
-{
-#ifdef SHFI_SHORT_COPY
-	greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
-
-	for (const struct shfi_fixup *fixup = __start_shfi_fixups;
-	     fixup != __stop_shfi_fixups; fixup++) {
-		if (*pc >= (greg_t)&fixup->start + fixup->start &&
-		    *pc < (greg_t)&fixup->end + fixup->end) {
-			*pc = (greg_t)&fixup->resume + fixup->resume;
-			return true;
-		}
-	}
-#endif
-	return false;
-}
-
-static void handle_fault(int signo, siginfo_t *info, void *context)
-{
-	if (info->si_code > 0 && fix_up(context))
-		return;
-	if (recovery && info->si_code > 0) {
-		/* Here, and not by sigsetjmp(), which would pay on every access. */
-		pthread_sigmask(SIG_SETMASK,
-				&((ucontext_t *)context)->uc_sigmask, NULL);
-		siglongjmp(*recovery, 1);
-	}
-	pass_on(signo, info, context);
-}
-
-static void install_handler(void)
-{
-	/* What the former handler wants blocked, pass_on() blocks. */
-	struct sigaction action = {
-		.sa_sigaction = handle_fault,
-		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
-	};
-
-	sigaction(SIGSEGV, &action, &former_segv);
-	sigaction(SIGBUS, &action, &former_bus);
-}
-
-void shfi_copy_init(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, install_handler);
-}
-
-static SHFI_COLD bool faulted(void)
-{
-	recovery = NULL;
-	shfi_info("registered memory has been unmapped or protected");
-	return false;
-}
+#include "guard.h"
 
 /* ThreadSanitizer holds a lock during an atomic, and could not be jumped out of. */
 #define FAULTING_ATOMICS __attribute__((no_sanitize_thread))
-
-/* A macro, because the frame that calls sigsetjmp() has to stay alive. */
-#define RETURN_GUARDED(access)                             \
-	do {                                               \
-		sigjmp_buf here;                           \
-                                                           \
-		if (sigsetjmp(here, 0))                    \
-			return faulted();                  \
-		recovery = &here;                          \
-		atomic_signal_fence(memory_order_seq_cst); \
-		access;                                    \
-		atomic_signal_fence(memory_order_seq_cst); \
-		recovery = NULL;                           \
-		return true;                               \
-	} while (0)
 
 /* Release: pairs with the application's load of the word that it spins on. */
 #define COPY_ENDING_IN(type, to, from, length)               \
@@ -174,6 +58,7 @@ stream_by_avx(char *to, const char *from, size_t length)
 			(__m256i *)(to + at),
 			_mm256_loadu_si256((const __m256i *)(from + at)));
 }
+
 /* From 2 KiB on, memcpy() uses an instruction that is slow on another core's lines. */
 static __attribute__((target("avx"))) void
 copy_by_avx(char *to, const char *from, size_t length)
@@ -241,7 +126,7 @@ copy(void *to, const void *from, size_t length, enum shfi_copy_mode mode)
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode)
 {
-	RETURN_GUARDED(copy(to, from, length, mode));
+	SHFI_RETURN_GUARDED(copy(to, from, length, mode));
 }
 
 bool shfi_persist(void *start, size_t length)
@@ -258,15 +143,15 @@ bool shfi_persist(void *start, size_t length)
 FAULTING_ATOMICS bool shfi_fetch_add(uint64_t *target, uint64_t addend,
 				     uint64_t *found)
 {
-	RETURN_GUARDED(*found = __atomic_fetch_add(target, addend,
-						   __ATOMIC_SEQ_CST));
+	SHFI_RETURN_GUARDED(*found = __atomic_fetch_add(target, addend,
+							__ATOMIC_SEQ_CST));
 }
 
 FAULTING_ATOMICS bool shfi_compare_swap(uint64_t *target, uint64_t expected,
 					uint64_t swap, uint64_t *found)
 {
 	*found = expected;
-	RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap, false,
-						   __ATOMIC_SEQ_CST,
-						   __ATOMIC_SEQ_CST));
+	SHFI_RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap,
+							false, __ATOMIC_SEQ_CST,
+							__ATOMIC_SEQ_CST));
 }

@@ -26,9 +26,6 @@ static inline uint32_t shfi_last_word_size(uintptr_t start, size_t length)
 	return size;
 }
 
-/* Installs the fault handler, once for the process. */
-void shfi_copy_init(void);
-
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode);
 

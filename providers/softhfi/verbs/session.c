@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "../memory/guard.h"
 #include "objects.h"
 
 pid_t shfi_pid;
@@ -184,7 +185,7 @@ struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
 	pthread_mutex_lock(&session->mutex);
 	progress = session->progress;
 	if (!progress) {
-		shfi_copy_init();
+		shfi_guard_init();
 		SHFI_UNCANCELLED(progress = shfi_progress_start(
 					 session->cmd_fd, &session->armed_cqs));
 		/* Release: pairs with shfi_session_progress(). */

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Packets for those who take them from any link, and so must check the sender. */
-#include "link.h"
-
 #include "../carrier/xrc.h"
 #include "../roce/roce.h"
 #include "../setup/command.h"
 #include "../transport/datagram.h"
 #include "binding.h"
 #include "capture.h"
+#include "link.h"
 
 /* With an open lane locked. Zero, EPERM, or why the back end could not say. */
 static int check_source(struct shfi_lane *lane, uint32_t qpn)
@@ -85,52 +84,9 @@ void shfi_deliver_unbound(struct shfi_lane *lane,
 		shfi_xrc_deliver(&lane->carrier, slot, packet);
 }
 
-static bool is_from_peer(struct shfi_carrier *carrier,
-			 const struct shfi_target *target)
+bool shfi_lane_is_from_peer(struct shfi_carrier *carrier,
+			    const struct shfi_target *target)
 {
 	return target->address.reach == SHFI_REACHES_PORT &&
 	       !check_source(shfi_lane_of(carrier), target->attr.dest_qp_num);
 }
-
-static void deliver(struct shfi_carrier *carrier, struct shfi_binding *binding,
-		    const struct shfi_packet *packet)
-{
-	shfi_lane_pass_up(binding, packet);
-	shfi_lane_take_output(shfi_lane_of(carrier), binding);
-}
-
-static void resume(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	shfi_binding_transmit(binding);
-}
-
-static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	if (binding->flow)
-		shfi_flow_time_out(binding->flow);
-	else
-		shfi_requester_timeout(&binding->tr);
-	shfi_lane_take_output(shfi_lane_of(carrier), binding);
-}
-
-static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	shfi_lane_stop_waiting(shfi_lane_of(carrier), binding);
-	shfi_passes_drop_qp(&shfi_lane_of(carrier)->direct.passes,
-			    binding->tr.dest_qp);
-	if (binding->flow)
-		shfi_flow_close(binding->flow);
-	binding->flow = NULL;
-}
-
-const struct shfi_carrier_ops shfi_lane_carrier_ops = {
-	.adopt = shfi_lane_adopt,
-	.emit = shfi_lane_emit,
-	.has_room = shfi_lane_has_room,
-	.flush = shfi_lane_flush,
-	.is_from_peer = is_from_peer,
-	.deliver = deliver,
-	.resume = resume,
-	.time_out = time_out,
-	.release = release,
-};

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "guard.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "../util/log.h"
+#include "short_copy.h"
+
+SHFI_THREAD_LOCAL sigjmp_buf *volatile shfi_recovery;
+
+static struct sigaction former_segv, former_bus;
+
+/* Does what would have happened without us. */
+static void pass_on(int signo, siginfo_t *info, void *context)
+{
+	struct sigaction *saved = signo == SIGSEGV ? &former_segv : &former_bus;
+	struct sigaction former = *saved;
+	bool sent = info->si_code <= 0;
+
+	if (former.sa_handler == SIG_IGN && sent)
+		return;
+	if (former.sa_handler == SIG_DFL || former.sa_handler == SIG_IGN) {
+		/* A real fault comes again on return, with its own details. */
+		signal(signo, SIG_DFL);
+		if (sent)
+			raise(signo);
+		return;
+	}
+	if (former.sa_flags & SA_RESETHAND)
+		saved->sa_handler = SIG_DFL;
+	if (!(former.sa_flags & SA_NODEFER))
+		sigaddset(&former.sa_mask, signo);
+	pthread_sigmask(SIG_BLOCK, &former.sa_mask, NULL);
+	if (former.sa_flags & SA_SIGINFO)
+		former.sa_sigaction(signo, info, context);
+	else
+		former.sa_handler(signo);
+}
+
+#ifdef SHFI_SHORT_COPY
+/* The linker defines these, if there is any such copy. */
+extern const struct shfi_fixup __start_shfi_fixups[]
+	__attribute__((weak, visibility("hidden")));
+extern const struct shfi_fixup __stop_shfi_fixups[]
+	__attribute__((weak, visibility("hidden")));
+#endif
+
+/* Returns true if the fault was in shfi_short_copy(), which will now fail. */
+static bool fix_up(ucontext_t *context)
+{
+#ifdef SHFI_SHORT_COPY
+	greg_t *pc = &context->uc_mcontext.gregs[REG_RIP];
+
+	for (const struct shfi_fixup *fixup = __start_shfi_fixups;
+	     fixup != __stop_shfi_fixups; fixup++) {
+		if (*pc >= (greg_t)&fixup->start + fixup->start &&
+		    *pc < (greg_t)&fixup->end + fixup->end) {
+			*pc = (greg_t)&fixup->resume + fixup->resume;
+			return true;
+		}
+	}
+#endif
+	return false;
+}
+
+static void handle_fault(int signo, siginfo_t *info, void *context)
+{
+	if (info->si_code > 0 && fix_up(context))
+		return;
+	if (shfi_recovery && info->si_code > 0) {
+		/* Here, and not by sigsetjmp(), which would pay on every access. */
+		pthread_sigmask(SIG_SETMASK,
+				&((ucontext_t *)context)->uc_sigmask, NULL);
+		siglongjmp(*shfi_recovery, 1);
+	}
+	pass_on(signo, info, context);
+}
+
+static void install_handler(void)
+{
+	/* What the former handler wants blocked, pass_on() blocks. */
+	struct sigaction action = {
+		.sa_sigaction = handle_fault,
+		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
+	};
+
+	sigaction(SIGSEGV, &action, &former_segv);
+	sigaction(SIGBUS, &action, &former_bus);
+}
+
+void shfi_guard_init(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, install_handler);
+}
+
+SHFI_COLD bool shfi_guard_faulted(void)
+{
+	shfi_recovery = NULL;
+	shfi_info("registered memory has been unmapped or protected");
+	return false;
+}
