@@ -70,8 +70,9 @@ static void unpin_later(struct work_struct *work)
 }
 
 /*
- * A region follows its addresses, and the owner's death comes this way too. A page
- * fault may be reclaiming memory under the mutex, so that is left to a worker.
+ * A region follows its addresses, and the owner's death comes this way too. A
+ * notifier may take no reverse-mapping lock, so a worker unmaps the pages. They stay
+ * pinned until then, and the status page turns away what has not begun.
  */
 static bool mapping_changed(struct mmu_interval_notifier *notifier,
 			    const struct mmu_notifier_range *range,
@@ -90,13 +91,6 @@ static bool mapping_changed(struct mmu_interval_notifier *notifier,
 	if (!watching)
 		return true;
 	mark_closed(window);
-	/*
-	 * Other events may come with reverse-mapping locks held, and the window's
-	 * is one too. The status page turns away what has not begun by now.
-	 */
-	if (range->event == MMU_NOTIFY_UNMAP ||
-	    range->event == MMU_NOTIFY_RELEASE)
-		shfi_window_unmap(window);
 	schedule_work(&window->unpinning);
 	return true;
 }
