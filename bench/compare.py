@@ -14,17 +14,11 @@ from typing import Any
 
 import sizes
 from contenders import placement
+from hosts import RXE_SET_UP
 from processes import TOP
 from rows import GUEST, NATIVE, Row
 
 RESULTS = TOP / "build/bench"
-
-RXE_SET_UP = """modprobe -a veth crc32_generic rdma_rxe
-ip link add bench0 type veth peer name bench1
-ip link set bench1 up
-ip address add 192.0.2.1/24 dev bench0
-ip link set bench0 up
-rdma link add rxe0 type rxe netdev bench0"""
 
 HEADING = (f"{'':39} cores rounds softhfi    peer        ratio  "
            "spread         target")

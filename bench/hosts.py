@@ -2,6 +2,7 @@
 """Two network namespaces, joined by a veth pair."""
 import contextlib
 import dataclasses
+import pathlib
 import re
 from typing import Iterator
 
@@ -17,6 +18,7 @@ class Hosts:
     server: Command
     client: Command
     embedded: bool
+    devices: tuple[str, str] = ("roce0", "roce1")
 
     def run(self, server: Command, client: Command) -> str:
         return run_pair([*self.server, *server], [*self.client, *client],
@@ -28,7 +30,8 @@ class Hosts:
                      if self.embedded else [program, "-d", device])
             return [*start, "-x", 1, "-F", "-p", PORT, "-s", size, "-n", count,
                     *["-N"] * program.endswith("bw")]
-        output = self.run(command("roce0"), [*command("roce1"), SERVER])
+        server, client = map(command, self.devices)
+        output = self.run(server, [*client, SERVER])
         return perftest_columns(output, size, count)
 
     def send_latency(self) -> float:
@@ -47,6 +50,30 @@ class Hosts:
         output = self.run(qperf, [*qperf, SERVER, "-t", 1, "-m", size, "-uu",
                                   "tcp_bw", "quit"])
         return float(re.findall(r"bw += +(\S+) bytes", output)[0]) / 1e9
+
+
+# rxe stays in the first namespace, so both ends of its veth are there. It
+# names the interface to leave by, which keeps its packets off the loopback.
+RXE_SET_UP = f"""modprobe -a veth crc32_generic rdma_rxe
+ip link add bench0 type veth peer name bench1
+echo 1 >/proc/sys/net/ipv4/conf/all/accept_local
+ip address add {SERVER}/24 dev bench0
+ip address add {CLIENT}/24 dev bench1
+for side in 0 1; do
+    ip link set bench$side up
+    rdma link add rxe$side type rxe netdev bench$side
+done"""
+
+
+def rxe_write_bandwidth(size: int, count: int) -> float:
+    """Across that veth, in GB/s."""
+    received = pathlib.Path("/sys/class/net/bench0/statistics/rx_bytes")
+    before = int(received.read_text())
+    bandwidth = Hosts((), (), False, ("rxe0", "rxe1")).write_bandwidth(
+        size, count)
+    if int(received.read_text()) - before < size * count:
+        raise SystemExit("rxe's packets did not cross the veth")
+    return bandwidth
 
 
 @contextlib.contextmanager

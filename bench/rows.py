@@ -5,7 +5,7 @@ from typing import Callable
 
 from contenders import (EMBEDDED, Device, connection_rate, crowd, floor,
                         libfabric, mpi, tcp_on_one_core, ucx)
-from hosts import Hosts, two_hosts
+from hosts import Hosts, rxe_write_bandwidth, two_hosts
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -152,6 +152,6 @@ GUEST = [
         "<=", 0.001),
     Row("RoCE: module's 1 MiB write / rxe", "GB/s", between_hosts(
         lambda hosts: hosts.write_bandwidth(MIB, 200),
-        lambda _: rxe.rate("write", MIB, 200) * MIB / 1e3,
+        lambda _: rxe_write_bandwidth(MIB, 200),
         mtu=1500, is_embedded=False), ">=", 3),
 ]

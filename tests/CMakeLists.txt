@@ -35,6 +35,9 @@ target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HA
 add_executable(transport-tests transport/network.c transport/reliability.c)
 target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
 
+add_executable(icrc-tests transport/icrc.c)
+target_link_libraries(icrc-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::DEFLATE)
+
 add_executable(fabric-tests fabric/platform.c fabric/quotas.c)
 target_link_libraries(fabric-tests PRIVATE fabric PkgConfig::CMOCKA)
 
@@ -60,7 +63,7 @@ if(SOFTHFI_SANITIZE)
   if(NOT SOFTHFI_SANITIZE STREQUAL "thread")
     softhfi_test(transport 300 $<TARGET_FILE:transport-tests>)
     softhfi_test(trust 300 ${embedded} env TRUST_PERCENT=10 ${trust}
-      "@(commands|death|exhaustion|hostile|orphans)/*")
+      "@(commands|death|exhaustion|hostile|orphans)/!(debug_*)")
   endif()
   return()
 endif()
@@ -74,6 +77,7 @@ endforeach()
 add_executable(cable tools/cable.c)
 set_target_properties(cable PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
+softhfi_test(icrc 120 $<TARGET_FILE:icrc-tests>)
 softhfi_test(quotas 120 $<TARGET_FILE:fabric-tests>)
 softhfi_test(fuzz 600 scripts/fuzz)
 # A model must hold, and must not with any one of these steps taken out.
@@ -89,7 +93,7 @@ softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")
 softhfi_test(capacity-embedded 600 ${embedded} ${verbs} "capacity/*")
-softhfi_test(trust-embedded 600 ${embedded} ${trust} "!(large/a_*|limits/module*)")
+softhfi_test(trust-embedded 600 ${embedded} ${trust} "!(large/a_*|limits/module*|*/debug_*)")
 softhfi_test(large-embedded 900 ${embedded} ${trust} "large/*")
 softhfi_test(verbs-newer-rdma-core 600 tests/with-conda 65 tests/on-newer-rdma-core
   ${PROJECT_BINARY_DIR}/conda)
@@ -111,7 +115,7 @@ foreach(kernel 6.1 6.12)
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
   softhfi_test(tools-whole-linux-${kernel} 900 ${guest} ${module_tools})
   softhfi_test(roce-whole-linux-${kernel} 900 ${guest} ${module_roce})
-  softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn} "!(large/*|orphans/*)")
+  softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn} "!(large/*|orphans/*|*/debug_*)")
 endforeach()
 # What only the module has, and the suites that the verbs tests do not stand in for.
 softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
@@ -128,12 +132,21 @@ softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce}
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
-  "@(@(commands|death|exhaustion|hostile|limits)/*|habits/set_up*)")
+  "@(@(commands|death|exhaustion|hostile|limits)/!(debug_*)|habits/set_up*)")
 softhfi_test(large-linux-6.12 1800 scripts/guest --fast ${trust} "large/*")
+
+# With KASAN, lockdep and kmemleak. The first to run builds the kernel.
+set(guest scripts/guest --kernel debug)
+softhfi_test(verbs-debug-kernel 3600 ${guest} ${verbs} "!(capacity/*)")
+softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
+  "@(commands|death|exhaustion|habits|hostile)/*")
+softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not stack"
+  -k "(test_module or test_roce_device or test_capture) and not other_users")
 
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
 set_tests_properties(packages releases-between verbs-newer-rdma-core tools-slow roce-every-size
   capacity-embedded large-embedded
   verbs-linux-6.1 stacks-linux-6.12 capacity-linux-6.12 large-linux-6.12
   tools-whole-linux-6.1 tools-whole-linux-6.12 roce-whole-linux-6.1 roce-whole-linux-6.12
-  trust-whole-linux-6.1 trust-whole-linux-6.12 PROPERTIES LABELS slow)
+  trust-whole-linux-6.1 trust-whole-linux-6.12
+  verbs-debug-kernel trust-debug-kernel tools-debug-kernel PROPERTIES LABELS slow)

@@ -37,13 +37,42 @@ unpack_kernel() {
 	echo "$release" >"$root/release"
 }
 
-# Sets kernel_root and kernel_release for a series, 6.1 or 6.12.
+# Debian's source, built with the checks that its binaries leave out.
+build_debug_kernel() {
+	local root=$1 source=$1/linux-source-6.12 release
+	local make=(make -s -j"$(nproc)" -C "$source")
+
+	need_packages debug-kernel
+	update_package_lists || true
+	echo "Building a kernel in $root, which takes some minutes" >&2
+	rm -rf "$root"
+	mkdir -p "$root"/{boot,usr/src}
+	(cd "$root" && apt-get download -qq -o APT::Sandbox::User=root linux-source-6.12) >&2
+	dpkg --fsys-tarfile "$root"/*.deb | tar -xO ./usr/src/linux-source-6.12.tar.xz | tar -xJC "$root"
+	rm "$root"/*.deb
+
+	"${make[@]}" KCONFIG_ALLCONFIG="$top/scripts/lib/debug-kernel.config" allnoconfig >&2
+	"${make[@]}" bzImage modules >&2
+	"${make[@]}" INSTALL_MOD_PATH="$root" modules_install >&2
+	release=$("${make[@]}" kernelrelease)
+	cp "$source/arch/x86/boot/bzImage" "$root/boot/vmlinuz-$release"
+	ln -s "$source" "$root/usr/src/linux-headers-$release"
+	echo "$release" >"$root/release"
+}
+
+# Sets kernel_root and kernel_release for a series: 6.1, 6.12 or debug.
 use_kernel() {
 	kernel_root=$kernel_cache/$1
 	mkdir -p "$kernel_cache"
 	(
 		flock 9
-		[ -e "$kernel_root/release" ] || unpack_kernel "$1" "$kernel_root"
+		if [ -e "$kernel_root/release" ]; then
+			exit
+		elif [ "$1" = debug ]; then
+			build_debug_kernel "$kernel_root"
+		else
+			unpack_kernel "$1" "$kernel_root"
+		fi
 	) 9>"$kernel_root.lock"
 	kernel_release=$(<"$kernel_root/release")
 }

@@ -96,3 +96,23 @@ def test_other_users_in_the_kernel_are_turned_away(host):
         finish(server)
     finally:
         as_root("rmmod", *others)
+
+
+def test_the_device_visits_another_network_namespace(host):
+    # The mode changes only while there is no other, and those end late.
+    wait_until(lambda: not subprocess.call(
+        ["rdma", "system", "set", "netns", "exclusive"], timeout=60))
+    as_root("ip", "netns", "add", "away")
+    try:
+        as_root("rdma", "dev", "set", "softhfi0", "netns", "away")
+        assert not as_root("rdma", "link")
+        assert "ACTIVE" in as_root("ip", "netns", "exec", "away", "rdma",
+                                   "link")
+    finally:
+        as_root("ip", "netns", "delete", "away")
+        wait_until(lambda: not subprocess.call(
+            ["rdma", "system", "set", "netns", "shared"], timeout=60))
+    wait_until(lambda: "ACTIVE" in as_root("rdma", "link"))
+    server = host.start_listener("rping", "-s", "-a", ADDRESS, "-C", 1)
+    host.run("rping", "-c", "-a", ADDRESS, "-C", 1, "-V")
+    finish(server)

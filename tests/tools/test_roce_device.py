@@ -146,6 +146,18 @@ def test_a_path_mtu_that_the_interface_cannot_carry_is_refused(lan):
 
 
 @pytest.mark.only("embedded")
+def test_a_datagram_above_the_mtu_is_dropped_and_fails_no_qp(lan):
+    server, client = lan.add(mtu=1500), lan.add()
+    command = "ibv_ud_pingpong", "-g", GID_INDEX[4], "-e", "-s"
+    listener = server.start_server(*command, 1024)
+    client.start(*command, 1028, server.address)
+    wait_until(lambda: server.counters()["rx_refused"])
+    [process] = server.device()["processes"]
+    assert [qp["state"] for qp in process["qps"]] == ["RTS"]
+    assert listener.poll() is None
+
+
+@pytest.mark.only("embedded")
 def test_connecting_to_a_host_with_no_listener_or_none_at_all(lan):
     client, idle = lan.add(), lan.add("bare")
     client.administer(

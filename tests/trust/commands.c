@@ -72,6 +72,11 @@ static int give(int cmd_fd, struct order *order, struct shfi_reply *reply,
 	struct shfi_request *request = &order->request;
 	int err = 0;
 
+	/* Linux leaves a lock of such a QP zeroed, at which lockdep gives up. */
+	if (request->object == UVERBS_OBJECT_DEVICE &&
+	    request->selector == IB_USER_VERBS_CMD_OPEN_QP &&
+	    !access("/proc/lockdep", F_OK))
+		return EOPNOTSUPP;
 	if (request->object == UVERBS_OBJECT_DEVICE) {
 		err = shfi_execute(
 			cmd_fd,

@@ -2,112 +2,21 @@
 /* Set-up with a failure at each step in turn. The step is tried again, and nothing is lost. */
 #include <fcntl.h>
 #include <rdma/rdma_cma.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 
 #include "census.h"
+#include "shortage.h"
 
-#define EXPORTED __attribute__((visibility("default")))
+#define MOST_ROUNDS 50
 
-/* Only the test's own thread runs short. */
-static __thread int allocations_left = -1;
-static unsigned int refusals;
-
-/* A sanitizer has these names for itself. */
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's own */
-void *__libc_calloc(size_t count, size_t size);
-void *__libc_malloc(size_t size);
-void *__libc_memalign(size_t alignment, size_t size);
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-
-static bool is_short(void)
+/* It sets up direct placement if it can, and takes the ring if not. */
+static int write_to_itself(struct end *end, unsigned int seed)
 {
-	if (allocations_left < 0 || allocations_left--)
-		return false;
-	errno = ENOMEM;
-	return true;
+	fill(end->buffer, MTU, seed);
+	post(end, IBV_WR_RDMA_WRITE, 0, MTU);
+	succeed(end);
+	assert_true(holds(end->buffer + MIB, MTU, seed));
+	return 0;
 }
-
-EXPORTED void *calloc(size_t count, size_t size)
-{
-	return is_short() ? NULL : __libc_calloc(count, size);
-}
-
-EXPORTED void *malloc(size_t size)
-{
-	return is_short() ? NULL : __libc_malloc(size);
-}
-
-EXPORTED void *aligned_alloc(size_t alignment, size_t size)
-{
-	return is_short() ? NULL : __libc_memalign(alignment, size);
-}
-
-EXPORTED void *mmap(void *address, size_t length, int protection, int flags,
-		    int fd, off_t offset)
-{
-	return is_short() ? MAP_FAILED :
-			    (void *)syscall(SYS_mmap, address, length,
-					    protection, flags, fd, offset);
-}
-#endif
-
-static void limit_descriptors(rlim_t count)
-{
-	struct rlimit limit;
-
-	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(count, limit.rlim_max);
-	assert_return_code(setrlimit(RLIMIT_NOFILE, &limit), errno);
-}
-
-static rlim_t number_of_free_descriptor(int nth)
-{
-	int fd = 0;
-
-	while (fcntl(fd, F_GETFD) >= 0 || nth--)
-		fd++;
-	return fd;
-}
-
-static int shortage;
-static bool of_descriptors;
-
-static void begin_shortage(void)
-{
-	errno = 0;
-	if (of_descriptors)
-		limit_descriptors(number_of_free_descriptor(shortage));
-	else
-		allocations_left = shortage;
-}
-
-/* Returns true if the step is to be tried again, with a little more. */
-static bool end_shortage(int err, const char *step)
-{
-	allocations_left = -1;
-	limit_descriptors(RLIM_INFINITY);
-	if (!err) {
-		shortage = 0;
-		return false;
-	}
-	/* pthread_create() has its own word for it. */
-	if (++shortage > 100 ||
-	    (err != (of_descriptors ? EMFILE : ENOMEM) && err != EAGAIN))
-		fail_msg("%s: %s, at shortage %d", step, strerror(err),
-			 shortage);
-	refusals++;
-	return true;
-}
-
-#define PERSIST(error)            \
-	do                        \
-		begin_shortage(); \
-	while (end_shortage(error, #error))
-#define MAKE(call) PERSIST((call) ? 0 : errno ?: -1)
-#define DO(call) PERSIST((call) ? errno ?: -1 : 0)
 
 static void connect_to_itself(struct end *end)
 {
@@ -120,10 +29,8 @@ static void connect_to_itself(struct end *end)
 		end->attr.qp_state = IBV_QPS_INIT + i;
 		PERSIST(ibv_modify_qp(end->qp, &end->attr, masks[i]));
 	}
-	fill(end->buffer, MTU, refusals);
-	post(end, IBV_WR_RDMA_WRITE, 0, MTU);
-	succeed(end);
-	assert_true(holds(end->buffer + MIB, MTU, refusals));
+	for (int i = 0; i < 2; i++)
+		PERSIST(write_to_itself(end, shortage.met + i));
 }
 
 static void make_rarer_things(struct end *end)
@@ -143,7 +50,11 @@ static void make_rarer_things(struct end *end)
 
 	datagrams.qp_type = IBV_QPT_UD;
 	MAKE(target.xrcd = ibv_open_xrcd(end->context, &domain));
-	MAKE(qp = ibv_create_qp_ex(end->context, &target));
+	/* If its own allocation for a target fails, Linux keeps a hold on the domain. */
+	if (shortage.of == OF_KERNEL_MEMORY)
+		assert_non_null(qp = ibv_create_qp_ex(end->context, &target));
+	else
+		MAKE(qp = ibv_create_qp_ex(end->context, &target));
 	MAKE(datagrams.srq = ibv_create_srq(end->pd, &shared));
 	shared.attr.max_wr = 100000;
 	PERSIST(ibv_modify_srq(datagrams.srq, &shared.attr, IBV_SRQ_MAX_WR));
@@ -169,10 +80,12 @@ static void set_up_and_down(const struct end *model)
 {
 	struct end end = *model;
 
+	shortage.step = 0;
+
 	/* libibverbs goes on to look for the node elsewhere, and gives the error of that. */
 	PERSIST((end.context = ibv_open_device(model->context->device)) ? 0 :
-		of_descriptors ? EMFILE :
-				 errno);
+		shortage.of == OF_MEMORY ? errno :
+					   shortage_error());
 	MAKE(end.pd = ibv_alloc_pd(end.context));
 	MAKE(end.channel = ibv_create_comp_channel(end.context));
 	MAKE(end.cq = ibv_create_cq(end.context, 16, NULL, end.channel, 0));
@@ -191,6 +104,7 @@ static void set_up_and_down(const struct end *model)
 
 static void run_short(struct pair *pair)
 {
+	unsigned int met = 0;
 	struct census before;
 	struct end end;
 
@@ -200,16 +114,21 @@ static void run_short(struct pair *pair)
 	open_end(&end, pair);
 	set_up_and_down(&end);
 	before = take_census(end.context);
-	for (int round = 0; round < 3; round++)
+	for (int round = 0; round < MOST_ROUNDS && met != shortage.met;
+	     round++) {
+		met = shortage.met;
 		set_up_and_down(&end);
+	}
+	printf("%u attempts ran short, and %u of them failed\n", shortage.met,
+	       shortage.refusals);
 	expect_return_to(&before, end.context);
-	assert_true(refusals >= 4 * 5);
+	assert_true(shortage.refusals >= 5);
 	close_end(&end);
 }
 
 PAIR_TEST(each_step_unwinds_without_descriptors)
 {
-	of_descriptors = true;
+	shortage.of = OF_DESCRIPTORS;
 	run_short(pair);
 }
 
@@ -219,6 +138,14 @@ PAIR_TEST(each_step_unwinds_without_memory)
 	run_short(pair);
 }
 #endif
+
+PAIR_TEST(debug_kernel_unwinds_each_step_without_memory)
+{
+	pair->terms->extra_seconds = 600;
+	shortage.of = OF_KERNEL_MEMORY;
+	prepare_kernel_shortage();
+	run_short(pair);
+}
 
 PAIR_TEST(an_event_that_could_not_be_read_can_be_later)
 {
@@ -234,7 +161,7 @@ PAIR_TEST(an_event_that_could_not_be_read_can_be_later)
 				       10000) ||
 		     rdma_get_cm_event(channel, &event) ||
 		     rdma_ack_cm_event(event) || rdma_resolve_route(id, 10000));
-	of_descriptors = true;
+	shortage.of = OF_DESCRIPTORS;
 	DO(rdma_get_cm_event(channel, &event));
 	assert_int_equal(event->event, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	rdma_ack_cm_event(event);

@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * The codec and the ICRC against a real adapter. The values are those of a congestion
+ * notification from a ConnectX-4 Lx, as published with Scapy's RoCE layer.
+ */
+#include <rdma/softhfi-icrc.h>
+
+#include "../../providers/softhfi/roce/codec.h"
+#include "network.h"
+
+#define IP_ID 0x718c
+#define ICRC 0x82fd002a
+
+static void our_notification_has_the_icrc_of_an_adapters(void **state)
+{
+	struct shfi_packet cnp = { .op = SHFI_OP_CNP, .dest_qp = 0x118 };
+	struct shfi_layout layout = shfi_roce_lay_out(&cnp);
+	struct shfi_ip_route route = { .traffic_class = 0xc2, .hop_limit = 64 };
+	struct shfi_icrc_memo memo = {};
+	uint8_t packet[64];
+
+	shfi_gid_from_ipv4(route.source, (uint8_t[]){ 10, 0, 17, 1 });
+	shfi_gid_from_ipv4(route.destination, (uint8_t[]){ 10, 0, 18, 1 });
+	shfi_roce_encode(packet, layout, &cnp, 0);
+	shfi_icrc_seal(&route, packet, layout.size, IP_ID);
+	assert_int_equal(shfi_get_be(packet + layout.size - SHFI_ICRC_SIZE,
+				     SHFI_ICRC_SIZE),
+			 ICRC);
+	assert_int_equal(shfi_icrc_check(&memo, &route, packet, layout.size, 0),
+			 IP_ID);
+}
+
+int main(void)
+{
+	static const struct CMUnitTest tests[] = {
+		cmocka_unit_test(our_notification_has_the_icrc_of_an_adapters),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
