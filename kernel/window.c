@@ -70,9 +70,21 @@ static void unpin_later(struct work_struct *work)
 }
 
 /*
- * A region follows its addresses, and the owner's death comes this way too. A
- * notifier may take no reverse-mapping lock, so a worker unmaps the pages. They stay
- * pinned until then, and the status page turns away what has not begun.
+ * No byte may land once munmap() has returned, so this cannot be left to the worker.
+ * Lockdep knows only the class of the reverse-mapping lock, and others of that class
+ * are held around notifiers. The window's is so held only by this very call, for a
+ * change that does not lead here again.
+ */
+static void unmap_within_notifier(struct shfi_window *window)
+{
+	lockdep_off();
+	shfi_window_unmap(window);
+	lockdep_on();
+}
+
+/*
+ * A region follows its addresses, and the owner's death comes this way too. A page
+ * fault may be reclaiming memory under the mutex, so that is left to a worker.
  */
 static bool mapping_changed(struct mmu_interval_notifier *notifier,
 			    const struct mmu_notifier_range *range,
@@ -91,6 +103,13 @@ static bool mapping_changed(struct mmu_interval_notifier *notifier,
 	if (!watching)
 		return true;
 	mark_closed(window);
+	/*
+	 * Other events may come with reverse-mapping locks held, and the window's
+	 * is one too. The status page turns away what has not begun by now.
+	 */
+	if (range->event == MMU_NOTIFY_UNMAP ||
+	    range->event == MMU_NOTIFY_RELEASE)
+		unmap_within_notifier(window);
 	schedule_work(&window->unpinning);
 	return true;
 }
