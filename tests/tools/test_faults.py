@@ -65,7 +65,7 @@ def test_the_icrc_catches_corruption(two):
 @pytest.mark.only("embedded")
 @pytest.mark.roce
 def test_each_fault_between_two_hosts(two):
-    assert run_verbs(*two, "faults/*") == 10
+    assert run_verbs(*two, "faults/*") == 11
 
 
 EXAMPLES = re.findall(

@@ -132,10 +132,10 @@ void begin_shortage(void)
 
 static bool is_fitting(int err)
 {
-	/* pthread_create(), a page fault and tmpfs have their own words for it. */
+	/* pthread_create(), a page fault, tmpfs and sockets have their own words for it. */
 	return err == shortage_error() || err == EAGAIN ||
 	       (shortage.of == OF_KERNEL_MEMORY &&
-		(err == EFAULT || err == ENOSPC));
+		(err == EFAULT || err == ENOSPC || err == ENFILE));
 }
 
 bool end_shortage(int err, const char *step)

@@ -46,6 +46,26 @@ PAIR_TEST(the_nth_request_fails_with_the_given_status)
 	finish(&end);
 }
 
+PAIR_TEST(an_aborted_batch_does_not_count_towards_the_nth)
+{
+	struct ibv_qp_ex *qp;
+	struct end end;
+
+	ask_for(pair->client ? "fail=3:rem_access_err" : "");
+	open_end(&end, pair);
+	end.send_ops = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE;
+	connect_end(&end);
+	qp = ibv_qp_to_qp_ex(end.qp);
+	ibv_wr_start(qp);
+	for (int i = 0; i < 4; i++) {
+		ibv_wr_send(qp);
+		ibv_wr_set_sge_list(qp, 0, NULL);
+	}
+	ibv_wr_abort(qp);
+	write_past_a_breakdown(&end, IBV_WC_REM_ACCESS_ERR);
+	finish(&end);
+}
+
 PAIR_TEST(a_qp_is_put_in_error_and_its_neighbour_is_not)
 {
 	struct end end, another;

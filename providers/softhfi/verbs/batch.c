@@ -91,7 +91,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 				"QP %#x was reset, or posted to, during a batch",
 				ex->qp_base.qp_num);
 		if (likely(!err))
-			sq->head = qp->batch.end;
+			shfi_post_up_to(qp, qp->batch.end);
 		shfi_send_and_unlock(qp);
 	}
 	shfi_unlock_batch(qp);

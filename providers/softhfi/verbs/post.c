@@ -82,7 +82,7 @@ static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr,
 	if (!err)
 		err = shfi_request_end(qp, wqe);
 	if (likely(!err))
-		sq->head++;
+		shfi_post_up_to(qp, sq->head + 1);
 	return err;
 }
 

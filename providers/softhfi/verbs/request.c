@@ -147,9 +147,20 @@ int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 		else if (shfi_wqe_is_local(wqe) || wqe->opcode == SHFI_WR_FLUSH)
 			wqe->length = 0;
 	}
-	if (unlikely(shfi_faults.counts_requests))
-		wqe->status = shfi_faults_doom_request() ?: wqe->status;
 	return 0;
+}
+
+void shfi_post_up_to(struct shfi_qp *qp, uint32_t end)
+{
+	struct shfi_work_queue *sq = &qp->binding.tr.sq;
+
+	for (; unlikely(shfi_faults.counts_requests) && sq->head != end;
+	     sq->head++) {
+		struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
+
+		wqe->status = shfi_faults_doom_request() ?: wqe->status;
+	}
+	sq->head = end;
 }
 
 int shfi_check_may_send(struct shfi_qp *qp)

@@ -36,8 +36,11 @@ static inline void shfi_unlock_batch(struct shfi_qp *qp)
 		shfi_unlock(&qp->batch.lock);
 }
 
-/* These two need the QP locked. */
+/* These three need the QP locked. */
 int shfi_check_may_send(struct shfi_qp *qp);
+
+/* Posts the requests that have been built, up to the position @end. */
+void shfi_post_up_to(struct shfi_qp *qp, uint32_t end);
 
 /* Starts on whatever has been posted, or flushes it. */
 void shfi_send_and_unlock(struct shfi_qp *qp);
