@@ -31,7 +31,7 @@ def judge(row: Row, where: str, rounds: list[tuple[float, float]]) -> Result:
     ours, theirs = (statistics.median(side) for side in zip(*rounds))
     ratio = statistics.median(ratios)
     met = row.meets(ratio, where)
-    print(f"{row.title:40}{where:6}{len(rounds):6}{ours:8.2f}{theirs:8.2f} "
+    print(f"{row.title:40}{where:6}{len(rounds):6}{ours:8.2f} {theirs:7.2f} "
           f"{row.unit:5}{ratio:7.3f}{min(ratios):7.3f} -{max(ratios):6.3f}  "
           f"{row.bound} {row.target(where)}{'' if met else '  MISSED'}",
           flush=True)

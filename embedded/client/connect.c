@@ -11,7 +11,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "../../providers/softhfi/util/clock.h"
 #include "client.h"
+
+#define SPIN_TIME (25 * SHFI_US)
 
 /* Each failure means that a service left just as we came. */
 #define ATTEMPTS 32
@@ -200,15 +203,27 @@ int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 	return err ? -err : fd;
 }
 
+/* The service mostly answers in less time than it takes to wake an idle core. */
+static bool is_answered_at_once(struct pollfd *mailbox)
+{
+	uint64_t end = shfi_now() + SPIN_TIME;
+
+	while (poll(mailbox, 1, 0) <= 0)
+		if (shfi_now() >= end)
+			return false;
+	return true;
+}
+
 /* If the service dies the mailbox may stay open, in a child that another thread has forked. */
 static ssize_t await_reply(int fd, int mailbox, void *reply, size_t size,
 			   struct shfi_envelope *received)
 {
 	struct pollfd watched[] = { { mailbox, POLLIN, 0 }, { fd, 0, 0 } };
-	int ready = (int)TEMP_FAILURE_RETRY(poll(watched, 2, -1));
+	bool ready = is_answered_at_once(watched) ||
+		     TEMP_FAILURE_RETRY(poll(watched, 2, -1)) > 0;
 
 	return shfi_receive_message(mailbox, reply, size, received,
-				    ready > 0 ? MSG_DONTWAIT : 0);
+				    ready ? MSG_DONTWAIT : 0);
 }
 
 int shfi_exchange(int fd, const void *request, size_t request_size,
