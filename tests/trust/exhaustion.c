@@ -102,9 +102,20 @@ static void set_up_and_down(const struct end *model)
 	PERSIST(ibv_close_device(end.context));
 }
 
+/* A step may get by despite a failure, so it takes rounds to reach them all. */
+static void meet_every_shortage(const struct end *end)
+{
+	unsigned int rounds = 0, met;
+
+	reset_allowances();
+	do {
+		met = shortage.met;
+		set_up_and_down(end);
+	} while (met != shortage.met && ++rounds < MOST_ROUNDS);
+}
+
 static void run_short(struct pair *pair)
 {
-	unsigned int met = 0;
 	struct census before;
 	struct end end;
 
@@ -112,17 +123,14 @@ static void run_short(struct pair *pair)
 		return;
 	setenv("SOFTHFI_LOG", "none", 1);
 	open_end(&end, pair);
-	set_up_and_down(&end);
+	meet_every_shortage(&end);
 	before = take_census(end.context);
-	for (int round = 0; round < MOST_ROUNDS && met != shortage.met;
-	     round++) {
-		met = shortage.met;
-		set_up_and_down(&end);
-	}
+	for (int pass = 0; pass < 3; pass++)
+		meet_every_shortage(&end);
 	printf("%u attempts ran short, and %u of them failed\n", shortage.met,
 	       shortage.refusals);
 	expect_return_to(&before, end.context);
-	assert_true(shortage.refusals >= 5);
+	assert_true(shortage.refusals >= 4 * 5);
 	close_end(&end);
 }
 

@@ -117,6 +117,11 @@ static bool stop_countdown(void)
 /* For each step, how much it gets before it runs short. */
 static int allowances[MOST_STEPS];
 
+void reset_allowances(void)
+{
+	memset(allowances, 0, sizeof(allowances));
+}
+
 void begin_shortage(void)
 {
 	int allowance = allowances[shortage.step];

@@ -25,6 +25,8 @@ static inline int shortage_error(void)
 /* Needs a kernel with fault injection, and root. */
 void prepare_kernel_shortage(void);
 
+/* Every step is to run short from its very beginning again. */
+void reset_allowances(void);
 void begin_shortage(void);
 /* Returns true if the step is to be tried again, with a little more. */
 bool end_shortage(int err, const char *step);
