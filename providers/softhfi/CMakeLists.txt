@@ -49,6 +49,7 @@ rdma_provider(softhfi
   roce/inlet.c
   roce/outlet.c
   roce/paths.c
+  roce/primer.c
   roce/receive.c
   roce/roce.c
   roce/send.c

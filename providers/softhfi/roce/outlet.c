@@ -2,11 +2,12 @@
 #include "outlet.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/udp.h>
 #include <rdma/softhfi-icrc.h>
-#include <rdma/softhfi-udp.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <sys/syscall.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "../util/log.h"
@@ -40,8 +41,9 @@ static void drop_oldest(struct shfi_outlet *outlet)
 	free(burst);
 }
 
-void shfi_outlet_close(struct shfi_outlet *outlet)
+void shfi_outlet_close(struct shfi_sender *sender, struct shfi_outlet *outlet)
 {
+	shfi_primer_forget(&sender->primer, outlet->fd);
 	while (outlet->held_count)
 		drop_oldest(outlet);
 	SHFI_UNCANCELLED(close(outlet->fd));
@@ -62,23 +64,17 @@ static SHFI_COLD void lose(struct shfi_sender *sender,
 static bool transmit(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		     struct shfi_burst *burst)
 {
-	struct iovec data = { burst->data, burst->size };
-	struct shfi_udp_label label;
-	struct msghdr message;
+	int err = shfi_primer_send(&sender->primer, sender->wire, outlet->fd,
+				   burst);
 
-	shfi_label_write(&label, &burst->route,
-			 burst->packets > 1 ? burst->segment : 0);
-	message = shfi_label_message(&label, &data);
-	/* Not through libc, which would let the thread be cancelled here. */
-	if (likely(syscall(SYS_sendmsg, outlet->fd, &message, MSG_DONTWAIT) >=
-		   0)) {
+	if (likely(!err)) {
 		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_PACKETS,
 			   burst->packets);
 		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_BYTES, burst->size);
-	} else if (errno == EAGAIN) {
+	} else if (err == EAGAIN) {
 		return false;
 	} else {
-		lose(sender, burst, errno);
+		lose(sender, burst, err);
 	}
 	return true;
 }

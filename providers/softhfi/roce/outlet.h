@@ -3,23 +3,8 @@
 #ifndef SHFI_ROCE_OUTLET_H
 #define SHFI_ROCE_OUTLET_H
 
-#include <rdma/softhfi-ip.h>
-
 #include "../carrier/carrier.h"
-
-/* What one UDP datagram holds, with room to spare for its headers. */
-#define SHFI_BURST_SIZE 65280
-/* Linux 6.1 takes no more. */
-#define SHFI_MOST_SEGMENTS 64U
-
-/* Packets of one size, but for the last, which may be shorter. */
-struct shfi_burst {
-	STAILQ_ENTRY(shfi_burst) entry;
-	struct shfi_ip_route route;
-	uint16_t segment, packets;
-	uint32_t size;
-	uint8_t data[SHFI_BURST_SIZE]; /* one that is held has only @size */
-};
+#include "primer.h"
 
 struct shfi_outlet {
 	int fd;
@@ -35,13 +20,14 @@ struct shfi_sender {
 	bool segments; /* else each packet leaves alone */
 	bool choked; /* some outlet has begun to hold bursts */
 	struct shfi_outlet *outlet; /* of the burst, or NULL if that is empty */
+	struct shfi_primer primer;
 	struct shfi_burst burst;
 };
 
 /* Takes over @fd. */
 void shfi_outlet_init(struct shfi_outlet *outlet, int fd, uint16_t port,
 		      bool checksums);
-void shfi_outlet_close(struct shfi_outlet *outlet);
+void shfi_outlet_close(struct shfi_sender *sender, struct shfi_outlet *outlet);
 /* Offers what is held to the socket again. Returns true if none is left. */
 bool shfi_outlet_retry(struct shfi_sender *sender, struct shfi_outlet *outlet);
 

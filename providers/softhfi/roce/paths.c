@@ -77,18 +77,18 @@ static int open_remote(struct shfi_roce *roce, const uint8_t *host,
 	return 0;
 }
 
-static void close_remote(struct shfi_remote *remote)
+static void close_remote(struct shfi_roce *roce, struct shfi_remote *remote)
 {
 	LIST_REMOVE(remote, entry);
-	shfi_outlet_close(&remote->outlet);
+	shfi_outlet_close(&roce->sender, &remote->outlet);
 	free(remote);
 }
 
 /* What its socket has yet to take may have been reported as sent. */
-static void close_if_unused(struct shfi_remote *remote)
+static void close_if_unused(struct shfi_roce *roce, struct shfi_remote *remote)
 {
 	if (!remote->flows && !remote->outlet.held_count)
-		close_remote(remote);
+		close_remote(roce, remote);
 }
 
 int shfi_roce_open_flow(struct shfi_roce *roce,
@@ -122,11 +122,12 @@ int shfi_roce_open_flow(struct shfi_roce *roce,
 
 void shfi_roce_close_flow(struct shfi_flow *flow)
 {
+	struct shfi_roce *roce = shfi_roce_of(flow->engine->carrier);
 	struct shfi_remote *remote = shfi_remote_of(flow);
 
 	shfi_flow_close(flow);
 	remote->flows--;
-	close_if_unused(remote);
+	close_if_unused(roce, remote);
 }
 
 bool shfi_roce_retry_outlets(struct shfi_roce *roce)
@@ -137,7 +138,7 @@ bool shfi_roce_retry_outlets(struct shfi_roce *roce)
 	for (remote = LIST_FIRST(&roce->remotes); remote; remote = next) {
 		next = LIST_NEXT(remote, entry);
 		clear &= shfi_outlet_retry(&roce->sender, &remote->outlet);
-		close_if_unused(remote);
+		close_if_unused(roce, remote);
 	}
 	return clear;
 }
@@ -148,6 +149,6 @@ void shfi_roce_forget_remotes(struct shfi_roce *roce)
 
 	for (remote = LIST_FIRST(&roce->remotes); remote; remote = next) {
 		next = LIST_NEXT(remote, entry);
-		close_remote(remote);
+		close_remote(roce, remote);
 	}
 }

@@ -27,6 +27,8 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 	roce->armed = armed;
 	/* With the inlet armed, the thread may not be there to send what waits. */
 	roce->engine.delays_acks = !armed;
+	if (armed)
+		shfi_primer_cancel(&roce->sender.primer);
 }
 
 static bool receive(struct shfi_roce *roce, bool by_poller)
@@ -47,6 +49,8 @@ SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 	unproven = roce->attended < ENOUGH_ATTENDED;
 	worked = receive(roce, true);
 	worked |= shfi_engine_run(&roce->engine, false);
+	if (!worked && !roce->armed)
+		shfi_primer_prime(&roce->sender.primer);
 	/* It may be asleep, if we have always been there first. */
 	if (unlikely(unproven && roce->attended >= ENOUGH_ATTENDED))
 		shfi_watch_wake(roce->carrier.watch);
@@ -105,6 +109,7 @@ void shfi_roce_cool(struct shfi_roce *roce)
 		set_armed(roce, true);
 	}
 	roce->activity = activity;
+	shfi_primer_cancel(&roce->sender.primer);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -226,7 +231,7 @@ void shfi_roce_forget(struct shfi_roce *roce)
 	shfi_roce_forget_remotes(roce);
 	shfi_roce_forget_groups(roce);
 	if (roce->datagrams.fd >= 0)
-		shfi_outlet_close(&roce->datagrams);
+		shfi_outlet_close(&roce->sender, &roce->datagrams);
 	if (roce->inlet_fd >= 0)
 		close(roce->inlet_fd);
 }
