@@ -14,6 +14,9 @@
 #include "../util/list.h"
 #include "../util/lock.h"
 
+/* A carrier with no traffic for this long is no longer polled. */
+#define SHFI_COOLING_TIME (50 * SHFI_MS)
+
 struct shfi_lane;
 
 /* A QP's place among those with an errand to run. */

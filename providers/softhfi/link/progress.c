@@ -12,9 +12,6 @@
 #define TICK_MS 1
 #define LEASE (TICK_MS * SHFI_MS)
 
-/* A lane with no traffic for this long is no longer polled. */
-#define COOLING_TIME (50 * SHFI_MS)
-
 /* With a longer slice, the thread waits milliseconds behind a spinning one. */
 #define THREAD_SLICE (100 * SHFI_US)
 
@@ -339,9 +336,7 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	run_timers(&progress->endpoint, now);
 	if (now >= schedule->next_cooling) {
 		cool_idle_lanes(watch);
-		if (roce)
-			shfi_roce_cool(roce);
-		schedule->next_cooling = now + COOLING_TIME;
+		schedule->next_cooling = now + SHFI_COOLING_TIME;
 	}
 	if (!leased) {
 		bool peer_is_here = publish_cpu(watch);

@@ -40,6 +40,49 @@ static bool receive(struct shfi_roce *roce, bool by_poller)
 	return true;
 }
 
+static void run_timers(struct shfi_roce *roce, uint64_t now)
+{
+	struct shfi_binding *binding;
+
+	LIST_FOREACH(binding, &roce->carrier.timed, timed)
+		if (binding->deadline <= now)
+			break;
+	/* What has arrived may be the very thing that a timer is waiting for. */
+	for (int round = 0;
+	     binding && round < CATCH_UP_ROUNDS && receive(roce, true); round++)
+		;
+	shfi_carrier_run_timers(&roce->carrier, now);
+}
+
+static void cool(struct shfi_roce *roce, uint64_t now)
+{
+	const struct shfi_counters *counters = roce->carrier.wire.counters;
+	uint64_t activity = counters->value[SHFI_COUNT_UDP_TX_PACKETS] +
+			    counters->value[SHFI_COUNT_UDP_RX_PACKETS];
+
+	if (activity == roce->activity)
+		WRITE_ONCE(roce->hot, false);
+	roce->activity = activity;
+	roce->next_cooling = now + SHFI_COOLING_TIME;
+	shfi_primer_cancel(&roce->sender.primer);
+}
+
+/* What each of the thread's rounds is for. The engine must run after it. */
+static SHFI_SIDE_PATH void do_chores(struct shfi_roce *roce, bool leased)
+{
+	uint64_t now = shfi_now();
+
+	WRITE_ONCE(roce->chores_left, false);
+	if (roce->carrier.deadline <= now)
+		run_timers(roce, now);
+	if (now >= roce->next_cooling)
+		cool(roce, now);
+	if (!leased && !roce->armed)
+		WRITE_ONCE(roce->attended, 0);
+	set_armed(roce,
+		  !leased || !roce->hot || roce->attended < ENOUGH_ATTENDED);
+}
+
 SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 {
 	bool worked, unproven;
@@ -47,6 +90,8 @@ SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 	if (!shfi_trylock(&roce->carrier.lock))
 		return false;
 	unproven = roce->attended < ENOUGH_ATTENDED;
+	if (unlikely(READ_ONCE(roce->chores_left)))
+		do_chores(roce, true);
 	worked = receive(roce, true);
 	worked |= shfi_engine_run(&roce->engine, false);
 	if (!worked && !roce->armed)
@@ -61,6 +106,8 @@ SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 void shfi_roce_hand_over(struct shfi_roce *roce)
 {
 	shfi_lock(&roce->carrier.lock);
+	/* They were left on the strength of a lease. */
+	WRITE_ONCE(roce->chores_left, false);
 	set_armed(roce, true);
 	shfi_engine_run(&roce->engine, true);
 	shfi_unlock(&roce->carrier.lock);
@@ -81,51 +128,28 @@ bool shfi_roce_tend(struct shfi_roce *roce, bool leased)
 {
 	bool left;
 
-	/* Its holder is a poller, and another tick is to come. */
-	if (!leased)
+	/*
+	 * A poller has the lock nearly all the time, and we may have taken its core,
+	 * so waiting would slow it for long. If it never returns, another tick will.
+	 */
+	if (!leased) {
 		shfi_lock(&roce->carrier.lock);
-	else if (!shfi_trylock(&roce->carrier.lock))
+	} else if (!shfi_trylock(&roce->carrier.lock)) {
+		WRITE_ONCE(roce->chores_left, true);
 		return false;
-	if (!leased && !roce->armed)
-		WRITE_ONCE(roce->attended, 0);
-	set_armed(roce,
-		  !leased || !roce->hot || roce->attended < ENOUGH_ATTENDED);
+	}
+	do_chores(roce, leased);
 	shfi_engine_run(&roce->engine, true);
 	left = !TAILQ_EMPTY(&roce->engine.ready);
 	shfi_unlock(&roce->carrier.lock);
 	return left;
 }
 
-void shfi_roce_cool(struct shfi_roce *roce)
-{
-	const struct shfi_counters *counters = roce->carrier.wire.counters;
-	uint64_t activity;
-
-	shfi_lock(&roce->carrier.lock);
-	activity = counters->value[SHFI_COUNT_UDP_TX_PACKETS] +
-		   counters->value[SHFI_COUNT_UDP_RX_PACKETS];
-	if (activity == roce->activity) {
-		WRITE_ONCE(roce->hot, false);
-		set_armed(roce, true);
-	}
-	roce->activity = activity;
-	shfi_primer_cancel(&roce->sender.primer);
-	shfi_unlock(&roce->carrier.lock);
-}
-
 void shfi_roce_run_timers(struct shfi_roce *roce, uint64_t now)
 {
-	struct shfi_binding *binding;
-
-	shfi_lock(&roce->carrier.lock);
-	LIST_FOREACH(binding, &roce->carrier.timed, timed)
-		if (binding->deadline <= now)
-			break;
-	/* What has arrived may be the very thing that a timer is waiting for. */
-	for (int round = 0;
-	     binding && round < CATCH_UP_ROUNDS && receive(roce, true); round++)
-		;
-	shfi_carrier_run_timers(&roce->carrier, now);
+	if (!shfi_trylock(&roce->carrier.lock))
+		return;
+	run_timers(roce, now);
 	shfi_engine_run(&roce->engine, false);
 	shfi_unlock(&roce->carrier.lock);
 }

@@ -56,7 +56,9 @@ struct shfi_roce {
 	bool armed; /* it wakes the thread */
 	bool by_poller; /* of the packet being received */
 	uint8_t attended; /* packets in a row that did not need the thread */
+	bool chores_left; /* by the thread, for a poller to do */
 	uint64_t activity; /* when cooling was last considered */
+	uint64_t next_cooling;
 
 	struct shfi_engine engine;
 	uint64_t retry_at; /* for outlets that hold bursts */
@@ -89,7 +91,7 @@ void shfi_roce_hand_over(struct shfi_roce *roce);
 void shfi_roce_answer(struct shfi_roce *roce, void *source);
 /* For the thread, in each round. Returns true if work is left. */
 bool shfi_roce_tend(struct shfi_roce *roce, bool leased);
-void shfi_roce_cool(struct shfi_roce *roce);
+/* If the lock is taken, this leaves them to the thread's next round. */
 void shfi_roce_run_timers(struct shfi_roce *roce, uint64_t now);
 
 /* The rest need the lock held. */
