@@ -36,6 +36,7 @@ rdma_provider(softhfi
   link/routes.c
   link/sdma.c
   link/unbound.c
+  link/watchdog.c
   memory/copy.c
   memory/guard.c
   memory/keys.c

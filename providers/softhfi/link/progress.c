@@ -63,6 +63,19 @@ static bool roce_is_hot(const struct shfi_endpoint *endpoint)
 	return endpoint->roce && READ_ONCE(endpoint->roce->hot);
 }
 
+/*
+ * A tick stops a poller on the same core for as long as several round trips take. One
+ * that serves only sockets makes system calls anyway, and can afford one more to put
+ * the tick off, for as long as it keeps coming.
+ */
+static bool ticks_by_watchdog(struct shfi_endpoint *endpoint)
+{
+	unsigned int index = 0;
+
+	return endpoint->roce && !READ_ONCE(endpoint->roce->armed) &&
+	       !shfi_watch_next_hot(&endpoint->watch, UINT64_MAX, &index);
+}
+
 /* Returns true if there was work. There may be more. */
 static bool work_on(struct shfi_lane *lane)
 {
@@ -96,6 +109,26 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 
 /* The application's threads */
 
+static SHFI_SIDE_PATH void stand_in_for_tick(struct shfi_progress *progress)
+{
+	uint64_t now = shfi_now();
+
+	if (now + LEASE / 4 < READ_ONCE(progress->watchdog.due) ||
+	    !ticks_by_watchdog(&progress->endpoint))
+		return;
+	run_timers(&progress->endpoint, now);
+	shfi_watchdog_set(&progress->watchdog, now + LEASE);
+}
+
+static bool poll_roce(struct shfi_progress *progress)
+{
+	if (shfi_roce_poll(progress->endpoint.roce))
+		return true;
+	if (vain.polls % POLLS_PER_CHECK == 0)
+		stand_in_for_tick(progress);
+	return false;
+}
+
 bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
 			bool has_entries)
 {
@@ -127,7 +160,7 @@ bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
 	if (roce_is_hot(&progress->endpoint) &&
 	    (lanes & shfi_watch_bit(progress->endpoint.roce->carrier.index)) &&
 	    (!has_entries || ++hurried_polls % POLLS_PER_CHECK == 0))
-		worked |= shfi_roce_poll(progress->endpoint.roce);
+		worked |= poll_roce(progress);
 	shfi_run_any_errands(&progress->endpoint, false);
 	return worked;
 }
@@ -351,9 +384,12 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 		left |= shfi_roce_tend(roce, leased);
 	/* Last, as any of the above may have brought the credit that one needs. */
 	shfi_run_any_errands(&progress->endpoint, true);
-	if (leased)
+	if (!leased)
+		return left ? 0 : sleep_time(watch, now);
+	if (!ticks_by_watchdog(&progress->endpoint))
 		return TICK_MS;
-	return left ? 0 : sleep_time(watch, now);
+	shfi_watchdog_set(&progress->watchdog, shfi_now() + LEASE);
+	return SHFI_COOLING_TIME / SHFI_MS;
 }
 
 /* Linux 6.12 and later grant this to anyone; earlier ones ignore it. */
@@ -395,7 +431,8 @@ static void *run(void *argument)
 		atomic_store(&endpoint->watch.asleep, false);
 		shfi_lock(&progress->busy);
 		for (int i = 0; i < count; i++)
-			handle_event(endpoint, events[i].data.ptr);
+			if (events[i].data.ptr != &progress->watchdog)
+				handle_event(endpoint, events[i].data.ptr);
 		timeout = take_turn(progress, &schedule, count > 0);
 		shfi_unlock(&progress->busy);
 	}
@@ -431,15 +468,21 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 	if (!progress)
 		return NULL;
 	progress->armed_cqs = armed_cqs;
+	progress->watchdog.fd = -1;
 	err = shfi_endpoint_open(&progress->endpoint, cmd_fd);
 	if (err)
 		goto err_free;
-	err = start_thread(progress);
+	if (progress->endpoint.roce)
+		err = shfi_watchdog_open(&progress->watchdog,
+					 progress->endpoint.epoll_fd);
+	if (!err)
+		err = start_thread(progress);
 	if (err)
 		goto err_close;
 	return progress;
 
 err_close:
+	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_close(&progress->endpoint);
 err_free:
 	free(progress);
@@ -452,6 +495,7 @@ void shfi_progress_stop(struct shfi_progress *progress)
 	atomic_store(&progress->stopping, true);
 	shfi_watch_wake(&progress->endpoint.watch);
 	pthread_join(progress->thread, NULL);
+	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_close(&progress->endpoint);
 	free(progress);
 }
@@ -475,6 +519,7 @@ void shfi_progress_resume(struct shfi_progress *progress)
 void shfi_progress_forget(struct shfi_progress *progress)
 {
 	pthread_mutex_unlock(&progress->endpoint.mutex);
+	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_forget(&progress->endpoint);
 	free(progress);
 }

@@ -8,6 +8,7 @@
 #define SHFI_LINK_PROGRESS_H
 
 #include "endpoint.h"
+#include "watchdog.h"
 
 struct shfi_progress {
 	atomic_bool polled; /* since the thread last looked */
@@ -17,6 +18,7 @@ struct shfi_progress {
 	const atomic_int *armed_cqs;
 	pthread_t thread;
 	struct shfi_lock busy; /* held by the thread whenever it is awake */
+	struct shfi_watchdog watchdog; /* on a RoCE device */
 	struct shfi_endpoint endpoint;
 };
 

@@ -24,7 +24,7 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 	if (roce->armed != armed)
 		epoll_ctl(roce->epoll_fd, EPOLL_CTL_MOD, roce->inlet_fd,
 			  &event);
-	roce->armed = armed;
+	WRITE_ONCE(roce->armed, armed);
 	/* With the inlet armed, the thread may not be there to send what waits. */
 	roce->engine.delays_acks = !armed;
 	if (armed)
