@@ -34,13 +34,16 @@ static inline __u32 shfi_icrc(const struct shfi_ip_route *route,
 			      const __u8 *packet, size_t size, __u16 id)
 {
 	enum {
-		NO_LRH = 8
+		NO_LRH = 8,
+		SHORT = 48
 	};
-	__u8 headers[NO_LRH + SHFI_GRH_SIZE + SHFI_UDP_HEADER_SIZE +
-		     SHFI_BTH_SIZE];
+	__u8 headers[NO_LRH + SHFI_GRH_SIZE + SHFI_UDP_HEADER_SIZE + SHORT];
 	__u8 *ip = shfi_put_ip_header(headers + NO_LRH, route, size, id);
 	__u8 *udp = headers + NO_LRH + SHFI_GRH_SIZE;
 	__u8 *bth = udp + SHFI_UDP_HEADER_SIZE;
+	size_t covered = size - SHFI_ICRC_SIZE;
+	/* The CRC of a few bytes is slow, so those go in one call with the headers. */
+	size_t copied = covered <= SHORT ? covered : SHFI_BTH_SIZE;
 	__u32 crc;
 
 	/* What a router may change counts as all ones. */
@@ -55,12 +58,13 @@ static inline __u32 shfi_icrc(const struct shfi_ip_route *route,
 	shfi_put_be(udp + 2, 2, SHFI_ROCE_PORT);
 	shfi_put_be(udp + 4, 2, SHFI_UDP_HEADER_SIZE + size);
 	shfi_put_be(udp + 6, 2, 0xffff);
-	memcpy(bth, packet, SHFI_BTH_SIZE);
+	memcpy(bth, packet, copied);
 	((struct shfi_bth *)bth)->congestion = 0xff;
 
-	crc = shfi_crc32(0U, ip - NO_LRH, bth + SHFI_BTH_SIZE - (ip - NO_LRH));
-	return shfi_crc32(crc, packet + SHFI_BTH_SIZE,
-			  size - SHFI_BTH_SIZE - SHFI_ICRC_SIZE);
+	crc = shfi_crc32(0U, ip - NO_LRH, bth + copied - (ip - NO_LRH));
+	if (copied < covered)
+		crc = shfi_crc32(crc, packet + copied, covered - copied);
+	return crc;
 }
 
 static inline void shfi_icrc_seal(const struct shfi_ip_route *route,

@@ -59,7 +59,9 @@ void shfi_engine_forget(struct shfi_engine *engine)
 
 static void pay_acks(struct shfi_engine *engine, bool all)
 {
-	uint64_t now = all || TAILQ_EMPTY(&engine->owing) ? 0 : shfi_now();
+	uint64_t now = all || TAILQ_EMPTY(&engine->owing) ?
+			       0 :
+			       shfi_engine_time(engine);
 	struct shfi_place *place, *next;
 
 	for (place = TAILQ_FIRST(&engine->owing); place; place = next) {
@@ -90,6 +92,7 @@ bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
 		sent += shfi_flow_take_turn(flow);
 	}
 	pay_acks(engine, all_acks || !engine->delays_acks);
+	engine->time = 0;
 	shfi_carrier_flush(engine->carrier, false);
 	/* The caller may never come back for what is left. */
 	if (unlikely(!TAILQ_EMPTY(&engine->delayed) ||
@@ -103,7 +106,8 @@ bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
 
 SHFI_FLAT void shfi_flow_transmit(struct shfi_flow *flow)
 {
-	flow->chatty = shfi_now() - flow->owed_since < SHFI_ACK_DELAY;
+	shfi_engine_note_time(flow->engine);
+	flow->chatty = flow->engine->time - flow->owed_since < SHFI_ACK_DELAY;
 	shfi_flow_make_ready(flow);
 	shfi_engine_run(flow->engine, false);
 }

@@ -60,6 +60,7 @@ struct shfi_engine {
 	struct shfi_line delayed; /* by a carrier with no room, or by pacing */
 	struct shfi_line owing; /* an ACK */
 	uint64_t retry_at; /* for those that are delayed; or zero */
+	uint64_t time; /* noted for the run that is at hand; or zero */
 	SHFI_LIST_HEAD(, shfi_flow) flows;
 };
 
@@ -96,6 +97,21 @@ struct shfi_flow {
 	bool answers_as_read;
 	uint32_t plain_psn;
 };
+
+/*
+ * A short message wants the time thrice on arrival and twice on leaving, and reading it
+ * takes as long as the rest. The caller must run the engine before it unlocks.
+ */
+static inline void shfi_engine_note_time(struct shfi_engine *engine)
+{
+	engine->time = shfi_now();
+}
+
+/* It may be behind by as long as a run takes. */
+static inline uint64_t shfi_engine_time(const struct shfi_engine *engine)
+{
+	return engine->time ?: shfi_now();
+}
 
 static inline bool shfi_flow_is_stalled(const struct shfi_flow *flow)
 {

@@ -16,7 +16,8 @@ static void take_response(struct shfi_flow *flow,
 	if (tr->req.unacked == before || !shfi_transport_is_live(tr))
 		return;
 	if (response->flags & SHFI_FIRST)
-		shfi_congestion_time(congestion, shfi_now() - since);
+		shfi_congestion_time(congestion,
+				     shfi_engine_time(flow->engine) - since);
 	shfi_congestion_grow(congestion, tr->req.unacked - before,
 			     shfi_packet_cost(tr->mtu_shift));
 	shfi_flow_settle(flow);

@@ -22,7 +22,7 @@ static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
 		flow->ack.op = SHFI_OP_READ_RESPONSE;
 	flow->unacknowledged = 0;
 	if (!flow->owing.line)
-		flow->owed_since = shfi_now();
+		flow->owed_since = shfi_engine_time(flow->engine);
 	shfi_line_join(&flow->engine->owing, &flow->owing);
 }
 
@@ -111,7 +111,8 @@ void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
 	uint64_t deadline = SHFI_NEVER;
 
 	if (tr->req.timer == SHFI_TIMER_RETRY)
-		deadline = retry_deadline(flow, shfi_now(), delay);
+		deadline = retry_deadline(flow, shfi_engine_time(flow->engine),
+					  delay);
 	else if (delay != SHFI_NEVER)
 		deadline = shfi_now() + delay;
 	if (tr->req.timer == SHFI_TIMER_RNR)

@@ -113,7 +113,7 @@ static SHFI_SIDE_PATH void stand_in_for_tick(struct shfi_progress *progress)
 {
 	uint64_t now = shfi_now();
 
-	if (now + LEASE / 4 < READ_ONCE(progress->watchdog.due) ||
+	if (now + LEASE / 8 < READ_ONCE(progress->watchdog.due) ||
 	    !ticks_by_watchdog(&progress->endpoint))
 		return;
 	run_timers(&progress->endpoint, now);

@@ -46,7 +46,6 @@ static SHFI_COLD void heed_congestion(struct shfi_flow *flow)
 static void take_packet(struct shfi_roce *roce, struct shfi_flow *flow,
 			struct shfi_packet *packet)
 {
-
 	if (unlikely(packet->op == SHFI_OP_CNP)) {
 		heed_congestion(flow);
 		return;
@@ -62,6 +61,8 @@ static void take_packet(struct shfi_roce *roce, struct shfi_flow *flow,
 	    !shfi_op_is_response(packet->op) &&
 	    !(packet->flags & SHFI_IMMEDIATE))
 		WRITE_ONCE(roce->attended, 0);
+	if (!roce->engine.time)
+		shfi_engine_note_time(&roce->engine);
 	shfi_flow_receive(flow, packet);
 }
 

@@ -34,6 +34,7 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 static bool receive(struct shfi_roce *roce, bool by_poller)
 {
 	roce->by_poller = by_poller;
+	roce->engine.time = 0;
 	if (!shfi_receiver_run(&roce->receiver, roce->inlet_fd))
 		return false;
 	WRITE_ONCE(roce->hot, true);
