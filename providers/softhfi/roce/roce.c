@@ -88,7 +88,7 @@ SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
 {
 	bool worked, unproven;
 
-	if (!shfi_trylock(&roce->carrier.lock))
+	if (!shfi_trylock_last(&roce->carrier.lock))
 		return false;
 	unproven = roce->attended < ENOUGH_ATTENDED;
 	if (unlikely(READ_ONCE(roce->chores_left)))

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "lock.h"
 
-#include <sched.h>
-
 #include "clock.h"
 
 #define SPINS 1024
@@ -26,6 +24,10 @@ SHFI_COLD void shfi_lock_contended(struct shfi_lock *lock)
 	unsigned int attempt = 0;
 
 	while (atomic_load_explicit(&lock->held, memory_order_relaxed) ||
-	       !shfi_trylock(lock))
+	       !shfi_trylock(lock)) {
+		if (attempt >= SPINS)
+			WRITE_ONCE(lock->wanted, true);
 		shfi_back_off(attempt++);
+	}
+	WRITE_ONCE(lock->wanted, false);
 }

@@ -6,12 +6,14 @@
 #ifndef SHFI_UTIL_LOCK_H
 #define SHFI_UTIL_LOCK_H
 
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "compiler.h"
 
 struct shfi_lock {
 	atomic_bool held;
+	bool wanted; /* a hint: somebody has waited for long */
 };
 
 /* Waits a little, and longer as @attempt, counted from zero, grows. */
@@ -24,6 +26,17 @@ static inline bool shfi_trylock(struct shfi_lock *lock)
 	/* Acquire: pairs with shfi_unlock(). */
 	return !atomic_exchange_explicit(&lock->held, true,
 					 memory_order_acquire);
+}
+
+/*
+ * For a loop that holds the lock nearly all the time. A waiter on the same core would
+ * otherwise get it only if the loop happened to be preempted between two turns.
+ */
+static inline bool shfi_trylock_last(struct shfi_lock *lock)
+{
+	if (unlikely(READ_ONCE(lock->wanted)))
+		sched_yield();
+	return shfi_trylock(lock);
 }
 
 static inline void shfi_lock(struct shfi_lock *lock)
