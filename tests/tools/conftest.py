@@ -53,6 +53,7 @@ def host(request, installation):
         host = Host(installation, directory, embedded)
         yield host
         host.end_processes()
+        host.end_services()
 
 
 @pytest.fixture

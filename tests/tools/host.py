@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pathlib
+import signal
 import subprocess
 import time
 
@@ -133,3 +134,21 @@ class Host:
         for process in self.processes:
             process.kill()
             process.wait()
+
+    def services(self):
+        """The directories in /proc of those that this test has started."""
+        found = []
+        for process in pathlib.Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                words = (process / "cmdline").read_bytes().split(b"\0")
+                if (words[0].endswith(b"softhfi-service") and
+                        words[1].startswith(bytes(self.directory) + b"/")):
+                    found.append(process)
+        return found
+
+    def end_services(self):
+        """One that is still leaving may write to our directory."""
+        for service in self.services():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(service.name), signal.SIGKILL)
+        wait_until(lambda: not self.services())

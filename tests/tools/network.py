@@ -175,8 +175,17 @@ def run_verbs(server, client, pattern, time_limit=280):
     return finish(process, time_limit=time_limit).count("[       OK ]")
 
 
+def act_midway(server, client, pattern, action):
+    process = start_verbs(server, client, pattern)
+    while (line := process.stdout.readline()) != "connected\n":
+        assert line, "it ended early"
+    action()
+    process.stdin.write("\n")
+    assert "[       OK ]" in finish(process)
+
+
 @contextlib.contextmanager
-def on_the_wire(*nodes, payload=1):
+def on_the_wire(*nodes, payload=1, primed=False):
     """Requires that each softhfi node sends and receives by UDP."""
     ours = [node for node in nodes if node.kind != "rxe"]
     before = [node.counters() for node in ours]
@@ -187,5 +196,6 @@ def on_the_wire(*nodes, payload=1):
         rise = {name: new[name] - old[name] for name in new}
         assert rise["udp_tx_packets"] + rise["udp_rx_packets"] > 0
         assert rise["udp_corrupt"] == rise["udp_malformed"] == 0
+        assert rise["udp_tx_primed"] or not primed
         carried += rise["udp_tx_bytes"] + rise["udp_rx_bytes"]
     assert carried >= payload

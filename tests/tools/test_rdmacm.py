@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """The stock programs of librdmacm, and perftest through it."""
 import hashlib
-import pathlib
 import random
 import re
 
@@ -99,16 +98,6 @@ def test_stat_lists_listeners(host):
                                                                "stat")
 
 
-def service_of(host):
-    for command in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
-        try:
-            words = command.read_bytes().split(b"\0")
-        except OSError:
-            continue
-        if words[1:2] == [bytes(host.fabric)]:
-            return command.parent
-
-
 @pytest.mark.only("embedded")
 def test_thousands_of_connections_leave_the_service_as_it_was(host):
     def descriptors():
@@ -120,7 +109,7 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
 
     connections = host.installation / "bench/programs/connections"
     host.hold_fabric()
-    service = service_of(host)
+    [service] = host.services()
     idle = descriptors()
     host.run(connections, 1500)
     wait_until(lambda: descriptors() == idle)

@@ -3,21 +3,12 @@
 import pytest
 
 from host import finish, wait_until
-from network import GID_INDEX, on_the_wire, run_verbs, start_verbs
+from network import GID_INDEX, act_midway, on_the_wire, run_verbs
 from test_roce_programs import rping
 
 pytestmark = pytest.mark.roce
 
 SOME = "roce_faults/some_mebibytes_*"
-
-
-def act_midway(server, client, pattern, action):
-    process = start_verbs(server, client, pattern)
-    while (line := process.stdout.readline()) != "connected\n":
-        assert line, "it ended early"
-    action()
-    process.stdin.write("\n")
-    assert "[       OK ]" in finish(process)
 
 
 @pytest.mark.only("embedded")

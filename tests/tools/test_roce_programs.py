@@ -27,6 +27,16 @@ def test_the_pingpongs(two, version):
 
 
 @pytest.mark.only("embedded")
+@pytest.mark.parametrize("version", [4, 6])
+@pytest.mark.parametrize("program", ["rc", "uc", "ud"])
+def test_long_pingpongs_are_primed(two, program, version):
+    with on_the_wire(*two, primed=True):
+        for output in run_between(*two, f"ibv_{program}_pingpong", "-s", 64,
+                                  "-n", 20000, version=version):
+            assert "20000 iters in" in output
+
+
+@pytest.mark.only("embedded")
 def test_the_pingpong_for_xrc(two):
     with on_the_wire(*two):
         run_between(*two, "ibv_xsrq_pingpong", "-n", 32)

@@ -266,6 +266,16 @@ void meet_end(struct end *end)
 	show_order(end);
 }
 
+void let_caller_act(struct end *end)
+{
+	meet_end(end);
+	if (end->pair->client) {
+		puts("connected");
+		assert_int_equal(getchar(), '\n');
+	}
+	meet_end(end);
+}
+
 void finish(struct end *end)
 {
 	meet_end(end);

@@ -84,6 +84,8 @@ void show_order(struct end *end);
 /* meet(), for ends that hand their buffers back and forth. */
 void meet_end(struct end *end);
 void finish(struct end *end);
+/* Says "connected", and waits for a line from whoever runs the test. */
+void let_caller_act(struct end *end);
 
 enum ibv_qp_state state_of(struct end *end);
 struct ibv_mr *register_memory(struct end *end, void *address, size_t length,

@@ -86,17 +86,6 @@ PAIR_TEST(some_mebibytes_arrive_intact_and_once)
 	stream(pair, 24 * MIB);
 }
 
-/* Says so, and waits for the caller to have done its part. */
-static void let_caller_act(struct end *end)
-{
-	meet_end(end);
-	if (end->pair->client) {
-		puts("connected");
-		assert_int_equal(getchar(), '\n');
-	}
-	meet_end(end);
-}
-
 PAIR_TEST(total_loss_ends_within_the_retry_budget)
 {
 	const double budget = (3 + 1) * 4.096e-6 * (1 << 16);

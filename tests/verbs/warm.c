@@ -17,9 +17,10 @@ uint64_t counter(enum shfi_counter which)
 	int count;
 	const volatile struct shfi_endpoint_memory *memory =
 		find_mapping("softhfi-endpoint", &count);
-	uint64_t sum = 0;
+	uint64_t sum;
 
 	assert_int_equal(count, 1);
+	sum = memory->udp.value[which];
 	for (uint32_t lane = 0; lane < memory->lanes_used; lane++)
 		sum += memory->lanes[memory->subnet.first_port][lane]
 			       .value[which];
