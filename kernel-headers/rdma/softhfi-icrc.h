@@ -74,6 +74,20 @@ static inline void shfi_icrc_seal(const struct shfi_ip_route *route,
 		    __builtin_bswap32(shfi_icrc(route, packet, size, id)));
 }
 
+/* For a packet that was sealed with another id. One that was damaged stays so. */
+static inline void shfi_icrc_renumber(const struct shfi_ip_route *route,
+				      __u8 *packet, size_t size, __u16 old_id,
+				      __u16 id)
+{
+	__u8 *icrc = packet + size - SHFI_ICRC_SIZE;
+	__u32 change = shfi_icrc(route, packet, size, old_id) ^
+		       shfi_icrc(route, packet, size, id);
+
+	shfi_put_be(icrc, SHFI_ICRC_SIZE,
+		    shfi_get_be(icrc, SHFI_ICRC_SIZE) ^
+			    __builtin_bswap32(change));
+}
+
 static inline __u32 shfi_crc_multiply(__u32 a, __u32 b)
 {
 	__u32 product = 0;

@@ -7,7 +7,8 @@ from network import act_midway, on_the_wire, run_verbs
 pytestmark = pytest.mark.roce
 
 
-@pytest.mark.parametrize("test", ["each_datagram", "messages", "a_peer"])
+@pytest.mark.parametrize("test", ["each_datagram", "messages", "unreliable",
+                                  "a_peer"])
 @pytest.mark.parametrize("offloads", ["on", "off"])
 def test_a_wrong_guess_spoils_no_packet(two, test, offloads):
     for node in two:

@@ -19,6 +19,6 @@ def test_each_operation_and_rping(lan, back_end):
         with on_the_wire(ours, payload=10 << 20):
             assert run_verbs(*pair, OPERATIONS) == 6
         with on_the_wire(ours, primed=True):
-            assert run_verbs(*pair, "roce_priming/@(each|messages)_*") == 2
+            assert run_verbs(*pair, "roce_priming/@(each|*messages)_*") == 3
         rping(*pair, version)
         rping(*reversed(pair), version)

@@ -64,7 +64,7 @@ def test_tshark_decodes_it_and_scapy_has_the_same_icrc(host, two, tap, scapy):
                 lambda: rping(*two, 4), lambda: rping(*two, 6),
                 lambda: run_between(*two, "ibv_uc_pingpong", "-n", 2),
                 lambda: run_between(*two, "ibv_ud_pingpong", "-n", 2),
-                lambda: run_verbs(*two, "roce_priming/messages_*"),
+                lambda: run_verbs(*two, "roce_priming/*messages_*"),
                 lambda: run_verbs(*two, "transfer/compare_and_swap_*")]:
             step()
             frames += frames_from(tap)

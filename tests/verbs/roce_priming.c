@@ -101,14 +101,14 @@ PAIR_TEST(each_datagram_has_its_own_traffic_class)
 	finish(&end);
 }
 
-/* Each length is followed by one that is cut up in another way, or that just fits. */
-PAIR_TEST(messages_that_change_their_length_arrive_whole)
+/* Each length is followed by one that is cut up in another way. */
+static void echo_changing_lengths(struct pair *pair, enum ibv_qp_type type)
 {
 	static const size_t lengths[] = { 1,	   100,	    8, MTU,	4,
 					  2 * MTU, MTU + 1, 9, LONGEST, 500 };
 	struct end end;
 
-	open_for_echoes(&end, pair, IBV_QPT_RC);
+	open_for_echoes(&end, pair, type);
 	do {
 		for (size_t run = 0; run < 3 * ARRAY_SIZE(lengths); run++)
 			for (size_t i = 0; i < 3 + run % 3; i++)
@@ -116,6 +116,17 @@ PAIR_TEST(messages_that_change_their_length_arrive_whole)
 				     0);
 	} while (!both_have_primed(&end));
 	finish(&end);
+}
+
+PAIR_TEST(messages_that_change_their_length_arrive_whole)
+{
+	echo_changing_lengths(pair, IBV_QPT_RC);
+}
+
+/* With no ACK between them, bursts of several packets follow one another. */
+PAIR_TEST(unreliable_messages_do_so_too)
+{
+	echo_changing_lengths(pair, IBV_QPT_UC);
 }
 
 /* The server has put its thread's tick off, and then waits in the kernel. */

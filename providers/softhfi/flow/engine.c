@@ -90,6 +90,8 @@ bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
 	       (flow = shfi_first_flow(&engine->ready, turn))) {
 		shfi_line_leave(&flow->turn);
 		sent += shfi_flow_take_turn(flow);
+		if (sent)
+			engine->time = 0;
 	}
 	pay_acks(engine, all_acks || !engine->delays_acks);
 	engine->time = 0;

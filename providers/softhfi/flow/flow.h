@@ -107,7 +107,7 @@ static inline void shfi_engine_note_time(struct shfi_engine *engine)
 	engine->time = shfi_now();
 }
 
-/* It may be behind by as long as a run takes. */
+/* It may be behind by what it takes to receive one batch, and to send one packet. */
 static inline uint64_t shfi_engine_time(const struct shfi_engine *engine)
 {
 	return engine->time ?: shfi_now();

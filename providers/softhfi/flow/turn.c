@@ -103,6 +103,9 @@ static uint32_t send_packets(struct shfi_flow *flow, enum shfi_role role,
 			break;
 		shfi_message_skip(message, header.length);
 	} while (more);
+	/* The retry timer counts from now, and copying may have taken long. */
+	if (count > 1)
+		flow->engine->time = 0;
 	if (answered && read)
 		note_sent(flow, header.psn);
 	if (!read || (header.flags & SHFI_LAST))
@@ -206,6 +209,7 @@ static void skip_acknowledged(struct shfi_flow *flow)
 static uint32_t send_requests(struct shfi_flow *flow, uint32_t most)
 {
 	uint32_t room;
+
 	if (flow->tr->service == SHFI_UNRELIABLE)
 		return send_unanswered(flow, SHFI_REQUESTER, most);
 	skip_acknowledged(flow);

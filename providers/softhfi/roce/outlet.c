@@ -55,14 +55,11 @@ static SHFI_COLD void lose(struct shfi_sender *sender,
 	shfi_count(sender->wire, SHFI_COUNT_UDP_SEND_ERRORS, burst->packets);
 	shfi_info("%u packets could not be sent: %s", burst->packets,
 		  strerror(err));
-	/* So older kernels say that the interface computes no checksums. */
-	if (err == EIO)
-		sender->segments = false;
 }
 
-/* Returns false if the socket has no room. */
-static bool transmit(struct shfi_sender *sender, struct shfi_outlet *outlet,
-		     struct shfi_burst *burst)
+/* Returns zero or a positive errno. */
+static int offer(struct shfi_sender *sender, struct shfi_outlet *outlet,
+		 const struct shfi_burst *burst)
 {
 	int err = shfi_primer_send(&sender->primer, sender->wire, outlet->fd,
 				   burst);
@@ -71,12 +68,45 @@ static bool transmit(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_PACKETS,
 			   burst->packets);
 		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_BYTES, burst->size);
-	} else if (err == EAGAIN) {
-		return false;
-	} else {
-		lose(sender, burst, err);
 	}
-	return true;
+	return err;
+}
+
+/* Brings each packet to the front in turn. From now on, they all leave so. */
+static SHFI_COLD void send_singly(struct shfi_sender *sender,
+				  struct shfi_outlet *outlet,
+				  struct shfi_burst *burst)
+{
+	uint32_t size = burst->size;
+	uint16_t id = 0;
+
+	sender->segments = false;
+	burst->packets = 1;
+	for (uint32_t at = 0; at < size; at += burst->segment) {
+		int err;
+
+		burst->size = MIN(burst->segment, size - at);
+		memmove(burst->data, burst->data + at, burst->size);
+		shfi_icrc_renumber(&burst->route, burst->data, burst->size,
+				   id++, 0);
+		err = offer(sender, outlet, burst);
+		if (err)
+			lose(sender, burst, err);
+	}
+}
+
+/* Returns false if the socket has no room. */
+static bool transmit(struct shfi_sender *sender, struct shfi_outlet *outlet,
+		     struct shfi_burst *burst)
+{
+	int err = offer(sender, outlet, burst);
+
+	/* Linux will not cut it up under IPsec, nor older ones without checksum offload. */
+	if (unlikely(err == EIO) && burst->packets > 1)
+		send_singly(sender, outlet, burst);
+	else if (unlikely(err) && err != EAGAIN)
+		lose(sender, burst, err);
+	return err != EAGAIN;
 }
 
 bool shfi_outlet_retry(struct shfi_sender *sender, struct shfi_outlet *outlet)

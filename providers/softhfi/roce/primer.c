@@ -27,28 +27,21 @@ static long append(const struct shfi_primer *primer, const void *bytes,
 		       0);
 }
 
-static bool is_expected(const struct shfi_primer *primer, int fd,
-			const struct shfi_burst *burst)
-{
-	if (primer->state == SHFI_NO_GUESS || fd != primer->fd ||
-	    memcmp(&burst->route, &primer->route, sizeof(burst->route)))
-		return false;
-	if (burst->packets > 1)
-		return burst->segment == primer->segment;
-	return !primer->segment || burst->size <= primer->segment;
-}
-
 int shfi_primer_send(struct shfi_primer *primer, struct shfi_wire *wire, int fd,
 		     const struct shfi_burst *burst)
 {
-	bool expected = is_expected(primer, fd, burst);
+	uint16_t segment = burst->packets > 1 ? burst->segment : 0;
+	bool expected =
+		primer->state != SHFI_NO_GUESS && fd == primer->fd &&
+		segment == primer->segment &&
+		!memcmp(&burst->route, &primer->route, sizeof(burst->route));
 	bool primed = expected && primer->state == SHFI_PRIMED;
 
 	if (!expected) {
 		shfi_primer_cancel(primer);
 		primer->fd = fd;
 		primer->route = burst->route;
-		primer->segment = burst->packets > 1 ? burst->segment : 0;
+		primer->segment = segment;
 	}
 	if (unlikely((primed ? append(primer, burst->data, burst->size) :
 			       begin(primer, burst->data, burst->size, 0)) <
