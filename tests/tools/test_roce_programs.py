@@ -65,9 +65,9 @@ def test_perftest(two, command, size):
     assert sizes_measured(output) == [size]
 
 
-def rping(server, client, version=4):
-    flags = "-a", server.addresses[version], "-C", 5, "-S", 60000, "-V"
-    with on_the_wire(server, client, payload=5 * 60000):
+def rping(server, client, version=4, count=5):
+    flags = "-a", server.addresses[version], "-C", count, "-S", 60000, "-V"
+    with on_the_wire(server, client, payload=count * 60000):
         listener = server.start_listener("rping", "-s", *flags)
         output = client.run("rping", "-c", *flags) + finish(listener)
     assert "mismatch" not in output
