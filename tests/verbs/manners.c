@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The library is a guest in its process. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -131,6 +133,48 @@ PAIR_TEST(fork_leaves_the_parents_traffic_intact)
 		meet_end(&end);
 		assert_true(holds(end.buffer + 2 * MIB - offset, MIB, round));
 	}
+	finish(&end);
+}
+
+/* AddressSanitizer, for one, holds locks in a new thread that it does not mend in a child. */
+static struct {
+	bool is_wanted;
+	atomic_bool is_over;
+	void *(*routine)(void *);
+} slow_start;
+
+static void *start_slowly(void *argument)
+{
+	usleep(100000);
+	slow_start.is_over = true;
+	return slow_start.routine(argument);
+}
+
+__attribute__((visibility("default"))) int
+pthread_create(pthread_t *thread, const pthread_attr_t *attr,
+	       void *(*routine)(void *), void *argument)
+{
+	typeof(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
+
+	if (!slow_start.is_wanted)
+		return real(thread, attr, routine, argument);
+	slow_start.is_wanted = false;
+	slow_start.routine = routine;
+	return real(thread, attr, start_slowly, argument);
+}
+
+PAIR_TEST(fork_waits_until_the_librarys_thread_has_started)
+{
+	struct end end;
+	pid_t child;
+
+	slow_start.is_wanted = true;
+	open_end(&end, pair);
+	introduce(&end);
+	child = fork();
+	if (!child)
+		_exit(slow_start.is_over ? EXIT_SUCCESS : EXIT_FAILURE);
+	join_child(child);
 	finish(&end);
 }
 

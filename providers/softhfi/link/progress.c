@@ -421,6 +421,7 @@ static void *run(void *argument)
 
 	shfi_life_begin(&endpoint->life);
 	ask_for_short_slice();
+	shfi_unlock(&progress->busy);
 	while (!atomic_load(&progress->stopping)) {
 		int count = epoll_wait(endpoint->epoll_fd, events,
 				       EVENTS_AT_ONCE, timeout);
@@ -445,6 +446,11 @@ static int start_thread(struct shfi_progress *progress)
 	sigset_t blocked, saved;
 	int err;
 
+	/*
+	 * The thread lets go of this once it runs, so that fork() waits until then. Its
+	 * start may hold an allocator's locks, which a child would never see released.
+	 */
+	shfi_lock(&progress->busy);
 	/* A fault that is blocked kills, and the copy layer must catch ours. */
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV);

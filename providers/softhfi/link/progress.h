@@ -17,7 +17,7 @@ struct shfi_progress {
 	atomic_bool stopping;
 	const atomic_int *armed_cqs;
 	pthread_t thread;
-	struct shfi_lock busy; /* held by the thread whenever it is awake */
+	struct shfi_lock busy; /* held while the thread starts, or is awake */
 	struct shfi_watchdog watchdog; /* on a RoCE device */
 	struct shfi_endpoint endpoint;
 };
