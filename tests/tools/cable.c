@@ -4,7 +4,8 @@
  *
  *   cable ONE OTHER LOSS DUPLICATION REORDERING CONGESTION
  *
- * The last four are chances in a thousand. It ends with its standard input.
+ * The last four are chances in a thousand. It ends with its standard input, and then
+ * prints how many packets of RC SENDs and WRITEs came, and how many asked for an ACK.
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -19,6 +20,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#define LAST_WRITE_OPCODE 0x0b
+#define ASKS_FOR_ACK(bth) ((bth)[8] >> 7)
 
 enum fault {
 	LOSS,
@@ -35,10 +39,12 @@ struct frame {
 	struct ether_header ethernet;
 	struct iphdr ip;
 	struct udphdr udp;
+	uint8_t bth[12];
 	char rest[9000];
 };
 
 static long chances[FAULTS];
+static long requests, asking_requests;
 
 static bool happens(enum fault fault)
 {
@@ -92,6 +98,10 @@ static void forward(int from, int to, struct frame *held)
 			pass_on(to, &frame);
 			continue;
 		}
+		if (frame.bth[0] <= LAST_WRITE_OPCODE) {
+			requests++;
+			asking_requests += ASKS_FOR_ACK(frame.bth);
+		}
 		if (happens(CONGESTION))
 			mark_congested(&frame.ip);
 		if (happens(DUPLICATION))
@@ -125,5 +135,6 @@ int main(int argc, char **argv)
 	while (poll(ends, 3, -1) > 0 && !ends[2].revents)
 		for (int end = 0; end < 2; end++)
 			forward(ends[end].fd, ends[!end].fd, &held[end]);
+	printf("%ld %ld\n", requests, asking_requests);
 	return EXIT_SUCCESS;
 }

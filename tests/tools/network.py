@@ -81,6 +81,11 @@ class Node(Host):
         with self.namespace.entered():
             return super().start_server(*command, port=port)
 
+    def command(self, program, version=4):
+        """A pingpong or perftest program, on this node's device and GID."""
+        index = "-x" if program.startswith("ib_") else "-g"
+        return program, "-d", self.name, index, GID_INDEX[version]
+
     def device(self):
         [device] = [
             device for device in self.devices()
@@ -149,12 +154,10 @@ class Lan:
 
 def run_between(server, client, program, *flags, version=4):
     """Runs a program that meets its client by TCP. Returns both outputs."""
-    def command(node):
-        index = "-x" if program.startswith("ib_") else "-g"
-        return program, "-d", node.name, index, GID_INDEX[version], *flags
-
-    listener = server.start_server(*command(server))
-    output = client.run(*command(client), server.address)
+    listener = server.start_server(
+        *server.command(program, version), *flags)
+    output = client.run(
+        *client.command(program, version), *flags, server.address)
     return finish(listener), output
 
 

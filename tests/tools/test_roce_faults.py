@@ -3,15 +3,16 @@
 import pytest
 
 from host import finish, wait_until
-from network import GID_INDEX, act_midway, on_the_wire, run_verbs
+from network import act_midway, on_the_wire, run_verbs
 from test_roce_programs import rping
 
 pytestmark = pytest.mark.roce
 
 SOME = "roce_faults/some_mebibytes_*"
+PACKETS_IN_LEAST_WINDOW = 4
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_a_gibibyte_survives_loss_duplication_and_reordering(lan, two):
     lan.impair(10, 10, 10, 0)
     with on_the_wire(*two, payload=2 << 30):
@@ -21,7 +22,7 @@ def test_a_gibibyte_survives_loss_duplication_and_reordering(lan, two):
     assert sender["retries"] > 1000 < sender["slowdowns"]
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_connections_survive_heavy_loss(lan, two):
     server, client = two
     lan.impair(150, 300, 100, 0)
@@ -32,7 +33,7 @@ def test_connections_survive_heavy_loss(lan, two):
     assert "return status 0" in finish(listener)
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_total_loss(lan, two):
     with on_the_wire(*two):
         act_midway(*two, "roce_faults/total_loss_*",
@@ -54,47 +55,53 @@ def test_removing_the_interface(two):
         for device in client.devices()))
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_three_senders_into_one_socket_all_progress(lan):
     receiver, *senders = (lan.add() for _ in range(4))
 
-    def command(port):
-        return ("ibv_srq_pingpong", "-g", GID_INDEX[4], "-p", port, "-q", 4,
+    def command(node, port):
+        return (*node.command("ibv_srq_pingpong"), "-p", port, "-q", 4,
                 "-r", 8, "-s", 1 << 20, "-m", 4096, "-n", 64, "-e")
 
     ports = range(18601, 18604)
     with on_the_wire(receiver, *senders, payload=3 * 64 << 20):
-        servers = [receiver.start_server(*command(port), port=port)
+        servers = [receiver.start_server(*command(receiver, port), port=port)
                    for port in ports]
-        clients = [sender.start(*command(port), receiver.address)
+        clients = [sender.start(*command(sender, port), receiver.address)
                    for sender, port in zip(senders, ports)]
         for process in clients + servers:
             assert "64 iters in" in finish(process)
 
 
-@pytest.mark.only("embedded")
+def packets_per_ack_request(lan, two, marks):
+    """A sender asks a few times in each window, so this follows its size.
+
+    The answers would not do: they merge, or repeat, as the scheduler has it.
+    """
+    cable = lan.impair(0, 0, 0, marks)
+    with on_the_wire(*two, payload=48 << 20):
+        run_verbs(*two, SOME)
+    requests, asking = map(int, finish(cable).split())
+    return requests / asking
+
+
+@pytest.mark.stack
 def test_marks_are_answered_and_the_sender_slows_down(lan, two):
     receiver, sender = two
-    cable = lan.impair(0, 0, 0, 0)
-    run_verbs(*two, SOME)
+    when_calm = packets_per_ack_request(lan, two, marks=0)
     calm = receiver.counters()
     assert calm["ecn_marks"] == calm["cnps_sent"] == 0
-    finish(cable)
     lan.switch.administer("ip link add bridge type bridge")
-    lan.impair(0, 0, 0, 1000)
-    run_verbs(*two, SOME)
+    when_marked = packets_per_ack_request(lan, two, marks=1000)
     marked = receiver.counters()
     assert marked["ecn_marks"] >= marked["cnps_sent"] > 100
     assert sender.counters()["cnps_received"] > 100
     assert sender.counters()["slowdowns"]
-    # With a smaller window, the same bytes take more round trips.
-    responses = (8 << 20) // 4096
-    answers = calm["udp_tx_packets"] - responses
-    assert (marked["udp_tx_packets"] - marked["cnps_sent"] -
-            calm["udp_tx_packets"] - responses) > 3 * answers
+    assert when_calm > 3 * when_marked
+    assert when_marked < PACKETS_IN_LEAST_WINDOW
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_without_segmentation(two):
     for node in two:
         node.environment["SOFTHFI_SEGMENTATION"] = "off"
