@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Runs the generic tests of rdma-core's suite, and prints the outcome as JSON.
 
-Usage: run_pyverbs.py DIRECTORY, where DIRECTORY has the suite in tests/.
+Usage: run_pyverbs.py DIRECTORY DEVICE. The suite is in DIRECTORY/tests.
 """
 import json
 import os
@@ -9,9 +9,9 @@ import re
 import sys
 import unittest
 
-directory = sys.argv[1]
+directory, device = sys.argv[1:]
 sys.path[:1] = [directory, f"{directory}/tests"]
-sys.argv[1:] = ["--dev", "softhfi0"]
+sys.argv[1:] = ["--dev", device]
 __import__("args_parser").parser.parse_args()
 
 modules = [f"tests.{name[:-3]}"

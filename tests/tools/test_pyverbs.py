@@ -28,13 +28,13 @@ def pinned_skips(has_huge_pages, is_roce):
             not (is_roce and "InfiniBand" in reason)}
 
 
-def run_suite(host, is_roce):
+def run_suite(host, device, is_roce):
     if not host.embedded:
         HUGE_PAGES.write_text("16")
     has_huge_pages = HUGE_PAGES.exists() and int(HUGE_PAGES.read_text()) > 0
     runner = shutil.copy(HERE / "run_pyverbs.py", host.directory)
     process = host.start("/usr/bin/python3", "-B", runner,
-                         host.installation / "pyverbs")
+                         host.installation / "pyverbs", device)
     outcome = json.loads(finish(process, time_limit=850).splitlines()[-1])
 
     assert outcome["failed"] == {}, "\n".join(outcome["failed"].values())
@@ -48,4 +48,4 @@ def run_suite(host, is_roce):
 
 @pytest.mark.timeout(900)
 def test_the_suite_passes(host):
-    run_suite(host, is_roce=False)
+    run_suite(host, "softhfi0", is_roce=False)

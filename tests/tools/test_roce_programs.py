@@ -26,7 +26,7 @@ def test_the_pingpongs(two, version):
                 assert "invalid data" not in output
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 @pytest.mark.parametrize("version", [4, 6])
 @pytest.mark.parametrize("program", ["rc", "uc", "ud"])
 def test_long_pingpongs_are_primed(two, program, version):
@@ -36,14 +36,14 @@ def test_long_pingpongs_are_primed(two, program, version):
             assert "20000 iters in" in output
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_the_pingpong_for_xrc(two):
     with on_the_wire(*two):
         run_between(*two, "ibv_xsrq_pingpong", "-n", 32)
 
 
 @pytest.mark.slow
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 @pytest.mark.parametrize("operation", ["send", "write", "read"])
 def test_perftest_at_every_size(two, operation):
     for kind in "lat", "bw":
@@ -53,7 +53,7 @@ def test_perftest_at_every_size(two, operation):
         assert sizes_measured(output) == ALL_SIZES
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 @pytest.mark.parametrize("command, size", [
     ("ib_send_lat", 2), ("ib_write_lat", 2), ("ib_read_lat", 2),
     ("ib_atomic_lat", 8), ("ib_send_lat -c UC", 2), ("ib_send_lat -c UD", 2),
@@ -89,25 +89,29 @@ def test_many_connections_and_datagram_services(two):
             assert "return status 0" in finish(listener)
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_mpi_on_four_hosts_by_the_command_of_the_guide(host, lan):
     nodes = [lan.add() for _ in range(4)]
     guide = (TOP / "docs/roce.md").read_text().replace("\\\n", " ")
     [command] = re.findall(r"^    (mpirun.*) \./app$", guide, re.M)
+    if not host.embedded:
+        command = command.removesuffix("softhfi run --netdev eth0")
     (host.directory / "hosts").write_text(
         "".join(f"{node.address} slots=1\n" for node in nodes))
-    # It stands for ssh.
+    # It stands for ssh. With one kernel, each host sees every module device.
     agent = host.directory / "agent"
     agent.write_text("#!/bin/sh\ncase $1 in\n" + "".join(
-        f"{node.address}) network={node.namespace.path} ;;\n"
+        f"{node.address}) network={node.namespace.path} device={node.name};;\n"
         for node in nodes) + """esac
         name=host${1##*.}
         shift
+        export FI_VERBS_DEVICE_NAME=$device
         exec nsenter --net="$network" unshare --uts sh -c "hostname $name; $*"
         """)
     agent.chmod(0o755)
     nodes[0].environment |= {
         "PATH": f"{host.softhfi.parent}:{host.environment['PATH']}",
+        "FI_VERBS_DEVICE_NAME": nodes[0].name,
         "OMPI_MCA_plm_rsh_agent": str(agent),
         "OMPI_MCA_hwloc_base_binding_policy": "none",
         "OMPI_MCA_mpi_yield_when_idle": "1",

@@ -26,7 +26,7 @@ ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
                "datagrams/a_multicast_*|connections/private_data_*)")
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
 def test_the_verbs_between_two_hosts(two):
     with on_the_wire(*two, payload=100 << 20):
         assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 136
@@ -47,6 +47,8 @@ def test_peers_on_one_host_meet_by_rings(lan):
     assert counters["pio_packets"] and not counters["udp_rx_packets"]
 
 
-@pytest.mark.only("embedded")
+@pytest.mark.stack
+@pytest.mark.timeout(900)
 def test_the_suite_of_rdma_core(lan):
-    run_suite(lan.add(), is_roce=True)
+    node = lan.add()
+    run_suite(node, node.name, is_roce=True)

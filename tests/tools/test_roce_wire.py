@@ -7,10 +7,10 @@ import subprocess
 import pytest
 
 from host import wait_until
-from network import GID_INDEX, on_the_wire, run_between, run_verbs
+from network import on_the_wire, run_between, run_verbs
 from test_roce_programs import rping
 
-pytestmark = [pytest.mark.roce, pytest.mark.only("embedded")]
+pytestmark = [pytest.mark.roce, pytest.mark.stack]
 
 ETH_P_ALL = 3
 BTH_OFFSET = 14 + 20 + 8
@@ -94,10 +94,9 @@ def test_tshark_decodes_it_and_scapy_has_the_same_icrc(host, two, tap, scapy):
 
 def test_bad_packets_are_dropped_and_counted(lan, two, tap, scapy):
     server, client = two
-    command = ("ibv_rc_pingpong", "-g", GID_INDEX[4], "-e", "-s", 64,
-               "-n", 10**9)
-    pair = (server.start_server(*command),
-            client.start(*command, server.address))
+    program, *flags = "ibv_rc_pingpong", "-e", "-s", 64, "-n", 10**9
+    pair = (server.start_server(*server.command(program), *flags),
+            client.start(*client.command(program), *flags, server.address))
     send = wait_until(lambda: next((
         frame for frame in frames_from(tap) if is_roce_on_ipv4(frame) and
         frame[BTH_OFFSET] == 4 and
