@@ -29,7 +29,7 @@ ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
 @pytest.mark.stack
 def test_the_verbs_between_two_hosts(two):
     with on_the_wire(*two, payload=100 << 20):
-        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 136
+        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 137
 
 
 @pytest.mark.only("module")
@@ -42,7 +42,7 @@ def test_the_modules_own_part_between_two_hosts(two):
 
 def test_peers_on_one_host_meet_by_rings(lan):
     node = lan.add()
-    assert run_verbs(node, node, ON_ONE_HOST) == 9
+    assert run_verbs(node, node, ON_ONE_HOST) == 10
     counters = node.counters()
     assert counters["pio_packets"] and not counters["udp_rx_packets"]
 

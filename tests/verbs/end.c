@@ -504,6 +504,36 @@ void stall_a_read(struct end *end)
 	change_places(pair);
 }
 
+void reset_with_unread_sends(struct end *end)
+{
+	bool client = end->pair->client;
+
+	for (int round = 0; round < 40; round++) {
+		/* For a while after a poll, packets are left for the next one. */
+		expect_silence(end, 0.002);
+		meet_end(end);
+		if (client) {
+			post(end, IBV_WR_SEND, 0, 4);
+			move_qp(end, IBV_QPS_RESET);
+		}
+		meet_end(end);
+		move_qp(end, IBV_QPS_RESET);
+		move_to_rts(end);
+		if (!client)
+			post_recv(end, 0, GRH + 8);
+		meet_end(end);
+		if (client) {
+			post(end, IBV_WR_SEND, 0, 8);
+			assert_int_equal(
+				next_completion(end->qp->send_cq).status,
+				IBV_WC_SUCCESS);
+		} else {
+			assert_int_equal(succeed(end).byte_len,
+					 end->ah ? GRH + 8 : 8);
+		}
+	}
+}
+
 /* Speed matters: these run over many megabytes, also under emulation. */
 #define UNWATCHED __attribute__((no_sanitize("address", "undefined")))
 

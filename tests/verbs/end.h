@@ -144,6 +144,9 @@ void ping_pong(struct end *end, int rounds, size_t length);
  */
 void stall_a_read(struct end *end);
 
+/* Both ends call it. Of a SEND before a reset and one after it, only the second may arrive. */
+void reset_with_unread_sends(struct end *end);
+
 /* No byte of a pattern is zero. */
 void fill(uint8_t *bytes, size_t length, unsigned int seed);
 bool holds(const uint8_t *bytes, size_t length, unsigned int seed);

@@ -275,3 +275,17 @@ PAIR_TEST(a_draining_queue_finishes_what_it_began_and_starts_nothing)
 	assert_true(holds(end.buffer, 2 * MIB, 1));
 	finish(&end);
 }
+
+PAIR_TEST(what_was_sent_before_a_reset_is_not_executed_after_it)
+{
+	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC,
+						  IBV_QPT_UD };
+	struct end end;
+
+	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
+		open_typed(&end, pair, types[i]);
+		connect_end(&end);
+		reset_with_unread_sends(&end);
+		finish(&end);
+	}
+}

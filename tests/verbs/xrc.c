@@ -239,6 +239,15 @@ PAIR_TEST(an_error_in_one_process_fails_the_target_for_all_that_opened_it)
 	end_scene(&scene);
 }
 
+PAIR_TEST(a_target_that_was_reset_executes_nothing_old)
+{
+	struct scene scene;
+
+	set_scene(&scene, pair);
+	reset_with_unread_sends(&scene.end);
+	end_scene(&scene);
+}
+
 PAIR_TEST(a_target_lives_until_its_last_opening_closes)
 {
 	struct scene scene;

@@ -143,6 +143,22 @@ void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 	visit_lanes(endpoint, true, srq);
 }
 
+void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint,
+			    struct shfi_carrier *carrier)
+{
+	struct shfi_watch *watch = &endpoint->watch;
+
+	if (carrier && carrier->is_lane) {
+		shfi_lane_catch_up(shfi_lane_of(carrier));
+		return;
+	}
+	for (unsigned int i = 0; !carrier && i < shfi_watch_lane_count(watch);
+	     i++)
+		shfi_lane_catch_up(watch->lanes[i]);
+	if (endpoint->roce)
+		shfi_roce_catch_up(endpoint->roce);
+}
+
 static int open_descriptors(struct shfi_endpoint *endpoint)
 {
 	struct shfi_watch *watch = &endpoint->watch;

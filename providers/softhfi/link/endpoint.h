@@ -79,6 +79,10 @@ void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint);
 void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 			 const struct shfi_xrc_srq *srq);
 
+/* Receives all that has arrived so far: by @carrier, or by any if that is NULL. */
+void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint,
+			    struct shfi_carrier *carrier);
+
 /* For the progress thread. */
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint);
 void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,

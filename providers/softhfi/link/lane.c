@@ -487,7 +487,6 @@ static const struct shfi_wire_ops wire_ops = {
 	.note_loss = shfi_flow_note_loss,
 };
 
-/* What has arrived may be the very thing that a timer is waiting for. */
 static void catch_up(struct shfi_lane *lane)
 {
 	WRITE_ONCE(lane->patience, 0);
@@ -500,9 +499,19 @@ static void catch_up(struct shfi_lane *lane)
 	}
 }
 
+void shfi_lane_catch_up(struct shfi_lane *lane)
+{
+	if (!READ_ONCE(lane->carrier.open) || !shfi_lane_has_mail(lane))
+		return;
+	shfi_lock(&lane->carrier.lock);
+	catch_up(lane);
+	shfi_lane_unlock(lane);
+}
+
 void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
 {
 	shfi_lock(&lane->carrier.lock);
+	/* What has arrived may be the very thing that a timer is waiting for. */
 	catch_up(lane);
 	shfi_carrier_run_timers(&lane->carrier, now);
 	run_engine(lane);

@@ -92,6 +92,8 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 		    const struct shfi_accept_link_resp *offer,
 		    struct shfi_peer *peer);
 void shfi_lane_close(struct shfi_lane *lane);
+/* Receives all that has arrived so far. */
+void shfi_lane_catch_up(struct shfi_lane *lane);
 void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now);
 
 /* The rest need the lock held. */

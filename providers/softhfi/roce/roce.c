@@ -41,6 +41,13 @@ static bool receive(struct shfi_roce *roce, bool by_poller)
 	return true;
 }
 
+static void catch_up(struct shfi_roce *roce)
+{
+	for (int round = 0; round < CATCH_UP_ROUNDS && receive(roce, true);
+	     round++)
+		;
+}
+
 static void run_timers(struct shfi_roce *roce, uint64_t now)
 {
 	struct shfi_binding *binding;
@@ -49,9 +56,8 @@ static void run_timers(struct shfi_roce *roce, uint64_t now)
 		if (binding->deadline <= now)
 			break;
 	/* What has arrived may be the very thing that a timer is waiting for. */
-	for (int round = 0;
-	     binding && round < CATCH_UP_ROUNDS && receive(roce, true); round++)
-		;
+	if (binding)
+		catch_up(roce);
 	shfi_carrier_run_timers(&roce->carrier, now);
 }
 
@@ -121,6 +127,14 @@ void shfi_roce_answer(struct shfi_roce *roce, void *source)
 		receive(roce, false);
 	else
 		shfi_roce_receive_multicasts(roce);
+	shfi_engine_run(&roce->engine, true);
+	shfi_unlock(&roce->carrier.lock);
+}
+
+void shfi_roce_catch_up(struct shfi_roce *roce)
+{
+	shfi_lock(&roce->carrier.lock);
+	catch_up(roce);
 	shfi_engine_run(&roce->engine, true);
 	shfi_unlock(&roce->carrier.lock);
 }

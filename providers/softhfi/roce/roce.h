@@ -89,6 +89,8 @@ bool shfi_roce_poll(struct shfi_roce *roce);
 void shfi_roce_hand_over(struct shfi_roce *roce);
 /* For the thread: an event whose data is @roce, or the address of its subscriptions. */
 void shfi_roce_answer(struct shfi_roce *roce, void *source);
+/* Receives all that has arrived so far. */
+void shfi_roce_catch_up(struct shfi_roce *roce);
 /* For the thread, in each round. Returns true if work is left. */
 bool shfi_roce_tend(struct shfi_roce *roce, bool leased);
 /* If the lock is taken, this leaves them to the thread's next round. */

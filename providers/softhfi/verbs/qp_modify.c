@@ -200,6 +200,15 @@ static struct shfi_carrier *apply(struct shfi_qp *qp,
 	return route->carrier || state == IBV_QPS_RESET ? former : NULL;
 }
 
+/*
+ * An adapter has dropped what came for a QP before this. Here it may still be unread,
+ * and would pass for the start of the new connection, if that has the old one's PSN.
+ */
+static bool starts_receiving(const struct ibv_qp_attr *attr, int mask)
+{
+	return (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RTR;
+}
+
 static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	struct route route = {};
@@ -220,6 +229,13 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 		if (err)
 			return err;
 	}
+
+	/* An XRC initiator goes from one lane to another. */
+	if (starts_receiving(attr, mask))
+		shfi_endpoint_catch_up(
+			qp->endpoint, qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND ?
+					      NULL :
+					      route.carrier);
 
 	/* The QP may have failed while we were finding the route. */
 	shfi_binding_lock(&qp->binding);
@@ -246,6 +262,8 @@ static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 	bool ended = false;
 	int err;
 
+	if (progress && starts_receiving(attr, mask))
+		shfi_endpoint_catch_up(&progress->endpoint, NULL);
 	shfi_target_lock(target);
 	err = shfi_check_modify(&qp->verbs.qp, target->status.state, attr,
 				mask);
