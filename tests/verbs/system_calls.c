@@ -22,8 +22,14 @@ struct census {
 	long counted;
 };
 
+/*
+ * ThreadSanitizer makes system calls with its locks held. If the counter needed one of
+ * those, each thread would wait for the other. So it goes around libc's wrappers too.
+ */
+#define LOCK_FREE __attribute__((no_sanitize("thread"), noinline))
+
 /* From here on, each system call of this thread waits for count_calls(). */
-static int report_system_calls(void)
+static LOCK_FREE void report_system_calls(struct census *census)
 {
 	struct sock_filter notify =
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
@@ -34,27 +40,29 @@ static int report_system_calls(void)
 	listener = (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
 				SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
 	assert_return_code(listener, errno);
-	return listener;
+	census->listener = listener;
 }
 
-static void count_calls(struct census *census)
+static LOCK_FREE void count_calls(struct census *census)
 {
 	struct pollfd listener = { .events = POLLIN };
 
-	wait_until(listener.fd = census->listener);
-	while (poll(&listener, 1, -1) == 1 && (listener.revents & POLLIN)) {
+	while (!(listener.fd = census->listener))
+		syscall(SYS_sched_yield);
+	while (syscall(SYS_ppoll, &listener, 1, NULL, NULL, 0) == 1 &&
+	       (listener.revents & POLLIN)) {
 		struct seccomp_notif_resp go_on = {
 			.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE
 		};
 		struct seccomp_notif call = {};
 
-		assert_return_code(ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_RECV,
-					 &call),
+		assert_return_code(syscall(SYS_ioctl, listener.fd,
+					   SECCOMP_IOCTL_NOTIF_RECV, &call),
 				   errno);
 		census->calls++;
 		go_on.id = call.id;
-		assert_return_code(ioctl(listener.fd, SECCOMP_IOCTL_NOTIF_SEND,
-					 &go_on),
+		assert_return_code(syscall(SYS_ioctl, listener.fd,
+					   SECCOMP_IOCTL_NOTIF_SEND, &go_on),
 				   errno);
 	}
 	close(listener.fd);
@@ -65,7 +73,7 @@ static void *post_and_poll(void *argument)
 	struct census *census = argument;
 	long before;
 
-	census->listener = report_system_calls();
+	report_system_calls(census);
 	getppid();
 	assert_true(census->calls > 0);
 
