@@ -143,19 +143,26 @@ void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 	visit_lanes(endpoint, true, srq);
 }
 
-void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint,
-			    struct shfi_carrier *carrier)
+static void catch_up_on_lanes(struct shfi_endpoint *endpoint)
 {
 	struct shfi_watch *watch = &endpoint->watch;
 
-	if (carrier && carrier->is_lane) {
-		shfi_lane_catch_up(shfi_lane_of(carrier));
-		return;
-	}
-	for (unsigned int i = 0; !carrier && i < shfi_watch_lane_count(watch);
-	     i++)
+	/* A peer may write to a link before we have taken it. */
+	pthread_mutex_lock(&endpoint->mutex);
+	SHFI_UNCANCELLED(shfi_accept_links(endpoint));
+	pthread_mutex_unlock(&endpoint->mutex);
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
 		shfi_lane_catch_up(watch->lanes[i]);
-	if (endpoint->roce)
+}
+
+void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint,
+			    struct shfi_carrier *carrier)
+{
+	if (!carrier)
+		catch_up_on_lanes(endpoint);
+	if (carrier && carrier->is_lane)
+		shfi_lane_catch_up(shfi_lane_of(carrier));
+	else if (endpoint->roce)
 		shfi_roce_catch_up(endpoint->roce);
 }
 
