@@ -136,7 +136,6 @@ PAIR_TEST(fork_leaves_the_parents_traffic_intact)
 	finish(&end);
 }
 
-/* AddressSanitizer, for one, holds locks in a new thread that it does not mend in a child. */
 static struct {
 	bool is_wanted;
 	atomic_bool is_over;
@@ -163,18 +162,15 @@ pthread_create(pthread_t *thread, const pthread_attr_t *attr,
 	return real(thread, attr, start_slowly, argument);
 }
 
-PAIR_TEST(fork_waits_until_the_librarys_thread_has_started)
+/* Or a fork could copy its half-made state, and peers would take the process for dead. */
+PAIR_TEST(the_librarys_thread_runs_by_the_time_there_is_a_qp)
 {
 	struct end end;
-	pid_t child;
 
 	slow_start.is_wanted = true;
 	open_end(&end, pair);
 	introduce(&end);
-	child = fork();
-	if (!child)
-		_exit(slow_start.is_over ? EXIT_SUCCESS : EXIT_FAILURE);
-	join_child(child);
+	assert_true(slow_start.is_over);
 	finish(&end);
 }
 

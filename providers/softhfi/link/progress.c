@@ -419,9 +419,10 @@ static void *run(void *argument)
 	struct schedule schedule = {};
 	int timeout = 0;
 
+	pthread_setname_np(pthread_self(), "softhfi");
 	shfi_life_begin(&endpoint->life);
 	ask_for_short_slice();
-	shfi_unlock(&progress->busy);
+	sem_post(&progress->started);
 	while (!atomic_load(&progress->stopping)) {
 		int count = epoll_wait(endpoint->epoll_fd, events,
 				       EVENTS_AT_ONCE, timeout);
@@ -446,11 +447,7 @@ static int start_thread(struct shfi_progress *progress)
 	sigset_t blocked, saved;
 	int err;
 
-	/*
-	 * The thread lets go of this once it runs, so that fork() waits until then. Its
-	 * start may hold an allocator's locks, which a child would never see released.
-	 */
-	shfi_lock(&progress->busy);
+	sem_init(&progress->started, 0, 0);
 	/* A fault that is blocked kills, and the copy layer must catch ours. */
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV);
@@ -458,11 +455,14 @@ static int start_thread(struct shfi_progress *progress)
 	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
 	err = pthread_create(&progress->thread, NULL, run, progress);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	/* Here, as it may not get to run for some time. */
-	if (!err)
-		SHFI_UNCANCELLED(
-			pthread_setname_np(progress->thread, "softhfi"));
-	return err;
+	if (err)
+		return err;
+	/*
+	 * Until it runs, peers see no sign of life. And its start may hold an allocator's
+	 * locks, which a forked child would never see released.
+	 */
+	TEMP_FAILURE_RETRY(sem_wait(&progress->started));
+	return 0;
 }
 
 struct shfi_progress *shfi_progress_start(int cmd_fd,

@@ -7,6 +7,8 @@
 #ifndef SHFI_LINK_PROGRESS_H
 #define SHFI_LINK_PROGRESS_H
 
+#include <semaphore.h>
+
 #include "endpoint.h"
 #include "watchdog.h"
 
@@ -17,12 +19,16 @@ struct shfi_progress {
 	atomic_bool stopping;
 	const atomic_int *armed_cqs;
 	pthread_t thread;
-	struct shfi_lock busy; /* held while the thread starts, or is awake */
+	sem_t started;
+	struct shfi_lock busy; /* held by the thread whenever it is awake */
 	struct shfi_watchdog watchdog; /* on a RoCE device */
 	struct shfi_endpoint endpoint;
 };
 
-/* Opens an endpoint and starts its thread. Sets errno and returns NULL if not. */
+/*
+ * Opens an endpoint and starts its thread. Sets errno and returns NULL if not.
+ * The caller must not be cancellable.
+ */
 struct shfi_progress *shfi_progress_start(int cmd_fd,
 					  const atomic_int *armed_cqs);
 void shfi_progress_stop(struct shfi_progress *progress);
