@@ -60,12 +60,12 @@ void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone)
 
 #define NETWORK(field) offsetof(struct shfi_endpoint_memory, network.field)
 	shfi_memory_set(memory, NETWORK(mtu), mtu_in_bytes(device->mtu));
-	if (!udp)
-		return;
-	shfi_memory_set(memory, NETWORK(device), device->ifindex);
 	shfi_memory_set(memory, NETWORK(gone), gone);
-	shfi_memory_write(memory, NETWORK(addresses), udp->addresses,
-			  sizeof(udp->addresses));
+	if (udp) {
+		shfi_memory_set(memory, NETWORK(device), device->ifindex);
+		shfi_memory_write(memory, NETWORK(addresses), udp->addresses,
+				  sizeof(udp->addresses));
+	}
 	if (gone)
 		shfi_bell_ring(endpoint->notice);
 }

@@ -87,12 +87,11 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 	struct shfi_fabric *fabric = endpoint->context->fabric;
 
 	shfi_unwatch_process(endpoint->watch);
+	/* Its process may live on, and a link that ends does not fail idle QPs. */
+	shfi_device_tell(endpoint, true);
 	shfi_fabric_drop_links(endpoint);
-	if (endpoint->inlet) {
-		/* Its process may live on, and no link would tell its QPs. */
-		shfi_device_tell(endpoint, true);
+	if (endpoint->inlet)
 		shfi_udp_take_back(endpoint);
-	}
 	shfi_fabric_keep_counters(endpoint);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);
 	endpoint->id = 0;

@@ -122,7 +122,7 @@ struct shfi_fabric_endpoint {
 	struct shfi_file *notice;
 	struct shfi_process_watch *watch;
 	struct shfi_table links;
-	__u32 links_ever; /* up to SHFI_MAX_LINKS */
+	__u32 links_ever; /* up to as many as it has lanes for */
 	struct shfi_numbers numbers;
 };
 

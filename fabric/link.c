@@ -65,7 +65,8 @@ static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
 	if (err)
 		return err;
 	side->endpoint = endpoint;
-	endpoint->links_ever += endpoint->links_ever < SHFI_MAX_LINKS;
+	endpoint->links_ever += endpoint->links_ever <
+				SHFI_MAX_LANES / SHFI_LANES;
 	return 0;
 }
 

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1008
+#define SHFI_ABI_VERSION 1009
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -89,7 +89,8 @@
 #define SHFI_KEY_TABLE_SIZE (SHFI_KEY_SLOTS * SHFI_KEY_ENTRY_SIZE)
 
 #define SHFI_LANES 4
-#define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES)
+/* With some for the closed links that keep the QPs of peers that have ended. */
+#define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES + 64)
 #define SHFI_LINK_MEMORY_SIZE ((SHFI_LANES * 2ULL * 548 + 72) * 1024)
 #define SHFI_SDMA_RINGS_SIZE 8192
 
@@ -518,7 +519,7 @@ SHFI_ASSERT_SIZE(struct shfi_subnet, 1544);
 SHFI_ASSERT_SIZE(struct shfi_network, 3600);
 SHFI_ASSERT_SIZE(struct shfi_socket_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_qp_status, 32);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 92282880);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 93593600);
 SHFI_ASSERT_SIZE(struct shfi_target_slot, 512);
 SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 8392704);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);

@@ -44,6 +44,9 @@ void shfi_carrier_wake_at(struct shfi_carrier *carrier, uint64_t deadline)
 void shfi_carrier_set_timer(struct shfi_carrier *carrier,
 			    struct shfi_binding *binding, uint64_t deadline)
 {
+	WRITE_ONCE(carrier->timer_count, carrier->timer_count +
+						 (deadline != SHFI_NEVER) -
+						 !!binding->deadline);
 	if (binding->deadline)
 		LIST_REMOVE(binding, timed);
 	binding->deadline = 0;

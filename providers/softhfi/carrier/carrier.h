@@ -73,12 +73,14 @@ struct shfi_carrier {
 	struct shfi_lock lock;
 	bool open; /* it may be used */
 	bool is_lane;
+	bool owes_acks; /* and is counted in its watch */
 	unsigned int index; /* for its bit in a CQ's sources */
 	struct shfi_wire wire;
 	struct shfi_watch *watch;
 	struct shfi_directory *directory;
 	const struct shfi_carrier_ops *ops;
 	uint64_t deadline; /* no timer ends before this */
+	unsigned int timer_count;
 	SHFI_LIST_HEAD(, shfi_binding) timed;
 	SHFI_LIST_HEAD(, shfi_binding) held;
 	SHFI_LIST_HEAD(, shfi_binding) bound;
@@ -97,7 +99,33 @@ static inline struct shfi_carrier *shfi_carrier_of(struct shfi_wire *wire)
 	return container_of(wire, struct shfi_carrier, wire);
 }
 
+/* A hint. On a wire that may lose packets, each QP that awaits an ACK has a timer. */
+static inline bool shfi_carrier_has_timers(struct shfi_carrier *carrier)
+{
+	return READ_ONCE(carrier->timer_count);
+}
+
 /* All of these need the lock held. */
+
+/* Before a request that wants an ACK is executed. The second follows before the unlock. */
+static inline void shfi_carrier_owe_acks(struct shfi_carrier *carrier)
+{
+	/* Relaxed: the CQ's lock carries it to shfi_watch_await_acks(). */
+	if (!carrier->owes_acks)
+		atomic_fetch_add_explicit(&carrier->watch->owing_carriers, 1,
+					  memory_order_relaxed);
+	carrier->owes_acks = true;
+}
+
+static inline void shfi_carrier_acks_sent(struct shfi_carrier *carrier)
+{
+	if (likely(!carrier->owes_acks))
+		return;
+	carrier->owes_acks = false;
+	/* Release: pairs with shfi_watch_await_acks(). */
+	atomic_fetch_sub_explicit(&carrier->watch->owing_carriers, 1,
+				  memory_order_release);
+}
 
 void shfi_carrier_add(struct shfi_carrier *carrier,
 		      struct shfi_binding *binding);

@@ -29,6 +29,9 @@ struct shfi_watch {
 	_Atomic uint64_t deadline; /* no timer ends before this */
 	atomic_bool asleep; /* the thread will not wake in time by itself */
 	int wake_fd;
+	/* Carriers whose holder has made completions, and has yet to send their ACKs. */
+	atomic_uint owing_carriers;
+
 	struct shfi_lock errands_lock; /* inside every other */
 	unsigned int errand_count;
 	TAILQ_HEAD(, shfi_errand) errands;
@@ -129,6 +132,20 @@ shfi_watch_take_errand(struct shfi_watch *watch, struct shfi_errand *errand)
 	}
 	shfi_unlock(&watch->errands_lock);
 	return errand;
+}
+
+/*
+ * The application may end its process as soon as it has a receive's completion, and the
+ * sender must have been told by then. ACKs leave once for each batch of packets, so a
+ * poller that has taken completions from another thread's batch waits for its end.
+ */
+static inline void shfi_watch_await_acks(struct shfi_watch *watch)
+{
+	/* Acquire: pairs with shfi_carrier_acks_sent(). */
+	for (unsigned int attempt = 0; unlikely(atomic_load_explicit(
+		     &watch->owing_carriers, memory_order_acquire));
+	     attempt++)
+		shfi_back_off(attempt);
 }
 
 static inline void shfi_watch_wake(struct shfi_watch *watch)

@@ -57,25 +57,7 @@ void shfi_engine_forget(struct shfi_engine *engine)
 	shfi_spoiler_clear(engine->carrier);
 }
 
-static void pay_acks(struct shfi_engine *engine, bool all)
-{
-	uint64_t now = all || TAILQ_EMPTY(&engine->owing) ?
-			       0 :
-			       shfi_engine_time(engine);
-	struct shfi_place *place, *next;
-
-	for (place = TAILQ_FIRST(&engine->owing); place; place = next) {
-		struct shfi_flow *flow =
-			container_of(place, struct shfi_flow, owing);
-
-		next = TAILQ_NEXT(place, entry);
-		if (all || !flow->chatty ||
-		    now - flow->owed_since >= SHFI_ACK_DELAY)
-			shfi_flow_pay_ack(flow);
-	}
-}
-
-bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
+bool shfi_engine_run(struct shfi_engine *engine)
 {
 	struct shfi_flow *flow;
 	uint32_t sent = 0;
@@ -93,9 +75,11 @@ bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
 		if (sent)
 			engine->time = 0;
 	}
-	pay_acks(engine, all_acks || !engine->delays_acks);
+	while ((flow = shfi_first_flow(&engine->owing, owing)))
+		shfi_flow_pay_ack(flow);
 	engine->time = 0;
 	shfi_carrier_flush(engine->carrier, false);
+	shfi_carrier_acks_sent(engine->carrier);
 	/* The caller may never come back for what is left. */
 	if (unlikely(!TAILQ_EMPTY(&engine->delayed) ||
 		     !TAILQ_EMPTY(&engine->ready))) {
@@ -109,7 +93,6 @@ bool shfi_engine_run(struct shfi_engine *engine, bool all_acks)
 SHFI_FLAT void shfi_flow_transmit(struct shfi_flow *flow)
 {
 	shfi_engine_note_time(flow->engine);
-	flow->chatty = flow->engine->time - flow->owed_since < SHFI_ACK_DELAY;
 	shfi_flow_make_ready(flow);
-	shfi_engine_run(flow->engine, false);
+	shfi_engine_run(flow->engine);
 }

@@ -10,9 +10,6 @@
 #include "../carrier/spoiler.h"
 #include "congestion.h"
 
-/* How long an ACK may wait, to leave in one system call with the QP's own reply. */
-#define SHFI_ACK_DELAY (10 * SHFI_US)
-
 /* A flow's place in one queue. */
 struct shfi_place {
 	TAILQ_ENTRY(shfi_place) entry;
@@ -55,7 +52,6 @@ struct shfi_engine {
 	struct shfi_carrier *carrier;
 	/* The carrier's: the bytes that leave at once, and in how many packets at most. */
 	uint32_t burst_size, burst_packets;
-	bool delays_acks; /* somebody is sure to come back soon */
 	struct shfi_line ready; /* for a turn */
 	struct shfi_line delayed; /* by a carrier with no room, or by pacing */
 	struct shfi_line owing; /* an ACK */
@@ -88,10 +84,8 @@ struct shfi_flow {
 
 	/* The responder's. */
 	struct shfi_packet ack; /* while it is @owing */
-	uint64_t owed_since;
 	uint32_t msn;
 	uint32_t unacknowledged; /* packets */
-	bool chatty; /* the application answers at once */
 	/* The last request that an ACK may name, if any: one that has no response. */
 	bool has_plain;
 	bool answers_as_read;
@@ -99,7 +93,7 @@ struct shfi_flow {
 };
 
 /*
- * A short message wants the time thrice on arrival and twice on leaving, and reading it
+ * A short message wants the time more than once, and reading it
  * takes as long as the rest. The caller must run the engine before it unlocks.
  */
 static inline void shfi_engine_note_time(struct shfi_engine *engine)
@@ -138,8 +132,8 @@ void shfi_flow_close(struct shfi_flow *flow);
 /* Frees the flows, and sends nothing. */
 void shfi_engine_forget(struct shfi_engine *engine);
 
-/* Sends for a bounded time. Returns true if it had anything to send. */
-bool shfi_engine_run(struct shfi_engine *engine, bool all_acks);
+/* Sends every ACK, and the rest for a bounded time. Returns true if there was such a rest. */
+bool shfi_engine_run(struct shfi_engine *engine);
 /* The same, after a verb on the flow's QP. */
 void shfi_flow_transmit(struct shfi_flow *flow);
 

@@ -46,6 +46,8 @@ static void take_request(struct shfi_flow *flow, struct shfi_packet *request)
 
 	if (++flow->unacknowledged >= PACKETS_PER_ACK)
 		request->flags |= SHFI_ACK_REQUEST;
+	if (request->flags & SHFI_ACK_REQUEST)
+		shfi_carrier_owe_acks(flow->engine->carrier);
 	shfi_transport_receive(tr, request);
 	if (tr->resp.psn != before && tr->service != SHFI_UNRELIABLE)
 		note_executed(flow, request);

@@ -21,8 +21,6 @@ static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
 	if (flow->answers_as_read)
 		flow->ack.op = SHFI_OP_READ_RESPONSE;
 	flow->unacknowledged = 0;
-	if (!flow->owing.line)
-		flow->owed_since = shfi_engine_time(flow->engine);
 	shfi_line_join(&flow->engine->owing, &flow->owing);
 }
 

@@ -8,13 +8,7 @@
 #include "links.h"
 
 /* About 10 ms. */
-#define GOODBYE_ATTEMPTS 1400
-
-static void fail(struct shfi_transport *tr)
-{
-	if (shfi_transport_is_live(tr))
-		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
-}
+#define LAST_ATTEMPTS 1400
 
 static void for_each_qp(struct shfi_endpoint *endpoint,
 			shfi_qp_action_t *action)
@@ -40,12 +34,19 @@ static void for_each_qp(struct shfi_endpoint *endpoint,
 	shfi_unlock(&roce->carrier.lock);
 }
 
+static void fail_every_qp(struct shfi_endpoint *endpoint)
+{
+	/* What the peers have taken by now must not be flushed. */
+	shfi_endpoint_catch_up(endpoint, NULL);
+	for_each_qp(endpoint, shfi_fail_if_live);
+}
+
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 {
 	bool there = shfi_hear_bell(endpoint->notice_fd) == SHFI_RUNG;
 
-	if (endpoint->roce && READ_ONCE(endpoint->memory->network.gone))
-		for_each_qp(endpoint, fail);
+	if (READ_ONCE(endpoint->memory->network.gone))
+		fail_every_qp(endpoint);
 	if (READ_ONCE(endpoint->memory->wants_depths)) {
 		for_each_qp(endpoint, shfi_transport_publish_depths);
 		/* Release: whoever asked reads the depths once this is clear. */
@@ -88,7 +89,7 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint)
 {
 	if (atomic_exchange(&endpoint->doomed, false))
-		for_each_qp(endpoint, fail);
+		fail_every_qp(endpoint);
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int slot = 0; slot < shfi_link_count(endpoint); slot++) {
 		struct shfi_link *link = endpoint->links[slot];
@@ -237,9 +238,9 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 /* exit() may have been called from a signal handler, with the lock held. */
 static void send_what_waits(struct shfi_engine *engine)
 {
-	for (unsigned int attempt = 0; attempt < GOODBYE_ATTEMPTS; attempt++) {
+	for (unsigned int attempt = 0; attempt < LAST_ATTEMPTS; attempt++) {
 		if (shfi_trylock(&engine->carrier->lock)) {
-			shfi_engine_run(engine, true);
+			shfi_engine_run(engine);
 			shfi_carrier_flush(engine->carrier, true);
 			shfi_carrier_unlock(engine->carrier);
 			return;
@@ -248,7 +249,7 @@ static void send_what_waits(struct shfi_engine *engine)
 	}
 }
 
-void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint)
+void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint)
 {
 	struct shfi_watch *watch = &endpoint->watch;
 
@@ -257,8 +258,6 @@ void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint)
 
 		if (lane->lossy)
 			send_what_waits(&lane->lossy->engine);
-		if (READ_ONCE(lane->carrier.open))
-			shfi_ring_leave(READ_ONCE(lane->inbox));
 	}
 	if (endpoint->roce)
 		send_what_waits(&endpoint->roce->engine);
@@ -270,7 +269,7 @@ void shfi_endpoint_close(struct shfi_endpoint *endpoint)
 
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
 		shfi_grants_revoke_all(&watch->lanes[i]->direct.grants);
-	shfi_endpoint_say_goodbye(endpoint);
+	shfi_endpoint_send_what_waits(endpoint);
 	for (unsigned int slot = 0; slot < shfi_link_count(endpoint); slot++)
 		shfi_doorbell_close(&endpoint->links[slot]->doorbell);
 	shfi_tell_back_end(endpoint, SHFI_CLOSE_ENDPOINT, 0);

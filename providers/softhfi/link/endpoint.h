@@ -90,8 +90,8 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 /* Closes the links that have halted, and fails every QP if the endpoint is doomed. */
 void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint);
 
-/* Tells the peers that what follows is no sudden death. It waits for no lock for long. */
-void shfi_endpoint_say_goodbye(struct shfi_endpoint *endpoint);
+/* Before the process ends: packets that have been reported as sent may be queued. It waits for no lock for long. */
+void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint);
 
 /* Tells the back end, and then does shfi_endpoint_forget(). */
 void shfi_endpoint_close(struct shfi_endpoint *endpoint);

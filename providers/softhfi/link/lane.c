@@ -8,9 +8,6 @@
 #include "express.h"
 #include "paths.h"
 
-/* About a microsecond: time for a reply between cores that share no cache. */
-#define PATIENCE 128
-
 static struct shfi_lane *to_lane(struct shfi_wire *wire)
 {
 	return shfi_lane_of(shfi_carrier_of(wire));
@@ -133,7 +130,7 @@ static SHFI_SIDE_PATH void run_flows(struct shfi_lane *lane)
 	WRITE_ONCE(lane->runnable,
 		   lane->placing || (!shfi_sdma_idle(&lane->sdma) &&
 				     !lane->sdma.parked));
-	shfi_engine_run(&lane->lossy->engine, true);
+	shfi_engine_run(&lane->lossy->engine);
 }
 
 static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
@@ -163,13 +160,6 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 		   lane->placing || (!shfi_sdma_idle(sdma) && !sdma->parked));
 }
 
-static void expect_reply(struct shfi_lane *lane)
-{
-	WRITE_ONCE(lane->patience, lane->heard ? PATIENCE : 0);
-	lane->heard = false;
-	shfi_batching_stop(&lane->batching);
-}
-
 SHFI_FLAT void shfi_lane_transmit(struct shfi_lane *lane,
 				  struct shfi_binding *binding)
 {
@@ -180,7 +170,7 @@ SHFI_FLAT void shfi_lane_transmit(struct shfi_lane *lane,
 	shfi_lane_take_output(lane, binding);
 	if (!shfi_sdma_idle(&lane->sdma))
 		run_engine(lane);
-	expect_reply(lane);
+	shfi_batching_stop(&lane->batching);
 }
 
 /* Receiving */
@@ -261,6 +251,8 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 	shfi_lane_count_arrivals(lane, 1, packet->length);
 	lane->confirmed = false;
 	lane->wants_ack = packet->syndrome == SHFI_WANTS_ACK;
+	if (unlikely(lane->wants_ack))
+		shfi_carrier_owe_acks(&lane->carrier);
 	if (likely(slot && READ_ONCE(slot->carrier) == &lane->carrier)) {
 		shfi_lane_pass_up(slot->binding, packet);
 		if (lane->confirmed && lane->carrier.wire.places)
@@ -321,7 +313,6 @@ static bool receive_slice(struct shfi_lane *lane, struct shfi_slice *slice)
 		    (unlikely(lane->lossy) ||
 		     !shfi_express_receive(lane, control, slice)))
 			receive_any(lane, control, slice);
-		lane->heard = true;
 		if (unlikely(!lane->carrier.open) || !shfi_slice_is_left(slice))
 			return false;
 	}
@@ -354,14 +345,14 @@ SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
 	 * Only with the inbox empty, so that the tallies in its entries are
 	 * never more than a lap behind.
 	 */
-	if (receive(lane) && !READ_ONCE(lane->patience) &&
-	    shfi_pio_in_flight(&lane->pio))
+	if (receive(lane) && shfi_pio_in_flight(&lane->pio))
 		read_tally(lane);
 	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) ||
 	    lane->runnable)
 		run_engine(lane);
 	if (unlikely(lane->lossy))
 		run_flows(lane);
+	shfi_carrier_acks_sent(&lane->carrier);
 }
 
 /* The wire */
@@ -386,7 +377,7 @@ enum shfi_send_result shfi_lane_send_packet(struct shfi_lane *lane,
 	enum shfi_send_result result = send_by_pio(lane, NULL, message, header);
 
 	keep_hot(lane);
-	expect_reply(lane);
+	shfi_batching_stop(&lane->batching);
 	return result;
 }
 
@@ -489,7 +480,6 @@ static const struct shfi_wire_ops wire_ops = {
 
 static void catch_up(struct shfi_lane *lane)
 {
-	WRITE_ONCE(lane->patience, 0);
 	for (int turn = 0; turn < SHFI_RING_ENTRIES && lane->carrier.open;
 	     turn++) {
 		shfi_lane_service(lane);
@@ -501,7 +491,8 @@ static void catch_up(struct shfi_lane *lane)
 
 void shfi_lane_catch_up(struct shfi_lane *lane)
 {
-	if (!READ_ONCE(lane->carrier.open) || !shfi_lane_has_mail(lane))
+	if (!READ_ONCE(lane->carrier.open) ||
+	    (!shfi_lane_has_mail(lane) && !shfi_lane_has_credit_back(lane)))
 		return;
 	shfi_lock(&lane->carrier.lock);
 	catch_up(lane);
@@ -571,13 +562,10 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 void shfi_lane_close(struct shfi_lane *lane)
 {
 	struct shfi_binding *binding;
-	bool died;
 
 	shfi_lock(&lane->carrier.lock);
 	/* The peer may have sent, or taken, a message just before it went. */
 	catch_up(lane);
-	died = !LIST_EMPTY(&lane->carrier.bound) &&
-	       (!lane->carrier.open || !shfi_ring_reader_left(lane->pio.ring));
 	stop_using_rings(lane);
 	shfi_grants_revoke_all(&lane->direct.grants);
 	shfi_direct_forget(&lane->direct);
@@ -585,7 +573,11 @@ void shfi_lane_close(struct shfi_lane *lane)
 	lane->carrier.wire.peer_gone = true;
 	LIST_FOREACH(binding, &lane->carrier.bound, bound) {
 		shfi_responder_recall(&binding->tr);
-		shfi_requester_lose_peer(&binding->tr, died);
+		shfi_requester_lose_peer(&binding->tr);
+		/* A peer that has broken the protocol may have spoiled any QP's packets. */
+		if (atomic_load(&lane->doorbell->halted) &&
+		    binding->tr.service != SHFI_XRC)
+			shfi_fail_if_live(&binding->tr);
 		shfi_lane_take_output(lane, binding);
 	}
 	if (lane->lossy) {

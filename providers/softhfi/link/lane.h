@@ -39,12 +39,10 @@ struct shfi_lane {
 	bool hot;
 	bool news; /* for the peer, since the lock was taken */
 	bool runnable; /* the engine's slice ended before its work did */
-	bool heard; /* from the peer, since our last request */
 	bool confirmed; /* the packet being received */
 	bool wants_ack; /* likewise */
 	bool passive; /* as the peer has been told */
 	bool placing; /* a QP waits for the next slice of direct placement */
-	uint16_t patience; /* polls before the tally is read directly */
 
 	struct shfi_batching batching;
 
@@ -92,7 +90,7 @@ void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
 		    const struct shfi_accept_link_resp *offer,
 		    struct shfi_peer *peer);
 void shfi_lane_close(struct shfi_lane *lane);
-/* Receives all that has arrived so far. */
+/* Receives all that has arrived so far, and reads the tally. */
 void shfi_lane_catch_up(struct shfi_lane *lane);
 void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now);
 
@@ -208,24 +206,24 @@ static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 		shfi_direct_has_job(&lane->direct));
 }
 
-/*
- * The same for a poller. A reply will bring the tally with it; reading that
- * directly would make the peer fetch its line back before it could reply.
- */
+/* The same for a poller, which lets a batch of a stream gather. */
 static inline bool shfi_lane_poll(struct shfi_lane *lane)
 {
-	uint16_t patience = READ_ONCE(lane->patience);
-	if (unlikely(READ_ONCE(lane->batching.since)))
+	if (unlikely(READ_ONCE(lane->batching.since)) &&
+	    !shfi_pio_in_flight(&lane->pio))
 		return shfi_batching_is_due(&lane->batching,
 					    READ_ONCE(lane->inbox),
 					    READ_ONCE(lane->tally.consumed));
-	if (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
-	    shfi_direct_has_job(&lane->direct))
-		return true;
-	if (!patience)
-		return shfi_lane_has_credit_back(lane);
-	WRITE_ONCE(lane->patience, patience - 1);
-	return false;
+	return shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
+	       shfi_direct_has_job(&lane->direct) ||
+	       shfi_lane_has_credit_back(lane);
+}
+
+/* While it does, pollers must keep looking at the lane, however long that takes. */
+static inline bool shfi_lane_awaits_acks(struct shfi_lane *lane)
+{
+	return shfi_pio_in_flight(&lane->pio) ||
+	       shfi_carrier_has_timers(&lane->carrier);
 }
 
 #endif

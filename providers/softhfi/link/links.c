@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "links.h"
+#include "binding.h"
 
 #include <sys/mman.h>
 
 #include "../carrier/xrc.h"
 #include "../util/log.h"
+#include "binding.h"
 
 /* Harmless zeroes, for pollers to find where a link was. */
 static void *map_blank(void *address)
@@ -20,7 +22,7 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	unsigned int slot = shfi_link_count(endpoint);
 	struct shfi_link *link;
 
-	if (slot == SHFI_MAX_LINKS)
+	if (slot == SHFI_MAX_LANES / SHFI_LANES)
 		return NULL;
 	link = aligned_alloc(_Alignof(struct shfi_link), sizeof(*link));
 	if (!link)
@@ -106,6 +108,49 @@ static int open_link(struct shfi_endpoint *endpoint,
 	return 0;
 }
 
+/* Returns how many it has moved. A QP with an errand under way stays where that expects it. */
+static unsigned int move_qps(struct shfi_lane *from, struct shfi_lane *to)
+{
+	struct shfi_binding *binding;
+	unsigned int moved = 0;
+
+	for (;; moved++) {
+		shfi_lock(&from->carrier.lock);
+		LIST_FOREACH(binding, &from->carrier.bound, bound)
+			if (!shfi_requester_deferred(&binding->tr))
+				break;
+		if (!binding)
+			break;
+		shfi_binding_move(binding, &to->carrier, false);
+		shfi_binding_unlock(binding);
+	}
+	shfi_unlock(&from->carrier.lock);
+	return moved;
+}
+
+/*
+ * A server may keep the QPs of any number of clients that have ended. One closed link
+ * is as good as another to them, so they all share one, and the others are used again.
+ */
+static void vacate(struct shfi_endpoint *endpoint, struct shfi_link *link)
+{
+	for (unsigned int slot = 0;
+	     link->users && slot < shfi_link_count(endpoint); slot++) {
+		struct shfi_link *other = endpoint->links[slot];
+
+		if (other == link || other->id || !other->users)
+			continue;
+		for (unsigned int i = 0; i < SHFI_LANES; i++) {
+			unsigned int moved =
+				move_qps(&link->lanes[i], &other->lanes[i]);
+
+			link->users -= moved;
+			other->users += moved;
+		}
+		return;
+	}
+}
+
 void shfi_close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 {
 	for (unsigned int block = 0; block < SHFI_QPN_BLOCKS; block++)
@@ -124,6 +169,7 @@ void shfi_close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 	map_blank(link->memory);
 	shfi_tell_back_end(endpoint, SHFI_DROP_LINK, link->id);
 	link->id = 0;
+	vacate(endpoint, link);
 }
 
 int shfi_accept_links(struct shfi_endpoint *endpoint)

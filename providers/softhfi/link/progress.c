@@ -28,6 +28,9 @@
 #define YIELD_AFTER_POLLS 2048
 #define YIELDS_PER_NUDGE 2
 
+/* Enough for one poll to reach an ACK that is behind a full ring. */
+#define MOST_LOOKS (SHFI_RING_ENTRIES / SHFI_SLICE_PACKETS + 2)
+
 /* The current run of useless polls. */
 static SHFI_THREAD_LOCAL struct {
 	unsigned int polls;
@@ -82,7 +85,6 @@ static bool work_on(struct shfi_lane *lane)
 	if (!shfi_lane_has_work(lane))
 		return false;
 	shfi_lock(&lane->carrier.lock);
-	WRITE_ONCE(lane->patience, 0);
 	if (shfi_lane_has_mail(lane))
 		shfi_lane_set_passive(lane, true);
 	shfi_lane_service(lane);
@@ -120,20 +122,68 @@ static SHFI_SIDE_PATH void stand_in_for_tick(struct shfi_progress *progress)
 	shfi_watchdog_set(&progress->watchdog, now + LEASE);
 }
 
-static bool poll_roce(struct shfi_progress *progress)
+/* What one look at the carriers has found. */
+enum {
+	WORKED = 1 << 0,
+	AWAITS_ACKS = 1 << 1, /* where it worked */
+};
+
+/*
+ * Another thread that holds the carrier may be about to complete the very request that
+ * the poller waits for. So an empty CQ is no answer until that thread has finished.
+ */
+static bool waits_for_holder(const struct shfi_completion_queue *cq,
+			     const struct shfi_carrier *carrier)
 {
-	if (shfi_roce_poll(progress->endpoint.roce))
-		return true;
-	if (vain.polls % POLLS_PER_CHECK == 0)
-		stand_in_for_tick(progress);
-	return false;
+	return !shfi_cq_count(cq) &&
+	       (shfi_cq_sources(cq) & shfi_watch_bit(carrier->index));
 }
 
-bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
-			bool has_entries)
+static unsigned int poll_lane(struct shfi_lane *lane,
+			      const struct shfi_completion_queue *cq)
 {
+	struct shfi_lock *lock = &lane->carrier.lock;
+
+	for (unsigned int attempt = 0;; attempt++) {
+		bool has_work = shfi_lane_poll(lane);
+
+		if (has_work && shfi_trylock(lock))
+			break;
+		if (likely(!has_work && !shfi_is_locked(lock)) ||
+		    !waits_for_holder(cq, &lane->carrier))
+			return 0;
+		shfi_back_off(attempt);
+	}
+	if (unlikely(lane->passive) && shfi_lane_has_mail(lane))
+		shfi_lane_set_passive(lane, false);
+	shfi_lane_service(lane);
+	shfi_lane_unlock(lane);
+	return shfi_lane_awaits_acks(lane) ? WORKED | AWAITS_ACKS : WORKED;
+}
+
+static unsigned int poll_roce(struct shfi_progress *progress,
+			      const struct shfi_completion_queue *cq)
+{
+	struct shfi_roce *roce = progress->endpoint.roce;
+
+	if (shfi_roce_poll(roce, waits_for_holder(cq, &roce->carrier)))
+		return shfi_carrier_has_timers(&roce->carrier) ?
+			       WORKED | AWAITS_ACKS :
+			       WORKED;
+	if (vain.polls % POLLS_PER_CHECK == 0)
+		stand_in_for_tick(progress);
+	return 0;
+}
+
+/* Unless idle, it keeps to the CQ's own lanes and those that nobody polls. */
+static unsigned int look(struct shfi_progress *progress,
+			 const struct shfi_completion_queue *cq,
+			 uint32_t wanted)
+{
+	uint64_t lanes = shfi_cq_sources(cq);
+	bool is_satisfied = shfi_cq_count(cq) >= wanted;
+	unsigned int found = 0;
 	struct shfi_lane *lane;
-	bool worked = false;
 
 	/* Relaxed: at worst the thread takes over a tick early or late. */
 	if (unlikely(!atomic_load_explicit(&progress->polled,
@@ -148,21 +198,15 @@ bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
 	if (vain.polls >= POLLS_PER_CHECK || vain.yields)
 		lanes = SHFI_ANY_SOURCE;
 
-	shfi_for_each_hot_lane_among(lane, &progress->endpoint.watch, lanes) {
-		if (shfi_lane_poll(lane) && shfi_trylock(&lane->carrier.lock)) {
-			if (unlikely(lane->passive) && shfi_lane_has_mail(lane))
-				shfi_lane_set_passive(lane, false);
-			shfi_lane_service(lane);
-			shfi_lane_unlock(lane);
-			worked = true;
-		}
-	}
+	shfi_for_each_hot_lane_among(lane, &progress->endpoint.watch, lanes)
+		found |= poll_lane(lane, cq);
+	/* A poll that has all that it asked for seldom makes a system call. */
 	if (roce_is_hot(&progress->endpoint) &&
 	    (lanes & shfi_watch_bit(progress->endpoint.roce->carrier.index)) &&
-	    (!has_entries || ++hurried_polls % POLLS_PER_CHECK == 0))
-		worked |= poll_roce(progress);
+	    (!is_satisfied || ++hurried_polls % POLLS_PER_CHECK == 0))
+		found |= poll_roce(progress, cq);
 	shfi_run_any_errands(&progress->endpoint, false);
-	return worked;
+	return found;
 }
 
 /* Returns true if some peer was last seen waiting on this very CPU. */
@@ -243,14 +287,38 @@ static SHFI_SIDE_PATH void give_way(struct shfi_endpoint *endpoint)
 		sched_yield();
 }
 
-void shfi_progress_pace(struct shfi_progress *progress, bool useful)
+static void note_useful_poll(void)
 {
-	if (useful) {
-		vain.polls = 0;
-		vain.yields = 0;
-	} else if (unlikely(++vain.polls % POLLS_PER_CHECK == 0)) {
+	vain.polls = 0;
+	vain.yields = 0;
+}
+
+/*
+ * Giving way lets a peer run, and so may work, which rings doorbells and sends packets.
+ * What was seen before either is no longer the answer, so both call for another look.
+ */
+void shfi_progress_poll(struct shfi_progress *progress,
+			const struct shfi_completion_queue *cq, uint32_t wanted)
+{
+	for (unsigned int looks = 0; looks < MOST_LOOKS; looks++) {
+		unsigned int found = look(progress, cq, wanted);
+
+		if (found)
+			note_useful_poll();
+		if (shfi_cq_count(cq) || (looks && !(found & AWAITS_ACKS)))
+			return;
+		if (found)
+			continue;
+		if (likely(++vain.polls % POLLS_PER_CHECK))
+			return;
 		give_way(&progress->endpoint);
 	}
+}
+
+void shfi_progress_took(struct shfi_progress *progress)
+{
+	note_useful_poll();
+	shfi_watch_await_acks(&progress->endpoint.watch);
 }
 
 void shfi_progress_hand_over(struct shfi_progress *progress)
@@ -276,7 +344,8 @@ static void cool_idle_lanes(struct shfi_watch *watch)
 		if (lane->carrier.open && activity == lane->activity) {
 			shfi_lane_ask_for_doorbell(lane);
 			/* The second look. */
-			if (!shfi_lane_has_work(lane))
+			if (!shfi_lane_has_work(lane) &&
+			    !shfi_lane_awaits_acks(lane))
 				shfi_lane_set_hot(lane, false);
 		}
 		lane->activity = activity;

@@ -34,15 +34,15 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 void shfi_progress_stop(struct shfi_progress *progress);
 
 /*
- * For poll_cq. Returns true if it found anything to do. Unless idle, it keeps to
- * the CQ's own @lanes and those that nobody polls, and out of other threads' way.
- * If the CQ @has_entries, it seldom makes a system call.
+ * For poll_cq, which is about to take up to @wanted entries from @cq. If it leaves @cq
+ * empty, then no ACK for the CQ's QPs had arrived when it last looked. It gives way to
+ * other threads after many calls that found nothing.
  */
-bool shfi_progress_poll(struct shfi_progress *progress, uint64_t lanes,
-			bool has_entries);
-
-/* For poll_cq: whether the call was of any use. It gives way after many that were not. */
-void shfi_progress_pace(struct shfi_progress *progress, bool useful);
+void shfi_progress_poll(struct shfi_progress *progress,
+			const struct shfi_completion_queue *cq,
+			uint32_t wanted);
+/* For poll_cq, before it returns any entry. */
+void shfi_progress_took(struct shfi_progress *progress);
 
 /* For a thread that has armed a CQ, and may now go to sleep. */
 void shfi_progress_hand_over(struct shfi_progress *progress);

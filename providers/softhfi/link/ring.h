@@ -78,7 +78,6 @@ struct shfi_ring {
 	SHFI_APART _Atomic uint32_t tally;
 	SHFI_APART _Atomic uint32_t watching; /* enum shfi_watching */
 	_Atomic uint32_t cpu; /* where the reader last waited, plus one */
-	_Atomic uint32_t left; /* the reader is leaving in good order */
 	SHFI_APART _Atomic uint8_t refused[SHFI_RING_ENTRIES];
 
 	/* The writer writes these. */
@@ -265,16 +264,6 @@ static inline void shfi_ring_set_cpu(struct shfi_ring *ring, int cpu)
 	if (!shfi_ring_reader_is_on(ring, cpu))
 		atomic_store_explicit(&ring->cpu, cpu + 1,
 				      memory_order_relaxed);
-}
-
-static inline void shfi_ring_leave(struct shfi_ring *ring)
-{
-	atomic_store_explicit(&ring->left, 1, memory_order_relaxed);
-}
-
-static inline bool shfi_ring_reader_left(struct shfi_ring *ring)
-{
-	return atomic_load_explicit(&ring->left, memory_order_relaxed);
 }
 
 #endif

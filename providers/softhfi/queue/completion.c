@@ -59,6 +59,7 @@ static void remove_oldest(struct shfi_completion_queue *cq)
 
 	if (cqe->queue)
 		shfi_work_queue_release(cqe->queue, cqe->position);
+	cq->solicited_count -= cqe->solicited;
 	WRITE_ONCE(cq->count, cq->count - 1);
 	/* Starting over keeps a large CQ's other pages untouched. */
 	cq->first = cq->count ? cq->first + 1 : 0;
@@ -97,6 +98,9 @@ void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited)
 	bool fires = cq->arming == SHFI_ARMED_ANY ||
 		     (cq->arming == SHFI_ARMED_SOLICITED && solicited);
 
+	entry_at(cq, cq->count)->solicited = solicited;
+	cq->solicited_count += solicited;
+	cq->newest_was_announced = fires;
 	WRITE_ONCE(cq->count, cq->count + 1);
 	if (fires)
 		cq->arming = SHFI_UNARMED;
@@ -126,15 +130,36 @@ int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
 	return (int)taken;
 }
 
-bool shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming)
+/*
+ * As on ConnectX, an entry that is waiting counts like one that comes. But a lone entry
+ * does not raise a second event: programs such as ib_read_lat read its event, arm the CQ
+ * again and only then poll, and they would take another event for the next completion.
+ */
+static bool holds_news(const struct shfi_completion_queue *cq)
 {
-	enum shfi_arming before;
+	if (cq->count == 1 && cq->newest_was_announced)
+		return false;
+	return cq->arming == SHFI_ARMED_ANY ? cq->count : cq->solicited_count;
+}
+
+void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming)
+{
+	bool was_armed, fires;
 
 	shfi_lock(&cq->lock);
-	before = cq->arming;
-	cq->arming = MAX(before, arming);
+	was_armed = cq->arming != SHFI_UNARMED;
+	cq->arming = MAX(cq->arming, arming);
+	fires = holds_news(cq);
+	if (fires) {
+		cq->arming = SHFI_UNARMED;
+		cq->newest_was_announced = cq->count == 1;
+	}
 	shfi_unlock(&cq->lock);
-	return before == SHFI_UNARMED;
+
+	if (!was_armed)
+		cq->signal(cq, SHFI_CQ_ARMED);
+	if (fires)
+		cq->signal(cq, SHFI_CQ_COMPLETION);
 }
 
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num)
@@ -142,9 +167,13 @@ void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num)
 	uint32_t kept = 0;
 
 	shfi_lock(&cq->lock);
-	for (uint32_t i = 0; i < cq->count; i++)
+	for (uint32_t i = 0; i < cq->count; i++) {
 		if (entry_at(cq, i)->wc.qp_num != qp_num)
 			*entry_at(cq, kept++) = *entry_at(cq, i);
+		else
+			cq->solicited_count -= entry_at(cq, i)->solicited;
+	}
+	cq->newest_was_announced &= kept == cq->count;
 	WRITE_ONCE(cq->count, kept);
 	shfi_unlock(&cq->lock);
 }

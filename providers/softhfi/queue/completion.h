@@ -11,6 +11,7 @@ struct shfi_cqe {
 	/* Polling this entry releases @queue, if there is one, up to @position. */
 	struct shfi_work_queue *queue;
 	uint32_t position;
+	bool solicited; /* or failed */
 	uint64_t timestamp;
 };
 
@@ -21,6 +22,7 @@ enum shfi_arming {
 };
 
 enum shfi_cq_signal {
+	SHFI_CQ_ARMED, /* it was not before */
 	SHFI_CQ_COMPLETION, /* the CQ was armed, and no longer is */
 	SHFI_CQ_OVERRUN,
 };
@@ -30,7 +32,9 @@ struct shfi_completion_queue {
 	bool overrun;
 	bool stamps; /* entries get the time */
 	bool ignores_overrun; /* and loses its oldest entry instead */
+	bool newest_was_announced; /* by an event of its own */
 	enum shfi_arming arming;
+	uint32_t solicited_count; /* among the entries */
 	uint32_t first;
 	uint32_t count;
 	uint32_t capacity; /* a power of two less one, so also the mask */
@@ -59,8 +63,8 @@ void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited);
 int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
 		 uint64_t *timestamp);
 
-/* Returns true if the CQ was not armed before. */
-bool shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);
+/* The entries that the CQ holds may raise the event at once. */
+void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);
 
 /* Removes the entries of a QP that is being reset or destroyed. */
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num);
@@ -73,6 +77,11 @@ static inline void shfi_cq_add_sources(struct shfi_completion_queue *cq,
 {
 	if (cq)
 		cq->sources |= sources;
+}
+
+static inline uint64_t shfi_cq_sources(const struct shfi_completion_queue *cq)
+{
+	return atomic_load_explicit(&cq->sources, memory_order_relaxed);
 }
 
 static inline uint32_t shfi_cq_count(const struct shfi_completion_queue *cq)

@@ -25,8 +25,6 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 		epoll_ctl(roce->epoll_fd, EPOLL_CTL_MOD, roce->inlet_fd,
 			  &event);
 	WRITE_ONCE(roce->armed, armed);
-	/* With the inlet armed, the thread may not be there to send what waits. */
-	roce->engine.delays_acks = !armed;
 	if (armed)
 		shfi_primer_cancel(&roce->sender.primer);
 }
@@ -67,7 +65,8 @@ static void cool(struct shfi_roce *roce, uint64_t now)
 	uint64_t activity = counters->value[SHFI_COUNT_UDP_TX_PACKETS] +
 			    counters->value[SHFI_COUNT_UDP_RX_PACKETS];
 
-	if (activity == roce->activity)
+	if (activity == roce->activity &&
+	    !shfi_carrier_has_timers(&roce->carrier))
 		WRITE_ONCE(roce->hot, false);
 	roce->activity = activity;
 	roce->next_cooling = now + SHFI_COOLING_TIME;
@@ -90,17 +89,20 @@ static SHFI_SIDE_PATH void do_chores(struct shfi_roce *roce, bool leased)
 		  !leased || !roce->hot || roce->attended < ENOUGH_ATTENDED);
 }
 
-SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce)
+SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce, bool waits)
 {
 	bool worked, unproven;
 
-	if (!shfi_trylock_last(&roce->carrier.lock))
-		return false;
+	if (!shfi_trylock_last(&roce->carrier.lock)) {
+		if (!waits)
+			return false;
+		shfi_lock(&roce->carrier.lock);
+	}
 	unproven = roce->attended < ENOUGH_ATTENDED;
 	if (unlikely(READ_ONCE(roce->chores_left)))
 		do_chores(roce, true);
 	worked = receive(roce, true);
-	worked |= shfi_engine_run(&roce->engine, false);
+	worked |= shfi_engine_run(&roce->engine);
 	if (!worked && !roce->armed)
 		shfi_primer_prime(&roce->sender.primer);
 	/* It may be asleep, if we have always been there first. */
@@ -116,7 +118,7 @@ void shfi_roce_hand_over(struct shfi_roce *roce)
 	/* They were left on the strength of a lease. */
 	WRITE_ONCE(roce->chores_left, false);
 	set_armed(roce, true);
-	shfi_engine_run(&roce->engine, true);
+	shfi_engine_run(&roce->engine);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -127,7 +129,7 @@ void shfi_roce_answer(struct shfi_roce *roce, void *source)
 		receive(roce, false);
 	else
 		shfi_roce_receive_multicasts(roce);
-	shfi_engine_run(&roce->engine, true);
+	shfi_engine_run(&roce->engine);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -135,7 +137,7 @@ void shfi_roce_catch_up(struct shfi_roce *roce)
 {
 	shfi_lock(&roce->carrier.lock);
 	catch_up(roce);
-	shfi_engine_run(&roce->engine, true);
+	shfi_engine_run(&roce->engine);
 	shfi_unlock(&roce->carrier.lock);
 }
 
@@ -154,7 +156,7 @@ bool shfi_roce_tend(struct shfi_roce *roce, bool leased)
 		return false;
 	}
 	do_chores(roce, leased);
-	shfi_engine_run(&roce->engine, true);
+	shfi_engine_run(&roce->engine);
 	left = !TAILQ_EMPTY(&roce->engine.ready);
 	shfi_unlock(&roce->carrier.lock);
 	return left;
@@ -165,7 +167,7 @@ void shfi_roce_run_timers(struct shfi_roce *roce, uint64_t now)
 	if (!shfi_trylock(&roce->carrier.lock))
 		return;
 	run_timers(roce, now);
-	shfi_engine_run(&roce->engine, false);
+	shfi_engine_run(&roce->engine);
 	shfi_unlock(&roce->carrier.lock);
 }
 

@@ -83,8 +83,8 @@ static inline struct shfi_roce *shfi_roce_of(struct shfi_carrier *carrier)
 int shfi_roce_open(struct shfi_roce *roce, struct shfi_counters *counters);
 /* Lets go of this process's share, and sends nothing. */
 void shfi_roce_forget(struct shfi_roce *roce);
-/* For a poller. Returns true if it found anything to do. */
-bool shfi_roce_poll(struct shfi_roce *roce);
+/* For a poller, which @waits for the lock or gives up. Returns true if it found anything to do. */
+bool shfi_roce_poll(struct shfi_roce *roce, bool waits);
 /* The pollers may be about to sleep. */
 void shfi_roce_hand_over(struct shfi_roce *roce);
 /* For the thread: an event whose data is @roce, or the address of its subscriptions. */

@@ -6,9 +6,6 @@
 /* How often to ask a peer that owes a response whether it still means to. */
 #define PROBE_INTERVAL (100 * SHFI_MS)
 
-/* Time to collect the completions from before a peer's death, without errors. */
-#define ORPHAN_GRACE SHFI_SECOND
-
 static void count_awaited(struct shfi_requester *req, enum shfi_op op,
 			  int change)
 {
@@ -363,14 +360,10 @@ void shfi_requester_timeout(struct shfi_transport *tr)
 	enum shfi_timer timer = req->timer;
 
 	req->timer = SHFI_TIMER_OFF;
-	if (timer == SHFI_TIMER_RETRY) {
+	if (timer == SHFI_TIMER_RETRY)
 		retry(tr);
-	} else if (timer == SHFI_TIMER_PROBE) {
+	else if (timer == SHFI_TIMER_PROBE)
 		req->probe_due = req->reads || req->atomics;
-	} else if (timer == SHFI_TIMER_ORPHAN) {
-		req->orphaned = tr->type == IBV_QPT_RC;
-		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
-	}
 }
 
 static void fail_for_lost_peer(struct shfi_transport *tr)
@@ -380,7 +373,7 @@ static void fail_for_lost_peer(struct shfi_transport *tr)
 	shfi_fail_send(tr, IBV_WC_RETRY_EXC_ERR);
 }
 
-void shfi_requester_lose_peer(struct shfi_transport *tr, bool died)
+void shfi_requester_lose_peer(struct shfi_transport *tr)
 {
 	if (!shfi_transport_is_live(tr))
 		return;
@@ -390,13 +383,11 @@ void shfi_requester_lose_peer(struct shfi_transport *tr, bool died)
 			recall(tr);
 			shfi_requester_sent(tr, false);
 		}
-	} else if (!shfi_work_queue_empty(&tr->sq) && !tr->req.deferred) {
+	} else if (tr->sq.tail != tr->req.started || tr->req.begun) {
 		fail_for_lost_peer(tr);
 	}
 	/* An XRC QP has other SRQs to turn to. */
 	tr->srqn = 0;
-	if (died && shfi_transport_is_live(tr) && tr->service != SHFI_XRC)
-		set_timer(tr, SHFI_TIMER_ORPHAN, ORPHAN_GRACE);
 }
 
 /* What goes out */

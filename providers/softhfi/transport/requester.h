@@ -11,7 +11,6 @@ enum shfi_timer {
 	SHFI_TIMER_PROBE,
 	SHFI_TIMER_RETRY,
 	SHFI_TIMER_RNR,
-	SHFI_TIMER_ORPHAN,
 };
 
 struct shfi_requester {
@@ -44,7 +43,6 @@ struct shfi_requester {
 	bool begun; /* the request at @started has been placed in part */
 	bool probe_due;
 	bool draining;
-	bool orphaned; /* the next request is to learn that the peer died */
 
 	struct shfi_pacing pacing;
 };
@@ -75,7 +73,7 @@ void shfi_requester_timeout(struct shfi_transport *tr);
 /* Sends again all that is not complete, at the cost of no retry. */
 void shfi_requester_go_back(struct shfi_transport *tr);
 
-/* The wire's peer_gone has been set. @died: it did not leave in good order. */
-void shfi_requester_lose_peer(struct shfi_transport *tr, bool died);
+/* The wire's peer_gone has been set. A QP with nothing outstanding notices nothing. */
+void shfi_requester_lose_peer(struct shfi_transport *tr);
 
 #endif

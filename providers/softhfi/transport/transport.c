@@ -156,11 +156,8 @@ static void halt(struct shfi_transport *tr, enum ibv_qp_state state)
 
 SHFI_COLD void shfi_transport_flush(struct shfi_transport *tr)
 {
-	while (!shfi_work_queue_empty(&tr->sq)) {
-		finish_send(tr, tr->req.orphaned ? IBV_WC_RETRY_EXC_ERR :
-						   IBV_WC_WR_FLUSH_ERR);
-		tr->req.orphaned = false;
-	}
+	while (!shfi_work_queue_empty(&tr->sq))
+		finish_send(tr, IBV_WC_WR_FLUSH_ERR);
 	tr->req.next = tr->req.started = tr->sq.head;
 	tr->req.begun = false;
 	tr->req.unacked = tr->req.sent;
@@ -218,6 +215,12 @@ SHFI_COLD void shfi_fail_with_event(struct shfi_transport *tr,
 	halt(tr, IBV_QPS_ERR);
 	tr->raise(tr, event);
 	finish_failing(tr);
+}
+
+void shfi_fail_if_live(struct shfi_transport *tr)
+{
+	if (shfi_transport_is_live(tr))
+		shfi_fail_with_event(tr, IBV_EVENT_QP_FATAL);
 }
 
 void shfi_transport_configure(struct shfi_transport *tr,

@@ -270,5 +270,7 @@ void shfi_fail_recv(struct shfi_transport *tr, enum ibv_wc_status status);
 
 /* Flushes the QP for an error that no request can report. */
 void shfi_fail_with_event(struct shfi_transport *tr, enum ibv_event_type event);
+/* The same with IBV_EVENT_QP_FATAL, for a QP that may be in any state. */
+void shfi_fail_if_live(struct shfi_transport *tr);
 
 #endif

@@ -28,6 +28,15 @@ static inline bool shfi_trylock(struct shfi_lock *lock)
 					 memory_order_acquire);
 }
 
+/* If it is not, the caller sees all that was done under the lock before. */
+static inline bool shfi_is_locked(struct shfi_lock *lock)
+{
+	/* Keeps the caller's earlier loads of hints ahead of this one. */
+	atomic_thread_fence(memory_order_acquire);
+	/* Acquire: pairs with shfi_unlock(). */
+	return atomic_load_explicit(&lock->held, memory_order_acquire);
+}
+
 /*
  * For a loop that holds the lock nearly all the time. A waiter on the same core would
  * otherwise get it only if the loop happened to be preempted between two turns.

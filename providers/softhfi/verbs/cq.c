@@ -30,6 +30,10 @@ static void signal_cq(struct shfi_completion_queue *queue,
 	struct shfi_cq *cq = container_of(queue, struct shfi_cq, queue);
 	struct shfi_event event = { .type = IBV_EVENT_CQ_ERR };
 
+	if (signal == SHFI_CQ_ARMED) {
+		cq->session->armed_cqs++;
+		return;
+	}
 	if (signal == SHFI_CQ_COMPLETION) {
 		cq->session->armed_cqs--;
 		if (queue_own_event(cq))

@@ -6,21 +6,14 @@ static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
 			     uint64_t *timestamp)
 {
 	struct shfi_progress *progress = shfi_session_progress(cq->session);
-	uint32_t ready = shfi_cq_count(&cq->queue);
-	bool worked = false;
 	int taken;
 
-	if (unlikely(!progress))
-		return shfi_cq_take(&cq->queue, count, wc, timestamp);
 	/* Running ahead of the application would only use up its receives. */
-	if (ready <= (uint32_t)count)
-		worked = shfi_progress_poll(
-			progress,
-			atomic_load_explicit(&cq->queue.sources,
-					     memory_order_relaxed),
-			ready);
+	if (likely(progress) && shfi_cq_count(&cq->queue) <= (uint32_t)count)
+		shfi_progress_poll(progress, &cq->queue, count);
 	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
-	shfi_progress_pace(progress, worked || taken);
+	if (taken && likely(progress))
+		shfi_progress_took(progress);
 	return taken;
 }
 
@@ -37,9 +30,8 @@ int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 	/* With no channel, nobody can be waiting for the event. */
 	if (!ibv->channel)
 		return 0;
-	if (shfi_cq_arm(&cq->queue,
-			solicited_only ? SHFI_ARMED_SOLICITED : SHFI_ARMED_ANY))
-		cq->session->armed_cqs++;
+	shfi_cq_arm(&cq->queue,
+		    solicited_only ? SHFI_ARMED_SOLICITED : SHFI_ARMED_ANY);
 	if (progress)
 		shfi_progress_hand_over(progress);
 	return 0;

@@ -209,6 +209,20 @@ static bool starts_receiving(const struct ibv_qp_attr *attr, int mask)
 	return (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RTR;
 }
 
+/*
+ * An adapter has dealt with every packet that has reached it. Here an ACK may still be
+ * unread, and its request must not be flushed; or a request, which must not time out.
+ */
+static void catch_up_before_stopping(struct shfi_qp *qp,
+				     const struct ibv_qp_attr *attr, int mask)
+{
+	struct shfi_carrier *carrier = shfi_binding_carrier(&qp->binding);
+
+	if (carrier && (mask & IBV_QP_STATE) &&
+	    !shfi_state_is_live(attr->qp_state))
+		shfi_endpoint_catch_up(qp->endpoint, carrier);
+}
+
 static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	struct route route = {};
@@ -230,6 +244,7 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 			return err;
 	}
 
+	catch_up_before_stopping(qp, attr, mask);
 	/* An XRC initiator goes from one lane to another. */
 	if (starts_receiving(attr, mask))
 		shfi_endpoint_catch_up(

@@ -60,7 +60,8 @@ static __attribute__((destructor)) void at_exit(void)
 		return;
 	LIST_FOREACH(session, &sessions, entry)
 		if (session->progress)
-			shfi_endpoint_say_goodbye(&session->progress->endpoint);
+			shfi_endpoint_send_what_waits(
+				&session->progress->endpoint);
 	pthread_mutex_unlock(&sessions_mutex);
 }
 
