@@ -30,7 +30,7 @@ static void send_forgery(struct forger *forger, struct input *input)
 	if (packet.op == SHFI_OP_PROBE)
 		packet.op = SHFI_OP_CNP;
 	layout = shfi_roce_lay_out(&packet);
-	shfi_roce_encode(bytes, layout, &packet, take(input, 1));
+	shfi_roce_encode(bytes, layout, &packet);
 	garble(input, bytes, 64);
 	size = about(input, layout.size) % sizeof(bytes);
 	send_sealed(bytes, size, input);

@@ -21,7 +21,7 @@ static void our_notification_has_the_icrc_of_an_adapters(void **state)
 
 	shfi_gid_from_ipv4(route.source, (uint8_t[]){ 10, 0, 17, 1 });
 	shfi_gid_from_ipv4(route.destination, (uint8_t[]){ 10, 0, 18, 1 });
-	shfi_roce_encode(packet, layout, &cnp, 0);
+	shfi_roce_encode(packet, layout, &cnp);
 	shfi_icrc_seal(&route, packet, layout.size, IP_ID);
 	assert_int_equal(shfi_get_be(packet + layout.size - SHFI_ICRC_SIZE,
 				     SHFI_ICRC_SIZE),

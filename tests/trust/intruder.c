@@ -176,7 +176,7 @@ static void give_credit(struct intruder *intruder, struct input *input)
 		shfi_ring_mark_refused(intruder->in,
 				       intruder->tally.consumed - 1U,
 				       about(input, ONE_OF(input, SHFI_REFUSED,
-							   SHFI_UNFETCHED)));
+							   SHFI_SEND_AGAIN)));
 		intruder->tally.refused++;
 	}
 	tally = intruder->tally;

@@ -139,7 +139,7 @@ PAIR_TEST(bad_datagrams_and_addresses_are_refused)
 	struct end end;
 
 	open_ud(&end, pair);
-	build(&request, &end, IBV_WR_RDMA_WRITE, 0, 8);
+	build(&request, &end, IBV_WR_TSO, 0, 8);
 	assert_int_equal(try_post(&end, &request), EINVAL);
 	build(&request, &end, IBV_WR_SEND, 0, 8);
 	request.wr.wr.ud.ah = NULL;

@@ -144,7 +144,9 @@ PAIR_TEST(a_bad_local_key)
 	struct scene scene;
 
 	set_scene(&scene, pair);
-	for (size_t i = 0; i < ARRAY_SIZE(one_sided); i++) {
+	/* An atomic changes its target even so: see the next test. */
+	for (size_t i = 0; one_sided[i].access != IBV_ACCESS_REMOTE_ATOMIC;
+	     i++) {
 		/* Any region may be read locally. */
 		enum flaw flaws = one_sided[i].opcode == IBV_WR_RDMA_WRITE ?
 					  NO_ACCESS :
@@ -157,6 +159,42 @@ PAIR_TEST(a_bad_local_key)
 		}
 	}
 	end_scene(&scene);
+}
+
+/* An adapter first uses the lkey of a READ or an atomic when the response comes. */
+PAIR_TEST(a_bad_local_key_shows_only_with_the_response)
+{
+	struct request request;
+	struct ibv_mr *read_only;
+	struct end end;
+
+	open_connected(&end, pair);
+	read_only = register_memory(&end, end.buffer, 8, 0);
+	for (uint64_t round = 0; round < 3; round++) {
+		build(&request, &end,
+		      round ? IBV_WR_ATOMIC_FETCH_AND_ADD :
+			      IBV_WR_ATOMIC_CMP_AND_SWP,
+		      0, 8);
+		request.sge.lkey = round == 2 ? read_only->lkey :
+						end.mr->lkey + 1;
+		if (pair->client) {
+			submit(&end, &request);
+			expect(&end, IBV_WC_LOC_PROT_ERR);
+		}
+		reconnect(&end);
+		assert_int_equal(*(uint64_t *)end.buffer,
+				 pair->client ? 0 : round + 1);
+		meet_end(&end);
+	}
+	if (pair->client) {
+		build(&request, &end, IBV_WR_RDMA_READ, 0, 64 * KIB);
+		request.sge.lkey++;
+		request.wr.wr.rdma.rkey++;
+		submit(&end, &request);
+		expect(&end, IBV_WC_REM_ACCESS_ERR);
+	}
+	assert_int_equal(ibv_dereg_mr(read_only), 0);
+	finish(&end);
 }
 
 PAIR_TEST(an_operation_that_the_target_qp_does_not_allow)

@@ -43,6 +43,19 @@ void expect_own_death(struct pair *pair, int signo)
 	pair->terms->signal = signo;
 }
 
+void end_process(struct pair *pair, enum ending ending)
+{
+	if (ending == BY_EXIT)
+		exit(EXIT_SUCCESS);
+	if (ending == BY_EXEC)
+		execlp("true", "true", NULL);
+	if (ending == BY_SIGNAL) {
+		expect_own_death(pair, SIGKILL);
+		raise(SIGKILL);
+	}
+	_exit(ending != BY_QUICK_EXIT);
+}
+
 static bool is_stopped(pid_t pid)
 {
 	bool stopped = true;

@@ -71,6 +71,17 @@ void await_peer_exit(struct pair *pair);
 /* Lets this process end by @signo without failing the test. */
 void expect_own_death(struct pair *pair, int signo);
 
+enum ending {
+	BY_EXIT,
+	BY_QUICK_EXIT, /* _exit(), which runs no destructor */
+	BY_EXEC,
+	BY_SIGNAL,
+};
+
+/* Ends this process at once, and without failing the test. */
+__attribute__((noreturn)) void end_process(struct pair *pair,
+					   enum ending ending);
+
 /* Stops the other process, and waits until every thread of it has stopped. */
 void stop_peer(struct pair *pair);
 

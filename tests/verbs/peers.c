@@ -57,41 +57,65 @@ PAIR_TEST(death_fails_what_is_outstanding_and_leaves_nothing)
 	close_end(&end);
 }
 
-PAIR_TEST(death_reaches_an_end_that_only_receives)
+static void outlive(struct pair *pair, enum ending ending)
 {
-	struct end end;
+	static struct end end;
 
 	open_connected(&end, pair);
 	if (!pair->client)
-		wait_to_be_killed(pair);
-	meet(pair);
+		end_process(pair, ending);
 	post_recv(&end, 0, 8);
-	kill_peer(pair);
-	expect_event(&end, IBV_EVENT_QP_FATAL);
-	expect(&end, IBV_WC_WR_FLUSH_ERR);
+	wait_until(!has_link());
+	expect_silence(&end, 1.3);
+	assert_false(is_readable(end.context->async_fd));
+	assert_int_equal(state_of(&end), IBV_QPS_RTS);
 	post(&end, IBV_WR_SEND, 0, 8);
 	expect(&end, IBV_WC_RETRY_EXC_ERR);
+	expect(&end, IBV_WC_WR_FLUSH_ERR);
 	close_end(&end);
+}
+
+PAIR_TEST(death_shows_only_on_the_next_send)
+{
+	outlive(pair, BY_SIGNAL);
 }
 
 PAIR_TEST(an_orderly_exit_shows_only_on_the_next_send)
 {
-	struct end end;
+	outlive(pair, BY_EXIT);
+}
 
-	open_connected(&end, pair);
-	if (!pair->client) {
-		static struct end still_open;
+PAIR_TEST(an_exec_shows_only_on_the_next_send)
+{
+	outlive(pair, BY_EXEC);
+}
 
-		still_open = end;
-		assert_non_null(still_open.qp);
-		exit(EXIT_SUCCESS);
+/* Each client is a context of this process, which has a link like any other. */
+PAIR_TEST(death_leaves_no_link_to_the_qps_that_are_kept)
+{
+	struct end end, kept[40];
+	const struct shfi_endpoint_memory *memory;
+	int count;
+
+	open_end(&end, pair);
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
+		struct end client;
+
+		kept[i] = end;
+		open_end(&client, pair);
+		join_here(&kept[i], &client);
+		close_end(&client);
+		wait_until(!has_link());
 	}
-	post_recv(&end, 0, 8);
-	wait_until(!has_link());
-	expect_silence(&end, 1.3);
-	post(&end, IBV_WR_SEND, 0, 8);
-	expect(&end, IBV_WC_RETRY_EXC_ERR);
-	expect(&end, IBV_WC_WR_FLUSH_ERR);
+	memory = find_mapping("softhfi-endpoint", &count);
+	/* The one that they share, one that is closing, and the next client's. */
+	assert_in_range(memory->lanes_used, SHFI_LANES, 3 * SHFI_LANES);
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
+		assert_int_equal(state_of(&kept[i]), IBV_QPS_RTS);
+		post(&kept[i], IBV_WR_SEND, 0, 8);
+		expect(&end, IBV_WC_RETRY_EXC_ERR);
+		assert_int_equal(ibv_destroy_qp(kept[i].qp), 0);
+	}
 	close_end(&end);
 }
 

@@ -54,8 +54,6 @@ PAIR_TEST(uc_drops_what_it_cannot_take_and_carries_on)
 		post(&end, IBV_WR_RDMA_WRITE, 512 * KIB, 1);
 		for (int i = 0; i < 3; i++)
 			succeed(&end);
-		build(&request, &end, IBV_WR_RDMA_READ, 0, 8);
-		assert_int_equal(try_post(&end, &request), EINVAL);
 	} else {
 		wait_until(peek(end.buffer + 512 * KIB));
 		assert_true(is_zero(end.buffer, 512 * KIB));

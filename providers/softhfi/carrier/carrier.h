@@ -68,6 +68,25 @@ struct shfi_carrier_ops {
 			struct shfi_binding *binding);
 };
 
+SHFI_LIST_HEAD(shfi_stand_in_list, shfi_stand_in);
+
+/* The responders for XRC targets, which xrc.c keeps. */
+struct shfi_stand_ins {
+	struct shfi_stand_in_list *buckets; /* by target and SRQ */
+	uint32_t bucket_count, count;
+	struct shfi_stand_in_list
+		answering; /* those that may have a response to send */
+};
+
+/* Tells when all that was waiting to be received at some moment has been. */
+struct shfi_backlog {
+	uint64_t capacity; /* in any unit */
+	/* Rises with what is received, and by @capacity whenever nothing more waits. */
+	uint64_t turnover;
+	/* A packet was not taken, as it may be an old one. Its sender is to repeat it. */
+	bool doubted;
+};
+
 /* Fields that are accessed with READ_ONCE() are hints outside the lock. */
 struct shfi_carrier {
 	struct shfi_lock lock;
@@ -84,7 +103,8 @@ struct shfi_carrier {
 	SHFI_LIST_HEAD(, shfi_binding) timed;
 	SHFI_LIST_HEAD(, shfi_binding) held;
 	SHFI_LIST_HEAD(, shfi_binding) bound;
-	SHFI_LIST_HEAD(, shfi_stand_in) stand_ins; /* for XRC targets */
+	struct shfi_stand_ins stand_ins;
+	struct shfi_backlog backlog;
 	unsigned int parcel_count;
 	TAILQ_HEAD(shfi_parcels, shfi_parcel) parcels; /* see spoiler.h */
 };

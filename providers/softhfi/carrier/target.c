@@ -49,6 +49,9 @@ struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
 	shfi_target_lock(target);
 	target->status = (struct shfi_qp_status){};
 	target->attr = (struct ibv_qp_attr){};
+	target->established = false;
+	/* The slot's last QP had the same number. */
+	target->was_reset = target->generation;
 	WRITE_ONCE(target->generation, target->generation + 1);
 	shfi_target_unlock(target);
 

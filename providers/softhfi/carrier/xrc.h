@@ -21,8 +21,9 @@ struct shfi_target {
 	bool has_mutex;
 	struct shfi_address address; /* of its initiator */
 	bool established;
+	bool was_reset; /* so requests of an earlier connection may be unread */
 	uint32_t generation; /* changes when responders must start afresh */
-	uint32_t psn;
+	struct shfi_sequence next;
 	struct ibv_qp_attr attr;
 };
 
@@ -58,6 +59,15 @@ bool shfi_xrc_deliver(struct shfi_carrier *carrier,
 /* Ends the responders of @srq, and those whose QP has ended or been reset. */
 void shfi_xrc_sweep(struct shfi_carrier *carrier,
 		    const struct shfi_xrc_srq *srq);
+
+/* Before sending: ends those that would go on with a response of an earlier connection. */
+void shfi_xrc_sweep_answering(struct shfi_carrier *carrier);
+
+static inline void shfi_xrc_check_answers(struct shfi_carrier *carrier)
+{
+	if (unlikely(!LIST_EMPTY(&carrier->stand_ins.answering)))
+		shfi_xrc_sweep_answering(carrier);
+}
 
 /* Frees the responders of a carrier that will not be used again. */
 void shfi_xrc_forget(struct shfi_carrier *carrier);

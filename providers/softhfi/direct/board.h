@@ -32,7 +32,7 @@ struct shfi_terms {
 	uint32_t qp_num; /* the owner's */
 	uint32_t key;
 	uint32_t access;
-	uint32_t reserved;
+	uint32_t response_slots; /* of that QP */
 	uint64_t zone;
 	/* All of the region, so that a request can be checked as a whole. */
 	uint64_t iova, length, address;

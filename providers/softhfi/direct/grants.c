@@ -43,10 +43,10 @@ static uint64_t open_window(struct shfi_grants *grants,
 
 static SHFI_SIDE_PATH void fill_slot(struct shfi_grants *grants,
 				     unsigned int slot,
-				     const struct shfi_domain *domain,
-				     uint32_t qp_access, uint32_t key,
-				     uint64_t zone)
+				     const struct shfi_transport *tr,
+				     uint32_t key, uint64_t zone)
 {
+	const struct shfi_domain *domain = &tr->domain;
 	const struct shfi_region *region =
 		&shfi_key_entry(domain->keys, key)->region;
 	struct shfi_given *given = &grants->given[slot];
@@ -59,8 +59,9 @@ static SHFI_SIDE_PATH void fill_slot(struct shfi_grants *grants,
 		.generation = grants->last_generation + 1,
 		.terms = { .qp_num = domain->qp_num,
 			   .key = key,
-			   .access = region->access & qp_access &
+			   .access = region->access & tr->access &
 				     ~SHFI_ACCESS_OWN,
+			   .response_slots = shfi_response_slots(tr),
 			   .zone = zone,
 			   .iova = region->iova,
 			   .length = region->length,
@@ -108,9 +109,10 @@ static int find_slot(struct shfi_grants *grants, uint32_t qp_num, uint32_t key,
 }
 
 int shfi_grants_give(struct shfi_grants *grants,
-		     const struct shfi_domain *domain, uint32_t qp_access,
-		     uint32_t key, uint64_t iova)
+		     const struct shfi_transport *tr, uint32_t key,
+		     uint64_t iova)
 {
+	const struct shfi_domain *domain = &tr->domain;
 	uint64_t zone = shfi_zone_of(iova);
 	bool found = false;
 	int slot;
@@ -126,7 +128,7 @@ int shfi_grants_give(struct shfi_grants *grants,
 	if (slot < 0)
 		return -1;
 	if (!found || has_lapsed(grants, slot))
-		fill_slot(grants, slot, domain, qp_access, key, zone);
+		fill_slot(grants, slot, tr, key, zone);
 	return grants->given[slot].refused ? -1 : slot;
 }
 

@@ -6,7 +6,7 @@
 #ifndef SHFI_DIRECT_GRANTS_H
 #define SHFI_DIRECT_GRANTS_H
 
-#include "../memory/keys.h"
+#include "../transport/transport.h"
 #include "peer.h"
 
 /* A grant has one of this many places in a row. */
@@ -93,12 +93,12 @@ static inline unsigned int shfi_first_way(uint32_t qp_num, uint32_t key,
 }
 
 /*
- * Grants the zone of @iova in a plain region or window, for as much of @qp_access
- * as that allows. Returns the slot, or -1.
+ * Grants the zone of @iova in a plain region or window, for as much of the QP's
+ * access as that allows. Returns the slot, or -1.
  */
 int shfi_grants_give(struct shfi_grants *grants,
-		     const struct shfi_domain *domain, uint32_t qp_access,
-		     uint32_t key, uint64_t iova);
+		     const struct shfi_transport *tr, uint32_t key,
+		     uint64_t iova);
 
 /* Once these return, no byte moves through the grants that they name. */
 void shfi_grants_revoke_qp(struct shfi_grants *grants, uint32_t qp_num);

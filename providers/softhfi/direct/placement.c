@@ -66,6 +66,10 @@ static struct shfi_pass *pass_for(struct shfi_direct *direct,
 		shfi_find_pass(&direct->passes, tr->dest_qp, wqe->rkey,
 			       wqe->remote_addr + tr->req.placed);
 
+	/* A requester that may ask for too much at once must meet the target's refusal. */
+	if (pass && wqe->opcode != IBV_WR_RDMA_WRITE &&
+	    tr->max_rd_atomic > pass->terms.response_slots)
+		return NULL;
 	if (pass && (pass->terms.access & access_for(direct, wqe)) &&
 	    shfi_range_holds(pass->terms.iova, pass->terms.length,
 			     wqe->remote_addr, wqe->length))
@@ -232,8 +236,7 @@ void shfi_direct_invite(struct shfi_direct *direct, struct shfi_transport *tr,
 		return;
 	for (uint64_t iova = request->va;
 	     iova < end &&
-	     shfi_grants_give(&direct->grants, &tr->domain, tr->access,
-			      request->rkey, iova) >= 0;
+	     shfi_grants_give(&direct->grants, tr, request->rkey, iova) >= 0;
 	     iova += shfi_left_in_zone(iova))
 		;
 }

@@ -24,8 +24,7 @@ bool shfi_direct_refer(struct shfi_direct *direct, struct shfi_transport *tr,
 		piece.length &= ~0U << header->mtu_shift;
 	if (piece.length < direct->long_size)
 		return false;
-	slot = shfi_grants_give(&direct->grants, &tr->domain, tr->access,
-				piece.lkey, piece.addr);
+	slot = shfi_grants_give(&direct->grants, tr, piece.lkey, piece.addr);
 	if (slot < 0)
 		return false;
 	*reference = (struct shfi_reference){

@@ -2,6 +2,8 @@
 /* The lives of flows, and the order of their turns. */
 #include "flow.h"
 
+#include "../carrier/xrc.h"
+
 /* What one turn at the lock may send. */
 #define SLICE_PACKETS 128
 
@@ -62,6 +64,7 @@ bool shfi_engine_run(struct shfi_engine *engine)
 	struct shfi_flow *flow;
 	uint32_t sent = 0;
 
+	shfi_xrc_check_answers(engine->carrier);
 	if (unlikely(engine->retry_at) && shfi_now() >= engine->retry_at) {
 		engine->retry_at = 0;
 		while (!TAILQ_EMPTY(&engine->delayed))

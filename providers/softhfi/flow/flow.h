@@ -84,11 +84,9 @@ struct shfi_flow {
 
 	/* The responder's. */
 	struct shfi_packet ack; /* while it is @owing */
-	uint32_t msn;
 	uint32_t unacknowledged; /* packets */
 	/* The last request that an ACK may name, if any: one that has no response. */
 	bool has_plain;
-	bool answers_as_read;
 	uint32_t plain_psn;
 };
 

@@ -26,7 +26,6 @@ static void take_response(struct shfi_flow *flow,
 static void note_executed(struct shfi_flow *flow,
 			  const struct shfi_packet *request)
 {
-	flow->msn += !!(request->flags & SHFI_LAST);
 	if (shfi_op_needs_response(request->op)) {
 		flow->has_plain &=
 			shfi_psn_distance(flow->plain_psn, flow->tr->resp.psn) <
@@ -35,8 +34,6 @@ static void note_executed(struct shfi_flow *flow,
 	}
 	flow->has_plain = true;
 	flow->plain_psn = (flow->tr->resp.psn - 1) & SHFI_PSN_MASK;
-	flow->answers_as_read = request->op == SHFI_OP_FLUSH ||
-				request->op == SHFI_OP_ATOMIC_WRITE;
 }
 
 static void take_request(struct shfi_flow *flow, struct shfi_packet *request)

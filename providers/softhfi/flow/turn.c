@@ -171,8 +171,10 @@ static void skip_read(struct shfi_packet *header, uint32_t packets)
 /* Pieces are counted from the end, so one that is asked for again ends where it did. */
 static uint32_t ask(struct shfi_flow *flow)
 {
-	struct shfi_packet *rest = &flow->messages[SHFI_REQUESTER].header;
-	uint32_t left = shfi_psn_count(rest->total, rest->mtu_shift);
+	struct shfi_message *message = &flow->messages[SHFI_REQUESTER];
+	struct shfi_packet *rest = &message->header;
+	uint32_t left =
+		shfi_psn_count(shfi_request_span(rest), rest->mtu_shift);
 	uint32_t packets = (left - 1) % (READ_PIECE / cost_of(flow)) + 1;
 	struct shfi_packet piece = *rest;
 
@@ -180,7 +182,10 @@ static uint32_t ask(struct shfi_flow *flow)
 		return 0;
 	if (packets < left)
 		piece.total = packets << piece.mtu_shift;
-	shfi_flow_say(flow, &piece);
+	if (!send_packet(flow, message, &piece)) {
+		finish(flow, SHFI_REQUESTER, true);
+		return 1;
+	}
 	note_sent(flow, (piece.psn + packets - 1) & SHFI_PSN_MASK);
 	flow->asked[(flow->first_asked + flow->asked_count++) %
 		    SHFI_MAX_RD_ATOMIC] = flow->frontier;

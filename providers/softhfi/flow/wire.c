@@ -18,8 +18,6 @@ static void owe_ack(struct shfi_flow *flow, const struct shfi_packet *ack)
 	flow->ack = *ack;
 	flow->ack.psn = flow->plain_psn;
 	flow->ack.syndrome = SHFI_ACK;
-	if (flow->answers_as_read)
-		flow->ack.op = SHFI_OP_READ_RESPONSE;
 	flow->unacknowledged = 0;
 	shfi_line_join(&flow->engine->owing, &flow->owing);
 }

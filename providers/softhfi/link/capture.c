@@ -105,7 +105,7 @@ SHFI_COLD void shfi_lane_capture(struct shfi_lane *lane,
 					SHFI_FLAGS_OF_LAST :
 					0);
 		layout = shfi_roce_lay_out(&piece);
-		shfi_roce_encode(bytes, layout, &piece, 0);
+		shfi_roce_encode(bytes, layout, &piece);
 		show_path((struct shfi_bth *)bytes, packet->path);
 		if (piece.length)
 			memcpy(bytes + layout.payload_offset,

@@ -6,9 +6,9 @@
 #include "../direct/direct.h"
 #include "ring.h"
 
-/* In the syndrome of a request, which has no other use for it. */
-#define SHFI_BY_REFERENCE 1
-#define SHFI_WANTS_ACK 2 /* its sender does not go by the tally */
+/* In the syndrome of a request, above the count of awaited responses. */
+#define SHFI_BY_REFERENCE 0x40
+#define SHFI_WANTS_ACK 0x80 /* its sender does not go by the tally */
 
 /* How much payload fits in the entry, after the headers that the packet needs. */
 static inline uint32_t shfi_entry_room(const struct shfi_packet *packet)

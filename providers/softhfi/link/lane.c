@@ -3,10 +3,14 @@
 
 #include <sched.h>
 
+#include "../carrier/xrc.h"
 #include "../util/log.h"
 #include "capture.h"
 #include "express.h"
 #include "paths.h"
+
+/* In entries. A slice is counted at its end. */
+#define BACKLOG_CAPACITY (SHFI_RING_ENTRIES + SHFI_SLICE_PACKETS)
 
 static struct shfi_lane *to_lane(struct shfi_wire *wire)
 {
@@ -141,6 +145,7 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 
 	if (unlikely(!lane->carrier.open))
 		return;
+	shfi_xrc_check_answers(&lane->carrier);
 	lane->placing = false;
 	do {
 		sent += shfi_sdma_run(sdma, &lane->pio, &lane->direct,
@@ -250,6 +255,7 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 
 	shfi_lane_count_arrivals(lane, 1, packet->length);
 	lane->confirmed = false;
+	lane->carrier.backlog.doubted = false;
 	lane->wants_ack = packet->syndrome == SHFI_WANTS_ACK;
 	if (unlikely(lane->wants_ack))
 		shfi_carrier_owe_acks(&lane->carrier);
@@ -265,8 +271,9 @@ static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
 	}
 	if (lane->confirmed)
 		return;
-	if (packet->source && packet->source->failed)
-		consume(lane, SHFI_UNFETCHED);
+	if ((packet->source && packet->source->failed) ||
+	    lane->carrier.backlog.doubted)
+		consume(lane, SHFI_SEND_AGAIN);
 	else
 		consume(lane, shfi_op_is_response(packet->op) ? SHFI_TAKEN :
 								SHFI_REFUSED);
@@ -329,6 +336,8 @@ static bool receive(struct shfi_lane *lane)
 				    lane->tally.consumed);
 	emptied = receive_slice(lane, &slice);
 	shfi_batching_end(&lane->batching, slice.packets, slice.bytes);
+	lane->carrier.backlog.turnover += emptied ? BACKLOG_CAPACITY :
+						    slice.packets;
 	return emptied;
 }
 
@@ -516,6 +525,7 @@ void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
 void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
 {
 	lane->carrier.is_lane = true;
+	lane->carrier.backlog.capacity = BACKLOG_CAPACITY;
 	lane->carrier.wire.ops = &wire_ops;
 	lane->memory = memory;
 	lane->carrier.wire.counters = &memory->lanes[0][lane->carrier.index];

@@ -44,7 +44,7 @@ enum shfi_send_result shfi_lane_emit(struct shfi_carrier *carrier,
 	/* A ring has no CRC. The receiver's check of one would drop it. */
 	if (unlikely(outbound->damaged || !carrier->open))
 		return SHFI_SENT;
-	if (header.op < SHFI_OP_PROBE)
+	if (header.op <= SHFI_OP_WRITE)
 		header.syndrome = SHFI_WANTS_ACK;
 	result = shfi_lane_send_packet(lane, outbound->message, &header);
 	if (unlikely(shfi_tap_is_wanted) && result == SHFI_SENT) {

@@ -216,7 +216,7 @@ struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused)
 
 	if (refusal != SHFI_TAKEN)
 		sent.psn_and_receipt = (sent.psn_and_receipt & ~0xffU) |
-				       (refusal == SHFI_UNFETCHED ?
+				       (refusal == SHFI_SEND_AGAIN ?
 						SHFI_RETURNED :
 						SHFI_IN_DOUBT);
 	pio->eager_tail = sent.eager_end;

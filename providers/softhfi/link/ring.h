@@ -63,7 +63,7 @@ struct shfi_entry {
 enum shfi_refusal {
 	SHFI_TAKEN,
 	SHFI_REFUSED,
-	SHFI_UNFETCHED,
+	SHFI_SEND_AGAIN, /* by value, and at the cost of no retry */
 };
 
 enum shfi_watching {

@@ -158,6 +158,9 @@ bool shfi_window_invalidate(const struct shfi_domain *domain, uint32_t key)
 			false,
 			"key %#x is not the current one of a window of type 2",
 			key);
+	if (current && window->region.qp_num != domain->qp_num)
+		return shfi_refuse(false, "key %#x is bound to another QP, %#x",
+				   key, window->region.qp_num);
 	shfi_window_unbind(domain->keys, key);
 	return true;
 }

@@ -153,7 +153,7 @@ static uint64_t take(const uint8_t **from, size_t size)
 }
 
 static void put_parts(uint8_t *to, unsigned int parts,
-		      const struct shfi_packet *packet, uint32_t msn)
+		      const struct shfi_packet *packet)
 {
 	if (parts & XRCETH)
 		put(&to, 4, packet->dest_qp);
@@ -179,7 +179,7 @@ static void put_parts(uint8_t *to, unsigned int parts,
 	}
 	if (parts & AETH) {
 		put(&to, 1, packet->syndrome);
-		put(&to, 3, msn);
+		put(&to, 3, packet->msn);
 	}
 	if (parts & ATOMIC_ACK_ETH)
 		put(&to, 8, packet->operand);
@@ -228,7 +228,7 @@ static void take_parts(const uint8_t *from, unsigned int parts,
 }
 
 void shfi_roce_encode(uint8_t *to, struct shfi_layout layout,
-		      const struct shfi_packet *packet, uint32_t msn)
+		      const struct shfi_packet *packet)
 {
 	unsigned int parts = parts_of(layout.opcode), pad = -packet->length % 4;
 	struct shfi_bth bth = { .opcode = layout.opcode,
@@ -249,7 +249,7 @@ void shfi_roce_encode(uint8_t *to, struct shfi_layout layout,
 		memset(to + sizeof(bth), 0, CNP_PADDING);
 	}
 	memcpy(to, &bth, sizeof(bth));
-	put_parts(to + sizeof(bth), parts, packet, msn);
+	put_parts(to + sizeof(bth), parts, packet);
 	memset(to + layout.payload_offset + packet->length, 0, pad);
 }
 

@@ -20,7 +20,7 @@ struct shfi_layout {
 struct shfi_layout shfi_roce_lay_out(const struct shfi_packet *packet);
 /* Writes all but the payload and the ICRC. */
 void shfi_roce_encode(uint8_t *to, struct shfi_layout layout,
-		      const struct shfi_packet *packet, uint32_t msn);
+		      const struct shfi_packet *packet);
 /*
  * Returns the counter for what is wrong with it, or zero. @size is enough for a
  * BTH and an ICRC. The packet's MTU is the least that its length allows.

@@ -7,6 +7,9 @@
 #include "../capture/tap.h"
 #include "codec.h"
 
+/* What the kernel adds to each in a socket's buffer. */
+#define DATAGRAM_OVERHEAD 1024
+
 /* Returns the counter for what is wrong with it, or zero. */
 static enum shfi_counter examine(struct shfi_receiver *receiver,
 				 const uint8_t *bytes, size_t size,
@@ -36,6 +39,7 @@ static void take_datagram(struct shfi_receiver *receiver,
 	uint16_t place = 0;
 	size_t at = 0;
 
+	receiver->charge += 2 * size + DATAGRAM_OVERHEAD;
 	shfi_count(receiver->wire, SHFI_COUNT_UDP_RX_BYTES, size);
 	do {
 		enum shfi_counter fault = examine(

@@ -23,6 +23,7 @@ struct shfi_receiver {
 	struct shfi_wire *wire; /* for its counters */
 	void (*deliver)(struct shfi_receiver *receiver);
 	struct shfi_inbound current;
+	uint64_t charge; /* about what all that has come took of the socket's buffer */
 	bool streaming; /* the last look found something */
 	struct shfi_icrc_memo memo;
 	struct shfi_udp_label labels[SHFI_DATAGRAMS_AT_ONCE];

@@ -17,19 +17,12 @@
 #define MOST_HELD 16
 
 void shfi_outlet_init(struct shfi_outlet *outlet, int fd, uint16_t port,
-		      bool checksums)
+		      bool bursts)
 {
-	int none = !checksums;
-
 	*outlet = (struct shfi_outlet){ .fd = fd,
 					.port = port,
-					.checksums = checksums };
+					.bursts = bursts };
 	STAILQ_INIT(&outlet->held);
-	if (none) {
-		setsockopt(fd, SOL_SOCKET, SO_NO_CHECK, &none, sizeof(none));
-		setsockopt(fd, IPPROTO_UDP, UDP_NO_CHECK6_TX, &none,
-			   sizeof(none));
-	}
 }
 
 static void drop_oldest(struct shfi_outlet *outlet)
@@ -162,8 +155,8 @@ static bool may_follow(const struct shfi_sender *sender,
 {
 	const struct shfi_burst *burst = &sender->burst;
 
-	return sender->outlet == outlet && sender->segments &&
-	       outlet->checksums && size <= burst->segment &&
+	return sender->outlet == outlet && sender->segments && outlet->bursts &&
+	       size <= burst->segment &&
 	       burst->size == (uint32_t)burst->packets * burst->segment &&
 	       burst->packets < SHFI_MOST_SEGMENTS &&
 	       burst->size + size <= SHFI_BURST_SIZE &&
@@ -172,7 +165,7 @@ static bool may_follow(const struct shfi_sender *sender,
 
 bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		     const struct shfi_ip_route *route,
-		     const struct shfi_outbound *outbound, uint32_t msn)
+		     const struct shfi_outbound *outbound)
 {
 	const struct shfi_packet *header = outbound->header;
 	struct shfi_layout layout = shfi_roce_lay_out(header);
@@ -192,7 +185,7 @@ bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 				  packet + layout.payload_offset,
 				  header->length, SHFI_COPY_PLAIN))
 		return false;
-	shfi_roce_encode(packet, layout, header, msn);
+	shfi_roce_encode(packet, layout, header);
 	/* Its place in the burst is the id that Linux gives it. */
 	shfi_icrc_seal(route, packet, layout.size, burst->packets++);
 	/* No change of one bit passes for another id. */

@@ -9,7 +9,7 @@
 struct shfi_outlet {
 	int fd;
 	uint16_t port;
-	bool checksums; /* which the kernel needs to cut up a burst */
+	bool bursts; /* else each packet leaves alone */
 	/* What the socket had no room for. */
 	uint8_t held_count;
 	STAILQ_HEAD(, shfi_burst) held;
@@ -26,7 +26,7 @@ struct shfi_sender {
 
 /* Takes over @fd. */
 void shfi_outlet_init(struct shfi_outlet *outlet, int fd, uint16_t port,
-		      bool checksums);
+		      bool bursts);
 void shfi_outlet_close(struct shfi_sender *sender, struct shfi_outlet *outlet);
 /* Offers what is held to the socket again. Returns true if none is left. */
 bool shfi_outlet_retry(struct shfi_sender *sender, struct shfi_outlet *outlet);
@@ -35,7 +35,7 @@ void shfi_sender_init(struct shfi_sender *sender, struct shfi_wire *wire);
 /* Returns false if its payload cannot be read. */
 bool shfi_sender_add(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		     const struct shfi_ip_route *route,
-		     const struct shfi_outbound *outbound, uint32_t msn);
+		     const struct shfi_outbound *outbound);
 void shfi_sender_flush(struct shfi_sender *sender);
 
 #endif

@@ -48,11 +48,22 @@ int shfi_roce_ask_for_socket(struct shfi_roce *roce,
 		       resp->attachment.error;
 }
 
-static int open_remote(struct shfi_roce *roce, const uint8_t *host,
-		       uint32_t process, struct shfi_remote **opened)
+int shfi_roce_open_outlet(struct shfi_roce *roce, struct shfi_outlet *outlet,
+			  bool bursts)
 {
 	struct shfi_control request = { .op = SHFI_OPEN_OUTLET };
 	struct shfi_socket_resp resp;
+	int err = shfi_roce_ask_for_socket(roce, request, &resp);
+
+	if (!err)
+		shfi_outlet_init(outlet, resp.attachment.bell_fd, resp.port,
+				 bursts);
+	return err;
+}
+
+static int open_remote(struct shfi_roce *roce, const uint8_t *host,
+		       uint32_t process, struct shfi_remote **opened)
+{
 	struct shfi_remote *remote;
 	int err;
 
@@ -61,7 +72,8 @@ static int open_remote(struct shfi_roce *roce, const uint8_t *host,
 		    shfi_gid_equals((*opened)->host, host))
 			return 0;
 	remote = calloc(1, sizeof(*remote));
-	err = remote ? shfi_roce_ask_for_socket(roce, request, &resp) : ENOMEM;
+	err = remote ? shfi_roce_open_outlet(roce, &remote->outlet, true) :
+		       ENOMEM;
 	if (err) {
 		free(remote);
 		return shfi_refuse(err, "no socket to send from: %s",
@@ -69,8 +81,6 @@ static int open_remote(struct shfi_roce *roce, const uint8_t *host,
 	}
 	memcpy(remote->host, host, SHFI_GID_SIZE);
 	remote->process = process;
-	shfi_outlet_init(&remote->outlet, resp.attachment.bell_fd, resp.port,
-			 true);
 	shfi_course_init(&remote->course, roce->buffer_size);
 	LIST_INSERT_HEAD(&roce->remotes, remote, entry);
 	*opened = remote;
@@ -132,8 +142,11 @@ void shfi_roce_close_flow(struct shfi_flow *flow)
 
 bool shfi_roce_retry_outlets(struct shfi_roce *roce)
 {
-	bool clear = shfi_outlet_retry(&roce->sender, &roce->datagrams);
 	struct shfi_remote *remote, *next;
+	bool clear = true;
+
+	for (int i = 0; i < SHFI_DATAGRAM_OUTLETS; i++)
+		clear &= shfi_outlet_retry(&roce->sender, &roce->datagrams[i]);
 
 	for (remote = LIST_FIRST(&roce->remotes); remote; remote = next) {
 		next = LIST_NEXT(remote, entry);

@@ -61,6 +61,8 @@ static void take_packet(struct shfi_roce *roce, struct shfi_flow *flow,
 	    !shfi_op_is_response(packet->op) &&
 	    !(packet->flags & SHFI_IMMEDIATE))
 		WRITE_ONCE(roce->attended, 0);
+	if (!shfi_op_is_response(packet->op))
+		shfi_udp_flow_of(flow)->requested_at = roce->receiver.charge;
 	if (!roce->engine.time)
 		shfi_engine_note_time(&roce->engine);
 	shfi_flow_receive(flow, packet);

@@ -6,6 +6,7 @@
  */
 #include "roce.h"
 
+#include <linux/sock_diag.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -14,7 +15,9 @@
 
 #define ENOUGH_ATTENDED 8
 /* More than a socket's datagrams take. */
-#define CATCH_UP_ROUNDS 256
+#define CATCH_UP_ROUNDS 2048
+/* After a drop a whole buffer is left to read, so one look is sure to follow it. */
+#define LOOKS_PER_BUFFER 8
 
 static void set_armed(struct shfi_roce *roce, bool armed)
 {
@@ -29,21 +32,85 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 		shfi_primer_cancel(&roce->sender.primer);
 }
 
-static bool receive(struct shfi_roce *roce, bool by_poller)
+static bool receive_batch(struct shfi_roce *roce, bool by_poller)
 {
+	struct shfi_backlog *backlog = &roce->carrier.backlog;
+	uint64_t before = roce->receiver.charge;
+
 	roce->by_poller = by_poller;
 	roce->engine.time = 0;
-	if (!shfi_receiver_run(&roce->receiver, roce->inlet_fd))
+	if (!shfi_receiver_run(&roce->receiver, roce->inlet_fd)) {
+		backlog->turnover += backlog->capacity;
+		backlog->doubted = false;
 		return false;
+	}
+	backlog->turnover += roce->receiver.charge - before;
 	WRITE_ONCE(roce->hot, true);
+	return true;
+}
+
+static void drain(struct shfi_roce *roce, bool by_poller)
+{
+	for (int round = 0;
+	     round < CATCH_UP_ROUNDS && receive_batch(roce, by_poller); round++)
+		;
+}
+
+static uint32_t count_drops(const struct shfi_roce *roce)
+{
+	uint32_t values[SK_MEMINFO_VARS] = {};
+	socklen_t size = sizeof(values);
+
+	getsockopt(roce->inlet_fd, SOL_SOCKET, SO_MEMINFO, values, &size);
+	return values[SK_MEMINFO_DROPS];
+}
+
+/*
+ * An adapter sends faster than we receive, and a full socket drops the end of its burst.
+ * No later packet shows that gap, so each QP whose requests were in the socket sends a
+ * NAK. Its peer ignores that if it has nothing outstanding.
+ */
+static SHFI_SIDE_PATH void look_for_overflow(struct shfi_roce *roce)
+{
+	uint64_t since =
+		roce->looked_at - MIN(roce->looked_at, roce->buffer_size);
+	struct shfi_flow *flow;
+
+	roce->looked_at = roce->receiver.charge;
+	if (count_drops(roce) == roce->drops)
+		return;
+	drain(roce, roce->by_poller);
+	roce->drops = count_drops(roce);
+	LIST_FOREACH(flow, &roce->engine.flows, entry) {
+		if (shfi_udp_flow_of(flow)->requested_at <= since)
+			continue;
+		shfi_responder_suspect_loss(flow->tr);
+		shfi_flow_make_ready(flow);
+	}
+}
+
+static void heed_overflow(struct shfi_roce *roce)
+{
+	if (unlikely(roce->receiver.charge - roce->looked_at >=
+		     roce->buffer_size / LOOKS_PER_BUFFER))
+		look_for_overflow(roce);
+}
+
+static bool receive(struct shfi_roce *roce, bool by_poller)
+{
+	if (!receive_batch(roce, by_poller))
+		return false;
+	/* The doubt ends with the backlog, and has to before the request is repeated. */
+	if (unlikely(roce->carrier.backlog.doubted))
+		drain(roce, by_poller);
+	heed_overflow(roce);
 	return true;
 }
 
 static void catch_up(struct shfi_roce *roce)
 {
-	for (int round = 0; round < CATCH_UP_ROUNDS && receive(roce, true);
-	     round++)
-		;
+	drain(roce, true);
+	heed_overflow(roce);
 }
 
 static void run_timers(struct shfi_roce *roce, uint64_t now)
@@ -192,13 +259,11 @@ static int open_sockets(struct shfi_roce *roce)
 		       &roce->buffer_size, &size) ||
 	    epoll_ctl(roce->epoll_fd, EPOLL_CTL_ADD, roce->inlet_fd, &event))
 		return errno;
-	err = shfi_roce_ask_for_socket(
-		roce, (struct shfi_control){ .op = SHFI_OPEN_OUTLET }, &resp);
-	/* With no checksum, a receiver never merges those for different processes. */
-	if (!err)
-		shfi_outlet_init(&roce->datagrams, resp.attachment.bell_fd,
-				 resp.port, false);
-	return err;
+	/* The charge errs upwards, and a batch is counted at its end. */
+	roce->carrier.backlog.capacity =
+		4ULL * (roce->buffer_size + sizeof(roce->receiver.buffers));
+	roce->drops = count_drops(roce);
+	return shfi_roce_open_outlet(roce, roce->datagrams, false);
 }
 
 static bool confirm(struct shfi_wire *wire)
@@ -258,7 +323,6 @@ int shfi_roce_open(struct shfi_roce *roce, struct shfi_counters *counters)
 			 SHFI_MOST_SEGMENTS);
 	roce->armed = true;
 	roce->inlet_fd = -1;
-	roce->datagrams.fd = -1;
 	shfi_sender_init(&roce->sender, &carrier->wire);
 	roce->receiver.wire = &carrier->wire;
 	roce->receiver.deliver = shfi_roce_deliver;
@@ -271,8 +335,9 @@ void shfi_roce_forget(struct shfi_roce *roce)
 	shfi_engine_forget(&roce->engine);
 	shfi_roce_forget_remotes(roce);
 	shfi_roce_forget_groups(roce);
-	if (roce->datagrams.fd >= 0)
-		shfi_outlet_close(&roce->sender, &roce->datagrams);
+	for (int i = 0; i < SHFI_DATAGRAM_OUTLETS; i++)
+		if (roce->datagrams[i].port)
+			shfi_outlet_close(&roce->sender, &roce->datagrams[i]);
 	if (roce->inlet_fd >= 0)
 		close(roce->inlet_fd);
 }

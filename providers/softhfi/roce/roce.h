@@ -16,6 +16,13 @@
 #define SHFI_ECN_CAPABLE 2
 #define SHFI_ECN_CONGESTED 3
 
+/*
+ * A receiving host may merge packets that have one source port, and then steers them all
+ * by the first. So datagrams are spread over this many sockets, by the block of their QP
+ * number. A host hands blocks out in turn, so its processes seldom share one.
+ */
+#define SHFI_DATAGRAM_OUTLETS 64
+
 /* A burst is steered by its first packet, so each process gets a source port apart. */
 struct shfi_remote {
 	LIST_ENTRY(shfi_remote) entry;
@@ -30,6 +37,7 @@ struct shfi_udp_flow {
 	struct shfi_flow flow;
 	struct shfi_ip_route route;
 	uint64_t notified_at; /* of congestion */
+	uint64_t requested_at; /* the receiver's charge at the peer's last request */
 };
 
 static inline struct shfi_udp_flow *shfi_udp_flow_of(struct shfi_flow *flow)
@@ -60,12 +68,18 @@ struct shfi_roce {
 	uint64_t activity; /* when cooling was last considered */
 	uint64_t next_cooling;
 
+	/* For noticing that the inlet has overflowed. */
+	uint32_t drops; /* the kernel's count, at the last look */
+	uint64_t looked_at; /* the receiver's charge then */
+
 	struct shfi_engine engine;
 	uint64_t retry_at; /* for outlets that hold bursts */
 	SHFI_LIST_HEAD(, shfi_remote) remotes;
 	SHFI_LIST_HEAD(, shfi_subscription) subscriptions;
-	struct shfi_outlet datagrams;
+	struct shfi_outlet
+		datagrams[SHFI_DATAGRAM_OUTLETS]; /* open if they have a port */
 
+	bool lacks_outlets; /* asking again for each datagram could reorder them */
 	struct shfi_sender sender;
 	struct shfi_receiver receiver;
 };
@@ -123,6 +137,8 @@ int shfi_roce_open_flow(struct shfi_roce *roce,
 			const struct shfi_ip_route *route, uint32_t dest_qp,
 			struct shfi_flow **flow);
 void shfi_roce_close_flow(struct shfi_flow *flow);
+int shfi_roce_open_outlet(struct shfi_roce *roce, struct shfi_outlet *outlet,
+			  bool bursts);
 /* Returns false if some socket still has no room. */
 bool shfi_roce_retry_outlets(struct shfi_roce *roce);
 void shfi_roce_forget_remotes(struct shfi_roce *roce);

@@ -3,9 +3,24 @@
 #include "../util/log.h"
 #include "roce.h"
 
+/* The first is always open, and serves where no other is to be had. */
+static struct shfi_outlet *outlet_for(struct shfi_roce *roce, uint32_t dest_qp)
+{
+	struct shfi_outlet *outlet =
+		&roce->datagrams[(dest_qp >> SHFI_QPN_BLOCK_BITS) %
+				 SHFI_DATAGRAM_OUTLETS];
+
+	if (unlikely(!outlet->port) && !roce->lacks_outlets)
+		roce->lacks_outlets =
+			shfi_roce_open_outlet(roce, outlet, false);
+	return outlet->port ? outlet : roce->datagrams;
+}
+
 static enum shfi_send_result emit_datagram(struct shfi_roce *roce,
 					   const struct shfi_outbound *outbound)
 {
+	struct shfi_outlet *outlet =
+		outlet_for(roce, outbound->header->dest_qp);
 	struct shfi_ip_route route;
 
 	if (!shfi_roce_route(roce->network, &outbound->header->datagram.route,
@@ -15,11 +30,10 @@ static enum shfi_send_result emit_datagram(struct shfi_roce *roce,
 			SHFI_SENT,
 			"dropped a datagram, as its source GID has been removed");
 	}
-	if (!shfi_outlet_retry(&roce->sender, &roce->datagrams))
+	if (!shfi_outlet_retry(&roce->sender, outlet))
 		return SHFI_BLOCKED;
-	route.source_port = roce->datagrams.port;
-	return shfi_sender_add(&roce->sender, &roce->datagrams, &route,
-			       outbound, 0) ?
+	route.source_port = outlet->port;
+	return shfi_sender_add(&roce->sender, outlet, &route, outbound) ?
 		       SHFI_SENT :
 		       SHFI_FAULT;
 }
@@ -34,8 +48,7 @@ enum shfi_send_result shfi_roce_emit(struct shfi_carrier *carrier,
 	if (!flow)
 		return emit_datagram(roce, outbound);
 	return shfi_sender_add(&roce->sender, &shfi_remote_of(flow)->outlet,
-			       &shfi_udp_flow_of(flow)->route, outbound,
-			       flow->msn) ?
+			       &shfi_udp_flow_of(flow)->route, outbound) ?
 		       SHFI_SENT :
 		       SHFI_FAULT;
 }

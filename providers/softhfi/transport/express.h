@@ -94,6 +94,7 @@ static inline bool shfi_express_place(struct shfi_transport *tr,
 		return false;
 
 	resp->psn = (shfi_packet_last_psn(send) + 1) & SHFI_PSN_MASK;
+	resp->msn++;
 	*arrival = (struct shfi_arrival){ tr, shfi_take_recv(tr), send->length,
 					  send->imm, send->flags };
 	return true;

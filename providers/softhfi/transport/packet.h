@@ -111,13 +111,21 @@ struct shfi_packet {
 	uint8_t op;
 	uint8_t flags;
 	uint8_t mtu_shift; /* the sender's path MTU */
-	uint8_t syndrome;
+	union {
+		uint8_t syndrome; /* of a response */
+		/*
+		 * Of a request that needs a response: how many others its sender awaits.
+		 * A ring carries this, as its reader would never see them pile up.
+		 */
+		uint8_t awaited;
+	};
 	uint32_t dest_qp; /* or, in an XRC request, the SRQ */
 	uint32_t psn; /* the first; a packet takes one for each MTU it holds */
 	uint32_t length; /* of the payload */
 	union {
 		__be32 imm;
 		uint32_t invalidate_rkey;
+		uint32_t msn; /* of a response */
 	};
 	uint32_t xrc_target;
 	union {
@@ -146,7 +154,13 @@ static inline bool shfi_op_is_response(enum shfi_op op)
 /* Whether only a response can complete the request, and no ACK. */
 static inline bool shfi_op_needs_response(enum shfi_op op)
 {
-	return op >= SHFI_OP_READ && op <= SHFI_OP_PROBE;
+	return op >= SHFI_OP_ATOMIC_WRITE && op <= SHFI_OP_PROBE;
+}
+
+/* Whether the response has data for the requester's buffer. */
+static inline bool shfi_op_fetches(enum shfi_op op)
+{
+	return op >= SHFI_OP_READ && op <= SHFI_OP_FETCH_ADD;
 }
 
 /* A QP that has no path yet has the largest. */
@@ -164,6 +178,12 @@ static inline uint32_t shfi_psn_count(uint32_t length, unsigned int mtu_shift)
 static inline uint32_t shfi_psn_distance(uint32_t from, uint32_t to)
 {
 	return (to - from) & SHFI_PSN_MASK;
+}
+
+/* The bytes that a request's sequence numbers stand for. */
+static inline uint32_t shfi_request_span(const struct shfi_packet *request)
+{
+	return request->op == SHFI_OP_READ ? request->total : request->length;
 }
 
 static inline uint32_t shfi_packet_last_psn(const struct shfi_packet *packet)

@@ -122,6 +122,13 @@ static enum shfi_counter check(const struct shfi_transport *tr,
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet for another port, or for one that is down",
 			tr->qp_num);
+	/* The sender chooses these bits, and completions show them as part of LIDs. */
+	if ((in.source_bits & ~shfi_path_bits(&ports[in.source])) ||
+	    (in.destination_bits & ~shfi_path_bits(&ports[own.source])))
+		return shfi_refuse(
+			SHFI_COUNT_RX_WRONG_PATH,
+			"QP %#x: dropped a packet with a LID that its port does not have",
+			tr->qp_num);
 	if (!is_member(&ports[in.source], in.pkey) ||
 	    !shfi_pkeys_match(in.pkey, own.pkey))
 		return shfi_refuse(

@@ -258,7 +258,7 @@ static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
 	uint32_t left = wqe->length - offset;
 	struct shfi_sgl buffer = shfi_request_buffer(tr, wqe);
 
-	/* So the standard has these two acknowledged. */
+	/* These two are answered like a READ of nothing. */
 	if ((shfi_op_of(wqe) == SHFI_OP_FLUSH ||
 	     shfi_op_of(wqe) == SHFI_OP_ATOMIC_WRITE) &&
 	    !response->length) {
@@ -421,9 +421,10 @@ static bool prepare(struct shfi_transport *tr, struct shfi_send_wqe *wqe)
 		return false;
 	/*
 	 * A bad key must change nothing at the peer. The keys of a single
-	 * packet are checked soon enough, as it is gathered.
+	 * packet are checked soon enough, as it is gathered. Those of a READ
+	 * or an atomic are first used when the response comes, as in an adapter.
 	 */
-	if ((wqe->packets > 1 || shfi_op_needs_response(shfi_op_of(wqe))) &&
+	if (wqe->packets > 1 && !shfi_op_fetches(shfi_op_of(wqe)) &&
 	    !(wqe->flags & IBV_SEND_INLINE) && !wqe->status &&
 	    !shfi_sgl_check(&buffer, wqe->length))
 		wqe->status = IBV_WC_LOC_PROT_ERR;
@@ -443,13 +444,15 @@ static void build_request(const struct shfi_transport *tr,
 
 	shfi_transport_begin(tr, message, op, wqe->psn);
 	shfi_request_head(header, wqe, wqe->opcode);
+	if (shfi_op_needs_response(op))
+		header->awaited = tr->req.reads + tr->req.atomics;
 
 	if (op == SHFI_OP_READ) {
 		header->psn = (wqe->psn + (done >> tr->mtu_shift)) &
 			      SHFI_PSN_MASK;
 		header->va += done;
 		header->total -= done;
-	} else if (shfi_op_needs_response(op)) {
+	} else if (shfi_op_fetches(op)) {
 		header->compare = wqe->compare_add;
 		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
 							    wqe->swap;
@@ -615,6 +618,7 @@ void shfi_requester_sent(struct shfi_transport *tr, bool fault)
 	tr->req.queued = false;
 	if (unlikely(fault)) {
 		wqe = shfi_wqe_at(&tr->sq, --tr->req.next);
+		count_awaited(&tr->req, shfi_op_of(wqe), -1);
 		wqe->status = IBV_WC_LOC_PROT_ERR;
 	} else if (tr->service == SHFI_UNRELIABLE) {
 		acknowledge(tr, tr->req.sent);

@@ -30,7 +30,7 @@ struct shfi_requester {
 
 	/* Among the requests before @next that are not complete. */
 	uint8_t reads;
-	uint8_t atomics;
+	uint8_t atomics; /* and the others that need a response */
 
 	/* Since the last progress. */
 	uint8_t retries;

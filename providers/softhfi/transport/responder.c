@@ -193,15 +193,15 @@ static bool execute_flush(struct shfi_transport *tr,
 	return true;
 }
 
-static bool have_response_slot(struct shfi_transport *tr)
+static bool have_response_slot(struct shfi_transport *tr,
+			       const struct shfi_packet *request)
 {
 	const struct shfi_responder *resp = &tr->resp;
 	unsigned int unanswered = 0;
 
 	for (unsigned int due = resp->due; due; due &= due - 1)
 		unanswered += !resp->responses[__builtin_ctz(due)].repeated;
-	/* Adapters and rxe round their own limits up so. */
-	if (unanswered < shfi_power_of_two(tr->max_dest_rd_atomic))
+	if (MAX(unanswered, request->awaited) < shfi_response_slots(tr))
 		return true;
 	return reject_because(
 		tr, &bad_operand,
@@ -227,6 +227,7 @@ static struct shfi_response *add_response(struct shfi_transport *tr,
 	resp->oldest = (resp->oldest + 1) % SHFI_MAX_RD_ATOMIC;
 	*response = (struct shfi_response){ .psn = request->psn,
 					    .packets = packets,
+					    .msn = resp->msn + 1,
 					    .op = request->op };
 	return response;
 }
@@ -234,8 +235,6 @@ static struct shfi_response *add_response(struct shfi_transport *tr,
 static bool execute_read(struct shfi_transport *tr,
 			 const struct shfi_packet *request, uint32_t packets)
 {
-	if (!have_response_slot(tr))
-		return false;
 	if (request->total &&
 	    !shfi_key_translate(&tr->domain, request->rkey, request->va,
 				request->total, IBV_ACCESS_REMOTE_READ))
@@ -251,8 +250,6 @@ static bool execute_atomic(struct shfi_transport *tr,
 	uint64_t *target, found;
 	bool done;
 
-	if (!have_response_slot(tr))
-		return false;
 	target = shfi_key_translate(&tr->domain, request->rkey, request->va,
 				    sizeof(*target), IBV_ACCESS_REMOTE_ATOMIC);
 	if ((request->va | (uintptr_t)target) % sizeof(*target))
@@ -273,12 +270,6 @@ static bool execute_atomic(struct shfi_transport *tr,
 	return true;
 }
 
-/* The bytes that a request's sequence numbers stand for. */
-static uint32_t span_of(const struct shfi_packet *request)
-{
-	return request->op == SHFI_OP_READ ? request->total : request->length;
-}
-
 static bool is_valid(struct shfi_transport *tr,
 		     const struct shfi_packet *request)
 {
@@ -295,8 +286,8 @@ static bool is_valid(struct shfi_transport *tr,
 		return reject_because(tr, &bad_request,
 				      "qp_access_flags lacks %#x", missing);
 	if (unlikely(request->mtu_shift != tr->mtu_shift) &&
-	    (!last ||
-	     span_of(request) > 1U << MIN(request->mtu_shift, tr->mtu_shift)))
+	    (!last || shfi_request_span(request) >
+			      1U << MIN(request->mtu_shift, tr->mtu_shift)))
 		return reject_because(
 			tr, &bad_request,
 			"path_mtu is %u bytes, and the peer's is %u",
@@ -312,15 +303,21 @@ static bool is_valid(struct shfi_transport *tr,
 static bool execute(struct shfi_transport *tr,
 		    const struct shfi_packet *request, uint32_t packets)
 {
+	if (shfi_op_needs_response(request->op) &&
+	    !have_response_slot(tr, request))
+		return false;
+
 	switch (request->op) {
 	case SHFI_OP_SEND:
 		return execute_send(tr, request);
 	case SHFI_OP_WRITE:
 		return execute_write(tr, request);
 	case SHFI_OP_ATOMIC_WRITE:
-		return execute_atomic_write(tr, request);
+		return execute_atomic_write(tr, request) &&
+		       add_response(tr, request, 1);
 	case SHFI_OP_FLUSH:
-		return execute_flush(tr, request);
+		return execute_flush(tr, request) &&
+		       add_response(tr, request, 1);
 	case SHFI_OP_READ:
 		return execute_read(tr, request, packets);
 	default:
@@ -331,12 +328,13 @@ static bool execute(struct shfi_transport *tr,
 static void receive_in_order(struct shfi_transport *tr,
 			     const struct shfi_packet *request)
 {
-	uint32_t packets = shfi_psn_count(span_of(request), tr->mtu_shift);
+	uint32_t packets =
+		shfi_psn_count(shfi_request_span(request), tr->mtu_shift);
 	struct shfi_responder *resp = &tr->resp;
 	bool last = request->flags & SHFI_LAST;
 	uint32_t length;
 
-	if (unlikely(resp->nak_sent)) {
+	if (unlikely(resp->nak_sent || resp->ack_due > SHFI_ACK)) {
 		resp->nak_sent = false;
 		if (resp->ack_due)
 			resp->ack_due = SHFI_ACK;
@@ -346,13 +344,14 @@ static void receive_in_order(struct shfi_transport *tr,
 
 	length = resp->offset + request->length;
 	resp->psn = (resp->psn + packets) & SHFI_PSN_MASK;
+	resp->msn += last;
 	resp->in_message = !last;
 	resp->op = request->op;
 	resp->offset = last ? 0 : length;
 
 	/* Before the completion, on which the application may exit. */
-	if (unlikely(tr->shared_psn))
-		*tr->shared_psn = resp->psn;
+	if (unlikely(tr->shared))
+		*tr->shared = (struct shfi_sequence){ resp->psn, resp->msn };
 	if (!tr->wire->ops->confirm(tr->wire) &&
 	    (request->flags & SHFI_ACK_REQUEST) &&
 	    !shfi_op_needs_response(request->op))
@@ -363,7 +362,23 @@ static void receive_in_order(struct shfi_transport *tr,
 		shfi_complete_recv(tr, request, length);
 }
 
-/* Nothing is executed twice: an atomic is answered from its record. */
+/* A READ is executed again, for what it asks now, as far as its sequence numbers reach. */
+static void repeat(struct shfi_transport *tr, struct shfi_response *response,
+		   const struct shfi_packet *request, uint32_t skipped)
+{
+	uint64_t most = (uint64_t)(response->packets - skipped)
+			<< tr->mtu_shift;
+
+	response->skipped = skipped;
+	response->msn = tr->resp.msn;
+	response->repeated = true;
+	if (request->op == SHFI_OP_READ)
+		response->range = (struct ibv_sge){ request->va,
+						    MIN(request->total, most),
+						    request->rkey };
+}
+
+/* Nothing that changes memory is executed twice: an atomic is answered from its record. */
 static void receive_duplicate(struct shfi_transport *tr,
 			      const struct shfi_packet *request)
 {
@@ -386,8 +401,7 @@ static void receive_duplicate(struct shfi_transport *tr,
 		if (skipped < response->packets &&
 		    response->op == request->op) {
 			make_due(tr, slot);
-			response->skipped = skipped;
-			response->repeated = true;
+			repeat(tr, response, request, skipped);
 			tr->wire->ops->confirm(tr->wire);
 			return;
 		}
@@ -458,6 +472,14 @@ void shfi_responder_receive(struct shfi_transport *tr,
 		receive_early(tr);
 }
 
+void shfi_responder_suspect_loss(struct shfi_transport *tr)
+{
+	/* Later packets may be coming after all, so they are not dropped in silence. */
+	if (shfi_transport_is_live(tr) && tr->service != SHFI_UNRELIABLE &&
+	    !tr->resp.nak_sent && !tr->resp.failure.syndrome)
+		tr->resp.ack_due = SHFI_NAK_SEQUENCE;
+}
+
 /* Answering them */
 
 static unsigned int oldest_due(const struct shfi_responder *resp)
@@ -487,19 +509,20 @@ static enum shfi_send_result send_response(struct shfi_transport *tr,
 {
 	struct shfi_message message;
 
-	if (response->op == SHFI_OP_READ) {
+	/* An atomic write and a flush are answered like a READ of nothing. */
+	if (response->op <= SHFI_OP_READ) {
 		shfi_transport_begin(tr, &message, SHFI_OP_READ_RESPONSE,
 				     response->psn + response->skipped);
 		message.source.sge = &response->range;
 		message.source.access = IBV_ACCESS_REMOTE_READ;
-		message.offset = response->skipped << tr->mtu_shift;
-		message.header.length = response->range.length - message.offset;
+		message.header.length = response->range.length;
 	} else {
 		shfi_transport_begin(tr, &message, SHFI_OP_ATOMIC_ACK,
 				     response->psn);
 		message.header.operand = response->found;
 	}
 	message.header.syndrome = SHFI_ACK;
+	message.header.msn = response->msn;
 	return tr->wire->ops->send(tr->wire, tr, &message);
 }
 
@@ -512,6 +535,7 @@ static enum shfi_send_result send_ack(struct shfi_transport *tr)
 	shfi_transport_begin(tr, &message, SHFI_OP_ACK,
 			     tr->resp.psn - (syndrome == SHFI_ACK));
 	message.header.syndrome = syndrome;
+	message.header.msn = tr->resp.msn;
 	return tr->wire->ops->send(tr->wire, tr, &message);
 }
 

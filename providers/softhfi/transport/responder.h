@@ -5,7 +5,7 @@
 
 #include "wire.h"
 
-/* A READ or an atomic, kept after it is answered in case it is repeated. */
+/* The response to one request, kept after it is answered in case it is repeated. */
 struct shfi_response {
 	union {
 		struct ibv_sge range;
@@ -13,7 +13,8 @@ struct shfi_response {
 	};
 	uint32_t psn;
 	uint32_t packets; /* zero in a slot that was never used */
-	uint32_t skipped; /* packets that a repeated READ does not ask for */
+	uint32_t skipped; /* packets before @range, which a repeated READ does not ask for */
+	uint32_t msn;
 	uint8_t op; /* of the request */
 	bool repeated;
 };
@@ -28,6 +29,7 @@ struct shfi_failure {
 
 struct shfi_responder {
 	uint32_t psn; /* expected next */
+	uint32_t msn; /* messages so far */
 
 	/* The message in progress. */
 	bool in_message;
@@ -56,6 +58,8 @@ void shfi_responder_recall(struct shfi_transport *tr);
 void shfi_responder_receive(struct shfi_transport *tr,
 			    const struct shfi_packet *request);
 
+/* Packets have been dropped on their way to the QP, with no later one to show it. */
+void shfi_responder_suspect_loss(struct shfi_transport *tr);
 /* Returns true if it has more to send, and the wire has no room. */
 bool shfi_responder_transmit(struct shfi_transport *tr);
 void shfi_responder_sent(struct shfi_transport *tr, bool fault);

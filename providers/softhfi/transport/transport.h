@@ -11,6 +11,11 @@
 
 #define SHFI_RNR_RETRY_FOREVER 7
 
+/* How far a responder has got. */
+struct shfi_sequence {
+	uint32_t psn, msn;
+};
+
 struct shfi_transport {
 	enum ibv_qp_state state;
 	enum ibv_qp_type type;
@@ -44,7 +49,7 @@ struct shfi_transport {
 	struct shfi_work_queue sq, rq;
 	struct shfi_shared_queue *srq; /* @rq then holds the receive in use */
 	struct shfi_endpoint_memory *memory; /* for the subnet */
-	uint32_t *shared_psn; /* where an XRC target's processes meet */
+	struct shfi_sequence *shared; /* where an XRC target's processes meet */
 	struct shfi_completion_queue *send_cq, *recv_cq;
 	struct shfi_qp_status *status;
 	void (*raise)(struct shfi_transport *tr, enum ibv_event_type event);
@@ -212,7 +217,7 @@ shfi_request_buffer(const struct shfi_transport *tr,
 		.domain = &tr->domain,
 		.sge = wqe->sge,
 		.access = SHFI_ACCESS_LOCAL |
-			  (shfi_op_needs_response(shfi_op_of(wqe)) ?
+			  (shfi_op_fetches(shfi_op_of(wqe)) ?
 				   IBV_ACCESS_LOCAL_WRITE :
 				   0),
 	};
@@ -222,6 +227,12 @@ static inline void shfi_transport_revoke(struct shfi_transport *tr)
 {
 	if (tr->wire && tr->wire->places)
 		tr->wire->ops->revoke(tr->wire, tr);
+}
+
+/* Adapters and rxe round their own limits up so. */
+static inline uint32_t shfi_response_slots(const struct shfi_transport *tr)
+{
+	return shfi_power_of_two(tr->max_dest_rd_atomic);
 }
 
 /* The receive in use or next to be, or NULL. */

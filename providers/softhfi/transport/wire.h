@@ -29,7 +29,7 @@ enum shfi_receipt {
 	SHFI_EXECUTED, /* as good as an ACK */
 	SHFI_ACCEPTED, /* the peer owes a response */
 	SHFI_IN_DOUBT, /* refused, or possibly lost */
-	SHFI_RETURNED, /* its payload could not be fetched */
+	SHFI_RETURNED, /* to be sent again, as when its payload could not be fetched */
 };
 
 enum shfi_placement {

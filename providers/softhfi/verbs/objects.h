@@ -179,6 +179,19 @@ static inline struct shfi_domain shfi_domain_of(struct ibv_pd *pd)
 							  shfi_pid) };
 }
 
+/* A parent domain and an import stand for the PD beneath them. */
+static inline bool shfi_same_pd(struct ibv_pd *a, struct ibv_pd *b)
+{
+	return a->handle == b->handle &&
+	       shfi_session_of(a->context) == shfi_session_of(b->context);
+}
+
+static inline bool shfi_qp_has_opcode(const struct shfi_qp *qp,
+				      unsigned int opcode)
+{
+	return qp->opcodes >> opcode & 1;
+}
+
 static inline int shfi_check_owner(pid_t creator, const char *kind)
 {
 	if (likely(creator == shfi_pid))

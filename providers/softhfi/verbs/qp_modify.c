@@ -274,12 +274,13 @@ static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
 	struct shfi_target *target = qp->target;
 	struct shfi_address address = { .reach = SHFI_REACHES_NOTHING };
-	bool ended = false;
+	bool ended = false, was_connected;
 	int err;
 
 	if (progress && starts_receiving(attr, mask))
 		shfi_endpoint_catch_up(&progress->endpoint, NULL);
 	shfi_target_lock(target);
+	was_connected = target->status.state > IBV_QPS_INIT;
 	err = shfi_check_modify(&qp->verbs.qp, target->status.state, attr,
 				mask);
 	if (!err && (mask & IBV_QP_AV))
@@ -291,10 +292,13 @@ static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 		if (mask & IBV_QP_AV)
 			target->address = address;
 		if (mask & IBV_QP_RQ_PSN)
-			target->psn = target->status.rq_psn;
+			target->next =
+				(struct shfi_sequence){ target->status.rq_psn,
+							0 };
 		ended = !shfi_state_is_live(target->status.state);
 	}
 	if (ended) {
+		target->was_reset |= was_connected;
 		target->established = false;
 		WRITE_ONCE(target->generation, target->generation + 1);
 	}
@@ -336,7 +340,7 @@ static void query_target(struct shfi_target *target, struct ibv_qp_attr *attr)
 	shfi_target_lock(target);
 	*attr = target->attr;
 	attr->qp_state = target->status.state;
-	attr->rq_psn = target->psn;
+	attr->rq_psn = target->next.psn;
 	shfi_target_unlock(target);
 }
 

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "request.h"
 
+#include "verbs.h"
+
 #include "../link/datagram.h"
 #include "../link/errands.h"
 
@@ -31,9 +33,9 @@ int shfi_request_begin(struct shfi_qp *qp, uint32_t position, uint64_t wr_id,
 	struct shfi_work_queue *sq = &qp->binding.tr.sq;
 	struct shfi_send_wqe *wqe;
 
-	if (unlikely(opcode >= SHFI_WR_OPCODES || !(qp->opcodes >> opcode & 1)))
-		return refuse(qp, "opcode %u is not for this type of QP",
-			      opcode);
+	if (unlikely(opcode >= SHFI_WR_OPCODES ||
+		     !(shfi_opcodes_of(IBV_QPT_RC) >> opcode & 1)))
+		return refuse(qp, "opcode %u is not supported", opcode);
 	if (unlikely(flags & ~SEND_FLAGS))
 		return refuse(qp, "send_flags %#x are not supported",
 			      flags & ~SEND_FLAGS);
@@ -94,8 +96,14 @@ int shfi_request_set_address(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 {
 	if (unlikely(qp->verbs.qp.qp_type != IBV_QPT_UD))
 		return refuse(qp, "only a UD QP takes an address");
-	if (unlikely(!ah || ah->pd->handle != qp->verbs.qp.pd->handle))
-		return refuse(qp, "ah is not an address handle of the QP's PD");
+	/* Such a request has other operands where the address would be. */
+	if (unlikely(!shfi_qp_has_opcode(qp, wqe->opcode)))
+		return 0;
+	if (unlikely(!ah))
+		return refuse(qp, "ah is missing");
+	if (unlikely(!shfi_same_pd(ah->pd, qp->verbs.qp.pd)))
+		spoil(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
+		      "ah is not an address handle of the QP's PD");
 	wqe->ud.address = to_shfi_ah(ah)->address;
 	wqe->ud.dest_qp = qpn & SHFI_PSN_MASK;
 	wqe->ud.qkey = qkey;
@@ -131,7 +139,10 @@ int shfi_request_set_bind(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 
 int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 {
-	if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
+	if (unlikely(!shfi_qp_has_opcode(qp, wqe->opcode))) {
+		spoil(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
+		      "opcode %u is not for this type of QP", wqe->opcode);
+	} else if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
 		if (unlikely(!wqe->addressed))
 			return refuse(qp, "a datagram has no address");
 		if (unlikely(wqe->length >
