@@ -25,6 +25,11 @@ void shfi_fabric_init(struct shfi_fabric *fabric, bool embedded)
 		SHFI_TABLE(1024, SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS - 1);
 	fabric->blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
 				    SHFI_QPN_BLOCKS - 1);
+	/*
+	 * A number that comes from another fabric, or from the last life of this one,
+	 * must not name a QP here.
+	 */
+	fabric->blocks.next = shfi_random() % (SHFI_QPN_BLOCKS - 1);
 }
 
 void shfi_fabric_destroy(struct shfi_fabric *fabric)
@@ -50,11 +55,13 @@ int shfi_fabric_open_context(struct shfi_fabric_device *device,
 		.fabric = device->fabric,
 		.device = device,
 		.uid = uid,
+		.key_salt = shfi_random(),
 		.key_memory =
 			shfi_memory_create("softhfi-keys", SHFI_KEY_TABLE_SIZE),
 		.keys = SHFI_TABLE(MIN_KEY_SLOTS, SHFI_KEY_SLOTS,
 				   SHFI_MAX_MR + SHFI_MAX_MW),
 	};
+	context->keys.next = shfi_random() % (MIN_KEY_SLOTS - 1);
 	if (context->key_memory)
 		return 0;
 	shfi_quota_return(uid, SHFI_QUOTA_CONTEXTS, 1);
@@ -101,6 +108,19 @@ void shfi_fabric_uncharge(struct shfi_fabric_context *context,
 	shfi_quota_return(context->uid, quota_of(resource), 1);
 }
 
+/* A program that uses its own key for its peer's, or counts on from one, must not succeed. */
+static __u32 make_key(const struct shfi_fabric_context *context, __u32 index)
+{
+	__u64 noise =
+		(context->key_salt + (__u64)index) * 0x9e3779b97f4a7c15ULL;
+	__u32 scrambled = index * SHFI_KEY_SCRAMBLER % SHFI_KEY_SLOTS;
+
+	noise = (noise ^ noise >> 32) * 0x9e3779b97f4a7c15ULL >> 52;
+	return (__u32)((noise >> 8) * SHFI_KEY_SLOTS + scrambled)
+		       << SHFI_KEY_TAG_BITS |
+	       (__u8)(noise + context->keys.laps);
+}
+
 int shfi_fabric_alloc_key(struct shfi_fabric_context *context,
 			  enum shfi_resource resource, __u32 *key)
 {
@@ -113,7 +133,7 @@ int shfi_fabric_alloc_key(struct shfi_fabric_context *context,
 	if (err)
 		shfi_fabric_uncharge(context, resource);
 	else
-		*key = index << SHFI_KEY_TAG_BITS | (__u8)context->keys.laps;
+		*key = make_key(context, index);
 	return err;
 }
 
@@ -121,5 +141,5 @@ void shfi_fabric_free_key(struct shfi_fabric_context *context,
 			  enum shfi_resource resource, __u32 key)
 {
 	shfi_fabric_uncharge(context, resource);
-	shfi_table_remove(&context->keys, key >> SHFI_KEY_TAG_BITS);
+	shfi_table_remove(&context->keys, SHFI_KEY_INDEX(key));
 }

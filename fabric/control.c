@@ -57,7 +57,8 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 	switch (call->request.op) {
 	case SHFI_MAP_KEYS:
 		call->memory = shfi_file_get(context->key_memory);
-		call->resp_size = sizeof(call->resp.attachment);
+		call->resp.map_keys.pins_regions = !context->fabric->embedded;
+		call->resp_size = sizeof(call->resp.map_keys);
 		return 0;
 	case SHFI_OPEN_ENDPOINT:
 		return shfi_fabric_open_endpoint(context, call);

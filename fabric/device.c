@@ -148,6 +148,28 @@ void shfi_device_remove_address(struct shfi_fabric_device *device,
 	shfi_fabric_tell_all(device->fabric);
 }
 
+void shfi_device_stop(struct shfi_fabric_device *device)
+{
+	device->gone = true;
+	shfi_fabric_tell_all(device->fabric);
+}
+
+bool shfi_device_has_stopped(const struct shfi_fabric_device *device)
+{
+	struct shfi_fabric_endpoint *endpoint;
+	__u32 id, has_stopped;
+
+	shfi_table_for_each(&device->fabric->endpoints, id, endpoint) {
+		shfi_memory_read(endpoint->numbers.memory,
+				 offsetof(struct shfi_endpoint_memory,
+					  has_stopped),
+				 &has_stopped, sizeof(has_stopped));
+		if (endpoint->context->device == device && !has_stopped)
+			return false;
+	}
+	return true;
+}
+
 void shfi_device_remove(struct shfi_fabric_device *device)
 {
 	struct shfi_ip_address *address;
@@ -156,8 +178,7 @@ void shfi_device_remove(struct shfi_fabric_device *device)
 		if (address->device == device->ifindex)
 			memset(address, 0, sizeof(*address));
 	device->active = false;
-	device->gone = true;
-	shfi_fabric_tell_all(device->fabric);
+	shfi_device_stop(device);
 }
 
 bool shfi_device_is_addressed(const struct shfi_fabric_device *device)

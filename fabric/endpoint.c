@@ -66,6 +66,7 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	endpoint->numbers.fabric = context->fabric;
 	endpoint->numbers.endpoint = endpoint;
 	endpoint->numbers.uid = context->uid;
+	endpoint->numbers.rotation = shfi_random();
 	endpoint->numbers.qps = SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS,
 					   SHFI_MAX_QP + SHFI_MAX_SRQ);
 	err = start_endpoint(endpoint, call);

@@ -93,6 +93,7 @@ struct shfi_fabric_context {
 	struct shfi_fabric *fabric;
 	struct shfi_fabric_device *device;
 	__u32 uid; /* who is charged for all that it holds */
+	__u32 key_salt;
 	struct shfi_file *key_memory;
 	struct shfi_table keys;
 	__u32 used[SHFI_RESOURCES];
@@ -105,6 +106,7 @@ struct shfi_numbers {
 	__u32 uid; /* who is charged for them */
 	struct shfi_file *memory; /* where the QPs' states are published */
 	struct shfi_table qps;
+	__u32 rotation; /* of the numbers within each block */
 	/* The block of numbers behind each run of @qps, once it has one. */
 	__u32 blocks[SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE];
 };
@@ -200,6 +202,10 @@ int shfi_device_find_path(struct shfi_fabric_device *device,
 void shfi_fabric_tell_all(struct shfi_fabric *fabric);
 /* Brings what the endpoint knows of its network or subnet up to date. */
 void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone);
+
+/* Has the providers fail all of its QPs. The second says whether they have. */
+void shfi_device_stop(struct shfi_fabric_device *device);
+bool shfi_device_has_stopped(const struct shfi_fabric_device *device);
 
 /* These are for RoCE alone. */
 void shfi_device_init_roce(struct shfi_fabric_device *device,

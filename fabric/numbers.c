@@ -42,7 +42,8 @@ int shfi_numbers_add(struct shfi_numbers *numbers, __u32 type,
 	}
 	qp->owner = numbers;
 	qp->type = type;
-	qp->qpn = *block * SHFI_QPN_BLOCK_SIZE + qp->slot % SHFI_QPN_BLOCK_SIZE;
+	qp->qpn = *block * SHFI_QPN_BLOCK_SIZE +
+		  (qp->slot + numbers->rotation) % SHFI_QPN_BLOCK_SIZE;
 	return 0;
 }
 

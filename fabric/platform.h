@@ -26,6 +26,8 @@ struct sock_filter;
 void *shfi_zalloc(size_t size);
 void shfi_free(void *memory);
 
+__u32 shfi_random(void);
+
 /* A counted reference to shared memory, or to one end of a doorbell. */
 struct shfi_file;
 

@@ -10,7 +10,6 @@ static const __u64 limits[SHFI_QUOTAS] = {
 	[SHFI_QUOTA_LINKS] = SHFI_USER_LINKS,
 	[SHFI_QUOTA_EVENTS] = SHFI_USER_EVENTS,
 	[SHFI_QUOTA_PAGES] = ~0ULL,
-	[SHFI_QUOTA_WINDOW_PAGES] = ~0ULL,
 };
 
 /* There is one for as long as it holds anything. */

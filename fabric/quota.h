@@ -13,9 +13,7 @@ enum shfi_quota {
 	SHFI_QUOTA_BLOCKS,
 	SHFI_QUOTA_LINKS,
 	SHFI_QUOTA_EVENTS,
-	/* Pages pinned for regions, and for windows. These limits are the module's to set. */
-	SHFI_QUOTA_PAGES,
-	SHFI_QUOTA_WINDOW_PAGES,
+	SHFI_QUOTA_PAGES, /* pinned for regions; this limit is the module's to set */
 	SHFI_QUOTAS
 };
 

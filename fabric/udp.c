@@ -110,7 +110,7 @@ static int add_inlet(struct shfi_fabric *fabric, int traits)
 	return 0;
 }
 
-int shfi_udp_open(struct shfi_fabric *fabric, __u32 random, bool users_share)
+int shfi_udp_open(struct shfi_fabric *fabric, bool users_share)
 {
 	struct shfi_fabric_udp *udp = shfi_zalloc(sizeof(*udp));
 	struct shfi_socket *outlet = NULL;
@@ -134,8 +134,6 @@ int shfi_udp_open(struct shfi_fabric *fabric, __u32 random, bool users_share)
 	}
 	udp->mad_outlet = outlet;
 	udp->mad_port = result;
-	/* Peers may still be sending to the QPs of our last life. */
-	fabric->blocks.next = random % (SHFI_QPN_BLOCKS - 1);
 	return 0;
 }
 

@@ -131,7 +131,7 @@ int shfi_device_register(struct shfi_device *device, const char *name)
 	ib->node_type = RDMA_NODE_IB_CA;
 	ib->node_guid = device->fabric.guid;
 	strscpy(ib->node_desc, SHFI_NODE_DESCRIPTION, sizeof(ib->node_desc));
-	ib->num_comp_vectors = SHFI_COMP_VECTORS;
+	ib->num_comp_vectors = (int)num_possible_cpus();
 	ib->dev.parent = &device->parent->dev;
 	ib->driver_def = shfi_methods;
 	ib_set_device_ops(ib, &shfi_device_ops);

@@ -89,6 +89,8 @@ static int map_offer(struct ib_ucontext *ib, struct vm_area_struct *vma)
 
 int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
 {
+	if (vma->vm_pgoff == SHFI_APERTURE_OFFSET)
+		return shfi_aperture_mmap(vma);
 	return vma->vm_pgoff < SHFI_FIRST_WINDOW_TOKEN ? map_offer(ib, vma) :
 							 shfi_view_mmap(vma);
 }

@@ -9,47 +9,57 @@ struct shfi_mw {
 };
 
 /* RLIMIT_MEMLOCK counts each process apart, and a user can have many. */
-int shfi_charge_pages(u32 uid, enum shfi_quota quota, size_t pages)
+static int charge_pages(u32 uid, size_t pages)
 {
-	u64 share = totalram_pages() / (quota == SHFI_QUOTA_PAGES ? 2 : 4);
-	u64 limit = max_t(u64, rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT, share);
+	u64 limit = max_t(u64, rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT,
+			  totalram_pages() / 2);
 	int err = -EDQUOT;
 
 	mutex_lock(&shfi_fabric_mutex);
-	if (shfi_quota_held(uid, quota) + pages <= limit ||
+	if (shfi_quota_held(uid, SHFI_QUOTA_PAGES) + pages <= limit ||
 	    capable(CAP_IPC_LOCK))
-		err = shfi_quota_take(uid, quota, pages);
+		err = shfi_quota_take(uid, SHFI_QUOTA_PAGES, pages);
 	mutex_unlock(&shfi_fabric_mutex);
 	return err;
 }
 
-/* The core checks the range, and charges it to RLIMIT_MEMLOCK, as for adapters. */
-static struct ib_umem *pin(struct shfi_ucontext *context, u64 start, u64 length,
-			   int access)
+static void unpin(struct shfi_ucontext *context, struct shfi_pinning *pinning)
 {
-	struct ib_umem *umem;
-	int err;
-
-	if (access & IB_ACCESS_ON_DEMAND)
-		return NULL;
-	umem = ib_umem_get_va(context->ib.device, start, length, access);
-	if (IS_ERR(umem))
-		return umem;
-	err = shfi_charge_pages(context->fabric.uid, SHFI_QUOTA_PAGES,
-				ib_umem_num_pages(umem));
-	if (!err)
-		return umem;
-	ib_umem_release(umem);
-	return ERR_PTR(err);
+	if (!pinning->umem)
+		return;
+	shfi_aperture_hide(pinning);
+	LOCKED(shfi_quota_return(context->fabric.uid, SHFI_QUOTA_PAGES,
+				 ib_umem_num_pages(pinning->umem)));
+	ib_umem_release(pinning->umem);
 }
 
-static void unpin(struct shfi_mr *mr)
+/* The core checks the range, and charges it to RLIMIT_MEMLOCK, as for adapters. */
+static int pin(struct shfi_ucontext *context, struct shfi_pinning *pinning,
+	       u64 start, u64 length, int access, struct ib_udata *udata)
 {
-	if (!mr->umem)
-		return;
-	LOCKED(shfi_quota_return(mr->context->fabric.uid, SHFI_QUOTA_PAGES,
-				 ib_umem_num_pages(mr->umem)));
-	ib_umem_release(mr->umem);
+	struct shfi_reg_mr request = {};
+	int err = udata->inlen ?
+			  shfi_read_request(udata, &request, sizeof(request)) :
+			  0;
+
+	*pinning = (struct shfi_pinning){ .access = access };
+	if (err || (access & IB_ACCESS_ON_DEMAND))
+		return err;
+	pinning->umem =
+		ib_umem_get_va(context->ib.device, start, length, access);
+	if (IS_ERR(pinning->umem))
+		return (int)PTR_ERR(pinning->umem);
+	err = charge_pages(context->fabric.uid,
+			   ib_umem_num_pages(pinning->umem));
+	if (err) {
+		ib_umem_release(pinning->umem);
+		return err;
+	}
+	if (request.aperture)
+		err = shfi_aperture_show(pinning, request.aperture);
+	if (err)
+		unpin(context, pinning);
+	return err;
 }
 
 static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
@@ -62,11 +72,9 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 		return ERR_PTR(-ENOMEM);
 	mr->context = to_shfi_ucontext(pd->uobject->context);
 	INIT_LIST_HEAD(&mr->windows);
-	mr->umem = pin(mr->context, start, length, access);
-	if (IS_ERR(mr->umem)) {
-		err = (int)PTR_ERR(mr->umem);
+	err = pin(mr->context, &mr->pinning, start, length, access, udata);
+	if (err)
 		goto err_free;
-	}
 	LOCKED(err = shfi_fabric_alloc_key(shfi_context_of(pd),
 					   SHFI_RESOURCE_MR, &mr->ib.lkey));
 	if (err)
@@ -75,7 +83,7 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 	return &mr->ib;
 
 err_unpin:
-	unpin(mr);
+	unpin(mr->context, &mr->pinning);
 err_free:
 	kfree(mr);
 	return ERR_PTR(err);
@@ -88,16 +96,17 @@ static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 					struct ib_udata *udata)
 {
 	struct shfi_mr *mr = container_of(ib, struct shfi_mr, ib);
-	struct ib_umem *umem;
+	struct shfi_pinning pinning;
+	int err;
 
 	if (!(flags & IB_MR_REREG_TRANS) || !(flags & IB_MR_REREG_ACCESS))
 		return ERR_PTR(-EINVAL);
-	umem = pin(mr->context, start, length, access);
-	if (IS_ERR(umem))
-		return ERR_CAST(umem);
+	err = pin(mr->context, &pinning, start, length, access, udata);
+	if (err)
+		return ERR_PTR(err);
 	shfi_close_windows(mr);
-	unpin(mr);
-	mr->umem = umem;
+	unpin(mr->context, &mr->pinning);
+	mr->pinning = pinning;
 	return NULL;
 }
 
@@ -108,7 +117,7 @@ static int shfi_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 	LOCKED(shfi_fabric_free_key(shfi_context_of(ib->pd), SHFI_RESOURCE_MR,
 				    ib->lkey));
 	shfi_close_windows(mr);
-	unpin(mr);
+	unpin(mr->context, &mr->pinning);
 	kfree(mr);
 	return 0;
 }

@@ -90,9 +90,12 @@ static int __init shfi_init(void)
 	err = shfi_view_init();
 	if (err)
 		goto err_process;
-	err = add_infiniband();
+	err = ib_register_client(&shfi_removal_client);
 	if (err)
 		goto err_view;
+	err = add_infiniband();
+	if (err)
+		goto err_client;
 	err = shfi_roce_init();
 	if (err)
 		goto err_infiniband;
@@ -100,6 +103,8 @@ static int __init shfi_init(void)
 
 err_infiniband:
 	remove_infiniband();
+err_client:
+	ib_unregister_client(&shfi_removal_client);
 err_view:
 	shfi_view_exit();
 err_process:
@@ -112,6 +117,7 @@ static void __exit shfi_exit(void)
 	/* First, as the core is then told to remove all that are ours. */
 	remove_infiniband();
 	shfi_roce_exit();
+	ib_unregister_client(&shfi_removal_client);
 	shfi_view_exit();
 	shfi_process_exit();
 }

@@ -3,6 +3,7 @@
 #include <linux/file.h>
 #include <linux/highmem.h>
 #include <linux/net.h>
+#include <linux/random.h>
 #include <linux/shmem_fs.h>
 #include <linux/slab.h>
 #include <linux/socket.h>
@@ -22,6 +23,11 @@ void *shfi_zalloc(size_t size)
 void shfi_free(void *memory)
 {
 	kvfree(memory);
+}
+
+__u32 shfi_random(void)
+{
+	return get_random_u32();
 }
 
 struct shfi_file *shfi_file_get(struct shfi_file *file)

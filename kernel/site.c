@@ -2,7 +2,6 @@
 /* A site: the fabric of one network namespace's RoCE devices, and their QP1's wire. */
 #include <linux/llist.h>
 #include <linux/module.h>
-#include <linux/random.h>
 #include <net/sock.h>
 
 #include "management.h"
@@ -117,7 +116,7 @@ static struct site *open_site(struct net *net)
 	site->net = net;
 	INIT_WORK(&site->work, carry_letters);
 	shfi_fabric_init(&site->fabric, false);
-	err = shfi_udp_open(&site->fabric, get_random_u32(), share_roce);
+	err = shfi_udp_open(&site->fabric, share_roce);
 	if (err) {
 		kfree(site);
 		return ERR_PTR(err);

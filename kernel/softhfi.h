@@ -5,6 +5,7 @@
 
 #include <linux/cred.h>
 #include <linux/kfifo.h>
+#include <linux/mm.h>
 #include <linux/mutex.h>
 #include <linux/platform_device.h>
 #include <linux/xarray.h>
@@ -67,9 +68,17 @@ struct shfi_pd {
 	struct shfi_fabric_context *context;
 };
 
+struct shfi_pinning {
+	struct ib_umem *umem; /* NULL for on-demand paging */
+	int access;
+	/* Where the provider sees the pages, if it does. */
+	struct file *aperture;
+	loff_t offset;
+};
+
 struct shfi_mr {
 	struct ib_mr ib;
-	struct ib_umem *umem; /* NULL for on-demand paging */
+	struct shfi_pinning pinning;
 	struct shfi_ucontext *context;
 	struct list_head windows;
 };
@@ -102,6 +111,16 @@ static inline int shfi_read_request(struct ib_udata *udata, void *request,
 	return ib_copy_from_udata(request, udata, size);
 }
 
+/* For pinned pages, to which the mapping holds no reference of its own. */
+static inline void shfi_make_pfn_mapping(struct vm_area_struct *vma,
+					 bool writable)
+{
+	vm_flags_mod(vma,
+		     VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND |
+			     VM_DONTDUMP,
+		     VM_MAYEXEC | (writable ? 0 : VM_MAYWRITE));
+}
+
 #define LOCKED(call)                              \
 	do {                                      \
 		mutex_lock(&shfi_fabric_mutex);   \
@@ -116,8 +135,15 @@ extern const struct ib_device_ops shfi_counter_ops;
 extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 	shfi_queue_ops;
 
-/* memory.c. It takes the fabric's mutex. */
-int shfi_charge_pages(u32 uid, enum shfi_quota quota, size_t pages);
+/* aperture.c */
+
+int shfi_aperture_mmap(struct vm_area_struct *vma);
+/* Even if the first fails, the second must come before the pages are unpinned. */
+int shfi_aperture_show(struct shfi_pinning *pinning, unsigned long address);
+void shfi_aperture_hide(struct shfi_pinning *pinning);
+
+/* removal.c */
+extern struct ib_client shfi_removal_client;
 
 /* device.c */
 

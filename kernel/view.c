@@ -46,10 +46,6 @@ static vm_fault_t show_pages(struct shfi_window *window, struct vm_fault *fault)
 		result = vmf_insert_pfn(fault->vma,
 					fault->address + (i << PAGE_SHIFT),
 					page_to_pfn(window->pages[first + i]));
-	/* Pairs with the barrier in mark_closed(), which may come with no mutex. */
-	smp_mb();
-	if (READ_ONCE(window->closed))
-		shfi_window_unmap(window);
 	return result;
 }
 
@@ -121,10 +117,7 @@ int shfi_view_mmap(struct vm_area_struct *vma)
 	}
 	file->f_mapping = window->inode->i_mapping;
 
-	vm_flags_mod(vma,
-		     VM_PFNMAP | VM_IO | VM_DONTCOPY | VM_DONTEXPAND |
-			     VM_DONTDUMP,
-		     VM_MAYEXEC | (window->writable ? 0 : VM_MAYWRITE));
+	shfi_make_pfn_mapping(vma, window->writable);
 	vma->vm_ops = &view_ops;
 	vma->vm_pgoff = 0;
 	vma_set_file(vma, file);

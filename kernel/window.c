@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The owner's side of a window: its pages, and all that closes it. */
+/* The owner's side of a window: its pages, which are those pinned for its region. */
 #include "window.h"
 
 #include <linux/mm.h>
@@ -13,9 +13,6 @@
  */
 #define CONTEXT_PAGES (1UL << 24)
 #define LEAST_PAGES 512UL
-
-/* Pinning changes the mapping, the first time, if it has to copy a page. */
-#define PIN_ATTEMPTS 3
 
 /* An offset for mmap() has to stay positive. */
 #define TOKEN_MASK (LONG_MAX >> PAGE_SHIFT)
@@ -47,174 +44,87 @@ static void mark_closed(struct shfi_window *window)
 
 	WRITE_ONCE(window->closed, true);
 	WRITE_ONCE(status->closed, true);
-	/* Pairs with the barrier in show_pages(). */
-	smp_mb();
 }
 
-static void close_and_unpin(struct shfi_window *window)
-{
-	mutex_lock(&window->mutex);
-	mark_closed(window);
-	shfi_window_unmap(window);
-	if (window->pages)
-		unpin_user_pages_dirty_lock(window->pages, window->page_count,
-					    window->writable);
-	kvfree(window->pages);
-	window->pages = NULL;
-	mutex_unlock(&window->mutex);
-}
-
-static void unpin_later(struct work_struct *work)
-{
-	close_and_unpin(container_of(work, struct shfi_window, unpinning));
-}
-
-/*
- * No byte may land once munmap() has returned, so this cannot be left to the worker.
- * Lockdep knows only the class of the reverse-mapping lock, and others of that class
- * are held around notifiers. The window's is so held only by this very call, for a
- * change that does not lead here again.
- */
-static void unmap_within_notifier(struct shfi_window *window)
-{
-	lockdep_off();
-	shfi_window_unmap(window);
-	lockdep_on();
-}
-
-/*
- * A region follows its addresses, and the owner's death comes this way too. A page
- * fault may be reclaiming memory under the mutex, so that is left to a worker.
- */
-static bool mapping_changed(struct mmu_interval_notifier *notifier,
+/* A forked child may keep the context, and so the region, after its owner has ended. */
+static bool on_owner_change(struct mmu_interval_notifier *notifier,
 			    const struct mmu_notifier_range *range,
 			    unsigned long sequence)
 {
-	struct shfi_window *window =
-		container_of(notifier, struct shfi_window, notifier);
-	bool watching;
-
-	if (!mmu_notifier_range_blockable(range))
-		return false;
-	spin_lock(&window->lock);
-	mmu_interval_set_seq(notifier, sequence);
-	watching = window->watching;
-	spin_unlock(&window->lock);
-	if (!watching)
-		return true;
-	mark_closed(window);
-	/*
-	 * Other events may come with reverse-mapping locks held, and the window's
-	 * is one too. The status page turns away what has not begun by now.
-	 */
-	if (range->event == MMU_NOTIFY_UNMAP ||
-	    range->event == MMU_NOTIFY_RELEASE)
-		unmap_within_notifier(window);
-	schedule_work(&window->unpinning);
+	if (range->event == MMU_NOTIFY_RELEASE)
+		mark_closed(
+			container_of(notifier, struct shfi_window, notifier));
 	return true;
 }
 
 static const struct mmu_interval_notifier_ops notifier_ops = {
-	.invalidate = mapping_changed,
+	.invalidate = on_owner_change,
 };
 
-/* EAGAIN if the mapping changed meanwhile. */
-static int try_to_pin(struct shfi_window *window, unsigned long start,
-		      struct page **pages)
+static void list_pages(struct shfi_window *window, struct ib_umem *umem,
+		       u64 offset)
 {
-	unsigned long sequence = mmu_interval_read_begin(&window->notifier);
-	int pinned = pin_user_pages_fast(
-		start, (int)window->page_count,
-		FOLL_LONGTERM | (window->writable ? FOLL_WRITE : 0), pages);
-	bool whole = pinned == (int)window->page_count, current_pages;
+	struct sg_page_iter pages;
+	unsigned long count = 0;
 
-	spin_lock(&window->lock);
-	current_pages = whole &&
-			!mmu_interval_read_retry(&window->notifier, sequence);
-	if (current_pages) {
-		window->pages = pages;
-		window->watching = true;
+	for_each_sgtable_page(&umem->sgt_append.sgt, &pages,
+			      PFN_DOWN(ib_umem_offset(umem) + offset))
+	{
+		window->pages[count++] = sg_page_iter_page(&pages);
+		if (count == window->page_count)
+			break;
 	}
-	spin_unlock(&window->lock);
-	if (current_pages)
-		return 0;
-	unpin_user_pages(pages, max(pinned, 0));
-	return whole ? -EAGAIN : -EFAULT;
 }
 
-static int pin_and_watch(struct shfi_window *window, unsigned long start)
-{
-	struct page **pages = kvmalloc_array(
-		window->page_count, sizeof(struct page *), GFP_KERNEL_ACCOUNT);
-	int attempts = PIN_ATTEMPTS, err;
-
-	if (!pages)
-		return -ENOMEM;
-	err = mmu_interval_notifier_insert(&window->notifier, current->mm,
-					   start,
-					   window->page_count << PAGE_SHIFT,
-					   &notifier_ops);
-	if (err)
-		goto err_free;
-	do
-		err = try_to_pin(window, start, pages);
-	while (err == -EAGAIN && --attempts);
-	if (!err)
-		return 0;
-
-	mmu_interval_notifier_remove(&window->notifier);
-err_free:
-	kvfree(pages);
-	return err;
-}
-
-static struct shfi_window *create(const struct shfi_open_window *request)
+static struct shfi_window *create(struct ib_umem *umem,
+				  const struct shfi_open_window *request)
 {
 	struct shfi_window *window =
 		kzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
 	struct inode *inode;
-	int err;
+	int err = -ENOMEM;
 
 	if (!window)
 		return ERR_PTR(-ENOMEM);
 	kref_init(&window->references);
 	mutex_init(&window->mutex);
-	spin_lock_init(&window->lock);
-	INIT_WORK(&window->unpinning, unpin_later);
 	window->writable = request->writable;
 	window->cred = get_current_cred();
-	window->page_count =
-		PFN_UP(offset_in_page(request->address) + request->length);
+	window->page_count = PFN_DOWN(request->length);
+	window->pages = kvmalloc_array(
+		window->page_count, sizeof(struct page *), GFP_KERNEL_ACCOUNT);
 	window->status = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	inode = shfi_view_inode();
 	window->inode = IS_ERR(inode) ? NULL : inode;
 
-	err = window->status && window->inode ?
-		      pin_and_watch(window, request->address & PAGE_MASK) :
-		      -ENOMEM;
-	if (!err)
-		return window;
-	shfi_window_put(window);
-	return ERR_PTR(err);
+	/* The end of an address space reaches every range, so any will do. */
+	if (window->pages && window->status && window->inode)
+		err = mmu_interval_notifier_insert(&window->notifier,
+						   current->mm, 0, PAGE_SIZE,
+						   &notifier_ops);
+	if (err) {
+		kvfree(window->pages);
+		shfi_window_put(window);
+		return ERR_PTR(err);
+	}
+	list_pages(window, umem, request->offset);
+	return window;
 }
 
 static void destroy(struct shfi_window *window)
 {
 	mmu_interval_notifier_remove(&window->notifier);
-	cancel_work_sync(&window->unpinning);
-	close_and_unpin(window);
+	mutex_lock(&window->mutex);
+	mark_closed(window);
+	unmap_mapping_range(window->inode->i_mapping, 0, 0, 1);
+	mutex_unlock(&window->mutex);
+	kvfree(window->pages);
 	shfi_window_put(window);
 }
 
 static unsigned long charge_for(const struct shfi_window *window)
 {
 	return max(window->page_count, LEAST_PAGES);
-}
-
-static void return_pages(const struct shfi_window *window)
-{
-	LOCKED(shfi_quota_return(window->context->fabric.uid,
-				 SHFI_QUOTA_WINDOW_PAGES, window->page_count));
 }
 
 static int enlist(struct shfi_mr *mr, struct shfi_window *window)
@@ -224,33 +134,33 @@ static int enlist(struct shfi_mr *mr, struct shfi_window *window)
 
 	if (context->window_pages + charge_for(window) > CONTEXT_PAGES)
 		return -ENOSPC;
-	/* They need not be the pages that the region has pinned. */
-	if (shfi_charge_pages(context->fabric.uid, SHFI_QUOTA_WINDOW_PAGES,
-			      window->page_count))
-		return -ENOSPC;
 	/* Knowing it is the owner's consent, so it must not be guessed. */
 	window->token = (get_random_long() & TOKEN_MASK) |
 			SHFI_FIRST_WINDOW_TOKEN;
 	window->context = context;
 	err = xa_insert(&tokens, window->token, window, GFP_KERNEL_ACCOUNT);
-	if (err) {
-		return_pages(window);
+	if (err)
 		return err;
-	}
 	context->window_pages += charge_for(window);
 	list_add(&window->entry, &mr->windows);
 	return 0;
 }
 
-static bool lies_in(const struct ib_umem *umem,
-		    const struct shfi_open_window *request)
+/* Whoever can write to a mapping can read it too. */
+static bool may_show(const struct shfi_pinning *pinning,
+		     const struct shfi_open_window *request)
 {
-	u64 offset = request->address - umem->address;
+	int needed = IB_ACCESS_REMOTE_READ |
+		     (request->writable ? IB_ACCESS_REMOTE_WRITE : 0);
+	const struct ib_umem *umem = pinning->umem;
 
-	return umem->owning_mm == current->mm && offset < umem->length &&
-	       request->length && request->length <= umem->length - offset &&
-	       request->length <= SHFI_MAX_WINDOW_SIZE &&
-	       (umem->writable || !request->writable);
+	return umem && umem->owning_mm == current->mm &&
+	       (pinning->access & needed) == needed &&
+	       PAGE_ALIGNED((umem->address + request->offset) |
+			    request->length) &&
+	       request->offset < umem->length && request->length &&
+	       request->length <= umem->length - request->offset &&
+	       request->length <= SHFI_MAX_WINDOW_SIZE;
 }
 
 int shfi_window_open(struct shfi_mr *mr, const struct shfi_open_window *request,
@@ -259,11 +169,11 @@ int shfi_window_open(struct shfi_mr *mr, const struct shfi_open_window *request,
 	struct shfi_window *window;
 	int err;
 
-	if (!mr->umem || !lies_in(mr->umem, request))
+	if (!may_show(&mr->pinning, request))
 		return -EINVAL;
 	if (!shfi_is_dumpable())
 		return -EPERM;
-	window = create(request);
+	window = create(mr->pinning.umem, request);
 	if (IS_ERR(window))
 		return (int)PTR_ERR(window);
 	mutex_lock(&mr->context->windows_mutex);
@@ -281,7 +191,6 @@ static void delist_and_destroy(struct shfi_window *window)
 	xa_erase(&tokens, window->token);
 	list_del(&window->entry);
 	window->context->window_pages -= charge_for(window);
-	return_pages(window);
 	destroy(window);
 }
 

@@ -25,7 +25,7 @@ struct shfi_window {
 	bool closed;
 
 	struct mutex mutex; /* guards these */
-	struct page **pages; /* NULL once they are unpinned */
+	struct page **pages; /* until it is closed */
 	unsigned long page_count;
 	struct page *dummy;
 
@@ -33,9 +33,6 @@ struct shfi_window {
 	struct list_head entry;
 	struct shfi_ucontext *context;
 	struct mmu_interval_notifier notifier;
-	spinlock_t lock; /* guards @watching, and the notifier's sequence */
-	bool watching;
-	struct work_struct unpinning;
 };
 
 /* window.c */
@@ -48,11 +45,6 @@ void shfi_close_windows(struct shfi_mr *mr);
 /* A reference, if the caller may map the window; or an error pointer. */
 struct shfi_window *shfi_window_get(unsigned long token);
 void shfi_window_put(struct shfi_window *window);
-
-static inline void shfi_window_unmap(struct shfi_window *window)
-{
-	unmap_mapping_range(window->inode->i_mapping, 0, 0, 1);
-}
 
 /* view.c */
 

@@ -8,7 +8,6 @@
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #include "../../fabric/udp.h"
@@ -163,13 +162,9 @@ static int watch_interfaces(void)
 static int take_port(void)
 {
 	int attempts = PORT_ATTEMPTS, err;
-	uint32_t random;
 
-	if (getrandom(&random, sizeof(random), 0) < 0)
-		return -errno;
 	/* All who share a fabric trust one another. */
-	while ((err = shfi_udp_open(&shfi_fabric, random, true)) ==
-		       -EADDRINUSE &&
+	while ((err = shfi_udp_open(&shfi_fabric, true)) == -EADDRINUSE &&
 	       --attempts)
 		usleep(PORT_PAUSE_US);
 	if (err)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,6 +17,14 @@ void *shfi_zalloc(size_t size)
 void shfi_free(void *memory)
 {
 	free(memory);
+}
+
+__u32 shfi_random(void)
+{
+	__u32 number = 0;
+
+	getrandom(&number, sizeof(number), 0);
+	return number;
 }
 
 struct shfi_file *shfi_file_wrap(int fd)

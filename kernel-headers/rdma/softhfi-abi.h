@@ -44,7 +44,7 @@
 /* Limits of one endpoint, queue or request. */
 #define SHFI_MAX_LINKS 1024
 #define SHFI_MAX_CQE ((1 << 22) - 1)
-#define SHFI_MAX_QP_WR (1 << 14)
+#define SHFI_MAX_QP_WR (1 << 15)
 #define SHFI_MAX_SRQ_WR (1 << 20)
 #define SHFI_MAX_SGE 32
 #define SHFI_MAX_INLINE 512
@@ -74,7 +74,6 @@
 #define SHFI_DEFAULT_PKEY 0xffff
 #define SHFI_GID_TABLE_LEN 4
 #define SHFI_PKEY_TABLE_LEN 16
-#define SHFI_COMP_VECTORS 1
 
 /* The bits of a QP number above these name the endpoint that owns it. */
 #define SHFI_QPN_BLOCK_BITS 10
@@ -82,9 +81,14 @@
 #define SHFI_QPN_BLOCKS (1 << 13)
 #define SHFI_QP_SLOTS (1 << 18)
 
-/* A memory key is an index into the key table, then a tag. */
+/* A memory key is 4 random bits, a scrambled index into the key table, and a tag. */
 #define SHFI_KEY_TAG_BITS 8
 #define SHFI_KEY_SLOTS (1 << 20)
+/* Their product is one, modulo SHFI_KEY_SLOTS. */
+#define SHFI_KEY_SCRAMBLER 0x9e377U
+#define SHFI_KEY_UNSCRAMBLER 0x3e647U
+#define SHFI_KEY_INDEX(key) \
+	(((key) >> SHFI_KEY_TAG_BITS) * SHFI_KEY_UNSCRAMBLER % SHFI_KEY_SLOTS)
 #define SHFI_KEY_ENTRY_SIZE 64ULL
 #define SHFI_KEY_TABLE_SIZE (SHFI_KEY_SLOTS * SHFI_KEY_ENTRY_SIZE)
 
@@ -194,7 +198,7 @@ struct shfi_qp_status {
 
 /*
  * The provider's, and never shown to a peer. The back end reads it to report,
- * and bases no decision on it.
+ * and bases no decision on it but how long to wait for @has_stopped.
  */
 struct shfi_endpoint_memory {
 	__u32 lanes_used;
@@ -206,7 +210,9 @@ struct shfi_endpoint_memory {
 	__u32 wants_depths;
 	/* Until this is set, no bad P_Key or Q_Key has been counted. */
 	__u32 has_violations;
-	__u8 reserved[2648];
+	/* The provider sets this once it has failed its QPs, as its device is gone. */
+	__u32 has_stopped;
+	__u8 reserved[2644];
 	struct shfi_counters udp;
 	struct shfi_counters lanes[SHFI_SUBNET_PORTS][SHFI_MAX_LANES];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
@@ -235,6 +241,18 @@ struct shfi_xrcd_memory {
 struct shfi_get_context {
 	__u32 abi_version;
 	__u32 reserved;
+};
+
+/*
+ * An aperture is a mapping of the command descriptor at offset zero, into which the module
+ * puts the pages that it pins for regions. They stay there until the region ends, whatever
+ * becomes of the application's own mapping. Only writable regions go into a writable one.
+ */
+#define SHFI_APERTURE_OFFSET 0
+
+/* For a region that is pinned. It may be left out. */
+struct shfi_reg_mr {
+	__aligned_u64 aperture; /* the address for its first page */
 };
 
 struct shfi_create_cq_resp {
@@ -314,20 +332,20 @@ enum shfi_direct_route {
 /*
  * A window shows some pinned pages to any process that has its token and the
  * owner's credentials. That maps the command descriptor, with the token as the
- * page offset, and gets a status page and then the pages. The module closes a
- * window when the owner's mapping of them changes.
+ * page offset, and gets a status page and then the pages. They lie wholly inside
+ * a region that peers may read; and write, if the window is writable.
  */
 #define SHFI_MAX_WINDOW_SIZE (64U << 20)
 #define SHFI_FIRST_WINDOW_TOKEN (1ULL << 20)
 
 struct shfi_open_window {
-	__aligned_u64 address;
+	__aligned_u64 offset; /* from the start of the region */
 	__u32 length;
 	__u32 writable;
 };
 
 struct shfi_window_status {
-	__u32 closed; /* its pages may no longer be the owner's */
+	__u32 closed; /* by its owner, or by that process's end */
 	__u32 spoiled; /* an access came after it closed, and met a dummy page */
 };
 
@@ -420,6 +438,12 @@ struct shfi_attachment {
 	__u32 reserved;
 };
 
+struct shfi_map_keys_resp {
+	struct shfi_attachment attachment;
+	__u32 pins_regions; /* and has apertures */
+	__u32 reserved;
+};
+
 /* The doorbell rings when there are links to accept. */
 struct shfi_open_endpoint_resp {
 	struct shfi_attachment attachment;
@@ -497,7 +521,8 @@ struct shfi_qps_report {
 };
 
 union shfi_control_resp {
-	struct shfi_attachment attachment; /* SHFI_MAP_KEYS */
+	struct shfi_attachment attachment;
+	struct shfi_map_keys_resp map_keys;
 	struct shfi_open_endpoint_resp open_endpoint;
 	struct shfi_connect_resp connect;
 	struct shfi_accept_link_resp accept_link;
@@ -524,6 +549,8 @@ SHFI_ASSERT_SIZE(struct shfi_target_slot, 512);
 SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 8392704);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
 SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
+SHFI_ASSERT_SIZE(struct shfi_reg_mr, 8);
+SHFI_ASSERT_SIZE(struct shfi_map_keys_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_create_cq_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_destroy_cq, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);

@@ -37,9 +37,11 @@ rdma_provider(softhfi
   link/sdma.c
   link/unbound.c
   link/watchdog.c
+  memory/aperture.c
   memory/copy.c
   memory/guard.c
   memory/keys.c
+  memory/pages.c
   memory/sgl.c
   memory/window.c
   queue/completion.c
@@ -62,10 +64,13 @@ rdma_provider(softhfi
   transport/responder.c
   transport/transport.c
   util/barrier.c
+  util/intervals.c
   util/lock.c
   util/log.c
   util/spawn.c
+  util/threads.c
   verbs/address.c
+  verbs/backing.c
   verbs/batch.c
   verbs/cq.c
   verbs/destruction.c
@@ -73,6 +78,7 @@ rdma_provider(softhfi
   verbs/device_memory.c
   verbs/domain.c
   verbs/mw.c
+  verbs/ops.c
   verbs/poll.c
   verbs/post.c
   verbs/qp.c

@@ -24,6 +24,11 @@ void shfi_free(void *memory)
 	free(memory);
 }
 
+__u32 shfi_random(void)
+{
+	return random();
+}
+
 struct shfi_file *shfi_file_get(struct shfi_file *file)
 {
 	file->references++;

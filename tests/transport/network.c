@@ -155,7 +155,8 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 		.raise = no_event,
 	};
 	region.address = (uintptr_t)node->memory;
-	shfi_key_publish(tr->domain.keys, KEY, &region);
+	shfi_key_prepare(tr->domain.keys, KEY, &region);
+	shfi_key_publish(tr->domain.keys, KEY);
 	assert_false(shfi_cq_resize(&node->send_cq, DEPTH) ||
 		     shfi_cq_resize(&node->recv_cq, DEPTH));
 	assert_false(shfi_work_queue_init(&tr->sq, DEPTH,

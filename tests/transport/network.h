@@ -15,7 +15,8 @@
 
 #define DEPTH 16
 #define MEMORY_SIZE (1 << 20)
-#define KEY 0x100
+#define KEY \
+	(SHFI_KEY_SCRAMBLER << SHFI_KEY_TAG_BITS) /* the second of the table */
 
 struct node {
 	struct shfi_transport tr;

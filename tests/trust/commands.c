@@ -66,6 +66,39 @@ static int give_control(int cmd_fd, struct shfi_control request,
 	return err;
 }
 
+#define APERTURE_SIZE (2 * ORDERS_BUFFER_SIZE)
+
+static uint8_t *aperture = MAP_FAILED;
+
+static void aim_at_aperture(struct order *order, struct input *input)
+{
+	struct shfi_reg_mr request = { about(
+		input, (uintptr_t)aperture + below(input, 3) * PAGE) };
+
+	if (aperture == MAP_FAILED || one_in(input, 2))
+		return;
+	memcpy(&order->request.driver_in, &request, sizeof(request));
+	order->driver_size = sizeof(request);
+}
+
+static void play_with_aperture(int cmd_fd, struct input *input)
+{
+	if (aperture != MAP_FAILED && one_in(input, 8)) {
+		munmap(aperture, APERTURE_SIZE);
+		aperture = MAP_FAILED;
+	}
+	if (aperture == MAP_FAILED)
+		aperture = mmap(NULL, APERTURE_SIZE,
+				PROT_READ | (one_in(input, 4) ? 0 : PROT_WRITE),
+				MAP_SHARED, cmd_fd, SHFI_APERTURE_OFFSET);
+	if (aperture == MAP_FAILED)
+		return;
+	/* This splits the mapping. */
+	mprotect(aperture + below(input, 3) * PAGE, PAGE,
+		 ONE_OF(input, PROT_NONE, PROT_READ | PROT_WRITE));
+	getcwd((char *)aperture + below(input, 3) * PAGE + 64, 256);
+}
+
 static int give(int cmd_fd, struct order *order, struct shfi_reply *reply,
 		struct input *input)
 {
@@ -78,6 +111,9 @@ static int give(int cmd_fd, struct order *order, struct shfi_reply *reply,
 	    !access("/proc/lockdep", F_OK))
 		return EOPNOTSUPP;
 	if (request->object == UVERBS_OBJECT_DEVICE) {
+		if (request->selector == IB_USER_VERBS_CMD_REG_MR ||
+		    request->selector == IB_USER_VERBS_CMD_REREG_MR)
+			aim_at_aperture(order, input);
 		err = shfi_execute(
 			cmd_fd,
 			&(struct shfi_command){
@@ -112,7 +148,7 @@ static void play_with_windows(int cmd_fd, struct orders *orders,
 			      struct input *input)
 {
 	static uint8_t *view = MAP_FAILED;
-	struct shfi_open_window window = { about(input, orders->buffer),
+	struct shfi_open_window window = { about(input, 0),
 					   about(input, 2 * PAGE),
 					   about(input, true) };
 	uint64_t token = recall(orders, input, TOKEN);
@@ -157,6 +193,8 @@ static void give_orders(int cmd_fd, struct shared *shared, unsigned int seed)
 		}
 		if (one_in(&input, 4))
 			play_with_windows(cmd_fd, &shared->orders, &input);
+		if (one_in(&input, 16))
+			play_with_aperture(cmd_fd, &input);
 	}
 }
 
@@ -182,6 +220,9 @@ PAIR_TEST(random_commands_leave_the_back_end_sound)
 		shared->orders.buffer = (uintptr_t)buffer;
 		shared->orders.channel = channel->fd;
 		child = fork();
+		/* A child does not inherit the mapping, and something else may take its place. */
+		if (!child)
+			aperture = MAP_FAILED;
 		give_orders(context->cmd_fd, shared, seed + 2 * !child);
 		give_orders(context->cmd_fd, shared, seed + 2 * !child + 1);
 		if (!child)

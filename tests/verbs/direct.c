@@ -190,13 +190,15 @@ PAIR_TEST(a_grant_gives_no_more_than_its_key)
 	} cases[] = { { IBV_WR_RDMA_READ, -1 },
 		      { IBV_WR_RDMA_READ, 1 },
 		      { IBV_WR_RDMA_WRITE, 0 } };
+	/* With the module, only whole pages go direct. */
+	const size_t start = is_embedded() ? 100 : getpagesize();
 	struct request request;
 	struct ibv_mr *mr;
 	struct end end;
 	uint32_t rkey;
 
 	open_connected(&end, pair);
-	mr = register_memory(&end, end.buffer + 100, LONG,
+	mr = register_memory(&end, end.buffer + start, LONG,
 			     IBV_ACCESS_REMOTE_READ);
 	rkey = mr->rkey;
 	trade(pair, &rkey, sizeof(rkey));
@@ -206,13 +208,13 @@ PAIR_TEST(a_grant_gives_no_more_than_its_key)
 		reconnect(&end);
 		if (!pair->client)
 			continue;
-		build(&request, &end, IBV_WR_RDMA_READ, 100, LONG);
-		aim(&request, end.peer.address + 100, rkey);
+		build(&request, &end, IBV_WR_RDMA_READ, start, LONG);
+		aim(&request, end.peer.address + start, rkey);
 		while (!goes_direct(&end, &request))
 			;
 		memset(end.buffer, 0, MIB);
 		request.wr.opcode = cases[i].opcode;
-		aim(&request, end.peer.address + 100 + cases[i].offset, rkey);
+		aim(&request, end.peer.address + start + cases[i].offset, rkey);
 		submit(&end, &request);
 		expect(&end, IBV_WC_REM_ACCESS_ERR);
 		assert_true(is_zero(end.buffer, MIB));
@@ -223,7 +225,7 @@ PAIR_TEST(a_grant_gives_no_more_than_its_key)
 	finish(&end);
 }
 
-/* A grant covers no more than the module pins at once. */
+/* A grant covers no more than one window of the module's. */
 PAIR_TEST(a_request_may_cross_from_one_grant_into_the_next)
 {
 	uint64_t iova = 5ULL * SHFI_MAX_WINDOW_SIZE - MIB - 4096;
@@ -257,6 +259,7 @@ PAIR_TEST(there_may_be_more_keys_than_grants)
 		KEYS = 300,
 		PASSES = 8
 	};
+	const size_t page = getpagesize();
 	struct ibv_mr *regions[KEYS];
 	struct request request;
 	uint32_t rkeys[KEYS];
@@ -264,17 +267,19 @@ PAIR_TEST(there_may_be_more_keys_than_grants)
 
 	open_connected(&end, pair);
 	for (size_t i = 0; i < KEYS; i++) {
-		regions[i] = register_memory(&end, end.buffer + i * PASSES,
-					     PASSES, ALL_ACCESS);
+		regions[i] = register_memory(&end, end.buffer + i * page, page,
+					     ALL_ACCESS);
 		rkeys[i] = regions[i]->rkey;
 	}
 	trade(pair, rkeys, sizeof(rkeys));
 	if (pair->client) {
-		fill(end.buffer, (size_t)KEYS * PASSES, 1);
+		fill(end.buffer, KEYS * page, 1);
 		for (size_t i = 0; i < (size_t)KEYS * PASSES; i++) {
-			size_t offset = i % KEYS * PASSES + i / KEYS;
+			size_t offset =
+				i % KEYS * page + i / KEYS * (page / PASSES);
 
-			build(&request, &end, IBV_WR_RDMA_WRITE, offset, 1);
+			build(&request, &end, IBV_WR_RDMA_WRITE, offset,
+			      page / PASSES);
 			aim(&request, end.peer.address + offset,
 			    rkeys[i % KEYS]);
 			submit(&end, &request);
@@ -283,13 +288,13 @@ PAIR_TEST(there_may_be_more_keys_than_grants)
 		assert_true(counter(SHFI_COUNT_DIRECT_REQUESTS) > KEYS);
 	}
 	meet_end(&end);
-	assert_true(holds(end.buffer, (size_t)KEYS * PASSES, 1));
+	assert_true(holds(end.buffer, KEYS * page, 1));
 	for (size_t i = 0; i < KEYS; i++)
 		assert_int_equal(ibv_dereg_mr(regions[i]), 0);
 	finish(&end);
 }
 
-/* With the module, a fork closes the windows, and so does a change to the QP. */
+/* A change to the QP ends the grant, and a fork must leave it alone. */
 PAIR_TEST(an_atomic_is_done_once_while_its_grant_comes_and_goes)
 {
 	uint64_t done = 0;
@@ -322,43 +327,6 @@ PAIR_TEST(an_atomic_is_done_once_while_its_grant_comes_and_goes)
 	meet_end(&end);
 	assert_true(pair->client || *(uint64_t *)end.buffer == done);
 	finish(&end);
-}
-
-static void replace_pages(struct pair *pair, bool by_mapping)
-{
-	struct end end;
-
-	open_warm(&end, pair);
-	if (!pair->client && !by_mapping)
-		assert_return_code(madvise(end.buffer, MIB, MADV_DONTNEED),
-				   errno);
-	if (!pair->client && by_mapping)
-		assert_ptr_equal(mmap(end.buffer, MIB, PROT_READ | PROT_WRITE,
-				      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
-				      -1, 0),
-				 end.buffer);
-	meet_end(&end);
-	if (pair->client) {
-		fill(end.buffer, MIB, 1);
-		post(&end, IBV_WR_RDMA_WRITE, 0, MIB);
-		succeed(&end);
-	}
-	meet_end(&end);
-	assert_true(holds(end.buffer, MIB, 1));
-	meet_end(&end);
-	if (pair->client)
-		warm_up(&end, IBV_WR_RDMA_WRITE, MIB);
-	finish(&end);
-}
-
-PAIR_TEST(a_warm_region_follows_its_addresses_to_a_new_mapping)
-{
-	replace_pages(pair, true);
-}
-
-PAIR_TEST(a_warm_region_follows_its_addresses_to_new_pages)
-{
-	replace_pages(pair, false);
 }
 
 PAIR_TEST(a_bad_key_late_in_the_list_changes_nothing_at_the_target)

@@ -84,6 +84,12 @@ static void unmap(struct race *race)
 			 race->memory);
 }
 
+static void unmap_and_deregister(struct race *race)
+{
+	unmap(race);
+	deregister(race);
+}
+
 static void set_up(struct race *race, struct pair *pair, bool by_window)
 {
 	struct end *end = &race->end;
@@ -144,8 +150,7 @@ static void race_once(struct pair *pair, int round,
 	} else {
 		meet_end(end);
 		usleep(500 + 37 * round);
-		/* The kernel alone sees this come, and finishes a copy that it has begun. */
-		if (round % 2 || (revoke == unmap && is_embedded()))
+		if (round % 2)
 			stop_peer(pair);
 		revoke(&race);
 		memset(race.same, 2, length);
@@ -169,7 +174,15 @@ RACE(an_unbind, unbind, IBV_WC_REM_ACCESS_ERR)
 RACE(the_qp_loses_access, take_access, IBV_WC_REM_INV_REQ_ERR)
 RACE(the_qp_fails, fail_qp, IBV_WC_RETRY_EXC_ERR)
 RACE(destroy_qp, destroy_qp, IBV_WC_RETRY_EXC_ERR)
-RACE(unmapping, unmap, IBV_WC_REM_ACCESS_ERR)
+
+/* The module's pinned pages outlast their mapping. */
+PAIR_TEST(no_byte_moves_after_unmapping_unless_the_pages_are_pinned)
+{
+	for (int round = 0; round < ROUNDS; round++)
+		race_once(pair, round,
+			  is_embedded() ? unmap : unmap_and_deregister,
+			  IBV_WC_REM_ACCESS_ERR);
+}
 
 static void (*before_writing)(void);
 

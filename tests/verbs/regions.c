@@ -5,6 +5,7 @@
 
 #include "end.h"
 #include "inspect.h"
+#include "warm.h"
 
 #define LENGTH (100 * KIB)
 #define GIB (1024 * MIB)
@@ -102,17 +103,20 @@ PAIR_TEST(a_file_cut_short_and_a_range_unmapped_crash_nobody)
 {
 	int fd = memfd_create("shrinking", 0);
 	uint8_t *memory = map_file(fd, MAP_SHARED);
+	enum ibv_wc_status status;
 	struct ibv_mr *mr;
 	struct end end;
 
 	open_connected(&end, pair);
+	/* The module has pinned the pages, and so still has them. */
+	status = is_embedded() ? IBV_WC_REM_ACCESS_ERR : IBV_WC_SUCCESS;
 	mr = register_memory(&end, memory, LENGTH, ALL_ACCESS);
 	assert_return_code(ftruncate(fd, 0), errno);
 	access_remotely(&end, IBV_WR_RDMA_WRITE, (uintptr_t)memory, mr->rkey,
-			IBV_WC_REM_ACCESS_ERR);
+			status);
 	munmap(memory, LENGTH);
 	access_remotely(&end, IBV_WR_RDMA_READ, (uintptr_t)memory, mr->rkey,
-			IBV_WC_REM_ACCESS_ERR);
+			status);
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 	finish(&end);
 }

@@ -145,7 +145,7 @@ PAIR_TEST(nothing_is_read_after_destroy_qp)
 	revoke_during_read(pair, destroy_qp, IBV_WC_RETRY_EXC_ERR);
 }
 
-PAIR_TEST(unmapped_memory_fails_the_request_and_crashes_nobody)
+PAIR_TEST(unmapped_on_demand_memory_fails_the_request_and_crashes_nobody)
 {
 	static const struct {
 		enum ibv_wr_opcode opcode;
@@ -160,7 +160,11 @@ PAIR_TEST(unmapped_memory_fails_the_request_and_crashes_nobody)
 	};
 	struct end end;
 
-	open_connected(&end, pair);
+	open_end(&end, pair);
+	assert_int_equal(ibv_dereg_mr(end.mr), 0);
+	end.mr = register_memory(&end, end.buffer, BUFFER_SIZE,
+				 ALL_ACCESS | IBV_ACCESS_ON_DEMAND);
+	connect_end(&end);
 	/* As good as unmapped, and no later mapping can take the addresses. */
 	assert_return_code(mprotect(end.buffer + (pair->client ? MIB : 0), MIB,
 				    PROT_NONE),

@@ -34,7 +34,7 @@ struct shfi_terms {
 	uint32_t access;
 	uint32_t response_slots; /* of that QP */
 	uint64_t zone;
-	/* All of the region, so that a request can be checked as a whole. */
+	/* All of the region, or for a window its whole pages, so that a request can be checked as a whole. */
 	uint64_t iova, length, address;
 };
 
@@ -49,7 +49,8 @@ struct shfi_grant {
 struct shfi_visit {
 	SHFI_APART _Atomic uint32_t thread; /* zero between calls */
 	_Atomic uint32_t basis;
-	struct iovec remote; /* the kernel reads it from here */
+	/* The owner's threshold, and then the bytes. The kernel reads these from here. */
+	struct iovec remote[2];
 };
 
 /* Half of a long copy, which a visitor offers to the owner of the grant. */
@@ -150,11 +151,14 @@ static inline void shfi_visit_end(struct shfi_visit *visit)
 
 /* Returns false unless *@leave still is @expected. shfi_visit_end() follows. */
 static inline bool shfi_visit_begin(struct shfi_visit *visit, uint32_t thread,
-				    uint32_t basis, struct iovec remote,
+				    uint32_t basis, void *threshold,
+				    struct iovec remote,
 				    _Atomic uint32_t *leave, uint32_t expected)
 {
-	WRITE_ONCE(visit->remote.iov_base, remote.iov_base);
-	WRITE_ONCE(visit->remote.iov_len, remote.iov_len);
+	WRITE_ONCE(visit->remote[0].iov_base, threshold);
+	WRITE_ONCE(visit->remote[0].iov_len, 1);
+	WRITE_ONCE(visit->remote[1].iov_base, remote.iov_base);
+	WRITE_ONCE(visit->remote[1].iov_len, remote.iov_len);
 	/* Release, both: pair with shfi_visit_thread(). */
 	atomic_store_explicit(&visit->basis, basis, memory_order_release);
 	atomic_store_explicit(&visit->thread, thread, memory_order_release);
@@ -181,7 +185,7 @@ static inline uint32_t shfi_visit_thread(struct shfi_visit *visit,
 /* A call that has not yet entered the kernel will now move nothing. */
 static inline void shfi_visit_cut_short(struct shfi_visit *visit)
 {
-	WRITE_ONCE(visit->remote.iov_len, 0);
+	WRITE_ONCE(visit->remote[1].iov_len, 0);
 	/* Before we see the thread stopped, and so before the kernel resumes it. */
 	atomic_thread_fence(memory_order_seq_cst);
 }

@@ -24,21 +24,50 @@ static SHFI_SIDE_PATH void revoke_slot(struct shfi_grants *grants,
 	WRITE_ONCE(grants->count, grants->count - 1);
 }
 
+/*
+ * A window shows whole pages, and whoever may write to them can read them too. So it
+ * covers no page that the key covers only in part, and needs the right to READ. Returns
+ * false if that leaves nothing, and all has to go by the ring.
+ */
+static bool fit_to_window(struct shfi_terms *terms)
+{
+	uint64_t page = getpagesize();
+	uint64_t lead = -terms->address % page;
+
+	if (!(terms->access & IBV_ACCESS_REMOTE_WRITE))
+		terms->access &= ~IBV_ACCESS_REMOTE_ATOMIC;
+	if (!(terms->access & IBV_ACCESS_REMOTE_READ) ||
+	    terms->length < lead + page)
+		return false;
+	terms->iova += lead;
+	terms->address += lead;
+	terms->length = (terms->length - lead) / page * page;
+	return shfi_zone_of(terms->iova) <= terms->zone &&
+	       shfi_zone_of(terms->iova + terms->length - 1) >= terms->zone;
+}
+
 /* Returns the token, or zero. */
 static uint64_t open_window(struct shfi_grants *grants,
-			    const struct shfi_terms *terms)
+			    struct shfi_terms *terms)
 {
-	struct shfi_key_entry *entry = shfi_key_entry(grants->keys, terms->key);
-	uint32_t parent = entry->parent;
-	struct shfi_open_window request = {
-		.address = shfi_terms_address(terms, shfi_covered_start(terms)),
-		.length = shfi_covered_length(terms),
-		.writable = !!(terms->access & SHFI_REMOTE_CHANGES),
-	};
+	struct shfi_key_entry *base = shfi_key_base(
+		grants->keys, shfi_key_entry(grants->keys, terms->key));
+	uint64_t page = getpagesize(), start;
 
-	if (parent)
-		entry = shfi_key_entry(grants->keys, parent);
-	return shfi_open_window(grants->peer->cmd_fd, entry->handle, request);
+	if (!(base->region.access & SHFI_ACCESS_PINNED) ||
+	    !fit_to_window(terms))
+		return 0;
+	/* A zone may begin within a page. */
+	start = shfi_terms_address(terms, shfi_covered_start(terms));
+	return shfi_open_window(
+		grants->peer->cmd_fd, base->handle,
+		(struct shfi_open_window){
+			.offset = start - start % page - base->region.address,
+			.length = roundup(start % page +
+						  shfi_covered_length(terms),
+					  page),
+			.writable =
+				!!(terms->access & IBV_ACCESS_REMOTE_WRITE) });
 }
 
 static SHFI_SIDE_PATH void fill_slot(struct shfi_grants *grants,
@@ -118,7 +147,8 @@ int shfi_grants_give(struct shfi_grants *grants,
 	int slot;
 
 	if (!shfi_peer_is_trusted(grants->peer) ||
-	    !shfi_key_translate_quickly(domain, key, iova, 1, 0))
+	    !shfi_key_is_plain(domain->keys, key) ||
+	    !shfi_key_translate(domain, key, iova, 1, 0))
 		return -1;
 	if (unlikely(!grants->given))
 		grants->given = calloc(SHFI_GRANTS, sizeof(*grants->given));
@@ -152,7 +182,7 @@ void shfi_grants_revoke_withdrawn_keys(struct shfi_grants *grants)
 	{
 		uint32_t key = grants->given[slot].terms.key;
 
-		if (shfi_key_entry(grants->keys, key)->key != key)
+		if (!shfi_key_is_plain(grants->keys, key))
 			revoke_slot(grants, slot);
 	}
 }

@@ -14,7 +14,7 @@
 
 struct shfi_given {
 	uint32_t generation; /* zero: the slot is free */
-	bool refused; /* by the module, and so never published */
+	bool refused; /* it cannot have a window, and is never published */
 	uint64_t window;
 	struct shfi_terms terms;
 };
@@ -37,7 +37,7 @@ struct shfi_reference {
 	uint32_t slot;
 };
 
-/* A zone bounds what the module has to pin at once. */
+/* A zone bounds the size of a window. */
 static inline uint64_t shfi_zone_of(uint64_t iova)
 {
 	return iova / SHFI_MAX_WINDOW_SIZE;

@@ -13,9 +13,13 @@
 /* The mutex has pointers in it, which no peer may change. */
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
 
-static struct shfi_life_page *map(int fd, int protection)
+/* Linux puts nothing here by itself. Where it cannot be had, the kernel chooses. */
+#define UNUSED_START (1ULL << 45)
+#define UNUSED_SIZE (1ULL << 45)
+
+static struct shfi_life_page *map(void *hint, int fd, int protection)
 {
-	void *page = mmap(NULL, SIZE, protection, MAP_SHARED, fd, 0);
+	void *page = mmap(hint, SIZE, protection, MAP_SHARED, fd, 0);
 
 	return page == MAP_FAILED ? NULL : page;
 }
@@ -23,13 +27,20 @@ static struct shfi_life_page *map(int fd, int protection)
 void shfi_life_create(struct shfi_life *life)
 {
 	pthread_mutexattr_t attr;
+	uint64_t place;
 
 	life->page = NULL;
 	life->fd =
 		memfd_create("softhfi-life", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (life->fd >= 0 && !ftruncate(life->fd, SIZE))
-		life->page = map(life->fd, PROT_READ | PROT_WRITE);
-	if (!life->page || fcntl(life->fd, F_ADD_SEALS, SEALS) ||
+	if (life->fd >= 0 && !ftruncate(life->fd, SIZE) &&
+	    getrandom(&place, sizeof(place), 0) > 0)
+		life->page = map((void *)(UNUSED_START + place % UNUSED_SIZE /
+								 getpagesize() *
+								 getpagesize()),
+				 life->fd, PROT_READ | PROT_WRITE);
+	life->owner = getpid();
+	if (!life->page || madvise(life->page, SIZE, MADV_DONTFORK) ||
+	    fcntl(life->fd, F_ADD_SEALS, SEALS) ||
 	    getrandom(&life->page->identity, sizeof(uint64_t), 0) < 0) {
 		shfi_life_destroy(life);
 		return;
@@ -43,7 +54,8 @@ void shfi_life_create(struct shfi_life *life)
 
 void shfi_life_destroy(struct shfi_life *life)
 {
-	shfi_life_unwatch(life->page);
+	if (life->owner == getpid())
+		shfi_life_unwatch(life->page);
 	if (life->fd >= 0)
 		close(life->fd);
 	*life = (struct shfi_life){ .fd = -1 };
@@ -76,7 +88,7 @@ const struct shfi_life_page *shfi_life_watch(pid_t pid, int fd)
 	seals = fcntl(fd, F_GET_SEALS);
 	if (seals >= 0 && (seals & SEALS) == SEALS && !fstat(fd, &status) &&
 	    status.st_size == SIZE)
-		page = map(fd, PROT_READ);
+		page = map(NULL, fd, PROT_READ);
 	close(fd);
 	return page;
 }

@@ -16,10 +16,18 @@
 struct shfi_life_page {
 	uint64_t identity;
 	pthread_mutex_t mutex;
+	/*
+	 * A visitor can be held up for any time between its look at the mutex and its
+	 * call, while the process id passes to another program. So each call first moves
+	 * this byte. The page is at a random address, far from where programs have any, and
+	 * children do not inherit it: in any other process the call stops there.
+	 */
+	SHFI_APART char threshold;
 };
 
 struct shfi_life {
 	int fd;
+	pid_t owner; /* a forked child has no mapping */
 	struct shfi_life_page *page; /* NULL if it could not be made */
 };
 

@@ -46,23 +46,26 @@ static bool visit(struct shfi_direct *direct, struct leave leave,
 {
 	struct shfi_visit *record = &direct->grants.own_board->visit;
 	struct iovec remote = { (void *)(uintptr_t)address, move.length };
-	struct iovec local[] = { { move.local, move.length - tail },
+	char byte = 0;
+	struct iovec local[] = { { &byte, 1 },
+				 { move.local, move.length - tail },
 				 { move.local + move.length - tail, tail } };
 	struct shfi_peer *peer = direct->grants.peer;
 	int saved_errno = errno;
 	ssize_t moved = 0;
 
-	if (shfi_visit_begin(record, own_thread(peer), leave.basis, remote,
-			     leave.word, leave.value) &&
+	if (shfi_visit_begin(record, own_thread(peer), leave.basis,
+			     shfi_peer_threshold(peer), remote, leave.word,
+			     leave.value) &&
 	    shfi_is_alive(peer->life))
 		moved = (move.way == SHFI_TO_PEER ? process_vm_writev :
 						    process_vm_readv)(
-			peer->pid, local, tail ? 2 : 1, &record->remote, 1, 0);
+			peer->pid, local, tail ? 3 : 2, record->remote, 2, 0);
 	shfi_visit_end(record);
 	if (unlikely(moved < 0) && errno != EFAULT && errno != ENOMEM)
 		shfi_peer_distrust(peer, strerror(errno));
 	errno = saved_errno;
-	return moved == (ssize_t)move.length;
+	return moved == (ssize_t)move.length + 1;
 }
 
 static bool move_by_call(struct shfi_direct *direct, struct shfi_pass *pass,

@@ -50,6 +50,13 @@ static inline bool shfi_peer_is_trusted(struct shfi_peer *peer)
 	return trust == SHFI_TRUSTED && !shfi_hint(&peer->theirs->declines);
 }
 
+/* In the peer's address space. */
+static inline void *shfi_peer_threshold(const struct shfi_peer *peer)
+{
+	return (char *)(uintptr_t)peer->identity_address +
+	       offsetof(struct shfi_life_page, threshold);
+}
+
 /* Returns zero, an errno, or EFAULT if something else is where the peer had it. */
 int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity);
 

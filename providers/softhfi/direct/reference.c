@@ -7,6 +7,7 @@ bool shfi_direct_refer(struct shfi_direct *direct, struct shfi_transport *tr,
 		       struct shfi_reference *reference)
 {
 	const struct shfi_packet *header = &message->header;
+	const struct shfi_terms *terms;
 	struct ibv_sge piece;
 	int slot;
 
@@ -19,13 +20,21 @@ bool shfi_direct_refer(struct shfi_direct *direct, struct shfi_transport *tr,
 	    !shfi_sgl_piece(&message->source, message->offset,
 			    MIN(header->length, SHFI_DIRECT_SLICE), &piece))
 		return false;
-	piece.length = MIN(piece.length, shfi_left_in_zone(piece.addr));
-	if (piece.length < header->length)
-		piece.length &= ~0U << header->mtu_shift;
 	if (piece.length < direct->long_size)
 		return false;
 	slot = shfi_grants_give(&direct->grants, tr, piece.lkey, piece.addr);
 	if (slot < 0)
+		return false;
+
+	terms = &direct->grants.given[slot].terms;
+	if (!shfi_terms_cover(terms, piece.addr, 1))
+		return false;
+	piece.length = MIN(piece.length, shfi_covered_start(terms) +
+						 shfi_covered_length(terms) -
+						 piece.addr);
+	if (piece.length < header->length)
+		piece.length &= ~0U << header->mtu_shift;
+	if (piece.length < direct->long_size)
 		return false;
 	*reference = (struct shfi_reference){
 		.iova = piece.addr,

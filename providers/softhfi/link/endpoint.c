@@ -34,19 +34,29 @@ static void for_each_qp(struct shfi_endpoint *endpoint,
 	shfi_unlock(&roce->carrier.lock);
 }
 
-static void fail_every_qp(struct shfi_endpoint *endpoint)
+static void fail_every_qp(struct shfi_endpoint *endpoint,
+			  shfi_qp_action_t *fail)
 {
 	/* What the peers have taken by now must not be flushed. */
 	shfi_endpoint_catch_up(endpoint, NULL);
-	for_each_qp(endpoint, shfi_fail_if_live);
+	for_each_qp(endpoint, fail);
+}
+
+/* The back end raises IBV_EVENT_DEVICE_FATAL, which stands for all QPs. */
+static void fail_with_device(struct shfi_transport *tr)
+{
+	if (shfi_transport_is_live(tr))
+		shfi_transport_set_state(tr, IBV_QPS_ERR);
 }
 
 void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 {
 	bool there = shfi_hear_bell(endpoint->notice_fd) == SHFI_RUNG;
 
-	if (READ_ONCE(endpoint->memory->network.gone))
-		fail_every_qp(endpoint);
+	if (READ_ONCE(endpoint->memory->network.gone)) {
+		fail_every_qp(endpoint, fail_with_device);
+		WRITE_ONCE(endpoint->memory->has_stopped, true);
+	}
 	if (READ_ONCE(endpoint->memory->wants_depths)) {
 		for_each_qp(endpoint, shfi_transport_publish_depths);
 		/* Release: whoever asked reads the depths once this is clear. */
@@ -89,7 +99,9 @@ void shfi_endpoint_answer_doorbell(struct shfi_endpoint *endpoint,
 void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint)
 {
 	if (atomic_exchange(&endpoint->doomed, false))
-		fail_every_qp(endpoint);
+		fail_every_qp(endpoint, shfi_fail_if_live);
+	if (atomic_exchange(&endpoint->owes_quiesce, false))
+		shfi_endpoint_quiesce(endpoint);
 	pthread_mutex_lock(&endpoint->mutex);
 	for (unsigned int slot = 0; slot < shfi_link_count(endpoint); slot++) {
 		struct shfi_link *link = endpoint->links[slot];
@@ -136,6 +148,42 @@ static void visit_lanes(struct shfi_endpoint *endpoint, bool sweep,
 void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint)
 {
 	visit_lanes(endpoint, false, NULL);
+}
+
+static bool pass_through(struct shfi_carrier *carrier, uint64_t deadline)
+{
+	for (unsigned int attempt = 0; !shfi_trylock(&carrier->lock);
+	     attempt++) {
+		if (shfi_now() >= deadline)
+			return false;
+		WRITE_ONCE(carrier->lock.wanted, true);
+		shfi_back_off(attempt);
+	}
+	WRITE_ONCE(carrier->lock.wanted, false);
+	if (carrier->is_lane)
+		shfi_grants_revoke_withdrawn_keys(
+			&shfi_lane_of(carrier)->direct.grants);
+	shfi_unlock(&carrier->lock);
+	return true;
+}
+
+/*
+ * The caller may be inside an allocator, whose lock a carrier's holder is waiting for, or
+ * may be that holder itself. No copy is under way in either case, so the wait has a limit.
+ */
+void shfi_endpoint_quiesce_anywhere(struct shfi_endpoint *endpoint)
+{
+	struct shfi_watch *watch = &endpoint->watch;
+	uint64_t deadline = shfi_now() + SHFI_SECOND;
+	bool passed = !endpoint->roce ||
+		      pass_through(&endpoint->roce->carrier, deadline);
+
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
+		passed &= pass_through(&watch->lanes[i]->carrier, deadline);
+	if (passed)
+		return;
+	endpoint->owes_quiesce = true;
+	shfi_watch_wake(watch);
 }
 
 void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
@@ -263,12 +311,19 @@ void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint)
 		send_what_waits(&endpoint->roce->engine);
 }
 
-void shfi_endpoint_close(struct shfi_endpoint *endpoint)
+void shfi_endpoint_revoke_grants(struct shfi_endpoint *endpoint)
 {
 	struct shfi_watch *watch = &endpoint->watch;
 
-	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
+	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++) {
+		shfi_lock(&watch->lanes[i]->carrier.lock);
 		shfi_grants_revoke_all(&watch->lanes[i]->direct.grants);
+		shfi_unlock(&watch->lanes[i]->carrier.lock);
+	}
+}
+
+void shfi_endpoint_close(struct shfi_endpoint *endpoint)
+{
 	shfi_endpoint_send_what_waits(endpoint);
 	for (unsigned int slot = 0; slot < shfi_link_count(endpoint); slot++)
 		shfi_doorbell_close(&endpoint->links[slot]->doorbell);

@@ -25,6 +25,8 @@ struct shfi_endpoint {
 	struct shfi_endpoint_memory *memory;
 	struct shfi_roce *roce; /* NULL on InfiniBand */
 	atomic_bool doomed; /* by a fault that was asked for */
+	atomic_bool
+		owes_quiesce; /* that could not be finished where it was begun */
 	struct shfi_life life;
 
 	/* Held while an errand runs. It is the outermost of these locks. */
@@ -75,7 +77,9 @@ void shfi_endpoint_release(struct shfi_endpoint *endpoint,
  */
 void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint);
 
-/* The same, with shfi_xrc_sweep() on each carrier. */
+/* The same, for a caller that may hold any lock. */
+void shfi_endpoint_quiesce_anywhere(struct shfi_endpoint *endpoint);
+/* As the first, with shfi_xrc_sweep() on each carrier. */
 void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 			 const struct shfi_xrc_srq *srq);
 
@@ -93,7 +97,8 @@ void shfi_endpoint_take_alarm(struct shfi_endpoint *endpoint);
 /* Before the process ends: packets that have been reported as sent may be queued. It waits for no lock for long. */
 void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint);
 
-/* Tells the back end, and then does shfi_endpoint_forget(). */
+void shfi_endpoint_revoke_grants(struct shfi_endpoint *endpoint);
+/* After that. It tells the back end, and then does shfi_endpoint_forget(). */
 void shfi_endpoint_close(struct shfi_endpoint *endpoint);
 
 /* Lets go of this process's share, and touches nothing that others see. */

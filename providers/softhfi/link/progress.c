@@ -5,15 +5,11 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 
 #include "errands.h"
 
 #define TICK_MS 1
 #define LEASE (TICK_MS * SHFI_MS)
-
-/* With a longer slice, the thread waits milliseconds behind a spinning one. */
-#define THREAD_SLICE (100 * SHFI_US)
 
 #define LINGERING_TIME (100 * SHFI_US)
 
@@ -461,38 +457,20 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	return SHFI_COOLING_TIME / SHFI_MS;
 }
 
-/* Linux 6.12 and later grant this to anyone; earlier ones ignore it. */
-static void ask_for_short_slice(void)
-{
-	/* The kernel's header for this clashes with <sched.h>. */
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = {};
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
-	    attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = THREAD_SLICE;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 static void *run(void *argument)
 {
 	struct shfi_progress *progress = argument;
 	struct shfi_endpoint *endpoint = &progress->endpoint;
 	struct epoll_event events[EVENTS_AT_ONCE];
 	struct schedule schedule = {};
+	struct shfi_thread self = {};
 	int timeout = 0;
 
-	pthread_setname_np(pthread_self(), "softhfi");
+	shfi_thread_begin(&self, endpoint->watch.wake_fd);
 	shfi_life_begin(&endpoint->life);
-	ask_for_short_slice();
 	sem_post(&progress->started);
-	while (!atomic_load(&progress->stopping)) {
+	while (!atomic_load(&progress->stopping) &&
+	       !shfi_thread_is_last(&self, &timeout)) {
 		int count = epoll_wait(endpoint->epoll_fd, events,
 				       EVENTS_AT_ONCE, timeout);
 
@@ -508,6 +486,7 @@ static void *run(void *argument)
 		shfi_unlock(&progress->busy);
 	}
 	shfi_life_end(&endpoint->life);
+	shfi_thread_end(&self);
 	return NULL;
 }
 
@@ -570,23 +549,37 @@ void shfi_progress_stop(struct shfi_progress *progress)
 	atomic_store(&progress->stopping, true);
 	shfi_watch_wake(&progress->endpoint.watch);
 	pthread_join(progress->thread, NULL);
+	shfi_endpoint_revoke_grants(&progress->endpoint);
+}
+
+void shfi_progress_close(struct shfi_progress *progress)
+{
 	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_close(&progress->endpoint);
 	free(progress);
 }
 
+static void for_each_carrier_lock(struct shfi_endpoint *endpoint,
+				  void (*action)(struct shfi_lock *lock))
+{
+	for (unsigned int i = 0; i < shfi_watch_lane_count(&endpoint->watch);
+	     i++)
+		action(&endpoint->watch.lanes[i]->carrier.lock);
+	if (endpoint->roce)
+		action(&endpoint->roce->carrier.lock);
+}
+
+/* The child frees what the carriers hold, so no thread may be half way through a change. */
 void shfi_progress_pause(struct shfi_progress *progress)
 {
 	shfi_lock(&progress->busy);
 	pthread_mutex_lock(&progress->endpoint.mutex);
-	if (progress->endpoint.roce)
-		shfi_lock(&progress->endpoint.roce->carrier.lock);
+	for_each_carrier_lock(&progress->endpoint, shfi_lock);
 }
 
 void shfi_progress_resume(struct shfi_progress *progress)
 {
-	if (progress->endpoint.roce)
-		shfi_unlock(&progress->endpoint.roce->carrier.lock);
+	for_each_carrier_lock(&progress->endpoint, shfi_unlock);
 	pthread_mutex_unlock(&progress->endpoint.mutex);
 	shfi_unlock(&progress->busy);
 }

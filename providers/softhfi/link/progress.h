@@ -9,6 +9,7 @@
 
 #include <semaphore.h>
 
+#include "../util/threads.h"
 #include "endpoint.h"
 #include "watchdog.h"
 
@@ -31,7 +32,9 @@ struct shfi_progress {
  */
 struct shfi_progress *shfi_progress_start(int cmd_fd,
 					  const atomic_int *armed_cqs);
+/* Ends the thread, and all direct placement into this process. The second frees the rest. */
 void shfi_progress_stop(struct shfi_progress *progress);
+void shfi_progress_close(struct shfi_progress *progress);
 
 /*
  * For poll_cq, which is about to take up to @wanted entries from @cq. If it leaves @cq

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "copy.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,6 +10,8 @@
 #include <immintrin.h>
 #endif
 
+#include "../util/lock.h"
+#include "../util/log.h"
 #include "guard.h"
 
 /* ThreadSanitizer holds a lock during an atomic, and could not be jumped out of. */
@@ -123,10 +127,64 @@ copy(void *to, const void *from, size_t length, enum shfi_copy_mode mode)
 		copy_stream(to, from, length);
 }
 
+static bool is_forced(const void *address)
+{
+	return (uintptr_t)address & SHFI_FORCED;
+}
+
+static off_t offset_of(const void *forced)
+{
+	return (off_t)((uintptr_t)forced & ~SHFI_FORCED);
+}
+
+static bool write_all(int fd, char *to, const char *from, size_t length)
+{
+	return pwrite(fd, from, length, offset_of(to)) == (ssize_t)length;
+}
+
+/* One of the two addresses is forced. The kernel refuses to write a shared page. */
+static SHFI_COLD bool copy_by_force(char *to, const char *from, size_t length,
+				    enum shfi_copy_mode mode)
+{
+	size_t tail = mode == SHFI_COPY_END_LAST ?
+			      shfi_last_word_size((uintptr_t)to, length) :
+			      0;
+	size_t body = length - tail;
+	int saved_errno = errno, cancel_state, fd;
+	bool done;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	fd = open("/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+	if (is_forced(from))
+		done = pread(fd, to, length, offset_of(from)) ==
+		       (ssize_t)length;
+	else
+		done = write_all(fd, to, from, body) &&
+		       write_all(fd, to + body, from + body, tail);
+	if (fd >= 0)
+		close(fd);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+	if (!done)
+		shfi_error(
+			"registered memory at %#llx has been protected, and the kernel refuses to reach it",
+			(unsigned long long)offset_of(is_forced(from) ? from :
+									to));
+	return done;
+}
+
+static bool copy_guarded(void *to, const void *from, size_t length,
+			 enum shfi_copy_mode mode)
+{
+	SHFI_RETURN_GUARDED(copy(to, from, length, mode));
+}
+
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode)
 {
-	SHFI_RETURN_GUARDED(copy(to, from, length, mode));
+	if (unlikely(is_forced(to) || is_forced(from)))
+		return copy_by_force(to, from, length, mode);
+	return copy_guarded(to, from, length, mode);
 }
 
 bool shfi_persist(void *start, size_t length)
@@ -140,18 +198,70 @@ bool shfi_persist(void *start, size_t length)
 }
 
 /* Sequentially consistent, like the application's own atomics on the word. */
-FAULTING_ATOMICS bool shfi_fetch_add(uint64_t *target, uint64_t addend,
-				     uint64_t *found)
+static FAULTING_ATOMICS bool fetch_add(uint64_t *target, uint64_t addend,
+				       uint64_t *found)
 {
 	SHFI_RETURN_GUARDED(*found = __atomic_fetch_add(target, addend,
 							__ATOMIC_SEQ_CST));
 }
 
-FAULTING_ATOMICS bool shfi_compare_swap(uint64_t *target, uint64_t expected,
-					uint64_t swap, uint64_t *found)
+static FAULTING_ATOMICS bool compare_swap(uint64_t *target, uint64_t swap,
+					  uint64_t *found)
 {
-	*found = expected;
 	SHFI_RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap,
 							false, __ATOMIC_SEQ_CST,
 							__ATOMIC_SEQ_CST));
+}
+
+/*
+ * A forced atomic is a read and a write. It is atomic only towards others that take the
+ * same lock, and a page can be protected at any time, so all of them take one.
+ */
+static struct shfi_lock *lock_word(const uint64_t *target)
+{
+	static struct {
+		SHFI_APART struct shfi_lock lock;
+	} locks[16];
+	struct shfi_lock *lock =
+		&locks[(uintptr_t)target / sizeof(*target) % ARRAY_SIZE(locks)]
+			 .lock;
+
+	shfi_lock(lock);
+	return lock;
+}
+
+static bool move_word(uint64_t *to, const uint64_t *from)
+{
+	return copy_by_force((char *)to, (const char *)from, sizeof(*to),
+			     SHFI_COPY_PLAIN);
+}
+
+bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found)
+{
+	struct shfi_lock *lock = lock_word(target);
+	bool done;
+
+	if (likely(!is_forced(target)))
+		done = fetch_add(target, addend, found);
+	else
+		done = move_word(found, target) &&
+		       move_word(target, &(uint64_t){ *found + addend });
+	shfi_unlock(lock);
+	return done;
+}
+
+bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
+		       uint64_t *found)
+{
+	struct shfi_lock *lock = lock_word(target);
+	bool done;
+
+	*found = expected;
+	if (likely(!is_forced(target)))
+		done = compare_swap(target, swap, found);
+	else
+		done = move_word(found, target) &&
+		       (*found != expected || move_word(target, &swap));
+	shfi_unlock(lock);
+	return done;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The only code that touches registered memory. The application may have
- * unmapped it since, so every access can fail, and then returns false.
+ * The only code that touches registered memory. A file may have been cut short under it, or
+ * an on-demand region unmapped, so every access can fail, and then returns false.
  */
 #ifndef SHFI_MEMORY_COPY_H
 #define SHFI_MEMORY_COPY_H
@@ -15,6 +15,20 @@ enum shfi_copy_mode {
 	/* Bulk data for another core. The target is aligned to a line. */
 	SHFI_COPY_STREAM,
 };
+
+/*
+ * Marks an address whose pages the application has protected. An adapter would not notice
+ * that, so the access goes through /proc, as a debugger's does. No address has this bit.
+ */
+#define SHFI_FORCED (1ULL << 63)
+
+_Static_assert(sizeof(void *) == sizeof(uint64_t),
+	       "addresses need a spare bit");
+
+static inline void *shfi_forced(void *address)
+{
+	return (void *)((uintptr_t)address | SHFI_FORCED);
+}
 
 /* The last aligned word of a range, which lands in one store so that a flag never tears. */
 static inline uint32_t shfi_last_word_size(uintptr_t start, size_t length)

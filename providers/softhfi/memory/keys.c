@@ -4,12 +4,21 @@
 #include <inttypes.h>
 
 #include "../util/log.h"
+#include "pages.h"
 
 char shfi_null_memory;
 
-SHFI_COLD void *shfi_key_translate_slowly(const struct shfi_domain *domain,
-					  uint32_t key, uint64_t iova,
-					  uint64_t length, uint32_t access)
+/* A window shares the fate of its region's pages. */
+static void *reach(struct shfi_key_entry *base, void *address, uint64_t length)
+{
+	if (!shfi_key_is_special(base))
+		return address;
+	return shfi_pages_reach(base->pages, address, length);
+}
+
+SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
+					       uint32_t key, uint64_t iova,
+					       uint64_t length, uint32_t access)
 {
 	struct shfi_key_entry *entry = shfi_key_entry(domain->keys, key);
 	const struct shfi_region *region = &entry->region;
@@ -45,5 +54,6 @@ SHFI_COLD void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 				   iova);
 	if (region->access & SHFI_ACCESS_NULL)
 		return &shfi_null_memory;
-	return shfi_region_address(region, iova);
+	return reach(shfi_key_base(domain->keys, entry),
+		     shfi_region_address(region, iova), length);
 }

@@ -15,10 +15,10 @@
 
 /* Our own access flags. */
 #define SHFI_ACCESS_LOCAL (1U << 31) /* a region's key, and no window's */
-#define SHFI_ACCESS_SPECIAL (1U << 30) /* see shfi_key_translate_slowly() */
+#define SHFI_ACCESS_PINNED (1U << 30) /* its address is in an aperture */
 #define SHFI_ACCESS_NULL (1U << 29) /* reads give zeroes, and writes vanish */
 #define SHFI_ACCESS_OWN \
-	(SHFI_ACCESS_LOCAL | SHFI_ACCESS_SPECIAL | SHFI_ACCESS_NULL)
+	(SHFI_ACCESS_LOCAL | SHFI_ACCESS_PINNED | SHFI_ACCESS_NULL)
 
 /* libibverbs has these from release 45 on. */
 #define SHFI_ACCESS_FLUSH_SHIFT 8
@@ -27,11 +27,13 @@
 #define SHFI_ACCESS_FLUSH \
 	(SHFI_ACCESS_FLUSH_GLOBAL | SHFI_ACCESS_FLUSH_PERSISTENT)
 
+struct shfi_pages;
+
 struct shfi_region {
 	uint64_t domain;
 	uint64_t iova;
 	uint64_t length;
-	uint64_t address;
+	uint64_t address; /* at which the provider reaches it */
 	uint32_t access;
 	uint32_t qp_num; /* the only QP that may use it, or zero */
 };
@@ -42,9 +44,15 @@ struct shfi_key_entry {
 	/* For window.c. */
 	atomic_int windows; /* that are bound to this region */
 	_Atomic uint32_t parent; /* the region that this window is bound to */
-	uint32_t window_type;
+	uint8_t window_type;
+	/* A window, the null region, or a region whose pages have changed. */
+	atomic_bool is_special;
 	struct shfi_region region;
-	uint32_t handle; /* the back end's, of a region */
+	/* Of a region. */
+	union {
+		uint32_t handle; /* the module's, if it is pinned */
+		struct shfi_pages *pages; /* otherwise, if it is watched */
+	};
 };
 
 SHFI_ASSERT_SIZE(struct shfi_key_entry, SHFI_KEY_ENTRY_SIZE);
@@ -71,15 +79,26 @@ static inline uint64_t shfi_domain_id(uint32_t pd_handle, uint32_t pid)
 static inline struct shfi_key_entry *shfi_key_entry(struct shfi_key_entry *keys,
 						    uint32_t key)
 {
-	return &keys[(key >> SHFI_KEY_TAG_BITS) % SHFI_KEY_SLOTS];
+	return &keys[SHFI_KEY_INDEX(key)];
 }
 
-static inline void shfi_key_publish(struct shfi_key_entry *keys, uint32_t key,
-				    const struct shfi_region *region)
+/* Until it is published, the entry may be given its pages or its handle. */
+static inline struct shfi_key_entry *
+shfi_key_prepare(struct shfi_key_entry *keys, uint32_t key,
+		 const struct shfi_region *region)
 {
 	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
 
 	entry->region = *region;
+	entry->is_special = region->access & SHFI_ACCESS_NULL;
+	entry->pages = NULL;
+	return entry;
+}
+
+static inline void shfi_key_publish(struct shfi_key_entry *keys, uint32_t key)
+{
+	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
+
 	entry->windows = 0;
 	/* Release: shfi_key_translate() sees the region with the key. */
 	atomic_store_explicit(&entry->key, key, memory_order_release);
@@ -120,6 +139,30 @@ static inline bool shfi_region_holds(const struct shfi_region *region,
 	return shfi_range_holds(region->iova, region->length, iova, length);
 }
 
+static inline bool shfi_key_is_special(const struct shfi_key_entry *entry)
+{
+	/* Relaxed: whoever sets it goes on to pass through the lock that we hold. */
+	return atomic_load_explicit(&entry->is_special, memory_order_relaxed);
+}
+
+/* The region's own entry, if @entry is a window's. */
+static inline struct shfi_key_entry *shfi_key_base(struct shfi_key_entry *keys,
+						   struct shfi_key_entry *entry)
+{
+	uint32_t parent = entry->parent;
+
+	return parent ? shfi_key_entry(keys, parent) : entry;
+}
+
+/* Whether a peer may be left to use @key by itself. */
+static inline bool shfi_key_is_plain(struct shfi_key_entry *keys, uint32_t key)
+{
+	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
+
+	return entry->key == key && !entry->region.qp_num &&
+	       !shfi_key_is_special(shfi_key_base(keys, entry));
+}
+
 /* Also NULL for the special kinds of key, and says nothing. */
 static inline void *shfi_key_translate_quickly(const struct shfi_domain *domain,
 					       uint32_t key, uint64_t iova,
@@ -133,14 +176,14 @@ static inline void *shfi_key_translate_quickly(const struct shfi_domain *domain,
 		   atomic_load_explicit(&entry->key, memory_order_acquire) ==
 			   key &&
 		   region->domain == domain->id &&
-		   (region->access & (access | SHFI_ACCESS_SPECIAL)) ==
-			   access &&
+		   (region->access & access) == access &&
+		   !shfi_key_is_special(entry) &&
 		   shfi_region_holds(region, iova, length)))
 		return shfi_region_address(region, iova);
 	return NULL;
 }
 
-/* The address of a range, or NULL if @key does not grant @access to it. */
+/* The address of a range, for copy.h alone; or NULL if @key does not grant @access to it. */
 static inline void *shfi_key_translate(const struct shfi_domain *domain,
 				       uint32_t key, uint64_t iova,
 				       uint64_t length, uint32_t access)

@@ -17,11 +17,6 @@ bool shfi_region_close(struct shfi_key_entry *keys, uint32_t key)
 	       none == CLOSED;
 }
 
-void shfi_region_reopen(struct shfi_key_entry *keys, uint32_t key)
-{
-	shfi_key_entry(keys, key)->windows = 0;
-}
-
 static bool hold_region(struct shfi_key_entry *entry)
 {
 	int windows = entry->windows;
@@ -41,6 +36,7 @@ void shfi_window_init(const struct shfi_domain *domain, uint32_t key,
 	window->region = (struct shfi_region){ .domain = domain->id };
 	window->windows = CLOSED;
 	window->window_type = type;
+	window->is_special = true;
 }
 
 void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key)
@@ -97,18 +93,17 @@ static void *claim_range(const struct shfi_domain *domain,
 	struct shfi_key_entry *region =
 		shfi_key_entry(domain->keys, bind->region_key);
 	uint32_t needed = SHFI_ACCESS_LOCAL | IBV_ACCESS_MW_BIND;
-	void *address;
 
 	if (bind->access & SHFI_REMOTE_CHANGES)
 		needed |= IBV_ACCESS_LOCAL_WRITE;
 	if (!hold_region(region))
 		return shfi_refuse(NULL, "key %#x names no memory region",
 				   bind->region_key);
-	address = shfi_key_translate(domain, bind->region_key, bind->iova,
-				     bind->length, needed);
-	if (!address)
-		region->windows--;
-	return address;
+	if (shfi_key_translate(domain, bind->region_key, bind->iova,
+			       bind->length, needed))
+		return shfi_region_address(&region->region, bind->iova);
+	region->windows--;
+	return NULL;
 }
 
 bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
@@ -136,8 +131,7 @@ bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
 		.iova = bind->access & IBV_ACCESS_ZERO_BASED ? 0 : bind->iova,
 		.length = bind->length,
 		.address = (uintptr_t)address,
-		.access = (bind->access & REMOTE_ACCESS) |
-			  (private ? SHFI_ACCESS_SPECIAL : 0),
+		.access = bind->access & REMOTE_ACCESS,
 		.qp_num = private ? domain->qp_num : 0,
 	};
 	window->parent = bind->region_key;

@@ -37,8 +37,7 @@ bool shfi_window_is_bound_to(const struct shfi_domain *domain, uint32_t key);
 /* Needs only the lock of the one QP that can use the window. */
 void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key);
 
-/* Returns false if windows are bound to a region. Otherwise none can be. */
+/* Returns false if windows are bound to a region. Otherwise none can be, until it is published again. */
 bool shfi_region_close(struct shfi_key_entry *keys, uint32_t key);
-void shfi_region_reopen(struct shfi_key_entry *keys, uint32_t key);
 
 #endif

@@ -269,6 +269,10 @@ static enum ibv_wc_status take_read_response(struct shfi_transport *tr,
 	    (response->length < left && (!shfi_packet_is_full(response) ||
 					 response->mtu_shift != tr->mtu_shift)))
 		return IBV_WC_BAD_RESP_ERR;
+	/* However the response is cut into packets, a bad list gets none of it. */
+	if (!offset && response->length < left &&
+	    !shfi_sgl_check(&buffer, left))
+		return IBV_WC_LOC_PROT_ERR;
 	if (!shfi_sgl_scatter(&buffer, offset, response->payload,
 			      response->length))
 		return IBV_WC_LOC_PROT_ERR;

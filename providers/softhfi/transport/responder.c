@@ -137,8 +137,10 @@ static bool execute_write(struct shfi_transport *tr,
 	if (!left)
 		return true;
 
+	/* A bad key must be found before the first byte is placed. */
 	target = shfi_key_translate(&tr->domain, resp->rkey,
-				    resp->va + resp->offset, left,
+				    resp->va + resp->offset,
+				    resp->offset ? request->length : left,
 				    IBV_ACCESS_REMOTE_WRITE);
 	if (target && request->source)
 		return fetched(request, request->source->fetch(
@@ -175,19 +177,19 @@ static bool execute_flush(struct shfi_transport *tr,
 	const struct shfi_region *region =
 		&shfi_key_entry(tr->domain.keys, request->rkey)->region;
 	bool whole = request->total >> 8 == SHFI_FLUSH_WHOLE_REGION;
-	void *start;
 
 	if (!placement || (placement & ~tr->access))
 		return reject_because(tr, &bad_request,
 				      "qp_access_flags lacks %#x",
 				      placement & ~tr->access);
-	start = shfi_key_translate(&tr->domain, request->rkey, request->va,
-				   whole ? 0 : request->operand, placement);
-	if (!start)
+	if (!shfi_key_translate(&tr->domain, request->rkey, request->va,
+				whole ? 0 : request->operand, placement))
 		return reject(tr, &bad_rkey);
+	/* As with an adapter, pinned pages are beyond the file system's reach. */
 	if ((placement & SHFI_ACCESS_FLUSH_PERSISTENT) &&
-	    !shfi_persist(whole ? shfi_region_address(region, region->iova) :
-				  start,
+	    !(region->access & SHFI_ACCESS_PINNED) &&
+	    !shfi_persist(shfi_region_address(region, whole ? region->iova :
+							      request->va),
 			  whole ? region->length : request->operand))
 		return reject(tr, &bad_rkey);
 	return true;

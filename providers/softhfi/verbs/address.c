@@ -245,11 +245,12 @@ int shfi_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
 		      uint16_t lid)
 {
 	struct shfi_qp *qp = to_shfi_qp(ibv);
-	int err;
+	int err = shfi_check_owner(qp->creator, "QP");
 
+	if (err)
+		return err;
 	pthread_mutex_lock(&qp->modify_mutex);
-	err = shfi_check_owner(qp->creator, "QP") ?:
-		      attach(qp, gid, group_lid(ibv, lid));
+	err = attach(qp, gid, group_lid(ibv, lid));
 	pthread_mutex_unlock(&qp->modify_mutex);
 	return err;
 }
@@ -260,6 +261,9 @@ int shfi_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
 	struct shfi_qp *qp = to_shfi_qp(ibv);
 	int err;
 
+	/* In a forked child, a thread of the parent may have left the mutex locked. */
+	if (qp->creator != shfi_pid)
+		return detach(qp, gid, group_lid(ibv, lid));
 	pthread_mutex_lock(&qp->modify_mutex);
 	err = detach(qp, gid, group_lid(ibv, lid));
 	pthread_mutex_unlock(&qp->modify_mutex);

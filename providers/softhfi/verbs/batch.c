@@ -63,6 +63,9 @@ static void wr_start(struct ibv_qp_ex *ex)
 {
 	struct shfi_qp *qp = from_ex(ex);
 
+	/* A thread of the parent may have held it at the fork, and no batch will be posted. */
+	if (unlikely(qp->creator != shfi_pid))
+		qp->batch.locks = false;
 	shfi_lock_batch(qp);
 	qp->batch.start = qp->batch.end = qp->binding.tr.sq.head;
 	qp->batch.wqe = NULL;
@@ -95,7 +98,7 @@ static int wr_complete(struct ibv_qp_ex *ex)
 		shfi_send_and_unlock(qp);
 	}
 	shfi_unlock_batch(qp);
-	return err;
+	return shfi_set_errno(err);
 }
 
 static void wr_send(struct ibv_qp_ex *ex)

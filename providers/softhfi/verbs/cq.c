@@ -87,7 +87,6 @@ static int create_in_back_end(struct ibv_context *context, struct shfi_cq *cq,
 	struct ib_uverbs_create_cq request = {
 		.user_handle = (uintptr_t)&cq->ibv,
 		.cqe = cq->queue.capacity,
-		.comp_vector = attr->comp_vector,
 		.comp_channel = attr->channel ? attr->channel->fd : -1,
 	};
 	struct ib_uverbs_create_cq_resp resp;
@@ -146,6 +145,9 @@ struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
 	}
 	if (cq->parent)
 		cq->parent->users++;
+	pthread_mutex_lock(&cq->session->mutex);
+	LIST_INSERT_HEAD(&cq->session->cqs, cq, entry);
+	pthread_mutex_unlock(&cq->session->mutex);
 	shfi_init_poll_ops(&cq->ex);
 	return &cq->ex;
 }
@@ -193,6 +195,9 @@ int shfi_destroy_cq(struct ibv_cq *ibv)
 		err = shfi_destroy_cq_in_back_end(ibv);
 	if (err)
 		return shfi_refuse(err, "destroy_cq: %s", strerror(err));
+	pthread_mutex_lock(&cq->session->mutex);
+	LIST_REMOVE(cq, entry);
+	pthread_mutex_unlock(&cq->session->mutex);
 	if (cq->queue.arming != SHFI_UNARMED)
 		cq->session->armed_cqs--;
 	shfi_cq_destroy(&cq->queue);

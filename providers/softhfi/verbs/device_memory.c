@@ -31,7 +31,7 @@ static int copy_to_dm(struct ibv_dm *dm, uint64_t offset, const void *from,
 
 	if (!err)
 		memcpy(block->memory + offset, from, length);
-	return err;
+	return shfi_set_errno(err);
 }
 
 static int copy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset,
@@ -42,7 +42,7 @@ static int copy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset,
 
 	if (!err)
 		memcpy(to, block->memory + offset, length);
-	return err;
+	return shfi_set_errno(err);
 }
 
 /* These two need the session's mutex, and set errno if they return NULL. */

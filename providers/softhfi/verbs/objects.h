@@ -60,6 +60,7 @@ struct shfi_dm {
 struct shfi_mr {
 	struct verbs_mr verbs;
 	pid_t creator;
+	uint64_t address; /* the application's, which may overwrite the other */
 	bool is_withdrawn; /* though the back end could not be told */
 };
 
@@ -83,6 +84,7 @@ struct shfi_cq {
 	pid_t creator;
 	atomic_int users;
 	struct shfi_session *session;
+	LIST_ENTRY(shfi_cq) entry; /* in the session */
 	struct shfi_pd *parent;
 	struct shfi_completion_queue queue;
 	bool takes_own_events;
@@ -210,6 +212,13 @@ static inline int shfi_check_limit(const char *verb, const char *name,
 	return shfi_refuse(EINVAL, "%s: %s is %lld, and the limit is %llu",
 			   verb, name, (long long)value,
 			   (unsigned long long)limit);
+}
+
+static inline int shfi_set_errno(int err)
+{
+	if (unlikely(err))
+		errno = err;
+	return err;
 }
 
 /* For the verbs that return an object. */

@@ -12,7 +12,9 @@ static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
 	if (likely(progress) && shfi_cq_count(&cq->queue) <= (uint32_t)count)
 		shfi_progress_poll(progress, &cq->queue, count);
 	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
-	if (taken && likely(progress))
+	if (unlikely(taken < 0))
+		errno = -taken;
+	else if (taken && likely(progress))
 		shfi_progress_took(progress);
 	return taken;
 }
@@ -65,8 +67,9 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	int err;
 
 	if (unlikely(attr && attr->comp_mask))
-		return shfi_refuse(EINVAL, "start_poll: unknown comp_mask %#x",
-				   attr->comp_mask);
+		return shfi_set_errno(
+			shfi_refuse(EINVAL, "start_poll: unknown comp_mask %#x",
+				    attr->comp_mask));
 	if (!from_ex(ex)->single_threaded)
 		shfi_lock(&from_ex(ex)->poll_lock);
 	err = next_poll(ex);

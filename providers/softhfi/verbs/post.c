@@ -131,7 +131,7 @@ static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
-	return err;
+	return shfi_set_errno(err);
 }
 
 SHFI_FLAT int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
@@ -204,7 +204,7 @@ SHFI_FLAT int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
-	return err;
+	return shfi_set_errno(err);
 }
 
 int shfi_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
@@ -220,5 +220,5 @@ int shfi_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
-	return err;
+	return shfi_set_errno(err);
 }

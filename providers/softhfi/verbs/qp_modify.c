@@ -315,6 +315,7 @@ int shfi_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 
 	if (err)
 		return err;
+	shfi_note_application_thread();
 	mask = shfi_relevant_mask(ibv->qp_type, mask);
 	pthread_mutex_lock(&qp->modify_mutex);
 	err = qp->target ? modify_target(qp, attr, mask) :

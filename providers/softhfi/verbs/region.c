@@ -2,6 +2,7 @@
 /* Memory regions of every kind. */
 #include <sys/mman.h>
 
+#include "backing.h"
 #include "verbs.h"
 
 /* The flags that mean something to a back end. */
@@ -70,6 +71,11 @@ static uint32_t back_end_access(const struct shfi_region *region)
 	       (unpinned ? IBV_ACCESS_ON_DEMAND : 0);
 }
 
+static bool is_ordinary(const struct shfi_region *region)
+{
+	return !(back_end_access(region) & IBV_ACCESS_ON_DEMAND);
+}
+
 static int explain_refusal(const struct shfi_region *region, int err)
 {
 	const char *why = strerror(err);
@@ -116,21 +122,33 @@ static struct ibv_mr *create_region(struct ibv_pd *pd,
 		.pd_handle = pd->handle,
 		.access_flags = back_end_access(region),
 	};
+	struct shfi_session *session = shfi_session_of(pd->context);
 	struct shfi_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp resp;
+	struct shfi_backing backing;
+	struct shfi_command command = {
+		.number = IB_USER_VERBS_CMD_REG_MR,
+		.in = SHFI_BUFFER(request),
+		.out = SHFI_BUFFER(resp),
+		.driver_in = SHFI_BUFFER(backing.request),
+	};
 	int err;
 
 	if (!mr)
 		return NULL;
-	err = SHFI_EXECUTE(pd->context->cmd_fd, REG_MR, request, resp);
+	err = shfi_backing_prepare(&backing, session, region,
+				   is_ordinary(region));
+	if (!err)
+		err = shfi_execute(pd->context->cmd_fd, &command);
 	if (err) {
+		shfi_backing_release(&backing, session);
 		free(mr);
 		return shfi_fail(explain_refusal(region, err));
 	}
-	shfi_key_entry(shfi_domain_of(pd).keys, resp.lkey)->handle =
-		resp.mr_handle;
-	shfi_key_publish(shfi_domain_of(pd).keys, resp.lkey, region);
+
+	shfi_backing_commit(&backing, session, resp.lkey, resp.mr_handle);
 	fill_mr(mr, pd, resp.mr_handle, resp.lkey, region);
+	mr->address = region->address;
 	mr->verbs.mr_type = type;
 	return &mr->verbs.ibv_mr;
 }
@@ -187,7 +205,7 @@ struct ibv_mr *shfi_alloc_null_mr(struct ibv_pd *pd)
 		.domain = shfi_domain_of(pd).id,
 		.length = SIZE_MAX,
 		.access = IBV_ACCESS_LOCAL_WRITE | SHFI_ACCESS_LOCAL |
-			  SHFI_ACCESS_SPECIAL | SHFI_ACCESS_NULL,
+			  SHFI_ACCESS_NULL,
 	};
 
 	return create_region(pd, &region, IBV_MR_TYPE_NULL_MR);
@@ -249,19 +267,35 @@ static int replace_region(struct ibv_mr *mr, struct ibv_pd *pd,
 		.access_flags = back_end_access(region),
 	};
 	struct shfi_session *session = shfi_session_of(mr->context);
+	struct shfi_backing backing, former;
 	struct ib_uverbs_rereg_mr_resp resp;
+	struct shfi_command command = {
+		.number = IB_USER_VERBS_CMD_REREG_MR,
+		.in = SHFI_BUFFER(request),
+		.out = SHFI_BUFFER(resp),
+		.driver_in = SHFI_BUFFER(backing.request),
+	};
 	int err = close_region(session, mr->lkey);
 
 	if (err)
 		return err;
-	err = SHFI_EXECUTE(mr->context->cmd_fd, REREG_MR, request, resp);
-	if (err) {
-		shfi_region_reopen(session->keys, mr->lkey);
-		return explain_refusal(region, err);
-	}
+	/* First, as the module takes the old pages out of the aperture. */
 	shfi_key_withdraw(session->keys, mr->lkey);
 	shfi_session_quiesce(session);
-	shfi_key_publish(session->keys, mr->lkey, region);
+	err = shfi_backing_prepare(&backing, session, region,
+				   is_ordinary(region));
+	if (!err)
+		err = shfi_execute(mr->context->cmd_fd, &command);
+	if (err) {
+		shfi_backing_release(&backing, session);
+		shfi_key_publish(session->keys, mr->lkey);
+		return explain_refusal(region, err);
+	}
+
+	former = shfi_backing_detach(shfi_key_entry(session->keys, mr->lkey));
+	shfi_backing_release(&former, session);
+	shfi_backing_commit(&backing, session, mr->lkey, mr->handle);
+	to_shfi_mr(mr)->address = region->address;
 	return 0;
 }
 
@@ -274,6 +308,7 @@ int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
 			->region;
 	int err;
 
+	region.address = to_shfi_mr(mr)->address;
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
 		region.address = region.iova = (uintptr_t)address;
 		region.length = length;
@@ -323,22 +358,32 @@ static int withdraw_region(struct ibv_mr *mr)
 	return 0;
 }
 
+static int destroy_region(struct ibv_mr *mr)
+{
+	struct shfi_session *session = shfi_session_of(mr->context);
+	int err = to_shfi_mr(mr)->is_withdrawn ? 0 : withdraw_region(mr);
+	struct shfi_backing backing;
+
+	if (err)
+		return err;
+	/* The entry is another region's as soon as the back end has the key back. */
+	backing = shfi_backing_detach(shfi_key_entry(session->keys, mr->lkey));
+	err = shfi_destroy(mr->context->cmd_fd, IB_USER_VERBS_CMD_DEREG_MR,
+			   mr->handle);
+	if (err)
+		return shfi_refuse(err, "dereg_mr: %s", strerror(err));
+	shfi_backing_release(&backing, session);
+	return 0;
+}
+
 int shfi_dereg_mr(struct verbs_mr *verbs)
 {
 	struct ibv_mr *mr = &verbs->ibv_mr;
-	int err;
+	int err = to_shfi_mr(mr)->creator == shfi_pid ? destroy_region(mr) : 0;
 
-	if (to_shfi_mr(mr)->creator == shfi_pid) {
-		err = to_shfi_mr(mr)->is_withdrawn ? 0 : withdraw_region(mr);
-		if (err)
-			return err;
-		err = shfi_destroy(mr->context->cmd_fd,
-				   IB_USER_VERBS_CMD_DEREG_MR, mr->handle);
-		if (err)
-			return shfi_refuse(err, "dereg_mr: %s", strerror(err));
-	}
-	shfi_unimport_mr(mr);
-	return 0;
+	if (!err)
+		shfi_unimport_mr(mr);
+	return err;
 }
 
 static int prefetch(const struct shfi_domain *domain, const struct ibv_sge *sge,

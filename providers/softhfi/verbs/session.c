@@ -12,23 +12,44 @@ pid_t shfi_pid;
 static pthread_mutex_t sessions_mutex = PTHREAD_MUTEX_INITIALIZER;
 static SHFI_LIST_HEAD(, shfi_session) sessions;
 
+/* A child may use its parent's CQs, so it must find each of them whole and unlocked. */
 static void before_fork(void)
 {
 	struct shfi_session *session;
+	struct shfi_cq *cq;
 
 	pthread_mutex_lock(&sessions_mutex);
 	LIST_FOREACH(session, &sessions, entry) {
 		pthread_mutex_lock(&session->mutex);
 		if (session->progress)
 			shfi_progress_pause(session->progress);
+		LIST_FOREACH(cq, &session->cqs, entry)
+			shfi_lock(&cq->queue.lock);
 	}
+}
+
+static void close_apertures(struct shfi_session *session, bool has_mappings)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(session->apertures); i++)
+		shfi_aperture_close(&session->apertures[i], has_mappings);
 }
 
 static void after_fork(bool in_child)
 {
 	struct shfi_session *session;
+	struct shfi_cq *cq;
 
 	LIST_FOREACH(session, &sessions, entry) {
+		LIST_FOREACH(cq, &session->cqs, entry) {
+			shfi_unlock(&cq->queue.lock);
+			/* The application holds this one, so it cannot be waited for. */
+			if (in_child)
+				shfi_unlock(&cq->poll_lock);
+		}
+		if (in_child) {
+			shfi_pages_disown(&session->pages);
+			close_apertures(session, false);
+		}
 		if (session->progress && in_child)
 			shfi_progress_forget(
 				atomic_exchange(&session->progress, NULL));
@@ -47,6 +68,8 @@ static void after_fork_in_parent(void)
 static void after_fork_in_child(void)
 {
 	shfi_pid = getpid();
+	shfi_pages_forget();
+	shfi_threads_forget();
 	after_fork(true);
 }
 
@@ -71,6 +94,8 @@ static void init_once(void)
 	SHFI_UNCANCELLED(shfi_tap_init());
 	shfi_faults_init(shfi_tap_is_wanted);
 	shfi_barrier_init();
+	shfi_pages_init();
+	shfi_threads_init();
 	shfi_pid = getpid();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
@@ -80,18 +105,20 @@ void shfi_init_process(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, init_once);
+	shfi_note_application_thread();
 }
 
-static struct shfi_key_entry *map_keys(int cmd_fd)
+static struct shfi_key_entry *map_keys(int cmd_fd, bool *pins_regions)
 {
 	struct shfi_control request = { .op = SHFI_MAP_KEYS };
-	struct shfi_attachment attachment;
+	struct shfi_map_keys_resp resp;
 	void *keys = NULL;
-	int err = shfi_control(cmd_fd, request, SHFI_BUFFER(attachment));
+	int err = shfi_control(cmd_fd, request, SHFI_BUFFER(resp));
 
 	if (!err)
-		err = shfi_attach(cmd_fd, &attachment, SHFI_KEY_TABLE_SIZE,
+		err = shfi_attach(cmd_fd, &resp.attachment, SHFI_KEY_TABLE_SIZE,
 				  &keys);
+	*pins_regions = resp.pins_regions;
 
 	return err ? shfi_fail(err) : keys;
 }
@@ -102,13 +129,22 @@ static uint64_t *identity_in(struct shfi_key_entry *keys)
 	return &keys[0].region.iova;
 }
 
+static void quiesce_for_pages(struct shfi_page_owner *owner)
+{
+	struct shfi_progress *progress = shfi_session_progress(
+		container_of(owner, struct shfi_session, pages));
+
+	if (progress)
+		shfi_endpoint_quiesce_anywhere(&progress->endpoint);
+}
+
 struct shfi_session *shfi_session_create(int cmd_fd)
 {
 	struct shfi_session *session = calloc(1, sizeof(*session));
 
 	if (!session)
 		return NULL;
-	session->keys = map_keys(cmd_fd);
+	session->keys = map_keys(cmd_fd, &session->pins_regions);
 	if (!session->keys)
 		goto err_free;
 	if (getrandom(identity_in(session->keys), sizeof(uint64_t), 0) < 0)
@@ -117,6 +153,7 @@ struct shfi_session *shfi_session_create(int cmd_fd)
 	if (session->cmd_fd < 0)
 		goto err_unmap;
 	session->contexts = 1;
+	session->pages.quiesce = quiesce_for_pages;
 	pthread_mutex_init(&session->mutex, NULL);
 
 	pthread_mutex_lock(&sessions_mutex);
@@ -133,7 +170,7 @@ err_free:
 
 struct shfi_session *shfi_session_join(int cmd_fd)
 {
-	struct shfi_key_entry *keys = map_keys(cmd_fd);
+	struct shfi_key_entry *keys = map_keys(cmd_fd, &(bool){ false });
 	struct shfi_session *session;
 
 	if (!keys)
@@ -155,6 +192,19 @@ struct shfi_session *shfi_session_join(int cmd_fd)
 	return session;
 }
 
+/* Requests read the records of pages, and a change to those waits for the endpoint. */
+static void stop(struct shfi_session *session)
+{
+	struct shfi_progress *progress = session->progress;
+
+	if (progress)
+		SHFI_UNCANCELLED(shfi_progress_stop(progress));
+	shfi_pages_free_all(&session->pages);
+	if (progress)
+		SHFI_UNCANCELLED(shfi_progress_close(progress));
+	close_apertures(session, true);
+}
+
 void shfi_session_leave(struct shfi_session *session)
 {
 	struct shfi_dm_block *block, *next;
@@ -162,10 +212,10 @@ void shfi_session_leave(struct shfi_session *session)
 
 	pthread_mutex_lock(&sessions_mutex);
 	last = !--session->contexts;
-	if (last)
+	if (last) {
 		LIST_REMOVE(session, entry);
-	if (last && session->progress)
-		SHFI_UNCANCELLED(shfi_progress_stop(session->progress));
+		stop(session);
+	}
 	pthread_mutex_unlock(&sessions_mutex);
 	if (!last)
 		return;
@@ -183,6 +233,7 @@ struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
 {
 	struct shfi_progress *progress;
 
+	shfi_note_application_thread();
 	pthread_mutex_lock(&session->mutex);
 	progress = session->progress;
 	if (!progress) {

@@ -4,19 +4,27 @@
 #define SHFI_VERBS_SESSION_H
 
 #include "../link/progress.h"
+#include "../memory/aperture.h"
+#include "../memory/pages.h"
 
 struct shfi_session {
 	int cmd_fd; /* our own, as any of the contexts may be closed first */
 	struct shfi_key_entry *keys;
+	bool pins_regions;
 	bool is_roce;
 	uint8_t ports;
 	atomic_int armed_cqs;
 	atomic_int address_handles;
 
+	struct shfi_page_owner pages;
+
 	/* Guards changes to the rest. */
 	pthread_mutex_t mutex;
 	/* This process's endpoint, from its first QP on. */
 	struct shfi_progress *_Atomic progress;
+	struct shfi_aperture
+		apertures[2]; /* for regions that are not writable, and that are */
+	SHFI_LIST_HEAD(, shfi_cq) cqs;
 	SHFI_LIST_HEAD(, shfi_dm_block) dm_blocks;
 	size_t dm_used;
 	uint32_t last_dm_handle;

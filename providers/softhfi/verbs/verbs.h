@@ -7,6 +7,10 @@
 
 #define SHFI_MAX_DM_SIZE (16U << 20)
 
+/* ops.c */
+extern const struct verbs_context_ops shfi_context_ops;
+void shfi_free_context(struct ibv_context *context);
+
 /* device.c */
 int shfi_query_device(struct ibv_context *context,
 		      const struct ibv_query_device_ex_input *input,

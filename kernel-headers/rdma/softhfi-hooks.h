@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/*
+ * What the preload tells the provider of their process. The embedded back end cannot pin
+ * pages, so the provider has to hear of every call that takes them from under a region.
+ * SHFI_ABI_VERSION covers this too, as both are checked against the service.
+ */
+#ifndef SHFI_HOOKS_H
+#define SHFI_HOOKS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum shfi_page_step {
+	/* Before a call that may take the pages. One of the next two follows it. */
+	SHFI_PAGES_LEAVING,
+	SHFI_PAGES_GONE, /* which may also come alone */
+	SHFI_PAGES_STAYED,
+	/* Before and after a call that gives them the protection in @protection. */
+	SHFI_PAGES_PROTECTING,
+	SHFI_PAGES_PROTECTED,
+	/* Around a call that may take any page: those that it leaves absent are gone. */
+	SHFI_PAGES_NOTE_PRESENT,
+	SHFI_PAGES_CHECK_PRESENT,
+	/* Only asks whether there are regions. */
+	SHFI_PAGES_ASK,
+};
+
+struct shfi_page_change {
+	const char *call; /* its name, for messages */
+	uintptr_t start, end; /* of whole pages */
+	/* The count as the call began. A later region has the new pages, and is left alone. */
+	uint64_t registrations;
+	int protection;
+};
+
+struct shfi_hooks {
+	_Atomic uint64_t registrations;
+	atomic_uint
+		regions; /* that are watched now; the functions are set before it rises */
+	/* Returns false if no region has any of the pages. It calls no allocator. */
+	bool (*_Atomic change_pages)(const struct shfi_page_change *change,
+				     enum shfi_page_step step);
+	/* May be NULL. A thread has been given a real-time policy. */
+	void (*_Atomic change_scheduling)(void);
+};
+
+/* The preload exports one by this name, and the provider fills it in. */
+#define SHFI_HOOKS_SYMBOL "softhfi_hooks"
+
+#endif

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * When a device is removed, the core destroys its users' regions, and their pages leave the
+ * apertures. So the providers are first given time to fail their QPs, and stop copying.
+ */
+#include <linux/delay.h>
+
+#include "softhfi.h"
+
+/* A stopped process does not answer. Its signal guard then meets the missing pages. */
+#define PATIENCE HZ
+
+static int on_device_added(struct ib_device *ib)
+{
+	return ib->ops.driver_id == SHFI_DRIVER_ID ? 0 : -EOPNOTSUPP;
+}
+
+static void on_device_removed(struct ib_device *ib, void *unused)
+{
+	struct shfi_fabric_device *device = to_fabric_device(ib);
+	unsigned long deadline = jiffies + PATIENCE;
+	bool has_stopped;
+
+	LOCKED(shfi_device_stop(device));
+	for (;;) {
+		LOCKED(has_stopped = shfi_device_has_stopped(device));
+		if (has_stopped || time_after(jiffies, deadline))
+			return;
+		usleep_range(500, 1000);
+	}
+}
+
+/* The core tells its latest client first, so this one before uverbs. */
+struct ib_client shfi_removal_client = {
+	.name = "softhfi",
+	.add = on_device_added,
+	.remove = on_device_removed,
+	.no_kverbs_req = true,
+};

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* A set of ranges that may overlap. Its members are the caller's, so it never allocates. */
+#ifndef SHFI_UTIL_INTERVALS_H
+#define SHFI_UTIL_INTERVALS_H
+
+#include <stdint.h>
+
+struct shfi_interval {
+	uintptr_t start, end;
+	/* The set's own. */
+	uintptr_t last_end; /* in the subtree */
+	struct shfi_interval *left, *right;
+};
+
+/* An empty set is a null root. */
+void shfi_interval_add(struct shfi_interval **root,
+		       struct shfi_interval *interval);
+void shfi_interval_remove(struct shfi_interval **root,
+			  struct shfi_interval *interval);
+
+/* Calls @visit for each member that overlaps the range. That must not change the set. */
+void shfi_intervals_visit(struct shfi_interval *root, uintptr_t start,
+			  uintptr_t end,
+			  void (*visit)(struct shfi_interval *interval,
+					void *argument),
+			  void *argument);
+
+#endif

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "threads.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "hooks.h"
+
+/* With a longer slice, the thread waits milliseconds behind a spinning one. */
+#define THREAD_SLICE (100 * SHFI_US)
+
+/* Linux tells nobody when a thread ends, so it has to be asked, less and less often. */
+#define FIRST_INTERVAL (10 * SHFI_MS)
+#define LONGEST_INTERVAL SHFI_SECOND
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static SHFI_LIST_HEAD(, shfi_thread) own_threads;
+
+static pthread_key_t known_key;
+static atomic_uint known_threads; /* of the application's, that are alive */
+
+/* Scheduling */
+
+/* The kernel's header for this clashes with <sched.h>. */
+struct scheduling {
+	uint32_t size, policy;
+	uint64_t flags;
+	int32_t nice;
+	uint32_t priority;
+	uint64_t runtime, deadline, period;
+};
+
+/* Linux 6.12 and later grant this to anyone; earlier ones ignore it. */
+static void ask_for_short_slice(void)
+{
+	struct scheduling attr = {};
+
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
+	    attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = THREAD_SLICE;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
+/* Zero for a thread that is not real-time. */
+static int priority_of(pid_t id)
+{
+	struct sched_param parameters = {};
+
+	sched_getparam(id, &parameters);
+	return parameters.sched_priority;
+}
+
+/*
+ * A real-time thread that spins would starve ours on its core. So ours goes one priority
+ * above it, or where that is not allowed, to the cores that the other does not have.
+ */
+static void keep_ahead(pid_t own, pid_t other, int priority)
+{
+	cpu_set_t cores;
+
+	if (priority_of(own) > priority ||
+	    !sched_setscheduler(own, SCHED_FIFO,
+				&(struct sched_param){ priority + 1 }) ||
+	    sched_getaffinity(other, sizeof(cores), &cores))
+		return;
+	for (size_t i = 0; i < sizeof(cores); i++)
+		((unsigned char *)&cores)[i] ^= UCHAR_MAX;
+	sched_setaffinity(own, sizeof(cores), &cores);
+}
+
+static bool is_own(pid_t id)
+{
+	struct shfi_thread *thread;
+
+	LIST_FOREACH(thread, &own_threads, entry)
+		if (thread->id == id)
+			break;
+	return thread;
+}
+
+static void keep_ahead_of_all(void)
+{
+	/* The preload reports our own changes too. */
+	static SHFI_THREAD_LOCAL bool is_at_it;
+	struct shfi_thread *thread;
+	struct dirent *task;
+	DIR *tasks;
+
+	tasks = is_at_it ? NULL : opendir("/proc/self/task");
+	if (!tasks)
+		return;
+	is_at_it = true;
+	pthread_mutex_lock(&mutex);
+	while ((task = readdir(tasks))) {
+		pid_t id = atoi(task->d_name);
+		int priority = id && !is_own(id) ? priority_of(id) : 0;
+
+		if (priority)
+			LIST_FOREACH(thread, &own_threads, entry)
+				keep_ahead(thread->id, id, priority);
+	}
+	pthread_mutex_unlock(&mutex);
+	is_at_it = false;
+	closedir(tasks);
+}
+
+/* Lifetimes */
+
+static void on_known_thread_end(void *unused)
+{
+	struct shfi_thread *thread;
+
+	if (--known_threads)
+		return;
+	pthread_mutex_lock(&mutex);
+	LIST_FOREACH(thread, &own_threads, entry)
+		SHFI_UNCANCELLED(eventfd_write(thread->wake_fd, 1));
+	pthread_mutex_unlock(&mutex);
+}
+
+void shfi_note_application_thread(void)
+{
+	static SHFI_THREAD_LOCAL int noted_priority;
+	int priority = priority_of(0);
+
+	if (!pthread_getspecific(known_key) &&
+	    !pthread_setspecific(known_key, &known_key))
+		known_threads++;
+	if (priority > noted_priority)
+		SHFI_UNCANCELLED(keep_ahead_of_all());
+	noted_priority = priority;
+}
+
+/* A main thread that has ended is a zombie until the others have, and is counted. */
+static bool are_all_threads_own(void)
+{
+	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC), others = 0;
+	struct shfi_thread *thread;
+	char text[512] = "", state = 0;
+	const char *fields;
+
+	if (fd < 0)
+		return false;
+	pthread_mutex_lock(&mutex);
+	fields = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') :
+							NULL;
+	if (fields)
+		sscanf(fields,
+		       ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %d",
+		       &state, &others);
+	LIST_FOREACH(thread, &own_threads, entry)
+		others--;
+	pthread_mutex_unlock(&mutex);
+	close(fd);
+	return state == 'Z' && others == 1;
+}
+
+bool shfi_thread_is_last(struct shfi_thread *thread, int *timeout)
+{
+	uint64_t now;
+	int wait;
+
+	if (likely(known_threads)) {
+		thread->interval = thread->next_look = 0;
+		return false;
+	}
+	now = shfi_now();
+	if (now >= thread->next_look) {
+		if (are_all_threads_own())
+			return true;
+		thread->interval = MIN(2 * thread->interval ?: FIRST_INTERVAL,
+				       LONGEST_INTERVAL);
+		thread->next_look = now + thread->interval;
+	}
+	wait = (int)howmany(thread->next_look - now, SHFI_MS);
+	if (*timeout < 0 || *timeout > wait)
+		*timeout = wait;
+	return false;
+}
+
+void shfi_thread_begin(struct shfi_thread *thread, int wake_fd)
+{
+	pthread_setname_np(pthread_self(), "softhfi");
+	thread->id = gettid();
+	thread->wake_fd = wake_fd;
+	pthread_mutex_lock(&mutex);
+	LIST_INSERT_HEAD(&own_threads, thread, entry);
+	pthread_mutex_unlock(&mutex);
+	ask_for_short_slice();
+	keep_ahead_of_all();
+}
+
+void shfi_thread_end(struct shfi_thread *thread)
+{
+	pthread_mutex_lock(&mutex);
+	LIST_REMOVE(thread, entry);
+	pthread_mutex_unlock(&mutex);
+}
+
+void shfi_threads_init(void)
+{
+	struct shfi_hooks *hooks = shfi_find_hooks();
+
+	pthread_key_create(&known_key, on_known_thread_end);
+	if (hooks)
+		hooks->change_scheduling = keep_ahead_of_all;
+}
+
+void shfi_threads_forget(void)
+{
+	pthread_mutex_init(&mutex, NULL);
+	LIST_INIT(&own_threads);
+	known_threads = !!pthread_getspecific(known_key);
+}
