@@ -29,6 +29,7 @@
 #define SHFI_ONE_VL 1
 #define SHFI_FOUR_VLS 3
 #define SHFI_ATOMIC_HCA 1
+#define SHFI_PORT_CM_SUP (1 << 16)
 
 #define SHFI_DEVICE_ATTRIBUTES(device)                                         \
 	.fw_ver = (__u64)SHFI_ABI_VERSION << 32,                               \
@@ -86,6 +87,7 @@
 	.pkey_tbl_len = SHFI_PKEYS_OF(device),                               \
 	.lid = SHFI_LID_AT(device, number),                                  \
 	.lmc = shfi_port_of(device, number)->lmc,                            \
-	.sm_lid = SHFI_SM_LID_OF(device), .subnet_timeout = 18
+	.sm_lid = SHFI_SM_LID_OF(device), .subnet_timeout = 18,              \
+	.port_cap_flags = SHFI_PORT_CM_SUP
 
 #endif

@@ -4,6 +4,9 @@
 
 #include "management.h"
 
+/* Global flush, persistent flush and atomic write, which Linux names from 6.2 on. */
+#define FLUSH_AND_ATOMIC_WRITE GENMASK_ULL(40, 38)
+
 static bool is_roce(struct ib_device *ib)
 {
 	return to_fabric_device(ib)->ifindex;
@@ -19,6 +22,8 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 		.max_send_sge = SHFI_MAX_SGE,
 		.max_recv_sge = SHFI_MAX_SGE,
 	};
+	/* The connection manager lets a QP take flushes only if it sees these. */
+	attr->device_cap_flags |= FLUSH_AND_ATOMIC_WRITE;
 	return 0;
 }
 
@@ -27,7 +32,6 @@ static int shfi_query_port(struct ib_device *ib, u32 port,
 {
 	*attr = (struct ib_port_attr){
 		SHFI_PORT_ATTRIBUTES(to_fabric_device(ib), port),
-		.port_cap_flags = is_roce(ib) ? IB_PORT_CM_SUP : 0,
 		.ip_gids = is_roce(ib),
 		.subnet_prefix = SHFI_SUBNET_PREFIX,
 	};

@@ -33,7 +33,7 @@ static int query_port(struct shfi_exchange *exchange)
 			     &port->qkey_viol_cntr);
 	if (device->ifindex) {
 		port->link_layer = IBV_LINK_LAYER_ETHERNET;
-		port->port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS;
+		port->port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
 		port->flags = IBV_QPF_GRH_REQUIRED;
 	}
 	return 0;

@@ -128,7 +128,7 @@ static void put_port(unsigned int number)
 	put("lid_mask_count", "%u\n", port->lmc);
 	put("sm_lid", "0x%x\n", SHFI_SM_LID_OF(device));
 	put("sm_sl", "0\n");
-	put("cap_mask", "0x00000000\n");
+	put("cap_mask", "0x%08x\n", SHFI_PORT_CM_SUP);
 	for (int index = 0; index < SHFI_PKEYS_OF(device); index++) {
 		snprintf(name, sizeof(name), "pkeys/%d", index);
 		put(name, "0x%04x\n", port->pkeys[index]);

@@ -10,6 +10,9 @@
 	(ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | \
 	 IBV_ODP_SUPPORT_ATOMIC)
 
+/* Global flush, persistent flush and atomic write, which older headers do not name. */
+#define FLUSH_AND_ATOMIC_WRITE (7ULL << 38)
+
 /* What the provider does by itself. */
 static const struct ibv_device_attr_ex own_attr = {
 	.odp_caps = {
@@ -90,7 +93,8 @@ int shfi_query_device(struct ibv_context *context,
 	if (err)
 		return err;
 	copy_device_attr(&full.orig_attr, &resp);
-	full.device_cap_flags_ex = resp.device_cap_flags;
+	full.device_cap_flags_ex = resp.device_cap_flags |
+				   FLUSH_AND_ATOMIC_WRITE;
 	full.phys_port_cnt_ex = resp.phys_port_cnt;
 
 	/* The caller's structure may be of an older or a newer release. */
