@@ -16,12 +16,15 @@ struct shfi_domain {
 };
 
 struct shfi_target {
-	struct shfi_fabric_qp qp; /* first */
+	struct shfi_fabric_qp qp;
+	LIST_ENTRY(shfi_target) entry;
 	unsigned int openings;
 	struct shfi_object *first_opening; /* or NULL once it has closed */
 };
 
 static LIST_HEAD(, shfi_domain) domains;
+/* Those of every domain, by their numbers. Numbers come in runs, so they spread evenly. */
+static LIST_HEAD(, shfi_target) targets[SHFI_TARGET_SLOTS];
 
 static struct shfi_domain *find_domain(const struct stat *identity)
 {
@@ -102,10 +105,10 @@ struct shfi_fabric_xrcd *shfi_domain_fabric(struct shfi_domain *domain)
 static struct shfi_target *find_target(struct shfi_domain *domain, uint32_t qpn)
 {
 	struct shfi_target *target;
-	uint32_t slot;
 
-	shfi_table_for_each(&domain->fabric.numbers.qps, slot, target)
-		if (target->qp.qpn == qpn)
+	LIST_FOREACH(target, &targets[qpn % SHFI_TARGET_SLOTS], entry)
+		if (target->qp.qpn == qpn &&
+		    target->qp.owner == &domain->fabric.numbers)
 			break;
 	return target;
 }
@@ -133,6 +136,8 @@ int shfi_open_target(struct shfi_exchange *exchange,
 			return err;
 		}
 		target->first_opening = opening;
+		LIST_INSERT_HEAD(&targets[target->qp.qpn % SHFI_TARGET_SLOTS],
+				 target, entry);
 	}
 	opening->target = target;
 	target->openings++;
@@ -146,6 +151,7 @@ void shfi_close_target(struct shfi_object *opening)
 	if (target->first_opening == opening)
 		target->first_opening = NULL;
 	if (!--target->openings) {
+		LIST_REMOVE(target, entry);
 		shfi_fabric_remove_target(&target->qp);
 		free(target);
 	}
