@@ -71,7 +71,9 @@ static int set_option(struct shfi_cm_id *id,
 	case RDMA_OPTION_ID_TOS:
 		if (!is_byte)
 			return -EINVAL;
-		id->type_of_service = value;
+		/* It goes into the path, so it is too late once there is one. */
+		if (id->state < SHFI_CM_ROUTED)
+			id->type_of_service = value;
 		return 0;
 	case RDMA_OPTION_ID_REUSEADDR:
 		if (!is_int || (id->state != SHFI_CM_IDLE &&

@@ -4,6 +4,9 @@
 
 #include "cm.h"
 
+/* Global and persistent, which libibverbs names from release 45 on. */
+#define ACCESS_FLUSH (3 << 8)
+
 static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
 			    struct rdma_ucm_query_addr_resp *resp)
 {
@@ -81,7 +84,8 @@ static void init_attr(const struct shfi_cm_id *id,
 		attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
 	if (id->terms.responder_resources)
 		attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ |
-					 IBV_ACCESS_REMOTE_ATOMIC;
+					 IBV_ACCESS_REMOTE_ATOMIC |
+					 ACCESS_FLUSH;
 }
 
 static void rtr_attr(const struct shfi_cm_id *id,

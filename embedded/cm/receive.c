@@ -138,7 +138,6 @@ static struct shfi_cm_event *make_child(const struct shfi_cm_letter *letter,
 	child->route = shfi_cm_reverse(&letter->route);
 	child->transaction = letter->transaction;
 	child->has_device = true;
-	child->type_of_service = listener->type_of_service;
 	child->state = SHFI_CM_REQ_RECEIVED;
 	shfi_cm_add_child(child, SHFI_GET(letter->message.ids.local_id));
 	event->child = child;
@@ -216,6 +215,7 @@ static void receive_req(const struct shfi_cm_letter *letter)
 	if (!event)
 		return;
 	event->child->mtu = mtu;
+	event->child->type_of_service = req->primary.traffic_class;
 	event->child->ack_timeout = req->primary.ack_timeout >> 3;
 	terms = &event->child->terms;
 	terms->remote_qpn = SHFI_GET(req->qpn);
