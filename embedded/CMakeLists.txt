@@ -24,8 +24,8 @@ add_library(service OBJECT service/adapters.c service/commands.c
   service/connection.c service/events.c service/infiniband.c service/interface.c
   service/methods.c service/objects.c service/platform.c service/sockets.c
   service/tree.c service/xrc.c
-  cm/address.c cm/capture.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/ports.c
-  cm/query.c cm/receive.c cm/resolve.c cm/routes.c cm/send.c cm/timers.c cm/wire.c)
+  cm/address.c cm/capture.c cm/channel.c cm/commands.c cm/groups.c cm/ids.c cm/peer_qps.c
+  cm/ports.c cm/query.c cm/receive.c cm/resolve.c cm/routes.c cm/send.c cm/timers.c cm/wire.c)
 target_link_libraries(service PUBLIC fabric protocol PkgConfig::EVENT)
 add_executable(softhfi-service service/main.c)
 target_link_libraries(softhfi-service PRIVATE service)

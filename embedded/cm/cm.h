@@ -94,6 +94,17 @@ struct shfi_cm_terms {
 	uint8_t retry_count, rnr_retry_count;
 };
 
+/*
+ * Names the QP at the other end. A GUID is only what a message claims, so the address
+ * that the message came from counts too. No host can then end another's connections.
+ */
+struct shfi_cm_peer_qp {
+	uint8_t host[SHFI_GID_SIZE]; /* zero for this one */
+	uint8_t ca_guid[8];
+	uint32_t qpn;
+	uint32_t is_remote;
+};
+
 struct shfi_cm_id {
 	uint32_t handle;
 	uint32_t comm_id; /* by which its peer knows it */
@@ -108,6 +119,10 @@ struct shfi_cm_id {
 	/* If a peer's request has made it. */
 	bool is_child;
 	LIST_ENTRY(shfi_cm_id) child_entry;
+	/* From a request or a reply on, until a later connection names the same QP. */
+	bool has_peer_qp;
+	struct shfi_cm_peer_qp peer_qp;
+	LIST_ENTRY(shfi_cm_id) peer_qp_entry;
 
 	enum shfi_cm_state state;
 	uint16_t port_space;
@@ -151,6 +166,17 @@ struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host);
 /* Whether there was one a short while ago. */
 bool shfi_cm_had_child(uint32_t remote_id, const uint8_t *host);
 void shfi_cm_destroy_id(struct shfi_cm_id *id);
+
+/* peer_qps.c */
+
+struct shfi_cm_peer_qp shfi_cm_name_peer_qp(const struct shfi_cm_letter *letter,
+					    const uint8_t ca_guid[8],
+					    uint32_t qpn);
+/* The id whose connection to that QP has begun and not yet ended, or NULL. */
+struct shfi_cm_id *shfi_cm_find_by_peer_qp(const struct shfi_cm_peer_qp *qp);
+void shfi_cm_set_peer_qp(struct shfi_cm_id *id,
+			 const struct shfi_cm_peer_qp *qp);
+void shfi_cm_forget_peer_qp(struct shfi_cm_id *id);
 
 /* channel.c */
 struct shfi_cm_channel *shfi_cm_find_channel(uint64_t cookie);

@@ -106,6 +106,7 @@ void shfi_cm_destroy_id(struct shfi_cm_id *id)
 		memcpy(departed[slot].host, id->route.destination,
 		       SHFI_GID_SIZE);
 	}
+	shfi_cm_forget_peer_qp(id);
 	shfi_cm_abandon(id);
 	while (!LIST_EMPTY(&id->groups))
 		shfi_cm_leave(LIST_FIRST(&id->groups));

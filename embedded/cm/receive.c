@@ -89,6 +89,13 @@ static void answer_again(const struct shfi_cm_id *id,
 	}
 }
 
+/* The reply of a connection that has ended must not begin it again. */
+static bool has_nothing_to_repeat(const struct shfi_cm_id *id)
+{
+	return id->state >= SHFI_CM_TIME_WAIT &&
+	       id->last.attribute != SHFI_CM_REJ;
+}
+
 /* Returns true, having answered it, if the request has come before. */
 static bool is_repeated(const struct shfi_cm_letter *letter)
 {
@@ -96,13 +103,33 @@ static bool is_repeated(const struct shfi_cm_letter *letter)
 	const struct shfi_cm_id *child =
 		shfi_cm_find_child(remote_id, letter->route.source);
 
-	if (child)
+	if (child && letter->attribute == SHFI_CM_REQ &&
+	    has_nothing_to_repeat(child))
+		refuse(letter, SHFI_REJ_STALE_CONNECTION);
+	else if (child)
 		answer_again(child, letter);
 	else if (letter->attribute == SHFI_CM_REQ &&
 		 shfi_cm_had_child(remote_id, letter->route.source))
 		refuse(letter, SHFI_REJ_CONSUMER);
 	else
 		return false;
+	return true;
+}
+
+/*
+ * A QP has one connection, so a peer that names it again has forgotten the first.
+ * Returns true if so, having rejected the second and begun to end the first.
+ */
+static bool is_stale(const struct shfi_cm_letter *letter,
+		     const struct shfi_cm_peer_qp *qp)
+{
+	struct shfi_cm_id *old = shfi_cm_find_by_peer_qp(qp);
+
+	if (!old)
+		return false;
+	refuse(letter, SHFI_REJ_STALE_CONNECTION);
+	if (old->state == SHFI_CM_CONNECTED)
+		shfi_cm_disconnect(old);
 	return true;
 }
 
@@ -157,8 +184,6 @@ static struct shfi_cm_event *admit(const struct shfi_cm_letter *letter,
 		shfi_cm_find_listener(service_id, has_ip ? &source : NULL);
 	struct shfi_cm_event *event;
 
-	if (is_repeated(letter))
-		return NULL;
 	if (!listener || listener->qp_type != qp_type ||
 	    !may_reach(letter, listener, &source, &destination)) {
 		refuse(letter, SHFI_REJ_INVALID_SERVICE_ID);
@@ -201,6 +226,8 @@ static void receive_req(const struct shfi_cm_letter *letter)
 					    IBV_QPT_XRC_RECV };
 	const struct shfi_cm_req *req = &letter->message.req;
 	uint8_t mtu = req->mtu_and_rnr_retry_count >> 4;
+	struct shfi_cm_peer_qp qp =
+		shfi_cm_name_peer_qp(letter, req->ca_guid, SHFI_GET(req->qpn));
 	struct rdma_ucm_conn_param *param;
 	struct shfi_cm_event *event;
 	struct shfi_cm_terms *terms;
@@ -209,16 +236,19 @@ static void receive_req(const struct shfi_cm_letter *letter)
 		refuse(letter, SHFI_REJ_INVALID_MTU);
 		return;
 	}
+	if (is_repeated(letter) || is_stale(letter, &qp))
+		return;
 	event = admit(letter, SHFI_GET(req->service_id),
 		      qp_types[req->timeout_service_and_flow_control >> 1 & 3],
 		      req->private_data);
 	if (!event)
 		return;
+	shfi_cm_set_peer_qp(event->child, &qp);
 	event->child->mtu = mtu;
 	event->child->type_of_service = req->primary.traffic_class;
 	event->child->ack_timeout = req->primary.ack_timeout >> 3;
 	terms = &event->child->terms;
-	terms->remote_qpn = SHFI_GET(req->qpn);
+	terms->remote_qpn = qp.qpn;
 	terms->sq_psn = SHFI_GET(req->psn);
 	terms->rq_psn = shfi_cm_choose_psn();
 	terms->responder_resources = req->initiator_depth;
@@ -239,6 +269,7 @@ static void receive_rep(const struct shfi_cm_letter *letter)
 	const struct shfi_cm_rep *rep = &letter->message.rep;
 	struct shfi_cm_id *id = find_id(letter, rep->remote_id);
 	struct rdma_ucm_conn_param *param;
+	struct shfi_cm_peer_qp qp;
 
 	if (id && id->state > SHFI_CM_REP_SENT && find_connection(letter)) {
 		answer_again(id, letter);
@@ -248,11 +279,18 @@ static void receive_rep(const struct shfi_cm_letter *letter)
 		refuse(letter, SHFI_REJ_INVALID_COMM_ID);
 		return;
 	}
+	qp = shfi_cm_name_peer_qp(letter, rep->ca_guid,
+				  shfi_get_be(id->qp_type == IBV_QPT_XRC_SEND ?
+						      rep->eecn :
+						      rep->qpn,
+					      sizeof(rep->qpn)));
+	/* As in Linux, our id goes on waiting, and is rejected when it asks again. */
+	if (is_stale(letter, &qp))
+		return;
+	shfi_cm_set_peer_qp(id, &qp);
 	id->state = SHFI_CM_REP_RECEIVED;
 	id->terms.remote_id = SHFI_GET(rep->local_id);
-	id->terms.remote_qpn = shfi_get_be(
-		id->qp_type == IBV_QPT_XRC_SEND ? rep->eecn : rep->qpn,
-		sizeof(rep->qpn));
+	id->terms.remote_qpn = qp.qpn;
 	id->terms.sq_psn = SHFI_GET(rep->psn);
 	id->terms.responder_resources = rep->initiator_depth;
 	id->terms.initiator_depth = rep->responder_resources;
@@ -295,6 +333,8 @@ static void receive_rej(const struct shfi_cm_letter *letter)
 	id->state = SHFI_CM_ENDED;
 	event = shfi_cm_raise(id, SHFI_CM_REJECTED, (int)SHFI_GET(rej->reason));
 	COPY_DATA(&event->resp.param.conn, rej->private_data, 0);
+	if (SHFI_GET(rej->reason) == SHFI_REJ_STALE_CONNECTION)
+		shfi_cm_enter_time_wait(id);
 }
 
 static void receive_dreq(const struct shfi_cm_letter *letter)
@@ -315,9 +355,12 @@ static void receive_dreq(const struct shfi_cm_letter *letter)
 static void receive_sidr_req(const struct shfi_cm_letter *letter)
 {
 	const struct shfi_cm_sidr_req *req = &letter->message.sidr_req;
-	struct shfi_cm_event *event = admit(letter, SHFI_GET(req->service_id),
-					    IBV_QPT_UD, req->private_data);
+	struct shfi_cm_event *event;
 
+	if (is_repeated(letter))
+		return;
+	event = admit(letter, SHFI_GET(req->service_id), IBV_QPT_UD,
+		      req->private_data);
 	if (event)
 		COPY_DATA(&event->resp.param.ud, req->private_data,
 			  data_offset(event->child));
