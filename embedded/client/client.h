@@ -60,6 +60,9 @@ static inline bool shfi_is_connection(int fd)
 	return shfi_connection_device(fd) >= 0;
 }
 
+/* Whether this process opened it, and did not inherit it. */
+bool shfi_is_own_connection(int fd);
+
 /* Returns an errno. */
 int shfi_send_choice(int fd, const struct shfi_choice *choice);
 

@@ -235,6 +235,9 @@ int shfi_forward_cm_command(int fd, const void *data)
 	int err, cancel_state;
 	uint64_t response;
 
+	/* Linux serves only the opener's credentials, and fork() gives a child its own. */
+	if (!shfi_is_own_connection(fd))
+		return EACCES;
 	memcpy(&header, data, sizeof(header));
 	memset(&request, 0, sizeof(request));
 	request.command = header.cmd;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
@@ -19,20 +20,40 @@
 /* Each failure means that a service left just as we came. */
 #define ATTEMPTS 32
 
-/* A connection has an abstract name, by which any holder can recognise it and its device. */
+/*
+ * A connection has an abstract name, by which any holder can recognise it, its device and
+ * the process that opened it: the prefix, and then DEVICE/PID/RANDOM.
+ */
 static const char name_prefix[] = "\0softhfi/";
 #define NAME_PREFIX_SIZE (sizeof(name_prefix) - 1)
 
+/* What follows the prefix, or NULL if @fd is no connection. */
+static const char *read_name(int fd, struct sockaddr_un *name)
+{
+	socklen_t size = sizeof(*name) - 1;
+
+	*name = (struct sockaddr_un){};
+	if (getsockname(fd, (struct sockaddr *)name, &size) ||
+	    name->sun_family != AF_UNIX ||
+	    memcmp(name->sun_path, name_prefix, NAME_PREFIX_SIZE) != 0)
+		return NULL;
+	return name->sun_path + NAME_PREFIX_SIZE;
+}
+
 int shfi_connection_device(int fd)
 {
-	struct sockaddr_un name = {};
-	socklen_t size = sizeof(name);
+	struct sockaddr_un name;
+	const char *fields = read_name(fd, &name);
 
-	if (getsockname(fd, (struct sockaddr *)&name, &size) ||
-	    name.sun_family != AF_UNIX ||
-	    memcmp(name.sun_path, name_prefix, NAME_PREFIX_SIZE) != 0)
-		return -1;
-	return name.sun_path[NAME_PREFIX_SIZE] - '0';
+	return fields ? *fields - '0' : -1;
+}
+
+bool shfi_is_own_connection(int fd)
+{
+	struct sockaddr_un name;
+	const char *fields = read_name(fd, &name);
+
+	return fields && strtol(fields + strlen("0/"), NULL, 10) == getpid();
 }
 
 static int name_connection(int fd, unsigned int device)
@@ -44,7 +65,7 @@ static int name_connection(int fd, unsigned int device)
 	if (getrandom(&random, sizeof(random), 0) < 0)
 		return -1;
 	memcpy(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
-	unique += sprintf(unique, "%u/%016llx", device,
+	unique += sprintf(unique, "%u/%d/%016llx", device, getpid(),
 			  (unsigned long long)random);
 	return bind(fd, (struct sockaddr *)&name, unique - (char *)&name);
 }

@@ -5,13 +5,19 @@
 #include <infiniband/ib.h>
 #include <pthread.h>
 #include <rdma/rdma_verbs.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
 
-#include "end.h"
 #include "inspect.h"
+#include "warm.h"
 
 #define TIMEOUT_MS 10000
 #define REJECT_NO_SERVICE 8
+#define REJECT_AS_STALE 10
 #define REJECT_BY_CONSUMER 28
+#define TYPE_OF_SERVICE 104
+/* Global and persistent, which libibverbs names from release 45 on. */
+#define FLUSH_ACCESS (3 << 8)
 
 union address {
 	struct sockaddr any;
@@ -28,6 +34,8 @@ struct call {
 	union address address; /* the listener's */
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
+	uint64_t send_ops; /* for an extended QP */
+	uint8_t type_of_service; /* that the client asks for */
 	/* Of the last event. */
 	struct rdma_cm_event event;
 	uint8_t data[256];
@@ -101,29 +109,56 @@ static void open_at_server(struct call *call, struct pair *pair)
 
 static void add_qp(struct call *call)
 {
-	struct ibv_qp_init_attr attr = { .cap = { 4, 4, 1, 1, 0 },
-					 .qp_type = call->id->qp_type,
-					 .sq_sig_all = 1 };
+	struct ibv_qp_init_attr_ex attr = {
+		.cap = { 4, 4, 1, 1, 0 },
+		.qp_type = call->id->qp_type,
+		.sq_sig_all = 1,
+		.comp_mask =
+			IBV_QP_INIT_ATTR_PD |
+			(call->send_ops ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+		.send_ops_flags = call->send_ops,
+	};
 
 	if (!call->pd) {
 		call->pd = ibv_alloc_pd(call->id->verbs);
 		call->cq = ibv_create_cq(call->id->verbs, 8, NULL, NULL, 0);
 	}
 	attr.send_cq = attr.recv_cq = call->cq;
-	assert_return_code(rdma_create_qp(call->id, call->pd, &attr), errno);
+	attr.pd = call->pd;
+	assert_return_code(rdma_create_qp_ex(call->id, &attr), errno);
+}
+
+static void set_type_of_service(struct rdma_cm_id *id, uint8_t type)
+{
+	assert_return_code(rdma_set_option(id, RDMA_OPTION_ID,
+					   RDMA_OPTION_ID_TOS, &type,
+					   sizeof(type)),
+			   errno);
+}
+
+static struct ibv_qp_attr attributes_of(struct call *call)
+{
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	assert_int_equal(ibv_query_qp(call->id->qp, &attr,
+				      IBV_QP_AV | IBV_QP_ACCESS_FLAGS, &init),
+			 0);
+	return attr;
 }
 
 /* The client's id gets as far as it can by itself. */
 static void find_route(struct call *call)
 {
 	call->id = create_id(call);
+	if (call->type_of_service)
+		set_type_of_service(call->id, call->type_of_service);
 	assert_return_code(rdma_resolve_addr(call->id, NULL, &call->address.any,
 					     TIMEOUT_MS),
 			   errno);
 	await(call, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 	assert_return_code(rdma_resolve_route(call->id, TIMEOUT_MS), errno);
 	await(call, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
-	add_qp(call);
 }
 
 /* The client asks, and the server gets the request. */
@@ -131,6 +166,7 @@ static void request(struct call *call, struct rdma_conn_param *param)
 {
 	if (call->pair->client) {
 		find_route(call);
+		add_qp(call);
 		assert_return_code(rdma_connect(call->id, param), errno);
 	} else {
 		call->id = await(call, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
@@ -244,6 +280,7 @@ PAIR_TEST(private_data_and_terms_arrive_both_ways)
 	fill(data, sizeof(data), 1);
 	if (pair->client) {
 		find_route(&call);
+		add_qp(&call);
 		assert_true(rdma_connect(call.id, &param) && errno == EINVAL);
 		drop_id(&call);
 	}
@@ -351,20 +388,260 @@ PAIR_TEST(requests_are_heard_after_every_handle_has_been_used)
 	close_call(&call);
 }
 
-PAIR_TEST(a_killed_peer_disconnects)
+/* Linux's connection manager knows of flush from 6.2 on. */
+static bool manager_grants_flush(void)
+{
+	struct utsname system;
+
+	assert_return_code(uname(&system), errno);
+	return is_embedded() || strverscmp(system.release, "6.2") >= 0;
+}
+
+static void write_and_flush(struct call *call, struct remote target)
+{
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(call->id->qp);
+
+	ibv_wr_start(qp);
+	ibv_wr_atomic_write(qp, target.rkey, target.address, "1234567");
+	assert_int_equal(ibv_wr_complete(qp), 0);
+	assert_int_equal(next_completion(call->cq).status, IBV_WC_SUCCESS);
+#ifdef HAVE_IBV_WR_FLUSH
+	if (!manager_grants_flush())
+		return;
+	ibv_wr_start(qp);
+	ibv_wr_flush(qp, target.rkey, target.address, 8, IBV_FLUSH_GLOBAL,
+		     IBV_FLUSH_RANGE);
+	assert_int_equal(ibv_wr_complete(qp), 0);
+	assert_int_equal(next_completion(call->cq).status, IBV_WC_SUCCESS);
+#endif
+}
+
+PAIR_TEST(a_connection_allows_atomic_write_and_flush)
+{
+	uint8_t *word = map_memory(8);
+	struct remote target = { .address = (uintptr_t)word };
+	struct ibv_mr *mr;
+	struct call call;
+
+	open_at_server(&call, pair);
+	call.send_ops = IBV_QP_EX_WITH_ATOMIC_WRITE;
+#ifdef HAVE_IBV_WR_FLUSH
+	call.send_ops |= IBV_QP_EX_WITH_FLUSH;
+#endif
+	establish(&call);
+	if (manager_grants_flush())
+		assert_int_equal(attributes_of(&call).qp_access_flags &
+					 FLUSH_ACCESS,
+				 FLUSH_ACCESS);
+	mr = ibv_reg_mr(call.pd, word, 8, ALL_ACCESS | FLUSH_ACCESS);
+	assert_non_null(mr);
+	target.rkey = mr->rkey;
+	trade(pair, &target, sizeof(target));
+	write_and_flush(&call, target);
+	meet(pair);
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+	assert_string_equal((char *)word, "1234567");
+	hang_up(&call);
+	close_call(&call);
+}
+
+PAIR_TEST(the_accepting_side_takes_the_requests_type_of_service)
+{
+	struct call call;
+	uint8_t class;
+
+	open_at_server(&call, pair);
+	call.type_of_service = TYPE_OF_SERVICE;
+	if (!pair->client)
+		set_type_of_service(call.listener, TYPE_OF_SERVICE / 2);
+	meet(pair);
+	request(&call, NULL);
+	if (!pair->client) {
+		set_type_of_service(call.id, TYPE_OF_SERVICE / 4);
+		assert_return_code(rdma_accept(call.id, NULL), errno);
+	}
+	await(&call, RDMA_CM_EVENT_ESTABLISHED, 0);
+	if (here.is_roce)
+		assert_int_equal(attributes_of(&call).ah_attr.grh.traffic_class,
+				 TYPE_OF_SERVICE);
+	/* On InfiniBand the subnet administrator chooses it. */
+	class = call.id->route.path_rec->traffic_class;
+	trade(pair, &class, sizeof(class));
+	assert_int_equal(call.id->route.path_rec->traffic_class, class);
+	hang_up(&call);
+	close_call(&call);
+}
+
+/* As request() and rdma_accept(), for QPs that the application keeps to itself. */
+static void offer_numbers(struct call *call, uint32_t client, uint32_t server)
+{
+	struct rdma_conn_param param = { .qp_num = call->pair->client ?
+							   client :
+							   server };
+
+	if (call->pair->client) {
+		find_route(call);
+		assert_return_code(rdma_connect(call->id, &param), errno);
+	} else {
+		call->id = await(call, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+		assert_return_code(rdma_accept(call->id, &param), errno);
+	}
+}
+
+static void connect_numbers(struct call *call, uint32_t client, uint32_t server)
+{
+	offer_numbers(call, client, server);
+	if (call->pair->client) {
+		await(call, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+		assert_return_code(rdma_establish(call->id), errno);
+	} else {
+		await(call, RDMA_CM_EVENT_ESTABLISHED, 0);
+	}
+	meet(call->pair);
+}
+
+/*
+ * One end has named a QP that is still connected. Its new id is rejected and its old
+ * one is disconnected, in either order, and the other end learns only of the second.
+ */
+static void expect_staleness(struct call *call, struct rdma_cm_id *old,
+			     bool is_culprit)
+{
+	struct rdma_event_channel *first = call->channel;
+
+	if (is_culprit) {
+		call->channel = rdma_create_event_channel();
+		assert_return_code(rdma_migrate_id(old, call->channel), errno);
+		await(call, RDMA_CM_EVENT_DISCONNECTED, 0);
+		assert_int_equal(rdma_destroy_id(old), 0);
+		rdma_destroy_event_channel(call->channel);
+		call->channel = first;
+		assert_ptr_equal(await(call, RDMA_CM_EVENT_REJECTED,
+				       REJECT_AS_STALE),
+				 call->id);
+	} else {
+		assert_ptr_equal(await(call, RDMA_CM_EVENT_DISCONNECTED, 0),
+				 old);
+		assert_int_equal(rdma_destroy_id(old), 0);
+	}
+	meet(call->pair);
+	if (call->id)
+		drop_id(call);
+}
+
+PAIR_TEST(a_request_from_a_qp_that_is_still_connected_is_stale)
+{
+	struct rdma_cm_id *old;
+	struct call call;
+
+	open_at_server(&call, pair);
+	connect_numbers(&call, 77, 78);
+	old = call.id;
+	call.id = NULL;
+	if (pair->client)
+		offer_numbers(&call, 77, 0);
+	expect_staleness(&call, old, pair->client);
+
+	/* The number is free again, once its connection has ended. */
+	connect_numbers(&call, 77, 78);
+	hang_up(&call);
+	close_call(&call);
+}
+
+PAIR_TEST(a_reply_from_a_qp_that_is_still_connected_is_stale)
+{
+	struct rdma_cm_id *old;
+	struct call call;
+
+	open_at_server(&call, pair);
+	connect_numbers(&call, 87, 88);
+	old = call.id;
+	offer_numbers(&call, 89, 88);
+	expect_staleness(&call, old, !pair->client);
+	close_call(&call);
+}
+
+PAIR_TEST(a_child_may_not_use_its_parents_channel)
+{
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+	struct call call;
+	int status;
+	pid_t child;
+
+	open_at_server(&call, pair);
+	establish(&call);
+	meet(pair);
+	if (pair->client)
+		assert_return_code(rdma_disconnect(call.id), errno);
+	else
+		wait_until(is_readable(call.channel->fd));
+	child = fork();
+	if (!child) {
+		assert_true(rdma_get_cm_event(call.channel, &event) &&
+			    errno == EACCES);
+		assert_true(
+			rdma_create_id(call.channel, &id, NULL, call.space) &&
+			errno == EACCES);
+		assert_true(rdma_destroy_id(call.id) && errno == EACCES);
+		rdma_destroy_event_channel(call.channel);
+		call.channel = rdma_create_event_channel();
+		assert_int_equal(rdma_destroy_id(create_id(&call)), 0);
+		_exit(EXIT_SUCCESS);
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	await(&call, RDMA_CM_EVENT_DISCONNECTED, 0);
+	close_call(&call);
+}
+
+static void outlive_client(struct pair *pair, void (*end)(struct pair *pair))
 {
 	struct call call;
 
 	open_at_server(&call, pair);
 	establish(&call);
-	expect_own_death(pair, pair->client ? SIGKILL : 0);
 	meet(pair);
 	if (pair->client)
-		raise(SIGKILL);
+		end(pair);
 	await(&call, RDMA_CM_EVENT_DISCONNECTED, 0);
 	assert_return_code(rdma_disconnect(call.id), errno);
 	await(&call, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 	close_call(&call);
+}
+
+static void be_killed(struct pair *pair)
+{
+	expect_own_death(pair, SIGKILL);
+	raise(SIGKILL);
+}
+
+static void exit_at_once(struct pair *pair)
+{
+	_exit(EXIT_SUCCESS);
+}
+
+/* The new program lives until the server has ended. */
+static void run_another_program(struct pair *pair)
+{
+	dup2(pair->socket, STDIN_FILENO);
+	assert_return_code(execle("/bin/cat", "cat", NULL, (char *[]){ NULL }),
+			   errno);
+}
+
+PAIR_TEST(a_killed_peer_disconnects)
+{
+	outlive_client(pair, be_killed);
+}
+
+PAIR_TEST(a_peer_that_exits_at_once_disconnects)
+{
+	outlive_client(pair, exit_at_once);
+}
+
+PAIR_TEST(a_peer_that_runs_another_program_disconnects)
+{
+	outlive_client(pair, run_another_program);
 }
 
 static void ignore(int signo)
