@@ -10,7 +10,8 @@ add_library(client STATIC client/cm.c client/connect.c client/directory.c
 target_link_libraries(client PUBLIC protocol)
 
 add_library(softhfi-preload MODULE
-  preload/calls.c preload/names.c preload/paths.c preload/presence.c preload/stat.c)
+  preload/calls.c preload/names.c preload/paths.c preload/presence.c preload/stat.c
+  preload/waiters.c)
 # A sanitizer calls these before it is ready, and they read the allocator's own records.
 set(memory_hooks preload/heap.c preload/mappings.c preload/maps.c)
 target_sources(softhfi-preload PRIVATE ${memory_hooks} preload/scheduling.c)

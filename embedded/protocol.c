@@ -2,6 +2,7 @@
 #include "protocol.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -84,4 +85,11 @@ void shfi_close_envelope(struct shfi_envelope *envelope)
 {
 	while (envelope->fd_count)
 		close(envelope->fds[--envelope->fd_count]);
+}
+
+void shfi_end_comp_channel(int fd)
+{
+	shutdown(fd, SHUT_RDWR);
+	/* A datagram socket reports its end only to a read that may block. */
+	fcntl(fd, F_SETFL, 0);
 }

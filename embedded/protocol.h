@@ -135,4 +135,7 @@ ssize_t shfi_receive_message(int fd, void *data, size_t size,
 
 void shfi_close_envelope(struct shfi_envelope *envelope);
 
+/* Wakes whoever waits on it, and makes each read of it return zero from now on. */
+void shfi_end_comp_channel(int fd);
+
 #endif

@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Turns a write() to the rdma_cm node into requests to the service. */
 #include <errno.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "client.h"
 
@@ -82,8 +84,8 @@ int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
 }
 
 /* Blocking, signals and cancellation are all those of the recv(). */
-static int get_event(int fd, const struct shfi_cm_request *request,
-		     struct shfi_cm_reply *reply, int cancel_state)
+static int await_event(int fd, const struct shfi_cm_request *request,
+		       struct shfi_cm_reply *reply, int cancel_state)
 {
 	int err = EAGAIN;
 
@@ -98,6 +100,30 @@ static int get_event(int fd, const struct shfi_cm_request *request,
 			return got && errno != ECONNRESET ? errno : EIO;
 		err = shfi_ask_cm(fd, request, reply);
 	}
+	return err;
+}
+
+static void close_copy(void *fd)
+{
+	close(*(int *)fd);
+}
+
+/*
+ * In Linux a waiter keeps its channel, whatever becomes of the descriptor. Ours must
+ * give a request once it is woken, and by then that may have been closed.
+ */
+static int get_event(int fd, const struct shfi_cm_request *request,
+		     struct shfi_cm_reply *reply, int cancel_state)
+{
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0), err;
+
+	if (copy < 0)
+		return await_event(fd, request, reply, cancel_state);
+	pthread_cleanup_push(close_copy, &copy);
+	err = await_event(copy, request, reply, cancel_state);
+	if (!err && latest.fd == copy)
+		latest.fd = fd;
+	pthread_cleanup_pop(true);
 	return err;
 }
 

@@ -35,6 +35,7 @@ struct shfi_channel {
 	struct backlog backlog;
 	uint32_t uid; /* who is charged for the events there that are new */
 	struct event *writable;
+	struct event *deserted; /* once it has outlived its context */
 };
 
 /* A socket is writable only when nearly empty, which the provider may never let it be. */
@@ -81,7 +82,7 @@ static void on_writable(evutil_socket_t fd, short what, void *channel)
 	flush(channel);
 }
 
-static void free_channel(struct shfi_channel *channel)
+static void discard_backlog(struct shfi_channel *channel)
 {
 	struct shfi_waiting_event *event, *next;
 
@@ -89,7 +90,14 @@ static void free_channel(struct shfi_channel *channel)
 		next = TAILQ_NEXT(event, entry);
 		discard(channel, event);
 	}
+}
+
+static void free_channel(struct shfi_channel *channel)
+{
+	discard_backlog(channel);
 	LIST_REMOVE(channel, entry);
+	if (channel->deserted)
+		event_free(channel->deserted);
 	if (channel->writable)
 		event_free(channel->writable);
 	if (channel->reader >= 0)
@@ -257,6 +265,33 @@ static void take_back(struct shfi_channel *channel)
 	}
 	TAILQ_CONCAT(&taken, &channel->backlog, entry);
 	TAILQ_CONCAT(&channel->backlog, &taken, entry);
+}
+
+void shfi_end_channel(struct shfi_channel *channel)
+{
+	/* Its events name CQs that have gone. */
+	if (channel->references == 1) {
+		take_back(channel);
+		shfi_end_comp_channel(channel->reader);
+	}
+	shfi_channel_put(channel);
+}
+
+static void on_deserted(evutil_socket_t fd, short what, void *channel)
+{
+	free_channel(channel);
+}
+
+void shfi_retire_async_channel(struct shfi_channel *channel)
+{
+	discard_backlog(channel);
+	event_del(channel->writable);
+	close(channel->reader);
+	channel->reader = -1;
+	channel->deserted = event_new(shfi_loop, channel->writer, EV_READ,
+				      on_deserted, channel);
+	if (!channel->deserted || event_add(channel->deserted, NULL))
+		free_channel(channel);
 }
 
 uint32_t shfi_withdraw_events(struct shfi_event_source *source)

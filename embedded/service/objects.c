@@ -129,12 +129,13 @@ err_free:
 }
 
 static void free_object(struct shfi_context *context,
-			struct shfi_object *object)
+			struct shfi_object *object,
+			void (*put)(struct shfi_channel *channel))
 {
 	shfi_forget_source(&object->async);
 	shfi_forget_source(&object->completions);
 	if (object->completions.channel)
-		shfi_channel_put(object->completions.channel);
+		put(object->completions.channel);
 	for (unsigned int i = 0; i < object->parent_count; i++)
 		object->parents[i]->children--;
 	release(&context->fabric, object);
@@ -163,7 +164,7 @@ int shfi_destroy(struct shfi_exchange *exchange, struct shfi_object *object)
 	} else {
 		reply->out.number = shfi_withdraw_events(&object->async);
 	}
-	free_object(*exchange->context, object);
+	free_object(*exchange->context, object, shfi_channel_put);
 	return 0;
 }
 
@@ -197,11 +198,11 @@ void shfi_close_context(struct shfi_context *context)
 	for (enum shfi_kind kind = 0; kind < SHFI_KINDS; kind++)
 		shfi_table_for_each(&context->objects, handle, object)
 			if (object->kind == kind)
-				free_object(context, object);
+				free_object(context, object, shfi_end_channel);
 	LIST_REMOVE(context, entry);
 	shfi_table_destroy(&context->objects);
 	if (context->async)
-		shfi_channel_put(context->async);
+		shfi_retire_async_channel(context->async);
 	shfi_fabric_close_context(&context->fabric);
 	free(context);
 }

@@ -94,6 +94,10 @@ int shfi_open_async_channel(uint32_t uid, struct shfi_channel **channel);
 /* Takes a reference to the completion channel whose reading end is @fd. */
 struct shfi_channel *shfi_find_comp_channel(uint32_t uid, int fd);
 void shfi_channel_put(struct shfi_channel *channel);
+/* The same, when a CQ ends with its context. After the last, every wait on it fails. */
+void shfi_end_channel(struct shfi_channel *channel);
+/* Its context has ended. It stays open while it has a reader, who stays blocked as in Linux. */
+void shfi_retire_async_channel(struct shfi_channel *channel);
 
 void shfi_raise(struct shfi_event_source *source, uint32_t type);
 void shfi_raise_on_port(struct shfi_channel *channel, unsigned int port,

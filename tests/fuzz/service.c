@@ -107,6 +107,8 @@ void disconnect_clients(void)
 		close(kept[--kept_count]);
 	for (int turn = 0; turn < 10000 && connected; turn++)
 		run_service();
+	/* A queue of events is closed in the turn after its context. */
+	run_service();
 	assert_false(connected || shfi_cm_ids.count ||
 		     shfi_fabric.endpoints.count || shfi_fabric.blocks.count ||
 		     shfi_fabric.groups.count);

@@ -56,7 +56,9 @@ PAIR_TEST(they_keep_their_traffic_or_are_told_and_can_clean_up)
 	expect_failure(ibv_alloc_pd(end.context), EIO);
 	if (is_embedded) {
 		assert_false(is_readable(end.channel->fd));
+		errno = 0;
 		assert_int_equal(ibv_get_async_event(end.context, &event), -1);
+		assert_int_equal(errno, EIO);
 		wake_each_other(&end, 100);
 		ping_pong(&end, 10, MIB);
 	} else {

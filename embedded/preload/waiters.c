@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Threads that wait for an event while another tears down. In Linux a completion channel
+ * ends with its context, and a read of it then fails with EIO. That holds even after
+ * ibv_destroy_comp_channel(), as a blocked read keeps the channel. Ours is a socket, which
+ * somebody must still hold in order to shut it down, and whose reads then give no error.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <infiniband/verbs.h>
+#include <pthread.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "preload.h"
+
+struct channel {
+	LIST_ENTRY(channel) entry;
+	/* These two are only compared. */
+	const struct ibv_comp_channel *ibv;
+	const struct ibv_context *context;
+	int fd;
+	ino_t inode;
+	bool is_destroyed; /* and @fd is our own, kept for the sake of a waiter */
+};
+
+/* A thread that has ever waited. It joins the list once, so that a wait takes no lock. */
+struct waiter {
+	LIST_ENTRY(waiter) entry;
+	bool is_listed;
+	const struct ibv_comp_channel *_Atomic awaited;
+};
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, channel) channels;
+static LIST_HEAD(, waiter) waiters;
+static _Thread_local struct waiter self;
+static pthread_key_t on_thread_exit;
+static bool has_key;
+
+/* A plugin's libibverbs is out of RTLD_NEXT's sight. The handle keeps it loaded for us. */
+static void *find_verb(void *_Atomic *known, const char *name)
+{
+	void *verb = *known, *library;
+
+	if (verb)
+		return verb;
+	verb = dlsym(RTLD_NEXT, name);
+	library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
+	if (!verb && library)
+		verb = dlsym(library, name);
+	*known = verb;
+	return verb;
+}
+
+#define VERB(name)                                       \
+	({                                               \
+		static void *_Atomic known;              \
+                                                         \
+		(typeof(&name))find_verb(&known, #name); \
+	})
+
+/* Returns the thread's cancel state, for unlock(). */
+static int lock(void)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_mutex_lock(&mutex);
+	return cancel_state;
+}
+
+static void unlock(int cancel_state)
+{
+	pthread_mutex_unlock(&mutex);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static bool is_awaited(const struct channel *channel)
+{
+	const struct waiter *waiter;
+
+	LIST_FOREACH(waiter, &waiters, entry)
+		if (waiter->awaited == channel->ibv)
+			return true;
+	return false;
+}
+
+/* The application may have closed the descriptor, and opened something else. */
+static bool is_still_open(const struct channel *channel)
+{
+	struct stat status;
+
+	return !fstat(channel->fd, &status) && S_ISSOCK(status.st_mode) &&
+	       status.st_ino == channel->inode;
+}
+
+static void release(struct channel *channel)
+{
+	if (channel->is_destroyed && is_still_open(channel))
+		close(channel->fd);
+	free(channel);
+}
+
+static void forget_deserted_channels(void)
+{
+	struct channel *channel, *next;
+
+	for (channel = LIST_FIRST(&channels); channel; channel = next) {
+		next = LIST_NEXT(channel, entry);
+		if (channel->is_destroyed && !is_awaited(channel)) {
+			LIST_REMOVE(channel, entry);
+			release(channel);
+		}
+	}
+}
+
+/* A waiter that is cancelled comes here too. */
+static void leave(void *unused)
+{
+	int cancel_state = lock();
+
+	LIST_REMOVE(&self, entry);
+	self.is_listed = false;
+	forget_deserted_channels();
+	unlock(cancel_state);
+}
+
+static void before_fork(void)
+{
+	pthread_mutex_lock(&mutex);
+}
+
+static void in_parent(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+/* The channels are the parent's to end, and the waiters have stayed there. */
+static void in_child(void)
+{
+	struct channel *channel, *next;
+
+	for (channel = LIST_FIRST(&channels); channel; channel = next) {
+		next = LIST_NEXT(channel, entry);
+		release(channel);
+	}
+	LIST_INIT(&channels);
+	LIST_INIT(&waiters);
+	if (self.is_listed)
+		LIST_INSERT_HEAD(&waiters, &self, entry);
+	pthread_mutex_unlock(&mutex);
+}
+
+static __attribute__((constructor)) void init(void)
+{
+	has_key = !pthread_key_create(&on_thread_exit, leave);
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+static void join(void)
+{
+	int cancel_state;
+
+	if (!has_key || pthread_setspecific(on_thread_exit, &self))
+		return;
+	cancel_state = lock();
+	LIST_INSERT_HEAD(&waiters, &self, entry);
+	self.is_listed = true;
+	unlock(cancel_state);
+}
+
+SHFI_EXPORT struct ibv_comp_channel *
+ibv_create_comp_channel(struct ibv_context *context)
+{
+	struct ibv_comp_channel *ibv = VERB(ibv_create_comp_channel)(context);
+	struct channel *channel;
+	struct stat status;
+	int cancel_state;
+
+	if (!ibv || fstat(ibv->fd, &status))
+		return ibv;
+	channel = malloc(sizeof(*channel));
+	if (!channel)
+		return ibv;
+	*channel = (struct channel){ .ibv = ibv,
+				     .context = context,
+				     .fd = ibv->fd,
+				     .inode = status.st_ino };
+	cancel_state = lock();
+	LIST_INSERT_HEAD(&channels, channel, entry);
+	unlock(cancel_state);
+	return ibv;
+}
+
+SHFI_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
+{
+	typeof(&ibv_destroy_comp_channel) destroy =
+		VERB(ibv_destroy_comp_channel);
+	int cancel_state = lock(), kept = -1, err;
+	struct channel *channel;
+
+	LIST_FOREACH(channel, &channels, entry)
+		if (channel->ibv == ibv && !channel->is_destroyed)
+			break;
+	if (channel && is_awaited(channel))
+		kept = fcntl(ibv->fd, F_DUPFD_CLOEXEC, 0);
+	/* With the lock held, as the next channel may get the same address. */
+	err = destroy(ibv);
+	if (channel && !err) {
+		channel->fd = kept;
+		channel->is_destroyed = true;
+		forget_deserted_channels();
+	} else if (kept >= 0) {
+		close(kept);
+	}
+	unlock(cancel_state);
+	if (err)
+		errno = err;
+	return err;
+}
+
+/*
+ * Only the service knows when a context ends, as a child or an importer may share it. It
+ * then shuts down the channel of each CQ that is left, so the channel is given such a CQ.
+ */
+static void end_with_context(const struct channel *channel, int cmd_fd)
+{
+	struct shfi_request request;
+	struct shfi_reply reply;
+
+	memset(&request, 0, sizeof(request));
+	request.object = UVERBS_OBJECT_DEVICE;
+	request.method = UVERBS_METHOD_INVOKE_WRITE;
+	request.selector = IB_USER_VERBS_CMD_CREATE_CQ;
+	request.in.create_cq.comp_channel = channel->fd;
+	if (shfi_exchange(cmd_fd, &request, sizeof(request), channel->fd,
+			  &reply, sizeof(reply), &(struct shfi_envelope){}) ||
+	    reply.error)
+		shfi_end_comp_channel(channel->fd);
+}
+
+/* Requests may take long, so they are made with no lock held. */
+static struct channel *take_channel_of(const struct ibv_context *context)
+{
+	struct channel *channel;
+
+	pthread_mutex_lock(&mutex);
+	LIST_FOREACH(channel, &channels, entry)
+		if (channel->context == context)
+			break;
+	if (channel)
+		LIST_REMOVE(channel, entry);
+	pthread_mutex_unlock(&mutex);
+	return channel;
+}
+
+SHFI_EXPORT int ibv_close_device(struct ibv_context *context)
+{
+	struct channel *channel;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	while ((channel = take_channel_of(context))) {
+		if (is_still_open(channel) &&
+		    shfi_is_connection(context->cmd_fd))
+			end_with_context(channel, context->cmd_fd);
+		release(channel);
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	return VERB(ibv_close_device)(context);
+}
+
+/* At the end of a socket libibverbs fails, and leaves errno at the zero that we gave it. */
+static int finish_wait(int result, int saved_errno)
+{
+	if (!errno)
+		errno = result ? EIO : saved_errno;
+	return result;
+}
+
+SHFI_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel,
+				 struct ibv_cq **cq, void **cq_context)
+{
+	typeof(&ibv_get_cq_event) get = VERB(ibv_get_cq_event);
+	int saved_errno = errno, result;
+
+	if (!self.is_listed)
+		join();
+	self.awaited = channel;
+	errno = 0;
+	result = get(channel, cq, cq_context);
+	self.awaited = NULL;
+	return finish_wait(result, saved_errno);
+}
+
+/* This queue ends only if the service is killed. */
+SHFI_EXPORT int ibv_get_async_event(struct ibv_context *context,
+				    struct ibv_async_event *event)
+{
+	typeof(&ibv_get_async_event) get = VERB(ibv_get_async_event);
+	int saved_errno = errno;
+
+	errno = 0;
+	return finish_wait(get(context, event), saved_errno);
+}
