@@ -1,25 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Steady polled traffic does not enter the kernel. */
+/*
+ * Steady polled traffic does not enter the kernel. A poller does yield while its peer is
+ * off the CPU, so the traffic is judged in stretches, and only those in which both ends ran.
+ */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "warm.h"
 
+/* That must be judged, after those that warm the connection up. */
 #define ROUNDS 50000
+#define WARMING_ROUNDS 1000
+/* Several must fit in a time slice, even under a sanitizer. */
+#define STRETCH 10
+/* In seconds. A scheduler gives other work the CPU for longer than this. */
+#define ABSENCE 500e-6
+#define PATIENCE 240
 
 struct census {
 	struct end end;
-	void (*traffic)(struct end *end, int rounds, size_t length);
+	/* Makes a round trip. Returns false, at both ends, when there need be no more. */
+	bool (*go_round)(struct census *census);
 	size_t length;
+	long sent, completed, received;
+	bool peer_has_enough;
+
 	atomic_int listener;
 	atomic_long calls;
-	long counted;
+	double longest_round; /* that both ends can have run through */
+	long rounds, judged_rounds, judged_calls;
 };
 
 /*
@@ -68,67 +84,172 @@ static LOCK_FREE void count_calls(struct census *census)
 	close(listener.fd);
 }
 
+/* A call that is counted takes long, and that alone must not excuse its stretch. */
+static double time_a_call(struct census *census)
+{
+	double shortest = PATIENCE;
+
+	for (int i = 0; i < 20; i++) {
+		double start = seconds();
+
+		getppid();
+		shortest = MIN(shortest, seconds() - start);
+	}
+	assert_true(census->calls >= 20);
+	return shortest;
+}
+
+/* Returns false after the last. The clock is read with no system call. */
+static bool run_stretch(struct census *census, bool *both_ran)
+{
+	double before = seconds(), now;
+
+	*both_ran = true;
+	for (int i = 0; i < STRETCH; i++, before = now) {
+		if (!census->go_round(census))
+			return false;
+		now = seconds();
+		*both_ran &= now - before < census->longest_round;
+	}
+	census->rounds += STRETCH;
+	return true;
+}
+
 static void *post_and_poll(void *argument)
 {
 	struct census *census = argument;
-	long before;
+	double deadline = seconds() + PATIENCE;
+	bool both_ran, both_ran_before = false;
 
 	report_system_calls(census);
-	getppid();
-	assert_true(census->calls > 0);
-
-	census->traffic(&census->end, 1000, census->length);
-	before = census->calls;
-	census->traffic(&census->end, ROUNDS, census->length);
-	census->counted = census->calls - before;
+	census->longest_round = ABSENCE + 4 * time_a_call(census);
+	for (long before = census->calls; run_stretch(census, &both_ran);
+	     before = census->calls) {
+		/* An end that has been away has asked for the doorbell meanwhile. */
+		if (both_ran && both_ran_before &&
+		    census->rounds > WARMING_ROUNDS) {
+			census->judged_rounds += STRETCH;
+			census->judged_calls += census->calls - before;
+		}
+		both_ran_before = both_ran;
+		if (seconds() > deadline)
+			fail_msg(
+				"both ends ran for only %ld of %ld round trips",
+				census->judged_rounds, census->rounds);
+	}
 	return NULL;
 }
 
-static long take_census(struct pair *pair, struct census census)
+static void take_census(struct pair *pair, struct census *census)
 {
 	pthread_t poster;
 
+	pair->terms->extra_seconds = PATIENCE;
 	pin_to_cpu(pair->client);
-	open_connected(&census.end, pair);
-	assert_int_equal(pthread_create(&poster, NULL, post_and_poll, &census),
+	open_connected(&census->end, pair);
+	assert_int_equal(pthread_create(&poster, NULL, post_and_poll, census),
 			 0);
-	count_calls(&census);
+	count_calls(census);
 	pthread_join(poster, NULL);
-	printf("%ld system calls in %d round trips of %zu bytes\n",
-	       census.counted, ROUNDS, census.length);
-	finish(&census.end);
-	return census.counted;
+	printf("%ld system calls in %ld round trips of %zu bytes, out of %ld\n",
+	       census->judged_calls, census->judged_rounds, census->length,
+	       census->rounds);
+	finish(&census->end);
+}
+
+static bool has_enough(const struct census *census)
+{
+	return census->judged_rounds >= ROUNDS;
+}
+
+static void await_completions(struct census *census, long received)
+{
+	while (census->completed < census->sent ||
+	       census->received < received) {
+		if (succeed(&census->end).opcode == IBV_WC_SEND)
+			census->completed++;
+		else
+			census->received++;
+	}
+}
+
+/* Each message has a flag in its first byte, and its number in its last. */
+static void send_flag(struct census *census, bool flag)
+{
+	census->end.buffer[0] = flag;
+	census->end.buffer[census->length - 1] = ++census->sent;
+	post(&census->end, IBV_WR_SEND, 0, census->length);
+}
+
+static bool receive_flag(struct census *census, long number)
+{
+	const uint8_t *in = census->end.buffer + MIB;
+
+	await_completions(census, number);
+	assert_int_equal(in[census->length - 1], (uint8_t)number);
+	return in[0];
+}
+
+/* The server says whether it has enough, and the client whether this is the last. */
+static bool ping_and_pong(struct census *census)
+{
+	struct end *end = &census->end;
+	bool is_last;
+
+	if (end->pair->client) {
+		is_last = has_enough(census) && census->peer_has_enough;
+		post_recv(end, MIB, census->length);
+		send_flag(census, is_last);
+		census->peer_has_enough = receive_flag(census, census->sent);
+		return !is_last;
+	}
+	if (!census->sent)
+		post_recv(end, MIB, census->length);
+	is_last = receive_flag(census, census->sent + 1);
+	post_recv(end, MIB, census->length);
+	send_flag(census, has_enough(census));
+	if (is_last)
+		await_completions(census, census->sent);
+	return !is_last;
+}
+
+static void expect_few_calls(struct pair *pair, size_t length)
+{
+	struct census census = { .go_round = ping_and_pong, .length = length };
+
+	take_census(pair, &census);
+	assert_true(has_enough(&census));
+	assert_true(census.judged_calls < census.judged_rounds / 100);
 }
 
 PAIR_TEST(fewer_than_one_in_100_round_trips_of_8_bytes)
 {
-	struct census census = { .traffic = ping_pong, .length = 8 };
-
-	assert_true(take_census(pair, census) < ROUNDS / 100);
+	expect_few_calls(pair, 8);
 }
 
 PAIR_TEST(fewer_than_one_in_100_round_trips_of_4_kib)
 {
-	struct census census = { .traffic = ping_pong, .length = 4 * KIB };
-
-	assert_true(take_census(pair, census) < ROUNDS / 100);
+	expect_few_calls(pair, 4 * KIB);
 }
 
-static void reach_a_sleeper(struct end *end, int rounds, size_t length)
+static bool reach_a_sleeper(struct census *census)
 {
-	for (int i = 0; i < rounds && end->pair->client; i++) {
-		post(end, i % 2 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, 0,
-		     length);
-		succeed(end);
-	}
+	if (!census->end.pair->client || has_enough(census))
+		return false;
+	post(&census->end,
+	     census->sent++ % 2 ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE, 0,
+	     census->length);
+	succeed(&census->end);
+	return true;
 }
 
 PAIR_TEST(a_warm_one_sided_request_makes_one_if_embedded_and_else_none)
 {
-	struct census census = { .traffic = reach_a_sleeper, .length = 8 };
+	struct census census = { .go_round = reach_a_sleeper, .length = 8 };
 	long wanted = is_embedded() && pair->client ? ROUNDS : 0;
 
+	take_census(pair, &census);
+	assert_int_equal(census.judged_rounds, pair->client ? ROUNDS : 0);
 	/* The kernel may close a window, to move or collapse the pages behind it. */
-	assert_in_range(take_census(pair, census), wanted,
-			wanted + ROUNDS / 1000);
+	assert_in_range(census.judged_calls, wanted, wanted + ROUNDS / 1000);
 }
