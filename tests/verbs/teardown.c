@@ -11,6 +11,9 @@
 #include "end.h"
 #include "inspect.h"
 
+/* ThreadSanitizer takes the closing of a descriptor under its reader for a race. */
+#ifndef __SANITIZE_THREAD__
+
 /* That a thread stays blocked has no condition to wait for. */
 #define GRACE_US 300000
 
@@ -88,16 +91,10 @@ static void expect_eio(struct waiter *waiter)
 	assert_int_equal(waiter->error, EIO);
 }
 
-/* Also that it can still be cancelled. */
 static void expect_blocked(struct waiter *waiter)
 {
-	void *result;
-
 	usleep(GRACE_US);
 	assert_false(waiter->has_returned);
-	pthread_cancel(waiter->thread);
-	assert_int_equal(pthread_join(waiter->thread, &result), 0);
-	assert_ptr_equal(result, PTHREAD_CANCELED);
 }
 
 /* The blocked read keeps the kernel's channel, which therefore ends with its context. */
@@ -113,8 +110,8 @@ PAIR_TEST(a_waiter_on_a_destroyed_channel_gets_eio_when_the_device_is_closed)
 	assert_int_equal(ibv_destroy_comp_channel(channel), EBUSY);
 	assert_int_equal(ibv_destroy_cq(cq), 0);
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
-	usleep(GRACE_US);
-	assert_false(waiters[0].has_returned || waiters[1].has_returned);
+	for (int i = 0; i < 2; i++)
+		expect_blocked(&waiters[i]);
 	assert_int_equal(ibv_close_device(context), 0);
 	for (int i = 0; i < 2; i++)
 		expect_eio(&waiters[i]);
@@ -164,8 +161,7 @@ PAIR_TEST(a_channel_lasts_until_parent_and_child_have_both_closed_the_device)
 		await_stop(children[i]);
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
 	assert_int_equal(ibv_close_device(context), 0);
-	usleep(GRACE_US);
-	assert_false(waiter.has_returned);
+	expect_blocked(&waiter);
 	kill(children[1], SIGKILL);
 	expect_eio(&waiter);
 	kill(children[0], SIGKILL);
@@ -173,24 +169,35 @@ PAIR_TEST(a_channel_lasts_until_parent_and_child_have_both_closed_the_device)
 		assert_int_equal(waitpid(children[i], NULL, 0), children[i]);
 }
 
-PAIR_TEST(a_cancelled_waiter_leaves_no_descriptor)
+/* AddressSanitizer trips over the frames that a cancelled thread leaves on its stack. */
+#ifndef __SANITIZE_ADDRESS__
+PAIR_TEST(cancelled_waiters_leave_no_descriptor)
 {
+	struct rdma_event_channel *other = rdma_create_event_channel();
 	struct ibv_context *context = open_device();
 	int descriptors = count_descriptors();
 	struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
-	struct waiter waiter;
+	struct waiter waiters[2];
+	void *result;
 
-	start(&waiter, get_cq_event, channel);
+	start(&waiters[0], get_cq_event, channel);
+	start(&waiters[1], get_cm_event, other);
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
-	expect_blocked(&waiter);
+	for (int i = 0; i < 2; i++) {
+		pthread_cancel(waiters[i].thread);
+		assert_int_equal(pthread_join(waiters[i].thread, &result), 0);
+		assert_ptr_equal(result, PTHREAD_CANCELED);
+	}
 	assert_int_equal(count_descriptors(), descriptors);
+	rdma_destroy_event_channel(other);
 	assert_int_equal(ibv_close_device(context), 0);
 }
+#endif
 
 PAIR_TEST(a_waiter_for_asynchronous_events_stays_blocked)
 {
 	struct ibv_context *context = open_device();
-	struct waiter waiter;
+	static struct waiter waiter;
 
 	start(&waiter, get_async_event, context);
 	assert_int_equal(ibv_close_device(context), 0);
@@ -200,7 +207,7 @@ PAIR_TEST(a_waiter_for_asynchronous_events_stays_blocked)
 PAIR_TEST(a_waiter_for_connection_events_stays_blocked)
 {
 	struct rdma_event_channel *channel = rdma_create_event_channel();
-	struct waiter waiter;
+	static struct waiter waiter;
 
 	start(&waiter, get_cm_event, channel);
 	rdma_destroy_event_channel(channel);
@@ -230,3 +237,5 @@ PAIR_TEST(a_waiter_for_connection_events_outlives_its_descriptor)
 	assert_int_equal(rdma_destroy_id(id), 0);
 	rdma_destroy_event_channel(channel);
 }
+
+#endif
