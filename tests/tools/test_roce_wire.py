@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What is on the wire, as others read it, and what happens to forgeries."""
 import collections
+import signal
 import socket
 import subprocess
 
@@ -14,6 +15,10 @@ pytestmark = [pytest.mark.roce, pytest.mark.stack]
 
 ETH_P_ALL = 3
 BTH_OFFSET = 14 + 20 + 8
+UD_SEND_ONLY = 0x64
+MAD_OFFSET = BTH_OFFSET + 12 + 8
+CM_OFFSET = MAD_OFFSET + 24
+REQ, REJ, RTU, DREQ = 0x10, 0x12, 0x14, 0x15
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +141,42 @@ def test_bad_packets_are_dropped_and_counted(lan, two, tap, scapy):
     before = server.counters()["rx_bytes"]
     wait_until(lambda: server.counters()["rx_bytes"] > before)
     assert [end.poll() for end in pair] == [None, None]
+
+
+@pytest.mark.only("embedded")
+def test_only_its_own_peer_makes_a_connection_stale(lan, two, tap, scapy):
+    server, client = two
+    stranger = lan.add("bare")
+    seen = {}
+
+    def await_message(attribute):
+        def look():
+            for frame in frames_from(tap):
+                if is_roce_on_ipv4(frame) and \
+                        frame[BTH_OFFSET] == UD_SEND_ONLY:
+                    seen.setdefault(frame[MAD_OFFSET + 17], frame)
+            return seen.pop(attribute, None)
+        return wait_until(look)
+
+    def reason_for_request_from(node):
+        """Sends the first request again, as that of another id."""
+        frame = bytearray(request)
+        frame[CM_OFFSET + 1] ^= 0xff
+        packet = scapy.layers.l2.Ether(bytes(frame))
+        packet["IP"].src, packet["IP"].chksum = node.address, None
+        packet["UDP"].chksum, packet["BTH"].icrc = 0, None
+        tap.send(bytes(packet))
+        return int.from_bytes(await_message(REJ)[CM_OFFSET + 10:][:2])
+
+    server.start_listener("rping", "-s", "-a", server.address)
+    caller = client.start("rping", "-c", "-a", server.address)
+    request = await_message(REQ)
+    await_message(RTU)
+    # Its traffic would crowd the messages out of the tap.
+    caller.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not list(frames_from(tap)))
+
+    assert reason_for_request_from(stranger) == 8
+    assert DREQ not in seen
+    assert reason_for_request_from(client) == 10
+    await_message(DREQ)
