@@ -5,6 +5,7 @@
  * ibv_destroy_comp_channel(), as a blocked read keeps the channel. Ours is a socket, which
  * somebody must still hold in order to shut it down, and whose reads then give no error.
  */
+#include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -35,7 +36,7 @@ struct waiter {
 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, channel) channels;
+static LIST_HEAD(channel_list, channel) channels;
 static LIST_HEAD(, waiter) waiters;
 static _Thread_local struct waiter self;
 static pthread_key_t on_thread_exit;
@@ -52,6 +53,10 @@ static void *find_verb(void *_Atomic *known, const char *name)
 	library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
 	if (!verb && library)
 		verb = dlsym(library, name);
+	if (!verb)
+		errx(EXIT_FAILURE,
+		     "softhfi: %s was called, but libibverbs is not loaded",
+		     name);
 	*known = verb;
 	return verb;
 }
@@ -243,28 +248,33 @@ static void end_with_context(const struct channel *channel, int cmd_fd)
 		shfi_end_comp_channel(channel->fd);
 }
 
-/* Requests may take long, so they are made with no lock held. */
-static struct channel *take_channel_of(const struct ibv_context *context)
+static void take_channels(const struct ibv_context *context,
+			  struct channel_list *taken)
 {
-	struct channel *channel;
+	struct channel *channel, *next;
 
 	pthread_mutex_lock(&mutex);
-	LIST_FOREACH(channel, &channels, entry)
-		if (channel->context == context)
-			break;
-	if (channel)
-		LIST_REMOVE(channel, entry);
+	for (channel = LIST_FIRST(&channels); channel; channel = next) {
+		next = LIST_NEXT(channel, entry);
+		if (channel->context == context) {
+			LIST_REMOVE(channel, entry);
+			LIST_INSERT_HEAD(taken, channel, entry);
+		}
+	}
 	pthread_mutex_unlock(&mutex);
-	return channel;
 }
 
 SHFI_EXPORT int ibv_close_device(struct ibv_context *context)
 {
-	struct channel *channel;
+	struct channel_list taken = LIST_HEAD_INITIALIZER(taken);
+	struct channel *channel, *next;
 	int cancel_state;
 
+	/* Requests may take long, so they are made with no lock held. */
+	take_channels(context, &taken);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	while ((channel = take_channel_of(context))) {
+	for (channel = LIST_FIRST(&taken); channel; channel = next) {
+		next = LIST_NEXT(channel, entry);
 		if (is_still_open(channel) &&
 		    shfi_is_connection(context->cmd_fd))
 			end_with_context(channel, context->cmd_fd);
