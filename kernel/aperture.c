@@ -4,6 +4,7 @@
  * an adapter does, whatever becomes of the application's own mapping of them.
  */
 #include <linux/file.h>
+#include <linux/magic.h>
 #include <linux/mm.h>
 #include <linux/shmem_fs.h>
 
@@ -39,8 +40,9 @@ int shfi_aperture_mmap(struct vm_area_struct *vma)
 static bool has_room(struct vm_area_struct *vma, unsigned long address,
 		     struct ib_umem *umem)
 {
-	return vma && vma->vm_private_data == &aperture_mark &&
-	       shmem_file(vma->vm_file) && PAGE_ALIGNED(address) &&
+	return vma && vma->vm_private_data == &aperture_mark && vma->vm_file &&
+	       file_inode(vma->vm_file)->i_sb->s_magic == TMPFS_MAGIC &&
+	       PAGE_ALIGNED(address) &&
 	       ib_umem_num_pages(umem) <= PFN_DOWN(vma->vm_end - address) &&
 	       (umem->writable || !(vma->vm_flags & VM_MAYWRITE));
 }
