@@ -4,6 +4,7 @@
  * frees give none back, and must leave their region alone: registration caches rely on that.
  * Other allocators call munmap() and madvise(), and need nothing here.
  */
+#include <alloca.h>
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <malloc.h>
@@ -137,8 +138,8 @@ static size_t size_now(struct heap *heap, bool is_first, size_t before)
 static void *release_in_heaps(struct release *release, struct heap *last,
 			      size_t count)
 {
-	struct heap *heaps[count];
-	size_t sizes[count], size = 0;
+	struct heap **heaps = alloca(count * sizeof(struct heap *));
+	size_t *sizes = alloca(count * sizeof(*sizes)), size = 0;
 	void *result;
 
 	for (size_t i = 0; i < count; i++, last = last->previous) {

@@ -78,6 +78,15 @@ def test_a_new_fabric_is_private_and_apart_from_others(host):
     assert not host.device()["processes"]
 
 
+def test_qp_numbers_start_elsewhere_in_each_fabric(host):
+    numbers = set()
+    for fabric in "abc":
+        host.environment["SOFTHFI_FABRIC"] = str(host.directory / fabric)
+        output, _ = host.run_pair("ibv_rc_pingpong", "-n", 1)
+        numbers.add(re.search(r"QPN (\w+)", output)[1])
+    assert len(numbers) == 3
+
+
 def test_stat_starts_nothing(host):
     assert "No softhfi device" in host.run_plain(host.softhfi, "stat")
     assert not host.fabric.exists()

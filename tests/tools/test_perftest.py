@@ -31,6 +31,14 @@ def test_other_kinds_of_qp(host, flags, size):
         assert sizes_measured(output) == [size]
 
 
+@pytest.mark.parametrize("command, size", [
+    ("ib_send_bw -b -q 16 -n 200", 65536), ("ib_send_lat", 2),
+    ("ib_read_lat", 2)])
+def test_sleeping_on_events(host, command, size):
+    _, output = host.run_pair(*command.split(), "-F", "-e")
+    assert sizes_measured(output) == [size]
+
+
 @pytest.mark.parametrize("kind", ["lat", "bw"])
 @pytest.mark.parametrize("atomic", ["FETCH_AND_ADD", "CMP_AND_SWAP"])
 def test_atomics(host, atomic, kind):

@@ -11,6 +11,7 @@ LEFT_OUT = [
     # These look into rings, or rely on what a ring says of its peer's life.
     "direct*", "system_calls/*", "peers/death_*", "peers/garbage_*",
     "peers/a_stopped_peer_*", "peers/a_peer_stopped_*",
+    "last_sends/by_ring_*", "threads/*real_time*",
     "datagrams/a_forged_source_*", "datagrams/a_stopped_receiver_*",
     # Nothing holds a sender of datagrams back, so these need large sockets.
     "datagrams/a_burst_longer_*", "unreliable/uc_sends_and_writes_of_*",

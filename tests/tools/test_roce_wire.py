@@ -97,6 +97,20 @@ def test_tshark_decodes_it_and_scapy_has_the_same_icrc(host, two, tap, scapy):
     assert len(ids) > 10
 
 
+def test_a_datagram_has_a_udp_checksum_too(two, tap, scapy):
+    """The ICRC leaves only 16 bits of proof, as the IP id is not known."""
+    for node in two:
+        node.administer("ethtool -K eth0 tx off")
+    run_between(*two, "ibv_ud_pingpong", "-n", 20)
+    frames = [frame for frame in frames_from(tap)
+              if is_roce_on_ipv4(frame) and frame[BTH_OFFSET] == UD_SEND_ONLY]
+    assert len(frames) == 40
+    for frame in frames:
+        packet = scapy.layers.l2.Ether(frame)
+        packet["UDP"].chksum = None
+        assert bytes(packet) == frame
+
+
 def test_bad_packets_are_dropped_and_counted(lan, two, tap, scapy):
     server, client = two
     program, *flags = "ibv_rc_pingpong", "-e", "-s", 64, "-n", 10**9

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* UD QPs, address handles and multicast. */
 #include "../../providers/softhfi/link/ring.h"
-#include "end.h"
 #include "inspect.h"
+#include "warm.h"
 
 #define GROUP_LID 0xc001
 #define SLOT (8 * KIB)
@@ -162,6 +162,32 @@ PAIR_TEST(bad_datagrams_and_addresses_are_refused)
 	finish(&end);
 }
 
+/* The post succeeds, as an adapter finds these only when it gets to the request. */
+PAIR_TEST(a_foreign_opcode_or_address_handle_fails_in_the_completion)
+{
+	static const enum ibv_wr_opcode opcodes[] = {
+		IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ,
+		IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_WR_SEND
+	};
+	struct request request;
+	struct ibv_pd *other;
+	struct ibv_ah *ah;
+	struct end end;
+
+	open_ud(&end, pair);
+	other = ibv_alloc_pd(end.context);
+	ah = ibv_create_ah(other, &end.attr.ah_attr);
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		build(&request, &end, opcodes[i], 0, 8);
+		request.wr.wr.ud.ah = opcodes[i] == IBV_WR_SEND ? ah : end.ah;
+		submit(&end, &request);
+		expect(&end, IBV_WC_LOC_QP_OP_ERR);
+		reconnect(&end);
+	}
+	assert_false(ibv_destroy_ah(ah) || ibv_dealloc_pd(other));
+	finish(&end);
+}
+
 PAIR_TEST(a_burst_longer_than_the_ring_arrives_whole_and_in_order)
 {
 	enum {
@@ -262,6 +288,32 @@ PAIR_TEST(a_forged_source_halts_the_link)
 	}
 	meet_end(&end);
 	if (!pair->client)
+		expect_silence(&end, 0);
+	finish(&end);
+}
+
+PAIR_TEST(a_forged_source_lid_is_dropped)
+{
+	const union shfi_path forgery = { .source_bits = 0x7e };
+	struct shfi_link_memory *link;
+	struct end end;
+	int count;
+
+	open_ud(&end, pair);
+	post_recv(&end, 0, SLOT);
+	meet_end(&end);
+	if (pair->client) {
+		stop_peer(pair);
+		post(&end, IBV_WR_SEND, 0, 8);
+		link = find_mapping("softhfi-link", &count);
+		/* The first entry announces the path. */
+		for (int ring = 0; ring < 2 * SHFI_LANES; ring++)
+			link->rings[ring / 2][ring % 2]
+				.entries[0]
+				.body.head.route |= forgery.word;
+		kill(pair->peer_pid, SIGCONT);
+	}
+	while (!pair->client && !counter(SHFI_COUNT_RX_WRONG_PATH))
 		expect_silence(&end, 0);
 	finish(&end);
 }

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
+#include "inspect.h"
 #include "warm.h"
 
 static const size_t long_sizes[] = { LONG, LONG + 1, MIB - 3,
@@ -98,6 +99,20 @@ PAIR_TEST(long_sends_are_fetched)
 PAIR_TEST(long_writes_with_immediate_are_fetched)
 {
 	fetch_every_size(pair, IBV_WR_RDMA_WRITE_WITH_IMM);
+}
+
+PAIR_TEST(a_long_send_opens_no_window_on_a_region_with_no_remote_rights)
+{
+	struct end end;
+	int count;
+
+	open_connected(&end, pair);
+	assert_int_equal(ibv_dereg_mr(end.mr), 0);
+	end.mr = register_memory(&end, end.buffer, BUFFER_SIZE,
+				 IBV_ACCESS_LOCAL_WRITE);
+	ping_pong(&end, 30, MIB);
+	assert_null(find_mapping("softhfi-window", &count));
+	finish(&end);
 }
 
 PAIR_TEST(a_target_that_is_stopped_is_still_written_and_read)

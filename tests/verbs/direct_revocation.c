@@ -4,8 +4,10 @@
  * other round the client is stopped, wherever it happens to be.
  */
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 #include "warm.h"
 
@@ -185,6 +187,7 @@ PAIR_TEST(no_byte_moves_after_unmapping_unless_the_pages_are_pinned)
 }
 
 static void (*before_writing)(void);
+static pid_t impostor;
 
 static void stop(void)
 {
@@ -199,8 +202,8 @@ process_vm_writev(pid_t pid, const struct iovec *local,
 {
 	if (before_writing)
 		before_writing();
-	return syscall(SYS_process_vm_writev, pid, local, local_count, remote,
-		       remote_count, flags);
+	return syscall(SYS_process_vm_writev, impostor ?: pid, local,
+		       local_count, remote, remote_count, flags);
 }
 
 PAIR_TEST(a_write_that_was_stopped_at_its_last_step_does_not_land)
@@ -226,6 +229,39 @@ PAIR_TEST(a_write_that_was_stopped_at_its_last_step_does_not_land)
 	}
 	meet_end(&end);
 	assert_true(pair->client || is_zero(end.buffer, 8));
+	finish(&end);
+}
+
+/* A child of the server's stands for the process that got its id, and has the same addresses. */
+PAIR_TEST(no_write_reaches_a_process_that_took_over_the_targets_id)
+{
+	struct end end;
+	pid_t child = 0;
+	int status;
+
+	open_connected(&end, pair);
+	if (pair->client)
+		warm_up(&end, IBV_WR_RDMA_WRITE, 8);
+	meet_end(&end);
+	if (!pair->client && !(child = fork())) {
+		prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+		raise(SIGSTOP);
+		_exit(!is_zero(end.buffer, 8));
+	}
+	assert_true(pair->client ||
+		    waitpid(child, &status, WUNTRACED) == child);
+	impostor = child;
+	trade(pair, &impostor, sizeof(impostor));
+	if (pair->client) {
+		fill(end.buffer, 8, 1);
+		post(&end, IBV_WR_RDMA_WRITE, 0, 8);
+		succeed(&end);
+		kill(impostor, SIGCONT);
+	} else {
+		assert_true(waitpid(child, &status, 0) == child && !status);
+	}
+	meet_end(&end);
+	assert_true(holds(end.buffer, 8, 1));
 	finish(&end);
 }
 

@@ -197,6 +197,35 @@ PAIR_TEST(a_bad_local_key_shows_only_with_the_response)
 	finish(&end);
 }
 
+/* The target is stopped meanwhile, so that they are surely outstanding together. */
+PAIR_TEST(more_reads_than_the_target_takes_are_refused_at_every_size)
+{
+	struct end end;
+
+	open_end(&end, pair);
+	end.attr.max_dest_rd_atomic = 1;
+	connect_end(&end);
+	for (size_t length = 8; length <= MIB; length *= 16) {
+		enum ibv_wc_status first_failure = IBV_WC_SUCCESS;
+
+		reconnect(&end);
+		if (!pair->client)
+			continue;
+		stop_peer(pair);
+		for (size_t i = 0; i < 4; i++)
+			post(&end, IBV_WR_RDMA_READ, i * MIB, length);
+		kill(pair->peer_pid, SIGCONT);
+		for (int i = 0; i < 4; i++) {
+			enum ibv_wc_status status =
+				next_completion(end.cq).status;
+
+			first_failure = first_failure ?: status;
+		}
+		assert_int_equal(first_failure, IBV_WC_REM_INV_REQ_ERR);
+	}
+	finish(&end);
+}
+
 PAIR_TEST(an_operation_that_the_target_qp_does_not_allow)
 {
 	struct scene scene;

@@ -190,3 +190,34 @@ PAIR_TEST(a_forked_childs_unread_events_go_with_the_cq)
 	end.cq = ibv_create_cq(end.context, 1, NULL, NULL, 0);
 	close_end(&end);
 }
+
+/* A program that arms without polling first would otherwise sleep for ever. */
+PAIR_TEST(arming_a_cq_that_holds_entries_raises_an_event)
+{
+	struct end end;
+
+	open_connected(&end, pair);
+	for (int solicited = 0; solicited < 2; solicited++) {
+		struct request request;
+
+		for (int i = 0; i < 3; i++)
+			post_recv(&end, 0, 8);
+		meet_end(&end);
+		build(&request, &end, IBV_WR_SEND, 0, 8);
+		for (int i = 0; i < 3 && pair->client; i++) {
+			request.wr.send_flags |= i == 2 ? IBV_SEND_SOLICITED :
+							  0;
+			submit(&end, &request);
+			succeed(&end);
+		}
+		meet_end(&end);
+		if (pair->client)
+			continue;
+		succeed(&end);
+		assert_int_equal(ibv_req_notify_cq(end.cq, solicited), 0);
+		await_cq_event(&end);
+		succeed(&end);
+		succeed(&end);
+	}
+	finish(&end);
+}

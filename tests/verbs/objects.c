@@ -93,6 +93,83 @@ PAIR_TEST(numbers_that_were_freed_do_not_come_back_soon)
 	close_end(&end);
 }
 
+PAIR_TEST(keys_differ_between_contexts_and_do_not_follow_in_turn)
+{
+	uint32_t keys[4], peers_keys[4];
+	struct ibv_mr *regions[4];
+	int same = 0, in_turn = 0;
+	struct end end;
+
+	open_end(&end, pair);
+	for (int i = 0; i < 4; i++) {
+		regions[i] = register_memory(&end, end.buffer, 8, 0);
+		keys[i] = peers_keys[i] = regions[i]->rkey;
+	}
+	trade(pair, peers_keys, sizeof(peers_keys));
+	for (int i = 0; i < 4; i++) {
+		same += keys[i] == peers_keys[i];
+		in_turn += i &&
+			   llabs((long long)keys[i] - keys[i - 1]) <= 0x100;
+		assert_int_equal(ibv_dereg_mr(regions[i]), 0);
+	}
+	/* One may by chance. */
+	assert_in_range(same, 0, 1);
+	assert_int_equal(in_turn, 0);
+	close_end(&end);
+}
+
+PAIR_TEST(there_is_a_completion_vector_for_each_cpu)
+{
+	struct ibv_context *context = open_device();
+
+	assert_int_equal(context->num_comp_vectors,
+			 sysconf(_SC_NPROCESSORS_CONF));
+	for (int vector = 0; vector < context->num_comp_vectors; vector++) {
+		struct ibv_cq *cq =
+			ibv_create_cq(context, 1, NULL, NULL, vector);
+
+		assert_true(cq && !ibv_destroy_cq(cq));
+	}
+	assert_int_equal(ibv_close_device(context), 0);
+}
+
+#define expect_errno(call, error)               \
+	do {                                    \
+		errno = 0;                      \
+		assert_int_equal(call, error);  \
+		assert_int_equal(errno, error); \
+	} while (0)
+
+PAIR_TEST(a_verb_that_returns_an_errno_sets_it_too)
+{
+	struct ibv_qp_attr to_rts = { .qp_state = IBV_QPS_RTS };
+	struct ibv_recv_wr *bad, too_long = { .num_sge = 100 };
+	struct request request;
+	struct end end;
+
+	open_end(&end, pair);
+	add_srq(&end, 1);
+	end.send_ops = IBV_QP_EX_WITH_SEND;
+	introduce(&end);
+	build(&request, &end, IBV_WR_SEND, 0, 8);
+	expect_errno(try_post(&end, &request), EINVAL);
+	ibv_wr_start(ibv_qp_to_qp_ex(end.qp));
+	expect_errno(ibv_wr_complete(ibv_qp_to_qp_ex(end.qp)), EINVAL);
+	expect_errno(ibv_post_recv(end.qp, &too_long, &bad), EINVAL);
+	expect_errno(ibv_post_srq_recv(end.init.srq, &too_long, &bad), EINVAL);
+	expect_errno(ibv_modify_qp(end.qp, &to_rts, IBV_QP_STATE), EINVAL);
+	expect_errno(ibv_modify_srq(end.init.srq,
+				    &(struct ibv_srq_attr){ .srq_limit = 1000 },
+				    IBV_SRQ_LIMIT),
+		     EINVAL);
+	expect_errno(ibv_attach_mcast(end.qp, &(union ibv_gid){}, 0), EINVAL);
+	expect_errno(ibv_resize_cq(end.cq, -1), EINVAL);
+	expect_errno(ibv_destroy_srq(end.init.srq), EBUSY);
+	expect_errno(ibv_destroy_cq(end.cq), EBUSY);
+	expect_errno(ibv_dealloc_pd(end.pd), EBUSY);
+	close_end(&end);
+}
+
 PAIR_TEST(the_largest_queues_work_and_larger_ones_are_refused)
 {
 	struct ibv_device_attr device;
@@ -103,6 +180,7 @@ PAIR_TEST(the_largest_queues_work_and_larger_ones_are_refused)
 
 	open_end(&end, pair);
 	assert_int_equal(ibv_query_device(end.context, &device), 0);
+	assert_int_equal(device.max_qp_wr, 32768);
 	expect_failure(ibv_create_cq(end.context, 0, NULL, NULL, 0), EINVAL);
 	expect_failure(ibv_create_cq(end.context, device.max_cqe + 1, NULL,
 				     NULL, 0),

@@ -31,6 +31,7 @@
 struct terms {
 	int signal; /* that it is meant to die of */
 	int extra_seconds;
+	_Atomic int word; /* not for the supervisor: see @shared */
 };
 
 struct pair {
@@ -38,6 +39,7 @@ struct pair {
 	int socket;
 	pid_t peer_pid;
 	struct terms *terms;
+	_Atomic int *shared; /* one word that both processes see, at first zero */
 };
 
 /* Where this process is. With VERBS_HOSTS, the two are on RoCE devices of two hosts. */

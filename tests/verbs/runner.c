@@ -169,7 +169,8 @@ static void run_pair(void **state)
 	for (int side = 0; side < 2; side++) {
 		struct pair pair = { .client = side,
 				     .socket = sockets[side],
-				     .terms = &terms[side] };
+				     .terms = &terms[side],
+				     .shared = &terms->word };
 
 		pids[side] = fork();
 		assert_return_code(pids[side], errno);

@@ -186,6 +186,31 @@ PAIR_TEST(type_2_serves_only_the_qp_that_bound_it)
 	try_from_another_qp(pair, IBV_MW_TYPE_2);
 }
 
+PAIR_TEST(type_2_is_invalidated_by_no_other_qp)
+{
+	struct scene scene;
+	struct end other;
+
+	set_scene(&scene, pair, IBV_MW_TYPE_2);
+	connect_another(&other, &scene.end);
+	bind_window(&scene);
+	if (!pair->client) {
+		invalidate(&other, IBV_WR_LOCAL_INV, scene.rkey);
+		assert_int_not_equal(next_completion(other.cq).status,
+				     IBV_WC_SUCCESS);
+	}
+	reconnect(&other);
+	if (pair->client)
+		invalidate(&other, IBV_WR_SEND_WITH_INV, scene.rkey);
+	else
+		post_recv(&other, 0, 0);
+	expect(&other,
+	       pair->client ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_ACCESS_ERR);
+	try_write(&scene, scene.rkey, true);
+	assert_int_equal(ibv_destroy_qp(other.qp), 0);
+	end_scene(&scene);
+}
+
 PAIR_TEST(type_2_is_invalidated_from_either_end_and_bound_again)
 {
 	struct scene scene;

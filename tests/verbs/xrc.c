@@ -248,6 +248,50 @@ PAIR_TEST(a_target_that_was_reset_executes_nothing_old)
 	end_scene(&scene);
 }
 
+/* The client resets both QPs, and uses the same PSN again, while the server cannot look. */
+PAIR_TEST(a_reset_cuts_off_what_waits_for_a_stopped_srq)
+{
+	struct ibv_qp_init_attr_ex init = {
+		.qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD
+	};
+	struct scene scene;
+	struct end *end = &scene.end, target;
+
+	set_scene(&scene, pair);
+	if (!pair->client) {
+		post_recv(end, 0, 8);
+		post_recv(end, 0, 8);
+		assert_int_equal(succeed(end).byte_len, 1);
+		meet_end(end);
+		assert_int_equal(succeed(end).byte_len, 3);
+		end_scene(&scene);
+		return;
+	}
+	init.xrcd = scene.xrcd;
+	target = *end;
+	target.qp = ibv_create_qp_ex(end->context, &init);
+	assert_non_null(target.qp);
+	target.attr.dest_qp_num = end->qp->qp_num;
+	end->attr.dest_qp_num = target.qp->qp_num;
+	end->attr.timeout = 16;
+	for (size_t length = 1; length <= 3; length++) {
+		move_qp(end, IBV_QPS_RESET);
+		move_qp(&target, IBV_QPS_RESET);
+		move_to_rts(&target);
+		move_to_rts(end);
+		post(end, IBV_WR_SEND, 0, length);
+		if (length == 1) {
+			expect_send(&scene, IBV_WC_SUCCESS);
+			meet_end(end);
+			stop_peer(pair);
+		}
+	}
+	kill(pair->peer_pid, SIGCONT);
+	expect_send(&scene, IBV_WC_SUCCESS);
+	assert_int_equal(ibv_destroy_qp(target.qp), 0);
+	end_scene(&scene);
+}
+
 PAIR_TEST(a_target_lives_until_its_last_opening_closes)
 {
 	struct scene scene;
