@@ -174,7 +174,7 @@ static void find_range(struct call *call)
 
 	if (call->number == SYS_brk && given[0]) {
 		call->start = given[0];
-		call->end = syscall(SYS_brk, 0);
+		call->end = NEXT(syscall)(SYS_brk, 0);
 	} else if (call->number == SYS_shmdt) {
 		call->start = call->end = given[0];
 		shfi_visit_mappings(call->start, extend_segment, call);

@@ -294,7 +294,7 @@ static void *get_in_own_arena(void *heaps_to_fill)
 static uint8_t *get_by_thread(uintptr_t heaps_to_fill)
 {
 	pthread_t thread;
-	void *memory;
+	void *memory = NULL;
 
 	assert_false(pthread_create(&thread, NULL, get_in_own_arena,
 				    (void *)heaps_to_fill) ||
@@ -408,7 +408,7 @@ PAIR_TEST(nor_the_stack_of_a_thread_that_has_ended)
 {
 	pthread_t thread;
 	struct end end;
-	void *mr;
+	void *mr = NULL;
 
 	open_connected(&end, pair);
 	assert_false(pthread_create(&thread, NULL, register_own_stack, &end) ||

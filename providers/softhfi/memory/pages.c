@@ -2,6 +2,7 @@
 #include "pages.h"
 
 #include <infiniband/verbs.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -224,10 +225,12 @@ static SHFI_COLD void *refuse(struct shfi_pages *pages, size_t page)
 	shfi_log(
 		atomic_exchange(&pages->was_reported, true) ? SHFI_LOG_INFO :
 							      SHFI_LOG_ERROR,
-		"a request fails: the region of key %#x, %llu bytes at %#llx, is still registered, but %s has given back its page at %#llx",
-		pages->key, (unsigned long long)region->length,
-		(unsigned long long)region->address, READ_ONCE(pages->taken_by),
-		(unsigned long long)(pages->interval.start + page * page_size));
+		"a request fails: the region of key %#x, %" PRIu64
+		" bytes at %#" PRIx64
+		", is still registered, but %s has given back its page at %#" PRIxPTR,
+		pages->key, region->length, region->address,
+		READ_ONCE(pages->taken_by),
+		pages->interval.start + page * page_size);
 	return NULL;
 }
 
