@@ -31,11 +31,10 @@ static void leave_rts(struct pair *pair, enum ibv_qp_state state)
 		meet_end(&end);
 		if (pair->client) {
 			move_qp(&end, state);
-			/* A reset may take the QP's completions with it. */
+			/* A reset takes the QP's completions with it, as on ConnectX. */
 			if (state == IBV_QPS_ERR)
 				succeed(&end);
-			else if (ibv_poll_cq(end.cq, 1, &wc))
-				assert_int_equal(wc.status, IBV_WC_SUCCESS);
+			assert_int_equal(ibv_poll_cq(end.cq, 1, &wc), 0);
 		}
 		reconnect(&end);
 	}
