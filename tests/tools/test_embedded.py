@@ -87,6 +87,12 @@ def test_qp_numbers_start_elsewhere_in_each_fabric(host):
     assert len(numbers) == 3
 
 
+def test_the_service_is_not_confined_to_its_starters_core(host):
+    core = min(os.sched_getaffinity(0))
+    host.start_server("taskset", "-c", core, "ibv_rc_pingpong")
+    assert os.sched_getaffinity(service_pid(host)) >= os.sched_getaffinity(0)
+
+
 def test_stat_starts_nothing(host):
     assert "No softhfi device" in host.run_plain(host.softhfi, "stat")
     assert not host.fabric.exists()

@@ -82,7 +82,9 @@ static void *keep_busy(void *argument)
 	struct end *end = argument;
 
 	while (!is_done) {
-		post(end, IBV_WR_RDMA_WRITE, MIB, 8);
+		post_recv(end, MIB, 8);
+		post(end, IBV_WR_SEND, 0, 8);
+		succeed(end);
 		succeed(end);
 	}
 	return NULL;
@@ -106,10 +108,17 @@ PAIR_TEST(a_forked_child_meets_no_lock_that_they_held)
 	struct end end;
 	int status;
 
-	open_connected(&end, pair);
+	/* The other core is to be the busy thread's. */
+	if (pair->client)
+		return;
+	open_end(&end, pair);
+	end.qp = ibv_create_qp(end.pd, &end.init);
+	end.attr.dest_qp_num = end.qp->qp_num;
+	end.attr.ah_attr.grh.dgid = here.own_gid;
+	move_to_rts(&end);
 	assert_false(pthread_create(&threads[0], NULL, keep_busy, &end) ||
 		     pthread_create(&threads[1], NULL, keep_registering, &end));
-	for (int i = 0; i < 500 && seconds() < until; i++) {
+	for (int i = 0; i < 2000 && seconds() < until; i++) {
 		pid_t child = fork();
 
 		if (!child) {
@@ -123,7 +132,7 @@ PAIR_TEST(a_forked_child_meets_no_lock_that_they_held)
 	is_done = true;
 	assert_false(pthread_join(threads[0], NULL) ||
 		     pthread_join(threads[1], NULL));
-	finish(&end);
+	close_end(&end);
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -75,6 +76,7 @@ int shfi_spawn(char *const argv[], const int *fds, int count)
 void shfi_shed_inheritance(int count)
 {
 	struct rlimit files;
+	cpu_set_t cores;
 	sigset_t none;
 
 	closefrom(SHFI_FIRST_SPAWNED_FD + count);
@@ -82,6 +84,10 @@ void shfi_shed_inheritance(int count)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
+	/* On its starter's core alone, a real-time thread could starve it, and all who wait for it. */
+	memset(&cores, UCHAR_MAX, sizeof(cores));
+	sched_setaffinity(0, sizeof(cores), &cores);
+	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){});
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&none);
