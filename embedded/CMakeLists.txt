@@ -13,9 +13,10 @@ add_library(softhfi-preload MODULE
   preload/calls.c preload/names.c preload/paths.c preload/presence.c preload/stat.c
   preload/waiters.c)
 # A sanitizer calls these before it is ready, and they read the allocator's own records.
-set(memory_hooks preload/heap.c preload/mappings.c preload/maps.c)
+set(memory_hooks preload/files.c preload/heap.c preload/mappings.c preload/maps.c preload/next.c)
 target_sources(softhfi-preload PRIVATE ${memory_hooks} preload/scheduling.c)
 set_source_files_properties(${memory_hooks} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+target_link_options(softhfi-preload PRIVATE LINKER:-z,initfirst)
 # libc promises that paths are never null; the programs that call it do not.
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})

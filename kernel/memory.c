@@ -89,7 +89,19 @@ err_free:
 	return ERR_PTR(err);
 }
 
-/* The provider always gives the whole of the new region. The key stays. */
+static int change_access(struct shfi_mr *mr, int access)
+{
+	const struct ib_umem *umem = mr->pinning.umem;
+
+	if (((access ^ mr->pinning.access) & IB_ACCESS_ON_DEMAND) ||
+	    (umem && !umem->writable && (access & IB_ACCESS_LOCAL_WRITE)))
+		return -EINVAL;
+	shfi_close_windows(mr);
+	mr->pinning.access = access;
+	return 0;
+}
+
+/* The provider always gives the access. The key stays. */
 static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 					u64 length, u64 iova, int access,
 					struct ib_pd *pd,
@@ -99,8 +111,10 @@ static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 	struct shfi_pinning pinning;
 	int err;
 
-	if (!(flags & IB_MR_REREG_TRANS) || !(flags & IB_MR_REREG_ACCESS))
+	if (!(flags & IB_MR_REREG_ACCESS))
 		return ERR_PTR(-EINVAL);
+	if (!(flags & IB_MR_REREG_TRANS))
+		return ERR_PTR(change_access(mr, access));
 	err = pin(mr->context, &pinning, start, length, access, udata);
 	if (err)
 		return ERR_PTR(err);

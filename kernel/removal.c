@@ -10,9 +10,13 @@
 /* A stopped process does not answer. Its signal guard then meets the missing pages. */
 #define PATIENCE HZ
 
+/* A device that moves to another network namespace is removed, and added again. */
 static int on_device_added(struct ib_device *ib)
 {
-	return ib->ops.driver_id == SHFI_DRIVER_ID ? 0 : -EOPNOTSUPP;
+	if (ib->ops.driver_id != SHFI_DRIVER_ID)
+		return -EOPNOTSUPP;
+	LOCKED(to_fabric_device(ib)->gone = false);
+	return 0;
 }
 
 static void on_device_removed(struct ib_device *ib, void *unused)

@@ -156,6 +156,7 @@ static bool may_show(const struct shfi_pinning *pinning,
 
 	return umem && umem->owning_mm == current->mm &&
 	       (pinning->access & needed) == needed &&
+	       (umem->writable || !request->writable) &&
 	       PAGE_ALIGNED((umem->address + request->offset) |
 			    request->length) &&
 	       request->offset < umem->length && request->length &&

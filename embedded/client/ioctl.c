@@ -92,7 +92,8 @@ static int touch_region(const struct shfi_request *request)
 	if (is_standard(request, IB_USER_VERBS_CMD_REG_MR))
 		return touch_range(first->start, first->length,
 				   first->access_flags);
-	if (is_standard(request, IB_USER_VERBS_CMD_REREG_MR))
+	if (is_standard(request, IB_USER_VERBS_CMD_REREG_MR) &&
+	    (again->flags & IBV_REREG_MR_CHANGE_TRANSLATION))
 		return touch_range(again->start, again->length,
 				   again->access_flags);
 	return 0;

@@ -31,13 +31,6 @@ SHFI_EXPORT int ioctl(int fd, unsigned long request, ...)
 	return -1;
 }
 
-/* The first call may be in a signal handler, where dlsym() is not safe. */
-static __attribute__((constructor))
-ssize_t (*find_write(void))(int, const void *, size_t)
-{
-	return NEXT(write);
-}
-
 SHFI_EXPORT ssize_t write(int fd, const void *data, size_t size)
 {
 	int err, saved = errno;
@@ -45,7 +38,7 @@ SHFI_EXPORT ssize_t write(int fd, const void *data, size_t size)
 	if (!__atomic_load_n(&shfi_has_opened_cm, __ATOMIC_RELAXED) ||
 	    !shfi_is_cm_command(data, size) || !shfi_is_connection(fd)) {
 		errno = saved;
-		return find_write()(fd, data, size);
+		return NEXT(write)(fd, data, size);
 	}
 	err = shfi_forward_cm_command(fd, data);
 	errno = err ?: saved;

@@ -34,6 +34,7 @@ struct heap {
 #define HEAP_ALIGNMENT (64UL << 20)
 /* From 2 on, this makes heaps of huge pages, with an alignment that glibc does not tell. */
 #define HUGE_PAGES "glibc.malloc.hugetlb="
+#define TUNABLES "GLIBC_TUNABLES="
 
 /* A sanitizer maps a block of this size by itself, and unmaps it at a time of its choosing. */
 #define SANITIZER_MAPPED_SIZE (128UL << 10)
@@ -52,28 +53,11 @@ struct release {
 	size_t size;
 };
 
-static void call_free(void *block)
-{
-	/* dlsym() may free an old message while it is looking for free(). That is then lost. */
-	static __thread __attribute__((
-		tls_model("initial-exec"))) volatile bool is_looking;
-	static void (*_Atomic next_free)(void *);
-
-	if (!next_free) {
-		if (is_looking)
-			return;
-		is_looking = true;
-		next_free = NEXT(free);
-		is_looking = false;
-	}
-	next_free(block);
-}
-
 static void *carry_out(const struct release *release)
 {
 	if (release->resizes)
 		return NEXT(realloc)(release->block, release->size);
-	call_free(release->block);
+	NEXT(free)(release->block);
 	return NULL;
 }
 
@@ -200,7 +184,7 @@ SHFI_EXPORT void free(void *block)
 	if (block && shfi_has_regions())
 		release_watched((struct release){ .block = block });
 	else if (block)
-		call_free(block);
+		NEXT(free)(block);
 }
 
 SHFI_EXPORT void *realloc(void *block, size_t size)
@@ -236,11 +220,16 @@ SHFI_EXPORT int dlclose(void *handle)
 	return COMPARING_PRESENCE(NEXT(dlclose)(handle));
 }
 
-static __attribute__((constructor)) void identify_allocator(void)
+/* It runs before libc has set up getenv(). */
+static __attribute__((constructor)) void
+identify_allocator(int argc, char **argv, char **variables)
 {
-	const char *tuning = strstr(getenv("GLIBC_TUNABLES") ?: "", HUGE_PAGES);
+	const char *tuning = NULL;
 	Dl_info allocator, glibc;
 
+	for (; variables && *variables; variables++)
+		if (!strncmp(*variables, TUNABLES, strlen(TUNABLES)))
+			tuning = strstr(*variables, HUGE_PAGES);
 	heaps_are_known = !tuning ||
 			  strtoul(tuning + strlen(HUGE_PAGES), NULL, 0) < 2;
 	allocator_is_glibc = dladdr(NEXT(free), &allocator) &&

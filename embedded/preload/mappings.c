@@ -66,7 +66,7 @@ static bool report_if_private(const struct shfi_mapping *mapping,
 	return mapping->end < call->end;
 }
 
-/* Shared pages come back when they are next touched. Linux ignores MADV_FREE for pinned ones. */
+/* Shared pages come back when they are next touched. MADV_FREE is undone by a write, ours too. */
 static bool report_advice(struct call *call, uintptr_t start, size_t length,
 			  int advice)
 {
@@ -332,14 +332,4 @@ SHFI_EXPORT long syscall(long number, ...)
 	    number == SYS_sched_setparam)
 		shfi_report_scheduling();
 	return outcome;
-}
-
-/* The first call may be in a signal handler, where dlsym() is not safe. */
-static __attribute__((constructor)) void find_functions(void)
-{
-	int saved_errno = errno;
-
-	syscall(SYS_getpid);
-	mprotect(NULL, 0, PROT_NONE);
-	errno = saved_errno;
 }

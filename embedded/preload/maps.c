@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "pages.h"
@@ -12,12 +13,15 @@
 static struct shfi_mapping parse(char *line)
 {
 	struct shfi_mapping mapping;
+	unsigned int major;
 
 	mapping.start = strtoul(line, &line, 16);
 	mapping.end = strtoul(line + 1, &line, 16);
 	mapping.is_shared = line[4] == 's';
 	mapping.offset = strtoull(line + 5, &line, 16);
-	mapping.inode = strtoull(strchrnul(line + 1, ' '), NULL, 10);
+	major = strtoul(line, &line, 16);
+	mapping.device = makedev(major, strtoul(line + 1, &line, 16));
+	mapping.inode = strtoull(line, NULL, 10);
 	return mapping;
 }
 

@@ -4,6 +4,7 @@
 #define SHFI_EMBEDDED_PRELOAD_PAGES_H
 
 #include <rdma/softhfi-hooks.h>
+#include <sys/types.h>
 
 #include "preload.h"
 
@@ -35,6 +36,7 @@ bool shfi_report_pages(struct shfi_page_change *change, uintptr_t start,
 struct shfi_mapping {
 	uintptr_t start, end;
 	uint64_t offset, inode;
+	dev_t device;
 	bool is_shared;
 };
 

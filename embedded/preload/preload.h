@@ -13,17 +13,22 @@
 
 #define SHFI_EXPORT __attribute__((visibility("default")))
 
+/* They form one array, which next.c fills in before any other code of the process runs. */
+struct shfi_next {
+	_Alignas(16) const char *name;
+	void *function;
+};
+
+void *shfi_find_next(struct shfi_next *next);
+
 /* The definition of @name that ours hides. */
-#define NEXT(name)                                                        \
-	({                                                                \
-		static void *next;                                        \
-		void *found = __atomic_load_n(&next, __ATOMIC_RELAXED);   \
-                                                                          \
-		if (!found) {                                             \
-			found = dlsym(RTLD_NEXT, #name);                  \
-			__atomic_store_n(&next, found, __ATOMIC_RELAXED); \
-		}                                                         \
-		(typeof(&name))found;                                     \
+#define NEXT(name)                                                                   \
+	({                                                                           \
+		static struct shfi_next next                                         \
+			__attribute__((section("shfi_next"))) = { #name,             \
+								  NULL };            \
+		(typeof(&name))(__atomic_load_n(&next.function, __ATOMIC_RELAXED) ?: \
+					shfi_find_next(&next));                      \
 	})
 
 /* Whether @path is among the RDMA classes in sysfs, or the RDMA nodes. */

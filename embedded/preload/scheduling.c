@@ -40,6 +40,17 @@ SHFI_EXPORT int pthread_setschedparam(pthread_t thread, int policy,
 		NEXT(pthread_setschedparam)(thread, policy, parameters));
 }
 
+SHFI_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attr,
+			       void *(*run)(void *), void *argument)
+{
+	int err = NEXT(pthread_create)(thread, attr, run, argument);
+	int inherits = PTHREAD_INHERIT_SCHED;
+
+	if (attr)
+		pthread_attr_getinheritsched(attr, &inherits);
+	return inherits == PTHREAD_INHERIT_SCHED ? err : reported(err);
+}
+
 SHFI_EXPORT int pthread_setschedprio(pthread_t thread, int priority)
 {
 	return reported(NEXT(pthread_setschedprio)(thread, priority));

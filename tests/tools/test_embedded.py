@@ -9,6 +9,7 @@ import shutil
 import signal
 import socket
 import struct
+import subprocess
 import threading
 
 import pytest
@@ -91,6 +92,27 @@ def test_the_service_is_not_confined_to_its_starters_core(host):
     core = min(os.sched_getaffinity(0))
     host.start_server("taskset", "-c", core, "ibv_rc_pingpong")
     assert os.sched_getaffinity(service_pid(host)) >= os.sched_getaffinity(0)
+
+
+def test_the_preload_leaves_a_loaders_message_alone(host):
+    source = host.directory / "failing.c"
+    source.write_text("""
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <sys/mman.h>
+
+        static __attribute__((constructor)) void fail_to_load(void)
+        {
+            dlopen("libabsent.so", RTLD_NOW);
+            free(malloc(1));
+            munmap(NULL, 0);
+            puts(dlerror());
+        }""")
+    library = source.with_suffix(".so")
+    subprocess.run(["cc", "-shared", "-o", library, source], check=True)
+    assert "libabsent.so" in host.run(
+        "sh", "-c", 'LD_PRELOAD="$LD_PRELOAD $0" /bin/true', library)
 
 
 def test_stat_starts_nothing(host):

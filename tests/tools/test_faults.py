@@ -32,7 +32,7 @@ def rises(host, action):
 def test_bytes_are_right_on_a_lossy_fabric(host):
     def run():
         pattern, count = (
-            ("@(transfer|ordering|xrc)/*", 28) if host.embedded else
+            ("@(transfer|ordering|xrc)/*", 29) if host.embedded else
             ("transfer/@(read_every|lists|compare|many)*", 4))
         process = start_with(host, LOSSY, host.installation /
                              "tests/programs/verbs-tests", pattern)

@@ -30,7 +30,7 @@ ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
 @pytest.mark.stack
 def test_the_verbs_between_two_hosts(two):
     with on_the_wire(*two, payload=100 << 20):
-        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 153
+        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 179
 
 
 @pytest.mark.only("module")
@@ -43,7 +43,7 @@ def test_the_modules_own_part_between_two_hosts(two):
 
 def test_peers_on_one_host_meet_by_rings(lan):
     node = lan.add()
-    assert run_verbs(node, node, ON_ONE_HOST) == 10
+    assert run_verbs(node, node, ON_ONE_HOST) == 11
     counters = node.counters()
     assert counters["pio_packets"] and not counters["udp_rx_packets"]
 

@@ -3,6 +3,7 @@
  * What becomes of an ordinary region when the application gives back, replaces or protects
  * its pages. The module goes on using those that it pinned. Embedded, a request fails.
  */
+#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -85,6 +86,26 @@ static uint8_t *get_shared(void)
 static bool punch_hole(uint8_t *memory)
 {
 	return !madvise(memory, LENGTH, MADV_REMOVE);
+}
+
+static int file;
+
+static uint8_t *get_file(void)
+{
+	file = memfd_create("pages", MFD_CLOEXEC);
+	assert_return_code(ftruncate(file, 2 * LENGTH), errno);
+	return mmap(NULL, LENGTH, READ_WRITE, MAP_SHARED, file, LENGTH);
+}
+
+static bool punch_file(uint8_t *memory)
+{
+	return !fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+			  LENGTH, LENGTH);
+}
+
+static bool cut_and_extend(uint8_t *memory)
+{
+	return !ftruncate(file, LENGTH) && !ftruncate(file, 2 * LENGTH);
 }
 
 static uint8_t *attach(void *address, int flags)
@@ -235,6 +256,8 @@ PAIR_TEST(a_key_never_reaches_what_is_mapped_in_their_place)
 		{ get_mapping, move_onto, "mremap" },
 		{ get_mapping, discard, "madvise" },
 		{ get_shared, punch_hole, "madvise" },
+		{ get_file, punch_file, "fallocate" },
+		{ get_file, cut_and_extend, "ftruncate" },
 		{ get_segment, detach, "shmdt" },
 		{ get_mapping, attach_over, "shmat" },
 	};
@@ -442,6 +465,29 @@ PAIR_TEST(those_that_stay_still_serve)
 			 MAP_FAILED);
 	use_remotely(&end, true);
 	assert_true(pair->client || holds(memory, LENGTH, PEERS));
+	assert_int_equal(ibv_dereg_mr(mr), 0);
+	finish(&end);
+}
+
+PAIR_TEST(a_change_of_access_keeps_the_old_ones)
+{
+	uint8_t *memory = get_mapping();
+	struct ibv_mr *mr;
+	struct end end;
+
+	open_connected(&end, pair);
+	fill(memory, LENGTH, OLD);
+	mr = register_memory(&end, memory, LENGTH, IBV_ACCESS_LOCAL_WRITE);
+	point_at(&end, mr);
+	assert_true(map_over(memory));
+	fill(memory, LENGTH, NEW);
+	for (int all = 0; all < 2; all++)
+		assert_int_equal(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS,
+					      NULL, NULL, 0,
+					      all ? ALL_ACCESS : 0),
+				 0);
+	use_remotely(&end, !is_embedded());
+	assert_true(holds(memory, LENGTH, NEW));
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 	finish(&end);
 }

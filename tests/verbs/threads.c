@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/wait.h>
 
-#include "end.h"
+#include "warm.h"
 
 static void become_real_time(void)
 {
@@ -15,11 +15,28 @@ static void become_real_time(void)
 		    errno == EPERM);
 }
 
+/* The client WRITEs once the server spins. */
+static void spin(struct end *end)
+{
+	double until =
+		seconds() +
+		0.9; /* after 0.95 s, Linux would give other threads a turn */
+
+	if (end->pair->client) {
+		wait_until(*end->pair->shared);
+		fill(end->buffer, 8, 1);
+		post(end, IBV_WR_RDMA_WRITE, 0, 8);
+		succeed(end);
+	}
+	*end->pair->shared = true;
+	while (!peek(end->buffer + 7))
+		assert_true(seconds() < until);
+}
+
 static void spin_for_a_write(struct pair *pair,
 			     bool is_real_time_from_the_start)
 {
 	struct end end;
-	double until;
 
 	pin_to_cpu(pair->client);
 	if (!pair->client && is_real_time_from_the_start)
@@ -28,16 +45,7 @@ static void spin_for_a_write(struct pair *pair,
 	if (!pair->client)
 		become_real_time();
 	connect_end(&end);
-	if (pair->client) {
-		wait_until(*pair->shared);
-		fill(end.buffer, 8, 1);
-		post(&end, IBV_WR_RDMA_WRITE, 0, 8);
-		succeed(&end);
-	}
-	*pair->shared = true;
-	/* After 0.95 s, Linux would give other threads a turn. */
-	for (until = seconds() + 0.9; !peek(end.buffer + 7);)
-		assert_true(seconds() < until);
+	spin(&end);
 	finish(&end);
 }
 
@@ -49,6 +57,34 @@ PAIR_TEST(a_real_time_spinner_is_served)
 PAIR_TEST(so_is_one_that_became_real_time_after_opening_the_device)
 {
 	spin_for_a_write(pair, false);
+}
+
+static void *spin_in_thread(void *end)
+{
+	spin(end);
+	return NULL;
+}
+
+/* The module has no preload to tell it of a thread that makes no call. */
+PAIR_TEST(so_is_one_that_was_created_real_time)
+{
+	pthread_attr_t attr;
+	pthread_t thread;
+	struct end end;
+
+	pin_to_cpu(pair->client);
+	open_connected(&end, pair);
+	pthread_attr_init(&attr);
+	pthread_attr_setinheritsched(&attr, PTHREAD_EXPLICIT_SCHED);
+	pthread_attr_setschedpolicy(&attr, SCHED_FIFO);
+	pthread_attr_setschedparam(&attr, &(struct sched_param){ 1 });
+	if (pair->client || !is_embedded() ||
+	    pthread_create(&thread, &attr, spin_in_thread, &end))
+		spin(&end);
+	else
+		pthread_join(thread, NULL);
+	pthread_attr_destroy(&attr);
+	finish(&end);
 }
 
 /* ThreadSanitizer has a thread of its own, and AddressSanitizer would call the objects lost. */

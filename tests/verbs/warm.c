@@ -12,7 +12,8 @@ bool is_embedded(void)
 	return find_mapping("libsofthfi-preload", &count);
 }
 
-uint64_t counter(enum shfi_counter which)
+/* The library's thread may be counting meanwhile. */
+__attribute__((no_sanitize("thread"))) uint64_t counter(enum shfi_counter which)
 {
 	int count;
 	const volatile struct shfi_endpoint_memory *memory =

@@ -150,8 +150,10 @@ void shfi_endpoint_quiesce(struct shfi_endpoint *endpoint)
 	visit_lanes(endpoint, false, NULL);
 }
 
-static bool pass_through(struct shfi_carrier *carrier, uint64_t deadline)
+static bool pass_through(struct shfi_carrier *carrier)
 {
+	uint64_t deadline = shfi_now() + SHFI_SECOND;
+
 	for (unsigned int attempt = 0; !shfi_trylock(&carrier->lock);
 	     attempt++) {
 		if (shfi_now() >= deadline)
@@ -169,17 +171,16 @@ static bool pass_through(struct shfi_carrier *carrier, uint64_t deadline)
 
 /*
  * The caller may be inside an allocator, whose lock a carrier's holder is waiting for, or
- * may be that holder itself. No copy is under way in either case, so the wait has a limit.
+ * may be that holder itself. No copy of ours is under way in either case, so the wait has a
+ * limit. The thread then revokes that lane's grants as soon as it can.
  */
 void shfi_endpoint_quiesce_anywhere(struct shfi_endpoint *endpoint)
 {
 	struct shfi_watch *watch = &endpoint->watch;
-	uint64_t deadline = shfi_now() + SHFI_SECOND;
-	bool passed = !endpoint->roce ||
-		      pass_through(&endpoint->roce->carrier, deadline);
+	bool passed = !endpoint->roce || pass_through(&endpoint->roce->carrier);
 
 	for (unsigned int i = 0; i < shfi_watch_lane_count(watch); i++)
-		passed &= pass_through(&watch->lanes[i]->carrier, deadline);
+		passed &= pass_through(&watch->lanes[i]->carrier);
 	if (passed)
 		return;
 	endpoint->owes_quiesce = true;

@@ -37,7 +37,7 @@ struct shfi_endpoint {
 
 	/* Guards changes to these two, and is taken before any lane's lock. */
 	pthread_mutex_t mutex;
-	struct shfi_link *links[SHFI_MAX_LINKS];
+	struct shfi_link *links[SHFI_MAX_LANES / SHFI_LANES];
 	struct shfi_link *_Atomic routes[SHFI_QPN_BLOCKS];
 
 	struct shfi_watch watch;

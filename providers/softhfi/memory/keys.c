@@ -22,6 +22,7 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 {
 	struct shfi_key_entry *entry = shfi_key_entry(domain->keys, key);
 	const struct shfi_region *region = &entry->region;
+	struct shfi_key_entry *base;
 
 	/* Acquire: pairs with shfi_key_publish(). */
 	if (!key ||
@@ -54,6 +55,11 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 				   iova);
 	if (region->access & SHFI_ACCESS_NULL)
 		return &shfi_null_memory;
-	return reach(shfi_key_base(domain->keys, entry),
-		     shfi_region_address(region, iova), length);
+	base = shfi_key_base(domain->keys, entry);
+	if (!(base->region.access & SHFI_ACCESS_LOCAL))
+		return shfi_refuse(
+			NULL,
+			"key %#x is a window's that has just been unbound",
+			key);
+	return reach(base, shfi_region_address(region, iova), length);
 }

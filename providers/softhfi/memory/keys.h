@@ -17,8 +17,10 @@
 #define SHFI_ACCESS_LOCAL (1U << 31) /* a region's key, and no window's */
 #define SHFI_ACCESS_PINNED (1U << 30) /* its address is in an aperture */
 #define SHFI_ACCESS_NULL (1U << 29) /* reads give zeroes, and writes vanish */
-#define SHFI_ACCESS_OWN \
-	(SHFI_ACCESS_LOCAL | SHFI_ACCESS_PINNED | SHFI_ACCESS_NULL)
+#define SHFI_ACCESS_PINNED_WRITABLE (1U << 28) /* which aperture that is */
+#define SHFI_ACCESS_OWN                                              \
+	(SHFI_ACCESS_LOCAL | SHFI_ACCESS_PINNED | SHFI_ACCESS_NULL | \
+	 SHFI_ACCESS_PINNED_WRITABLE)
 
 /* libibverbs has these from release 45 on. */
 #define SHFI_ACCESS_FLUSH_SHIFT 8

@@ -44,6 +44,7 @@ struct shfi_pages {
 
 static struct shfi_hooks no_hooks, *hooks = &no_hooks;
 static size_t page_size;
+static _Atomic pid_t watcher;
 static pthread_key_t registrant_key;
 
 /* It is taken outside the carriers' locks, and no allocator is called under it. */
@@ -199,7 +200,8 @@ static bool change_pages(const struct shfi_page_change *change,
 {
 	struct sweep sweep = { .change = change, .step = step };
 
-	if (holds_lock)
+	/* A forked child may come here before its handler has run, or have run none. */
+	if (holds_lock || getpid() != watcher)
 		return false;
 	take_lock();
 	shfi_intervals_visit(watched, change->start, change->end, change_region,
@@ -308,6 +310,7 @@ void shfi_pages_watch(struct shfi_pages *pages, struct shfi_page_owner *owner,
 	pages->key = key;
 	pages->owner = owner;
 	take_lock();
+	watcher = getpid();
 	pages->registration = hooks->registrations++;
 	hooks->regions++;
 	shfi_interval_add(&watched, &pages->interval);

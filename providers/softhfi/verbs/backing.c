@@ -33,8 +33,23 @@ int shfi_backing_prepare(struct shfi_backing *backing,
 	if (!backing->request.aperture)
 		return errno;
 	backing->region.address = backing->request.aperture + lead_of(region);
-	backing->region.access |= SHFI_ACCESS_PINNED;
+	backing->region.access |=
+		SHFI_ACCESS_PINNED |
+		(is_writable(region) ? SHFI_ACCESS_PINNED_WRITABLE : 0);
 	return 0;
+}
+
+bool shfi_backing_keep(struct shfi_key_entry *entry, struct shfi_region *region)
+{
+	uint32_t pinning = entry->region.access &
+			   (SHFI_ACCESS_PINNED | SHFI_ACCESS_PINNED_WRITABLE);
+
+	/* Adapters too pin again what was pinned for reading alone. */
+	if (pinning == SHFI_ACCESS_PINNED && is_writable(region))
+		return false;
+	region->address = entry->region.address;
+	region->access |= pinning;
+	return true;
 }
 
 void shfi_backing_commit(struct shfi_backing *backing,
@@ -60,9 +75,11 @@ void shfi_backing_release(struct shfi_backing *backing,
 	if (!(region->access & SHFI_ACCESS_PINNED))
 		return;
 	pthread_mutex_lock(&session->mutex);
-	shfi_aperture_give_back(&session->apertures[is_writable(region)],
-				region->address - lead_of(region),
-				lead_of(region) + region->length);
+	shfi_aperture_give_back(
+		&session->apertures[!!(region->access &
+				       SHFI_ACCESS_PINNED_WRITABLE)],
+		region->address - lead_of(region),
+		lead_of(region) + region->length);
 	pthread_mutex_unlock(&session->mutex);
 }
 

@@ -25,6 +25,10 @@ void shfi_backing_commit(struct shfi_backing *backing,
 void shfi_backing_release(struct shfi_backing *backing,
 			  struct shfi_session *session);
 
+/* Gives @region the pages that @entry has, if those will do for its access. */
+bool shfi_backing_keep(struct shfi_key_entry *entry,
+		       struct shfi_region *region);
+
 /*
  * For a key that no request can be using. Its pages are no longer watched; the rest is for
  * shfi_backing_release(), once the back end has let go of the region.

@@ -254,49 +254,87 @@ static int close_region(struct shfi_session *session, uint32_t key)
 		EBUSY, "windows are still bound to the region of key %#x", key);
 }
 
-static int replace_region(struct ibv_mr *mr, struct ibv_pd *pd,
-			  const struct shfi_region *region)
+/* Without IBV_REREG_MR_CHANGE_TRANSLATION in @flags, the back end does not look at the pages. */
+static int tell_back_end(struct ibv_mr *mr, struct ibv_pd *pd, int flags,
+			 const struct shfi_region *region,
+			 struct shfi_reg_mr pinning)
 {
 	struct ib_uverbs_rereg_mr request = {
 		.mr_handle = mr->handle,
-		.flags = IBV_REREG_MR_FLAGS_SUPPORTED,
+		.flags = flags | IBV_REREG_MR_CHANGE_PD |
+			 IBV_REREG_MR_CHANGE_ACCESS,
 		.start = region->address,
 		.length = region->length,
 		.hca_va = region->address,
 		.pd_handle = pd->handle,
 		.access_flags = back_end_access(region),
 	};
-	struct shfi_session *session = shfi_session_of(mr->context);
-	struct shfi_backing backing, former;
 	struct ib_uverbs_rereg_mr_resp resp;
 	struct shfi_command command = {
 		.number = IB_USER_VERBS_CMD_REREG_MR,
 		.in = SHFI_BUFFER(request),
 		.out = SHFI_BUFFER(resp),
-		.driver_in = SHFI_BUFFER(backing.request),
+		.driver_in = SHFI_BUFFER(pinning),
 	};
-	int err = close_region(session, mr->lkey);
 
-	if (err)
-		return err;
-	/* First, as the module takes the old pages out of the aperture. */
-	shfi_key_withdraw(session->keys, mr->lkey);
-	shfi_session_quiesce(session);
-	err = shfi_backing_prepare(&backing, session, region,
-				   is_ordinary(region));
+	return shfi_execute(mr->context->cmd_fd, &command);
+}
+
+static int change_pages(struct ibv_mr *mr, struct ibv_pd *pd,
+			const struct shfi_region *region)
+{
+	struct shfi_session *session = shfi_session_of(mr->context);
+	struct shfi_backing backing, former;
+	int err = shfi_backing_prepare(&backing, session, region,
+				       is_ordinary(region));
+
 	if (!err)
-		err = shfi_execute(mr->context->cmd_fd, &command);
+		err = tell_back_end(mr, pd, IBV_REREG_MR_CHANGE_TRANSLATION,
+				    region, backing.request);
 	if (err) {
 		shfi_backing_release(&backing, session);
-		shfi_key_publish(session->keys, mr->lkey);
-		return explain_refusal(region, err);
+		return err;
 	}
-
 	former = shfi_backing_detach(shfi_key_entry(session->keys, mr->lkey));
 	shfi_backing_release(&former, session);
 	shfi_backing_commit(&backing, session, mr->lkey, mr->handle);
 	to_shfi_mr(mr)->address = region->address;
 	return 0;
+}
+
+/* With no new translation, the key must not pass to whatever is at its addresses by now. */
+static int replace_region(struct ibv_mr *mr, struct ibv_pd *pd, int flags,
+			  const struct shfi_region *region)
+{
+	struct shfi_session *session = shfi_session_of(mr->context);
+	struct shfi_key_entry *entry = shfi_key_entry(session->keys, mr->lkey);
+	bool needs_check = !session->pins_regions &&
+			   (region->access & ~entry->region.access &
+			    IBV_ACCESS_LOCAL_WRITE);
+	struct shfi_region kept = *region;
+	int err = close_region(session, mr->lkey);
+
+	if (err)
+		return err;
+	/* First, as the module may take the old pages out of the aperture. */
+	shfi_key_withdraw(session->keys, mr->lkey);
+	shfi_session_quiesce(session);
+	if (!(flags & IBV_REREG_MR_CHANGE_TRANSLATION) &&
+	    is_ordinary(region) == is_ordinary(&entry->region) &&
+	    shfi_backing_keep(entry, &kept)) {
+		err = tell_back_end(
+			mr, pd,
+			needs_check ? IBV_REREG_MR_CHANGE_TRANSLATION : 0,
+			region, (struct shfi_reg_mr){});
+		if (!err)
+			entry->region = kept;
+	} else {
+		err = change_pages(mr, pd, region);
+		if (!err)
+			return 0;
+	}
+	shfi_key_publish(session->keys, mr->lkey);
+	return err ? explain_refusal(region, err) : 0;
 }
 
 int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
@@ -331,9 +369,7 @@ int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
 		err = describe(&region, pd, region.address, region.length,
 			       region.iova, access);
 	if (!err)
-		err = replace_region(mr, pd, &region);
-	if (err)
-		errno = err;
+		err = replace_region(mr, pd, flags, &region);
 	return err;
 }
 

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Finds the functions that the hooks stand in front of. dlsym() is not safe in a signal
+ * handler, and discards the message that a caller of dlerror() is about to ask for. So that
+ * is done at the very start: the preload is linked to be the first that is initialised.
+ */
+#include "preload.h"
+
+extern struct shfi_next __start_shfi_next[]
+	__attribute__((visibility("hidden"))),
+	__stop_shfi_next[] __attribute__((visibility("hidden")));
+
+/* The loader, or a sanitizer, may call a hook even before that. */
+void *shfi_find_next(struct shfi_next *next)
+{
+	void *function = dlsym(RTLD_NEXT, next->name);
+
+	__atomic_store_n(&next->function, function, __ATOMIC_RELAXED);
+	return function;
+}
+
+static __attribute__((constructor)) void find_all(void)
+{
+	for (struct shfi_next *next = __start_shfi_next;
+	     next < __stop_shfi_next; next++)
+		shfi_find_next(next);
+}
