@@ -10,10 +10,23 @@ extern struct shfi_next __start_shfi_next[]
 	__attribute__((visibility("hidden"))),
 	__stop_shfi_next[] __attribute__((visibility("hidden")));
 
+static void keep(void *block)
+{
+}
+
 /* The loader, or a sanitizer, may call a hook even before that. */
 void *shfi_find_next(struct shfi_next *next)
 {
-	void *function = dlsym(RTLD_NEXT, next->name);
+	static __thread __attribute__((
+		tls_model("initial-exec"))) volatile bool is_looking;
+	void *function;
+
+	/* dlsym() frees its last message, which must not lead to another search. */
+	if (is_looking && !strcmp(next->name, "free"))
+		return keep;
+	is_looking = true;
+	function = dlsym(RTLD_NEXT, next->name);
+	is_looking = false;
 
 	__atomic_store_n(&next->function, function, __ATOMIC_RELAXED);
 	return function;
