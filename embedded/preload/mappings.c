@@ -330,6 +330,6 @@ SHFI_EXPORT long syscall(long number, ...)
 			  given[4]);
 	if (number == SYS_sched_setattr || number == SYS_sched_setscheduler ||
 	    number == SYS_sched_setparam)
-		shfi_report_scheduling();
+		shfi_report_scheduling(0);
 	return outcome;
 }

@@ -46,7 +46,7 @@ void shfi_visit_mappings(uintptr_t start,
 				       void *argument),
 			 void *argument);
 
-/* scheduling.c. After a call that may have made a thread real-time. It keeps errno. */
-void shfi_report_scheduling(void);
+/* scheduling.c. As @change_scheduling of the hooks. It keeps errno. */
+void shfi_report_scheduling(int priority);
 
 #endif

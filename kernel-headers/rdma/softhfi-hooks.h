@@ -41,8 +41,11 @@ struct shfi_hooks {
 	/* Returns false if no region has any of the pages. It calls no allocator. */
 	bool (*_Atomic change_pages)(const struct shfi_page_change *change,
 				     enum shfi_page_step step);
-	/* May be NULL. A thread has been given a real-time policy. */
-	void (*_Atomic change_scheduling)(void);
+	/*
+ * May be NULL. It is called with the priority that a thread is about to get, as that thread
+ * may then keep the caller from its core; and afterwards with zero.
+ */
+	void (*_Atomic change_scheduling)(int priority);
 };
 
 /* The preload exports one by this name, and the provider fills it in. */

@@ -61,6 +61,13 @@ static int priority_of(pid_t id)
 	return parameters.sched_priority;
 }
 
+static bool rise_above(pid_t own, int priority)
+{
+	return priority_of(own) > priority ||
+	       !sched_setscheduler(own, SCHED_FIFO,
+				   &(struct sched_param){ priority + 1 });
+}
+
 /*
  * A real-time thread that spins would starve ours on its core. So ours goes one priority
  * above it, or where that is not allowed, to the cores that the other does not have.
@@ -69,9 +76,7 @@ static void keep_ahead(pid_t own, pid_t other, int priority)
 {
 	cpu_set_t cores;
 
-	if (priority_of(own) > priority ||
-	    !sched_setscheduler(own, SCHED_FIFO,
-				&(struct sched_param){ priority + 1 }) ||
+	if (rise_above(own, priority) ||
 	    sched_getaffinity(other, sizeof(cores), &cores))
 		return;
 	for (size_t i = 0; i < sizeof(cores); i++)
@@ -91,17 +96,12 @@ static bool is_own(pid_t id)
 
 static void keep_ahead_of_all(void)
 {
-	/* The preload reports our own changes too. */
-	static SHFI_THREAD_LOCAL bool is_at_it;
+	DIR *tasks = opendir("/proc/self/task");
 	struct shfi_thread *thread;
 	struct dirent *task;
-	DIR *tasks;
 
-	tasks = is_at_it ? NULL : opendir("/proc/self/task");
 	if (!tasks)
 		return;
-	is_at_it = true;
-	pthread_mutex_lock(&mutex);
 	while ((task = readdir(tasks))) {
 		pid_t id = atoi(task->d_name);
 		int priority = id && !is_own(id) ? priority_of(id) : 0;
@@ -110,9 +110,27 @@ static void keep_ahead_of_all(void)
 			LIST_FOREACH(thread, &own_threads, entry)
 				keep_ahead(thread->id, id, priority);
 	}
+	closedir(tasks);
+}
+
+/* As in struct shfi_hooks. */
+static void change_scheduling(int priority)
+{
+	/* The preload reports our own changes too. */
+	static SHFI_THREAD_LOCAL bool is_at_it;
+	struct shfi_thread *thread;
+
+	if (is_at_it)
+		return;
+	is_at_it = true;
+	pthread_mutex_lock(&mutex);
+	if (!priority)
+		SHFI_UNCANCELLED(keep_ahead_of_all());
+	else
+		LIST_FOREACH(thread, &own_threads, entry)
+			rise_above(thread->id, priority);
 	pthread_mutex_unlock(&mutex);
 	is_at_it = false;
-	closedir(tasks);
 }
 
 /* Lifetimes */
@@ -138,7 +156,7 @@ void shfi_note_application_thread(void)
 	    !pthread_setspecific(known_key, &known_key))
 		known_threads++;
 	if (priority > noted_priority)
-		SHFI_UNCANCELLED(keep_ahead_of_all());
+		change_scheduling(0);
 	noted_priority = priority;
 }
 
@@ -198,7 +216,7 @@ void shfi_thread_begin(struct shfi_thread *thread, int wake_fd)
 	LIST_INSERT_HEAD(&own_threads, thread, entry);
 	pthread_mutex_unlock(&mutex);
 	ask_for_short_slice();
-	keep_ahead_of_all();
+	change_scheduling(0);
 }
 
 void shfi_thread_end(struct shfi_thread *thread)
@@ -214,7 +232,7 @@ void shfi_threads_init(void)
 
 	pthread_key_create(&known_key, on_known_thread_end);
 	if (hooks)
-		hooks->change_scheduling = keep_ahead_of_all;
+		hooks->change_scheduling = change_scheduling;
 }
 
 void shfi_threads_forget(void)
