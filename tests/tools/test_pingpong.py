@@ -103,11 +103,25 @@ def test_stat_shows_who_talks_to_whom(host):
 
 @pytest.mark.parametrize("flags", ["", "-e", "-s 1000000"])
 @pytest.mark.parametrize("victim", [0, 1])
-def test_killing_one_end_fails_the_other_and_leaves_nothing(host, victim,
-                                                            flags):
+def test_killing_one_end_fails_any_send_and_leaves_nothing(host, victim,
+                                                           flags):
     pair = start_endless_pair(host, *flags.split())
+    survivor = pair[1 - victim]
+
+    def only_waits_to_receive():
+        """As on an adapter, it then never learns of the death."""
+        return any(
+            process["pid"] == survivor.pid and not process["links"] and
+            [(qp["state"], qp["sq_depth"]) for qp in process["qps"]] ==
+            [("RTS", 0)]
+            for device in host.devices() for process in device["processes"])
+
     pair[victim].kill()
-    assert "Failed status" in finish(pair[1 - victim], status=1)
+    wait_until(lambda: survivor.poll() is not None or only_waits_to_receive())
+    if survivor.poll() is None:
+        survivor.kill()
+    else:
+        assert "Failed status" in finish(survivor, status=1)
     if host.embedded:
         wait_until(lambda: not host.fabric.exists())
     else:
