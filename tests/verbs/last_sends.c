@@ -6,6 +6,12 @@
 
 #define ROUNDS 30
 
+static void work_for(double duration)
+{
+	for (double until = seconds() + duration; seconds() < until;)
+		;
+}
+
 /* Both ends call it. When it returns, the server has polled the client's SEND. */
 static void send_last(struct end *end, int round)
 {
@@ -87,6 +93,8 @@ PAIR_TEST(by_ring_the_very_next_poll_has_one_that_was_taken)
 	for (int round = 0; round < ROUNDS; round++) {
 		send_last(&end, round);
 		meet_end(&end);
+		/* An adapter's ACK too would take some microseconds. */
+		work_for(3e-6);
 		assert_int_equal(ibv_poll_cq(end.cq, 1, &wc), pair->client);
 		meet_end(&end);
 	}
@@ -115,11 +123,8 @@ PAIR_TEST(by_ring_a_poll_that_gave_up_the_core_looks_again)
 		meet_end(&end);
 		post(&end, IBV_WR_SEND, 0, 8);
 		while (!ibv_poll_cq(end.cq, 1, &wc)) {
-			double until = seconds() + 5e-6;
-
 			was_late |= atomic_load(pair->shared) == round + 1;
-			while (seconds() < until)
-				;
+			work_for(5e-6);
 		}
 		late_rounds += was_late;
 	}

@@ -165,6 +165,13 @@ static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
 		   lane->placing || (!shfi_sdma_idle(sdma) && !sdma->parked));
 }
 
+static void expect_reply(struct shfi_lane *lane)
+{
+	WRITE_ONCE(lane->patient_since, lane->heard ? shfi_cycles() : 0);
+	lane->heard = false;
+	shfi_batching_stop(&lane->batching);
+}
+
 SHFI_FLAT void shfi_lane_transmit(struct shfi_lane *lane,
 				  struct shfi_binding *binding)
 {
@@ -175,7 +182,7 @@ SHFI_FLAT void shfi_lane_transmit(struct shfi_lane *lane,
 	shfi_lane_take_output(lane, binding);
 	if (!shfi_sdma_idle(&lane->sdma))
 		run_engine(lane);
-	shfi_batching_stop(&lane->batching);
+	expect_reply(lane);
 }
 
 /* Receiving */
@@ -320,6 +327,7 @@ static bool receive_slice(struct shfi_lane *lane, struct shfi_slice *slice)
 		    (unlikely(lane->lossy) ||
 		     !shfi_express_receive(lane, control, slice)))
 			receive_any(lane, control, slice);
+		lane->heard = true;
 		if (unlikely(!lane->carrier.open) || !shfi_slice_is_left(slice))
 			return false;
 	}
@@ -386,7 +394,7 @@ enum shfi_send_result shfi_lane_send_packet(struct shfi_lane *lane,
 	enum shfi_send_result result = send_by_pio(lane, NULL, message, header);
 
 	keep_hot(lane);
-	shfi_batching_stop(&lane->batching);
+	expect_reply(lane);
 	return result;
 }
 

@@ -39,11 +39,14 @@ struct shfi_lane {
 	bool hot;
 	bool news; /* for the peer, since the lock was taken */
 	bool runnable; /* the engine's slice ended before its work did */
+	bool heard; /* from the peer, since our last request */
 	bool confirmed; /* the packet being received */
 	bool wants_ack; /* likewise */
 	bool passive; /* as the peer has been told */
 	bool placing; /* a QP waits for the next slice of direct placement */
 
+	/* In cycles: when we sent a request that will probably get a reply, or zero. */
+	uint64_t patient_since;
 	struct shfi_batching batching;
 
 	struct shfi_ring *inbox;
@@ -206,7 +209,26 @@ static inline bool shfi_lane_has_work(struct shfi_lane *lane)
 		shfi_direct_has_job(&lane->direct));
 }
 
-/* The same for a poller, which lets a batch of a stream gather. */
+/* About a microsecond: time for a reply between cores that share no cache, and less than an adapter's ACK takes. */
+#define SHFI_PATIENCE 2048
+
+/*
+ * A reply will bring the tally with it. Reading that directly would make the peer fetch
+ * its line back before it could reply.
+ */
+static inline bool shfi_lane_is_patient(struct shfi_lane *lane)
+{
+	uint64_t since = READ_ONCE(lane->patient_since);
+
+	if (!since)
+		return false;
+	if (shfi_cycles() - since < SHFI_PATIENCE)
+		return true;
+	WRITE_ONCE(lane->patient_since, 0);
+	return false;
+}
+
+/* As shfi_lane_has_work(), for a poller, which lets a batch of a stream gather. */
 static inline bool shfi_lane_poll(struct shfi_lane *lane)
 {
 	if (unlikely(READ_ONCE(lane->batching.since)) &&
@@ -216,7 +238,7 @@ static inline bool shfi_lane_poll(struct shfi_lane *lane)
 					    READ_ONCE(lane->tally.consumed));
 	return shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
 	       shfi_direct_has_job(&lane->direct) ||
-	       shfi_lane_has_credit_back(lane);
+	       (!shfi_lane_is_patient(lane) && shfi_lane_has_credit_back(lane));
 }
 
 /* While it does, pollers must keep looking at the lane, however long that takes. */

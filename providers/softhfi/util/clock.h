@@ -24,4 +24,14 @@ static inline uint64_t shfi_now(void)
 	return shfi_read_clock(CLOCK_MONOTONIC);
 }
 
+/* Two to four in a nanosecond, and never a system call. Zero where there is no such counter. */
+static inline uint64_t shfi_cycles(void)
+{
+#ifdef __x86_64__
+	return __builtin_ia32_rdtsc();
+#else
+	return 0;
+#endif
+}
+
 #endif
