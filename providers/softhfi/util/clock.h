@@ -28,7 +28,10 @@ static inline uint64_t shfi_now(void)
 static inline uint64_t shfi_cycles(void)
 {
 #ifdef __x86_64__
-	return __builtin_ia32_rdtsc();
+	uint32_t low, high;
+
+	__asm__ volatile("rdtsc" : "=a"(low), "=d"(high));
+	return (uint64_t)high << 32 | low;
 #else
 	return 0;
 #endif
