@@ -95,6 +95,18 @@ def crowd(qps: int, peers: int) -> list[float]:
     return [float(word) for word in output.split()]
 
 
+def instructions(batch: int) -> float:
+    """For each 8-byte send: both posts, both completions and the caller."""
+    count = 64000
+    with tempfile.NamedTemporaryFile("r") as profile:
+        run_alone([*EMBEDDED, "valgrind", "--tool=callgrind",
+                   f"--callgrind-out-file={profile.name}",
+                   "--toggle-collect=exchange*", PROGRAMS / "short_sends",
+                   batch, count])
+        [total] = re.findall(r"^totals: (\d+)", profile.read(), re.M)
+    return int(total) / count
+
+
 def floor(measure: str) -> float:
     return float(run_alone([PROGRAMS / "floor", measure]))
 

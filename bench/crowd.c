@@ -5,13 +5,12 @@
  * the same peer and one to each of PEERS other processes. Last come the KiB that
  * have become resident here for each. Every idle QP has carried a round trip.
  */
-#include <infiniband/verbs.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "support.h"
+#include "connection.h"
 
 #define TRIPS 300000
 #define DEPTH 2
@@ -19,23 +18,16 @@
 /* Longer than a lane takes to go cold. */
 #define IDLE_MICROSECONDS 300000
 
-static struct ibv_port_attr port;
 static struct ibv_mr *mr;
 static struct ibv_cq *cq;
 static uint64_t word;
 
 static void open_device(void)
 {
-	struct ibv_device **list = ibv_get_device_list(NULL);
-	struct ibv_context *context;
-	struct ibv_pd *pd;
+	struct ibv_pd *pd = open_pd();
 
-	alarm(TIME_LIMIT);
-	CHECK(list && *list && (context = ibv_open_device(*list)));
-	CHECK(!ibv_query_port(context, 1, &port));
-	CHECK(pd = ibv_alloc_pd(context));
 	CHECK(mr = ibv_reg_mr(pd, &word, sizeof(word), IBV_ACCESS_LOCAL_WRITE));
-	CHECK(cq = ibv_create_cq(context, 4 * DEPTH, NULL, NULL, 0));
+	CHECK(cq = ibv_create_cq(pd->context, 4 * DEPTH, NULL, NULL, 0));
 }
 
 static uint32_t trade(int line, uint32_t value)
@@ -43,25 +35,6 @@ static uint32_t trade(int line, uint32_t value)
 	CHECK(write(line, &value, sizeof(value)) > 0);
 	CHECK(read(line, &value, sizeof(value)) > 0);
 	return value;
-}
-
-static void post_receive(struct ibv_qp *qp)
-{
-	struct ibv_sge sge = { (uintptr_t)&word, sizeof(word), mr->lkey };
-	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = 1 };
-
-	CHECK(!ibv_post_recv(qp, &wr, &bad));
-}
-
-static void post_send(struct ibv_qp *qp)
-{
-	struct ibv_sge sge = { (uintptr_t)&word, sizeof(word), mr->lkey };
-	struct ibv_send_wr *bad, wr = { .sg_list = &sge,
-					.num_sge = 1,
-					.opcode = IBV_WR_SEND,
-					.send_flags = IBV_SEND_SIGNALED };
-
-	CHECK(!ibv_post_send(qp, &wr, &bad));
 }
 
 static void await(int completions)
@@ -81,10 +54,10 @@ static double ping_pong(struct ibv_qp *qp, bool leads, int trips)
 	for (int trip = 0; trip < trips; trip++) {
 		if (!leads)
 			await(trip ? 2 : 1);
-		post_send(qp);
+		post_send(qp, whole(mr));
 		if (leads)
 			await(2);
-		post_receive(qp);
+		post_receive(qp, whole(mr));
 	}
 	await(!leads);
 	return (seconds() - start) / trips / 2 * 1e6;
@@ -92,34 +65,11 @@ static double ping_pong(struct ibv_qp *qp, bool leads, int trips)
 
 static struct ibv_qp *connect_qp(int line, bool leads)
 {
-	struct ibv_qp_init_attr init = { .send_cq = cq,
-					 .recv_cq = cq,
-					 .cap = { DEPTH, DEPTH, 1, 1, 0 },
-					 .qp_type = IBV_QPT_RC };
-	struct ibv_qp *qp = ibv_create_qp(mr->pd, &init);
-	struct ibv_qp_attr attr = {
-		.port_num = 1,
-		.path_mtu = IBV_MTU_4096,
-		.ah_attr = { .dlid = port.lid, .port_num = 1 },
-	};
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-				 IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-				IBV_QP_MAX_QP_RD_ATOMIC,
-	};
+	struct ibv_qp *qp = create_qp(mr->pd, cq, DEPTH);
 
-	CHECK(qp);
-	attr.dest_qp_num = trade(line, qp->qp_num);
-	while (++attr.qp_state <= IBV_QPS_RTS)
-		CHECK(!ibv_modify_qp(qp, &attr,
-				     IBV_QP_STATE | masks[attr.qp_state]));
+	move_to_rts(qp, trade(line, qp->qp_num));
 	for (int i = 0; i < DEPTH; i++)
-		post_receive(qp);
+		post_receive(qp, whole(mr));
 	trade(line, 0);
 	ping_pong(qp, leads, 1);
 	return qp;

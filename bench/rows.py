@@ -4,7 +4,7 @@ import dataclasses
 from typing import Callable
 
 from contenders import (EMBEDDED, Device, connection_rate, crowd, floor,
-                        libfabric, mpi, tcp_on_one_core, ucx)
+                        instructions, libfabric, mpi, tcp_on_one_core, ucx)
 from hosts import Hosts, rxe_write_bandwidth, two_hosts
 
 KIB = 1 << 10
@@ -99,6 +99,10 @@ NATIVE = [
     Row("8 B send rate / UCX tag_bw", "M/s", versus(
         lambda: embedded.rate("send", 8, 5000000),
         lambda: ucx("tag_bw", 8, 5000000)), ">=", 1.5, far=2.2),
+    Row("Instructions, 16 sends at once / 500", "",
+        against(500, lambda: instructions(16)), "<=", 1),
+    Row("Instructions, one send at once / 1,000", "",
+        against(1000, lambda: instructions(1)), "<=", 1),
     bandwidth("send", "64 KiB", 64 * KIB, 50000),
     *(bandwidth(operation, "1 MiB", MIB, 4000)
       for operation in ("send", "write", "read")),
