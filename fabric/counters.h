@@ -49,7 +49,6 @@ static inline const char *shfi_counter_name(enum shfi_counter counter)
 		[SHFI_COUNT_RX_BAD_PKEY] = "rx_bad_pkey",
 		[SHFI_COUNT_RX_BAD_QKEY] = "rx_bad_qkey",
 		[SHFI_COUNT_MIGRATIONS] = "migrations",
-		[SHFI_COUNT_UDP_TX_PRIMED] = "udp_tx_primed",
 	};
 
 	return names[counter];

@@ -58,7 +58,7 @@ if(SOFTHFI_SANITIZE)
   softhfi_test(fabric 300 ${embedded} env SOFTHFI_DEVICES=2 SOFTHFI_PORTS=2
     VERBS_SOFTHFI=$<TARGET_FILE:softhfi> ${verbs} "fabric*")
   softhfi_test(roce 300 tests/on-two-hosts $<TARGET_FILE:softhfi> ${verbs}
-    "@(roce/*|roce_faults/some_*|roce_priming/!(no_*)|connections/private_*|errors/a_bad_remote_key|extended/threads_*|manners/*child*|revocation/*_read_*)")
+    "@(roce/*|roce_faults/some_*|roce_echoes/!(no_*)|connections/private_*|errors/a_bad_remote_key|extended/threads_*|manners/*child*|revocation/*_read_*)")
   softhfi_test(soak 300 ${embedded} ${trust} "soak/with*")
   if(NOT SOFTHFI_SANITIZE STREQUAL "thread")
     softhfi_test(transport 300 $<TARGET_FILE:transport-tests>)

@@ -36,7 +36,6 @@ rdma_provider(softhfi
   link/routes.c
   link/sdma.c
   link/unbound.c
-  link/watchdog.c
   memory/aperture.c
   memory/copy.c
   memory/guard.c
@@ -52,7 +51,6 @@ rdma_provider(softhfi
   roce/inlet.c
   roce/outlet.c
   roce/paths.c
-  roce/primer.c
   roce/receive.c
   roce/roce.c
   roce/send.c

@@ -188,7 +188,7 @@ def act_midway(server, client, pattern, action):
 
 
 @contextlib.contextmanager
-def on_the_wire(*nodes, payload=1, primed=False):
+def on_the_wire(*nodes, payload=1):
     """Requires that each softhfi node sends and receives by UDP."""
     ours = [node for node in nodes if node.kind != "rxe"]
     before = [node.counters() for node in ours]
@@ -199,6 +199,5 @@ def on_the_wire(*nodes, payload=1, primed=False):
         rise = {name: new[name] - old[name] for name in new}
         assert rise["udp_tx_packets"] + rise["udp_rx_packets"] > 0
         assert rise["udp_corrupt"] == rise["udp_malformed"] == 0
-        assert rise["udp_tx_primed"] or not primed
         carried += rise["udp_tx_bytes"] + rise["udp_rx_bytes"]
     assert carried >= payload

@@ -29,8 +29,8 @@ def test_the_pingpongs(two, version):
 @pytest.mark.stack
 @pytest.mark.parametrize("version", [4, 6])
 @pytest.mark.parametrize("program", ["rc", "uc", "ud"])
-def test_long_pingpongs_are_primed(two, program, version):
-    with on_the_wire(*two, primed=True):
+def test_long_pingpongs(two, program, version):
+    with on_the_wire(*two):
         for output in run_between(*two, f"ibv_{program}_pingpong", "-s", 64,
                                   "-n", 20000, version=version):
             assert "20000 iters in" in output

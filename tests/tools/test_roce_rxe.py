@@ -18,7 +18,7 @@ def test_each_operation_and_rping(lan, back_end):
     for pair, version in ((ours, theirs), 4), ((theirs, ours), 6):
         with on_the_wire(ours, payload=10 << 20):
             assert run_verbs(*pair, OPERATIONS) == 6
-        with on_the_wire(ours, primed=True):
-            assert run_verbs(*pair, "roce_priming/@(each|*messages)_*") == 3
+        with on_the_wire(ours):
+            assert run_verbs(*pair, "roce_echoes/@(each|*messages)_*") == 3
         rping(*pair, version)
         rping(*reversed(pair), version)

@@ -22,7 +22,7 @@ LEFT_OUT = [
     # Both processes are in one domain, so on one host. They run there.
     "xrc/*",
     # These take long, or have tests of their own.
-    "capacity/*", "*faults/*", "roce_priming/*"]
+    "capacity/*", "*faults/*", "roce_echoes/*"]
 ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
                "datagrams/a_multicast_*|connections/private_data_*)")
 

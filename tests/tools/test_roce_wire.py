@@ -64,14 +64,14 @@ def decode(capture, condition, field):
 
 def test_tshark_decodes_it_and_scapy_has_the_same_icrc(host, two, tap, scapy):
     frames = []
-    with on_the_wire(*two, primed=True):
+    with on_the_wire(*two):
         for step in [
                 # With Linux's usual rmem_max, the tap holds only one ping.
                 lambda: rping(*two, 4, count=1),
                 lambda: rping(*two, 6, count=1),
                 lambda: run_between(*two, "ibv_uc_pingpong", "-n", 2),
                 lambda: run_between(*two, "ibv_ud_pingpong", "-n", 2),
-                lambda: run_verbs(*two, "roce_priming/*messages_*"),
+                lambda: run_verbs(*two, "roce_echoes/*messages_*"),
                 lambda: run_verbs(*two, "transfer/compare_and_swap_*")]:
             step()
             frames += frames_from(tap)

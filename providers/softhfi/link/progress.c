@@ -62,19 +62,6 @@ static bool roce_is_hot(const struct shfi_endpoint *endpoint)
 	return endpoint->roce && READ_ONCE(endpoint->roce->hot);
 }
 
-/*
- * A tick stops a poller on the same core for as long as several round trips take. One
- * that serves only sockets makes system calls anyway, and can afford one more to put
- * the tick off, for as long as it keeps coming.
- */
-static bool ticks_by_watchdog(struct shfi_endpoint *endpoint)
-{
-	unsigned int index = 0;
-
-	return endpoint->roce && !READ_ONCE(endpoint->roce->armed) &&
-	       !shfi_watch_next_hot(&endpoint->watch, UINT64_MAX, &index);
-}
-
 /* Returns true if there was work. There may be more. */
 static bool work_on(struct shfi_lane *lane)
 {
@@ -106,17 +93,6 @@ static bool ask_for_doorbells(struct shfi_watch *watch)
 }
 
 /* The application's threads */
-
-static SHFI_SIDE_PATH void stand_in_for_tick(struct shfi_progress *progress)
-{
-	uint64_t now = shfi_now();
-
-	if (now + LEASE / 8 < READ_ONCE(progress->watchdog.due) ||
-	    !ticks_by_watchdog(&progress->endpoint))
-		return;
-	run_timers(&progress->endpoint, now);
-	shfi_watchdog_set(&progress->watchdog, now + LEASE);
-}
 
 /* What one look at the carriers has found. */
 enum {
@@ -166,8 +142,6 @@ static unsigned int poll_roce(struct shfi_progress *progress,
 		return shfi_carrier_has_timers(&roce->carrier) ?
 			       WORKED | AWAITS_ACKS :
 			       WORKED;
-	if (vain.polls % POLLS_PER_CHECK == 0)
-		stand_in_for_tick(progress);
 	return 0;
 }
 
@@ -451,10 +425,7 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	shfi_run_any_errands(&progress->endpoint, true);
 	if (!leased)
 		return left ? 0 : sleep_time(watch, now);
-	if (!ticks_by_watchdog(&progress->endpoint))
-		return TICK_MS;
-	shfi_watchdog_set(&progress->watchdog, shfi_now() + LEASE);
-	return SHFI_COOLING_TIME / SHFI_MS;
+	return TICK_MS;
 }
 
 static void *run(void *argument)
@@ -480,8 +451,7 @@ static void *run(void *argument)
 		atomic_store(&endpoint->watch.asleep, false);
 		shfi_lock(&progress->busy);
 		for (int i = 0; i < count; i++)
-			if (events[i].data.ptr != &progress->watchdog)
-				handle_event(endpoint, events[i].data.ptr);
+			handle_event(endpoint, events[i].data.ptr);
 		timeout = take_turn(progress, &schedule, count > 0);
 		shfi_unlock(&progress->busy);
 	}
@@ -522,21 +492,15 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 	if (!progress)
 		return NULL;
 	progress->armed_cqs = armed_cqs;
-	progress->watchdog.fd = -1;
 	err = shfi_endpoint_open(&progress->endpoint, cmd_fd);
 	if (err)
 		goto err_free;
-	if (progress->endpoint.roce)
-		err = shfi_watchdog_open(&progress->watchdog,
-					 progress->endpoint.epoll_fd);
-	if (!err)
-		err = start_thread(progress);
+	err = start_thread(progress);
 	if (err)
 		goto err_close;
 	return progress;
 
 err_close:
-	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_close(&progress->endpoint);
 err_free:
 	free(progress);
@@ -554,7 +518,6 @@ void shfi_progress_stop(struct shfi_progress *progress)
 
 void shfi_progress_close(struct shfi_progress *progress)
 {
-	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_close(&progress->endpoint);
 	free(progress);
 }
@@ -587,7 +550,6 @@ void shfi_progress_resume(struct shfi_progress *progress)
 void shfi_progress_forget(struct shfi_progress *progress)
 {
 	pthread_mutex_unlock(&progress->endpoint.mutex);
-	shfi_watchdog_close(&progress->watchdog);
 	shfi_endpoint_forget(&progress->endpoint);
 	free(progress);
 }

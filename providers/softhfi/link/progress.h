@@ -11,7 +11,6 @@
 
 #include "../util/threads.h"
 #include "endpoint.h"
-#include "watchdog.h"
 
 struct shfi_progress {
 	atomic_bool polled; /* since the thread last looked */
@@ -22,7 +21,6 @@ struct shfi_progress {
 	pthread_t thread;
 	sem_t started;
 	struct shfi_lock busy; /* held by the thread whenever it is awake */
-	struct shfi_watchdog watchdog; /* on a RoCE device */
 	struct shfi_endpoint endpoint;
 };
 

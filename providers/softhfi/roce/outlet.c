@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "../util/log.h"
@@ -36,7 +37,6 @@ static void drop_oldest(struct shfi_outlet *outlet)
 
 void shfi_outlet_close(struct shfi_sender *sender, struct shfi_outlet *outlet)
 {
-	shfi_primer_forget(&sender->primer, outlet->fd);
 	while (outlet->held_count)
 		drop_oldest(outlet);
 	SHFI_UNCANCELLED(close(outlet->fd));
@@ -54,8 +54,18 @@ static SHFI_COLD void lose(struct shfi_sender *sender,
 static int offer(struct shfi_sender *sender, struct shfi_outlet *outlet,
 		 const struct shfi_burst *burst)
 {
-	int err = shfi_primer_send(&sender->primer, sender->wire, outlet->fd,
-				   burst);
+	struct iovec data = { (void *)burst->data, burst->size };
+	struct shfi_udp_label label;
+	struct msghdr message;
+	int err;
+
+	shfi_label_write(&label, &burst->route,
+			 burst->packets > 1 ? burst->segment : 0);
+	message = shfi_label_message(&label, &data);
+	/* Not through libc, which would let the thread be cancelled here. */
+	err = syscall(SYS_sendmsg, outlet->fd, &message, MSG_DONTWAIT) < 0 ?
+		      errno :
+		      0;
 
 	if (likely(!err)) {
 		shfi_count(sender->wire, SHFI_COUNT_UDP_TX_PACKETS,

@@ -4,7 +4,7 @@
 #define SHFI_ROCE_OUTLET_H
 
 #include "../carrier/carrier.h"
-#include "primer.h"
+#include "burst.h"
 
 struct shfi_outlet {
 	int fd;
@@ -20,7 +20,6 @@ struct shfi_sender {
 	bool segments; /* else each packet leaves alone */
 	bool choked; /* some outlet has begun to hold bursts */
 	struct shfi_outlet *outlet; /* of the burst, or NULL if that is empty */
-	struct shfi_primer primer;
 	struct shfi_burst burst;
 };
 

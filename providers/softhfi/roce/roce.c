@@ -28,8 +28,6 @@ static void set_armed(struct shfi_roce *roce, bool armed)
 		epoll_ctl(roce->epoll_fd, EPOLL_CTL_MOD, roce->inlet_fd,
 			  &event);
 	WRITE_ONCE(roce->armed, armed);
-	if (armed)
-		shfi_primer_cancel(&roce->sender.primer);
 }
 
 static bool receive_batch(struct shfi_roce *roce, bool by_poller)
@@ -137,7 +135,6 @@ static void cool(struct shfi_roce *roce, uint64_t now)
 		WRITE_ONCE(roce->hot, false);
 	roce->activity = activity;
 	roce->next_cooling = now + SHFI_COOLING_TIME;
-	shfi_primer_cancel(&roce->sender.primer);
 }
 
 /* What each of the thread's rounds is for. The engine must run after it. */
@@ -170,8 +167,6 @@ SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce, bool waits)
 		do_chores(roce, true);
 	worked = receive(roce, true);
 	worked |= shfi_engine_run(&roce->engine);
-	if (!worked && !roce->armed)
-		shfi_primer_prime(&roce->sender.primer);
 	/* It may be asleep, if we have always been there first. */
 	if (unlikely(unproven && roce->attended >= ENOUGH_ATTENDED))
 		shfi_watch_wake(roce->carrier.watch);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-"""Sockets that were made ready for one burst, and then get that or another."""
+"""Quick exchanges whose lengths, traffic classes and routes keep changing."""
 import pytest
 
 from network import act_midway, on_the_wire, run_verbs
@@ -10,11 +10,11 @@ pytestmark = pytest.mark.roce
 @pytest.mark.parametrize("test", ["each_datagram", "messages", "unreliable",
                                   "a_peer"])
 @pytest.mark.parametrize("offloads", ["on", "off"])
-def test_a_wrong_guess_spoils_no_packet(two, test, offloads):
+def test_no_packet_is_spoiled(two, test, offloads):
     for node in two:
         node.administer(f"ethtool -K eth0 tx {offloads} sg {offloads}")
-    with on_the_wire(*two, primed=True):
-        assert run_verbs(*two, f"roce_priming/{test}_*") == 1
+    with on_the_wire(*two):
+        assert run_verbs(*two, f"roce_echoes/{test}_*") == 1
     for counters in (node.counters() for node in two):
         assert counters["udp_send_errors"] == counters["out_of_sequence"] == 0
 
@@ -29,5 +29,5 @@ def test_a_new_route_is_taken(two):
                 ip link add spare type veth
                 ip link delete spare""")
 
-    with on_the_wire(*two, primed=True):
-        act_midway(*two, "roce_priming/no_datagram_*", replace_routes)
+    with on_the_wire(*two):
+        act_midway(*two, "roce_echoes/no_datagram_*", replace_routes)

@@ -1,23 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Quick exchanges, for which sockets are primed. These run only with VERBS_HOSTS. */
+/* Quick exchanges, in which no packet may be sent as the one before it was. These run only with VERBS_HOSTS. */
 #include <netinet/ip.h>
 
-#include "warm.h"
+#include "end.h"
 
-#define ENOUGH_PRIMED 50
 #define INBOX MIB
 #define LONGEST (5 * KIB)
-
-/* Both ends call it. Sockets are primed only once the thread has left them alone. */
-static bool both_have_primed(struct end *end)
-{
-	bool ours = !strncmp(here.device, "rxe", 3) ||
-		    counter(SHFI_COUNT_UDP_TX_PRIMED) >= ENOUGH_PRIMED;
-	bool theirs = ours;
-
-	trade(end->pair, &theirs, sizeof(theirs));
-	return ours && theirs;
-}
 
 static void open_for_echoes(struct end *end, struct pair *pair,
 			    enum ibv_qp_type type)
@@ -64,17 +52,8 @@ static void echo(struct end *end, size_t length, int traffic_class)
 
 static void echo_often(struct end *end)
 {
-	for (int round = 0; round < 4 * ENOUGH_PRIMED; round++)
+	for (int round = 0; round < 400; round++)
 		echo(end, 8, 0);
-}
-
-static void echo_until_primed(struct end *end)
-{
-	do
-		echo_often(end);
-	while (!both_have_primed(end));
-	/* Looking at the counters may have ended the lease. */
-	echo_often(end);
 }
 
 PAIR_TEST(each_datagram_has_its_own_traffic_class)
@@ -88,14 +67,11 @@ PAIR_TEST(each_datagram_has_its_own_traffic_class)
 	end.attr.ah_attr.grh.traffic_class = classes[1];
 	ahs[1] = ibv_create_ah(end.pd, &end.attr.ah_attr);
 	assert_non_null(ahs[1]);
-	do {
-		for (size_t run = 0; run < 100; run++) {
-			end.ah = ahs[run % 2];
-			for (size_t i = 0; i <= run % 5; i++)
-				echo(&end, (run * 97 + i) % MTU,
-				     classes[run % 2]);
-		}
-	} while (!both_have_primed(&end));
+	for (size_t run = 0; run < 100; run++) {
+		end.ah = ahs[run % 2];
+		for (size_t i = 0; i <= run % 5; i++)
+			echo(&end, (run * 97 + i) % MTU, classes[run % 2]);
+	}
 	end.ah = ahs[0];
 	assert_int_equal(ibv_destroy_ah(ahs[1]), 0);
 	finish(&end);
@@ -109,12 +85,9 @@ static void echo_changing_lengths(struct pair *pair, enum ibv_qp_type type)
 	struct end end;
 
 	open_for_echoes(&end, pair, type);
-	do {
-		for (size_t run = 0; run < 3 * ARRAY_SIZE(lengths); run++)
-			for (size_t i = 0; i < 3 + run % 3; i++)
-				echo(&end, lengths[run % ARRAY_SIZE(lengths)],
-				     0);
-	} while (!both_have_primed(&end));
+	for (size_t run = 0; run < 3 * ARRAY_SIZE(lengths); run++)
+		for (size_t i = 0; i < 3 + run % 3; i++)
+			echo(&end, lengths[run % ARRAY_SIZE(lengths)], 0);
 	finish(&end);
 }
 
@@ -129,14 +102,14 @@ PAIR_TEST(unreliable_messages_do_so_too)
 	echo_changing_lengths(pair, IBV_QPT_UC);
 }
 
-/* The server has put its thread's tick off, and then waits in the kernel. */
+/* The server has polled for long enough that packets no longer wake its thread, and then waits in the kernel. */
 PAIR_TEST(a_peer_that_stops_polling_still_serves)
 {
 	struct end end;
 
 	open_for_echoes(&end, pair, IBV_QPT_RC);
 	fill(end.buffer, KIB, pair->client);
-	echo_until_primed(&end);
+	echo_often(&end);
 	if (pair->client) {
 		post(&end, IBV_WR_RDMA_READ, 0, KIB);
 		while (succeed(&end).opcode != IBV_WC_RDMA_READ)
@@ -152,7 +125,7 @@ PAIR_TEST(no_datagram_takes_a_route_that_is_gone)
 	struct end end;
 
 	open_for_echoes(&end, pair, IBV_QPT_UD);
-	echo_until_primed(&end);
+	echo_often(&end);
 	let_caller_act(&end);
 	echo(&end, 8, 0);
 	finish(&end);
