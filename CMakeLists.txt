@@ -40,22 +40,16 @@ if(SOFTHFI_SANITIZE STREQUAL "thread")
   # It cannot follow the doorbell's fences; the model check covers those.
   add_compile_options(-Wno-tsan)
 endif()
-include_directories(kernel-headers)
+include_directories(kernel-headers .)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.14.44)
 pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
 
+add_subdirectory(common)
 include(cmake/provider.cmake)
 add_subdirectory(providers/softhfi)
-# The provider's lower layers, for the command and the transport's tests.
-file(GLOB lower_layers CONFIGURE_DEPENDS providers/softhfi/util/*.c
-  providers/softhfi/setup/command.c providers/softhfi/setup/release.c
-  providers/softhfi/fault/spec.c providers/softhfi/roce/codec.c providers/softhfi/memory/*.c
-  providers/softhfi/queue/*.c providers/softhfi/transport/*.c)
-add_library(lower-layers STATIC ${lower_layers})
-set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_subdirectory(fabric)
 add_subdirectory(embedded)

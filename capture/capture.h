@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "../providers/softhfi/capture/protocol.h"
+#include <common/capture_protocol.h>
 
 #define SHFI_NS_PER_SECOND 1000000000
 

@@ -12,8 +12,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "../providers/softhfi/util/spawn.h"
 #include "capture.h"
+#include <common/spawn.h>
 
 #define CLIENT SHFI_FIRST_SPAWNED_FD
 /* A writer may be just coming or going. */

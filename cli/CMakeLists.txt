@@ -7,7 +7,7 @@ file(RELATIVE_PATH libraries ${SOFTHFI_BIN} ${SOFTHFI_LIB})
 target_compile_definitions(softhfi PRIVATE
   SHFI_VERSION="${PROJECT_VERSION}"
   SHFI_LIBRARIES_FROM_COMMAND="${libraries}")
-target_link_libraries(softhfi PRIVATE client lower-layers PkgConfig::JANSSON ${CMAKE_DL_LIBS})
+target_link_libraries(softhfi PRIVATE client common PkgConfig::JANSSON ${CMAKE_DL_LIBS})
 target_link_options(softhfi PRIVATE LINKER:--wrap=ioctl)
 set_target_properties(softhfi PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHFI_BIN})
 install(TARGETS softhfi)

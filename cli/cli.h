@@ -8,8 +8,8 @@
 #include <stdlib.h>
 
 #include "../embedded/client/client.h"
-#include "../providers/softhfi/capture/protocol.h"
-#include "../providers/softhfi/fault/spec.h"
+#include <common/capture_protocol.h>
+#include <common/fault_spec.h>
 
 /* As env(1) does, so that they differ from most programs' own. */
 #define EXIT_TROUBLE 125

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "../fabric/attributes.h"
-#include "../providers/softhfi/setup/command.h"
 #include "cli.h"
+#include <common/command.h>
 
 #define VERBS_CLASS "/sys/class/infiniband_verbs"
 

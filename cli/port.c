@@ -6,8 +6,8 @@
 #include <rdma/softhfi-subnet.h>
 #include <stdio.h>
 
-#include "../providers/softhfi/setup/command.h"
 #include "cli.h"
+#include <common/command.h>
 
 struct job {
 	const char *device; /* or NULL for all */

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "../fabric/counters.h"
-#include "../providers/softhfi/setup/command.h"
 #include "cli.h"
+#include <common/command.h>
 
 /* For a process that is stopped, the depths stay as they were. */
 #define DEPTH_ATTEMPTS 200

@@ -2,11 +2,11 @@
 # What rdma-core's function of this name does in its own tree.
 function(rdma_provider name)
   set(target ${name}-provider)
-  add_library(${target} MODULE ${ARGN} setup/private_abi.c setup/release.c)
+  add_library(${target} MODULE ${ARGN} setup/private_abi.c)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}-rdmav34
     LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
-  target_link_libraries(${target} PRIVATE PkgConfig::IBVERBS PkgConfig::DEFLATE
+  target_link_libraries(${target} PRIVATE common PkgConfig::IBVERBS PkgConfig::DEFLATE
     Threads::Threads ${CMAKE_DL_LIBS})
   # Its signal and fork handlers must outlast any dlclose().
   target_link_options(${target} PRIVATE LINKER:-z,nodelete)

@@ -1,9 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
 
-add_library(protocol STATIC cm_protocol.c protocol.c ../providers/softhfi/capture/protocol.c
-  ../providers/softhfi/util/spawn.c)
-target_link_libraries(protocol PUBLIC ${CMAKE_DL_LIBS})
+add_library(protocol STATIC cm_protocol.c protocol.c)
+target_link_libraries(protocol PUBLIC common)
 
 add_library(client STATIC client/cm.c client/connect.c client/directory.c
   client/ioctl.c client/problems.c)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../providers/softhfi/util/rights.h"
+#include <common/rights.h>
 
 void shfi_name_view(const struct shfi_choice *choice,
 		    char name[SHFI_VIEW_NAME_SIZE])

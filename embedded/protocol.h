@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
-#include "../providers/softhfi/util/spawn.h"
+#include <common/spawn.h>
 
 /*
  * A fabric's directory has a service for InfiniBand, and one for the RoCE devices of

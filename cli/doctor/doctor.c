@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../../providers/softhfi/setup/release.h"
 #include "probe.h"
+#include <common/release.h>
 
 static bool check_library(struct shfi_release *release)
 {

@@ -12,8 +12,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "../../providers/softhfi/util/clock.h"
 #include "client.h"
+#include <common/clock.h>
 
 #define SPIN_TIME (25 * SHFI_US)
 

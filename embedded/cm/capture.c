@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Shows a program's capture the messages that its ids send, and those that give them events. */
 #include "../../fabric/udp.h"
-#include "../../providers/softhfi/capture/protocol.h"
 #include "cm.h"
+#include <common/capture_protocol.h>
 
 void shfi_cm_capture(const struct shfi_cm_id *id,
 		     const struct shfi_cm_letter *letter, bool was_received)

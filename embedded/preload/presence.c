@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../../providers/softhfi/capture/protocol.h"
 #include "preload.h"
+#include <common/capture_protocol.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct shfi_fabric_path fabric;

@@ -1,7 +1,6 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
-  capture/protocol.c
   capture/tap.c
   carrier/carrier.c
   carrier/spoiler.c
@@ -16,7 +15,6 @@ rdma_provider(softhfi
   direct/placement.c
   direct/reference.c
   fault/fault.c
-  fault/spec.c
   flow/engine.c
   flow/receive.c
   flow/turn.c
@@ -54,7 +52,6 @@ rdma_provider(softhfi
   roce/receive.c
   roce/roce.c
   roce/send.c
-  setup/command.c
   softhfi.c
   transport/datagram.c
   transport/path.c
@@ -64,8 +61,6 @@ rdma_provider(softhfi
   util/barrier.c
   util/intervals.c
   util/lock.c
-  util/log.c
-  util/spawn.c
   util/threads.c
   verbs/address.c
   verbs/backing.c

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The text of --fault. */
-#include "../../providers/softhfi/fault/spec.h"
 #include "fuzz.h"
+#include <common/fault_spec.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

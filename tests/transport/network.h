@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "../../providers/softhfi/transport/transport.h"
-#include "../../providers/softhfi/util/clock.h"
+#include <common/clock.h>
 
 /* It needs the headers above. */
 #include <cmocka.h>

@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "../../providers/softhfi/setup/command.h"
 #include "../verbs/end.h"
 #include "orders.h"
 #include "rounds.h"
+#include <common/command.h>
 
 #define PAGE 4096
 

@@ -4,8 +4,8 @@
 #define SHFI_TESTS_TRUST_INTRUDER_H
 
 #include "../../providers/softhfi/link/entry.h"
-#include "../../providers/softhfi/setup/command.h"
 #include "forger.h"
+#include <common/command.h>
 
 struct intruder {
 	struct end end; /* for a context, a PD and a CQ */

@@ -19,7 +19,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../../providers/softhfi/util/compiler.h"
+#include <common/compiler.h>
 
 /* It needs the headers above. */
 #include <cmocka.h>

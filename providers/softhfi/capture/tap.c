@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "../setup/command.h"
-#include "../util/log.h"
-#include "../util/spawn.h"
+#include <common/command.h>
+#include <common/log.h>
+#include <common/spawn.h>
 
 bool shfi_tap_is_wanted;
 

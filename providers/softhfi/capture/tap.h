@@ -3,8 +3,8 @@
 #ifndef SHFI_CAPTURE_TAP_H
 #define SHFI_CAPTURE_TAP_H
 
-#include "../util/compiler.h"
-#include "protocol.h"
+#include <common/capture_protocol.h>
+#include <common/compiler.h>
 
 /* It never changes after shfi_tap_init(). */
 extern bool shfi_tap_is_wanted;

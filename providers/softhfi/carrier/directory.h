@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 struct shfi_binding;
 struct shfi_carrier;

@@ -10,9 +10,9 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-#include "../util/clock.h"
 #include "../util/list.h"
 #include "../util/lock.h"
+#include <common/clock.h>
 
 /* A carrier with no traffic for this long is no longer polled. */
 #define SHFI_COOLING_TIME (50 * SHFI_MS)

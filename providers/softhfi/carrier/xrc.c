@@ -2,7 +2,7 @@
 /* The responders that stand in for a target, one for each process's SRQ. */
 #include "xrc.h"
 
-#include "../util/log.h"
+#include <common/log.h>
 
 #define FIRST_BUCKETS 16
 

@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <sys/uio.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 #define SHFI_GRANTS 128
 

@@ -4,7 +4,7 @@
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
-#include "../setup/command.h"
+#include <common/command.h>
 
 /* More keys in use than there are slots must not cost a revocation each. */
 #define CONFLICTS_PER_EVICTION 17

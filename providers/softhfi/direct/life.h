@@ -11,7 +11,7 @@
 #include <linux/futex.h>
 #include <sys/types.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 struct shfi_life_page {
 	uint64_t identity;

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "../util/clock.h"
 #include "direct.h"
+#include <common/clock.h>
 
 /* Shorter halves would not make up for a system call each. */
 #define SHARED_SIZE (64U << 10)

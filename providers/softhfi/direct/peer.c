@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "../fault/fault.h"
-#include "../util/log.h"
+#include <common/log.h>
 
 #define CANARY_STACK (32 << 10)
 

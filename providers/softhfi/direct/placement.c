@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* When a one-sided request skips the ring, and how its target comes to allow that. */
-#include "../util/clock.h"
 #include "direct.h"
+#include <common/clock.h>
 
 /*
  * A system call for each is far slower than a stream through the ring, but that

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "../util/log.h"
+#include <common/log.h>
 
 struct shfi_fault_spec shfi_faults;
 

@@ -3,7 +3,7 @@
 #ifndef SHFI_FAULT_FAULT_H
 #define SHFI_FAULT_FAULT_H
 
-#include "spec.h"
+#include <common/fault_spec.h>
 
 /* It never changes once a device is open. */
 extern struct shfi_fault_spec shfi_faults;

@@ -7,8 +7,8 @@
 #ifndef SHFI_FLOW_CONGESTION_H
 #define SHFI_FLOW_CONGESTION_H
 
-#include "../util/clock.h"
-#include "../util/compiler.h"
+#include <common/clock.h>
+#include <common/compiler.h>
 
 /* Four packets of the largest MTU, and 1 MiB of them. */
 #define SHFI_LEAST_WINDOW (36U << 10)

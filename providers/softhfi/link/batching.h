@@ -8,8 +8,8 @@
 #ifndef SHFI_LINK_BATCHING_H
 #define SHFI_LINK_BATCHING_H
 
-#include "../util/clock.h"
 #include "ring.h"
+#include <common/clock.h>
 
 #define SHFI_BATCH 16
 

@@ -2,9 +2,9 @@
 #include "datagram.h"
 
 #include "../transport/datagram.h"
-#include "../util/log.h"
 #include "binding.h"
 #include "routes.h"
+#include <common/log.h>
 
 /* How long a datagram waits for a peer that is taking none. */
 #define LIFETIME (250 * SHFI_MS)

@@ -2,9 +2,9 @@
 #include "errands.h"
 
 #include "../memory/window.h"
-#include "../util/log.h"
 #include "binding.h"
 #include "datagram.h"
+#include <common/log.h>
 
 static void quiesce(void *endpoint)
 {

@@ -4,10 +4,10 @@
 #include <sched.h>
 
 #include "../carrier/xrc.h"
-#include "../util/log.h"
 #include "capture.h"
 #include "express.h"
 #include "paths.h"
+#include <common/log.h>
 
 /* In entries. A slice is counted at its end. */
 #define BACKLOG_CAPACITY (SHFI_RING_ENTRIES + SHFI_SLICE_PACKETS)

@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 
 #include "../carrier/xrc.h"
-#include "../util/log.h"
 #include "binding.h"
+#include <common/log.h>
 
 /* Harmless zeroes, for pollers to find where a link was. */
 static void *map_blank(void *address)

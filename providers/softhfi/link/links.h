@@ -5,8 +5,8 @@
 
 #include <sys/epoll.h>
 
-#include "../setup/command.h"
 #include "endpoint.h"
+#include <common/command.h>
 
 static inline unsigned int shfi_link_count(struct shfi_endpoint *endpoint)
 {

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "lossy.h"
 
-#include "../util/log.h"
 #include "capture.h"
+#include <common/log.h>
 
 #define BURST_PACKETS 16
 

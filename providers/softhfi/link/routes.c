@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "routes.h"
 
-#include "../setup/command.h"
+#include <common/command.h>
 
 static struct shfi_lane *lock_known_route(struct shfi_endpoint *endpoint,
 					  unsigned int wanted, uint32_t dest_qp)

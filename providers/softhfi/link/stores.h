@@ -10,7 +10,7 @@
 #include <stdatomic.h>
 
 #include "../memory/copy.h"
-#include "../util/clock.h"
+#include <common/clock.h>
 
 /* Below this, the fence after streaming stores costs more than they can save. */
 #define SHFI_STREAMING_SIZE 2048

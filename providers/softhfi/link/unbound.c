@@ -2,11 +2,11 @@
 /* Packets for those who take them from any link, and so must check the sender. */
 #include "../carrier/xrc.h"
 #include "../roce/roce.h"
-#include "../setup/command.h"
 #include "../transport/datagram.h"
 #include "binding.h"
 #include "capture.h"
 #include "link.h"
+#include <common/command.h>
 
 /* With an open lane locked. Zero, EPERM, or why the back end could not say. */
 static int check_source(struct shfi_lane *lane, uint32_t qpn)

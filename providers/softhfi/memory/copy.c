@@ -11,8 +11,8 @@
 #endif
 
 #include "../util/lock.h"
-#include "../util/log.h"
 #include "guard.h"
+#include <common/log.h>
 
 /* ThreadSanitizer holds a lock during an atomic, and could not be jumped out of. */
 #define FAULTING_ATOMICS __attribute__((no_sanitize_thread))

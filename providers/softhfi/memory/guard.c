@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "../util/log.h"
 #include "short_copy.h"
+#include <common/log.h>
 
 SHFI_THREAD_LOCAL sigjmp_buf *volatile shfi_recovery;
 

@@ -6,7 +6,7 @@
 #include <setjmp.h>
 #include <stdatomic.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 /* Set while this thread is inside an access. */
 extern SHFI_THREAD_LOCAL sigjmp_buf *volatile shfi_recovery;

@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#include "../util/log.h"
 #include "pages.h"
+#include <common/log.h>
 
 char shfi_null_memory;
 

@@ -9,7 +9,7 @@
 #include <rdma/softhfi-abi.h>
 #include <stdatomic.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 #define SHFI_REMOTE_CHANGES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 

@@ -13,8 +13,8 @@
 #include "../util/hooks.h"
 #include "../util/intervals.h"
 #include "../util/lock.h"
-#include "../util/log.h"
 #include "copy.h"
+#include <common/log.h>
 
 #define PAGES_AT_ONCE 512
 

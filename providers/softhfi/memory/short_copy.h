@@ -6,7 +6,7 @@
 #ifndef SHFI_MEMORY_SHORT_COPY_H
 #define SHFI_MEMORY_SHORT_COPY_H
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 #if defined(__x86_64__) && !defined(__CHECKER__) && \
 	!defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)

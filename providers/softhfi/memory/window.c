@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "window.h"
 
-#include "../util/log.h"
+#include <common/log.h>
 
 #define REMOTE_ACCESS (SHFI_REMOTE_CHANGES | IBV_ACCESS_REMOTE_READ)
 #define CLOSED (-1)

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "../util/clock.h"
-#include "../util/log.h"
+#include <common/clock.h>
+#include <common/log.h>
 
 static struct shfi_cqe *entry_at(struct shfi_completion_queue *cq, uint32_t nth)
 {

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "../util/log.h"
+#include <common/log.h>
 
 static void move_oldest(struct shfi_work_queue *to,
 			struct shfi_work_queue *from)

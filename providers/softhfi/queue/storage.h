@@ -7,7 +7,7 @@
 #include <rdma/softhfi-abi.h>
 #include <stdlib.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 /* The low half of the resource type that the application is told. */
 enum shfi_storage_kind {

@@ -3,8 +3,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "../util/log.h"
 #include "roce.h"
+#include <common/log.h>
 
 struct shfi_subscription {
 	LIST_ENTRY(shfi_subscription) entry;

@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../util/log.h"
 #include "codec.h"
+#include <common/log.h>
 
 /* Payload waits once one is held, so the rest are acknowledgements. */
 #define MOST_HELD 16

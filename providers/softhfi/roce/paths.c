@@ -2,9 +2,9 @@
 /* Routes, and the lives of flows and remotes. */
 #include <unistd.h>
 
-#include "../setup/command.h"
-#include "../util/log.h"
 #include "roce.h"
+#include <common/command.h>
+#include <common/log.h>
 
 bool shfi_roce_route(const struct shfi_network *network,
 		     const struct shfi_global_route *global,

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "../carrier/xrc.h"
-#include "../util/log.h"
+#include <common/log.h>
 
 #define ENOUGH_ATTENDED 8
 /* More than a socket's datagrams take. */

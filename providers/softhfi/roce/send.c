@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Puts a packet into the outlet that it belongs to. */
-#include "../util/log.h"
 #include "roce.h"
+#include <common/log.h>
 
 /* The first is always open, and serves where no other is to be had. */
 static struct shfi_outlet *outlet_for(struct shfi_roce *roce, uint32_t dest_qp)

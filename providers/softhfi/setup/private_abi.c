@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "../util/log.h"
-#include "release.h"
+#include <common/log.h>
+#include <common/release.h>
 
 #define TAIL_OFFSET offsetof(struct ibv_qp_ex, wr_atomic_write)
 #define VERBS_QP_EX 2

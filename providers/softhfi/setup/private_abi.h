@@ -10,7 +10,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "../util/compiler.h"
+#include <common/compiler.h>
 
 struct verbs_sysfs_dev;
 

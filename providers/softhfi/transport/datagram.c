@@ -3,7 +3,7 @@
 
 #include <endian.h>
 
-#include "../util/log.h"
+#include <common/log.h>
 
 /* In a request, this bit stands for the QP's own Q_Key. */
 #define OWN_QKEY 0x80000000U

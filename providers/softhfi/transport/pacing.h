@@ -7,7 +7,7 @@
 #define SHFI_TRANSPORT_PACING_H
 
 #include "../queue/work.h"
-#include "../util/clock.h"
+#include <common/clock.h>
 
 /* How much a sender may catch up, as timers are late. */
 #define SHFI_PACING_SLACK SHFI_MS

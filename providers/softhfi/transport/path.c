@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "../util/log.h"
 #include "transport.h"
+#include <common/log.h>
 
 static bool has_gid(const struct shfi_subnet_port *port, const uint8_t *gid)
 {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "../util/clock.h"
-#include "../util/log.h"
 #include "transport.h"
+#include <common/clock.h>
+#include <common/log.h>
 
 /* How often to ask a peer that owes a response whether it still means to. */
 #define PROBE_INTERVAL (100 * SHFI_MS)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "../util/log.h"
 #include "transport.h"
+#include <common/log.h>
 
 /* How each kind of error is reported, at the two ends. */
 static const struct shfi_failure bad_request = { SHFI_NAK_INVALID, 0,

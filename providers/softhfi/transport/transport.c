@@ -2,7 +2,7 @@
 #include "transport.h"
 
 #include "../fault/fault.h"
-#include "../util/log.h"
+#include <common/log.h>
 
 static const uint8_t wc_opcodes[SHFI_WR_OPCODES] = {
 	[IBV_WR_SEND_WITH_INV] = IBV_WC_SEND,

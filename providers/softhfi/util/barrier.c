@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "clock.h"
+#include <common/clock.h>
 
 bool shfi_takes_barriers;
 

@@ -3,7 +3,7 @@
 #ifndef SHFI_UTIL_BARRIER_H
 #define SHFI_UTIL_BARRIER_H
 
-#include "compiler.h"
+#include <common/compiler.h>
 
 /* Whether this one has. It never changes once a device is open. */
 extern bool shfi_takes_barriers;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "lock.h"
 
-#include "clock.h"
+#include <common/clock.h>
 
 #define SPINS 1024
 #define YIELDS 256

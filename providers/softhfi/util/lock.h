@@ -9,7 +9,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "compiler.h"
+#include <common/compiler.h>
 
 struct shfi_lock {
 	atomic_bool held;

@@ -8,9 +8,9 @@
 
 #include <sys/types.h>
 
-#include "clock.h"
-#include "compiler.h"
 #include "list.h"
+#include <common/clock.h>
+#include <common/compiler.h>
 
 struct shfi_thread {
 	LIST_ENTRY(shfi_thread) entry;

@@ -7,10 +7,10 @@
 
 #include "../carrier/xrc.h"
 #include "../link/binding.h"
-#include "../setup/command.h"
 #include "../setup/private_abi.h"
-#include "../util/log.h"
 #include "session.h"
+#include <common/command.h>
+#include <common/log.h>
 
 #define SHFI_PORT_KBPS 100000000
 

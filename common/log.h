@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Messages on standard error. SOFTHFI_LOG chooses how many. */
-#ifndef SHFI_UTIL_LOG_H
-#define SHFI_UTIL_LOG_H
+#ifndef SHFI_COMMON_LOG_H
+#define SHFI_COMMON_LOG_H
 
 #include "compiler.h"
 

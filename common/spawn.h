@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Starting a program of ours from inside somebody else's. */
-#ifndef SHFI_UTIL_SPAWN_H
-#define SHFI_UTIL_SPAWN_H
+#ifndef SHFI_COMMON_SPAWN_H
+#define SHFI_COMMON_SPAWN_H
 
 #include <limits.h>
 #include <stddef.h>

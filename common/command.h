@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Set-up commands: all that the provider says to its back end. */
-#ifndef SHFI_SETUP_COMMAND_H
-#define SHFI_SETUP_COMMAND_H
+#ifndef SHFI_COMMON_COMMAND_H
+#define SHFI_COMMON_COMMAND_H
 
 #include <rdma/ib_user_verbs.h>
 #include <rdma/softhfi-abi.h>
 
-#include "../util/compiler.h"
+#include "compiler.h"
 
 struct shfi_buffer {
 	void *data;

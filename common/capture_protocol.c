@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "protocol.h"
+#include "capture_protocol.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -8,8 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../util/rights.h"
-#include "../util/spawn.h"
+#include "rights.h"
+#include "spawn.h"
 
 /* Traffic waits for the file, but not for ever. */
 #define PATIENCE_SECONDS 10

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* The faults that a user asks for, and the text that asks. */
-#ifndef SHFI_FAULT_SPEC_H
-#define SHFI_FAULT_SPEC_H
+#ifndef SHFI_COMMON_FAULT_SPEC_H
+#define SHFI_COMMON_FAULT_SPEC_H
 
 #include <infiniband/verbs.h>
 
-#include "../util/compiler.h"
+#include "compiler.h"
 
 #define SHFI_FAULT_VARIABLE "SOFTHFI_FAULT"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Which release of rdma-core the libibverbs of this process comes from. */
-#ifndef SHFI_SETUP_RELEASE_H
-#define SHFI_SETUP_RELEASE_H
+#ifndef SHFI_COMMON_RELEASE_H
+#define SHFI_COMMON_RELEASE_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Time, in nanoseconds. */
-#ifndef SHFI_UTIL_CLOCK_H
-#define SHFI_UTIL_CLOCK_H
+#ifndef SHFI_COMMON_CLOCK_H
+#define SHFI_COMMON_CLOCK_H
 
 #include <stdint.h>
 #include <time.h>

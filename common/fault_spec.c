@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "spec.h"
+#include "fault_spec.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "../util/clock.h"
+#include "clock.h"
 
 #define MOST_DELAY (10 * SHFI_SECOND)
 #define MOST_SHOWN 64

@@ -13,7 +13,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "../util/log.h"
+#include "log.h"
 
 #define MAX_ATTRS 5
 

@@ -5,8 +5,8 @@
  * string: empty, or why the capture has ended. It answers once before any message. A
  * shorter message brings a descriptor, from which more such messages can be read.
  */
-#ifndef SHFI_CAPTURE_PROTOCOL_H
-#define SHFI_CAPTURE_PROTOCOL_H
+#ifndef SHFI_COMMON_CAPTURE_PROTOCOL_H
+#define SHFI_COMMON_CAPTURE_PROTOCOL_H
 
 #include <rdma/softhfi-capture.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Descriptors that go with a message over a Unix socket. */
-#ifndef SHFI_UTIL_RIGHTS_H
-#define SHFI_UTIL_RIGHTS_H
+#ifndef SHFI_COMMON_RIGHTS_H
+#define SHFI_COMMON_RIGHTS_H
 
 #include <string.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /* Idioms of the kernel and of rdma-core that libc lacks. */
-#ifndef SHFI_UTIL_COMPILER_H
-#define SHFI_UTIL_COMPILER_H
+#ifndef SHFI_COMMON_COMPILER_H
+#define SHFI_COMMON_COMPILER_H
 
 #include <pthread.h>
 #include <stdbool.h>
