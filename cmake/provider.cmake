@@ -2,7 +2,7 @@
 # What rdma-core's function of this name does in its own tree.
 function(rdma_provider name)
   set(target ${name}-provider)
-  add_library(${target} MODULE ${ARGN} setup/private_abi.c)
+  add_library(${target} MODULE ${ARGN} compat/private_abi.c)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}-rdmav34
     LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB})

@@ -144,9 +144,9 @@ int shfi_control(int fd, struct shfi_control control, struct shfi_buffer out)
 	add_output(&request, SHFI_ATTR_OUT, out);
 	return explain_quota(
 		submit(fd, &request, SHFI_OBJECT_DRIVER, SHFI_METHOD_CONTROL),
-		control.op == SHFI_CONNECT	? "links" :
-		control.op == SHFI_OPEN_WITNESS ? "captured processes" :
-						  "contexts with QPs");
+		control.op == SHFI_CONNECT     ? "links" :
+		control.op == SHFI_OPEN_CM_TAP ? "captured processes" :
+						 "contexts with QPs");
 }
 
 int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
@@ -172,8 +172,7 @@ void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
 		shfi_info("event %u is lost: %s", event.type, strerror(err));
 }
 
-uint64_t shfi_open_window(int fd, uint32_t handle,
-			  struct shfi_open_window window)
+uint64_t shfi_open_tid(int fd, uint32_t handle, struct shfi_open_tid window)
 {
 	union request request = { .room = { 0 } };
 	uint64_t token;
@@ -181,19 +180,18 @@ uint64_t shfi_open_window(int fd, uint32_t handle,
 	add_attr(&request, SHFI_ATTR_HANDLE, 0, handle);
 	add_input(&request, SHFI_ATTR_IN, SHFI_BUFFER(window));
 	add_output(&request, SHFI_ATTR_OUT, SHFI_BUFFER(token));
-	return submit(fd, &request, SHFI_OBJECT_WINDOW,
-		      SHFI_METHOD_OPEN_WINDOW) ?
+	return submit(fd, &request, SHFI_OBJECT_TID, SHFI_METHOD_OPEN_TID) ?
 		       0 :
 		       token;
 }
 
 /* It fails only for a window that the module has closed already. */
-void shfi_close_window(int fd, uint64_t token)
+void shfi_close_tid(int fd, uint64_t token)
 {
 	union request request = { .room = { 0 } };
 
 	add_input(&request, SHFI_ATTR_IN, SHFI_BUFFER(token));
-	submit(fd, &request, SHFI_OBJECT_WINDOW, SHFI_METHOD_CLOSE_WINDOW);
+	submit(fd, &request, SHFI_OBJECT_TID, SHFI_METHOD_CLOSE_TID);
 }
 
 int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,

@@ -43,9 +43,8 @@ void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
 		      struct shfi_event event);
 
 /* For a range of the region of @handle. Returns the token, or zero. */
-uint64_t shfi_open_window(int fd, uint32_t handle,
-			  struct shfi_open_window window);
-void shfi_close_window(int fd, uint64_t token);
+uint64_t shfi_open_tid(int fd, uint32_t handle, struct shfi_open_tid window);
+void shfi_close_tid(int fd, uint64_t token);
 
 /*
  * Maps an attachment's memory, at *@address unless that is NULL. The doorbell

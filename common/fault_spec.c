@@ -34,14 +34,14 @@ static double read_quantity(const char *text, const struct unit *units)
 	return -1;
 }
 
-static bool read_chance(char *text, struct shfi_fault_spec *spec, int mishap)
+static bool read_chance(char *text, struct shfi_fault_spec *spec, int kind)
 {
 	static const struct unit units[] = { { "", 1 }, { "%", 0.01 }, {} };
 	double chance = read_quantity(text, units);
 
 	if (!(chance >= 0 && chance <= 1))
 		return false;
-	spec->chances[mishap] = (uint64_t)(chance * 0x1p32);
+	spec->chances[kind] = (uint64_t)(chance * 0x1p32);
 	spec->queues_packets = true;
 	return true;
 }
@@ -75,19 +75,16 @@ static bool read_seed(char *text, struct shfi_fault_spec *spec, int unused)
 	return read_whole(text, &spec->seed);
 }
 
-static bool read_request(char *text, struct shfi_fault_spec *spec,
-			 int breakdown)
+static bool read_request(char *text, struct shfi_fault_spec *spec, int kind)
 {
 	spec->counts_requests = true;
-	return read_whole(text, &spec->requests[breakdown]) &&
-	       spec->requests[breakdown];
+	return read_whole(text, &spec->requests[kind]) && spec->requests[kind];
 }
 
 #define PREFIX "IBV_WC_"
 #define STATUS(name) [IBV_WC_##name] = #name
 
-static bool read_failure(char *text, struct shfi_fault_spec *spec,
-			 int breakdown)
+static bool read_failure(char *text, struct shfi_fault_spec *spec, int kind)
 {
 	static const char *const names[] = {
 		STATUS(LOC_LEN_ERR),	  STATUS(LOC_QP_OP_ERR),
@@ -109,7 +106,7 @@ static bool read_failure(char *text, struct shfi_fault_spec *spec,
 	for (size_t status = 0; status < ARRAY_SIZE(names); status++)
 		if (names[status] && !strcasecmp(text, names[status]))
 			spec->status = status;
-	return spec->status && read_request((char *)number, spec, breakdown);
+	return spec->status && read_request((char *)number, spec, kind);
 }
 
 #define CHANCE "a chance from 0 to 1, such as 0.01 or 1%"

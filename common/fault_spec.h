@@ -9,29 +9,29 @@
 
 #define SHFI_FAULT_VARIABLE "SOFTHFI_FAULT"
 
-enum shfi_mishap {
+enum shfi_packet_fault {
 	SHFI_DROP,
 	SHFI_DUPLICATE,
 	SHFI_REORDER,
 	SHFI_CORRUPT,
-	SHFI_MISHAPS
+	SHFI_PACKET_FAULTS
 };
 
-enum shfi_breakdown {
+enum shfi_request_fault {
 	SHFI_FAIL_REQUEST,
 	SHFI_FAIL_QP,
 	SHFI_FAIL_DEVICE,
-	SHFI_BREAKDOWNS
+	SHFI_REQUEST_FAULTS
 };
 
 struct shfi_fault_spec {
 	bool queues_packets,
 		counts_requests; /* whether any of each kind is set */
-	uint64_t chances[SHFI_MISHAPS]; /* in 2^32 */
+	uint64_t chances[SHFI_PACKET_FAULTS]; /* in 2^32 */
 	uint64_t delay; /* in nanoseconds */
 	uint64_t seed;
 	uint64_t requests
-		[SHFI_BREAKDOWNS]; /* at which each comes, from 1; or zero */
+		[SHFI_REQUEST_FAULTS]; /* at which each comes, from 1; or zero */
 	enum ibv_wc_status status;
 };
 

@@ -39,8 +39,8 @@ static int control_endpoint(struct shfi_fabric_endpoint *endpoint,
 		return shfi_fabric_drop_link(endpoint, call);
 	case SHFI_CHECK_SOURCE:
 		return shfi_fabric_check_source(endpoint, call);
-	case SHFI_OPEN_INLET:
-	case SHFI_OPEN_OUTLET:
+	case SHFI_OPEN_RX_SOCKET:
+	case SHFI_OPEN_TX_SOCKET:
 	case SHFI_OPEN_GROUP:
 		return shfi_udp_lend(endpoint, call);
 	case SHFI_LIST_MEMBERS:
@@ -76,7 +76,7 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 		return shfi_fabric_report_endpoint(context->device, call);
 	case SHFI_REPORT_QPS:
 		return shfi_fabric_report_qps(context->fabric, call);
-	case SHFI_OPEN_WITNESS:
+	case SHFI_OPEN_CM_TAP:
 		return -EOPNOTSUPP;
 	default:
 		return control_endpoint(

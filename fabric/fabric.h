@@ -75,7 +75,7 @@ enum shfi_event_type {
 static inline enum shfi_direct_route
 shfi_fabric_direct_route(const struct shfi_fabric *fabric)
 {
-	return fabric->embedded ? SHFI_DIRECT_BY_CALL : SHFI_DIRECT_BY_WINDOW;
+	return fabric->embedded ? SHFI_DIRECT_BY_CALL : SHFI_DIRECT_BY_MAPPING;
 }
 
 enum shfi_resource {

@@ -153,7 +153,7 @@ void shfi_udp_close(struct shfi_fabric *fabric)
 
 static void drain(struct shfi_socket *socket)
 {
-	struct shfi_udp_label label;
+	struct shfi_udp_control label;
 	char byte;
 
 	for (int i = 0; i < MOST_QUEUED; i++)
@@ -244,11 +244,11 @@ int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
 	if (!shfi_socket_is_for_caller(device->fabric))
 		return -ENETUNREACH;
 	call->resp_size = sizeof(call->resp.socket);
-	if (call->request.op == SHFI_OPEN_INLET)
+	if (call->request.op == SHFI_OPEN_RX_SOCKET)
 		return lend_inlet(endpoint, call);
 	if (!endpoint->inlet)
 		return -EINVAL;
-	port = call->request.op == SHFI_OPEN_OUTLET ?
+	port = call->request.op == SHFI_OPEN_TX_SOCKET ?
 		       open_outlet(device->fabric, LENT, &socket) :
 		       open_group(device, call->request.group.gid, &socket);
 	if (port <= 0)

@@ -56,7 +56,7 @@ struct shfi_mad_sighting {
 /* Makes a new fabric one of RoCE devices. -EADDRINUSE if the port is taken. */
 int shfi_udp_open(struct shfi_fabric *fabric, bool users_share);
 void shfi_udp_close(struct shfi_fabric *fabric);
-/* SHFI_OPEN_INLET, SHFI_OPEN_OUTLET or SHFI_OPEN_GROUP. */
+/* SHFI_OPEN_RX_SOCKET, SHFI_OPEN_TX_SOCKET or SHFI_OPEN_GROUP. */
 int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint,
 		  struct shfi_call *call);
 void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint);

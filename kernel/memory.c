@@ -2,7 +2,7 @@
 /* Regions and windows: a key each, and the pinning. */
 #include <rdma/ib_umem.h>
 
-#include "window.h"
+#include "tid.h"
 
 struct shfi_mw {
 	struct ib_mw ib;

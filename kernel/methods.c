@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The driver's own uverbs methods. */
 #include "queues.h"
-#include "window.h"
+#include "tid.h"
 
 #define UVERBS_MODULE_NAME shfi
 #include <rdma/uverbs_named_ioctl.h>
@@ -57,7 +57,7 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 		call->watch = shfi_prepare_watch();
 	if (IS_ERR(call->watch))
 		return (int)PTR_ERR(call->watch);
-	if (call->request.op == SHFI_OPEN_WITNESS)
+	if (call->request.op == SHFI_OPEN_CM_TAP)
 		err = shfi_witness_open(call);
 	else
 		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
@@ -90,10 +90,10 @@ static int UVERBS_HANDLER(SHFI_METHOD_MR_KEY)(struct uverbs_attr_bundle *attrs)
 }
 
 static int
-UVERBS_HANDLER(SHFI_METHOD_OPEN_WINDOW)(struct uverbs_attr_bundle *attrs)
+UVERBS_HANDLER(SHFI_METHOD_OPEN_TID)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_mr *mr = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
-	struct shfi_open_window request;
+	struct shfi_open_tid request;
 	u64 token;
 	int err = uverbs_copy_from(&request, attrs, SHFI_ATTR_IN);
 
@@ -106,7 +106,7 @@ UVERBS_HANDLER(SHFI_METHOD_OPEN_WINDOW)(struct uverbs_attr_bundle *attrs)
 }
 
 static int
-UVERBS_HANDLER(SHFI_METHOD_CLOSE_WINDOW)(struct uverbs_attr_bundle *attrs)
+UVERBS_HANDLER(SHFI_METHOD_CLOSE_TID)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
 	u64 token;
@@ -163,10 +163,9 @@ DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_MAP_XRCD, HANDLE_OF(UVERBS_OBJECT_XRCD),
 DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_MR_KEY, HANDLE_OF(UVERBS_OBJECT_MR),
 			    OUTPUT);
 
-DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_OPEN_WINDOW,
-			    HANDLE_OF(UVERBS_OBJECT_MR),
-			    INPUT(struct shfi_open_window), OUTPUT);
-DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_CLOSE_WINDOW, INPUT(u64));
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_OPEN_TID, HANDLE_OF(UVERBS_OBJECT_MR),
+			    INPUT(struct shfi_open_tid), OUTPUT);
+DECLARE_UVERBS_NAMED_METHOD(SHFI_METHOD_CLOSE_TID, INPUT(u64));
 
 DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER,
 			      &UVERBS_METHOD(SHFI_METHOD_CONTROL),
@@ -176,12 +175,12 @@ DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_DRIVER,
 			      &UVERBS_METHOD(SHFI_METHOD_XRCD_EVENT),
 			      &UVERBS_METHOD(SHFI_METHOD_MAP_XRCD),
 			      &UVERBS_METHOD(SHFI_METHOD_MR_KEY));
-DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_WINDOW,
-			      &UVERBS_METHOD(SHFI_METHOD_OPEN_WINDOW),
-			      &UVERBS_METHOD(SHFI_METHOD_CLOSE_WINDOW));
+DECLARE_UVERBS_GLOBAL_METHODS(SHFI_OBJECT_TID,
+			      &UVERBS_METHOD(SHFI_METHOD_OPEN_TID),
+			      &UVERBS_METHOD(SHFI_METHOD_CLOSE_TID));
 
 const struct uapi_definition shfi_methods[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_DRIVER),
-	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_WINDOW),
+	UAPI_DEF_CHAIN_OBJ_TREE_NAMED(SHFI_OBJECT_TID),
 	{},
 };

@@ -4,7 +4,7 @@
 #include <linux/utsname.h>
 
 #include "management.h"
-#include "window.h"
+#include "tid.h"
 
 DEFINE_MUTEX(shfi_fabric_mutex);
 

@@ -101,10 +101,10 @@ int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 	return err;
 }
 
-int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_label *label,
+int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *label,
 		     void *data, size_t size)
 {
-	struct msghdr message = shfi_label_message(label, NULL);
+	struct msghdr message = shfi_cmsg_message(label, NULL);
 	struct kvec piece = { .iov_base = data, .iov_len = size };
 	int sent;
 
@@ -114,10 +114,9 @@ int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_label *label,
 }
 
 int shfi_socket_receive(struct shfi_socket *socket,
-			struct shfi_udp_label *label, void *data, size_t room)
+			struct shfi_udp_control *label, void *data, size_t room)
 {
-	struct msghdr message =
-		shfi_label_message(shfi_label_clear(label), NULL);
+	struct msghdr message = shfi_cmsg_message(shfi_cmsg_clear(label), NULL);
 	struct kvec piece = { .iov_base = data, .iov_len = room };
 	int size = kernel_recvmsg(to_socket(socket), &message, &piece, 1, room,
 				  MSG_DONTWAIT | MSG_TRUNC);

@@ -136,9 +136,9 @@ static void on_bounce(evutil_socket_t fd, short what, void *unused)
 	uint8_t packet[SHFI_MAD_PACKET_SIZE] = {};
 	const struct cm_mad *content = (const void *)(packet + SHFI_MAD_OFFSET);
 	struct iovec piece = { packet, sizeof(packet) };
-	struct shfi_udp_label label;
+	struct shfi_udp_control label;
 	struct msghdr message =
-		shfi_label_message(shfi_label_clear(&label), &piece);
+		shfi_cmsg_message(shfi_cmsg_clear(&label), &piece);
 	const struct sock_extended_err *error;
 	uint8_t host[SHFI_GID_SIZE];
 

@@ -29,7 +29,7 @@
 #define SHFI_USER_LINKS (1 << 17)
 #define SHFI_USER_LINKS_TO_STRANGER 768 /* to one endpoint of another user */
 #define SHFI_USER_EVENTS (1 << 18)
-#define SHFI_USER_WITNESSES 1024
+#define SHFI_USER_CM_TAPS 1024
 
 /* Limits of one context. */
 #define SHFI_MAX_PD (1 << 16)
@@ -280,7 +280,7 @@ struct shfi_create_qp_resp {
 
 enum shfi_object_id {
 	SHFI_OBJECT_DRIVER = 0x1000,
-	SHFI_OBJECT_WINDOW, /* only with the module */
+	SHFI_OBJECT_TID, /* only with the module */
 };
 
 enum shfi_method_id {
@@ -299,11 +299,11 @@ enum shfi_method_id {
 };
 
 /* Apart, as the kernel leaves an object room for no more methods. */
-enum shfi_window_method_id {
-	/* HANDLE: a region. IN: struct shfi_open_window. OUT: a __u64 token. */
-	SHFI_METHOD_OPEN_WINDOW = 0x1000,
+enum shfi_tid_method_id {
+	/* HANDLE: a region. IN: struct shfi_open_tid. OUT: a __u64 token. */
+	SHFI_METHOD_OPEN_TID = 0x1000,
 	/* IN: the token. Nothing reaches the pages through it afterwards. */
-	SHFI_METHOD_CLOSE_WINDOW,
+	SHFI_METHOD_CLOSE_TID,
 };
 
 /* IN and OUT have the numbers of the standard commands' driver data. */
@@ -325,7 +325,7 @@ struct shfi_event {
 enum shfi_direct_route {
 	SHFI_DIRECT_NEVER,
 	SHFI_DIRECT_BY_CALL, /* process_vm_readv() and process_vm_writev() */
-	SHFI_DIRECT_BY_WINDOW,
+	SHFI_DIRECT_BY_MAPPING,
 };
 
 /*
@@ -334,16 +334,16 @@ enum shfi_direct_route {
  * page offset, and gets a status page and then the pages. They lie wholly inside
  * a region that peers may read; and write, if the window is writable.
  */
-#define SHFI_MAX_WINDOW_SIZE (64U << 20)
-#define SHFI_FIRST_WINDOW_TOKEN (1ULL << 20)
+#define SHFI_MAX_TID_SIZE (64U << 20)
+#define SHFI_FIRST_TID_TOKEN (1ULL << 20)
 
-struct shfi_open_window {
+struct shfi_open_tid {
 	__aligned_u64 offset; /* from the start of the region */
 	__u32 length;
 	__u32 writable;
 };
 
-struct shfi_window_status {
+struct shfi_tid_status {
 	__u32 closed; /* by its owner, or by that process's end */
 	__u32 spoiled; /* an access came after it closed, and met a dummy page */
 };
@@ -364,9 +364,9 @@ enum shfi_control_op {
 	/* RoCE. ENODATA if the source is no GID, and EINVAL if of another family. */
 	SHFI_FIND_PATH,
 	/* The socket to which the endpoint's packets are steered. EUSERS if not now. */
-	SHFI_OPEN_INLET,
+	SHFI_OPEN_RX_SOCKET,
 	/* A socket to send from. */
-	SHFI_OPEN_OUTLET,
+	SHFI_OPEN_TX_SOCKET,
 	/* A socket for a multicast group, which the caller then joins. */
 	SHFI_OPEN_GROUP,
 	/* EINVAL for a bad LID or LMC, and EADDRINUSE if another port has the LID. */
@@ -382,7 +382,7 @@ enum shfi_control_op {
 	 * With the module: a file in the doorbell's place. Each read gives a struct
 	 * shfi_record, and a packet of the calling process's connection management.
 	 */
-	SHFI_OPEN_WITNESS,
+	SHFI_OPEN_CM_TAP,
 };
 
 struct shfi_group {
@@ -555,7 +555,7 @@ SHFI_ASSERT_SIZE(struct shfi_destroy_cq, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_event, 8);
-SHFI_ASSERT_SIZE(struct shfi_open_window, 16);
+SHFI_ASSERT_SIZE(struct shfi_open_tid, 16);
 SHFI_ASSERT_SIZE(struct shfi_control, 64);
 SHFI_ASSERT_SIZE(struct shfi_attachment, 24);
 SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 32);

@@ -23,7 +23,7 @@ union shfi_socket_address {
 };
 
 /* What travels beside a datagram. */
-struct shfi_udp_label {
+struct shfi_udp_control {
 	union shfi_socket_address peer;
 	__u32 peer_size, control_size;
 	__aligned_u64 control[20];
@@ -61,8 +61,8 @@ static inline __u16 shfi_socket_port(const union shfi_socket_address *address)
 	return shfi_get_be((const __u8 *)&address->ipv4.sin_port, 2);
 }
 
-static inline void shfi_label_add(struct shfi_udp_label *label, int level,
-				  int type, const void *value, size_t size)
+static inline void shfi_cmsg_add(struct shfi_udp_control *label, int level,
+				 int type, const void *value, size_t size)
 {
 	struct cmsghdr header = { .cmsg_len = CMSG_LEN(size),
 				  .cmsg_level = level,
@@ -76,9 +76,9 @@ static inline void shfi_label_add(struct shfi_udp_label *label, int level,
 }
 
 /* With a @segment size, the kernel cuts the datagram into several. */
-static inline void shfi_label_write(struct shfi_udp_label *label,
-				    const struct shfi_ip_route *route,
-				    __u16 segment)
+static inline void shfi_cmsg_write(struct shfi_udp_control *label,
+				   const struct shfi_ip_route *route,
+				   __u16 segment)
 {
 	int class = route->traffic_class, hops = route->hop_limit;
 	bool ipv4 = shfi_gid_is_ipv4(route->destination);
@@ -91,29 +91,29 @@ static inline void shfi_label_write(struct shfi_udp_label *label,
 		struct in_pktinfo from = { .ipi_ifindex = (int)route->ifindex };
 
 		memcpy(&from.ipi_spec_dst, route->source + SHFI_IPV4_OFFSET, 4);
-		shfi_label_add(label, level, IP_PKTINFO, &from, sizeof(from));
+		shfi_cmsg_add(label, level, IP_PKTINFO, &from, sizeof(from));
 	} else {
 		struct in6_pktinfo from = { .ipi6_ifindex =
 						    (int)route->ifindex };
 
 		memcpy(&from.ipi6_addr, route->source, SHFI_GID_SIZE);
-		shfi_label_add(label, level, IPV6_PKTINFO, &from, sizeof(from));
+		shfi_cmsg_add(label, level, IPV6_PKTINFO, &from, sizeof(from));
 	}
 	if (class)
-		shfi_label_add(label, level, ipv4 ? IP_TOS : IPV6_TCLASS,
-			       &class, sizeof(class));
+		shfi_cmsg_add(label, level, ipv4 ? IP_TOS : IPV6_TCLASS, &class,
+			      sizeof(class));
 	/* Many programs ask for one hop, which Linux overrides for adapters too. */
 	if (hops > 1)
-		shfi_label_add(label, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT,
-			       &hops, sizeof(hops));
+		shfi_cmsg_add(label, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT,
+			      &hops, sizeof(hops));
 	if (segment)
-		shfi_label_add(label, IPPROTO_UDP, UDP_SEGMENT, &segment,
-			       sizeof(segment));
+		shfi_cmsg_add(label, IPPROTO_UDP, UDP_SEGMENT, &segment,
+			      sizeof(segment));
 }
 
 /* Before a receive, which leaves the size of the control messages to be noted. */
-static inline struct shfi_udp_label *
-shfi_label_clear(struct shfi_udp_label *label)
+static inline struct shfi_udp_control *
+shfi_cmsg_clear(struct shfi_udp_control *label)
 {
 	label->peer_size = sizeof(label->peer);
 	label->control_size = sizeof(label->control);
@@ -121,8 +121,8 @@ shfi_label_clear(struct shfi_udp_label *label)
 }
 
 /* The kernel passes its data apart, and gives NULL. */
-static inline struct msghdr shfi_label_message(struct shfi_udp_label *label,
-					       struct iovec *data)
+static inline struct msghdr shfi_cmsg_message(struct shfi_udp_control *label,
+					      struct iovec *data)
 {
 	return (struct msghdr){
 		.msg_name = &label->peer,
@@ -139,8 +139,8 @@ static inline struct msghdr shfi_label_message(struct shfi_udp_label *label,
 #define SHFI_CONTROL_KIND(level, type) ((level) << 8 | (type))
 
 /* Returns the size of the segments if several came as one datagram, or else zero. */
-static inline __u32 shfi_label_read(const struct shfi_udp_label *label,
-				    struct shfi_ip_route *route)
+static inline __u32 shfi_cmsg_read(const struct shfi_udp_control *label,
+				   struct shfi_ip_route *route)
 {
 	const struct cmsghdr *header;
 	__u32 segment = 0;

@@ -1,37 +1,37 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
-  capture/tap.c
+  debug/tap.c
   carrier/carrier.c
-  carrier/spoiler.c
-  carrier/target.c
-  carrier/xrc.c
-  direct/departure.c
-  direct/grants.c
-  direct/life.c
-  direct/move.c
-  direct/passes.c
-  direct/peer.c
-  direct/placement.c
-  direct/reference.c
-  fault/fault.c
+  debug/fault_queue.c
+  transport/xrc_target.c
+  transport/xrc.c
+  tid/revoke.c
+  tid/owner.c
+  tid/liveness.c
+  tid/copy.c
+  tid/cache.c
+  tid/peer.c
+  tid/expected.c
+  tid/reference.c
+  debug/fault.c
   flow/engine.c
   flow/receive.c
   flow/turn.c
   flow/wire.c
-  link/capture.c
+  debug/capture.c
   link/carrier.c
-  link/datagram.c
-  link/doorbell.c
-  link/endpoint.c
-  link/errands.c
-  link/lane.c
-  link/links.c
+  core/ud_send.c
+  shm/doorbell.c
+  core/endpoint.c
+  core/deferred.c
+  shm/lane.c
+  core/links.c
   link/lossy.c
   link/paths.c
-  link/pio.c
-  link/progress.c
-  link/routes.c
+  shm/pio.c
+  core/progress.c
+  core/routes.c
   link/sdma.c
   link/unbound.c
   memory/aperture.c
@@ -41,35 +41,35 @@ rdma_provider(softhfi
   memory/pages.c
   memory/sgl.c
   memory/window.c
-  queue/completion.c
-  queue/shared.c
-  queue/work.c
-  roce/codec.c
-  roce/groups.c
-  roce/inlet.c
-  roce/outlet.c
+  transport/cq.c
+  transport/srq.c
+  transport/wq.c
+  transport/codec.c
+  roce/mcast.c
+  roce/rx_socket.c
+  roce/tx_socket.c
   roce/paths.c
-  roce/receive.c
+  roce/rx.c
   roce/roce.c
-  roce/send.c
+  roce/tx.c
   softhfi.c
-  transport/datagram.c
+  transport/ud.c
   transport/path.c
   transport/requester.c
   transport/responder.c
-  transport/transport.c
+  transport/qp.c
   util/barrier.c
   util/intervals.c
   util/lock.c
   util/threads.c
-  verbs/address.c
+  verbs/ah.c
   verbs/backing.c
-  verbs/batch.c
+  verbs/wr.c
   verbs/cq.c
   verbs/destruction.c
   verbs/device.c
   verbs/device_memory.c
-  verbs/domain.c
+  verbs/pd.c
   verbs/mw.c
   verbs/ops.c
   verbs/poll.c
@@ -77,7 +77,7 @@ rdma_provider(softhfi
   verbs/qp.c
   verbs/qp_modify.c
   verbs/qp_rules.c
-  verbs/region.c
+  verbs/mr.c
   verbs/request.c
   verbs/session.c
   verbs/srq.c

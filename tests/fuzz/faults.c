@@ -10,9 +10,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct shfi_fault_spec spec;
 
 	if (shfi_parse_faults(text, &spec, complaint)) {
-		for (enum shfi_mishap mishap = 0; mishap < SHFI_MISHAPS;
-		     mishap++)
-			assert_true(spec.chances[mishap] <= 1ULL << 32);
+		for (enum shfi_packet_fault kind = 0; kind < SHFI_PACKET_FAULTS;
+		     kind++)
+			assert_true(spec.chances[kind] <= 1ULL << 32);
 		assert_true(spec.delay <= 10000000000);
 		assert_true(!spec.requests[SHFI_FAIL_REQUEST] || spec.status);
 	} else {

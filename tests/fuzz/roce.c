@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Packets from another host, against the whole provider. */
-#include "../../providers/softhfi/roce/codec.h"
+#include "../../providers/softhfi/transport/codec.h"
 #include "../trust/forger.h"
 #include "wire.h"
 
@@ -29,8 +29,8 @@ static void send_forgery(struct forger *forger, struct input *input)
 	/* RoCE has no way to say this, and its place goes to what only RoCE has. */
 	if (packet.op == SHFI_OP_PROBE)
 		packet.op = SHFI_OP_CNP;
-	layout = shfi_roce_lay_out(&packet);
-	shfi_roce_encode(bytes, layout, &packet);
+	layout = shfi_codec_lay_out(&packet);
+	shfi_codec_encode(bytes, layout, &packet);
 	garble(input, bytes, 64);
 	size = about(input, layout.size) % sizeof(bytes);
 	send_sealed(bytes, size, input);
@@ -38,7 +38,7 @@ static void send_forgery(struct forger *forger, struct input *input)
 	if (size >= SHFI_BTH_SIZE + SHFI_ICRC_SIZE) {
 		uint8_t *exact = memcpy(malloc(size), bytes, size);
 
-		if (!shfi_roce_decode(exact, size, &packet) && packet.length)
+		if (!shfi_codec_decode(exact, size, &packet) && packet.length)
 			assert_true((const uint8_t *)packet.payload +
 					    packet.length <=
 				    exact + size);

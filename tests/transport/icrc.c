@@ -5,7 +5,7 @@
  */
 #include <rdma/softhfi-icrc.h>
 
-#include "../../providers/softhfi/roce/codec.h"
+#include "../../providers/softhfi/transport/codec.h"
 #include "network.h"
 
 #define IP_ID 0x718c
@@ -14,14 +14,14 @@
 static void our_notification_has_the_icrc_of_an_adapters(void **state)
 {
 	struct shfi_packet cnp = { .op = SHFI_OP_CNP, .dest_qp = 0x118 };
-	struct shfi_layout layout = shfi_roce_lay_out(&cnp);
+	struct shfi_layout layout = shfi_codec_lay_out(&cnp);
 	struct shfi_ip_route route = { .traffic_class = 0xc2, .hop_limit = 64 };
 	struct shfi_icrc_memo memo = {};
 	uint8_t packet[64];
 
 	shfi_gid_from_ipv4(route.source, (uint8_t[]){ 10, 0, 17, 1 });
 	shfi_gid_from_ipv4(route.destination, (uint8_t[]){ 10, 0, 18, 1 });
-	shfi_roce_encode(packet, layout, &cnp);
+	shfi_codec_encode(packet, layout, &cnp);
 	shfi_icrc_seal(&route, packet, layout.size, IP_ID);
 	assert_int_equal(shfi_get_be(packet + layout.size - SHFI_ICRC_SIZE,
 				     SHFI_ICRC_SIZE),

@@ -56,7 +56,7 @@ static void send_packet(struct node *node, enum shfi_role role)
 	struct shfi_packet header;
 
 	shfi_message_header(message,
-			    network->mtus_per_packet << node->tr.mtu_shift,
+			    network->mtus_per_packet << node->qp.mtu_shift,
 			    &header);
 	node->packets_sent++;
 	if (!happens(network, network->loss))
@@ -65,18 +65,18 @@ static void send_packet(struct node *node, enum shfi_role role)
 		launch(node, message, &header);
 
 	if (role == SHFI_REQUESTER)
-		shfi_requester_receipt(&node->tr, shfi_packet_last_psn(&header),
+		shfi_requester_receipt(&node->qp, shfi_packet_last_psn(&header),
 				       SHFI_IN_DOUBT);
 	if (header.flags & SHFI_LAST) {
 		node->queued[role] = false;
-		shfi_transport_sent(&node->tr, role, false);
+		shfi_qp_sent(&node->qp, role, false);
 	} else {
 		shfi_message_skip(message, header.length);
 	}
 }
 
 static enum shfi_send_result wire_send(struct shfi_wire *wire,
-				       struct shfi_transport *tr,
+				       struct shfi_qp *qp,
 				       const struct shfi_message *message)
 {
 	enum shfi_role role = shfi_role_of(message->header.op);
@@ -95,7 +95,7 @@ static enum shfi_send_result wire_send(struct shfi_wire *wire,
 	return SHFI_QUEUED;
 }
 
-static void wire_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
+static void wire_cancel(struct shfi_wire *wire, struct shfi_qp *qp,
 			enum shfi_role role)
 {
 	to_node(wire)->queued[role] = false;
@@ -106,7 +106,7 @@ static bool wire_confirm(struct shfi_wire *wire)
 	return false;
 }
 
-static void wire_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
+static void wire_set_timer(struct shfi_wire *wire, struct shfi_qp *qp,
 			   uint64_t delay)
 {
 	struct node *node = to_node(wire);
@@ -120,7 +120,7 @@ static const struct shfi_wire_ops wire_ops = { .send = wire_send,
 					       .confirm = wire_confirm,
 					       .set_timer = wire_set_timer };
 
-static void no_event(struct shfi_transport *tr, enum ibv_event_type event)
+static void no_event(struct shfi_qp *qp, enum ibv_event_type event)
 {
 	fail_msg("%s", ibv_event_type_str(event));
 }
@@ -130,13 +130,13 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 	struct shfi_region region = { .domain = 1,
 				      .length = MEMORY_SIZE,
 				      .access = 0xff | SHFI_ACCESS_LOCAL };
-	struct shfi_transport *tr = &node->tr;
+	struct shfi_qp *qp = &node->qp;
 
 	node->memory = calloc(1, MEMORY_SIZE);
 	node->deadline = SHFI_NEVER;
 	node->wire = (struct shfi_wire){ .ops = &wire_ops,
 					 .counters = &node->counters };
-	*tr = (struct shfi_transport){
+	*qp = (struct shfi_qp){
 		.wire = &node->wire,
 		.domain = { aligned_alloc(SHFI_KEY_ENTRY_SIZE,
 					  2 * SHFI_KEY_ENTRY_SIZE),
@@ -155,19 +155,19 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 		.raise = no_event,
 	};
 	region.address = (uintptr_t)node->memory;
-	shfi_key_prepare(tr->domain.keys, KEY, &region);
-	shfi_key_publish(tr->domain.keys, KEY);
+	shfi_key_prepare(qp->domain.keys, KEY, &region);
+	shfi_key_publish(qp->domain.keys, KEY);
 	assert_false(shfi_cq_resize(&node->send_cq, DEPTH) ||
 		     shfi_cq_resize(&node->recv_cq, DEPTH));
-	assert_false(shfi_work_queue_init(&tr->sq, DEPTH,
+	assert_false(shfi_work_queue_init(&qp->sq, DEPTH,
 					  sizeof(struct shfi_send_wqe) +
 						  sizeof(struct ibv_sge)));
-	assert_false(shfi_work_queue_init(&tr->rq, DEPTH,
+	assert_false(shfi_work_queue_init(&qp->rq, DEPTH,
 					  sizeof(struct shfi_recv_wqe) +
 						  sizeof(struct ibv_sge)));
-	shfi_requester_start(tr, psn);
-	shfi_responder_start(tr, psn);
-	shfi_transport_set_state(tr, IBV_QPS_RTS);
+	shfi_requester_start(qp, psn);
+	shfi_responder_start(qp, psn);
+	shfi_qp_set_state(qp, IBV_QPS_RTS);
 }
 
 void network_open(struct network *network, unsigned int mtu_shift, uint32_t psn)
@@ -187,11 +187,11 @@ void network_close(struct network *network)
 	}
 	for (struct node *node = network->nodes; node < network->nodes + 2;
 	     node++) {
-		shfi_work_queue_destroy(&node->tr.sq);
-		shfi_work_queue_destroy(&node->tr.rq);
+		shfi_work_queue_destroy(&node->qp.sq);
+		shfi_work_queue_destroy(&node->qp.rq);
 		shfi_cq_destroy(&node->send_cq);
 		shfi_cq_destroy(&node->recv_cq);
-		free(node->tr.domain.keys);
+		free(node->qp.domain.keys);
 		free(node->memory);
 	}
 }
@@ -203,14 +203,13 @@ static bool run_node(struct node *node)
 
 	if (node->deadline <= node->network->now) {
 		node->deadline = SHFI_NEVER;
-		shfi_requester_timeout(&node->tr);
+		shfi_requester_timeout(&node->qp);
 	}
 	for (enum shfi_role role = SHFI_REQUESTER; role <= SHFI_RESPONDER;
 	     role++)
 		if (node->queued[role])
 			send_packet(node, role);
-	blocked = shfi_transport_has_output(&node->tr) &&
-		  shfi_transport_transmit(&node->tr);
+	blocked = shfi_qp_has_output(&node->qp) && shfi_qp_transmit(&node->qp);
 	return blocked || node->queued[SHFI_REQUESTER] ||
 	       node->queued[SHFI_RESPONDER];
 }
@@ -222,7 +221,7 @@ bool network_step(struct network *network)
 
 	if (flight && flight->arrival <= network->now) {
 		network->flights = flight->next;
-		shfi_transport_receive(&flight->to->tr, &flight->packet);
+		shfi_qp_receive(&flight->to->qp, &flight->packet);
 		free(flight);
 	}
 	for (struct node *node = network->nodes; node < network->nodes + 2;
@@ -243,10 +242,10 @@ struct shfi_send_wqe *queue_request(struct node *node,
 				    enum ibv_wr_opcode opcode, uint64_t address,
 				    uint32_t length)
 {
-	struct shfi_send_wqe *wqe = shfi_wqe_at(&node->tr.sq, node->tr.sq.head);
+	struct shfi_send_wqe *wqe = shfi_wqe_at(&node->qp.sq, node->qp.sq.head);
 
 	*wqe = (struct shfi_send_wqe){
-		.wr_id = node->tr.sq.head++,
+		.wr_id = node->qp.sq.head++,
 		.length = length,
 		.rkey = KEY,
 		.opcode = opcode,
@@ -259,7 +258,7 @@ struct shfi_send_wqe *queue_request(struct node *node,
 void queue_receive(struct node *node, uint64_t address, uint32_t length)
 {
 	struct shfi_recv_wqe *wqe =
-		shfi_wqe_at(&node->tr.rq, node->tr.rq.head++);
+		shfi_wqe_at(&node->qp.rq, node->qp.rq.head++);
 
 	*wqe = (struct shfi_recv_wqe){ .wr_id = address,
 				       .length = length,

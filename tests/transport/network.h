@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "../../providers/softhfi/transport/transport.h"
+#include "../../providers/softhfi/transport/qp.h"
 #include <common/clock.h>
 
 /* It needs the headers above. */
@@ -19,7 +19,7 @@
 	(SHFI_KEY_SCRAMBLER << SHFI_KEY_TAG_BITS) /* the second of the table */
 
 struct node {
-	struct shfi_transport tr;
+	struct shfi_qp qp;
 	struct shfi_wire wire;
 	struct shfi_counters counters;
 	struct shfi_qp_status status;

@@ -127,14 +127,14 @@ static void take_turn(struct node *node, struct model *model)
 	check_sends(node, model);
 	check_receives(peer, model);
 	if (model->posted < REQUESTS &&
-	    !shfi_work_queue_full(&node->tr.sq, node->tr.sq.head) &&
+	    !shfi_work_queue_full(&node->qp.sq, node->qp.sq.head) &&
 	    draw(node->network, 2))
 		post_random(node, model);
 	/* Seldom enough for the receiver not to be ready. */
-	if (!shfi_work_queue_full(&peer->tr.rq, peer->tr.rq.head) &&
+	if (!shfi_work_queue_full(&peer->qp.rq, peer->qp.rq.head) &&
 	    !draw(node->network, 40))
 		queue_receive(peer,
-			      RECV_SLOTS + peer->tr.rq.head % DEPTH * SLOT,
+			      RECV_SLOTS + peer->qp.rq.head % DEPTH * SLOT,
 			      SLOT);
 }
 
@@ -210,8 +210,8 @@ static void total_loss_ends_after_exactly_the_retries(void **state)
 		struct node *node = &network.nodes[0];
 
 		network_open(&network, 10, 0);
-		node->tr.retry_cnt = retries;
-		node->tr.timeout = 14;
+		node->qp.retry_cnt = retries;
+		node->qp.timeout = 14;
 		queue_request(node, IBV_WR_RDMA_WRITE, 0, 8);
 		queue_request(node, IBV_WR_SEND, 0, 8);
 		run_out(&network);
@@ -236,8 +236,8 @@ static void rnr_waits_as_long_as_the_code_says(void **state)
 		struct node *node = &network.nodes[0];
 
 		network_open(&network, 10, 0);
-		node->tr.rnr_retry = 3;
-		node->peer->tr.min_rnr_timer = delays[i][0];
+		node->qp.rnr_retry = 3;
+		node->peer->qp.min_rnr_timer = delays[i][0];
 		queue_request(node, IBV_WR_SEND, 0, 8);
 		run_out(&network);
 		expect_status(node, IBV_WC_RNR_RETRY_EXC_ERR);

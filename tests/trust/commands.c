@@ -61,7 +61,7 @@ static int give_control(int cmd_fd, struct shfi_control request,
 	    (request.op == SHFI_MAP_KEYS || request.op == SHFI_OPEN_ENDPOINT ||
 	     request.op == SHFI_ACCEPT_LINK))
 		spoil_memory(cmd_fd, attachment, input);
-	else if (!err && request.op == SHFI_OPEN_WITNESS)
+	else if (!err && request.op == SHFI_OPEN_CM_TAP)
 		keep(attachment->bell_fd);
 	return err;
 }
@@ -148,16 +148,15 @@ static void play_with_windows(int cmd_fd, struct orders *orders,
 			      struct input *input)
 {
 	static uint8_t *view = MAP_FAILED;
-	struct shfi_open_window window = { about(input, 0),
-					   about(input, 2 * PAGE),
-					   about(input, true) };
+	struct shfi_open_tid window = { about(input, 0), about(input, 2 * PAGE),
+					about(input, true) };
 	uint64_t token = recall(orders, input, TOKEN);
 
 	switch (below(input, 5)) {
 	case 0:
 	case 1:
-		token = shfi_open_window(cmd_fd, recall(orders, input, MR),
-					 window);
+		token = shfi_open_tid(cmd_fd, recall(orders, input, MR),
+				      window);
 		if (token)
 			remember(orders, TOKEN, token);
 		break;
@@ -168,7 +167,7 @@ static void play_with_windows(int cmd_fd, struct orders *orders,
 			    cmd_fd, (off_t)(token * PAGE));
 		break;
 	case 3:
-		shfi_close_window(cmd_fd, token);
+		shfi_close_tid(cmd_fd, token);
 		break;
 	default:
 		madvise((void *)orders->buffer, ORDERS_BUFFER_SIZE,

@@ -140,7 +140,7 @@ static void lie(struct intruder *intruder, struct input *input)
 		misbehave(intruder, input);
 		ring(intruder);
 		while (!(step % 4) && seconds() < patience &&
-		       shfi_ring_tally(intruder->out).consumed !=
+		       shfi_ring_credit(intruder->out).consumed !=
 			       intruder->position)
 			;
 	}

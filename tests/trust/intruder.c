@@ -53,7 +53,7 @@ static void publish(struct intruder *intruder, uint8_t op, uint8_t flags,
 {
 	struct shfi_entry_control control = { .op = op,
 					      .flags = flags,
-					      .tally = intruder->tally };
+					      .credit = intruder->credit };
 
 	if (one_in(input, 16)) {
 		garble(input,
@@ -98,7 +98,7 @@ void break_in(struct intruder *intruder, const struct target *target)
 	intruder->in = &intruder->memory->rings[VICTIM_SL][offer.side];
 	intruder->out = &intruder->memory->rings[VICTIM_SL][offer.peer_side];
 	intruder->position = 0;
-	intruder->tally = (struct shfi_tally){};
+	intruder->credit = (struct shfi_credit){};
 	begin_forging(&intruder->forger, target, intruder->qpn);
 	announce_path(intruder, &(struct input){});
 }
@@ -153,10 +153,10 @@ void listen_in(struct intruder *intruder, unsigned int most)
 	struct shfi_entry_body body;
 	struct shfi_packet packet;
 
-	for (; most &&
-	       shfi_ring_peek(intruder->in, intruder->tally.consumed, &control);
+	for (; most && shfi_ring_peek(intruder->in, intruder->credit.consumed,
+				      &control);
 	     most--) {
-		shfi_ring_fetch(intruder->in, intruder->tally.consumed++,
+		shfi_ring_fetch(intruder->in, intruder->credit.consumed++,
 				&body);
 		assert_false(holds_secret(&body, sizeof(body)));
 		if (!shfi_entry_decode(intruder->in, control, &body, &packet) ||
@@ -169,19 +169,19 @@ void listen_in(struct intruder *intruder, unsigned int most)
 
 static void give_credit(struct intruder *intruder, struct input *input)
 {
-	struct shfi_tally tally;
+	struct shfi_credit credit;
 
 	listen_in(intruder, below(input, 8));
 	if (one_in(input, 4)) {
 		shfi_ring_mark_refused(intruder->in,
-				       intruder->tally.consumed - 1U,
+				       intruder->credit.consumed - 1U,
 				       about(input, ONE_OF(input, SHFI_REFUSED,
 							   SHFI_SEND_AGAIN)));
-		intruder->tally.refused++;
+		intruder->credit.refused++;
 	}
-	tally = intruder->tally;
-	tally.consumed = about(input, tally.consumed);
-	shfi_ring_set_tally(intruder->in, tally);
+	credit = intruder->credit;
+	credit.consumed = about(input, credit.consumed);
+	shfi_ring_return_credit(intruder->in, credit);
 }
 
 static void scribble(struct intruder *intruder, struct input *input)
@@ -191,10 +191,10 @@ static void scribble(struct intruder *intruder, struct input *input)
 		{ intruder->in, offsetof(struct shfi_ring, eager) },
 		{ intruder->out, offsetof(struct shfi_ring, eager) },
 		{ &intruder->out->watching, 3 * sizeof(uint32_t) },
-		{ memory->boards[VICTIM_SL], sizeof(*memory->boards) },
-		{ &memory->boards[VICTIM_SL][below(input, 2)], 256 },
+		{ memory->tid_tables[VICTIM_SL], sizeof(*memory->tid_tables) },
+		{ &memory->tid_tables[VICTIM_SL][below(input, 2)], 256 },
 		{ memory->claims, sizeof(memory->claims) },
-		{ memory->introductions, sizeof(memory->introductions) },
+		{ memory->peer_info, sizeof(memory->peer_info) },
 	};
 	const struct iovec *part = &parts[below(input, ARRAY_SIZE(parts))];
 	uint32_t *word = (uint32_t *)part->iov_base +

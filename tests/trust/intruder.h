@@ -3,7 +3,7 @@
 #ifndef SHFI_TESTS_TRUST_INTRUDER_H
 #define SHFI_TESTS_TRUST_INTRUDER_H
 
-#include "../../providers/softhfi/link/entry.h"
+#include "../../providers/softhfi/shm/entry.h"
 #include "forger.h"
 #include <common/command.h>
 
@@ -14,7 +14,7 @@ struct intruder {
 	struct shfi_link_memory *memory;
 	struct shfi_ring *out, *in;
 	uint32_t position;
-	struct shfi_tally tally;
+	struct shfi_credit credit;
 	struct forger forger;
 	unsigned long packets_heard;
 };

@@ -131,14 +131,13 @@ PAIR_TEST(module_keeps_a_users_processes_from_pinning_all_memory)
 }
 
 static bool may_open_window(struct end *end, int access,
-			    struct shfi_open_window window)
+			    struct shfi_open_tid window)
 {
 	/* It begins and ends within a page. */
 	struct ibv_mr *mr = register_memory(end, end->buffer + 8,
 					    3UL * getpagesize(),
 					    IBV_ACCESS_LOCAL_WRITE | access);
-	bool is_open =
-		shfi_open_window(end->context->cmd_fd, mr->handle, window);
+	bool is_open = shfi_open_tid(end->context->cmd_fd, mr->handle, window);
 
 	assert_int_equal(ibv_dereg_mr(mr), 0);
 	return is_open;
@@ -149,8 +148,8 @@ PAIR_TEST(module_shows_peers_only_whole_pages_with_the_regions_own_rights)
 	const int read = IBV_ACCESS_REMOTE_READ,
 		  write = IBV_ACCESS_REMOTE_WRITE;
 	const uint32_t page = getpagesize();
-	struct shfi_open_window readable = { page - 8, 2 * page, false },
-				writable = { page - 8, 2 * page, true };
+	struct shfi_open_tid readable = { page - 8, 2 * page, false },
+			     writable = { page - 8, 2 * page, true };
 	struct end end;
 
 	open_end(&end, pair);
@@ -159,13 +158,13 @@ PAIR_TEST(module_shows_peers_only_whole_pages_with_the_regions_own_rights)
 	assert_false(may_open_window(&end, 0, readable));
 	assert_false(may_open_window(&end, read, writable));
 	assert_false(may_open_window(&end, write, writable));
+	assert_false(may_open_window(&end, read,
+				     (struct shfi_open_tid){ 0, page, false }));
 	assert_false(may_open_window(
-		&end, read, (struct shfi_open_window){ 0, page, false }));
-	assert_false(may_open_window(
-		&end, read, (struct shfi_open_window){ page - 8, 8, false }));
-	assert_false(may_open_window(
-		&end, read,
-		(struct shfi_open_window){ page - 8, 3 * page, false }));
+		&end, read, (struct shfi_open_tid){ page - 8, 8, false }));
+	assert_false(may_open_window(&end, read,
+				     (struct shfi_open_tid){ page - 8, 3 * page,
+							     false }));
 	close_end(&end);
 }
 

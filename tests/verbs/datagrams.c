@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* UD QPs, address handles and multicast. */
-#include "../../providers/softhfi/link/ring.h"
+#include "../../providers/softhfi/shm/ring.h"
 #include "inspect.h"
 #include "warm.h"
 

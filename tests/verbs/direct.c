@@ -111,7 +111,7 @@ PAIR_TEST(a_long_send_opens_no_window_on_a_region_with_no_remote_rights)
 	end.mr = register_memory(&end, end.buffer, BUFFER_SIZE,
 				 IBV_ACCESS_LOCAL_WRITE);
 	ping_pong(&end, 30, MIB);
-	assert_null(find_mapping("softhfi-window", &count));
+	assert_null(find_mapping("softhfi-tid", &count));
 	finish(&end);
 }
 
@@ -243,7 +243,7 @@ PAIR_TEST(a_grant_gives_no_more_than_its_key)
 /* A grant covers no more than one window of the module's. */
 PAIR_TEST(a_request_may_cross_from_one_grant_into_the_next)
 {
-	uint64_t iova = 5ULL * SHFI_MAX_WINDOW_SIZE - MIB - 4096;
+	uint64_t iova = 5ULL * SHFI_MAX_TID_SIZE - MIB - 4096;
 	struct request request;
 	struct ibv_mr *mr;
 	struct end end;

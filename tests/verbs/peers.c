@@ -2,7 +2,7 @@
 /* Peers that die, stall or break the protocol. */
 #include <sys/syscall.h>
 
-#include "../../providers/softhfi/link/ring.h"
+#include "../../providers/softhfi/shm/ring.h"
 #include "end.h"
 #include "inspect.h"
 

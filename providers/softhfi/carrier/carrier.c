@@ -1,18 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "carrier.h"
 
-#include "../transport/datagram.h"
+#include "../transport/ud.h"
 
 void shfi_carrier_add(struct shfi_carrier *carrier,
 		      struct shfi_binding *binding)
 {
-	binding->tr.wire = &carrier->wire;
+	binding->qp.wire = &carrier->wire;
 	LIST_INSERT_HEAD(&carrier->bound, binding, bound);
 	if (carrier->ops->adopt)
 		carrier->ops->adopt(carrier, binding);
-	shfi_cq_add_sources(binding->tr.send_cq,
+	shfi_cq_add_sources(binding->qp.send_cq,
 			    shfi_watch_bit(carrier->index));
-	shfi_cq_add_sources(binding->tr.recv_cq,
+	shfi_cq_add_sources(binding->qp.recv_cq,
 			    shfi_watch_bit(carrier->index));
 }
 
@@ -26,13 +26,13 @@ static void stop_holding(struct shfi_binding *binding)
 void shfi_carrier_remove(struct shfi_carrier *carrier,
 			 struct shfi_binding *binding)
 {
-	shfi_requester_stop(&binding->tr);
-	shfi_responder_recall(&binding->tr);
-	shfi_transport_revoke(&binding->tr);
+	shfi_requester_stop(&binding->qp);
+	shfi_responder_recall(&binding->qp);
+	shfi_qp_revoke(&binding->qp);
 	carrier->ops->release(carrier, binding);
 	stop_holding(binding);
 	LIST_REMOVE(binding, bound);
-	binding->tr.wire = NULL;
+	binding->qp.wire = NULL;
 }
 
 void shfi_carrier_wake_at(struct shfi_carrier *carrier, uint64_t deadline)
@@ -57,21 +57,21 @@ void shfi_carrier_set_timer(struct shfi_carrier *carrier,
 	shfi_carrier_wake_at(carrier, deadline);
 }
 
-bool shfi_carrier_hold_back(struct shfi_wire *wire, struct shfi_transport *tr,
+bool shfi_carrier_hold_back(struct shfi_wire *wire, struct shfi_qp *qp,
 			    const struct shfi_send_wqe *wqe)
 {
 	struct shfi_carrier *carrier = shfi_carrier_of(wire);
-	struct shfi_binding *binding = shfi_binding_of(tr);
+	struct shfi_binding *binding = shfi_binding_of(qp);
 
-	if (!shfi_pacing_holds(&tr->req.pacing, tr->req.started,
-			       shfi_rate_of(tr->rate_limit,
-					    &tr->primary.address),
+	if (!shfi_pacing_holds(&qp->req.pacing, qp->req.started,
+			       shfi_rate_of(qp->rate_limit,
+					    &qp->primary.address),
 			       wqe->length, wqe->packets, shfi_now()))
 		return false;
 	if (!binding->is_held)
 		LIST_INSERT_HEAD(&carrier->held, binding, held);
 	binding->is_held = true;
-	shfi_carrier_wake_at(carrier, tr->req.pacing.due);
+	shfi_carrier_wake_at(carrier, qp->req.pacing.due);
 	return true;
 }
 
@@ -81,9 +81,9 @@ static void resume_held(struct shfi_carrier *carrier, uint64_t now)
 
 	for (binding = LIST_FIRST(&carrier->held); binding; binding = next) {
 		next = LIST_NEXT(binding, held);
-		if (binding->tr.req.pacing.due > now) {
+		if (binding->qp.req.pacing.due > now) {
 			shfi_carrier_wake_at(carrier,
-					     binding->tr.req.pacing.due);
+					     binding->qp.req.pacing.due);
 			continue;
 		}
 		stop_holding(binding);
@@ -108,11 +108,11 @@ void shfi_carrier_run_timers(struct shfi_carrier *carrier, uint64_t now)
 	}
 }
 
-void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_transport *tr)
+void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_qp *qp)
 {
-	struct shfi_watch *watch = shfi_carrier_of(wire)->watch;
+	struct shfi_poll_set *watch = shfi_carrier_of(wire)->watch;
 
-	shfi_watch_add_errand(watch, &shfi_binding_of(tr)->errand);
+	shfi_watch_add_errand(watch, &shfi_binding_of(qp)->errand);
 	shfi_watch_schedule(watch, 0);
 }
 
@@ -125,9 +125,8 @@ bool shfi_carrier_deliver_datagram(struct shfi_carrier *carrier,
 
 	shfi_lock(&binding->unbound_lock);
 	taken = (!carrier->is_lane ||
-		 shfi_path_admit(&binding->tr, &carrier->wire, packet->path)) &&
-		shfi_datagram_receive(&binding->tr, &carrier->wire, packet,
-				      grh);
+		 shfi_path_admit(&binding->qp, &carrier->wire, packet->path)) &&
+		shfi_ud_receive(&binding->qp, &carrier->wire, packet, grh);
 	shfi_unlock(&binding->unbound_lock);
 	return taken;
 }
@@ -138,24 +137,24 @@ void shfi_carrier_for_each_qp(struct shfi_carrier *carrier,
 	struct shfi_binding *binding;
 
 	LIST_FOREACH(binding, &carrier->bound, bound)
-		action(&binding->tr);
+		action(&binding->qp);
 }
 
-void shfi_for_each_datagram_qp(struct shfi_directory *directory,
+void shfi_for_each_datagram_qp(struct shfi_qp_table *directory,
 			       shfi_qp_action_t *action)
 {
 	for (uint32_t block = 0; block < SHFI_QPN_BLOCKS; block++) {
-		struct shfi_directory_slot *slots = shfi_directory_slot(
-			directory, block << SHFI_QPN_BLOCK_BITS);
+		struct shfi_qp_slot *slots =
+			shfi_qp_slot(directory, block << SHFI_QPN_BLOCK_BITS);
 
 		for (int i = 0; slots && i < SHFI_QPN_BLOCK_SIZE; i++) {
 			struct shfi_binding *binding =
-				shfi_directory_datagram_qp(&slots[i]);
+				shfi_slot_ud_qp(&slots[i]);
 
 			if (!binding)
 				continue;
 			shfi_lock(&binding->unbound_lock);
-			action(&binding->tr);
+			action(&binding->qp);
 			shfi_unlock(&binding->unbound_lock);
 		}
 	}

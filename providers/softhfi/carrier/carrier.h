@@ -6,11 +6,11 @@
 #ifndef SHFI_CARRIER_CARRIER_H
 #define SHFI_CARRIER_CARRIER_H
 
-#include "../capture/tap.h"
-#include "../fault/fault.h"
-#include "../transport/transport.h"
-#include "directory.h"
-#include "watch.h"
+#include "../debug/fault.h"
+#include "../debug/tap.h"
+#include "../transport/poll_set.h"
+#include "../transport/qp.h"
+#include "../transport/qp_table.h"
 
 struct shfi_flow;
 struct shfi_target;
@@ -22,14 +22,14 @@ struct shfi_binding {
 	bool is_waiting;
 	bool deaf_to_itself; /* a UD QP that gets none of its own multicasts */
 	struct shfi_flow *flow; /* if its wire may lose packets */
-	struct shfi_transport tr;
+	struct shfi_qp qp;
 	struct shfi_errand errand;
 	uint64_t deadline; /* zero while no timer runs */
 	TAILQ_ENTRY(shfi_binding) waiting; /* on a lane */
 	LIST_ENTRY(shfi_binding) timed;
 	LIST_ENTRY(shfi_binding) held;
 	LIST_ENTRY(shfi_binding) bound;
-	struct shfi_dice dice[2]; /* by role */
+	struct shfi_fault_rng rng[2]; /* by role */
 	bool is_held; /* back, by pacing */
 	_Atomic uint32_t *claim; /* by which it has its lane, or NULL */
 };
@@ -68,13 +68,13 @@ struct shfi_carrier_ops {
 			struct shfi_binding *binding);
 };
 
-SHFI_LIST_HEAD(shfi_stand_in_list, shfi_stand_in);
+SHFI_LIST_HEAD(shfi_xrc_bucket, shfi_xrc_responder);
 
 /* The responders for XRC targets, which xrc.c keeps. */
-struct shfi_stand_ins {
-	struct shfi_stand_in_list *buckets; /* by target and SRQ */
+struct shfi_xrc_responders {
+	struct shfi_xrc_bucket *buckets; /* by target and SRQ */
 	uint32_t bucket_count, count;
-	struct shfi_stand_in_list
+	struct shfi_xrc_bucket
 		answering; /* those that may have a response to send */
 };
 
@@ -95,23 +95,23 @@ struct shfi_carrier {
 	bool owes_acks; /* and is counted in its watch */
 	unsigned int index; /* for its bit in a CQ's sources */
 	struct shfi_wire wire;
-	struct shfi_watch *watch;
-	struct shfi_directory *directory;
+	struct shfi_poll_set *watch;
+	struct shfi_qp_table *directory;
 	const struct shfi_carrier_ops *ops;
 	uint64_t deadline; /* no timer ends before this */
 	unsigned int timer_count;
 	SHFI_LIST_HEAD(, shfi_binding) timed;
 	SHFI_LIST_HEAD(, shfi_binding) held;
 	SHFI_LIST_HEAD(, shfi_binding) bound;
-	struct shfi_stand_ins stand_ins;
+	struct shfi_xrc_responders responders;
 	struct shfi_backlog backlog;
 	unsigned int parcel_count;
 	TAILQ_HEAD(shfi_parcels, shfi_parcel) parcels; /* see spoiler.h */
 };
 
-static inline struct shfi_binding *shfi_binding_of(struct shfi_transport *tr)
+static inline struct shfi_binding *shfi_binding_of(struct shfi_qp *qp)
 {
-	return container_of(tr, struct shfi_binding, tr);
+	return container_of(qp, struct shfi_binding, qp);
 }
 
 static inline struct shfi_carrier *shfi_carrier_of(struct shfi_wire *wire)
@@ -160,21 +160,21 @@ void shfi_carrier_set_timer(struct shfi_carrier *carrier,
 void shfi_carrier_run_timers(struct shfi_carrier *carrier, uint64_t now);
 
 /* A wire's defer(). */
-void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_transport *tr);
+void shfi_carrier_defer(struct shfi_wire *wire, struct shfi_qp *qp);
 /* For a UD QP, whose own lock nests inside. Returns false if it was dropped. */
 bool shfi_carrier_deliver_datagram(struct shfi_carrier *carrier,
 				   struct shfi_binding *binding,
 				   const struct shfi_packet *packet,
 				   const struct ibv_grh *grh);
-bool shfi_carrier_hold_back(struct shfi_wire *wire, struct shfi_transport *tr,
+bool shfi_carrier_hold_back(struct shfi_wire *wire, struct shfi_qp *qp,
 			    const struct shfi_send_wqe *wqe);
 
-typedef void shfi_qp_action_t(struct shfi_transport *tr);
+typedef void shfi_qp_action_t(struct shfi_qp *qp);
 
 void shfi_carrier_for_each_qp(struct shfi_carrier *carrier,
 			      shfi_qp_action_t *action);
 /* The same for UD QPs, with some lock held that a quiesce passes through. */
-void shfi_for_each_datagram_qp(struct shfi_directory *directory,
+void shfi_for_each_datagram_qp(struct shfi_qp_table *directory,
 			       shfi_qp_action_t *action);
 
 #endif

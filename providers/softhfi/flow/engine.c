@@ -2,7 +2,7 @@
 /* The lives of flows, and the order of their turns. */
 #include "flow.h"
 
-#include "../carrier/xrc.h"
+#include "../transport/xrc.h"
 
 /* What one turn at the lock may send. */
 #define SLICE_PACKETS 128
@@ -34,7 +34,7 @@ void shfi_flow_init(struct shfi_flow *flow, struct shfi_engine *engine,
 
 void shfi_flow_attach(struct shfi_flow *flow, struct shfi_binding *binding)
 {
-	flow->tr = &binding->tr;
+	flow->qp = &binding->qp;
 	binding->flow = flow;
 }
 

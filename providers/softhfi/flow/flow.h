@@ -7,8 +7,8 @@
 #ifndef SHFI_FLOW_FLOW_H
 #define SHFI_FLOW_FLOW_H
 
-#include "../carrier/spoiler.h"
-#include "congestion.h"
+#include "../debug/fault_queue.h"
+#include "../transport/congestion.h"
 
 /* A flow's place in one queue. */
 struct shfi_place {
@@ -65,7 +65,7 @@ struct shfi_flow {
 	LIST_ENTRY(shfi_flow) entry;
 	struct shfi_engine *engine;
 	struct shfi_course *course;
-	struct shfi_transport *tr;
+	struct shfi_qp *qp;
 	struct shfi_place turn, waiting, owing;
 
 	/* By role. */
@@ -107,7 +107,7 @@ static inline uint64_t shfi_engine_time(const struct shfi_engine *engine)
 
 static inline bool shfi_flow_is_stalled(const struct shfi_flow *flow)
 {
-	return flow->stalled_at == flow->tr->req.unacked + 1;
+	return flow->stalled_at == flow->qp->req.unacked + 1;
 }
 
 static inline void shfi_flow_make_ready(struct shfi_flow *flow)
@@ -152,15 +152,14 @@ void shfi_flow_receive(struct shfi_flow *flow, struct shfi_packet *packet);
 
 /* wire.c: members of struct shfi_wire_ops, and what goes with them. */
 
-enum shfi_send_result shfi_flow_send(struct shfi_wire *wire,
-				     struct shfi_transport *tr,
+enum shfi_send_result shfi_flow_send(struct shfi_wire *wire, struct shfi_qp *qp,
 				     const struct shfi_message *message);
 /* This and shfi_flow_note_loss() also take a QP that has no flow. */
-void shfi_flow_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
+void shfi_flow_cancel(struct shfi_wire *wire, struct shfi_qp *qp,
 		      enum shfi_role role);
-void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
+void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_qp *qp,
 			 uint64_t delay);
-void shfi_flow_note_loss(struct shfi_wire *wire, struct shfi_transport *tr);
+void shfi_flow_note_loss(struct shfi_wire *wire, struct shfi_qp *qp);
 void shfi_flow_slow_down(struct shfi_flow *flow);
 void shfi_flow_time_out(struct shfi_flow *flow);
 

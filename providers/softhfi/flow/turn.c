@@ -14,12 +14,12 @@
 
 static uint32_t cost_of(const struct shfi_flow *flow)
 {
-	return shfi_packet_cost(flow->tr->mtu_shift);
+	return shfi_packet_cost(flow->qp->mtu_shift);
 }
 
 static uint32_t in_flight(const struct shfi_flow *flow)
 {
-	return flow->frontier - MIN(flow->frontier, flow->tr->req.unacked);
+	return flow->frontier - MIN(flow->frontier, flow->qp->req.unacked);
 }
 
 void shfi_flow_settle(struct shfi_flow *flow)
@@ -49,7 +49,7 @@ static bool send_packet(struct shfi_flow *flow,
 			const struct shfi_packet *header)
 {
 	return shfi_carrier_send(flow->engine->carrier,
-				 shfi_binding_of(flow->tr), message,
+				 shfi_binding_of(flow->qp), message,
 				 header) != SHFI_FAULT;
 }
 
@@ -68,16 +68,16 @@ void shfi_flow_pay_ack(struct shfi_flow *flow)
 static void finish(struct shfi_flow *flow, enum shfi_role role, bool fault)
 {
 	flow->queued[role] = false;
-	shfi_transport_sent(flow->tr, role, fault);
+	shfi_qp_sent(flow->qp, role, fault);
 }
 
 /* The requests up to @last_psn have left, and may be lost. */
 static void note_sent(struct shfi_flow *flow, uint32_t last_psn)
 {
-	uint64_t unacked = flow->tr->req.unacked;
+	uint64_t unacked = flow->qp->req.unacked;
 
 	flow->frontier = unacked + shfi_psn_distance(unacked, last_psn) + 1;
-	shfi_requester_receipt(flow->tr, last_psn, SHFI_IN_DOUBT);
+	shfi_requester_receipt(flow->qp, last_psn, SHFI_IN_DOUBT);
 	shfi_flow_settle(flow);
 }
 
@@ -86,14 +86,14 @@ static uint32_t send_packets(struct shfi_flow *flow, enum shfi_role role,
 			     uint32_t most)
 {
 	bool answered = role == SHFI_REQUESTER &&
-			flow->tr->service != SHFI_UNRELIABLE;
+			flow->qp->service != SHFI_UNRELIABLE;
 	struct shfi_message *message = &flow->messages[role];
 	struct shfi_packet header;
 	uint32_t count = 0;
 	bool more, read;
 
 	do {
-		shfi_message_header(message, 1U << flow->tr->mtu_shift,
+		shfi_message_header(message, 1U << flow->qp->mtu_shift,
 				    &header);
 		more = ++count < most && has_room(flow);
 		if (answered && !more)
@@ -153,12 +153,12 @@ static uint32_t claim_window(struct shfi_flow *flow, uint32_t needed)
 static bool may_ask(struct shfi_flow *flow)
 {
 	while (flow->asked_count &&
-	       flow->asked[flow->first_asked] <= flow->tr->req.unacked) {
+	       flow->asked[flow->first_asked] <= flow->qp->req.unacked) {
 		flow->first_asked =
 			(flow->first_asked + 1) % SHFI_MAX_RD_ATOMIC;
 		flow->asked_count--;
 	}
-	return flow->asked_count < MAX(flow->tr->max_rd_atomic, 1);
+	return flow->asked_count < MAX(flow->qp->max_rd_atomic, 1);
 }
 
 static void skip_read(struct shfi_packet *header, uint32_t packets)
@@ -201,7 +201,7 @@ static void skip_acknowledged(struct shfi_flow *flow)
 {
 	struct shfi_message *message = &flow->messages[SHFI_REQUESTER];
 	uint32_t behind =
-		shfi_psn_distance(message->header.psn, flow->tr->req.unacked);
+		shfi_psn_distance(message->header.psn, flow->qp->req.unacked);
 
 	if (likely(!behind || behind >= SHFI_PSN_WINDOW))
 		return;
@@ -215,7 +215,7 @@ static uint32_t send_requests(struct shfi_flow *flow, uint32_t most)
 {
 	uint32_t room;
 
-	if (flow->tr->service == SHFI_UNRELIABLE)
+	if (flow->qp->service == SHFI_UNRELIABLE)
 		return send_unanswered(flow, SHFI_REQUESTER, most);
 	skip_acknowledged(flow);
 	if (shfi_op_needs_response(flow->messages[SHFI_REQUESTER].header.op))
@@ -230,7 +230,7 @@ static uint32_t turn_length(const struct shfi_flow *flow)
 	uint32_t window = flow->course->congestion.window / cost_of(flow);
 	uint32_t burst =
 		MIN(flow->engine->burst_size /
-			    ((1U << flow->tr->mtu_shift) + PACKET_OVERHEAD),
+			    ((1U << flow->qp->mtu_shift) + PACKET_OVERHEAD),
 		    flow->engine->burst_packets);
 	uint32_t bursts =
 		MIN(window / ACKS_PER_WINDOW / burst, BURSTS_PER_TURN);
@@ -240,14 +240,14 @@ static uint32_t turn_length(const struct shfi_flow *flow)
 
 uint32_t shfi_flow_take_turn(struct shfi_flow *flow)
 {
-	struct shfi_transport *tr = flow->tr;
+	struct shfi_qp *qp = flow->qp;
 	uint32_t most = turn_length(flow);
 	uint32_t sent = 0, before;
 
 	do {
 		before = sent;
-		if (shfi_transport_has_output(tr))
-			shfi_transport_transmit(tr);
+		if (shfi_qp_has_output(qp))
+			shfi_qp_transmit(qp);
 		if (unlikely(!has_room(flow)))
 			return sent + delay(flow);
 		if (flow->queued[SHFI_RESPONDER])

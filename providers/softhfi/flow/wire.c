@@ -2,9 +2,9 @@
 /* What the transport asks of a flow: a place for its messages, and timers. */
 #include "flow.h"
 
-static struct shfi_flow *flow_of(struct shfi_transport *tr)
+static struct shfi_flow *flow_of(struct shfi_qp *qp)
 {
-	return shfi_binding_of(tr)->flow;
+	return shfi_binding_of(qp)->flow;
 }
 
 /*
@@ -33,13 +33,12 @@ static void send_nak(struct shfi_flow *flow, const struct shfi_packet *nak)
 	shfi_carrier_flush(flow->engine->carrier, false);
 }
 
-enum shfi_send_result shfi_flow_send(struct shfi_wire *wire,
-				     struct shfi_transport *tr,
+enum shfi_send_result shfi_flow_send(struct shfi_wire *wire, struct shfi_qp *qp,
 				     const struct shfi_message *message)
 {
 	const struct shfi_packet *header = &message->header;
 	enum shfi_role role = shfi_role_of(header->op);
-	struct shfi_flow *flow = flow_of(tr);
+	struct shfi_flow *flow = flow_of(qp);
 
 	if (header->op == SHFI_OP_ACK) {
 		if (header->syndrome == SHFI_ACK)
@@ -59,10 +58,10 @@ enum shfi_send_result shfi_flow_send(struct shfi_wire *wire,
 	return SHFI_QUEUED;
 }
 
-void shfi_flow_cancel(struct shfi_wire *wire, struct shfi_transport *tr,
+void shfi_flow_cancel(struct shfi_wire *wire, struct shfi_qp *qp,
 		      enum shfi_role role)
 {
-	struct shfi_flow *flow = flow_of(tr);
+	struct shfi_flow *flow = flow_of(qp);
 
 	if (!flow)
 		return;
@@ -100,47 +99,47 @@ static uint64_t retry_deadline(struct shfi_flow *flow, uint64_t now,
 	return MIN(now + patience, deadline);
 }
 
-void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_transport *tr,
+void shfi_flow_set_timer(struct shfi_wire *wire, struct shfi_qp *qp,
 			 uint64_t delay)
 {
-	struct shfi_flow *flow = flow_of(tr);
+	struct shfi_flow *flow = flow_of(qp);
 	uint64_t deadline = SHFI_NEVER;
 
-	if (tr->req.timer == SHFI_TIMER_RETRY)
+	if (qp->req.timer == SHFI_TIMER_RETRY)
 		deadline = retry_deadline(flow, shfi_engine_time(flow->engine),
 					  delay);
 	else if (delay != SHFI_NEVER)
 		deadline = shfi_now() + delay;
-	if (tr->req.timer == SHFI_TIMER_RNR)
+	if (qp->req.timer == SHFI_TIMER_RNR)
 		flow->stalled_at = 0;
-	shfi_carrier_set_timer(shfi_carrier_of(wire), shfi_binding_of(tr),
+	shfi_carrier_set_timer(shfi_carrier_of(wire), shfi_binding_of(qp),
 			       deadline);
 }
 
 void shfi_flow_slow_down(struct shfi_flow *flow)
 {
 	if (shfi_congestion_cut(&flow->course->congestion, shfi_now()))
-		shfi_qp_count(flow->tr, SHFI_COUNT_SLOWDOWNS, 1);
+		shfi_qp_count(flow->qp, SHFI_COUNT_SLOWDOWNS, 1);
 }
 
-void shfi_flow_note_loss(struct shfi_wire *wire, struct shfi_transport *tr)
+void shfi_flow_note_loss(struct shfi_wire *wire, struct shfi_qp *qp)
 {
-	if (flow_of(tr))
-		shfi_flow_slow_down(flow_of(tr));
+	if (flow_of(qp))
+		shfi_flow_slow_down(flow_of(qp));
 }
 
 void shfi_flow_time_out(struct shfi_flow *flow)
 {
-	struct shfi_transport *tr = flow->tr;
-	bool unanswered = tr->req.timer == SHFI_TIMER_RETRY;
+	struct shfi_qp *qp = flow->qp;
+	bool unanswered = qp->req.timer == SHFI_TIMER_RETRY;
 
 	if (unanswered)
-		flow->stalled_at = tr->req.unacked + 1;
+		flow->stalled_at = qp->req.unacked + 1;
 	if (unanswered && flow->expiry) {
-		shfi_qp_count(tr, SHFI_COUNT_EARLY_RESENDS, 1);
-		shfi_requester_go_back(tr);
+		shfi_qp_count(qp, SHFI_COUNT_EARLY_RESENDS, 1);
+		shfi_requester_go_back(qp);
 	} else {
-		shfi_requester_timeout(tr);
+		shfi_requester_timeout(qp);
 	}
 	shfi_flow_make_ready(flow);
 }

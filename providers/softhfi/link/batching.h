@@ -8,7 +8,7 @@
 #ifndef SHFI_LINK_BATCHING_H
 #define SHFI_LINK_BATCHING_H
 
-#include "ring.h"
+#include "../shm/ring.h"
 #include <common/clock.h>
 
 #define SHFI_BATCH 16

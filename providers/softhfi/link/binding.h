@@ -85,12 +85,11 @@ static inline void shfi_binding_move(struct shfi_binding *binding,
 				     bool reachable)
 {
 	struct shfi_carrier *former = shfi_binding_carrier(binding);
-	struct shfi_directory_slot *slot;
+	struct shfi_qp_slot *slot;
 
 	/* By way of its own lock, so that no thread holds two carriers. */
 	if (former) {
-		slot = shfi_directory_slot(former->directory,
-					   binding->tr.qp_num);
+		slot = shfi_qp_slot(former->directory, binding->qp.qp_num);
 		WRITE_ONCE(slot->carrier, NULL);
 		shfi_carrier_remove(former, binding);
 		shfi_unclaim_lane(binding->claim);
@@ -104,8 +103,7 @@ static inline void shfi_binding_move(struct shfi_binding *binding,
 	if (carrier) {
 		shfi_lock(&carrier->lock);
 		shfi_carrier_add(carrier, binding);
-		slot = shfi_directory_slot(carrier->directory,
-					   binding->tr.qp_num);
+		slot = shfi_qp_slot(carrier->directory, binding->qp.qp_num);
 		slot->binding = binding;
 		WRITE_ONCE(slot->carrier, reachable ? carrier : NULL);
 		atomic_store_explicit(&binding->carrier, carrier,

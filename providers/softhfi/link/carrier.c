@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A lane as the carrier of its QPs. */
+#include "../shm/link.h"
 #include "binding.h"
-#include "link.h"
 
 static void deliver(struct shfi_carrier *carrier, struct shfi_binding *binding,
 		    const struct shfi_packet *packet)
@@ -20,15 +20,15 @@ static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
 	if (binding->flow)
 		shfi_flow_time_out(binding->flow);
 	else
-		shfi_requester_timeout(&binding->tr);
+		shfi_requester_timeout(&binding->qp);
 	shfi_lane_take_output(shfi_lane_of(carrier), binding);
 }
 
 static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
 {
 	shfi_lane_stop_waiting(shfi_lane_of(carrier), binding);
-	shfi_passes_drop_qp(&shfi_lane_of(carrier)->direct.passes,
-			    binding->tr.dest_qp);
+	shfi_tid_cache_drop_qp(&shfi_lane_of(carrier)->direct.cache,
+			       binding->qp.dest_qp);
 	if (binding->flow)
 		shfi_flow_close(binding->flow);
 	binding->flow = NULL;

@@ -3,7 +3,7 @@
 #ifndef SHFI_LINK_CHOICE_H
 #define SHFI_LINK_CHOICE_H
 
-#include "link.h"
+#include "../shm/link.h"
 
 /* Service level 0 is spread over them all, so that threads seldom meet at a lock. */
 static inline unsigned int shfi_wanted_lane(uint32_t qpn, uint32_t dest_qp,

@@ -6,54 +6,53 @@
 #ifndef SHFI_LINK_EXPRESS_H
 #define SHFI_LINK_EXPRESS_H
 
+#include "../shm/lane.h"
 #include "../transport/express.h"
-#include "lane.h"
 
 /* Inlined for each @opcode, which settles most of the packet. */
 static inline bool shfi_express_send_as(struct shfi_lane *lane,
-					struct shfi_transport *tr,
+					struct shfi_qp *qp,
 					struct shfi_send_wqe *wqe,
 					enum ibv_wr_opcode opcode)
 {
-	const void *payload = shfi_express_payload(tr, wqe);
+	const void *payload = shfi_express_payload(qp, wqe);
 	struct shfi_pio_place place;
 	struct shfi_packet header;
 
 	if (!payload)
 		return false;
-	shfi_express_head(tr, wqe, opcode, &header);
+	shfi_express_head(qp, wqe, opcode, &header);
 	if (header.length >= SHFI_STREAMING_SIZE ||
 	    !shfi_lane_takes_pio(lane, &header) ||
 	    !shfi_pio_reserve(&lane->pio, &header, &place) ||
 	    !shfi_copy_inline(place.payload, payload, header.length))
 		return false;
-	shfi_pio_commit(&lane->pio, tr, &header, &place);
+	shfi_pio_commit(&lane->pio, qp, &header, &place);
 	shfi_lane_count_pio(lane, &header);
-	shfi_express_sent(tr, wqe, &header);
+	shfi_express_sent(qp, wqe, &header);
 	return true;
 }
 
 static inline bool shfi_express_send_one(struct shfi_lane *lane,
-					 struct shfi_transport *tr)
+					 struct shfi_qp *qp)
 {
-	struct shfi_send_wqe *wqe = shfi_wqe_at(&tr->sq, tr->req.next);
+	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, qp->req.next);
 
 	if (likely(wqe->opcode == IBV_WR_SEND))
-		return shfi_express_send_as(lane, tr, wqe, IBV_WR_SEND);
+		return shfi_express_send_as(lane, qp, wqe, IBV_WR_SEND);
 	if (wqe->opcode == IBV_WR_RDMA_WRITE &&
-	    shfi_direct_wants_short(&lane->direct, tr))
+	    shfi_direct_wants_short(&lane->direct, qp))
 		return false;
 	return wqe->opcode <= IBV_WR_SEND_WITH_IMM &&
-	       shfi_express_send_as(lane, tr, wqe, wqe->opcode);
+	       shfi_express_send_as(lane, qp, wqe, wqe->opcode);
 }
 
 /* Sends the QP's waiting requests for as long as they are of that kind. */
-static inline void shfi_express_send(struct shfi_lane *lane,
-				     struct shfi_transport *tr)
+static inline void shfi_express_send(struct shfi_lane *lane, struct shfi_qp *qp)
 {
-	if (!lane->carrier.open || !shfi_express_may_start(tr))
+	if (!lane->carrier.open || !shfi_express_may_start(qp))
 		return;
-	while (tr->req.next != tr->sq.head && shfi_express_send_one(lane, tr))
+	while (qp->req.next != qp->sq.head && shfi_express_send_one(lane, qp))
 		;
 }
 
@@ -71,15 +70,15 @@ static inline bool shfi_express_receive_one(struct shfi_lane *lane,
 					    struct shfi_entry_control control,
 					    struct shfi_arrival *arrival)
 {
-	struct shfi_directory_slot *slot;
+	struct shfi_qp_slot *slot;
 	struct shfi_packet send;
 
 	if (!shfi_entry_decode_send(lane->inbox, position, control, &send))
 		return false;
-	slot = shfi_directory_slot(lane->carrier.directory, send.dest_qp);
+	slot = shfi_qp_slot(lane->carrier.directory, send.dest_qp);
 	return slot && READ_ONCE(slot->carrier) == &lane->carrier &&
-	       slot->binding->tr.admitted == lane->path.word &&
-	       shfi_express_place(&slot->binding->tr, &send, arrival);
+	       slot->binding->qp.admitted == lane->path.word &&
+	       shfi_express_place(&slot->binding->qp, &send, arrival);
 }
 
 /*
@@ -91,8 +90,8 @@ static inline bool shfi_express_receive(struct shfi_lane *lane,
 					struct shfi_slice *slice)
 {
 	struct shfi_arrival arrivals[SHFI_SLICE_PACKETS];
-	uint16_t position = lane->tally.consumed;
-	uint16_t applied = control.tally.consumed;
+	uint16_t position = lane->credit.consumed;
+	uint16_t applied = control.credit.consumed;
 	struct shfi_slice before = *slice;
 	unsigned int count = 0;
 
@@ -102,7 +101,7 @@ static inline bool shfi_express_receive(struct shfi_lane *lane,
 		position++;
 		if (!shfi_slice_spend(slice, arrivals[count++].length) ||
 		    !shfi_ring_peek(lane->inbox, position, &control) ||
-		    control.tally.consumed != applied)
+		    control.credit.consumed != applied)
 			break;
 	}
 	if (!count)

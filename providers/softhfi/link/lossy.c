@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "lossy.h"
 
-#include "capture.h"
+#include "../debug/capture.h"
 #include <common/log.h>
 
 #define BURST_PACKETS 16
@@ -20,14 +20,14 @@ void shfi_lane_adopt(struct shfi_carrier *carrier, struct shfi_binding *binding)
 	struct shfi_flow *flow;
 
 	/* Another lane may not have seen the subnet as it is. */
-	binding->tr.memory = shfi_lane_of(carrier)->memory;
-	shfi_path_refresh(&binding->tr);
+	binding->qp.memory = shfi_lane_of(carrier)->memory;
+	shfi_path_refresh(&binding->qp);
 	if (likely(!lossy))
 		return;
 	flow = calloc(1, sizeof(*flow));
 	if (!flow) {
 		shfi_error("QP %#x: no memory to inject faults with",
-			   binding->tr.qp_num);
+			   binding->qp.qp_num);
 		return;
 	}
 	shfi_flow_init(flow, &lossy->engine, &lossy->course);
@@ -52,7 +52,7 @@ enum shfi_send_result shfi_lane_emit(struct shfi_carrier *carrier,
 		header.payload = outbound->message->inline_data;
 		shfi_lane_capture(lane,
 				  outbound->flow ?
-					  shfi_binding_of(outbound->flow->tr) :
+					  shfi_binding_of(outbound->flow->qp) :
 					  NULL,
 				  &header, false);
 	}

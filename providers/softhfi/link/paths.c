@@ -22,28 +22,27 @@ SHFI_SIDE_PATH bool shfi_lane_hear_path(struct shfi_lane *lane, uint64_t word)
 }
 
 /* Answers carry BECN for as long as requests carry FECN. */
-static void note_congestion(struct shfi_lane *lane, struct shfi_transport *tr)
+static void note_congestion(struct shfi_lane *lane, struct shfi_qp *qp)
 {
-	tr->path.flags &= ~SHFI_PATH_BECN;
+	qp->path.flags &= ~SHFI_PATH_BECN;
 	if (lane->path.flags & SHFI_PATH_FECN) {
-		shfi_qp_count(tr, SHFI_COUNT_ECN_MARKS, 1);
-		tr->path.flags |= SHFI_PATH_BECN;
-		tr->admitted = SHFI_NO_PATH;
+		shfi_qp_count(qp, SHFI_COUNT_ECN_MARKS, 1);
+		qp->path.flags |= SHFI_PATH_BECN;
+		qp->admitted = SHFI_NO_PATH;
 	}
 	if (lane->path.flags & SHFI_PATH_BECN) {
-		shfi_qp_count(tr, SHFI_COUNT_CNPS_RECEIVED, 1);
-		shfi_qp_count(tr, SHFI_COUNT_SLOWDOWNS,
-			      shfi_pacing_back_off(&tr->req.pacing,
+		shfi_qp_count(qp, SHFI_COUNT_CNPS_RECEIVED, 1);
+		shfi_qp_count(qp, SHFI_COUNT_SLOWDOWNS,
+			      shfi_pacing_back_off(&qp->req.pacing,
 						   shfi_now()));
 	}
 }
 
-SHFI_SIDE_PATH bool shfi_lane_admit(struct shfi_lane *lane,
-				    struct shfi_transport *tr)
+SHFI_SIDE_PATH bool shfi_lane_admit(struct shfi_lane *lane, struct shfi_qp *qp)
 {
-	if (!shfi_path_admit(tr, &lane->carrier.wire, lane->path))
+	if (!shfi_path_admit(qp, &lane->carrier.wire, lane->path))
 		return false;
-	note_congestion(lane, tr);
+	note_congestion(lane, qp);
 	/* A tally would say nothing of the path. */
 	lane->wants_ack |= lane->path.flags &
 			   (SHFI_PATH_REARMING | SHFI_PATH_FECN);
@@ -51,15 +50,15 @@ SHFI_SIDE_PATH bool shfi_lane_admit(struct shfi_lane *lane,
 }
 
 SHFI_SIDE_PATH bool shfi_lane_hold_back(struct shfi_wire *wire,
-					struct shfi_transport *tr,
+					struct shfi_qp *qp,
 					const struct shfi_send_wqe *wqe)
 {
 	struct shfi_lane *lane = shfi_lane_of(shfi_carrier_of(wire));
 
-	tr->path.flags &= ~SHFI_PATH_FECN;
-	if (tr->controls_congestion && shfi_pio_is_filling(&lane->pio))
-		tr->path.flags |= SHFI_PATH_FECN;
-	return shfi_carrier_hold_back(wire, tr, wqe);
+	qp->path.flags &= ~SHFI_PATH_FECN;
+	if (qp->controls_congestion && shfi_pio_is_filling(&lane->pio))
+		qp->path.flags |= SHFI_PATH_FECN;
+	return shfi_carrier_hold_back(wire, qp, wqe);
 }
 
 SHFI_COLD void shfi_lane_refresh_paths(struct shfi_lane *lane)
@@ -70,5 +69,5 @@ SHFI_COLD void shfi_lane_refresh_paths(struct shfi_lane *lane)
 	lane->subnet_changes = __atomic_load_n(&lane->memory->subnet.changes,
 					       __ATOMIC_ACQUIRE);
 	LIST_FOREACH(binding, &lane->carrier.bound, bound)
-		shfi_path_refresh(&binding->tr);
+		shfi_path_refresh(&binding->qp);
 }

@@ -6,7 +6,7 @@
 #ifndef SHFI_LINK_PATHS_H
 #define SHFI_LINK_PATHS_H
 
-#include "lane.h"
+#include "../shm/lane.h"
 
 /* All need the lock held. */
 
@@ -14,10 +14,10 @@
 bool shfi_lane_hear_path(struct shfi_lane *lane, uint64_t word);
 
 /* For a connected QP, and a packet whose path is not the one that it last admitted. */
-bool shfi_lane_admit(struct shfi_lane *lane, struct shfi_transport *tr);
+bool shfi_lane_admit(struct shfi_lane *lane, struct shfi_qp *qp);
 
 /* A lane's member of struct shfi_wire_ops. */
-bool shfi_lane_hold_back(struct shfi_wire *wire, struct shfi_transport *tr,
+bool shfi_lane_hold_back(struct shfi_wire *wire, struct shfi_qp *qp,
 			 const struct shfi_send_wqe *wqe);
 
 void shfi_lane_refresh_paths(struct shfi_lane *lane);

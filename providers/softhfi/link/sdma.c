@@ -10,7 +10,7 @@ static struct shfi_sdma_descriptor *descriptor_at(struct shfi_sdma *sdma,
 	return &sdma->rings->descriptors[position % SHFI_SDMA_DESCRIPTORS];
 }
 
-bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
+bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_qp *qp,
 		      const struct shfi_message *message)
 {
 	unsigned int index;
@@ -20,7 +20,7 @@ bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
 	index = __builtin_ctz(~sdma->taken);
 	sdma->taken |= 1U << index;
 	sdma->rings->completions[index] = (struct shfi_sdma_completion){
-		.owner = tr,
+		.owner = qp,
 		.role = shfi_role_of(message->header.op),
 		.state = SHFI_SDMA_QUEUED,
 	};
@@ -52,27 +52,27 @@ static void requeue_oldest(struct shfi_sdma *sdma)
 /* Sends the next fragment, whose header it leaves in *@header. */
 static enum shfi_send_result
 send_fragment(struct shfi_sdma *sdma, struct shfi_pio *pio,
-	      struct shfi_direct *direct,
+	      struct shfi_tid *direct,
 	      const struct shfi_sdma_descriptor *descriptor,
 	      struct shfi_packet *header)
 {
-	struct shfi_transport *tr =
+	struct shfi_qp *qp =
 		sdma->rings->completions[descriptor->completion].owner;
 	const struct shfi_message *message = &descriptor->message;
 	struct shfi_reference reference;
 
-	if (shfi_direct_refer(direct, tr, message, &reference)) {
+	if (shfi_direct_refer(direct, qp, message, &reference)) {
 		shfi_message_header(message, reference.length, header);
-		return shfi_pio_send_reference(pio, tr, header, &reference) ?
+		return shfi_pio_send_reference(pio, qp, header, &reference) ?
 			       SHFI_SENT :
 			       SHFI_BLOCKED;
 	}
 	shfi_message_header(message, descriptor->fragment_size, header);
-	return shfi_pio_send(pio, tr, message, header);
+	return shfi_pio_send(pio, qp, message, header);
 }
 
 uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
-		       struct shfi_direct *direct, uint32_t budget)
+		       struct shfi_tid *direct, uint32_t budget)
 {
 	struct shfi_wire *wire = direct->wire;
 	uint32_t sent = 0;
@@ -141,7 +141,7 @@ static void remove_descriptor(struct shfi_sdma *sdma, unsigned int index)
 	sdma->head = kept;
 }
 
-void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr,
+void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_qp *qp,
 		      enum shfi_role role)
 {
 	for (uint32_t taken = sdma->taken; taken; taken &= taken - 1) {
@@ -149,7 +149,7 @@ void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr,
 		const struct shfi_sdma_completion *completion =
 			&sdma->rings->completions[index];
 
-		if (completion->owner == tr && completion->role == role) {
+		if (completion->owner == qp && completion->role == role) {
 			remove_descriptor(sdma, index);
 			release(sdma, index);
 		}

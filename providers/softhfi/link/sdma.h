@@ -6,7 +6,7 @@
 #ifndef SHFI_LINK_SDMA_H
 #define SHFI_LINK_SDMA_H
 
-#include "pio.h"
+#include "../shm/pio.h"
 
 #define SHFI_SDMA_DESCRIPTORS 32
 
@@ -24,7 +24,7 @@ enum shfi_sdma_state {
 };
 
 struct shfi_sdma_completion {
-	struct shfi_transport *owner;
+	struct shfi_qp *owner;
 	enum shfi_role role;
 	enum shfi_sdma_state state;
 };
@@ -48,19 +48,19 @@ struct shfi_sdma {
 };
 
 /* Returns false if the rings are full. */
-bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_transport *tr,
+bool shfi_sdma_submit(struct shfi_sdma *sdma, struct shfi_qp *qp,
 		      const struct shfi_message *message);
 
 /* Sends about @budget bytes at most, and returns how many it sent. */
 uint32_t shfi_sdma_run(struct shfi_sdma *sdma, struct shfi_pio *pio,
-		       struct shfi_direct *direct, uint32_t budget);
+		       struct shfi_tid *direct, uint32_t budget);
 
 /* Takes the completion of a finished descriptor, if there is one. */
 bool shfi_sdma_reap(struct shfi_sdma *sdma,
 		    struct shfi_sdma_completion *completion);
 
 /* Withdraws a descriptor, finished or not. It yields no completion. */
-void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_transport *tr,
+void shfi_sdma_cancel(struct shfi_sdma *sdma, const struct shfi_qp *qp,
 		      enum shfi_role role);
 
 static inline bool shfi_sdma_idle(const struct shfi_sdma *sdma)

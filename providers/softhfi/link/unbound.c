@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Packets for those who take them from any link, and so must check the sender. */
-#include "../carrier/xrc.h"
+#include "../debug/capture.h"
 #include "../roce/roce.h"
-#include "../transport/datagram.h"
+#include "../shm/link.h"
+#include "../transport/ud.h"
+#include "../transport/xrc.h"
 #include "binding.h"
-#include "capture.h"
-#include "link.h"
 #include <common/command.h>
 
 /* With an open lane locked. Zero, EPERM, or why the back end could not say. */
@@ -43,13 +43,12 @@ static void make_grh(struct shfi_lane *lane, const struct shfi_packet *packet,
 	struct shfi_ip_route route;
 
 	if (!lane->memory->network.device) {
-		shfi_datagram_grh(&lane->memory->subnet, packet, grh);
+		shfi_ud_grh(&lane->memory->subnet, packet, grh);
 		return;
 	}
 	shfi_roce_route(shfi_link_of(lane)->network, &packet->datagram.route,
 			&route);
-	shfi_put_grh((uint8_t *)grh, &route, shfi_datagram_wire_size(packet),
-		     0);
+	shfi_put_grh((uint8_t *)grh, &route, shfi_ud_wire_size(packet), 0);
 }
 
 static void deliver_datagram(struct shfi_lane *lane,
@@ -72,11 +71,10 @@ static void deliver_datagram(struct shfi_lane *lane,
 		lane->carrier.wire.ops->confirm(&lane->carrier.wire);
 }
 
-void shfi_deliver_unbound(struct shfi_lane *lane,
-			  struct shfi_directory_slot *slot,
+void shfi_deliver_unbound(struct shfi_lane *lane, struct shfi_qp_slot *slot,
 			  const struct shfi_packet *packet)
 {
-	struct shfi_binding *binding = shfi_directory_datagram_qp(slot);
+	struct shfi_binding *binding = shfi_slot_ud_qp(slot);
 
 	if (binding && shfi_op_is_datagram(packet->op))
 		deliver_datagram(lane, binding, packet);

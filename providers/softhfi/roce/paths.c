@@ -51,7 +51,7 @@ int shfi_roce_ask_for_socket(struct shfi_roce *roce,
 int shfi_roce_open_outlet(struct shfi_roce *roce, struct shfi_outlet *outlet,
 			  bool bursts)
 {
-	struct shfi_control request = { .op = SHFI_OPEN_OUTLET };
+	struct shfi_control request = { .op = SHFI_OPEN_TX_SOCKET };
 	struct shfi_socket_resp resp;
 	int err = shfi_roce_ask_for_socket(roce, request, &resp);
 
@@ -107,8 +107,8 @@ int shfi_roce_open_flow(struct shfi_roce *roce,
 			struct shfi_flow **opened)
 {
 	/* An XRC initiator turns from one process to another, so it shares with none. */
-	uint32_t process = binding->tr.type == IBV_QPT_XRC_SEND ?
-				   ~binding->tr.qp_num :
+	uint32_t process = binding->qp.type == IBV_QPT_XRC_SEND ?
+				   ~binding->qp.qp_num :
 				   dest_qp >> SHFI_QPN_BLOCK_BITS;
 	struct shfi_udp_flow *udp = calloc(1, sizeof(*udp));
 	struct shfi_remote *remote;

@@ -10,7 +10,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "../carrier/xrc.h"
+#include "../transport/xrc.h"
 #include <common/log.h>
 
 #define ENOUGH_ATTENDED 8
@@ -82,7 +82,7 @@ static SHFI_SIDE_PATH void look_for_overflow(struct shfi_roce *roce)
 	LIST_FOREACH(flow, &roce->engine.flows, entry) {
 		if (shfi_udp_flow_of(flow)->requested_at <= since)
 			continue;
-		shfi_responder_suspect_loss(flow->tr);
+		shfi_responder_suspect_loss(flow->qp);
 		shfi_flow_make_ready(flow);
 	}
 }
@@ -239,7 +239,8 @@ static int open_sockets(struct shfi_roce *roce)
 	socklen_t size = sizeof(roce->buffer_size);
 	struct shfi_socket_resp resp;
 	int err = shfi_roce_ask_for_socket(
-		roce, (struct shfi_control){ .op = SHFI_OPEN_INLET }, &resp);
+		roce, (struct shfi_control){ .op = SHFI_OPEN_RX_SOCKET },
+		&resp);
 
 	if (err == EUSERS)
 		shfi_error(

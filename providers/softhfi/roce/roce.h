@@ -8,8 +8,8 @@
 #define SHFI_ROCE_ROCE_H
 
 #include "../flow/flow.h"
-#include "inlet.h"
-#include "outlet.h"
+#include "rx_socket.h"
+#include "tx_socket.h"
 
 /* In IP's traffic class. */
 #define SHFI_ECN_MASK 3

@@ -6,7 +6,7 @@
 #ifndef SHFI_TRANSPORT_PACING_H
 #define SHFI_TRANSPORT_PACING_H
 
-#include "../queue/work.h"
+#include "wq.h"
 #include <common/clock.h>
 
 /* How much a sender may catch up, as timers are late. */

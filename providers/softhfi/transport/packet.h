@@ -8,7 +8,7 @@
 
 #include <rdma/softhfi-abi.h>
 
-#include "../queue/work.h"
+#include "wq.h"
 
 #define SHFI_MIN_MTU_SHIFT 8
 #define SHFI_MAX_MTU_SHIFT 12

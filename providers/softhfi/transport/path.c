@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "transport.h"
+#include "qp.h"
 #include <common/log.h>
 
 static bool has_gid(const struct shfi_subnet_port *port, const uint8_t *gid)
@@ -78,26 +78,26 @@ void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t place,
 		shfi_guid_gid(&port->guid, gid);
 }
 
-void shfi_path_refresh(struct shfi_transport *tr)
+void shfi_path_refresh(struct shfi_qp *qp)
 {
-	const struct shfi_subnet *subnet = &tr->memory->subnet;
+	const struct shfi_subnet *subnet = &qp->memory->subnet;
 
-	tr->path = shfi_path_find(subnet, &tr->primary);
-	if (tr->migration != IBV_MIG_MIGRATED)
-		tr->path.flags &= ~SHFI_PATH_MIGRATED;
-	if (tr->migration == IBV_MIG_REARM)
-		tr->path.flags |= SHFI_PATH_REARMING;
-	tr->admitted = SHFI_NO_PATH;
-	tr->has_refused_to_migrate = false;
-	tr->controls_congestion =
-		subnet->ports[tr->path.source].controls_congestion &&
-		!tr->service;
-	tr->watched =
-		(tr->path.flags & (SHFI_PATH_BARRED | SHFI_PATH_REARMING)) ||
-		tr->controls_congestion ||
-		shfi_rate_of(tr->rate_limit, &tr->primary.address);
+	qp->path = shfi_path_find(subnet, &qp->primary);
+	if (qp->migration != IBV_MIG_MIGRATED)
+		qp->path.flags &= ~SHFI_PATH_MIGRATED;
+	if (qp->migration == IBV_MIG_REARM)
+		qp->path.flags |= SHFI_PATH_REARMING;
+	qp->admitted = SHFI_NO_PATH;
+	qp->has_refused_to_migrate = false;
+	qp->controls_congestion =
+		subnet->ports[qp->path.source].controls_congestion &&
+		!qp->service;
+	qp->watched =
+		(qp->path.flags & (SHFI_PATH_BARRED | SHFI_PATH_REARMING)) ||
+		qp->controls_congestion ||
+		shfi_rate_of(qp->rate_limit, &qp->primary.address);
 	/* The peer has yet to check a packet that takes this path. */
-	tr->req.by_ring_until = tr->req.sent + 1;
+	qp->req.by_ring_until = qp->req.sent + 1;
 }
 
 static bool is_member(const struct shfi_subnet_port *port, uint16_t pkey)
@@ -109,11 +109,11 @@ static bool is_member(const struct shfi_subnet_port *port, uint16_t pkey)
 }
 
 /* Returns the counter for what keeps the QP, on its @own path, from taking it; or zero. */
-static enum shfi_counter check(const struct shfi_transport *tr,
-			       union shfi_path own, union shfi_path in)
+static enum shfi_counter check(const struct shfi_qp *qp, union shfi_path own,
+			       union shfi_path in)
 {
-	const struct shfi_subnet_port *ports = tr->memory->subnet.ports;
-	bool is_connected = tr->type != IBV_QPT_UD;
+	const struct shfi_subnet_port *ports = qp->memory->subnet.ports;
+	bool is_connected = qp->type != IBV_QPT_UD;
 
 	if (!ports[in.source].active || !ports[own.source].active ||
 	    (in.destination != own.source &&
@@ -121,41 +121,41 @@ static enum shfi_counter check(const struct shfi_transport *tr,
 		return shfi_refuse(
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet for another port, or for one that is down",
-			tr->qp_num);
+			qp->qp_num);
 	/* The sender chooses these bits, and completions show them as part of LIDs. */
 	if ((in.source_bits & ~shfi_path_bits(&ports[in.source])) ||
 	    (in.destination_bits & ~shfi_path_bits(&ports[own.source])))
 		return shfi_refuse(
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet with a LID that its port does not have",
-			tr->qp_num);
+			qp->qp_num);
 	if (!is_member(&ports[in.source], in.pkey) ||
 	    !shfi_pkeys_match(in.pkey, own.pkey))
 		return shfi_refuse(
 			SHFI_COUNT_RX_BAD_PKEY,
 			"QP %#x: dropped a packet with P_Key %#x, as its own is %#x",
-			tr->qp_num, in.pkey, own.pkey);
+			qp->qp_num, in.pkey, own.pkey);
 	if (is_connected &&
 	    ((own.flags & SHFI_PATH_BARRED) || in.source != own.destination ||
 	     in.source_bits != own.destination_bits))
 		return shfi_refuse(
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet from LID %u, to which its dlid and dgid do not lead",
-			tr->qp_num, shfi_path_slid(&tr->memory->subnet, in));
+			qp->qp_num, shfi_path_slid(&qp->memory->subnet, in));
 	return 0;
 }
 
-SHFI_COLD void shfi_path_migrate(struct shfi_transport *tr)
+SHFI_COLD void shfi_path_migrate(struct shfi_qp *qp)
 {
-	tr->primary = tr->alternate;
-	tr->timeout = tr->alternate.timeout;
-	tr->migration = IBV_MIG_MIGRATED;
-	shfi_path_refresh(tr);
-	shfi_qp_count(tr, SHFI_COUNT_MIGRATIONS, 1);
-	tr->req.retries = 0;
-	if (!tr->service && tr->req.unacked != tr->req.sent)
-		shfi_requester_go_back(tr);
-	tr->raise(tr, IBV_EVENT_PATH_MIG);
+	qp->primary = qp->alternate;
+	qp->timeout = qp->alternate.timeout;
+	qp->migration = IBV_MIG_MIGRATED;
+	shfi_path_refresh(qp);
+	shfi_qp_count(qp, SHFI_COUNT_MIGRATIONS, 1);
+	qp->req.retries = 0;
+	if (!qp->service && qp->req.unacked != qp->req.sent)
+		shfi_requester_go_back(qp);
+	qp->raise(qp, IBV_EVENT_PATH_MIG);
 }
 
 static bool answers(union shfi_path own, union shfi_path in)
@@ -167,25 +167,25 @@ static bool answers(union shfi_path own, union shfi_path in)
 }
 
 /* For a packet that says that the peer has migrated. */
-static enum shfi_counter follow(struct shfi_transport *tr, union shfi_path path)
+static enum shfi_counter follow(struct shfi_qp *qp, union shfi_path path)
 {
 	union shfi_path alternate =
-		shfi_path_find(&tr->memory->subnet, &tr->alternate);
+		shfi_path_find(&qp->memory->subnet, &qp->alternate);
 	enum shfi_counter fault;
 
 	/* It was queued before the peer rearmed, and has been overtaken. */
-	if (answers(tr->path, path) && !answers(alternate, path))
-		return check(tr, tr->path, path);
-	fault = check(tr, alternate, path);
+	if (answers(qp->path, path) && !answers(alternate, path))
+		return check(qp, qp->path, path);
+	fault = check(qp, alternate, path);
 	if (!fault)
-		shfi_path_migrate(tr);
-	else if (!tr->has_refused_to_migrate)
-		tr->raise(tr, IBV_EVENT_PATH_MIG_ERR);
-	tr->has_refused_to_migrate = fault;
+		shfi_path_migrate(qp);
+	else if (!qp->has_refused_to_migrate)
+		qp->raise(qp, IBV_EVENT_PATH_MIG_ERR);
+	qp->has_refused_to_migrate = fault;
 	return fault;
 }
 
-bool shfi_path_admit(struct shfi_transport *tr, struct shfi_wire *wire,
+bool shfi_path_admit(struct shfi_qp *qp, struct shfi_wire *wire,
 		     union shfi_path path)
 {
 	bool has_migrated = path.flags & SHFI_PATH_MIGRATED;
@@ -194,25 +194,25 @@ bool shfi_path_admit(struct shfi_transport *tr, struct shfi_wire *wire,
 	/* Its sender has counted it. */
 	if (path.flags & SHFI_PATH_BARRED)
 		return false;
-	if (!shfi_transport_is_live(tr))
+	if (!shfi_qp_is_live(qp))
 		return true;
 	/* No lane keeps its path up to date. */
-	if (tr->type == IBV_QPT_UD)
-		tr->path.pkey = tr->memory->subnet.ports[tr->path.source]
-					.pkeys[tr->primary.pkey_index];
-	fault = tr->migration == IBV_MIG_ARMED && has_migrated ?
-			follow(tr, path) :
-			check(tr, tr->path, path);
+	if (qp->type == IBV_QPT_UD)
+		qp->path.pkey = qp->memory->subnet.ports[qp->path.source]
+					.pkeys[qp->primary.pkey_index];
+	fault = qp->migration == IBV_MIG_ARMED && has_migrated ?
+			follow(qp, path) :
+			check(qp, qp->path, path);
 	if (fault) {
-		shfi_count_violation(tr, wire, fault);
+		shfi_count_violation(qp, wire, fault);
 		return false;
 	}
-	if (tr->migration == IBV_MIG_REARM && !has_migrated) {
-		tr->migration = IBV_MIG_ARMED;
-		shfi_path_refresh(tr);
+	if (qp->migration == IBV_MIG_REARM && !has_migrated) {
+		qp->migration = IBV_MIG_ARMED;
+		shfi_path_refresh(qp);
 	}
 	if (!(path.flags &
 	      (SHFI_PATH_REARMING | SHFI_PATH_FECN | SHFI_PATH_BECN)))
-		tr->admitted = path.word;
+		qp->admitted = path.word;
 	return true;
 }

@@ -51,16 +51,16 @@ void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t port, uint8_t bits,
 		   uint8_t gid[SHFI_GID_SIZE]);
 
 /* After a change to the QP's attributes, or to the subnet. */
-void shfi_path_refresh(struct shfi_transport *tr);
+void shfi_path_refresh(struct shfi_qp *qp);
 
 /*
  * Whether the QP takes a packet that came by @path. It counts one that it does not, on
  * @wire. There is no need to ask about the path in its @admitted.
  */
-bool shfi_path_admit(struct shfi_transport *tr, struct shfi_wire *wire,
+bool shfi_path_admit(struct shfi_qp *qp, struct shfi_wire *wire,
 		     union shfi_path path);
 
 /* Makes the alternate path the primary one. */
-void shfi_path_migrate(struct shfi_transport *tr);
+void shfi_path_migrate(struct shfi_qp *qp);
 
 #endif

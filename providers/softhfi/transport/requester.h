@@ -47,33 +47,32 @@ struct shfi_requester {
 	struct shfi_pacing pacing;
 };
 
-void shfi_requester_start(struct shfi_transport *tr, uint32_t psn);
-void shfi_requester_stop(struct shfi_transport *tr);
-void shfi_requester_drain(struct shfi_transport *tr);
+void shfi_requester_start(struct shfi_qp *qp, uint32_t psn);
+void shfi_requester_stop(struct shfi_qp *qp);
+void shfi_requester_drain(struct shfi_qp *qp);
 
 /* Returns true if it has more to send, and the wire has no room. */
-bool shfi_requester_transmit(struct shfi_transport *tr);
-void shfi_requester_sent(struct shfi_transport *tr, bool fault);
+bool shfi_requester_transmit(struct shfi_qp *qp);
+void shfi_requester_sent(struct shfi_qp *qp, bool fault);
 
 /*
  * The request that is waiting for the link to change a window, or to find an
  * XRC SRQ; or NULL. The link then resumes with the outcome.
  */
-const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_transport *tr);
-void shfi_requester_resume(struct shfi_transport *tr,
-			   enum ibv_wc_status status);
+const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp);
+void shfi_requester_resume(struct shfi_qp *qp, enum ibv_wc_status status);
 
-void shfi_requester_receive(struct shfi_transport *tr,
+void shfi_requester_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *response);
 
 /* @psn is the last that the packet took. */
-void shfi_requester_receipt(struct shfi_transport *tr, uint32_t psn,
+void shfi_requester_receipt(struct shfi_qp *qp, uint32_t psn,
 			    enum shfi_receipt receipt);
-void shfi_requester_timeout(struct shfi_transport *tr);
+void shfi_requester_timeout(struct shfi_qp *qp);
 /* Sends again all that is not complete, at the cost of no retry. */
-void shfi_requester_go_back(struct shfi_transport *tr);
+void shfi_requester_go_back(struct shfi_qp *qp);
 
 /* The wire's peer_gone has been set. A QP with nothing outstanding notices nothing. */
-void shfi_requester_lose_peer(struct shfi_transport *tr);
+void shfi_requester_lose_peer(struct shfi_qp *qp);
 
 #endif

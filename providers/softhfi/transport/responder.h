@@ -50,18 +50,18 @@ struct shfi_responder {
 	struct shfi_response responses[SHFI_MAX_RD_ATOMIC];
 };
 
-void shfi_responder_start(struct shfi_transport *tr, uint32_t psn);
+void shfi_responder_start(struct shfi_qp *qp, uint32_t psn);
 
 /* Takes the queued response back from the wire. It stays due. */
-void shfi_responder_recall(struct shfi_transport *tr);
+void shfi_responder_recall(struct shfi_qp *qp);
 
-void shfi_responder_receive(struct shfi_transport *tr,
+void shfi_responder_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *request);
 
 /* Packets have been dropped on their way to the QP, with no later one to show it. */
-void shfi_responder_suspect_loss(struct shfi_transport *tr);
+void shfi_responder_suspect_loss(struct shfi_qp *qp);
 /* Returns true if it has more to send, and the wire has no room. */
-bool shfi_responder_transmit(struct shfi_transport *tr);
-void shfi_responder_sent(struct shfi_transport *tr, bool fault);
+bool shfi_responder_transmit(struct shfi_qp *qp);
+void shfi_responder_sent(struct shfi_qp *qp, bool fault);
 
 #endif

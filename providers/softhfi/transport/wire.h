@@ -8,7 +8,7 @@
 
 #include "message.h"
 
-struct shfi_transport;
+struct shfi_qp;
 struct shfi_wire;
 
 /* Each half of a QP has at most one message queued on the wire. */
@@ -42,16 +42,15 @@ enum shfi_placement {
 
 struct shfi_wire_ops {
 	enum shfi_send_result (*send)(struct shfi_wire *wire,
-				      struct shfi_transport *tr,
+				      struct shfi_qp *qp,
 				      const struct shfi_message *message);
 	/* These two only where the wire @places. The first is for a new request. */
-	enum shfi_placement (*place)(struct shfi_wire *wire,
-				     struct shfi_transport *tr,
+	enum shfi_placement (*place)(struct shfi_wire *wire, struct shfi_qp *qp,
 				     const struct shfi_send_wqe *wqe);
 	/* Ends whatever leave the peer has to reach memory through the QP. */
-	void (*revoke)(struct shfi_wire *wire, struct shfi_transport *tr);
+	void (*revoke)(struct shfi_wire *wire, struct shfi_qp *qp);
 	/* Drops the role's queued message, and a requester's receipts. */
-	void (*cancel)(struct shfi_wire *wire, struct shfi_transport *tr,
+	void (*cancel)(struct shfi_wire *wire, struct shfi_qp *qp,
 		       enum shfi_role role);
 	/*
 	 * Says that the request being received was taken, and is finished
@@ -59,18 +58,18 @@ struct shfi_wire_ops {
 	 */
 	bool (*confirm)(struct shfi_wire *wire);
 	/* Calls shfi_requester_timeout() after @delay, unless SHFI_NEVER. */
-	void (*set_timer)(struct shfi_wire *wire, struct shfi_transport *tr,
+	void (*set_timer)(struct shfi_wire *wire, struct shfi_qp *qp,
 			  uint64_t delay);
 	/* May be NULL. The requester is about to go back, for a packet that was lost. */
-	void (*note_loss)(struct shfi_wire *wire, struct shfi_transport *tr);
+	void (*note_loss)(struct shfi_wire *wire, struct shfi_qp *qp);
 	/*
 	 * Only for a QP that is @watched, before a new request. Returns true if that has to
 	 * wait; shfi_transport_transmit() will follow.
 	 */
-	bool (*hold_back)(struct shfi_wire *wire, struct shfi_transport *tr,
+	bool (*hold_back)(struct shfi_wire *wire, struct shfi_qp *qp,
 			  const struct shfi_send_wqe *wqe);
 	/* Asks for the work of shfi_requester_deferred() to be done. */
-	void (*defer)(struct shfi_wire *wire, struct shfi_transport *tr);
+	void (*defer)(struct shfi_wire *wire, struct shfi_qp *qp);
 };
 
 struct shfi_wire {

@@ -5,9 +5,9 @@
 
 #include <errno.h>
 
-#include "../carrier/xrc.h"
+#include "../compat/private_abi.h"
 #include "../link/binding.h"
-#include "../setup/private_abi.h"
+#include "../transport/xrc.h"
 #include "session.h"
 #include <common/command.h>
 #include <common/log.h>
@@ -128,7 +128,7 @@ struct shfi_membership {
 	uint16_t lid;
 };
 
-struct shfi_qp {
+struct shfi_verbs_qp {
 	struct verbs_qp verbs;
 	pid_t creator;
 	uint8_t forced_flags; /* enum ibv_send_flags, for every request */
@@ -169,10 +169,15 @@ SHFI_CONVERTER(cq, ibv)
 SHFI_CONVERTER(dm, ibv)
 SHFI_CONVERTER(mw, ibv)
 SHFI_CONVERTER(pd, ibv)
-SHFI_CONVERTER(qp, verbs.qp)
+
 SHFI_CONVERTER(srq, ibv)
 SHFI_CONVERTER(td, ibv)
 SHFI_CONVERTER(xrcd, ibv)
+
+static inline struct shfi_verbs_qp *to_verbs_qp(struct ibv_qp *qp)
+{
+	return container_of(qp, struct shfi_verbs_qp, verbs.qp);
+}
 
 static inline struct shfi_domain shfi_domain_of(struct ibv_pd *pd)
 {
@@ -188,7 +193,7 @@ static inline bool shfi_same_pd(struct ibv_pd *a, struct ibv_pd *b)
 	       shfi_session_of(a->context) == shfi_session_of(b->context);
 }
 
-static inline bool shfi_qp_has_opcode(const struct shfi_qp *qp,
+static inline bool shfi_qp_has_opcode(const struct shfi_verbs_qp *qp,
 				      unsigned int opcode)
 {
 	return qp->opcodes >> opcode & 1;

@@ -2,7 +2,7 @@
 /* The classic posting API. */
 #include "request.h"
 
-static int set_operands(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			const struct ibv_send_wr *wr, enum ibv_mw_type mw_type)
 {
 	/* Here and below: what the request does not use would be shown to the peer. */
@@ -49,7 +49,7 @@ static int set_operands(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	}
 }
 
-static int set_data(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+static int set_data(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 		    const struct ibv_send_wr *wr)
 {
 	int err = shfi_request_set_list(
@@ -65,10 +65,10 @@ static int set_data(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	return err;
 }
 
-static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr,
+static int queue_send(struct shfi_verbs_qp *qp, const struct ibv_send_wr *wr,
 		      enum ibv_mw_type mw_type)
 {
-	struct shfi_work_queue *sq = &qp->binding.tr.sq;
+	struct shfi_work_queue *sq = &qp->binding.qp.sq;
 	struct shfi_send_wqe *wqe;
 	int err = shfi_request_begin(qp, sq->head, wr->wr_id, wr->opcode,
 				     wr->send_flags);
@@ -87,7 +87,8 @@ static int queue_send(struct shfi_qp *qp, const struct ibv_send_wr *wr,
 }
 
 /* Inlined apart from the rest, with all that is known of it folded in. */
-static int queue_plain_send(struct shfi_qp *qp, const struct ibv_send_wr *wr)
+static int queue_plain_send(struct shfi_verbs_qp *qp,
+			    const struct ibv_send_wr *wr)
 {
 	struct ibv_send_wr known = { .wr_id = wr->wr_id,
 				     .sg_list = wr->sg_list,
@@ -98,14 +99,14 @@ static int queue_plain_send(struct shfi_qp *qp, const struct ibv_send_wr *wr)
 	return queue_send(qp, &known, IBV_MW_TYPE_2);
 }
 
-static SHFI_FLAT int queue_other(struct shfi_qp *qp,
+static SHFI_FLAT int queue_other(struct shfi_verbs_qp *qp,
 				 const struct ibv_send_wr *wr,
 				 enum ibv_mw_type mw_type)
 {
 	return queue_send(qp, wr, mw_type);
 }
 
-static int queue_any(struct shfi_qp *qp, const struct ibv_send_wr *wr,
+static int queue_any(struct shfi_verbs_qp *qp, const struct ibv_send_wr *wr,
 		     enum ibv_mw_type mw_type)
 {
 	if (likely(wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
@@ -114,7 +115,7 @@ static int queue_any(struct shfi_qp *qp, const struct ibv_send_wr *wr,
 	return queue_other(qp, wr, mw_type);
 }
 
-static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
+static int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 		     struct ibv_send_wr **bad_wr, enum ibv_mw_type mw_type)
 {
 	int err = shfi_check_owner(qp->creator, "QP");
@@ -137,7 +138,7 @@ static int post_list(struct shfi_qp *qp, struct ibv_send_wr *wr,
 SHFI_FLAT int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
 			     struct ibv_send_wr **bad_wr)
 {
-	return post_list(to_shfi_qp(qp), wr, bad_wr, IBV_MW_TYPE_2);
+	return post_list(to_verbs_qp(qp), wr, bad_wr, IBV_MW_TYPE_2);
 }
 
 int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -148,7 +149,7 @@ int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 		.send_flags = bind->send_flags,
 		.bind_mw = { mw, ibv_inc_rkey(mw->rkey), bind->bind_info },
 	};
-	int err = post_list(to_shfi_qp(qp), &wr, &bad, IBV_MW_TYPE_1);
+	int err = post_list(to_verbs_qp(qp), &wr, &bad, IBV_MW_TYPE_1);
 
 	if (!err)
 		mw->rkey = wr.bind_mw.rkey;
@@ -183,23 +184,24 @@ static int queue_receives(struct shfi_work_queue *queue, uint32_t max_sge,
 SHFI_FLAT int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 			     struct ibv_recv_wr **bad_wr)
 {
-	struct shfi_qp *qp = to_shfi_qp(ibv);
-	struct shfi_transport *tr = &qp->binding.tr;
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
+	struct shfi_qp *transport = &qp->binding.qp;
 	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (likely(!err)) {
 		shfi_binding_lock(&qp->binding);
-		if (likely(tr->state != IBV_QPS_RESET && qp->has_own_receives))
-			err = queue_receives(&tr->rq, qp->cap.max_recv_sge,
-					     &wr);
+		if (likely(transport->state != IBV_QPS_RESET &&
+			   qp->has_own_receives))
+			err = queue_receives(&transport->rq,
+					     qp->cap.max_recv_sge, &wr);
 		else
 			err = shfi_refuse(
 				EINVAL, "post_recv %#x: the QP %s", ibv->qp_num,
 				qp->has_own_receives ?
 					"is in RESET" :
 					"has no receive queue of its own");
-		if (unlikely(tr->state == IBV_QPS_ERR))
-			shfi_transport_flush(tr);
+		if (unlikely(transport->state == IBV_QPS_ERR))
+			shfi_qp_flush(transport);
 		shfi_binding_unlock(&qp->binding);
 	}
 	if (unlikely(err))

@@ -9,7 +9,7 @@
 	(IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE)
 
 /* A fault that was asked for. It comes as the QP's event, so that no other context has it. */
-static void break_device(struct shfi_qp *qp)
+static void break_device(struct shfi_verbs_qp *qp)
 {
 	/* libibverbs will not count its acknowledgement as one for the QP. */
 	pthread_mutex_lock(&qp->verbs.qp.mutex);
@@ -27,24 +27,26 @@ static void note_migration(struct ibv_qp_attr *attr)
 	attr->timeout = attr->alt_timeout;
 }
 
-static void raise_qp_event(struct shfi_transport *tr, enum ibv_event_type event)
+static void raise_qp_event(struct shfi_qp *transport, enum ibv_event_type event)
 {
 	struct ibv_qp *qp =
-		&container_of(tr, struct shfi_qp, binding.tr)->verbs.qp;
+		&container_of(transport, struct shfi_verbs_qp, binding.qp)
+			 ->verbs.qp;
 
 	if (event == IBV_EVENT_PATH_MIG)
-		note_migration(&to_shfi_qp(qp)->attr);
-	shfi_raise_event(to_shfi_qp(qp)->endpoint->cmd_fd, SHFI_METHOD_QP_EVENT,
-			 qp->handle, (struct shfi_event){ .type = event });
+		note_migration(&to_verbs_qp(qp)->attr);
+	shfi_raise_event(to_verbs_qp(qp)->endpoint->cmd_fd,
+			 SHFI_METHOD_QP_EVENT, qp->handle,
+			 (struct shfi_event){ .type = event });
 	if (event == IBV_EVENT_DEVICE_FATAL)
-		break_device(to_shfi_qp(qp));
+		break_device(to_verbs_qp(qp));
 }
 
 /* libibverbs leaves a QP's common fields to the provider. */
-static struct shfi_qp *alloc_qp(struct ibv_context *context,
-				enum ibv_qp_type type, void *qp_context)
+static struct shfi_verbs_qp *alloc_qp(struct ibv_context *context,
+				      enum ibv_qp_type type, void *qp_context)
 {
-	struct shfi_qp *qp = calloc(1, sizeof(*qp));
+	struct shfi_verbs_qp *qp = calloc(1, sizeof(*qp));
 	struct ibv_qp *ibv;
 
 	if (!qp)
@@ -60,7 +62,7 @@ static struct shfi_qp *alloc_qp(struct ibv_context *context,
 	return qp;
 }
 
-static void count_use(struct shfi_qp *qp, int step)
+static void count_use(struct shfi_verbs_qp *qp, int step)
 {
 	struct ibv_qp *ibv = &qp->verbs.qp;
 
@@ -75,16 +77,16 @@ static void count_use(struct shfi_qp *qp, int step)
 		to_shfi_srq(ibv->srq)->users += step;
 }
 
-static void free_qp(struct shfi_qp *qp)
+static void free_qp(struct shfi_verbs_qp *qp)
 {
-	shfi_work_queue_destroy(&qp->binding.tr.sq);
-	shfi_work_queue_destroy(&qp->binding.tr.rq);
+	shfi_work_queue_destroy(&qp->binding.qp.sq);
+	shfi_work_queue_destroy(&qp->binding.qp.rq);
 	count_use(qp, -1);
 	free(qp);
 }
 
 /* Returns the QP's slot in *@slot, unless it is an XRC target. */
-static int create_in_back_end(struct shfi_qp *qp, uint32_t domain_handle,
+static int create_in_back_end(struct shfi_verbs_qp *qp, uint32_t domain_handle,
 			      uint32_t *slot)
 {
 	struct ibv_qp *ibv = &qp->verbs.qp;
@@ -117,7 +119,8 @@ static int create_in_back_end(struct shfi_qp *qp, uint32_t domain_handle,
 	return err;
 }
 
-static int create_target(struct shfi_qp *qp, struct ibv_qp_init_attr_ex *attr)
+static int create_target(struct shfi_verbs_qp *qp,
+			 struct ibv_qp_init_attr_ex *attr)
 {
 	struct shfi_xrcd *xrcd = qp->xrcd = to_shfi_xrcd(attr->xrcd);
 	uint32_t slot;
@@ -135,9 +138,10 @@ static int create_target(struct shfi_qp *qp, struct ibv_qp_init_attr_ex *attr)
 	return 0;
 }
 
-static int init_queues(struct shfi_qp *qp, const struct ibv_qp_cap *wanted)
+static int init_queues(struct shfi_verbs_qp *qp,
+		       const struct ibv_qp_cap *wanted)
 {
-	struct shfi_transport *tr = &qp->binding.tr;
+	struct shfi_qp *transport = &qp->binding.qp;
 	struct ibv_qp_cap *cap = &qp->cap;
 	size_t data_size;
 	int err;
@@ -150,28 +154,29 @@ static int init_queues(struct shfi_qp *qp, const struct ibv_qp_cap *wanted)
 		cap->max_recv_wr = wanted->max_recv_wr;
 		cap->max_recv_sge = MAX(wanted->max_recv_sge, 1U);
 	}
-	tr->sq.storage = (struct shfi_storage){
+	transport->sq.storage = (struct shfi_storage){
 		.allocator = &to_shfi_pd(qp->verbs.qp.pd)->allocator,
 		.kind = SHFI_STORAGE_QP
 	};
-	tr->rq.storage = tr->sq.storage;
+	transport->rq.storage = transport->sq.storage;
 
 	data_size = MAX(cap->max_send_sge * sizeof(struct ibv_sge),
 			cap->max_inline_data);
-	err = shfi_work_queue_init(&tr->sq, cap->max_send_wr,
+	err = shfi_work_queue_init(&transport->sq, cap->max_send_wr,
 				   sizeof(struct shfi_send_wqe) + data_size);
 	if (err)
 		return err;
 	return shfi_work_queue_init(
-		&tr->rq, cap->max_recv_wr,
-		tr->srq ? tr->srq->stride :
-			  shfi_recv_wqe_size(cap->max_recv_sge));
+		&transport->rq, cap->max_recv_wr,
+		transport->srq ? transport->srq->stride :
+				 shfi_recv_wqe_size(cap->max_recv_sge));
 }
 
-static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
+static void describe(struct shfi_verbs_qp *qp,
+		     const struct ibv_qp_init_attr_ex *attr)
 {
 	bool initiator = attr->qp_type == IBV_QPT_XRC_SEND;
-	struct shfi_transport *tr = &qp->binding.tr;
+	struct shfi_qp *transport = &qp->binding.qp;
 	struct ibv_qp *ibv = &qp->verbs.qp;
 
 	ibv->pd = attr->pd;
@@ -187,32 +192,32 @@ static void describe(struct shfi_qp *qp, const struct ibv_qp_init_attr_ex *attr)
 		(attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
 		attr->create_flags;
 
-	tr->type = attr->qp_type;
-	tr->service = initiator			  ? SHFI_XRC :
-		      attr->qp_type == IBV_QPT_RC ? 0 :
-						    SHFI_UNRELIABLE;
-	tr->domain = shfi_domain_of(ibv->pd);
-	tr->send_cq = &to_shfi_cq(ibv->send_cq)->queue;
-	tr->recv_cq = &to_shfi_cq(ibv->recv_cq)->queue;
-	tr->srq = ibv->srq ? &to_shfi_srq(ibv->srq)->queue : NULL;
-	tr->raise = raise_qp_event;
-	shfi_dice_init(qp->binding.dice);
+	transport->type = attr->qp_type;
+	transport->service = initiator			 ? SHFI_XRC :
+			     attr->qp_type == IBV_QPT_RC ? 0 :
+							   SHFI_UNRELIABLE;
+	transport->domain = shfi_domain_of(ibv->pd);
+	transport->send_cq = &to_shfi_cq(ibv->send_cq)->queue;
+	transport->recv_cq = &to_shfi_cq(ibv->recv_cq)->queue;
+	transport->srq = ibv->srq ? &to_shfi_srq(ibv->srq)->queue : NULL;
+	transport->raise = raise_qp_event;
+	shfi_fault_rng_init(qp->binding.rng);
 }
 
-static void publish_datagram_qp(struct shfi_qp *qp,
+static void publish_datagram_qp(struct shfi_verbs_qp *qp,
 				struct shfi_binding *binding)
 {
 	/* Release: pairs with shfi_directory_datagram_qp(). */
-	atomic_store_explicit(&shfi_directory_slot(&qp->endpoint->directory,
-						   qp->verbs.qp.qp_num)
-				       ->datagram_qp,
+	atomic_store_explicit(&shfi_qp_slot(&qp->endpoint->directory,
+					    qp->verbs.qp.qp_num)
+				       ->ud_qp,
 			      binding, memory_order_release);
 }
 
-static int create_with_queues(struct shfi_qp *qp,
+static int create_with_queues(struct shfi_verbs_qp *qp,
 			      struct ibv_qp_init_attr_ex *attr)
 {
-	struct shfi_transport *tr = &qp->binding.tr;
+	struct shfi_qp *transport = &qp->binding.qp;
 	struct ibv_qp *ibv = &qp->verbs.qp;
 	uint32_t slot;
 	int err;
@@ -231,14 +236,14 @@ static int create_with_queues(struct shfi_qp *qp,
 		shfi_destroy_qp_in_back_end(ibv);
 		return err;
 	}
-	tr->qp_num = ibv->qp_num;
-	tr->domain.qp_num = ibv->qp_num;
-	tr->memory = qp->endpoint->memory;
-	tr->status = &qp->endpoint->memory->qps[slot];
-	*tr->status = (struct shfi_qp_status){};
+	transport->qp_num = ibv->qp_num;
+	transport->domain.qp_num = ibv->qp_num;
+	transport->memory = qp->endpoint->memory;
+	transport->status = &qp->endpoint->memory->qps[slot];
+	*transport->status = (struct shfi_qp_status){};
 	if (attr->qp_type == IBV_QPT_UD) {
-		shfi_cq_add_sources(tr->send_cq, SHFI_ANY_SOURCE);
-		shfi_cq_add_sources(tr->recv_cq, SHFI_ANY_SOURCE);
+		shfi_cq_add_sources(transport->send_cq, SHFI_ANY_SOURCE);
+		shfi_cq_add_sources(transport->recv_cq, SHFI_ANY_SOURCE);
 		publish_datagram_qp(qp, &qp->binding);
 	}
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
@@ -250,7 +255,7 @@ struct ibv_qp *shfi_create_qp_ex(struct ibv_context *context,
 				 struct ibv_qp_init_attr_ex *attr)
 {
 	int err = shfi_check_init_attr(context, attr);
-	struct shfi_qp *qp;
+	struct shfi_verbs_qp *qp;
 
 	if (err)
 		return shfi_fail(err);
@@ -290,7 +295,7 @@ struct ibv_qp *shfi_open_qp(struct ibv_context *context,
 					     .qp_type = IBV_QPT_XRC_RECV };
 	struct ib_uverbs_create_qp_resp resp;
 	struct shfi_xrcd *xrcd;
-	struct shfi_qp *qp;
+	struct shfi_verbs_qp *qp;
 	int err;
 
 	if ((attr->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) != OPEN_ATTRS ||
@@ -327,7 +332,7 @@ struct ibv_qp *shfi_open_qp(struct ibv_context *context,
 }
 
 /* It ends with its last opening, which only the back end can tell. */
-static int close_target(struct shfi_qp *qp)
+static int close_target(struct shfi_verbs_qp *qp)
 {
 	struct shfi_progress *progress =
 		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
@@ -343,7 +348,7 @@ static int close_target(struct shfi_qp *qp)
 	return 0;
 }
 
-static int destroy_with_queues(struct shfi_qp *qp)
+static int destroy_with_queues(struct shfi_verbs_qp *qp)
 {
 	struct ibv_qp_attr reset = { .qp_state = IBV_QPS_RESET };
 	struct ibv_qp *ibv = &qp->verbs.qp;
@@ -359,7 +364,7 @@ static int destroy_with_queues(struct shfi_qp *qp)
 
 int shfi_destroy_qp(struct ibv_qp *ibv)
 {
-	struct shfi_qp *qp = to_shfi_qp(ibv);
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
 	int err = 0;
 
 	if (!LIST_EMPTY(&qp->memberships))
@@ -370,8 +375,8 @@ int shfi_destroy_qp(struct ibv_qp *ibv)
 	if (qp->creator == shfi_pid) {
 		err = qp->target ? close_target(qp) : destroy_with_queues(qp);
 	} else if (!qp->target) {
-		shfi_cq_purge(qp->binding.tr.send_cq, ibv->qp_num);
-		shfi_cq_purge(qp->binding.tr.recv_cq, ibv->qp_num);
+		shfi_cq_purge(qp->binding.qp.send_cq, ibv->qp_num);
+		shfi_cq_purge(qp->binding.qp.recv_cq, ibv->qp_num);
 	}
 	if (err)
 		return shfi_refuse(err, "destroy_qp: %s", strerror(err));

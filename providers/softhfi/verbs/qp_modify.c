@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Changing and reading a QP's state and attributes. */
-#include "../link/errands.h"
+#include "../core/deferred.h"
 #include "request.h"
 
 /* No QP has this number, so whatever is sent to it is refused. */
@@ -14,8 +14,9 @@ struct route {
 	uint32_t dest_qp;
 };
 
-static int open_flow(struct shfi_qp *qp, const struct shfi_address *address,
-		     enum ibv_mtu path_mtu, struct route *route)
+static int open_flow(struct shfi_verbs_qp *qp,
+		     const struct shfi_address *address, enum ibv_mtu path_mtu,
+		     struct route *route)
 {
 	struct shfi_roce *roce = qp->endpoint->roce;
 	uint32_t mtu = READ_ONCE(roce->network->mtu);
@@ -50,8 +51,8 @@ static void close_unused_flow(struct route *route)
  * run out. To get the same, such a QP sends to no QP of its own endpoint. An
  * XRC initiator starts there too, until a request names an SRQ.
  */
-static int find_lane(struct shfi_qp *qp, const struct shfi_address *address,
-		     struct route *route)
+static int find_lane(struct shfi_verbs_qp *qp,
+		     const struct shfi_address *address, struct route *route)
 {
 	uint32_t qpn = qp->verbs.qp.qp_num, dest_qp = route->dest_qp;
 	bool is_initiator = qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND;
@@ -80,7 +81,7 @@ static int find_lane(struct shfi_qp *qp, const struct shfi_address *address,
 	return 0;
 }
 
-static int find_route(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
+static int find_route(struct shfi_verbs_qp *qp, const struct ibv_qp_attr *attr,
 		      int mask, struct route *route)
 {
 	/* These two come together, or else stay as they are. */
@@ -101,16 +102,16 @@ static int find_route(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 
 static void take_route(struct shfi_binding *binding, const struct route *route)
 {
-	struct shfi_transport *tr = &binding->tr;
-	bool initiator = tr->type == IBV_QPT_XRC_SEND;
+	struct shfi_qp *transport = &binding->qp;
+	bool initiator = transport->type == IBV_QPT_XRC_SEND;
 
 	shfi_binding_move(binding, route->carrier, route->dest_qp != NOWHERE);
 	if (route->flow)
 		shfi_flow_attach(route->flow, binding);
-	tr->dest_qp = initiator ? NOWHERE : route->dest_qp;
-	tr->xrc_target = initiator ? route->dest_qp : 0;
-	tr->srqn = 0;
-	tr->primary.address = route->address;
+	transport->dest_qp = initiator ? NOWHERE : route->dest_qp;
+	transport->xrc_target = initiator ? route->dest_qp : 0;
+	transport->srqn = 0;
+	transport->primary.address = route->address;
 	binding->claim = route->claim;
 }
 
@@ -134,67 +135,70 @@ static enum ibv_qp_state update(struct ibv_qp_attr *attr,
 }
 
 /* With the QP locked. */
-static int check(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
+static int check(struct shfi_verbs_qp *qp, const struct ibv_qp_attr *attr,
+		 int mask)
 {
-	struct shfi_transport *tr = &qp->binding.tr;
+	struct shfi_qp *transport = &qp->binding.qp;
 	bool stays = !(mask & IBV_QP_STATE) || attr->qp_state == IBV_QPS_SQD;
 
-	if (tr->state == IBV_QPS_SQD && stays && tr->req.draining)
+	if (transport->state == IBV_QPS_SQD && stays && transport->req.draining)
 		return shfi_refuse(
 			EINVAL,
 			"modify_qp %#x: the send queue has not drained yet",
-			tr->qp_num);
+			transport->qp_num);
 	if ((mask & IBV_QP_PATH_MIG_STATE) &&
 	    attr->path_mig_state != IBV_MIG_MIGRATED &&
 	    !(mask & IBV_QP_ALT_PATH) && !qp->attr.alt_port_num)
 		return shfi_refuse(
 			EINVAL,
 			"modify_qp %#x: it has no alternate path to arm",
-			tr->qp_num);
-	return shfi_check_modify(&qp->verbs.qp, tr->state, attr, mask);
+			transport->qp_num);
+	return shfi_check_modify(&qp->verbs.qp, transport->state, attr, mask);
 }
 
 /* With the QP locked, and its other attributes set. */
-static void take_path(struct shfi_transport *tr, const struct ibv_qp_attr *attr,
+static void take_path(struct shfi_qp *transport, const struct ibv_qp_attr *attr,
 		      int mask)
 {
-	if ((mask & IBV_QP_PATH_MIG_STATE) && tr->migration == IBV_MIG_ARMED &&
+	if ((mask & IBV_QP_PATH_MIG_STATE) &&
+	    transport->migration == IBV_MIG_ARMED &&
 	    attr->path_mig_state == IBV_MIG_MIGRATED)
-		shfi_path_migrate(tr);
+		shfi_path_migrate(transport);
 	if (mask & IBV_QP_PATH_MIG_STATE)
-		tr->migration = attr->path_mig_state;
+		transport->migration = attr->path_mig_state;
 	/* A request that waits is charged again, at the new rate. */
 	if (mask & (IBV_QP_RATE_LIMIT | IBV_QP_AV))
-		tr->req.pacing = (struct shfi_pacing){};
-	shfi_path_refresh(tr);
-	if ((mask & IBV_QP_AV) && (tr->path.flags & SHFI_PATH_BARRED))
+		transport->req.pacing = (struct shfi_pacing){};
+	shfi_path_refresh(transport);
+	if ((mask & IBV_QP_AV) && (transport->path.flags & SHFI_PATH_BARRED))
 		shfi_info(
 			"modify_qp %#x: sends will fail, as dlid %u%s and its port and P_Key give no path",
-			tr->qp_num, attr->ah_attr.dlid,
+			transport->qp_num, attr->ah_attr.dlid,
 			attr->ah_attr.is_global ? ", dgid" : "");
 }
 
 /* With the QP locked. Returns the carrier that the QP has let go of, if any. */
-static struct shfi_carrier *apply(struct shfi_qp *qp,
+static struct shfi_carrier *apply(struct shfi_verbs_qp *qp,
 				  const struct ibv_qp_attr *attr, int mask,
 				  const struct route *route)
 {
 	struct shfi_binding *binding = &qp->binding;
-	struct shfi_transport *tr = &binding->tr;
-	enum ibv_qp_state state = update(&qp->attr, tr->status, attr, mask);
+	struct shfi_qp *transport = &binding->qp;
+	enum ibv_qp_state state =
+		update(&qp->attr, transport->status, attr, mask);
 	struct shfi_carrier *former = shfi_binding_carrier(binding);
 
 	if (route->carrier)
 		take_route(binding, route);
 	if (mask & IBV_QP_ALT_PATH)
-		tr->alternate.address = route->alternate;
-	shfi_transport_configure(tr, &qp->attr);
-	take_path(tr, attr, mask);
+		transport->alternate.address = route->alternate;
+	shfi_qp_configure(transport, &qp->attr);
+	take_path(transport, attr, mask);
 	if (mask & IBV_QP_RQ_PSN)
-		shfi_responder_start(tr, tr->status->rq_psn);
+		shfi_responder_start(transport, transport->status->rq_psn);
 	if (mask & IBV_QP_SQ_PSN)
-		shfi_requester_start(tr, tr->status->sq_psn);
-	shfi_transport_set_state(tr, state);
+		shfi_requester_start(transport, transport->status->sq_psn);
+	shfi_qp_set_state(transport, state);
 	if (state == IBV_QPS_RESET)
 		shfi_binding_move(binding, NULL, false);
 	return route->carrier || state == IBV_QPS_RESET ? former : NULL;
@@ -213,7 +217,7 @@ static bool starts_receiving(const struct ibv_qp_attr *attr, int mask)
  * An adapter has dealt with every packet that has reached it. Here an ACK may still be
  * unread, and its request must not be flushed; or a request, which must not time out.
  */
-static void catch_up_before_stopping(struct shfi_qp *qp,
+static void catch_up_before_stopping(struct shfi_verbs_qp *qp,
 				     const struct ibv_qp_attr *attr, int mask)
 {
 	struct shfi_carrier *carrier = shfi_binding_carrier(&qp->binding);
@@ -223,7 +227,8 @@ static void catch_up_before_stopping(struct shfi_qp *qp,
 		shfi_endpoint_catch_up(qp->endpoint, carrier);
 }
 
-static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
+static int modify(struct shfi_verbs_qp *qp, const struct ibv_qp_attr *attr,
+		  int mask)
 {
 	struct route route = {};
 	struct shfi_carrier *unused;
@@ -267,8 +272,8 @@ static int modify(struct shfi_qp *qp, const struct ibv_qp_attr *attr, int mask)
 	return err;
 }
 
-static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
-			 int mask)
+static int modify_target(struct shfi_verbs_qp *qp,
+			 const struct ibv_qp_attr *attr, int mask)
 {
 	struct shfi_progress *progress =
 		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
@@ -310,7 +315,7 @@ static int modify_target(struct shfi_qp *qp, const struct ibv_qp_attr *attr,
 
 int shfi_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
-	struct shfi_qp *qp = to_shfi_qp(ibv);
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
 	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (err)
@@ -345,18 +350,19 @@ static void query_target(struct shfi_target *target, struct ibv_qp_attr *attr)
 	shfi_target_unlock(target);
 }
 
-static void query(struct shfi_qp *qp, struct ibv_qp_attr *attr)
+static void query(struct shfi_verbs_qp *qp, struct ibv_qp_attr *attr)
 {
-	struct shfi_transport *tr = &qp->binding.tr;
+	struct shfi_qp *transport = &qp->binding.qp;
 
 	pthread_mutex_lock(&qp->modify_mutex);
 	shfi_binding_lock(&qp->binding);
 	*attr = qp->attr;
-	attr->qp_state = tr->state;
-	attr->path_mig_state = tr->migration;
-	attr->sq_draining = tr->state == IBV_QPS_SQD && tr->req.draining;
-	attr->sq_psn = tr->req.sent & SHFI_PSN_MASK;
-	attr->rq_psn = tr->resp.psn;
+	attr->qp_state = transport->state;
+	attr->path_mig_state = transport->migration;
+	attr->sq_draining = transport->state == IBV_QPS_SQD &&
+			    transport->req.draining;
+	attr->sq_psn = transport->req.sent & SHFI_PSN_MASK;
+	attr->rq_psn = transport->resp.psn;
 	shfi_binding_unlock(&qp->binding);
 	pthread_mutex_unlock(&qp->modify_mutex);
 }
@@ -364,7 +370,7 @@ static void query(struct shfi_qp *qp, struct ibv_qp_attr *attr)
 int shfi_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask,
 		  struct ibv_qp_init_attr *init_attr)
 {
-	struct shfi_qp *qp = to_shfi_qp(ibv);
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
 	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (err)

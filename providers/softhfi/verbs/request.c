@@ -3,8 +3,8 @@
 
 #include "verbs.h"
 
-#include "../link/datagram.h"
-#include "../link/errands.h"
+#include "../core/deferred.h"
+#include "../core/ud_send.h"
 
 #define SEND_FLAGS                                                 \
 	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | \
@@ -27,10 +27,10 @@
 		(wqe)->length = 0;                                         \
 	} while (0)
 
-int shfi_request_begin(struct shfi_qp *qp, uint32_t position, uint64_t wr_id,
-		       unsigned int opcode, unsigned int flags)
+int shfi_request_begin(struct shfi_verbs_qp *qp, uint32_t position,
+		       uint64_t wr_id, unsigned int opcode, unsigned int flags)
 {
-	struct shfi_work_queue *sq = &qp->binding.tr.sq;
+	struct shfi_work_queue *sq = &qp->binding.qp.sq;
 	struct shfi_send_wqe *wqe;
 
 	if (unlikely(opcode >= SHFI_WR_OPCODES ||
@@ -53,7 +53,7 @@ int shfi_request_begin(struct shfi_qp *qp, uint32_t position, uint64_t wr_id,
 	return 0;
 }
 
-int shfi_request_set_list(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+int shfi_request_set_list(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			  const struct ibv_sge *list, size_t count)
 {
 	uint64_t length;
@@ -71,7 +71,7 @@ int shfi_request_set_list(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	return 0;
 }
 
-int shfi_request_add_inline(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+int shfi_request_add_inline(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			    const void *data, size_t length)
 {
 	if (unlikely(!shfi_wqe_has_payload(wqe)))
@@ -91,8 +91,9 @@ int shfi_request_add_inline(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	return 0;
 }
 
-int shfi_request_set_address(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
-			     struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+int shfi_request_set_address(struct shfi_verbs_qp *qp,
+			     struct shfi_send_wqe *wqe, struct ibv_ah *ah,
+			     uint32_t qpn, uint32_t qkey)
 {
 	if (unlikely(qp->verbs.qp.qp_type != IBV_QPT_UD))
 		return refuse(qp, "only a UD QP takes an address");
@@ -112,7 +113,7 @@ int shfi_request_set_address(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	return 0;
 }
 
-int shfi_request_set_bind(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+int shfi_request_set_bind(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			  struct ibv_mw *mw, enum ibv_mw_type type,
 			  uint32_t rkey, const struct ibv_mw_bind_info *info)
 {
@@ -137,7 +138,7 @@ int shfi_request_set_bind(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	return 0;
 }
 
-int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
+int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 {
 	if (unlikely(!shfi_qp_has_opcode(qp, wqe->opcode))) {
 		spoil(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
@@ -161,40 +162,40 @@ int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 	return 0;
 }
 
-void shfi_post_up_to(struct shfi_qp *qp, uint32_t end)
+void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end)
 {
-	struct shfi_work_queue *sq = &qp->binding.tr.sq;
+	struct shfi_work_queue *sq = &qp->binding.qp.sq;
 
 	for (; unlikely(shfi_faults.counts_requests) && sq->head != end;
 	     sq->head++) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
 
-		wqe->status = shfi_faults_doom_request() ?: wqe->status;
+		wqe->status = shfi_faults_next_request() ?: wqe->status;
 	}
 	sq->head = end;
 }
 
-int shfi_check_may_send(struct shfi_qp *qp)
+int shfi_check_may_send(struct shfi_verbs_qp *qp)
 {
-	if (unlikely(qp->binding.tr.state < IBV_QPS_RTS))
+	if (unlikely(qp->binding.qp.state < IBV_QPS_RTS))
 		return refuse(
 			qp,
 			"the QP has not reached RTS, or is of a type that does not send");
 	return 0;
 }
 
-void shfi_send_and_unlock(struct shfi_qp *qp)
+void shfi_send_and_unlock(struct shfi_verbs_qp *qp)
 {
 	struct shfi_binding *binding = &qp->binding;
-	struct shfi_transport *tr = &binding->tr;
+	struct shfi_qp *transport = &binding->qp;
 
-	if (unlikely(tr->state >= IBV_QPS_SQE))
-		shfi_transport_flush(tr);
-	else if (likely(tr->wire))
+	if (unlikely(transport->state >= IBV_QPS_SQE))
+		shfi_qp_flush(transport);
+	else if (likely(transport->wire))
 		shfi_binding_transmit(binding);
 	shfi_binding_unlock(binding);
 
-	if (tr->type == IBV_QPT_UD)
+	if (transport->type == IBV_QPT_UD)
 		shfi_send_datagrams(qp->endpoint, binding);
 	else if (likely(qp->endpoint))
 		shfi_run_any_errands(qp->endpoint, false);

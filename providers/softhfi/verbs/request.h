@@ -10,40 +10,41 @@
 
 #include "verbs.h"
 
-int shfi_request_begin(struct shfi_qp *qp, uint32_t position, uint64_t wr_id,
-		       unsigned int opcode, unsigned int flags);
-int shfi_request_set_list(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+int shfi_request_begin(struct shfi_verbs_qp *qp, uint32_t position,
+		       uint64_t wr_id, unsigned int opcode, unsigned int flags);
+int shfi_request_set_list(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			  const struct ibv_sge *list, size_t count);
-int shfi_request_add_inline(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+int shfi_request_add_inline(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			    const void *data, size_t length);
-int shfi_request_set_address(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
-			     struct ibv_ah *ah, uint32_t qpn, uint32_t qkey);
-int shfi_request_set_bind(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+int shfi_request_set_address(struct shfi_verbs_qp *qp,
+			     struct shfi_send_wqe *wqe, struct ibv_ah *ah,
+			     uint32_t qpn, uint32_t qkey);
+int shfi_request_set_bind(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			  struct ibv_mw *mw, enum ibv_mw_type type,
 			  uint32_t rkey, const struct ibv_mw_bind_info *info);
-int shfi_request_end(struct shfi_qp *qp, struct shfi_send_wqe *wqe);
+int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe);
 
 /* Takes the lock that keeps application threads off one another's requests. */
-static inline void shfi_lock_batch(struct shfi_qp *qp)
+static inline void shfi_lock_batch(struct shfi_verbs_qp *qp)
 {
 	if (qp->batch.locks)
 		shfi_lock(&qp->batch.lock);
 }
 
-static inline void shfi_unlock_batch(struct shfi_qp *qp)
+static inline void shfi_unlock_batch(struct shfi_verbs_qp *qp)
 {
 	if (qp->batch.locks)
 		shfi_unlock(&qp->batch.lock);
 }
 
 /* These three need the QP locked. */
-int shfi_check_may_send(struct shfi_qp *qp);
+int shfi_check_may_send(struct shfi_verbs_qp *qp);
 
 /* Posts the requests that have been built, up to the position @end. */
-void shfi_post_up_to(struct shfi_qp *qp, uint32_t end);
+void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end);
 
 /* Starts on whatever has been posted, or flushes it. */
-void shfi_send_and_unlock(struct shfi_qp *qp);
+void shfi_send_and_unlock(struct shfi_verbs_qp *qp);
 
 static inline uint64_t shfi_copy_list(struct ibv_sge *to,
 				      const struct ibv_sge *from, size_t count)

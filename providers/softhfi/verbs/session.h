@@ -3,7 +3,7 @@
 #ifndef SHFI_VERBS_SESSION_H
 #define SHFI_VERBS_SESSION_H
 
-#include "../link/progress.h"
+#include "../core/progress.h"
 #include "../memory/aperture.h"
 #include "../memory/pages.h"
 

@@ -79,10 +79,9 @@ static int create_in_back_end(struct shfi_srq *srq,
 static void publish(struct shfi_srq *srq, struct shfi_xrc_srq *xrc)
 {
 	/* Release: pairs with shfi_directory_xrc_srq(). */
-	atomic_store_explicit(&shfi_directory_slot(&srq->endpoint->directory,
-						   srq->number)
-				       ->xrc_srq,
-			      xrc, memory_order_release);
+	atomic_store_explicit(
+		&shfi_qp_slot(&srq->endpoint->directory, srq->number)->xrc_srq,
+		xrc, memory_order_release);
 }
 
 static int create_xrc(struct shfi_srq *srq,

@@ -144,6 +144,6 @@ int shfi_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 		       struct ibv_recv_wr **bad_wr);
 
 /* batch.c */
-void shfi_init_batch_ops(struct shfi_qp *qp);
+void shfi_init_batch_ops(struct shfi_verbs_qp *qp);
 
 #endif

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "capture.h"
+
+#include "../roce/roce.h"
+#include "../shm/link.h"
+#include "../transport/codec.h"
+#include "tap.h"
+
+static void turn_around(struct shfi_ip_route *route)
+{
+	struct shfi_ip_route forward = *route;
+
+	memcpy(route->source, forward.destination, SHFI_GID_SIZE);
+	memcpy(route->destination, forward.source, SHFI_GID_SIZE);
+}
+
+static void describe_infiniband(const struct shfi_subnet *subnet,
+				union shfi_path path,
+				const struct shfi_address *address,
+				struct shfi_record *record)
+{
+	uint32_t slid = shfi_path_slid(subnet, path),
+		 dlid = shfi_path_dlid(subnet, path);
+	bool is_multicast = path.destination == SHFI_TO_GROUP;
+
+	record->framing = address->global || shfi_lid_is_long(slid) ?
+				  SHFI_FRAMED_GLOBAL :
+				  SHFI_FRAMED_LOCAL;
+	record->slid = shfi_short_lid(slid);
+	record->dlid = is_multicast ? dlid : shfi_short_lid(dlid);
+	record->sl = path.sl;
+	record->flow_label = address->route.class_and_flow &
+			     IB_GRH_FLOWLABEL_MASK;
+	record->route.traffic_class = address->route.class_and_flow >> 20;
+	record->route.hop_limit = address->route.hop_limit;
+	shfi_path_gid(subnet, path.source, path.source_bits,
+		      record->route.source);
+	if (is_multicast)
+		memcpy(record->route.destination, address->route.dgid,
+		       SHFI_GID_SIZE);
+	else
+		shfi_path_gid(subnet, path.destination, path.destination_bits,
+			      record->route.destination);
+}
+
+static struct shfi_record describe(const struct shfi_endpoint_memory *memory,
+				   const struct shfi_binding *binding,
+				   const struct shfi_packet *packet,
+				   bool was_received)
+{
+	bool is_datagram = shfi_op_is_datagram(packet->op);
+	struct shfi_address address = {};
+	struct shfi_record record = { .was_received = was_received,
+				      .framing = SHFI_FRAMED_ROCE };
+
+	if (is_datagram) {
+		address.route = packet->datagram.route;
+		address.global = packet->op == SHFI_OP_GLOBAL_DATAGRAM;
+	} else if (binding) {
+		address = binding->qp.primary.address;
+	}
+	if (!memory->network.device) {
+		describe_infiniband(&memory->subnet, packet->path, &address,
+				    &record);
+		return record;
+	}
+	shfi_roce_route(&memory->network, &address.route, &record.route);
+	record.route.source_port = SHFI_ROCE_PORT;
+	/* A datagram brings its sender's route. */
+	if (was_received && !is_datagram)
+		turn_around(&record.route);
+	return record;
+}
+
+static void show_path(struct shfi_bth *bth, union shfi_path path)
+{
+	SHFI_PUT(bth->pkey, path.pkey);
+	if (!(path.flags & SHFI_PATH_MIGRATED))
+		bth->flags &= ~SHFI_BTH_MIGRATED;
+	bth->congestion = (path.flags & SHFI_PATH_FECN ? SHFI_BTH_FECN : 0) |
+			  (path.flags & SHFI_PATH_BECN ? SHFI_BTH_BECN : 0);
+}
+
+SHFI_COLD void shfi_lane_capture(struct shfi_lane *lane,
+				 const struct shfi_binding *binding,
+				 const struct shfi_packet *packet,
+				 bool was_received)
+{
+	struct shfi_record record =
+		describe(lane->memory, binding, packet, was_received);
+	uint32_t mtu = 1U << packet->mtu_shift, done = 0;
+	struct shfi_packet piece = *packet;
+	uint8_t bytes[SHFI_MOST_CAPTURED];
+
+	if (packet->op == SHFI_OP_PROBE || packet->source ||
+	    (packet->path.flags & SHFI_PATH_BARRED))
+		return;
+	/* A peer that is not being captured puts many MTUs into one entry. */
+	do {
+		struct shfi_layout layout;
+
+		piece.length = MIN(packet->length - done, mtu);
+		piece.flags = packet->flags & ~(done ? SHFI_FIRST : 0) &
+			      ~(done + piece.length < packet->length ?
+					SHFI_FLAGS_OF_LAST :
+					0);
+		layout = shfi_codec_lay_out(&piece);
+		shfi_codec_encode(bytes, layout, &piece);
+		show_path((struct shfi_bth *)bytes, packet->path);
+		if (piece.length)
+			memcpy(bytes + layout.payload_offset,
+			       (const char *)packet->payload + done,
+			       piece.length);
+		memset(bytes + layout.size - SHFI_ICRC_SIZE, 0, SHFI_ICRC_SIZE);
+		shfi_tap(record, bytes, layout.size);
+		done += piece.length;
+		piece.psn = (piece.psn + 1) & SHFI_PSN_MASK;
+	} while (done < packet->length);
+}

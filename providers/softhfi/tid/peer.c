@@ -1,0 +1,185 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "peer.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "../debug/fault.h"
+#include <common/log.h>
+
+#define CANARY_STACK (32 << 10)
+
+bool shfi_is_dumpable(void)
+{
+	return prctl(PR_GET_DUMPABLE) == 1;
+}
+
+static void publish_info(struct shfi_peer *peer,
+			 const struct shfi_liveness *liveness)
+{
+	peer->own_pid = getpid();
+	peer->ours->liveness_fd = liveness->fd;
+	peer->ours->identity = liveness->page->identity;
+	peer->ours->identity_address = (uintptr_t)&liveness->page->identity;
+	/* Release: try_process() sees the rest. */
+	atomic_store_explicit(&peer->ours->pid, peer->own_pid,
+			      memory_order_release);
+}
+
+void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
+		    const struct shfi_accept_link_resp *offer,
+		    struct shfi_peer_info sides[2],
+		    const struct shfi_liveness *liveness)
+{
+	peer->route = offer->direct_route;
+	peer->cmd_fd = cmd_fd;
+	peer->pid = (pid_t)offer->peer_pid;
+	peer->ours = &sides[offer->side];
+	peer->theirs = &sides[offer->peer_side];
+	peer->trust = SHFI_DISTRUSTED;
+	if (peer->route == SHFI_DIRECT_NEVER)
+		return;
+
+	if (!shfi_is_dumpable()) {
+		shfi_peer_distrust(peer, "this process is not dumpable");
+	} else if (shfi_faults.queues_packets) {
+		shfi_peer_distrust(
+			peer, "packets are captured, or have faults injected");
+	} else if (peer->route == SHFI_DIRECT_BY_MAPPING) {
+		/* The module makes every other check, as a window is mapped. */
+		peer->trust = SHFI_TRUSTED;
+	} else if (liveness->page) {
+		publish_info(peer, liveness);
+		peer->trust = SHFI_UNTRIED;
+	} else {
+		shfi_peer_distrust(peer, "no descriptor was to be had");
+	}
+}
+
+void shfi_peer_close(struct shfi_peer *peer)
+{
+	shfi_liveness_unwatch(peer->liveness);
+	peer->liveness = NULL;
+}
+
+SHFI_COLD void shfi_peer_distrust(struct shfi_peer *peer, const char *why)
+{
+	shfi_info("no direct placement with process %d: %s", peer->pid, why);
+	peer->trust = SHFI_DISTRUSTED;
+	shfi_set_hint(&peer->ours->declines, true);
+}
+
+/* Sanitizers take clone() for a fork, and would act on the memory that it shares. */
+int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
+
+/* For the same reason, it calls nothing that they intercept. */
+static __attribute__((no_sanitize_address, no_sanitize_thread)) int
+canary(void *unused)
+{
+	/* The one limit that also keeps a core dump from a pipe. */
+	static const struct rlimit64 no_dump = { 1, 1 };
+
+	syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_dump, NULL);
+	syscall(SYS_process_vm_readv, 0, NULL, 0L, NULL, 0L, 0L);
+	syscall(SYS_process_vm_writev, 0, NULL, 0L, NULL, 0L, 0L);
+	return 0;
+}
+
+static bool calls_are_safe;
+
+/* A seccomp filter may kill for these calls, so a child makes them first. */
+static void send_canary(void)
+{
+	static _Alignas(16) char stack[CANARY_STACK];
+	sigset_t all, saved;
+	int status = -1;
+	pid_t child;
+
+	calls_are_safe = !prctl(PR_GET_SECCOMP);
+	if (calls_are_safe)
+		return;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &saved);
+	/* With no signal at its end, the application's wait() does not see it. */
+	child = __clone(canary, stack + sizeof(stack), CLONE_VM | CLONE_VFORK,
+			NULL);
+	if (child > 0)
+		waitpid(child, &status, __WALL);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	calls_are_safe = !status;
+}
+
+int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity)
+{
+	uint64_t found = 0;
+	struct iovec local = { &found, sizeof(found) };
+	struct iovec remote = { (void *)(uintptr_t)peer->identity_address,
+				sizeof(found) };
+
+	if (process_vm_readv(peer->pid, &local, 1, &remote, 1, 0) < 0)
+		return errno;
+	return found == identity ? 0 : EFAULT;
+}
+
+/* Returns what stands in the way, or NULL. */
+static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	uint64_t identity = READ_ONCE(peer->theirs->identity);
+	int err;
+
+	/* The back end vouches for the number, which the peer could choose. */
+	if (its_own_pid != peer->pid)
+		return "it is in another PID namespace than the service";
+	pthread_once(&once, send_canary);
+	if (!calls_are_safe)
+		return "a seccomp filter kills for process_vm_readv";
+	peer->identity_address = READ_ONCE(peer->theirs->identity_address);
+	err = shfi_peer_find_identity(peer, identity);
+	if (err)
+		return strerror(err);
+	peer->liveness = shfi_liveness_watch(
+		peer->pid, (int)READ_ONCE(peer->theirs->liveness_fd));
+	if (!peer->liveness || peer->liveness->identity != identity)
+		return "it cannot be seen in /proc";
+	return NULL;
+}
+
+static void try_process(struct shfi_peer *peer)
+{
+	/* Acquire: pairs with introduce(). Zero: it has not taken the link yet. */
+	pid_t pid = (pid_t)atomic_load_explicit(&peer->theirs->pid,
+						memory_order_acquire);
+	const char *obstacle;
+
+	if (!pid)
+		return;
+	obstacle = examine(peer, pid);
+	if (obstacle)
+		shfi_peer_distrust(peer, obstacle);
+	else
+		/* Release: pairs with shfi_peer_is_trusted(). */
+		atomic_store_explicit(&peer->trust, SHFI_TRUSTED,
+				      memory_order_release);
+}
+
+SHFI_COLD bool shfi_peer_try(struct shfi_peer *peer)
+{
+	int saved_errno = errno;
+
+	shfi_lock(&peer->lock);
+	if (peer->trust == SHFI_UNTRIED && shfi_hint(&peer->theirs->declines))
+		shfi_peer_distrust(peer, "it declines");
+	if (peer->trust == SHFI_UNTRIED)
+		SHFI_UNCANCELLED(try_process(peer));
+	shfi_unlock(&peer->lock);
+	errno = saved_errno;
+	return peer->trust == SHFI_TRUSTED;
+}
