@@ -96,13 +96,14 @@ def crowd(qps: int, peers: int) -> list[float]:
 
 
 def instructions(batch: int) -> float:
-    """For each 8-byte send: both posts, both completions and the caller."""
+    """For each 8-byte send: both posts and both completions, no caller."""
     count = 64000
     with tempfile.NamedTemporaryFile("r") as profile:
         run_alone([*EMBEDDED, "valgrind", "--tool=callgrind",
                    f"--callgrind-out-file={profile.name}",
-                   "--toggle-collect=exchange*", PROGRAMS / "short_sends",
-                   batch, count])
+                   *(f"--toggle-collect=shfi_{verb}"
+                     for verb in ("post_send", "post_recv", "poll_cq")),
+                   PROGRAMS / "short_sends", batch, count])
         [total] = re.findall(r"^totals: (\d+)", profile.read(), re.M)
     return int(total) / count
 

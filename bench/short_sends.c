@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * short_sends BATCH COUNT: sends COUNT signalled messages of 8 bytes between two QPs of
- * one thread, for callgrind to count the instructions of exchange(). Each batch posts its
+ * one thread, for callgrind to count the instructions of those verbs. Each batch posts its
  * receives, then its sends, each by a call of its own, and then polls for all completions.
  */
 #include "connection.h"
@@ -27,12 +27,6 @@ static void send_batch(int batch)
 	}
 }
 
-static __attribute__((noinline)) void exchange(int batch, long count)
-{
-	for (; count > 0; count -= batch)
-		send_batch(batch);
-}
-
 int main(int argc, char **argv)
 {
 	int batch = argc == 3 ? (int)strtol(argv[1], NULL, 10) : 0;
@@ -46,7 +40,7 @@ int main(int argc, char **argv)
 	receiver = create_qp(pd, cq, MOST_BATCH);
 	move_to_rts(sender, receiver->qp_num);
 	move_to_rts(receiver, sender->qp_num);
-	send_batch(batch);
-	exchange(batch, strtol(argv[2], NULL, 10));
+	for (long left = strtol(argv[2], NULL, 10); left > 0; left -= batch)
+		send_batch(batch);
 	return EXIT_SUCCESS;
 }

@@ -14,6 +14,8 @@ function(rdma_provider name)
     target_link_options(${target} PRIVATE LINKER:-z,defs)
     # The data path crosses every layer.
     set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+    # Packing a header's fields into vector registers takes more instructions than storing them.
+    target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
   endif()
   install(TARGETS ${target} DESTINATION ${SOFTHFI_INSTALL_LIB})
 

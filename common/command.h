@@ -30,11 +30,13 @@ int shfi_get_context(int fd);
 int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
 		    struct shfi_buffer out);
 
-#define SHFI_EXECUTE(fd, name, request, resp)                        \
+/* Any further arguments are the driver's buffers, as designated initialisers. */
+#define SHFI_EXECUTE(fd, name, request, resp, ...)                   \
 	shfi_execute(fd, &(struct shfi_command){                     \
 				 .number = IB_USER_VERBS_CMD_##name, \
 				 .in = SHFI_BUFFER(request),         \
-				 .out = SHFI_BUFFER(resp) })
+				 .out = SHFI_BUFFER(resp),           \
+				 __VA_ARGS__ })
 
 /* To this, a back end that is gone has destroyed everything already. */
 int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle);

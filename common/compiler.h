@@ -14,6 +14,7 @@
 #define SHFI_COLD __attribute__((cold, noinline))
 /* The data path's entry points take in all that they call, but for side paths. */
 #define SHFI_FLAT __attribute__((flatten, noinline))
+#define SHFI_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SHFI_SIDE_PATH __attribute__((noinline))
 
 /* For casts to and from the byte-order types, which sparse keeps apart. */

@@ -49,6 +49,9 @@ static inline const char *shfi_counter_name(enum shfi_counter counter)
 		[SHFI_COUNT_RX_BAD_PKEY] = "rx_bad_pkey",
 		[SHFI_COUNT_RX_BAD_QKEY] = "rx_bad_qkey",
 		[SHFI_COUNT_MIGRATIONS] = "migrations",
+		[SHFI_COUNT_SDMA_DESCRIPTORS] = "sdma_descriptors",
+		[SHFI_COUNT_SDMA_RING_PACKETS] = "sdma_ring_packets",
+		[SHFI_COUNT_SDMA_RING_BYTES] = "sdma_ring_bytes",
 	};
 
 	return names[counter];
@@ -67,11 +70,11 @@ shfi_standard_counters(const struct shfi_counters *counters)
 {
 #define OF(name) counters->value[SHFI_COUNT_##name]
 	return (struct shfi_standard_counters){
-		.port_xmit_data = (OF(PIO_BYTES) + OF(SDMA_BYTES) +
+		.port_xmit_data = (OF(PIO_BYTES) + OF(SDMA_RING_BYTES) +
 				   OF(UDP_TX_BYTES) + OF(DIRECT_TX_BYTES)) /
 				  4,
 		.port_rcv_data = (OF(RX_BYTES) + OF(DIRECT_RX_BYTES)) / 4,
-		.port_xmit_packets = OF(PIO_PACKETS) + OF(SDMA_PACKETS) +
+		.port_xmit_packets = OF(PIO_PACKETS) + OF(SDMA_RING_PACKETS) +
 				     OF(UDP_TX_PACKETS) + OF(DIRECT_REQUESTS),
 		.port_rcv_packets = OF(RX_PACKETS) + OF(DIRECT_SERVED),
 		.port_xmit_discards = OF(TX_NO_PATH) + OF(DATAGRAMS_DROPPED) +

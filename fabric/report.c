@@ -24,21 +24,17 @@ static void add_counters(const struct shfi_fabric_endpoint *endpoint,
 			 __u32 place, struct shfi_counters *sum)
 {
 	__u32 lanes = read_word(endpoint, FIELD(lanes_used));
+	__u32 most = SHFI_ROCE_CHANNELS + endpoint->links_ever * SHFI_LANES;
 	struct shfi_counters part;
 
 	for (__u32 lane = 0;
-	     lane < lanes && lane < endpoint->links_ever * SHFI_LANES; lane++) {
+	     lane < lanes && lane < most && lane < SHFI_MAX_LANES; lane++) {
 		shfi_memory_read(endpoint->numbers.memory,
 				 FIELD(lanes) + (place * SHFI_MAX_LANES +
 						 lane) * sizeof(part),
 				 &part, sizeof(part));
 		add(sum, &part);
 	}
-	if (!endpoint->context->device->ifindex)
-		return;
-	shfi_memory_read(endpoint->numbers.memory, FIELD(udp), &part,
-			 sizeof(part));
-	add(sum, &part);
 }
 
 void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint)

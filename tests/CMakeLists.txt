@@ -6,7 +6,7 @@ pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 # The provider's lower layers, for the tests that drive the transport or forge its packets.
 set(provider ${PROJECT_SOURCE_DIR}/providers/softhfi)
 file(GLOB lower_layers CONFIGURE_DEPENDS ${provider}/util/*.c ${provider}/memory/*.c
-  ${provider}/transport/*.c)
+  ${provider}/transport/*.c ${provider}/debug/fault.c)
 add_library(lower-layers STATIC ${lower_layers})
 target_link_libraries(lower-layers PUBLIC common)
 set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -42,6 +42,7 @@ target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HA
 
 add_executable(transport-tests transport/network.c transport/reliability.c)
 target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
+target_link_options(transport-tests PRIVATE LINKER:--wrap=clock_gettime)
 
 add_executable(icrc-tests transport/icrc.c)
 target_link_libraries(icrc-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::DEFLATE)
@@ -96,7 +97,7 @@ function(softhfi_model name)
     softhfi_test(model-${name}-without-${step} 120 ${check} BROKEN_${step})
   endforeach()
 endfunction()
-softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE BARRIER HAND_OVER ARMED_LEASE COOLING)
+softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLING)
 softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")

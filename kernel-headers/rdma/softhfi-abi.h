@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1009
+#define SHFI_ABI_VERSION 1010
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -93,10 +93,12 @@
 #define SHFI_KEY_TABLE_SIZE (SHFI_KEY_SLOTS * SHFI_KEY_ENTRY_SIZE)
 
 #define SHFI_LANES 4
-/* With some for the closed links that keep the QPs of peers that have ended. */
+/* An endpoint of a RoCE device begins with a channel to receive on, and SHFI_LANES to send on. */
+#define SHFI_ROCE_CHANNELS (1 + SHFI_LANES)
+/* With some for those, and for the closed links that keep the QPs of peers that have ended. */
 #define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES + 64)
 #define SHFI_LINK_MEMORY_SIZE ((SHFI_LANES * 2ULL * 548 + 72) * 1024)
-#define SHFI_SDMA_RINGS_SIZE 8192
+#define SHFI_SDMA_RINGS_SIZE 12288
 
 enum shfi_counter {
 	SHFI_COUNT_PIO_PACKETS,
@@ -141,6 +143,9 @@ enum shfi_counter {
 	SHFI_COUNT_RX_BAD_PKEY,
 	SHFI_COUNT_RX_BAD_QKEY,
 	SHFI_COUNT_MIGRATIONS,
+	SHFI_COUNT_SDMA_DESCRIPTORS,
+	SHFI_COUNT_SDMA_RING_PACKETS,
+	SHFI_COUNT_SDMA_RING_BYTES,
 	SHFI_COUNTERS
 };
 
@@ -211,8 +216,7 @@ struct shfi_endpoint_memory {
 	__u32 has_violations;
 	/* The provider sets this once it has failed its QPs, as its device is gone. */
 	__u32 has_stopped;
-	__u8 reserved[2644];
-	struct shfi_counters udp;
+	__u8 reserved[3028];
 	struct shfi_counters lanes[SHFI_SUBNET_PORTS][SHFI_MAX_LANES];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
 	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
@@ -543,7 +547,7 @@ SHFI_ASSERT_SIZE(struct shfi_subnet, 1544);
 SHFI_ASSERT_SIZE(struct shfi_network, 3600);
 SHFI_ASSERT_SIZE(struct shfi_socket_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_qp_status, 32);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 93593600);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 110632960);
 SHFI_ASSERT_SIZE(struct shfi_target_slot, 512);
 SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 8392704);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);

@@ -1,39 +1,16 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
-  debug/tap.c
-  carrier/carrier.c
-  debug/fault_queue.c
-  transport/xrc_target.c
-  transport/xrc.c
-  tid/revoke.c
-  tid/owner.c
-  tid/liveness.c
-  tid/copy.c
-  tid/cache.c
-  tid/peer.c
-  tid/expected.c
-  tid/reference.c
-  debug/fault.c
-  flow/engine.c
-  flow/receive.c
-  flow/turn.c
-  flow/wire.c
-  debug/capture.c
-  link/carrier.c
-  core/ud_send.c
-  shm/doorbell.c
-  core/endpoint.c
+  core/channels.c
   core/deferred.c
-  shm/lane.c
-  core/links.c
-  link/lossy.c
-  link/paths.c
-  shm/pio.c
+  core/poller.c
   core/progress.c
   core/routes.c
-  link/sdma.c
-  link/unbound.c
+  core/ud_send.c
+  debug/capture.c
+  debug/fault.c
+  debug/tap.c
+  debug/wrapper.c
   memory/aperture.c
   memory/copy.c
   memory/guard.c
@@ -41,44 +18,63 @@ rdma_provider(softhfi
   memory/pages.c
   memory/sgl.c
   memory/window.c
-  transport/cq.c
-  transport/srq.c
-  transport/wq.c
-  transport/codec.c
   roce/mcast.c
-  roce/rx_socket.c
-  roce/tx_socket.c
-  roce/paths.c
-  roce/rx.c
   roce/roce.c
+  roce/rx.c
+  roce/rx_socket.c
+  roce/socket.c
   roce/tx.c
+  shm/doorbell.c
+  shm/lane.c
+  shm/links.c
+  shm/pio.c
+  shm/rx.c
   softhfi.c
-  transport/ud.c
+  tid/cache.c
+  tid/copy.c
+  tid/expected.c
+  tid/liveness.c
+  tid/owner.c
+  tid/peer.c
+  tid/reference.c
+  tid/revoke.c
+  transport/channel.c
+  transport/codec.c
+  transport/completer.c
+  transport/completion.c
+  transport/cq.c
+  transport/event.c
+  transport/flow.c
   transport/path.c
+  transport/qp.c
   transport/requester.c
   transport/responder.c
-  transport/qp.c
-  util/barrier.c
+  transport/response.c
+  transport/sdma.c
+  transport/ud.c
+  transport/wq.c
+  transport/xrc.c
+  transport/xrc_target.c
   util/intervals.c
   util/lock.c
   util/threads.c
   verbs/ah.c
   verbs/backing.c
-  verbs/wr.c
   verbs/cq.c
   verbs/destruction.c
   verbs/device.c
   verbs/device_memory.c
-  verbs/pd.c
+  verbs/mr.c
   verbs/mw.c
   verbs/ops.c
+  verbs/pd.c
   verbs/poll.c
   verbs/post.c
   verbs/qp.c
   verbs/qp_modify.c
   verbs/qp_rules.c
-  verbs/mr.c
   verbs/request.c
   verbs/session.c
   verbs/srq.c
+  verbs/wr.c
   )

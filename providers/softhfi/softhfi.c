@@ -2,37 +2,33 @@
 /* How libibverbs finds the provider, and the provider its devices. */
 #include <sys/sysinfo.h>
 
+#include "debug/tap.h"
 #include "verbs/verbs.h"
 
-static int create_session(struct shfi_context *context)
+static int find_session(struct shfi_context *context, bool imports)
 {
 	struct ibv_context *ibv = &context->verbs.context;
-	int err = shfi_get_context(ibv->cmd_fd);
+	int err = imports ? 0 : shfi_get_context(ibv->cmd_fd);
 
 	if (err)
 		return err;
 	shfi_tap_management(ibv->cmd_fd);
-	context->session = shfi_session_create(ibv->cmd_fd);
-	return context->session ? shfi_read_ports(ibv, context->session) :
-				  errno;
+	context->session = imports ? shfi_session_join(ibv->cmd_fd) :
+				     shfi_session_create(ibv->cmd_fd);
+	if (!context->session)
+		return errno;
+	return imports ? 0 : shfi_read_ports(ibv, context->session);
 }
 
-static int join_session(struct shfi_context *context)
-{
-	context->session = shfi_session_join(context->verbs.context.cmd_fd);
-	return context->session ? 0 : errno;
-}
-
-static struct verbs_context *
-open_context(struct ibv_device *device, int cmd_fd,
-	     int (*find_session)(struct shfi_context *context))
+static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
+					  bool imports)
 {
 	struct shfi_context *context;
 	int err;
 
 	shfi_init_process();
 	if (!shfi_faults_are_sound() || !shfi_tap_is_sound()) {
-		/* It is ours from the start, and otherwise the context's. */
+		/* The provider must close @cmd_fd on failure, and has no context yet to do so. */
 		close(cmd_fd);
 		return shfi_fail(EINVAL);
 	}
@@ -41,9 +37,9 @@ open_context(struct ibv_device *device, int cmd_fd,
 	if (!context)
 		return NULL;
 	verbs_set_ops(&context->verbs, &shfi_context_ops);
-	/* As adapters have. There are no interrupts to steer, so all vectors are alike. */
+	/* One vector per CPU, as on adapters. With no interrupts to steer, all are alike. */
 	context->verbs.context.num_comp_vectors = get_nprocs_conf();
-	err = find_session(context);
+	err = find_session(context, imports);
 	if (err) {
 		shfi_free_context(&context->verbs.context);
 		return shfi_fail(err);
@@ -54,13 +50,13 @@ open_context(struct ibv_device *device, int cmd_fd,
 static struct verbs_context *shfi_alloc_context(struct ibv_device *device,
 						int cmd_fd, void *private_data)
 {
-	return open_context(device, cmd_fd, create_session);
+	return open_context(device, cmd_fd, false);
 }
 
 static struct verbs_context *shfi_import_context(struct ibv_device *device,
 						 int cmd_fd)
 {
-	return open_context(device, cmd_fd, join_session);
+	return open_context(device, cmd_fd, true);
 }
 
 static struct verbs_device *shfi_alloc_device(struct verbs_sysfs_dev *sysfs_dev)
@@ -73,7 +69,7 @@ static void shfi_uninit_device(struct verbs_device *device)
 	free(device);
 }
 
-/* The driver id comes by netlink, which the embedded back end does not speak. */
+/* The driver id comes by netlink, which the embedded back end lacks; so match a modalias too. */
 static const struct verbs_match_ent match_table[] = {
 	VERBS_DRIVER_ID(SHFI_DRIVER_ID),
 	VERBS_MODALIAS_MATCH("platform:softhfi", NULL),

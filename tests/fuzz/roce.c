@@ -20,7 +20,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 static void send_forgery(struct forger *forger, struct input *input)
 {
-	struct shfi_packet packet =
+	struct shfi_header packet =
 		forge(forger, input, one_in(input, 8) ? MOST_PAYLOAD : MTU);
 	uint8_t bytes[2 * MOST_PAYLOAD] = {};
 	struct shfi_layout layout;
@@ -37,10 +37,12 @@ static void send_forgery(struct forger *forger, struct input *input)
 	/* Once more where a sanitizer can see the end. */
 	if (size >= SHFI_BTH_SIZE + SHFI_ICRC_SIZE) {
 		uint8_t *exact = memcpy(malloc(size), bytes, size);
+		struct shfi_packet decoded;
 
-		if (!shfi_codec_decode(exact, size, &packet) && packet.length)
-			assert_true((const uint8_t *)packet.payload +
-					    packet.length <=
+		if (!shfi_codec_decode(exact, size, &decoded) &&
+		    decoded.header.length)
+			assert_true((const uint8_t *)decoded.payload +
+					    decoded.header.length <=
 				    exact + size);
 		free(exact);
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The sleep, doorbell and CQ arming protocol of link/progress.c, for one lane.
+ * The sleep, doorbell and CQ arming protocol of core/progress.c, for one lane.
  *
  * A peer publishes packets. The application may poll, arm its CQ and sleep, or
  * leave for good, at any point. Once nothing can move any more, every packet
@@ -13,16 +13,14 @@
  */
 #define PACKETS 3
 #define CALLS 3
-#define SETTLED 2
 
 /* Link memory, and the stores that have yet to reach it. */
 byte published, published_buffered;
-byte watching;
-bit asking_buffered;
+bit watching, asking_buffered;
 
 /* The endpoint. */
 byte consumed, completions;
-bit bell, wake, hot, polled, locked, settled;
+bit bell, wake, hot, polled, locked;
 bit armed, event, sleeping;
 
 #define has_work (published > consumed)
@@ -30,18 +28,12 @@ bit armed, event, sleeping;
 inline lock() { atomic { !locked -> locked = 1 } }
 inline unlock() { locked = 0 }
 
-/* One slice of shfi_lane_service(), with the lane locked. */
+/* One batch of shfi_channel_service(), with the lane locked. */
 inline service() {
 	if
 	:: has_work ->
 		hot = 1;
 		consumed++;
-		/* The exchange waits for our own buffered store. */
-		if
-		:: atomic { consumed == 1 && !asking_buffered && watching == 1 ->
-			watching = SETTLED; settled = 1 }
-		:: skip
-		fi;
 		atomic {
 			completions++;
 			if
@@ -66,13 +58,7 @@ inline ask_for_doorbell() {
 #ifndef BROKEN_READER_FENCE
 	!asking_buffered;
 #endif
-#ifndef BROKEN_BARRIER
-	if
-	:: settled -> published = published_buffered
-	:: else
-	fi;
-#endif
-	settled = 0
+	skip
 }
 
 inline ask_for_doorbells(left) {
@@ -99,10 +85,7 @@ active proctype peer() {
 	:: published_buffered < PACKETS ->
 		published_buffered++;
 #ifndef BROKEN_WRITER_FENCE
-		if
-		:: watching == SETTLED -> goto next
-		:: else -> published == published_buffered
-		fi;
+		published == published_buffered;
 #endif
 		if
 		:: !watching ->
@@ -111,8 +94,7 @@ active proctype peer() {
 			watching = 1;
 			bell = 1
 		:: else
-		fi;
-next:		skip
+		fi
 	:: else -> break
 	od
 }

@@ -13,7 +13,7 @@
 
 static void our_notification_has_the_icrc_of_an_adapters(void **state)
 {
-	struct shfi_packet cnp = { .op = SHFI_OP_CNP, .dest_qp = 0x118 };
+	struct shfi_header cnp = { .op = SHFI_OP_CNP, .dest_qp = 0x118 };
 	struct shfi_layout layout = shfi_codec_lay_out(&cnp);
 	struct shfi_ip_route route = { .traffic_class = 0xc2, .hop_limit = 64 };
 	struct shfi_icrc_memo memo = {};

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "network.h"
 
+#include <sys/mman.h>
+
 #define LATENCY (5 * SHFI_US)
 
 struct flight {
@@ -23,23 +25,38 @@ static bool happens(struct network *network, unsigned int chance)
 	return draw(network, 1000) < chance;
 }
 
-static struct node *to_node(struct shfi_wire *wire)
+static struct network *current;
+
+/* The transport reads the simulated time. */
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
-	return container_of(wire, struct node, wire);
+	*time = (struct timespec){ current->now / (1000 * SHFI_MS),
+				   current->now % (1000 * SHFI_MS) };
+	return 0;
 }
 
-static void launch(struct node *node, const struct shfi_message *message,
-		   const struct shfi_packet *header)
+static struct node *to_node(struct shfi_channel *channel)
 {
-	struct flight *flight = malloc(sizeof(*flight) + header->length);
+	return container_of(channel, struct node, channel);
+}
+
+static void launch(struct node *node, const struct shfi_message *message)
+{
+	struct flight *flight =
+		malloc(sizeof(*flight) + message->header.length);
+	struct shfi_header *header = &flight->packet.header;
 	struct network *network = node->network;
 	struct flight **place = &network->flights;
 
-	assert_true(shfi_message_payload(message, flight->payload,
-					 header->length, SHFI_COPY_PLAIN));
+	assert_true(shfi_message_gather(message, &node->qp, flight->payload,
+					SHFI_COPY_PLAIN));
 	flight->to = node->peer;
-	flight->packet = *header;
-	flight->packet.payload = flight->payload;
+	flight->packet = (struct shfi_packet){ .header = message->header,
+					       .payload = flight->payload };
+	header->path.flags |= SHFI_PATH_ROUTED;
+	if (!network->has_flows && (header->flags & SHFI_LAST))
+		header->flags |= SHFI_ACK_REQUEST;
 	flight->arrival = network->now + LATENCY;
 	if (happens(network, network->reordering))
 		flight->arrival += draw(network, 40 * LATENCY);
@@ -49,80 +66,66 @@ static void launch(struct node *node, const struct shfi_message *message,
 	*place = flight;
 }
 
-static void send_packet(struct node *node, enum shfi_role role)
+static enum shfi_send_result send_packet(struct shfi_channel *channel,
+					 struct shfi_qp *qp,
+					 const struct shfi_message *message)
 {
-	struct shfi_message *message = &node->messages[role];
+	struct node *node = to_node(channel);
 	struct network *network = node->network;
-	struct shfi_packet header;
 
-	shfi_message_header(message,
-			    network->mtus_per_packet << node->qp.mtu_shift,
-			    &header);
-	node->packets_sent++;
-	if (!happens(network, network->loss))
-		launch(node, message, &header);
-	if (happens(network, network->repetition))
-		launch(node, message, &header);
-
-	if (role == SHFI_REQUESTER)
-		shfi_requester_receipt(&node->qp, shfi_packet_last_psn(&header),
-				       SHFI_IN_DOUBT);
-	if (header.flags & SHFI_LAST) {
-		node->queued[role] = false;
-		shfi_qp_sent(&node->qp, role, false);
-	} else {
-		shfi_message_skip(message, header.length);
-	}
-}
-
-static enum shfi_send_result wire_send(struct shfi_wire *wire,
-				       struct shfi_qp *qp,
-				       const struct shfi_message *message)
-{
-	enum shfi_role role = shfi_role_of(message->header.op);
-	struct node *node = to_node(wire);
-
-	assert_false(node->queued[role]);
-	if (happens(node->network, node->network->congestion))
+	if (happens(network, network->congestion))
 		return SHFI_BLOCKED;
-	if (message->header.op == SHFI_OP_ACK) {
-		if (!happens(node->network, node->network->loss))
-			launch(node, message, &message->header);
-		return SHFI_SENT;
+	node->packets_sent += message->header.op != SHFI_OP_ACK;
+	if (!happens(network, network->loss))
+		launch(node, message);
+	if (happens(network, network->repetition))
+		launch(node, message);
+	if (!network->has_flows && !shfi_op_is_response(message->header.op)) {
+		node->owes_receipt = true;
+		node->last_psn = shfi_header_last_psn(&message->header);
 	}
-	node->messages[role] = *message;
-	node->queued[role] = true;
-	return SHFI_QUEUED;
+	return SHFI_SENT;
 }
 
-static void wire_cancel(struct shfi_wire *wire, struct shfi_qp *qp,
-			enum shfi_role role)
+static void forget_receipts(struct shfi_channel *channel,
+			    const struct shfi_qp *qp)
 {
-	to_node(wire)->queued[role] = false;
+	to_node(channel)->owes_receipt = false;
 }
 
-static bool wire_confirm(struct shfi_wire *wire)
-{
-	return false;
-}
-
-static void wire_set_timer(struct shfi_wire *wire, struct shfi_qp *qp,
-			   uint64_t delay)
-{
-	struct node *node = to_node(wire);
-
-	node->deadline = delay == SHFI_NEVER ? SHFI_NEVER :
-					       node->network->now + delay;
-}
-
-static const struct shfi_wire_ops wire_ops = { .send = wire_send,
-					       .cancel = wire_cancel,
-					       .confirm = wire_confirm,
-					       .set_timer = wire_set_timer };
+static const struct shfi_channel_ops channel_ops = {
+	.send = send_packet,
+	.unlock = shfi_channel_release,
+	.forget_receipts = forget_receipts
+};
 
 static void no_event(struct shfi_qp *qp, enum ibv_event_type event)
 {
 	fail_msg("%s", ibv_event_type_str(event));
+}
+
+static const struct shfi_qp_owner owner = { .raise = no_event };
+
+static void open_channel(struct node *node, unsigned int mtu_shift)
+{
+	struct shfi_endpoint *endpoint = calloc(1, sizeof(*endpoint));
+	struct shfi_channel *channel = &node->channel;
+	struct network *network = node->network;
+
+	endpoint->memory = mmap(NULL, sizeof(*endpoint->memory),
+				PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	endpoint->memory->subnet.ports[0].active = true;
+	endpoint->memory->subnet.ports[0].pkeys[0] = SHFI_DEFAULT_PKEY;
+	channel->ops = &channel_ops;
+	channel->open = true;
+	channel->fragment_size = channel->turn_size = network->mtus_per_packet
+						      << mtu_shift;
+	channel->pio_size = network->has_flows ? 0 : channel->fragment_size + 1;
+	shfi_channel_init(channel, endpoint);
+	shfi_congestion_init(&node->congestion, &node->buffer,
+			     SHFI_LEAST_WINDOW);
+	node->flow.congestion = &node->congestion;
 }
 
 static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
@@ -133,27 +136,29 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 	struct shfi_qp *qp = &node->qp;
 
 	node->memory = calloc(1, MEMORY_SIZE);
-	node->deadline = SHFI_NEVER;
-	node->wire = (struct shfi_wire){ .ops = &wire_ops,
-					 .counters = &node->counters };
+	open_channel(node, mtu_shift);
 	*qp = (struct shfi_qp){
-		.wire = &node->wire,
+		.type = IBV_QPT_RC,
+		.endpoint = node->channel.endpoint,
 		.domain = { aligned_alloc(SHFI_KEY_ENTRY_SIZE,
 					  2 * SHFI_KEY_ENTRY_SIZE),
 			    region.domain, 1 },
-		.access = ~0U,
 		.mtu_shift = mtu_shift,
-		.timeout = 8,
-		.retry_cnt = 7,
-		.rnr_retry = SHFI_RNR_RETRY_FOREVER,
-		.min_rnr_timer = 1,
-		.max_rd_atomic = 4,
-		.max_dest_rd_atomic = 4,
+		.attr = { .qp_access_flags = ~0U,
+			  .rq_psn = psn,
+			  .sq_psn = psn,
+			  .timeout = node->network->has_flows ? 14 : 8,
+			  .retry_cnt = 7,
+			  .rnr_retry = SHFI_RNR_RETRY_FOREVER,
+			  .min_rnr_timer = 1,
+			  .max_rd_atomic = 4,
+			  .max_dest_rd_atomic = 4 },
 		.send_cq = &node->send_cq,
 		.recv_cq = &node->recv_cq,
 		.status = &node->status,
-		.raise = no_event,
+		.owner = &owner,
 	};
+	memset(qp->domain.keys, 0, 2 * SHFI_KEY_ENTRY_SIZE);
 	region.address = (uintptr_t)node->memory;
 	shfi_key_prepare(qp->domain.keys, KEY, &region);
 	shfi_key_publish(qp->domain.keys, KEY);
@@ -165,13 +170,19 @@ static void open_node(struct node *node, unsigned int mtu_shift, uint32_t psn)
 	assert_false(shfi_work_queue_init(&qp->rq, DEPTH,
 					  sizeof(struct shfi_recv_wqe) +
 						  sizeof(struct ibv_sge)));
-	shfi_requester_start(qp, psn);
-	shfi_responder_start(qp, psn);
-	shfi_qp_set_state(qp, IBV_QPS_RTS);
+	shfi_channel_add_qp(
+		qp, &(struct shfi_route){ .channel = &node->channel,
+					  .flow = node->network->has_flows ?
+							  &node->flow :
+							  NULL });
+	shfi_qp_modify(qp,
+
+		       IBV_QP_RQ_PSN | IBV_QP_SQ_PSN, IBV_QPS_RTS);
 }
 
 void network_open(struct network *network, unsigned int mtu_shift, uint32_t psn)
 {
+	current = network;
 	for (int i = 0; i < 2; i++) {
 		network->nodes[i].network = network;
 		network->nodes[i].peer = &network->nodes[!i];
@@ -193,25 +204,28 @@ void network_close(struct network *network)
 		shfi_cq_destroy(&node->recv_cq);
 		free(node->qp.domain.keys);
 		free(node->memory);
+		munmap(node->channel.memory, sizeof(*node->channel.memory));
+		free(node->channel.endpoint);
 	}
+}
+
+static uint64_t deadline_of(const struct node *node)
+{
+	return node->channel.has_timers ? node->qp.deadline : SHFI_NEVER;
 }
 
 /* Returns true if the node has more to send straight away. */
 static bool run_node(struct node *node)
 {
-	bool blocked;
-
-	if (node->deadline <= node->network->now) {
-		node->deadline = SHFI_NEVER;
-		shfi_requester_timeout(&node->qp);
-	}
-	for (enum shfi_role role = SHFI_REQUESTER; role <= SHFI_RESPONDER;
-	     role++)
-		if (node->queued[role])
-			send_packet(node, role);
-	blocked = shfi_qp_has_output(&node->qp) && shfi_qp_transmit(&node->qp);
-	return blocked || node->queued[SHFI_REQUESTER] ||
-	       node->queued[SHFI_RESPONDER];
+	if (deadline_of(node) <= node->network->now)
+		shfi_requester_run_timers(&node->qp, node->network->now);
+	shfi_sdma_schedule(&node->qp);
+	shfi_sdma_run(&node->channel);
+	if (node->owes_receipt)
+		shfi_requester_receipt(&node->qp, node->last_psn,
+				       SHFI_IN_DOUBT);
+	node->owes_receipt = false;
+	return node->channel.sdma.has_work;
 }
 
 bool network_step(struct network *network)
@@ -228,7 +242,7 @@ bool network_step(struct network *network)
 	     node++) {
 		if (run_node(node))
 			next = MIN(next, network->now + 100);
-		next = MIN(next, node->deadline);
+		next = MIN(next, deadline_of(node));
 	}
 	if (network->flights)
 		next = MIN(next, network->flights->arrival);

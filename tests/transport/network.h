@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Two QPs and a simulated link between them, with no process, lock or clock. */
+/* Two QPs and a simulated link between them, in one thread and in simulated time. */
 #ifndef SHFI_TESTS_TRANSPORT_NETWORK_H
 #define SHFI_TESTS_TRANSPORT_NETWORK_H
 
@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "../../providers/softhfi/transport/qp.h"
+#include "../../providers/softhfi/transport/flow.h"
 #include <common/clock.h>
 
 /* It needs the headers above. */
@@ -20,15 +20,16 @@
 
 struct node {
 	struct shfi_qp qp;
-	struct shfi_wire wire;
-	struct shfi_counters counters;
+	struct shfi_channel channel;
+	struct shfi_flow flow;
+	struct shfi_congestion congestion;
+	struct shfi_peer_buffer buffer;
 	struct shfi_qp_status status;
 	struct shfi_completion_queue send_cq, recv_cq;
 	struct network *network;
 	struct node *peer;
-	uint64_t deadline;
-	bool queued[2];
-	struct shfi_message messages[2];
+	bool owes_receipt; /* for the request packets up to @last_psn */
+	uint32_t last_psn;
 	unsigned int packets_sent;
 	uint8_t *memory; /* registered as KEY, from address zero */
 };
@@ -37,6 +38,7 @@ struct network {
 	/* Chances in a thousand. */
 	unsigned int loss, repetition, reordering, congestion;
 	unsigned int mtus_per_packet;
+	bool has_flows; /* as on RoCE */
 	uint64_t seed;
 	uint64_t now;
 	struct node nodes[2];

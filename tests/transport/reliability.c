@@ -138,9 +138,10 @@ static void take_turn(struct node *node, struct model *model)
 			      SLOT);
 }
 
-static void run_seed(uint64_t seed, struct shfi_counters *total)
+static void run_seed(uint64_t seed, bool has_flows, struct shfi_counters *total)
 {
 	struct network network = { .seed = seed,
+				   .has_flows = has_flows,
 				   .mtus_per_packet = 1 + seed % 3 };
 	struct model *models = calloc(2, sizeof(*models));
 	unsigned int steps = 0;
@@ -173,7 +174,8 @@ static void run_seed(uint64_t seed, struct shfi_counters *total)
 				    TARGET_SIZE);
 		for (int counter = 0; counter < SHFI_COUNTERS; counter++)
 			total->value[counter] +=
-				network.nodes[i].counters.value[counter];
+				network.nodes[i]
+					.channel.counters->value[counter];
 	}
 	network_close(&network);
 	free(models);
@@ -184,9 +186,19 @@ static void random_requests_happen_once_and_in_order(void **state)
 	struct shfi_counters total = {};
 
 	for (uint64_t seed = 1; seed <= SEEDS; seed++)
-		run_seed(seed, &total);
+		run_seed(seed, false, &total);
 	assert_true(total.value[SHFI_COUNT_RETRIES] > SEEDS);
 	assert_true(total.value[SHFI_COUNT_RNR_NAKS] > SEEDS);
+}
+
+static void so_they_do_within_a_congestion_window(void **state)
+{
+	struct shfi_counters total = {};
+
+	for (uint64_t seed = 1; seed <= SEEDS; seed++)
+		run_seed(seed, true, &total);
+	assert_true(total.value[SHFI_COUNT_RETRIES] > SEEDS);
+	assert_true(total.value[SHFI_COUNT_EARLY_RESENDS] > SEEDS);
 }
 
 static void expect_status(struct node *node, enum ibv_wc_status status)
@@ -210,8 +222,8 @@ static void total_loss_ends_after_exactly_the_retries(void **state)
 		struct node *node = &network.nodes[0];
 
 		network_open(&network, 10, 0);
-		node->qp.retry_cnt = retries;
-		node->qp.timeout = 14;
+		node->qp.attr.retry_cnt = retries;
+		node->qp.attr.timeout = 14;
 		queue_request(node, IBV_WR_RDMA_WRITE, 0, 8);
 		queue_request(node, IBV_WR_SEND, 0, 8);
 		run_out(&network);
@@ -236,8 +248,8 @@ static void rnr_waits_as_long_as_the_code_says(void **state)
 		struct node *node = &network.nodes[0];
 
 		network_open(&network, 10, 0);
-		node->qp.rnr_retry = 3;
-		node->peer->qp.min_rnr_timer = delays[i][0];
+		node->qp.attr.rnr_retry = 3;
+		node->peer->qp.attr.min_rnr_timer = delays[i][0];
 		queue_request(node, IBV_WR_SEND, 0, 8);
 		run_out(&network);
 		expect_status(node, IBV_WC_RNR_RETRY_EXC_ERR);
@@ -252,6 +264,7 @@ int main(void)
 {
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_requests_happen_once_and_in_order),
+		cmocka_unit_test(so_they_do_within_a_congestion_window),
 		cmocka_unit_test(total_loss_ends_after_exactly_the_retries),
 		cmocka_unit_test(rnr_waits_as_long_as_the_code_says),
 	};

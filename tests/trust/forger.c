@@ -12,7 +12,7 @@ void begin_forging(struct forger *forger, const struct target *target,
 }
 
 static void aim_at_memory(const struct target *target, struct input *input,
-			  struct shfi_packet *packet)
+			  struct shfi_header *packet)
 {
 	enum key key = one_in(input, 4) ? below(input, KEYS) : OPEN_KEY;
 	uint64_t start = key == READ_KEY ? target->readable : target->open;
@@ -53,7 +53,7 @@ static enum shfi_op choose_op(struct input *input, enum service service)
 		      SHFI_OP_READ_RESPONSE, SHFI_OP_ATOMIC_ACK, SHFI_OP_ACK);
 }
 
-static void choose_shape(struct input *input, struct shfi_packet *packet,
+static void choose_shape(struct input *input, struct shfi_header *packet,
 			 uint32_t most)
 {
 	uint32_t length = 0;
@@ -77,14 +77,14 @@ static void choose_shape(struct input *input, struct shfi_packet *packet,
 	packet->length = MIN(length, most);
 }
 
-struct shfi_packet forge(struct forger *forger, struct input *input,
+struct shfi_header forge(struct forger *forger, struct input *input,
 			 uint32_t most)
 {
 	static const uint8_t services[] = { 0, SHFI_UNRELIABLE, SHFI_UNRELIABLE,
 					    SHFI_XRC };
 	enum service service = ONE_OF(input, RC, RC, UC, UD, XRC);
 	const struct target *target = &forger->target;
-	struct shfi_packet packet = { .op = choose_op(input, service),
+	struct shfi_header packet = { .op = choose_op(input, service),
 				      .flags = SHFI_ONLY,
 				      .mtu_shift =
 					      shfi_mtu_shift(IBV_MTU_1024) };

@@ -16,7 +16,7 @@ struct forger {
 void begin_forging(struct forger *forger, const struct target *target,
 		   uint32_t qpn);
 /* All but the payload, which is to be of no more than @most bytes. */
-struct shfi_packet forge(struct forger *forger, struct input *input,
+struct shfi_header forge(struct forger *forger, struct input *input,
 			 uint32_t most);
 
 #endif

@@ -158,7 +158,7 @@ static void rewrite(struct intruder *intruder, struct input *input)
 
 	become_stranger();
 	for (int step = 0; step < 60; step++) {
-		struct shfi_packet packet =
+		struct shfi_header packet =
 			forge(&intruder->forger, input, UINT16_MAX);
 		struct shfi_entry *entry =
 			shfi_ring_entry(intruder->out, intruder->position);
@@ -193,8 +193,9 @@ static void fill_with_garbage(struct intruder *intruder, struct input *input)
 	for (int lane = 0; lane < 2 * SHFI_LANES; lane++)
 		for (uint32_t position = 0; position < SHFI_RING_ENTRIES;
 		     position++)
-			shfi_ring_publish(
-				&intruder->memory->rings[lane / 2][lane % 2],
+			shfi_entry_publish(
+				&intruder->memory->rings[lane / 2][lane % 2]
+					 .entries[position],
 				position,
 				(struct shfi_entry_control){
 					.op = below(input, SHFI_OPS + 1),
@@ -211,7 +212,7 @@ PAIR_TEST(a_link_full_of_garbage_does_no_harm)
 static void obstruct(struct intruder *intruder, struct input *input)
 {
 	const struct target *target = &intruder->forger.target;
-	struct shfi_packet read = { .op = SHFI_OP_READ,
+	struct shfi_header read = { .op = SHFI_OP_READ,
 				    .flags = SHFI_ONLY,
 				    .mtu_shift = shfi_mtu_shift(IBV_MTU_1024),
 				    .dest_qp = target->qpns[RC],

@@ -61,7 +61,9 @@ static void publish(struct intruder *intruder, uint8_t op, uint8_t flags,
 		       sizeof(struct shfi_entry_body));
 		garble(input, &control, sizeof(control));
 	}
-	shfi_ring_publish(intruder->out, intruder->position++, control);
+	shfi_entry_publish(shfi_ring_entry(intruder->out, intruder->position),
+			   intruder->position, control);
+	intruder->position++;
 }
 
 static void announce_path(struct intruder *intruder, struct input *input)
@@ -69,7 +71,7 @@ static void announce_path(struct intruder *intruder, struct input *input)
 	union shfi_path path = { .pkey = SHFI_DEFAULT_PKEY, .sl = VICTIM_SL };
 
 	path.flags = about(input, SHFI_PATH_MIGRATED);
-	shfi_ring_entry(intruder->out, intruder->position)->body.head.route =
+	shfi_ring_entry(intruder->out, intruder->position)->body.path =
 		about(input, path.word);
 	publish(intruder, SHFI_OP_PATH, 0, input);
 }
@@ -127,7 +129,7 @@ void ring(struct intruder *intruder)
 	send(intruder->bell, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void send_entry(struct intruder *intruder, const struct shfi_packet *packet,
+void send_entry(struct intruder *intruder, const struct shfi_header *packet,
 		struct input *input)
 {
 	struct shfi_entry_body *body =
@@ -136,7 +138,7 @@ void send_entry(struct intruder *intruder, const struct shfi_packet *packet,
 
 	if (packet->op <= SHFI_OP_WRITE && one_in(input, 32))
 		shfi_entry_encode_reference(
-			body, packet,
+			body, *packet,
 			&(struct shfi_reference){ .iova = packet->va,
 						  .length = about(input, MTU),
 						  .slot = about(input, 0),
@@ -156,13 +158,16 @@ void listen_in(struct intruder *intruder, unsigned int most)
 	for (; most && shfi_ring_peek(intruder->in, intruder->credit.consumed,
 				      &control);
 	     most--) {
-		shfi_ring_fetch(intruder->in, intruder->credit.consumed++,
-				&body);
+		body = shfi_ring_entry(intruder->in,
+				       intruder->credit.consumed++)
+			       ->body;
 		assert_false(holds_secret(&body, sizeof(body)));
-		if (!shfi_entry_decode(intruder->in, control, &body, &packet) ||
-		    shfi_entry_has_reference(&packet))
+		if (!shfi_entry_decode(intruder->in, &body, body.head,
+				       control.op, control.flags, &packet) ||
+		    shfi_entry_has_reference(&packet.header))
 			continue;
-		assert_false(holds_secret(packet.payload, packet.length));
+		assert_false(
+			holds_secret(packet.payload, packet.header.length));
 		intruder->packets_heard++;
 	}
 }
@@ -206,12 +211,12 @@ static void scribble(struct intruder *intruder, struct input *input)
 void misbehave(struct intruder *intruder, struct input *input)
 {
 	unsigned int choice = below(input, 16);
-	struct shfi_packet packet;
+	struct shfi_header packet;
 
 	if (choice < 11) {
 		packet = forge(&intruder->forger, input, UINT16_MAX);
 		if (!packet.syndrome && one_in(input, 4))
-			packet.syndrome = SHFI_WANTS_ACK;
+			packet.awaited = about(input, SHFI_MAX_RD_ATOMIC);
 		send_entry(intruder, &packet, input);
 	} else if (choice < 14) {
 		give_credit(intruder, input);

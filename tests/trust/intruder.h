@@ -27,7 +27,7 @@ void leave(struct intruder *intruder);
 
 /* Sends a packet, reads some, or spoils some of the link's memory. */
 void misbehave(struct intruder *intruder, struct input *input);
-void send_entry(struct intruder *intruder, const struct shfi_packet *packet,
+void send_entry(struct intruder *intruder, const struct shfi_header *packet,
 		struct input *input);
 void ring(struct intruder *intruder);
 /* Takes up to @most packets, none of which may hold a secret. */

@@ -308,9 +308,8 @@ PAIR_TEST(a_forged_source_lid_is_dropped)
 		link = find_mapping("softhfi-link", &count);
 		/* The first entry announces the path. */
 		for (int ring = 0; ring < 2 * SHFI_LANES; ring++)
-			link->rings[ring / 2][ring % 2]
-				.entries[0]
-				.body.head.route |= forgery.word;
+			link->rings[ring / 2][ring % 2].entries[0].body.path |=
+				forgery.word;
 		kill(pair->peer_pid, SIGCONT);
 	}
 	while (!pair->client && !counter(SHFI_COUNT_RX_WRONG_PATH))

@@ -299,7 +299,7 @@ PAIR_TEST(nothing_is_fetched_after_dereg_mr)
 	if (pair->client) {
 		stop_peer(pair);
 		post(&end, IBV_WR_SEND, 0, MIB);
-		assert_int_equal(counter(SHFI_COUNT_SDMA_BYTES), MIB);
+		assert_int_equal(counter(SHFI_COUNT_SDMA_RING_BYTES), MIB);
 		assert_int_equal(ibv_dereg_mr(end.mr), 0);
 		end.mr = NULL;
 		memset(end.buffer, 2, MIB);

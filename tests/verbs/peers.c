@@ -228,7 +228,7 @@ static void spoil_first_packets(struct shfi_link_memory *link)
 		struct shfi_entry_body *body =
 			&link->rings[ring / 2][ring % 2].entries[1].body;
 
-		body->head.load = UINT32_MAX;
+		body->head.length_and_line = UINT32_MAX;
 	}
 }
 

@@ -18,10 +18,9 @@ __attribute__((no_sanitize("thread"))) uint64_t counter(enum shfi_counter which)
 	int count;
 	const volatile struct shfi_endpoint_memory *memory =
 		find_mapping("softhfi-endpoint", &count);
-	uint64_t sum;
+	uint64_t sum = 0;
 
 	assert_int_equal(count, 1);
-	sum = memory->udp.value[which];
 	for (uint32_t lane = 0; lane < memory->lanes_used; lane++)
 		sum += memory->lanes[memory->subnet.first_port][lane]
 			       .value[which];

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Translates the layouts of private_abi.h into those of the libibverbs at hand. */
+/* Translates the layouts of private_abi.h into those of the libibverbs that is loaded. */
 #include "private_abi.h"
 
 #include <dlfcn.h>
@@ -43,7 +43,7 @@ static const struct added_slot {
 	ADDED(set_err_comp_cntr, 65, unimport_dm),
 };
 
-/* How many pointers its context has in front of release 36's first. */
+/* How many pointers each layout has added at the front of release 36's verbs_context. */
 static const unsigned int added_to_context[] = {
 	[SHFI_LAYOUT_59] = 3,
 	[SHFI_LAYOUT_62] = 4,
@@ -63,7 +63,7 @@ static struct {
 
 static const struct verbs_device_ops *provider;
 
-/* Where in a context the library's own structure begins. */
+/* The offset in our padded verbs_context at which the loaded library's own layout begins. */
 static size_t start_in_context(void)
 {
 	return offsetof(struct verbs_context, context) - VERBS_CONTEXT_FRONT -
@@ -133,7 +133,7 @@ static bool find_functions(void *handle, const struct shfi_release *release)
 	       library.set_ops && library.uninit_context;
 }
 
-/* The library loads every provider for any adapter, whose users need no word of us. */
+/* libibverbs loads every provider, so stay silent unless a softhfi device exists. */
 static void explain_absence(const struct shfi_release *release)
 {
 	if (access("/sys/class/infiniband/softhfi0", F_OK) &&
@@ -168,7 +168,7 @@ void verbs_register_driver(const struct verbs_device_ops *ops)
 	dlclose(handle);
 }
 
-/* The mask that marks an extended QP follows the last operation. */
+/* Sets libibverbs' private comp_mask, which lies just after the last operation of ibv_qp_ex. */
 static void mark_extended(struct verbs_qp *qp, size_t tail_size)
 {
 	uint32_t mask = VERBS_QP_EX;

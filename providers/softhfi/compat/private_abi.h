@@ -14,13 +14,13 @@
 
 struct verbs_sysfs_dev;
 
-/* What release 36 keeps in front of an ibv_context. Later ones add to the front. */
+/* The size of release 36's fields before the ibv_context. Later releases prepend more. */
 enum {
 	VERBS_CONTEXT_FRONT = offsetof(struct verbs_context, context) -
 			      offsetof(struct verbs_context, query_port)
 };
 
-/* The public header's structure has the size of the release that we build with. */
+/* The public header's verbs_context fits only the release that we build with; ours fits any. */
 #define verbs_context verbs_context_of_any_release
 struct verbs_context {
 	char room[VERBS_CONTEXT_FRONT + 16 * sizeof(void *)];
@@ -29,7 +29,7 @@ struct verbs_context {
 
 struct verbs_device {
 	struct ibv_device device;
-	/* The library's own; it wants them zeroed. */
+	/* Private to libibverbs, which expects them zeroed. */
 	void *library[6];
 };
 
@@ -61,7 +61,7 @@ struct verbs_qp_tail {
 			 size_t length, uint8_t placement, uint8_t level);
 };
 
-/* How much of that the library in this process has. */
+/* How many bytes of struct verbs_qp_tail the loaded libibverbs has. */
 size_t verbs_qp_tail_size(void);
 
 /* Makes ibv_qp_to_qp_ex() accept @qp. */
@@ -204,7 +204,7 @@ _Static_assert(sizeof(struct verbs_context_ops) ==
 		       VERBS_OPS_SLOTS * sizeof(void *),
 	       "a slot is missing from the operations");
 
-/* With a release whose layouts are unknown, this says so and registers nothing. */
+/* If the loaded release's layouts are unknown, this logs an error and registers nothing. */
 void verbs_register_driver(const struct verbs_device_ops *ops);
 void *verbs_alloc_context(struct ibv_device *device, int cmd_fd, size_t size,
 			  size_t offset, uint32_t driver_id);

@@ -1,19 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The lanes that lead to QP numbers, for QPs that have no fixed peer. The back
- * end is asked once for each block of numbers, and for each multicast group.
+ * Finds the channel that leads to an address: shared memory within the host, and RoCE beyond it.
+ * This is the only place that chooses between them. All of these can block.
  */
 #ifndef SHFI_CORE_ROUTES_H
 #define SHFI_CORE_ROUTES_H
 
-#include "endpoint.h"
+#include "../transport/qp.h"
 
-/* Returns lane number @wanted of the link to @dest_qp, open and locked, or NULL. */
-struct shfi_lane *shfi_lock_route(struct shfi_endpoint *endpoint,
-				  unsigned int wanted, uint32_t dest_qp);
+/* No QP has this number, so whatever is sent to it is refused. */
+#define SHFI_NOWHERE 0
 
-/* The member of a group with the lowest number above @after, or zero. */
-uint32_t shfi_next_member(struct shfi_endpoint *endpoint,
-			  const struct shfi_address *group, uint32_t after);
+/* For a connected QP, and a @route that has its @dest_qp. That may become SHFI_NOWHERE. Returns an errno. */
+int shfi_open_route(struct shfi_qp *qp, const struct shfi_address *address,
+		    enum ibv_mtu path_mtu, struct shfi_route *route);
+/* For an XRC initiator, to the SRQ in @route->dest_qp. It opens none if the QP's own route will do. */
+int shfi_open_route_to_srq(struct shfi_qp *qp,
+			   const struct shfi_address *address,
+			   struct shfi_route *route);
+/* For a route that no QP has taken. It may be one that was never opened. */
+void shfi_close_route(const struct shfi_route *route);
+
+/* Returns the channel for one datagram, locked; or NULL. A @dest_qp of zero stands for other hosts. */
+struct shfi_channel *
+shfi_lock_datagram_route(const struct shfi_qp *qp,
+			 const struct shfi_address *address, uint32_t dest_qp);
+
+/* Has the datagrams that other hosts send to a group come to @qp, or no longer. Returns an errno. */
+int shfi_route_group(struct shfi_qp *qp, const uint8_t *gid, bool wanted);
 
 #endif

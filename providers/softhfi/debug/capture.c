@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "capture.h"
-
-#include "../roce/roce.h"
-#include "../shm/link.h"
+/* Turns the packets of shared memory into those of a cable, for the capture file. */
 #include "../transport/codec.h"
 #include "tap.h"
+#include "wrapper.h"
 
 static void turn_around(struct shfi_ip_route *route)
 {
@@ -44,27 +42,27 @@ static void describe_infiniband(const struct shfi_subnet *subnet,
 }
 
 static struct shfi_record describe(const struct shfi_endpoint_memory *memory,
-				   const struct shfi_binding *binding,
-				   const struct shfi_packet *packet,
+				   const struct shfi_qp *qp,
+				   const struct shfi_header *header,
 				   bool was_received)
 {
-	bool is_datagram = shfi_op_is_datagram(packet->op);
+	bool is_datagram = shfi_op_is_datagram(header->op);
 	struct shfi_address address = {};
 	struct shfi_record record = { .was_received = was_received,
 				      .framing = SHFI_FRAMED_ROCE };
 
 	if (is_datagram) {
-		address.route = packet->datagram.route;
-		address.global = packet->op == SHFI_OP_GLOBAL_DATAGRAM;
-	} else if (binding) {
-		address = binding->qp.primary.address;
+		address.route = header->datagram.route;
+		address.global = header->op == SHFI_OP_GLOBAL_DATAGRAM;
+	} else if (qp) {
+		address = qp->primary.address;
 	}
 	if (!memory->network.device) {
-		describe_infiniband(&memory->subnet, packet->path, &address,
+		describe_infiniband(&memory->subnet, header->path, &address,
 				    &record);
 		return record;
 	}
-	shfi_roce_route(&memory->network, &address.route, &record.route);
+	shfi_path_ip_route(&memory->network, &address.route, &record.route);
 	record.route.source_port = SHFI_ROCE_PORT;
 	/* A datagram brings its sender's route. */
 	if (was_received && !is_datagram)
@@ -81,39 +79,33 @@ static void show_path(struct shfi_bth *bth, union shfi_path path)
 			  (path.flags & SHFI_PATH_BECN ? SHFI_BTH_BECN : 0);
 }
 
-SHFI_COLD void shfi_lane_capture(struct shfi_lane *lane,
-				 const struct shfi_binding *binding,
-				 const struct shfi_packet *packet,
-				 bool was_received)
+SHFI_COLD void shfi_capture(struct shfi_channel *channel,
+			    const struct shfi_qp *qp,
+			    const struct shfi_packet *packet, bool was_received)
 {
+	struct shfi_header rest = packet->header;
 	struct shfi_record record =
-		describe(lane->memory, binding, packet, was_received);
-	uint32_t mtu = 1U << packet->mtu_shift, done = 0;
-	struct shfi_packet piece = *packet;
+		describe(channel->memory, qp, &rest, was_received);
 	uint8_t bytes[SHFI_MOST_CAPTURED];
 
-	if (packet->op == SHFI_OP_PROBE || packet->source ||
-	    (packet->path.flags & SHFI_PATH_BARRED))
+	if (rest.op == SHFI_OP_PROBE || packet->source ||
+	    (rest.path.flags & SHFI_PATH_BARRED))
 		return;
 	/* A peer that is not being captured puts many MTUs into one entry. */
-	do {
+	for (const char *payload = packet->payload;;) {
+		struct shfi_header piece = rest;
 		struct shfi_layout layout;
 
-		piece.length = MIN(packet->length - done, mtu);
-		piece.flags = packet->flags & ~(done ? SHFI_FIRST : 0) &
-			      ~(done + piece.length < packet->length ?
-					SHFI_FLAGS_OF_LAST :
-					0);
+		shfi_header_cut(&piece, 1U << rest.mtu_shift);
 		layout = shfi_codec_lay_out(&piece);
 		shfi_codec_encode(bytes, layout, &piece);
-		show_path((struct shfi_bth *)bytes, packet->path);
-		if (piece.length)
-			memcpy(bytes + layout.payload_offset,
-			       (const char *)packet->payload + done,
-			       piece.length);
+		show_path((struct shfi_bth *)bytes, piece.path);
+		memcpy(bytes + layout.payload_offset, payload, piece.length);
 		memset(bytes + layout.size - SHFI_ICRC_SIZE, 0, SHFI_ICRC_SIZE);
 		shfi_tap(record, bytes, layout.size);
-		done += piece.length;
-		piece.psn = (piece.psn + 1) & SHFI_PSN_MASK;
-	} while (done < packet->length);
+		if (piece.length == rest.length)
+			return;
+		payload += piece.length;
+		shfi_header_skip(&rest, piece.length);
+	}
 }

@@ -1,31 +1,37 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Which packets and requests of this process meet the faults that were asked for. */
+/* Fault injection: chooses which packets and requests of this process get the requested faults. */
 #ifndef SHFI_DEBUG_FAULT_H
 #define SHFI_DEBUG_FAULT_H
 
 #include <common/fault_spec.h>
 
-/* It never changes once a device is open. */
+/* The requested faults. Constant once a device is open. */
 extern struct shfi_fault_spec shfi_faults;
 
-/* Statuses of a request, for the breakdowns that no completion reports. */
+/* Pseudo-statuses for a request that breaks its QP or the device. No completion carries them. */
 #define SHFI_WC_BREAKS_QP 0xfe
 #define SHFI_WC_BREAKS_DEVICE 0xff
 
-/* One series of packets. What befalls each follows from the seed and its place alone. */
+/*
+ * The random generator for one series of packets. A packet's faults depend only on the seed, the
+ * series and the packet's position in it, so a run can be repeated.
+ */
 struct shfi_fault_rng {
 	uint32_t series, drawn;
 };
 
-/* Once, before any of the rest. */
-/* With @queue_anyway, packets go one MTU at a time even if none is to be spoiled. */
+/* Call once, before any other function here. */
+/* With @queue_anyway, packets take the fault queue, one MTU each, even if no fault is set. */
 void shfi_faults_init(bool queue_anyway);
-/* Returns false, having said why, if the faults asked for could not be read. */
+/* Returns false, and logs why, if the fault specification could not be parsed. */
 bool shfi_faults_are_sound(void);
 
-/* For a QP's requests and its responses. QPs are told apart by the order of their making. */
+/*
+ * Sets up one generator for a QP's requests and one for its responses. Series are numbered in the
+ * order in which the QPs are created.
+ */
 void shfi_fault_rng_init(struct shfi_fault_rng rng[2]);
-/* Returns a bit for each mishap of the next packet. */
+/* Returns a bit for each kind of fault to inject into the next packet. */
 unsigned int shfi_fault_rng_draw(struct shfi_fault_rng *rng);
 
 /* Counts a send request. Returns the status that it is to fail with, or zero. */

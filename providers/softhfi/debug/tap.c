@@ -11,7 +11,7 @@
 
 bool shfi_tap_is_wanted;
 
-/* Threads and children share it. Every message gets one answer, and any will do. */
+/* Shared by threads and forked children. Each message gets one answer; any waiter may take it. */
 static int fd = -1;
 static atomic_bool ended;
 static char refusal[SHFI_ANSWER_SIZE];
@@ -57,7 +57,7 @@ void shfi_tap_management(int cmd_fd)
 	    atomic_exchange(&witnessed, getpid()) == getpid())
 		return;
 	err = shfi_control(cmd_fd, request, SHFI_BUFFER(witness));
-	/* The embedded connection manager has a connection of its own. */
+	/* The embedded connection manager connects to the capture itself, so needs no CM tap. */
 	if (err == EOPNOTSUPP)
 		return;
 	if (err || witness.error) {

@@ -1,24 +1,24 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* This process's connection to a capture. */
+/* This process's connection to softhfi-capture, which writes the capture file. */
 #ifndef SHFI_DEBUG_TAP_H
 #define SHFI_DEBUG_TAP_H
 
 #include <common/capture_protocol.h>
 #include <common/compiler.h>
 
-/* It never changes after shfi_tap_init(). */
+/* Whether the user asked for a capture. Constant after shfi_tap_init(). */
 extern bool shfi_tap_is_wanted;
 
 void shfi_tap_init(void);
-/* Returns false, having said why, if a capture is wanted and could not be begun. */
+/* Returns false, and logs why, if a capture is wanted and could not be started. */
 bool shfi_tap_is_sound(void);
-/* Has the module report this process's connection management from now on. */
+/* Opens the CM tap, through which the module reports this process's CM messages from now on. */
 void shfi_tap_management(int cmd_fd);
 
 /* Returns once the packet is in the file, so that a crash loses none. */
 void shfi_tap(struct shfi_record record, const void *packet, size_t size);
 
-/* The same, for a packet that is sent or received as @route says. */
+/* As shfi_tap(), for a RoCE packet with the addresses in @route and the IP identification @id. */
 static inline void shfi_tap_udp(const struct shfi_ip_route *route, uint16_t id,
 				bool was_received, const void *packet,
 				size_t size)

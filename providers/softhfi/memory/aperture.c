@@ -43,7 +43,7 @@ static unsigned int order_of(size_t size)
 	return pages <= 1 ? 0 : 64 - __builtin_clzll(pages - 1);
 }
 
-/* The mappings grow with their sum, so there are never many. */
+/* A new mapping is over a quarter of the total mapped so far, which keeps their number small. */
 static bool add_mapping(struct shfi_aperture *aperture, int cmd_fd,
 			bool writable, size_t needed)
 {
@@ -83,7 +83,7 @@ uintptr_t shfi_aperture_take(struct shfi_aperture *aperture, int cmd_fd,
 	return aperture->next - size;
 }
 
-/* With no memory to note it in, the addresses only stay unused. */
+/* If the free-list node cannot be allocated, the range is just never reused. */
 void shfi_aperture_give_back(struct shfi_aperture *aperture, uintptr_t start,
 			     size_t size)
 {

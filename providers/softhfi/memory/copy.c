@@ -7,11 +7,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #ifdef __SSE2__
-#include <immintrin.h>
+#include <emmintrin.h>
 #endif
 
 #include "../util/lock.h"
-#include "guard.h"
 #include <common/log.h>
 
 /* ThreadSanitizer holds a lock during an atomic, and could not be jumped out of. */
@@ -44,56 +43,6 @@ static FAULTING_ATOMICS void copy_end_last(char *to, const char *from,
 		COPY_ENDING_IN(uint8_t, to, from, length);
 }
 
-#ifdef __SSE2__
-static void stream_by_sse2(char *to, const char *from, size_t length)
-{
-#pragma GCC unroll 4
-	for (size_t at = 0; at < length; at += sizeof(__m128i))
-		_mm_stream_si128((__m128i *)(to + at),
-				 _mm_loadu_si128((const __m128i *)(from + at)));
-}
-
-static __attribute__((target("avx"))) void
-stream_by_avx(char *to, const char *from, size_t length)
-{
-#pragma GCC unroll 2
-	for (size_t at = 0; at < length; at += sizeof(__m256i))
-		_mm256_stream_si256(
-			(__m256i *)(to + at),
-			_mm256_loadu_si256((const __m256i *)(from + at)));
-}
-
-/* From 2 KiB on, memcpy() uses an instruction that is slow on another core's lines. */
-static __attribute__((target("avx"))) void
-copy_by_avx(char *to, const char *from, size_t length)
-{
-	size_t at = 0;
-
-#pragma GCC unroll 4
-	for (; length - at >= sizeof(__m256i); at += sizeof(__m256i)) {
-		__m256i piece =
-			_mm256_loadu_si256((const __m256i *)(from + at));
-
-		/* Or the compiler would make a memcpy() of this loop. */
-		__asm__("" : "+x"(piece));
-		_mm256_storeu_si256((__m256i *)(to + at), piece);
-	}
-	_mm256_zeroupper();
-	memcpy(to + at, from + at, length - at);
-}
-#endif
-
-static void copy_plain(void *to, const void *from, size_t length)
-{
-#ifdef __SSE2__
-	if (length > 2048 && length <= 32768 && __builtin_cpu_supports("avx")) {
-		copy_by_avx(to, from, length);
-		return;
-	}
-#endif
-	memcpy(to, from, length);
-}
-
 /*
  * Ordinary stores must first take each line back from the reader's cache,
  * which is slow between cores that share none. These do not.
@@ -103,11 +52,11 @@ static void copy_stream(char *to, const char *from, size_t length)
 #ifdef __SSE2__
 	size_t lines = length & ~(size_t)(SHFI_CACHE_LINE - 1);
 
-	if (__builtin_cpu_supports("avx"))
-		stream_by_avx(to, from, lines);
-	else
-		stream_by_sse2(to, from, lines);
-	/* The release in shfi_ring_publish() does not order such stores. */
+#pragma GCC unroll 4
+	for (size_t at = 0; at < lines; at += sizeof(__m128i))
+		_mm_stream_si128((__m128i *)(to + at),
+				 _mm_loadu_si128((const __m128i *)(from + at)));
+	/* The release in shfi_entry_publish() does not order such stores. */
 	_mm_sfence();
 	to += lines;
 	from += lines;
@@ -120,7 +69,7 @@ static __attribute__((noinline)) void
 copy(void *to, const void *from, size_t length, enum shfi_copy_mode mode)
 {
 	if (mode == SHFI_COPY_PLAIN)
-		copy_plain(to, from, length);
+		memcpy(to, from, length);
 	else if (mode == SHFI_COPY_END_LAST)
 		copy_end_last(to, from, length);
 	else
@@ -198,70 +147,44 @@ bool shfi_persist(void *start, size_t length)
 }
 
 /* Sequentially consistent, like the application's own atomics on the word. */
-static FAULTING_ATOMICS bool fetch_add(uint64_t *target, uint64_t addend,
-				       uint64_t *found)
+static FAULTING_ATOMICS bool change_word(uint64_t *target,
+					 const uint64_t *compare,
+					 uint64_t operand, uint64_t *found)
 {
-	SHFI_RETURN_GUARDED(*found = __atomic_fetch_add(target, addend,
-							__ATOMIC_SEQ_CST));
+	if (!compare)
+		SHFI_RETURN_GUARDED(*found = __atomic_fetch_add(
+					    target, operand, __ATOMIC_SEQ_CST));
+	SHFI_RETURN_GUARDED(*found = __sync_val_compare_and_swap(
+				    target, *compare, operand));
 }
 
-static FAULTING_ATOMICS bool compare_swap(uint64_t *target, uint64_t swap,
-					  uint64_t *found)
+static bool change_word_by_force(uint64_t *target, const uint64_t *compare,
+				 uint64_t operand, uint64_t *found)
 {
-	SHFI_RETURN_GUARDED(__atomic_compare_exchange_n(target, found, swap,
-							false, __ATOMIC_SEQ_CST,
-							__ATOMIC_SEQ_CST));
+	if (!shfi_copy(found, target, sizeof(*found), SHFI_COPY_PLAIN))
+		return false;
+	operand += compare ? 0 : *found;
+	return (compare && *found != *compare) ||
+	       shfi_copy(target, &operand, sizeof(operand), SHFI_COPY_PLAIN);
 }
 
 /*
  * A forced atomic is a read and a write. It is atomic only towards others that take the
  * same lock, and a page can be protected at any time, so all of them take one.
  */
-static struct shfi_lock *lock_word(const uint64_t *target)
+bool shfi_atomic(uint64_t *target, const uint64_t *compare, uint64_t operand,
+		 uint64_t *found)
 {
 	static struct {
 		SHFI_APART struct shfi_lock lock;
 	} locks[16];
-	struct shfi_lock *lock =
-		&locks[(uintptr_t)target / sizeof(*target) % ARRAY_SIZE(locks)]
-			 .lock;
-
-	shfi_lock(lock);
-	return lock;
-}
-
-static bool move_word(uint64_t *to, const uint64_t *from)
-{
-	return copy_by_force((char *)to, (const char *)from, sizeof(*to),
-			     SHFI_COPY_PLAIN);
-}
-
-bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found)
-{
-	struct shfi_lock *lock = lock_word(target);
+	size_t index = (uintptr_t)target / sizeof(*target) % ARRAY_SIZE(locks);
 	bool done;
 
-	if (likely(!is_forced(target)))
-		done = fetch_add(target, addend, found);
-	else
-		done = move_word(found, target) &&
-		       move_word(target, &(uint64_t){ *found + addend });
-	shfi_unlock(lock);
-	return done;
-}
-
-bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
-		       uint64_t *found)
-{
-	struct shfi_lock *lock = lock_word(target);
-	bool done;
-
-	*found = expected;
-	if (likely(!is_forced(target)))
-		done = compare_swap(target, swap, found);
-	else
-		done = move_word(found, target) &&
-		       (*found != expected || move_word(target, &swap));
-	shfi_unlock(lock);
+	shfi_lock(&locks[index].lock);
+	done = unlikely(is_forced(target)) ?
+		       change_word_by_force(target, compare, operand, found) :
+		       change_word(target, compare, operand, found);
+	shfi_unlock(&locks[index].lock);
 	return done;
 }

@@ -6,7 +6,7 @@
 #ifndef SHFI_MEMORY_COPY_H
 #define SHFI_MEMORY_COPY_H
 
-#include "short_copy.h"
+#include "guard.h"
 
 enum shfi_copy_mode {
 	SHFI_COPY_PLAIN,
@@ -43,8 +43,9 @@ static inline uint32_t shfi_last_word_size(uintptr_t start, size_t length)
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode);
 
-/* The same as SHFI_COPY_PLAIN, for where a call would count. It may not say why. */
-static inline bool shfi_copy_inline(void *to, const void *from, size_t length)
+/* The same as SHFI_COPY_PLAIN, with no call for a few bytes. It may fail without logging why. */
+static SHFI_ALWAYS_INLINE bool shfi_copy_inline(void *to, const void *from,
+						size_t length)
 {
 #ifdef SHFI_SHORT_COPY
 	if (likely(length <= SHFI_SHORT_COPY))
@@ -56,9 +57,8 @@ static inline bool shfi_copy_inline(void *to, const void *from, size_t length)
 /* Writes a range through to the file behind it, if there is one. */
 bool shfi_persist(void *start, size_t length);
 
-/* Both leave the value that they found in *@found. */
-bool shfi_fetch_add(uint64_t *target, uint64_t addend, uint64_t *found);
-bool shfi_compare_swap(uint64_t *target, uint64_t expected, uint64_t swap,
-		       uint64_t *found);
+/* Swaps @operand in if the word is *@compare, or adds it if that is NULL. The old value goes to *@found. */
+bool shfi_atomic(uint64_t *target, const uint64_t *compare, uint64_t operand,
+		 uint64_t *found);
 
 #endif

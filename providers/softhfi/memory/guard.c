@@ -4,14 +4,13 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "short_copy.h"
 #include <common/log.h>
 
 SHFI_THREAD_LOCAL sigjmp_buf *volatile shfi_recovery;
 
 static struct sigaction former_segv, former_bus;
 
-/* Does what would have happened without us. */
+/* Handles a signal that is not ours as the application's former disposition would have. */
 static void pass_on(int signo, siginfo_t *info, void *context)
 {
 	struct sigaction *saved = signo == SIGSEGV ? &former_segv : &former_bus;
@@ -21,7 +20,7 @@ static void pass_on(int signo, siginfo_t *info, void *context)
 	if (former.sa_handler == SIG_IGN && sent)
 		return;
 	if (former.sa_handler == SIG_DFL || former.sa_handler == SIG_IGN) {
-		/* A real fault comes again on return, with its own details. */
+		/* A real fault recurs when we return, with its original siginfo. */
 		signal(signo, SIG_DFL);
 		if (sent)
 			raise(signo);
@@ -39,7 +38,7 @@ static void pass_on(int signo, siginfo_t *info, void *context)
 }
 
 #ifdef SHFI_SHORT_COPY
-/* The linker defines these, if there is any such copy. */
+/* The bounds of the fixup table. The linker defines them only if the table is not empty. */
 extern const struct shfi_fixup __start_shfi_fixups[]
 	__attribute__((weak, visibility("hidden")));
 extern const struct shfi_fixup __stop_shfi_fixups[]
@@ -69,7 +68,7 @@ static void handle_fault(int signo, siginfo_t *info, void *context)
 	if (info->si_code > 0 && fix_up(context))
 		return;
 	if (shfi_recovery && info->si_code > 0) {
-		/* Here, and not by sigsetjmp(), which would pay on every access. */
+		/* Restore the mask here: saving it in sigsetjmp() would slow every access. */
 		pthread_sigmask(SIG_SETMASK,
 				&((ucontext_t *)context)->uc_sigmask, NULL);
 		siglongjmp(*shfi_recovery, 1);
@@ -79,7 +78,7 @@ static void handle_fault(int signo, siginfo_t *info, void *context)
 
 static void install_handler(void)
 {
-	/* What the former handler wants blocked, pass_on() blocks. */
+	/* Block no signals here: pass_on() applies the former handler's mask. */
 	struct sigaction action = {
 		.sa_sigaction = handle_fault,
 		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,

@@ -8,14 +8,6 @@
 
 char shfi_null_memory;
 
-/* A window shares the fate of its region's pages. */
-static void *reach(struct shfi_key_entry *base, void *address, uint64_t length)
-{
-	if (!shfi_key_is_special(base))
-		return address;
-	return shfi_pages_reach(base->pages, address, length);
-}
-
 SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 					       uint32_t key, uint64_t iova,
 					       uint64_t length, uint32_t access)
@@ -23,6 +15,7 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 	struct shfi_key_entry *entry = shfi_key_entry(domain->keys, key);
 	const struct shfi_region *region = &entry->region;
 	struct shfi_key_entry *base;
+	void *address;
 
 	/* Acquire: pairs with shfi_key_publish(). */
 	if (!key ||
@@ -46,7 +39,7 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 	if (region->qp_num && region->qp_num != domain->qp_num)
 		return shfi_refuse(NULL, "key %#x is bound to QP %#x", key,
 				   region->qp_num);
-	if (!shfi_region_holds(region, iova, length))
+	if (!shfi_range_holds(region->iova, region->length, iova, length))
 		return shfi_refuse(NULL,
 				   "key %#x covers %" PRIu64
 				   " bytes at %#" PRIx64 ", not %" PRIu64
@@ -61,5 +54,9 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 			NULL,
 			"key %#x is a window's that has just been unbound",
 			key);
-	return reach(base, shfi_region_address(region, iova), length);
+	address = shfi_region_address(region, iova);
+	/* A window loses a page whenever its region does. */
+	return shfi_key_is_special(base) ?
+		       shfi_pages_reach(base->pages, address, length) :
+		       address;
 }

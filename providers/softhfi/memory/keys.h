@@ -42,13 +42,18 @@ struct shfi_region {
 
 /* No key has the first entry, where a context keeps its identity instead. */
 struct shfi_key_entry {
-	_Alignas(SHFI_KEY_ENTRY_SIZE) _Atomic uint32_t key; /* zero: not valid */
+	_Alignas(SHFI_KEY_ENTRY_SIZE) union {
+		struct {
+			_Atomic uint32_t key; /* zero: not valid */
+			/* A window, the null region, or a region whose pages have changed. */
+			atomic_bool is_special;
+			uint8_t window_type;
+		};
+		_Atomic uint64_t word; /* for testing all those at once */
+	};
 	/* For window.c. */
 	atomic_int windows; /* that are bound to this region */
 	_Atomic uint32_t parent; /* the region that this window is bound to */
-	uint8_t window_type;
-	/* A window, the null region, or a region whose pages have changed. */
-	atomic_bool is_special;
 	struct shfi_region region;
 	/* Of a region. */
 	union {
@@ -93,6 +98,7 @@ shfi_key_prepare(struct shfi_key_entry *keys, uint32_t key,
 
 	entry->region = *region;
 	entry->is_special = region->access & SHFI_ACCESS_NULL;
+	entry->window_type = 0;
 	entry->pages = NULL;
 	return entry;
 }
@@ -102,12 +108,12 @@ static inline void shfi_key_publish(struct shfi_key_entry *keys, uint32_t key)
 	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
 
 	entry->windows = 0;
-	/* Release: shfi_key_translate() sees the region with the key. */
+	/* Release: pairs with both kinds of shfi_key_translate(), for the region. */
 	atomic_store_explicit(&entry->key, key, memory_order_release);
 }
 
 /*
- * Stops new translations. Those already made end with the lane lock that they
+ * Stops new translations. Those already made end with the channel lock that they
  * were made under, so the caller goes on to pass through every such lock.
  */
 static inline void shfi_key_withdraw(struct shfi_key_entry *keys, uint32_t key)
@@ -124,21 +130,15 @@ void *shfi_key_translate_slowly(const struct shfi_domain *domain, uint32_t key,
 static inline void *shfi_region_address(const struct shfi_region *region,
 					uint64_t iova)
 {
-	return (void *)(uintptr_t)(region->address + iova - region->iova);
+	return (void *)(uintptr_t)(region->address + (iova - region->iova));
 }
 
 static inline bool shfi_range_holds(uint64_t start, uint64_t size,
 				    uint64_t iova, uint64_t length)
 {
-	uint64_t offset = iova - start;
+	uint64_t offset = iova - start, end = offset + length;
 
-	return offset <= size && length <= size - offset;
-}
-
-static inline bool shfi_region_holds(const struct shfi_region *region,
-				     uint64_t iova, uint64_t length)
-{
-	return shfi_range_holds(region->iova, region->length, iova, length);
+	return end >= offset && end <= size;
 }
 
 static inline bool shfi_key_is_special(const struct shfi_key_entry *entry)
@@ -165,7 +165,7 @@ static inline bool shfi_key_is_plain(struct shfi_key_entry *keys, uint32_t key)
 	       !shfi_key_is_special(shfi_key_base(keys, entry));
 }
 
-/* Also NULL for the special kinds of key, and says nothing. */
+/* The first step of shfi_key_translate(). It is NULL for a special key too, and logs nothing. */
 static inline void *shfi_key_translate_quickly(const struct shfi_domain *domain,
 					       uint32_t key, uint64_t iova,
 					       uint64_t length, uint32_t access)
@@ -173,14 +173,16 @@ static inline void *shfi_key_translate_quickly(const struct shfi_domain *domain,
 	struct shfi_key_entry *entry = shfi_key_entry(domain->keys, key);
 	const struct shfi_region *region = &entry->region;
 
-	/* Acquire: pairs with shfi_key_publish(). */
-	if (likely(key &&
-		   atomic_load_explicit(&entry->key, memory_order_acquire) ==
-			   key &&
+	/* Acquire: pairs with shfi_key_publish(). Key zero finds the first entry, which has no PD. */
+	if (likely(atomic_load_explicit(&entry->word, memory_order_acquire) ==
+			   (uint64_t)key
+				   << (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ?
+					       32 :
+					       0) &&
 		   region->domain == domain->id &&
 		   (region->access & access) == access &&
-		   !shfi_key_is_special(entry) &&
-		   shfi_region_holds(region, iova, length)))
+		   shfi_range_holds(region->iova, region->length, iova,
+				    length)))
 		return shfi_region_address(region, iova);
 	return NULL;
 }

@@ -28,14 +28,17 @@ enum page_state {
 	CHANGED = UNUSABLE | PROTECTED,
 };
 
-/* The lock below guards changes. Requests read the states under their carrier's alone. */
+/*
+ * The state of each page of one region. The lock below guards changes; a request reads the states
+ * with only its channel's lock held.
+ */
 struct shfi_pages {
 	struct shfi_interval interval;
 	struct shfi_page_owner *owner;
 	LIST_ENTRY(shfi_pages) of_owner;
 	struct shfi_key_entry *entry;
 	uint32_t key;
-	uint64_t registration; /* how many came before */
+	uint64_t registration; /* the count of earlier registrations */
 	size_t changed_count, unusable_count;
 	const char *taken_by; /* the last call that took a page */
 	atomic_bool was_reported;
@@ -47,11 +50,12 @@ static size_t page_size;
 static _Atomic pid_t watcher;
 static pthread_key_t registrant_key;
 
-/* It is taken outside the carriers' locks, and no allocator is called under it. */
+/* Taken before any channel's lock. Never allocate under it: free() can call change_pages(). */
 static struct shfi_lock lock;
 static struct shfi_interval *watched;
-static unsigned int presence_checks; /* that have been noted, and not yet made */
-/* A signal handler may call mprotect() or munmap(), and must not wait for its own thread. */
+/* SHFI_PAGES_NOTE_PRESENT steps whose SHFI_PAGES_CHECK_PRESENT has not come yet. */
+static unsigned int presence_checks;
+/* Stops a signal handler's mprotect() or munmap() from deadlocking on its own thread's lock. */
 static SHFI_THREAD_LOCAL volatile bool holds_lock;
 
 static void take_lock(void)
@@ -66,7 +70,7 @@ static void drop_lock(void)
 	holds_lock = false;
 }
 
-/* Changes */
+/* Changes that the preload reports */
 
 struct sweep {
 	const struct shfi_page_change *change;
@@ -94,7 +98,7 @@ static void set_state(struct sweep *sweep, struct shfi_pages *pages,
 	WRITE_ONCE(pages->unusable_count, pages->unusable_count + unusable);
 	pages->changed_count += changed;
 
-	/* A copy may have begun on the strength of the old state. */
+	/* A copy may have begun under the old state, so change_pages() must quiesce the owner. */
 	if ((unusable > 0 || changed > 0) && !owner->is_affected) {
 		owner->is_affected = true;
 		owner->next_affected = sweep->affected;
@@ -102,7 +106,7 @@ static void set_state(struct sweep *sweep, struct shfi_pages *pages,
 	}
 }
 
-/* One page that is not mapped fails the whole call, so the others are then asked for singly. */
+/* mincore() fails altogether if any page is unmapped, so fall back to one page at a time. */
 static void find_present(char *start, size_t count, unsigned char *present)
 {
 	if (!mincore(start, count * page_size, present))
@@ -122,7 +126,7 @@ static void compare_presence(struct sweep *sweep, struct shfi_pages *pages,
 	for (size_t i = 0; i < count; i++) {
 		bool is_present = present[i] & 1;
 
-		/* Another thread's check may still need what was noted for it. */
+		/* Keep old WAS_PRESENT marks while another thread's check is pending. */
 		if (sweep->step == SHFI_PAGES_NOTE_PRESENT)
 			set_state(sweep, pages, first + i,
 				  is_present ? WAS_PRESENT : 0,
@@ -200,7 +204,7 @@ static bool change_pages(const struct shfi_page_change *change,
 {
 	struct sweep sweep = { .change = change, .step = step };
 
-	/* A forked child may come here before its handler has run, or have run none. */
+	/* A forked child may get here before its atfork handler has run, or may run none. */
 	if (holds_lock || getpid() != watcher)
 		return false;
 	take_lock();
@@ -218,7 +222,7 @@ static bool change_pages(const struct shfi_page_change *change,
 	return sweep.found;
 }
 
-/* Requests */
+/* Checks on the data path */
 
 static SHFI_COLD void *refuse(struct shfi_pages *pages, size_t page)
 {
@@ -256,7 +260,10 @@ void *shfi_pages_reach(struct shfi_pages *pages, void *address, uint64_t length)
 
 /* Life cycle */
 
-/* As a thread ends, glibc gives back the unused part of a stack that it made, guard and all. */
+/*
+ * When a thread ends, glibc discards the unused part of a stack that it allocated itself. Such a
+ * stack is recognised by its guard area.
+ */
 static void on_thread_end(void *unused)
 {
 	struct shfi_page_change change = { .call = "the end of a thread",
@@ -340,7 +347,7 @@ void shfi_pages_free_all(struct shfi_page_owner *owner)
 	}
 }
 
-/* Another thread may have been changing all of it, so the records are left where they are. */
+/* Leaks the records: another thread may have been changing them at the time of the fork. */
 void shfi_pages_forget(void)
 {
 	hooks->regions = 0;

@@ -3,29 +3,25 @@
 
 #include <string.h>
 
-enum action {
-	CHECK,
-	GATHER,
-	SCATTER
-};
-
 static inline bool move(void *memory, char *flat, uint32_t length,
-			enum action action, enum shfi_copy_mode mode)
+			enum shfi_sgl_action action, enum shfi_copy_mode mode)
 {
 	if (likely(memory != &shfi_null_memory))
-		return action == GATHER ?
+		return action == SHFI_SGL_GATHER ?
 			       shfi_copy(flat, memory, length, mode) :
 			       shfi_copy(memory, flat, length, mode);
-	if (action == GATHER)
+	if (action == SHFI_SGL_GATHER)
 		memset(flat, 0, length);
 	return true;
 }
 
-static inline __attribute__((always_inline)) bool
-walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,
-     enum action action, enum shfi_copy_mode mode)
+SHFI_SIDE_PATH bool shfi_sgl_walk(const struct shfi_domain *domain,
+				  const struct ibv_sge *sge, uint32_t access,
+				  uint32_t offset, char *flat, uint32_t length,
+				  enum shfi_sgl_action action,
+				  enum shfi_copy_mode mode)
 {
-	for (const struct ibv_sge *sge = list->sge; length; sge++) {
+	for (uint32_t done = 0; done < length; sge++) {
 		uint32_t piece;
 		void *memory;
 
@@ -33,19 +29,16 @@ walk(const struct shfi_sgl *list, uint32_t offset, char *flat, uint32_t length,
 			offset -= sge->length;
 			continue;
 		}
-		piece = MIN(length, sge->length - offset);
-		memory = shfi_key_translate(list->domain, sge->lkey,
-					    sge->addr + offset, piece,
-					    list->access);
-		if (!memory)
+		piece = MIN(length - done, sge->length - offset);
+		memory = shfi_key_translate(domain, sge->lkey,
+					    sge->addr + offset, piece, access);
+		if (!memory ||
+		    (action != SHFI_SGL_CHECK &&
+		     !move(memory, flat + done, piece, action, mode)))
 			return false;
-		if (action != CHECK && !move(memory, flat, piece, action, mode))
-			return false;
-		if (action != CHECK)
-			flat += piece;
 		if (piece % SHFI_CACHE_LINE)
 			mode = SHFI_COPY_PLAIN;
-		length -= piece;
+		done += piece;
 		offset = 0;
 	}
 	return true;
@@ -79,22 +72,4 @@ SHFI_SIDE_PATH bool shfi_sgl_fetch(const struct shfi_sgl *list, uint32_t offset,
 			return false;
 	}
 	return true;
-}
-
-bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length)
-{
-	return walk(list, 0, NULL, length, CHECK, SHFI_COPY_PLAIN);
-}
-
-bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset, void *to,
-		     uint32_t length, enum shfi_copy_mode mode)
-{
-	return walk(list, offset, to, length, GATHER, mode);
-}
-
-bool shfi_sgl_scatter(const struct shfi_sgl *list, uint32_t offset,
-		      const void *from, uint32_t length)
-{
-	return walk(list, offset, (char *)from, length, SCATTER,
-		    SHFI_COPY_PLAIN);
 }

@@ -24,12 +24,62 @@ struct shfi_source {
 	bool failed; /* for whatever reason; it must come again, by value */
 };
 
+enum shfi_sgl_action {
+	SHFI_SGL_CHECK,
+	SHFI_SGL_GATHER,
+	SHFI_SGL_SCATTER,
+};
+
 /* In all of these, the list must be long enough for the bytes named. */
-bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length);
-bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset, void *to,
-		     uint32_t length, enum shfi_copy_mode mode);
-bool shfi_sgl_scatter(const struct shfi_sgl *list, uint32_t offset,
-		      const void *from, uint32_t length);
+
+bool shfi_sgl_walk(const struct shfi_domain *domain, const struct ibv_sge *sge,
+		   uint32_t access, uint32_t offset, char *flat,
+		   uint32_t length, enum shfi_sgl_action action,
+		   enum shfi_copy_mode mode);
+
+/* The first step of a copy: the address of bytes that begin the list and lie together, or NULL. */
+static inline void *shfi_sgl_start(const struct shfi_sgl *list, uint32_t offset,
+				   uint32_t length)
+{
+	const struct ibv_sge *sge = list->sge;
+
+	if (unlikely(offset || !length || length > sge->length))
+		return NULL;
+	return shfi_key_translate_quickly(list->domain, sge->lkey, sge->addr,
+					  length, list->access);
+}
+
+static inline bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length)
+{
+	return shfi_sgl_walk(list->domain, list->sge, list->access, 0, NULL,
+			     length, SHFI_SGL_CHECK, SHFI_COPY_PLAIN);
+}
+
+static inline bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset,
+				   void *to, uint32_t length,
+				   enum shfi_copy_mode mode)
+{
+	const void *from = mode == SHFI_COPY_PLAIN ?
+				   shfi_sgl_start(list, offset, length) :
+				   NULL;
+
+	return likely(from && shfi_copy_inline(to, from, length)) ||
+	       shfi_sgl_walk(list->domain, list->sge, list->access, offset, to,
+			     length, SHFI_SGL_GATHER, mode);
+}
+
+static inline bool shfi_sgl_scatter(const struct shfi_sgl *list,
+				    uint32_t offset, const void *from,
+				    uint32_t length)
+{
+	void *to = shfi_sgl_start(list, offset, length);
+
+	return likely(to && shfi_copy_inline(to, from, length)) ||
+	       shfi_sgl_walk(list->domain, list->sge, list->access, offset,
+			     (char *)from, length, SHFI_SGL_SCATTER,
+			     SHFI_COPY_PLAIN);
+}
+
 bool shfi_sgl_fetch(const struct shfi_sgl *list, uint32_t offset,
 		    struct shfi_source *from, uint32_t length);
 

@@ -86,7 +86,7 @@ static bool may_bind(const struct shfi_key_entry *window, uint32_t key,
 	return true;
 }
 
-/* Returns the address of the window's first byte, with its region held. */
+/* Returns the address of the window's first byte, and counts the window in its region. */
 static void *claim_range(const struct shfi_domain *domain,
 			 const struct shfi_bind *bind)
 {
@@ -135,7 +135,7 @@ bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
 		.qp_num = private ? domain->qp_num : 0,
 	};
 	window->parent = bind->region_key;
-	/* Pairs with the acquire in shfi_key_translate(). */
+	/* Publishes the window: pairs with the acquire in shfi_key_translate_slowly(). */
 	window->key = key;
 	return true;
 }

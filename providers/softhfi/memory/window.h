@@ -17,18 +17,18 @@ struct shfi_bind {
 /* Waits until nothing is using a key that has been withdrawn. */
 typedef void shfi_quiesce_t(void *argument);
 
-/* Unless they say otherwise, one thread at a time may call these. */
+/* The caller serialises calls to these functions, except where a comment says otherwise. */
 
 void shfi_window_init(const struct shfi_domain *domain, uint32_t key,
 		      enum ibv_mw_type type);
 void shfi_window_destroy(struct shfi_key_entry *keys, uint32_t key);
 
-/* @key names the window, and has the tag that it is to have from now on. */
+/* The index in @key selects the window; its low byte becomes the window's new key tag. */
 bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
 		      const struct shfi_bind *bind, shfi_quiesce_t *quiesce,
 		      void *argument);
 
-/* For a window of type 2. The caller goes on to quiesce. */
+/* For a window of type 2. The caller must then quiesce, to wait for copies under way. */
 bool shfi_window_invalidate(const struct shfi_domain *domain, uint32_t key);
 
 /* Whether the QP's peer may invalidate @key. Needs only the QP's lock. */
@@ -37,7 +37,10 @@ bool shfi_window_is_bound_to(const struct shfi_domain *domain, uint32_t key);
 /* Needs only the lock of the one QP that can use the window. */
 void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key);
 
-/* Returns false if windows are bound to a region. Otherwise none can be, until it is published again. */
+/*
+ * Returns false if windows are bound to the region. Otherwise no window can be bound to it until
+ * its key is published again.
+ */
 bool shfi_region_close(struct shfi_key_entry *keys, uint32_t key);
 
 #endif

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Multicasts from other hosts. Each group that our QPs attach to has a socket. */
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "roce.h"
@@ -25,31 +24,29 @@ static struct shfi_subscription *find(struct shfi_roce *roce,
 	return subscription;
 }
 
-/* Not by the back end: the module could not take the lock that this needs. */
+/* The back end does not do this, as the module could not take the lock that joining needs. */
 static int join(struct shfi_roce *roce, int fd, const uint8_t *gid)
 {
-	struct epoll_event event = { .events = EPOLLIN,
-				     .data.ptr = &roce->subscriptions };
-	struct group_req request = { .gr_interface = roce->network->device };
+	struct group_req request = {
+		.gr_interface = roce->channel.memory->network.device
+	};
 
 	shfi_socket_address((union shfi_socket_address *)&request.gr_group, gid,
 			    0);
 	return setsockopt(fd, shfi_gid_is_ipv4(gid) ? IPPROTO_IP : IPPROTO_IPV6,
-			  MCAST_JOIN_GROUP, &request, sizeof(request)) ||
-			       epoll_ctl(roce->epoll_fd, EPOLL_CTL_ADD, fd,
-					 &event) ?
+			  MCAST_JOIN_GROUP, &request, sizeof(request)) ?
 		       errno :
 		       0;
 }
 
 static void close_subscription(struct shfi_subscription *subscription)
 {
-	LIST_REMOVE(subscription, entry);
 	SHFI_UNCANCELLED(close(subscription->fd));
 	free(subscription);
 }
 
-static int open_subscription(struct shfi_roce *roce, const uint8_t *gid)
+static int open_subscription(struct shfi_roce *roce, const uint8_t *gid,
+			     struct shfi_subscription **opened)
 {
 	struct shfi_subscription *subscription =
 		calloc(1, sizeof(*subscription));
@@ -58,7 +55,7 @@ static int open_subscription(struct shfi_roce *roce, const uint8_t *gid)
 	int err;
 
 	memcpy(request.group.gid, gid, SHFI_GID_SIZE);
-	err = subscription ? shfi_roce_ask_for_socket(roce, request, &resp) :
+	err = subscription ? shfi_roce_borrow_socket(roce, request, &resp) :
 			     ENOMEM;
 	if (err) {
 		free(subscription);
@@ -66,44 +63,65 @@ static int open_subscription(struct shfi_roce *roce, const uint8_t *gid)
 	}
 	memcpy(subscription->gid, gid, SHFI_GID_SIZE);
 	subscription->fd = resp.attachment.bell_fd;
-	LIST_INSERT_HEAD(&roce->subscriptions, subscription, entry);
-	err = join(roce, subscription->fd, gid);
+	err = join(roce, subscription->fd, gid) ?:
+		      shfi_poll_set_add_fd(&roce->channel.endpoint->poll_set,
+					   subscription->fd,
+					   &roce->multicast_handler);
 	if (err)
 		close_subscription(subscription);
+	else
+		*opened = subscription;
 	return err;
 }
 
+/* The endpoint's mutex keeps the list as it is, while the socket is asked for with no spin lock held. */
 int shfi_roce_subscribe(struct shfi_roce *roce, const uint8_t *gid,
 			uint32_t qpn)
 {
-	int err = find(roce, gid) ? 0 : open_subscription(roce, gid);
 	struct shfi_subscription *subscription;
+	int err = 0;
 
-	if (err)
-		return shfi_refuse(err,
-				   "attach_mcast: cannot join the group: %s",
-				   strerror(err));
+	pthread_mutex_lock(&roce->channel.endpoint->mutex);
 	subscription = find(roce, gid);
-	if (subscription->count == SHFI_MAX_MEMBERS)
-		return ENOMEM;
-	subscription->qpns[subscription->count++] = qpn;
-	return 0;
+	if (!subscription)
+		err = open_subscription(roce, gid, &subscription);
+	else if (subscription->count == SHFI_MAX_MEMBERS)
+		err = ENOMEM;
+	if (!err && subscription) {
+		shfi_lock(&roce->channel.lock);
+		if (!subscription->count)
+			LIST_INSERT_HEAD(&roce->subscriptions, subscription,
+					 entry);
+		subscription->qpns[subscription->count++] = qpn;
+		shfi_unlock(&roce->channel.lock);
+	}
+	pthread_mutex_unlock(&roce->channel.endpoint->mutex);
+	return err ? shfi_refuse(err, "attach_mcast: cannot join the group: %s",
+				 strerror(err)) :
+		     0;
 }
 
 void shfi_roce_unsubscribe(struct shfi_roce *roce, const uint8_t *gid,
 			   uint32_t qpn)
 {
-	struct shfi_subscription *subscription = find(roce, gid);
+	struct shfi_subscription *subscription;
 
+	pthread_mutex_lock(&roce->channel.endpoint->mutex);
+	subscription = find(roce, gid);
+	shfi_lock(&roce->channel.lock);
 	for (uint32_t i = 0; i < subscription->count; i++)
 		if (subscription->qpns[i] == qpn)
 			subscription->qpns[i] =
 				subscription->qpns[--subscription->count];
-	if (subscription->count)
-		return;
-	/* Closing would not do, if a child has the socket. */
-	epoll_ctl(roce->epoll_fd, EPOLL_CTL_DEL, subscription->fd, NULL);
-	close_subscription(subscription);
+	if (!subscription->count)
+		LIST_REMOVE(subscription, entry);
+	shfi_unlock(&roce->channel.lock);
+	if (!subscription->count) {
+		shfi_poll_set_remove_fd(&roce->channel.endpoint->poll_set,
+					subscription->fd);
+		close_subscription(subscription);
+	}
+	pthread_mutex_unlock(&roce->channel.endpoint->mutex);
 }
 
 uint32_t shfi_roce_next_subscriber(struct shfi_roce *roce, const uint8_t *gid,
@@ -116,12 +134,18 @@ uint32_t shfi_roce_next_subscriber(struct shfi_roce *roce, const uint8_t *gid,
 		       0;
 }
 
-void shfi_roce_receive_multicasts(struct shfi_roce *roce)
+void shfi_roce_receive_multicasts(struct shfi_fd_handler *handler)
 {
+	struct shfi_roce *roce =
+		container_of(handler, struct shfi_roce, multicast_handler);
 	struct shfi_subscription *subscription;
 
+	shfi_lock(&roce->channel.lock);
+	/* The buffers are in use while a packet waits for a blocking call. The sockets stay readable. */
 	LIST_FOREACH(subscription, &roce->subscriptions, entry)
-		shfi_receiver_run(&roce->receiver, subscription->fd);
+		if (!roce->rx.has_packet)
+			shfi_roce_receive_batch(roce, subscription->fd, false);
+	shfi_channel_service(&roce->channel, false);
 }
 
 void shfi_roce_forget_groups(struct shfi_roce *roce)

@@ -1,56 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Who drives the sockets. A peer on another host cannot know whether we poll, so
- * by default every packet wakes the thread. Once pollers have shown that they are
- * enough, it stops listening for as long as their lease lasts.
+ * The RoCE channels of an endpoint. A peer on another host cannot know whether we poll, so by
+ * default every packet wakes the progress thread. Once pollers have shown that they are enough,
+ * packets no longer do, until the thread arms the socket again.
  */
 #include "roce.h"
 
+#include <common/log.h>
 #include <linux/sock_diag.h>
-#include <sys/epoll.h>
+#include <strings.h>
 #include <unistd.h>
 
-#include "../transport/xrc.h"
-#include <common/log.h>
-
 #define ENOUGH_ATTENDED 8
-/* More than a socket's datagrams take. */
-#define CATCH_UP_ROUNDS 2048
-/* After a drop a whole buffer is left to read, so one look is sure to follow it. */
+
+/* More batches than a socket holds. */
+#define MOST_BATCHES 2048
+
+/* After a drop a whole buffer is left to read, so one look is sure to follow the drop. */
 #define LOOKS_PER_BUFFER 8
 
-static void set_armed(struct shfi_roce *roce, bool armed)
+static struct shfi_roce *to_roce(struct shfi_channel *channel)
 {
-	struct epoll_event event = { .events = armed ? EPOLLIN : 0,
-				     .data.ptr = roce };
-
-	if (roce->armed != armed)
-		epoll_ctl(roce->epoll_fd, EPOLL_CTL_MOD, roce->inlet_fd,
-			  &event);
-	WRITE_ONCE(roce->armed, armed);
+	return container_of(channel, struct shfi_roce, channel);
 }
 
+/* Receiving */
+
+/* Returns false if the socket was empty. */
 static bool receive_batch(struct shfi_roce *roce, bool by_poller)
 {
-	struct shfi_backlog *backlog = &roce->carrier.backlog;
-	uint64_t before = roce->receiver.charge;
+	struct shfi_backlog *backlog = &roce->channel.backlog;
+	uint64_t before = roce->rx.charge;
+	bool found = shfi_roce_receive_batch(roce, roce->fd, by_poller);
 
-	roce->by_poller = by_poller;
-	roce->engine.time = 0;
-	if (!shfi_receiver_run(&roce->receiver, roce->inlet_fd)) {
-		backlog->turnover += backlog->capacity;
-		backlog->doubted = false;
-		return false;
-	}
-	backlog->turnover += roce->receiver.charge - before;
-	WRITE_ONCE(roce->hot, true);
-	return true;
+	backlog->turnover += found ? roce->rx.charge - before :
+				     backlog->capacity;
+	backlog->wants_repeat &= found;
+	return found;
 }
 
 static void drain(struct shfi_roce *roce, bool by_poller)
 {
-	for (int round = 0;
-	     round < CATCH_UP_ROUNDS && receive_batch(roce, by_poller); round++)
+	for (int i = 0; i < MOST_BATCHES && !roce->channel.wanted_call.run &&
+			receive_batch(roce, by_poller);
+	     i++)
 		;
 }
 
@@ -59,186 +52,149 @@ static uint32_t count_drops(const struct shfi_roce *roce)
 	uint32_t values[SK_MEMINFO_VARS] = {};
 	socklen_t size = sizeof(values);
 
-	getsockopt(roce->inlet_fd, SOL_SOCKET, SO_MEMINFO, values, &size);
+	getsockopt(roce->fd, SOL_SOCKET, SO_MEMINFO, values, &size);
 	return values[SK_MEMINFO_DROPS];
 }
 
 /*
- * An adapter sends faster than we receive, and a full socket drops the end of its burst.
- * No later packet shows that gap, so each QP whose requests were in the socket sends a
- * NAK. Its peer ignores that if it has nothing outstanding.
+ * An adapter sends faster than we receive, and a full socket drops the end of its burst. No later
+ * packet shows that gap, so each QP whose requests were in the socket sends a NAK. Its peer
+ * ignores that if it has nothing outstanding.
  */
-static SHFI_SIDE_PATH void look_for_overflow(struct shfi_roce *roce)
+static SHFI_SIDE_PATH void look_for_overflow(struct shfi_roce *roce,
+					     bool by_poller)
 {
 	uint64_t since =
-		roce->looked_at - MIN(roce->looked_at, roce->buffer_size);
-	struct shfi_flow *flow;
+		roce->looked_at - MIN(roce->looked_at, roce->socket_size);
+	struct shfi_qp *qp;
 
-	roce->looked_at = roce->receiver.charge;
+	roce->looked_at = roce->rx.charge;
 	if (count_drops(roce) == roce->drops)
 		return;
-	drain(roce, roce->by_poller);
+	drain(roce, by_poller);
 	roce->drops = count_drops(roce);
-	LIST_FOREACH(flow, &roce->engine.flows, entry) {
-		if (shfi_udp_flow_of(flow)->requested_at <= since)
-			continue;
-		shfi_responder_suspect_loss(flow->qp);
-		shfi_flow_make_ready(flow);
+	for (struct shfi_roce_lane *lane = roce->lanes;
+	     lane < roce->lanes + SHFI_LANES; lane++) {
+		shfi_lock(&lane->channel.lock);
+		TAILQ_FOREACH(qp, &lane->channel.qps, member)
+			if (shfi_roce_flow_of(qp)->requested_at > since)
+				shfi_responder_suspect_loss(qp);
+		shfi_channel_unlock_nested(&lane->channel);
 	}
 }
 
-static void heed_overflow(struct shfi_roce *roce)
+static void set_armed(struct shfi_roce *roce, bool armed)
 {
-	if (unlikely(roce->receiver.charge - roce->looked_at >=
-		     roce->buffer_size / LOOKS_PER_BUFFER))
-		look_for_overflow(roce);
+	struct epoll_event event = { .events = armed ? EPOLLIN : 0,
+				     .data.ptr = &roce->handler };
+
+	if (roce->armed != armed)
+		epoll_ctl(roce->channel.endpoint->poll_set.epoll_fd,
+			  EPOLL_CTL_MOD, roce->fd, &event);
+	roce->armed = armed;
+	roce->attended = 0;
 }
 
-static bool receive(struct shfi_roce *roce, bool by_poller)
+static bool receive(struct shfi_channel *channel, bool by_poller)
 {
+	struct shfi_roce *roce = to_roce(channel);
+
 	if (!receive_batch(roce, by_poller))
 		return false;
-	/* The doubt ends with the backlog, and has to before the request is repeated. */
-	if (unlikely(roce->carrier.backlog.doubted))
+	/* An XRC responder's doubt ends with the backlog, and must before the request is repeated. */
+	if (unlikely(channel->backlog.wants_repeat))
 		drain(roce, by_poller);
-	heed_overflow(roce);
+	if (unlikely(roce->rx.charge - roce->looked_at >=
+		     roce->socket_size / LOOKS_PER_BUFFER))
+		look_for_overflow(roce, by_poller);
+	if (unlikely(roce->armed) && roce->attended >= ENOUGH_ATTENDED) {
+		set_armed(roce, false);
+		/* From now on the thread has to tick, and it may be asleep. */
+		if (by_poller)
+			shfi_wake_thread(&channel->endpoint->poll_set);
+	}
 	return true;
 }
 
-static void catch_up(struct shfi_roce *roce)
+static void answer_socket(struct shfi_fd_handler *handler)
 {
-	drain(roce, true);
-	heed_overflow(roce);
+	struct shfi_roce *roce =
+		container_of(handler, struct shfi_roce, handler);
+
+	shfi_lock(&roce->channel.lock);
+	shfi_channel_service(&roce->channel, false);
 }
 
-static void run_timers(struct shfi_roce *roce, uint64_t now)
+static bool arm(struct shfi_channel *channel)
 {
-	struct shfi_binding *binding;
-
-	LIST_FOREACH(binding, &roce->carrier.timed, timed)
-		if (binding->deadline <= now)
-			break;
-	/* What has arrived may be the very thing that a timer is waiting for. */
-	if (binding)
-		catch_up(roce);
-	shfi_carrier_run_timers(&roce->carrier, now);
+	set_armed(to_roce(channel), true);
+	return to_roce(channel)->rx.has_packet;
 }
 
-static void cool(struct shfi_roce *roce, uint64_t now)
+/* Only a system call can tell. */
+static bool may_have_packets(struct shfi_channel *channel, bool by_poller)
 {
-	const struct shfi_counters *counters = roce->carrier.wire.counters;
-	uint64_t activity = counters->value[SHFI_COUNT_UDP_TX_PACKETS] +
-			    counters->value[SHFI_COUNT_UDP_RX_PACKETS];
-
-	if (activity == roce->activity &&
-	    !shfi_carrier_has_timers(&roce->carrier))
-		WRITE_ONCE(roce->hot, false);
-	roce->activity = activity;
-	roce->next_cooling = now + SHFI_COOLING_TIME;
+	return true;
 }
 
-/* What each of the thread's rounds is for. The engine must run after it. */
-static SHFI_SIDE_PATH void do_chores(struct shfi_roce *roce, bool leased)
+static bool lanes_await_acks(struct shfi_channel *channel)
 {
-	uint64_t now = shfi_now();
+	bool any = false;
 
-	WRITE_ONCE(roce->chores_left, false);
-	if (roce->carrier.deadline <= now)
-		run_timers(roce, now);
-	if (now >= roce->next_cooling)
-		cool(roce, now);
-	if (!leased && !roce->armed)
-		WRITE_ONCE(roce->attended, 0);
-	set_armed(roce,
-		  !leased || !roce->hot || roce->attended < ENOUGH_ATTENDED);
+	for (unsigned int i = 0; i < SHFI_LANES; i++)
+		any |= READ_ONCE(to_roce(channel)->lanes[i].channel.has_timers);
+	return any;
 }
 
-SHFI_FLAT bool shfi_roce_poll(struct shfi_roce *roce, bool waits)
-{
-	bool worked, unproven;
+static const struct shfi_channel_ops rx_ops = {
+	.unlock = shfi_channel_release,
+	.poll = may_have_packets,
+	.receive = receive,
+	.arm = arm,
+	.awaits_acks = lanes_await_acks,
+};
 
-	if (!shfi_trylock_last(&roce->carrier.lock)) {
-		if (!waits)
-			return false;
-		shfi_lock(&roce->carrier.lock);
-	}
-	unproven = roce->attended < ENOUGH_ATTENDED;
-	if (unlikely(READ_ONCE(roce->chores_left)))
-		do_chores(roce, true);
-	worked = receive(roce, true);
-	worked |= shfi_engine_run(&roce->engine);
-	/* It may be asleep, if we have always been there first. */
-	if (unlikely(unproven && roce->attended >= ENOUGH_ATTENDED))
-		shfi_watch_wake(roce->carrier.watch);
-	shfi_unlock(&roce->carrier.lock);
-	return worked;
+/* A lane's packets are brought by the receiving channel. */
+static bool nothing_comes(struct shfi_channel *channel, bool by_poller)
+{
+	return false;
 }
 
-void shfi_roce_hand_over(struct shfi_roce *roce)
+static bool nothing_to_arm(struct shfi_channel *channel)
 {
-	shfi_lock(&roce->carrier.lock);
-	/* They were left on the strength of a lease. */
-	WRITE_ONCE(roce->chores_left, false);
-	set_armed(roce, true);
-	shfi_engine_run(&roce->engine);
-	shfi_unlock(&roce->carrier.lock);
+	return false;
 }
 
-void shfi_roce_answer(struct shfi_roce *roce, void *source)
-{
-	shfi_lock(&roce->carrier.lock);
-	if (source == roce)
-		receive(roce, false);
-	else
-		shfi_roce_receive_multicasts(roce);
-	shfi_engine_run(&roce->engine);
-	shfi_unlock(&roce->carrier.lock);
-}
+static const struct shfi_channel_ops lane_ops = {
+	.send = shfi_roce_send,
+	.unlock = shfi_roce_unlock,
+	.poll = nothing_comes,
+	.receive = nothing_comes,
+	.arm = nothing_to_arm,
+	.is_from_peer = shfi_roce_is_from_peer,
+	.route_back = shfi_roce_route_back,
+	.put_route = shfi_roce_put_route,
+};
 
-void shfi_roce_catch_up(struct shfi_roce *roce)
-{
-	shfi_lock(&roce->carrier.lock);
-	catch_up(roce);
-	shfi_engine_run(&roce->engine);
-	shfi_unlock(&roce->carrier.lock);
-}
+/* Life cycle */
 
-bool shfi_roce_tend(struct shfi_roce *roce, bool leased)
+static bool wants_segmentation(void)
 {
-	bool left;
+	const char *setting = getenv("SOFTHFI_SEGMENTATION") ?: "";
+	bool is_off = !strcasecmp(setting, "off");
 
-	/*
-	 * A poller has the lock nearly all the time, and we may have taken its core,
-	 * so waiting would slow it for long. If it never returns, another tick will.
-	 */
-	if (!leased) {
-		shfi_lock(&roce->carrier.lock);
-	} else if (!shfi_trylock(&roce->carrier.lock)) {
-		WRITE_ONCE(roce->chores_left, true);
-		return false;
-	}
-	do_chores(roce, leased);
-	shfi_engine_run(&roce->engine);
-	left = !TAILQ_EMPTY(&roce->engine.ready);
-	shfi_unlock(&roce->carrier.lock);
-	return left;
-}
-
-void shfi_roce_run_timers(struct shfi_roce *roce, uint64_t now)
-{
-	if (!shfi_trylock(&roce->carrier.lock))
-		return;
-	run_timers(roce, now);
-	shfi_engine_run(&roce->engine);
-	shfi_unlock(&roce->carrier.lock);
+	if (*setting && !is_off && strcasecmp(setting, "on") != 0)
+		shfi_error(
+			"SOFTHFI_SEGMENTATION is '%s', but must be on or off",
+			setting);
+	return !is_off;
 }
 
 static int open_sockets(struct shfi_roce *roce)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = roce };
-	socklen_t size = sizeof(roce->buffer_size);
+	socklen_t size = sizeof(roce->socket_size);
 	struct shfi_socket_resp resp;
-	int err = shfi_roce_ask_for_socket(
+	int err = shfi_roce_borrow_socket(
 		roce, (struct shfi_control){ .op = SHFI_OPEN_RX_SOCKET },
 		&resp);
 
@@ -250,90 +206,69 @@ static int open_sockets(struct shfi_roce *roce)
 			"the RoCE device's interface is in another network namespace");
 	if (err)
 		return err;
-	roce->inlet_fd = resp.attachment.bell_fd;
-	if (getsockopt(roce->inlet_fd, SOL_SOCKET, SO_RCVBUF,
-		       &roce->buffer_size, &size) ||
-	    epoll_ctl(roce->epoll_fd, EPOLL_CTL_ADD, roce->inlet_fd, &event))
+	roce->fd = resp.attachment.bell_fd;
+	if (getsockopt(roce->fd, SOL_SOCKET, SO_RCVBUF, &roce->socket_size,
+		       &size))
 		return errno;
 	/* The charge errs upwards, and a batch is counted at its end. */
-	roce->carrier.backlog.capacity =
-		4ULL * (roce->buffer_size + sizeof(roce->receiver.buffers));
+	roce->channel.backlog.capacity =
+		4ULL * (roce->socket_size + sizeof(roce->rx.buffers));
 	roce->drops = count_drops(roce);
-	return shfi_roce_open_outlet(roce, roce->datagrams, false);
+	err = shfi_poll_set_add_fd(&roce->channel.endpoint->poll_set, roce->fd,
+				   &roce->handler);
+	return err ?: shfi_roce_prepare_datagram(roce, 0);
 }
 
-static bool confirm(struct shfi_wire *wire)
+int shfi_roce_open(struct shfi_endpoint *endpoint)
 {
-	return false;
-}
+	/* Unlike aligned_alloc() and memset(), this leaves the buffers untouched until they are used. */
+	char *block = calloc(1, sizeof(struct shfi_roce) +
+					_Alignof(struct shfi_roce));
+	bool segments = wants_segmentation();
+	struct shfi_roce *roce;
 
-static const struct shfi_wire_ops wire_ops = {
-	.send = shfi_flow_send,
-	.cancel = shfi_flow_cancel,
-	.confirm = confirm,
-	.set_timer = shfi_flow_set_timer,
-	.defer = shfi_carrier_defer,
-	.hold_back = shfi_carrier_hold_back,
-	.note_loss = shfi_flow_note_loss,
-};
+	if (!block)
+		return ENOMEM;
+	roce = endpoint->roce =
+		(void *)roundup((uintptr_t)block, _Alignof(struct shfi_roce));
+	roce->block = block;
+	roce->fd = -1;
+	roce->armed = roce->channel.open = roce->channel.polls_by_system_call =
+		true;
+	roce->handler.handle = answer_socket;
+	roce->multicast_handler.handle = shfi_roce_receive_multicasts;
+	roce->rx.channel = &roce->channel;
+	roce->channel.ops = &rx_ops;
+	shfi_channel_init(&roce->channel, endpoint);
 
-static void resume(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	shfi_flow_make_ready(binding->flow);
-}
-
-static void time_out(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	shfi_flow_time_out(binding->flow);
-}
-
-static void release(struct shfi_carrier *carrier, struct shfi_binding *binding)
-{
-	if (binding->flow)
-		shfi_roce_close_flow(binding->flow);
-	binding->flow = NULL;
-}
-
-static const struct shfi_carrier_ops carrier_ops = {
-	.emit = shfi_roce_emit,
-	.has_room = shfi_roce_has_room,
-	.flush = shfi_roce_flush,
-	.is_from_peer = shfi_roce_is_from_peer,
-	.deliver = shfi_roce_deliver_to_stand_in,
-	.resume = resume,
-	.time_out = time_out,
-	.release = release,
-};
-
-int shfi_roce_open(struct shfi_roce *roce, struct shfi_counters *counters)
-{
-	struct shfi_carrier *carrier = &roce->carrier;
-
-	carrier->open = true;
-	carrier->index = SHFI_MAX_LANES - 1;
-	carrier->wire =
-		(struct shfi_wire){ .ops = &wire_ops, .counters = counters };
-	carrier->ops = &carrier_ops;
-	carrier->deadline = SHFI_NEVER;
-	shfi_engine_init(&roce->engine, carrier, SHFI_BURST_SIZE,
-			 SHFI_MOST_SEGMENTS);
-	roce->armed = true;
-	roce->inlet_fd = -1;
-	shfi_sender_init(&roce->sender, &carrier->wire);
-	roce->receiver.wire = &carrier->wire;
-	roce->receiver.deliver = shfi_roce_deliver;
+	for (struct shfi_roce_lane *lane = roce->lanes;
+	     lane < roce->lanes + SHFI_LANES; lane++) {
+		lane->roce = roce;
+		lane->segments = segments;
+		TAILQ_INIT(&lane->holding);
+		lane->channel.open = true;
+		lane->channel.ops = &lane_ops;
+		lane->channel.rx = &roce->channel;
+		lane->channel.turn_size =
+			SHFI_BATCHES_PER_DESCRIPTOR * SHFI_BATCH_SIZE;
+		shfi_debug_wrap(&lane->wrapper, &lane->channel, 0);
+		shfi_channel_init(&lane->channel, endpoint);
+	}
 	return open_sockets(roce);
 }
 
 void shfi_roce_forget(struct shfi_roce *roce)
 {
-	shfi_xrc_forget(&roce->carrier);
-	shfi_engine_forget(&roce->engine);
-	shfi_roce_forget_remotes(roce);
+	struct shfi_tx_socket *socket, *next;
+
+	for (unsigned int i = 0; i < SHFI_LANES; i++)
+		shfi_debug_clear(&roce->lanes[i].wrapper);
+	for (socket = LIST_FIRST(&roce->sockets); socket; socket = next) {
+		next = LIST_NEXT(socket, entry);
+		shfi_tx_socket_free(socket);
+	}
 	shfi_roce_forget_groups(roce);
-	for (int i = 0; i < SHFI_DATAGRAM_OUTLETS; i++)
-		if (roce->datagrams[i].port)
-			shfi_outlet_close(&roce->sender, &roce->datagrams[i]);
-	if (roce->inlet_fd >= 0)
-		close(roce->inlet_fd);
+	if (roce->fd >= 0)
+		close(roce->fd);
+	free(roce->block);
 }

@@ -7,90 +7,76 @@
 #include "../debug/tap.h"
 #include "../transport/codec.h"
 
-/* What the kernel adds to each in a socket's buffer. */
+/* What the kernel adds to each datagram in a socket's buffer. */
 #define DATAGRAM_OVERHEAD 1024
 
-/* Returns the counter for what is wrong with it, or zero. */
-static enum shfi_counter examine(struct shfi_receiver *receiver,
+bool shfi_rx_socket_read(struct shfi_rx_socket *rx, int fd)
+{
+	/* The kernel changes only the messages that it fills. */
+	for (int i = 0; i < SHFI_DATAGRAMS_AT_ONCE &&
+			(i < rx->count || !rx->rooms[i].iov_base);
+	     i++) {
+		rx->rooms[i] =
+			(struct iovec){ rx->buffers[i], SHFI_DATAGRAM_ROOM };
+		rx->messages[i].msg_hdr = shfi_cmsg_message(
+			shfi_cmsg_clear(&rx->controls[i]), &rx->rooms[i]);
+	}
+	/* Not through libc, which would let the thread be cancelled here. */
+	rx->count = (int)syscall(SYS_recvmmsg, fd, rx->messages,
+				 SHFI_DATAGRAMS_AT_ONCE, MSG_DONTWAIT, NULL);
+	rx->index = 0;
+	return rx->count > 0;
+}
+
+/* Returns the counter for what is wrong with a packet, or zero. */
+static enum shfi_counter examine(struct shfi_rx_socket *rx,
 				 const uint8_t *bytes, size_t size,
 				 uint16_t place)
 {
-	struct shfi_inbound *inbound = &receiver->current;
 	int id;
 
 	if (unlikely(size < SHFI_BTH_SIZE + SHFI_ICRC_SIZE))
 		return SHFI_COUNT_UDP_MALFORMED;
-	id = shfi_icrc_check(&receiver->memo, &inbound->route, bytes, size,
-			     place);
-	shfi_tap_udp(&inbound->route, MAX(id, 0), true, bytes, size);
+	id = shfi_icrc_check(&rx->memo, &rx->route, bytes, size, place);
+	shfi_tap_udp(&rx->route, MAX(id, 0), true, bytes, size);
 	if (unlikely(id < 0))
 		return SHFI_COUNT_UDP_CORRUPT;
-	inbound->id = id;
-	inbound->size = size;
-	return shfi_codec_decode(bytes, size, &inbound->packet);
+	rx->id = id;
+	rx->size = size;
+	return shfi_codec_decode(bytes, size, &rx->packet);
 }
 
-static void take_datagram(struct shfi_receiver *receiver,
-			  const struct shfi_udp_control *label,
-			  const uint8_t *bytes, size_t size)
+static void begin_datagram(struct shfi_rx_socket *rx, uint32_t size)
 {
-	size_t segment = shfi_cmsg_read(label, &receiver->current.route) ?:
-									   size;
-	uint16_t place = 0;
-	size_t at = 0;
+	struct shfi_udp_control *control = &rx->controls[rx->index];
 
-	receiver->charge += 2 * size + DATAGRAM_OVERHEAD;
-	shfi_count(receiver->wire, SHFI_COUNT_UDP_RX_BYTES, size);
-	do {
-		enum shfi_counter fault = examine(
-			receiver, bytes + at, MIN(segment, size - at), place++);
+	control->control_size = rx->messages[rx->index].msg_hdr.msg_controllen;
+	rx->segment = shfi_cmsg_read(control, &rx->route) ?: MAX(size, 1U);
+	rx->charge += 2 * size + DATAGRAM_OVERHEAD;
+	shfi_count(rx->channel, SHFI_COUNT_UDP_RX_BYTES, size);
+}
 
-		shfi_count(receiver->wire, SHFI_COUNT_UDP_RX_PACKETS, 1);
+bool shfi_rx_socket_next(struct shfi_rx_socket *rx)
+{
+	for (rx->has_packet = false;
+	     !rx->has_packet && rx->index < rx->count;) {
+		uint32_t size = rx->messages[rx->index].msg_len;
+		enum shfi_counter fault;
+
+		if (!rx->at)
+			begin_datagram(rx, size);
+		fault = examine(rx, rx->buffers[rx->index] + rx->at,
+				MIN(rx->segment, size - rx->at),
+				rx->at / rx->segment);
+		shfi_count(rx->channel, SHFI_COUNT_UDP_RX_PACKETS, 1);
 		if (unlikely(fault))
-			shfi_count(receiver->wire, fault, 1);
-		else
-			receiver->deliver(receiver);
-		at += segment;
-	} while (at < size);
-}
-
-/* Not through libc, which would let the thread be cancelled here. */
-static long receive(int fd, struct mmsghdr *messages, int most)
-{
-	long size;
-
-	if (most > 1)
-		return syscall(SYS_recvmmsg, fd, messages, most, MSG_DONTWAIT,
-			       NULL);
-	size = syscall(SYS_recvmsg, fd, &messages->msg_hdr, MSG_DONTWAIT);
-	messages->msg_len = size;
-	return size >= 0;
-}
-
-bool shfi_receiver_run(struct shfi_receiver *receiver, int fd)
-{
-	/* Asking for a second would delay one that has come alone. */
-	int most = receiver->streaming ? SHFI_DATAGRAMS_AT_ONCE : 1;
-	struct mmsghdr messages[SHFI_DATAGRAMS_AT_ONCE];
-	struct iovec rooms[SHFI_DATAGRAMS_AT_ONCE];
-	long count;
-
-	for (int i = 0; i < most; i++) {
-		struct shfi_udp_control *label = &receiver->labels[i];
-
-		rooms[i] = (struct iovec){ receiver->buffers[i],
-					   SHFI_DATAGRAM_ROOM };
-		messages[i] = (struct mmsghdr){
-			shfi_cmsg_message(shfi_cmsg_clear(label), &rooms[i]), 0
-		};
+			shfi_count(rx->channel, fault, 1);
+		rx->has_packet = !fault;
+		rx->at += rx->segment;
+		if (rx->at >= size) {
+			rx->at = 0;
+			rx->index++;
+		}
 	}
-	count = receive(fd, messages, most);
-	for (int i = 0; i < MIN(count, most); i++) {
-		receiver->labels[i].control_size =
-			messages[i].msg_hdr.msg_controllen;
-		take_datagram(receiver, &receiver->labels[i],
-			      receiver->buffers[i], messages[i].msg_len);
-	}
-	receiver->streaming = count > 0;
-	return count > 0;
+	return rx->has_packet;
 }

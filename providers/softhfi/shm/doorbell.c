@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A socket can carry descriptors, and whoever drops the last reference to one may be
- * made to wait: a TCP socket lingers for as long as its sender likes. It does not for a
- * thread that is exiting, so only such a thread takes them.
+ * A peer can pass descriptors over a doorbell socket, and dropping the last reference to one may
+ * block: a TCP socket lingers for as long as the peer has set. Linux does not linger for a thread
+ * that is exiting, so the descriptors are received only by a thread that then exits.
  */
 #include "doorbell.h"
 
@@ -15,7 +15,7 @@
 /* More messages than a socket holds. */
 #define MOST_MESSAGES 65536
 
-/* Or urgent data, and what came with it, would be dropped unseen. */
+/* Otherwise a read would drop urgent data unseen, and close any descriptors sent with it. */
 static void keep_urgent_data_in_line(int fd)
 {
 	setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &(int){ 1 }, sizeof(int));
@@ -58,7 +58,7 @@ static void *take_fds_and_exit(void *argument)
 				  .msg_control = room,
 				  .msg_controllen = sizeof(room) };
 
-	/* A table of its own, with nothing else in it. */
+	/* Take a private descriptor table with only @fd in it; our exit closes what arrives. */
 	if (close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) ||
 	    (fd && close_range(0, fd - 1, 0)))
 		return NULL;
@@ -99,7 +99,7 @@ void shfi_doorbell_close(struct shfi_doorbell *doorbell)
 {
 	unsigned int attempt = 0;
 
-	/* Acquire: pairs with shfi_doorbell_ring(). */
+	/* Acquire: pairs with ring() in lane.c. */
 	while (atomic_load_explicit(&doorbell->ringers, memory_order_acquire))
 		shfi_back_off(attempt++);
 	shfi_close_bell(doorbell->fd);

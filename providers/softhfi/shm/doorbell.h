@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "../transport/poll_set.h"
 #include "../util/lock.h"
 
 struct shfi_doorbell {
@@ -19,25 +18,6 @@ struct shfi_doorbell {
 	atomic_uint ringers;
 	atomic_bool halted; /* the peer broke the protocol */
 };
-
-/* With the lock of an open lane held. */
-static inline void shfi_doorbell_hold(struct shfi_doorbell *doorbell)
-{
-	atomic_fetch_add_explicit(&doorbell->ringers, 1, memory_order_relaxed);
-}
-
-/* Ends the hold. A full socket is as good as a ring. */
-static inline void shfi_doorbell_ring(struct shfi_doorbell *doorbell,
-				      struct shfi_poll_set *watch)
-{
-	if (doorbell->fd < 0)
-		shfi_watch_wake(watch);
-	else
-		SHFI_UNCANCELLED(
-			send(doorbell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
-	/* Release: pairs with shfi_doorbell_close(). */
-	atomic_fetch_sub_explicit(&doorbell->ringers, 1, memory_order_release);
-}
 
 void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd);
 /* After every lane has been closed. */
@@ -50,7 +30,7 @@ enum shfi_ringing {
 };
 
 enum shfi_ringing shfi_hear_bell(int fd);
-/* Hangs up, for every holder of the socket. Nothing that the peer has sent makes it wait. */
+/* Hangs up, for every holder of the socket. No descriptor that the peer has sent makes this wait. */
 void shfi_close_bell(int fd);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The codec between a packet and a header queue entry. */
+/* The codec between a packet and an entry of the header queue. */
 #ifndef SHFI_SHM_ENTRY_H
 #define SHFI_SHM_ENTRY_H
 
@@ -8,10 +8,9 @@
 
 /* In the syndrome of a request, above the count of awaited responses. */
 #define SHFI_BY_REFERENCE 0x40
-#define SHFI_WANTS_ACK 0x80 /* its sender does not go by the tally */
 
 /* How much payload fits in the entry, after the headers that the packet needs. */
-static inline uint32_t shfi_entry_room(const struct shfi_packet *packet)
+static inline uint32_t shfi_entry_room(const struct shfi_header *header)
 {
 	static const uint8_t rooms[SHFI_OPS] = {
 		[SHFI_OP_SEND] = SHFI_ENTRY_ROOM,
@@ -21,165 +20,170 @@ static inline uint32_t shfi_entry_room(const struct shfi_packet *packet)
 		[SHFI_OP_DATAGRAM] = SHFI_ENTRY_ROOM - 8,
 	};
 
-	return packet->flags & SHFI_XRC ? 0 : rooms[packet->op];
+	return header->flags & SHFI_XRC ? 0 : rooms[header->op];
 }
 
-static inline bool shfi_entry_holds_payload(const struct shfi_packet *packet)
+static inline bool shfi_entry_holds_payload(const struct shfi_header *header)
 {
-	return packet->length <= shfi_entry_room(packet);
+	return header->length <= shfi_entry_room(header);
 }
 
 static inline char *shfi_entry_payload(struct shfi_entry_body *body,
-				       const struct shfi_packet *packet)
+				       const struct shfi_header *header)
 {
-	return body->room + SHFI_ENTRY_ROOM - shfi_entry_room(packet);
+	return body->room + SHFI_ENTRY_ROOM - shfi_entry_room(header);
 }
 
 /* An XRC request names its target QP in a field that it has no other use for. */
-static inline bool shfi_entry_target_is_in_imm(const struct shfi_packet *packet)
+static inline bool shfi_entry_target_is_in_imm(const struct shfi_header *header)
 {
-	return packet->op > SHFI_OP_WRITE;
+	return header->op > SHFI_OP_WRITE;
 }
 
 /* Leaves alone the room where a small payload is. */
 static inline void shfi_entry_encode(struct shfi_entry_body *body,
-				     const struct shfi_packet *packet,
+				     const struct shfi_header *header,
 				     uint32_t eager_offset)
 {
-	uint32_t room = shfi_entry_holds_payload(packet) && packet->length ?
-				shfi_entry_room(packet) :
-				0;
-	bool xrc = unlikely(packet->flags & SHFI_XRC);
-	uint64_t imm = xrc && shfi_entry_target_is_in_imm(packet) ?
-			       packet->xrc_target :
-			       packet->invalidate_rkey;
+	uint32_t room =
+		shfi_entry_holds_payload(header) ? shfi_entry_room(header) : 0;
+	bool xrc = unlikely(header->flags & SHFI_XRC);
 
-	body->head.route = packet->dest_qp | (uint64_t)packet->mtu_shift << 24 |
-			   (uint64_t)packet->psn << 32 |
-			   (uint64_t)packet->syndrome << 56;
-	body->head.load = packet->length |
-			  eager_offset / SHFI_CACHE_LINE << 16 | imm << 32;
+	body->head.dest_qp_and_mtu = header->dest_qp |
+				     (uint32_t)header->mtu_shift << 24;
+	body->head.psn_and_syndrome = header->psn | (uint32_t)header->syndrome
+							    << 24;
+	body->head.length_and_line = header->length |
+				     eager_offset / SHFI_CACHE_LINE << 16;
+	body->head.imm = xrc && shfi_entry_target_is_in_imm(header) ?
+				 header->xrc_target :
+				 header->invalidate_rkey;
 	if (room < SHFI_ENTRY_ROOM)
-		body->va = packet->va;
+		body->va = header->va;
 	if (room < SHFI_ENTRY_ROOM - 8) {
-		body->rkey = packet->rkey;
-		body->total = packet->total;
+		body->rkey = header->rkey;
+		body->total = header->total;
 	}
 	if (room)
 		return;
-	body->operand = packet->operand;
-	body->compare = xrc && !shfi_entry_target_is_in_imm(packet) ?
-				packet->xrc_target :
-				packet->compare;
+	body->operand = header->operand;
+	body->compare = xrc && !shfi_entry_target_is_in_imm(header) ?
+				header->xrc_target :
+				header->compare;
 }
 
 /* In place of the payload of a SEND or a WRITE. */
 static inline void
 shfi_entry_encode_reference(struct shfi_entry_body *body,
-			    const struct shfi_packet *packet,
+			    struct shfi_header header,
 			    const struct shfi_reference *reference)
 {
-	struct shfi_packet header = *packet;
-
 	header.length = 0;
 	header.syndrome = SHFI_BY_REFERENCE;
 	shfi_entry_encode(body, &header, 0);
+	body->total = header.total;
 	body->reference.iova = reference->iova;
 	body->reference.length = reference->length;
 	body->reference.generation = reference->generation;
 	body->reference.slot = reference->slot;
 }
 
-static inline bool shfi_entry_has_reference(const struct shfi_packet *packet)
+static inline bool shfi_entry_has_reference(const struct shfi_header *header)
 {
-	return packet->syndrome == SHFI_BY_REFERENCE &&
-	       packet->op <= SHFI_OP_WRITE;
+	return header->syndrome == SHFI_BY_REFERENCE &&
+	       header->op <= SHFI_OP_WRITE;
 }
 
-static inline bool shfi_entry_may_have_payload(const struct shfi_packet *packet)
+static inline bool shfi_entry_may_have_payload(const struct shfi_header *header)
 {
-	if (shfi_op_is_datagram(packet->op))
-		return packet->length <= 1U << SHFI_MAX_MTU_SHIFT;
-	return packet->op <= SHFI_OP_ATOMIC_WRITE ||
-	       packet->op == SHFI_OP_READ_RESPONSE;
+	if (shfi_op_is_datagram(header->op))
+		return header->length <= 1U << SHFI_MAX_MTU_SHIFT;
+	return header->op <= SHFI_OP_ATOMIC_WRITE ||
+	       header->op == SHFI_OP_READ_RESPONSE;
 }
 
-/* Returns false if no softhfi could have written the entry. */
-static inline bool shfi_entry_decode_head(struct shfi_ring *ring,
-					  struct shfi_entry_control control,
-					  struct shfi_entry_head head,
-					  struct shfi_entry_body *body,
-					  struct shfi_packet *packet)
+static inline void shfi_entry_decode_extended(struct shfi_entry_body *body,
+					      struct shfi_header *header)
 {
-	uint32_t eager_offset = (uint16_t)(head.load >> 16) * SHFI_CACHE_LINE;
+	header->va = READ_ONCE(body->va);
+	header->rkey = READ_ONCE(body->rkey);
+	header->total = READ_ONCE(body->total);
+	header->operand = READ_ONCE(body->operand);
+	header->compare = READ_ONCE(body->compare);
+	header->xrc_target = shfi_entry_target_is_in_imm(header) ?
+				     header->invalidate_rkey :
+				     header->compare;
+}
 
-	packet->op = control.op;
-	packet->flags = control.flags;
-	packet->dest_qp = head.route & SHFI_PSN_MASK;
-	packet->mtu_shift = head.route >> 24;
-	packet->psn = head.route >> 32 & SHFI_PSN_MASK;
-	packet->syndrome = head.route >> 56;
-	packet->length = (uint16_t)head.load;
-	packet->invalidate_rkey = head.load >> 32;
-	if (packet->op >= SHFI_OPS || packet->mtu_shift < SHFI_MIN_MTU_SHIFT ||
-	    packet->mtu_shift > SHFI_MAX_MTU_SHIFT)
+static inline bool shfi_entry_decode_reference(struct shfi_entry_body *body,
+					       struct shfi_header *header,
+					       struct shfi_reference *reference)
+{
+	*reference =
+		(struct shfi_reference){ READ_ONCE(body->reference.iova),
+					 READ_ONCE(body->reference.length),
+					 READ_ONCE(body->reference.generation),
+					 READ_ONCE(body->reference.slot) };
+	header->total = READ_ONCE(body->total);
+	header->length = reference->length;
+	return header->length && header->length <= SHFI_DIRECT_SLICE &&
+	       !shfi_header_service(header);
+}
+
+static inline bool shfi_entry_has_valid_mtu(const struct shfi_header *header)
+{
+	return header->mtu_shift >= SHFI_MIN_MTU_SHIFT &&
+	       header->mtu_shift <= SHFI_MAX_MTU_SHIFT;
+}
+
+static inline struct shfi_entry_head
+shfi_entry_read_head(struct shfi_entry_body *body)
+{
+	return (struct shfi_entry_head){ READ_ONCE(body->head.dest_qp_and_mtu),
+					 READ_ONCE(body->head.psn_and_syndrome),
+					 READ_ONCE(body->head.length_and_line),
+					 READ_ONCE(body->head.imm) };
+}
+
+/*
+ * Returns false if no softhfi could have written the entry, whatever its MTU. The peer can still change it, so
+ * each header field is read once. The payload stays where it is.
+ */
+static inline bool shfi_entry_decode(struct shfi_ring *ring,
+				     struct shfi_entry_body *body,
+				     struct shfi_entry_head head, uint8_t op,
+				     uint8_t flags, struct shfi_packet *packet)
+{
+	uint32_t eager_offset = (head.length_and_line >> 16) * SHFI_CACHE_LINE;
+	struct shfi_header *header = &packet->header;
+
+	if (op != SHFI_OP_SEND || (flags & SHFI_IMMEDIATE))
+		flags &= ~SHFI_INVALIDATE;
+	packet->source = NULL;
+	*header = (struct shfi_header){
+		.op = op,
+		.flags = flags,
+		.dest_qp = head.dest_qp_and_mtu & SHFI_PSN_MASK,
+		.mtu_shift = head.dest_qp_and_mtu >> 24,
+		.psn = head.psn_and_syndrome & SHFI_PSN_MASK,
+		.syndrome = head.psn_and_syndrome >> 24,
+		.length = (uint16_t)head.length_and_line,
+		.invalidate_rkey = head.imm,
+	};
+	if (op >= SHFI_OPS)
 		return false;
-
-	if (shfi_entry_holds_payload(packet)) {
-		packet->payload = shfi_entry_payload(body, packet);
+	if (!shfi_is_plain_send(op, flags) &&
+	    !(shfi_entry_room(header) == SHFI_ENTRY_ROOM &&
+	      shfi_entry_holds_payload(header)))
+		shfi_entry_decode_extended(body, header);
+	if (likely(shfi_entry_holds_payload(header))) {
+		packet->payload = shfi_entry_payload(body, header);
 		return true;
 	}
-	if (unlikely(eager_offset + packet->length > SHFI_EAGER_SIZE))
+	if (unlikely(eager_offset + header->length > SHFI_EAGER_SIZE))
 		return false;
 	packet->payload = ring->eager + eager_offset;
-	/* On their way while the packet is checked. */
-	__builtin_prefetch(ring->eager + eager_offset);
-	if (packet->length > SHFI_CACHE_LINE)
-		__builtin_prefetch(ring->eager + eager_offset +
-				   SHFI_CACHE_LINE);
-	return shfi_entry_may_have_payload(packet);
-}
-
-/* For a whole and plain SEND, which has no other headers. Its payload stays in the ring. */
-static inline bool shfi_entry_decode_send(struct shfi_ring *ring,
-					  uint32_t position,
-					  struct shfi_entry_control control,
-					  struct shfi_packet *packet)
-{
-	/* So that the compiler knows it too. */
-	control.op = SHFI_OP_SEND;
-	control.flags &= ~SHFI_XRC;
-	return shfi_entry_decode_head(ring, control,
-				      shfi_ring_fetch_head(ring, position),
-				      &shfi_ring_entry(ring, position)->body,
-				      packet) &&
-	       !packet->syndrome;
-}
-
-/* For any entry. @body is a private copy, which @packet may point into. */
-static inline bool shfi_entry_decode(struct shfi_ring *ring,
-				     struct shfi_entry_control control,
-				     struct shfi_entry_body *body,
-				     struct shfi_packet *packet)
-{
-	if (!shfi_entry_decode_head(ring, control, body->head, body, packet))
-		return false;
-	packet->xrc_target = shfi_entry_target_is_in_imm(packet) ?
-				     packet->invalidate_rkey :
-				     body->compare;
-	memcpy(packet->extended, body->extended, sizeof(packet->extended));
-	packet->source = NULL;
-	if (packet->op != SHFI_OP_SEND || (packet->flags & SHFI_IMMEDIATE))
-		packet->flags &= ~SHFI_INVALIDATE;
-	if (unlikely(shfi_entry_has_reference(packet))) {
-		packet->length = body->reference.length;
-		return packet->length && packet->length <= SHFI_DIRECT_SLICE &&
-		       !shfi_packet_service(packet);
-	}
-	if (shfi_entry_holds_payload(packet) &&
-	    shfi_entry_room(packet) == SHFI_ENTRY_ROOM)
-		packet->total = packet->length;
-	return true;
+	return shfi_entry_may_have_payload(header);
 }
 
 #endif

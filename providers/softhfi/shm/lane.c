@@ -1,606 +1,256 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* A lane as a channel: its table of operations, its doorbell, and its life cycle. */
 #include "lane.h"
 
-#include <sched.h>
-
-#include "../debug/capture.h"
-#include "../link/express.h"
-#include "../link/paths.h"
-#include "../transport/xrc.h"
 #include <common/log.h>
 
-/* In entries. A slice is counted at its end. */
-#define BACKLOG_CAPACITY (SHFI_RING_ENTRIES + SHFI_SLICE_PACKETS)
+/* Anything longer goes to the SDMA engine. */
+#define PIO_LIMIT (8U << 10)
+/* Whole MTUs of any size. Sixteen fill the eager buffers, so both ends keep busy. */
+#define FRAGMENT_SIZE (32U << 10)
 
-static struct shfi_lane *to_lane(struct shfi_wire *wire)
+/* Waking the peer */
+
+/* The system call is made with no lock held, unless the caller @keeps_lock. */
+static SHFI_SIDE_PATH void ring(struct shfi_lane *lane, bool keeps_lock)
 {
-	return shfi_lane_of(shfi_carrier_of(wire));
-}
+	struct shfi_doorbell *doorbell = &lane->link->doorbell;
 
-void shfi_lane_set_hot(struct shfi_lane *lane, bool hot)
-{
-	lane->hot = hot;
-	shfi_watch_set_hot(lane->carrier.watch, lane->carrier.index, hot);
-}
-
-static void keep_hot(struct shfi_lane *lane)
-{
-	if (unlikely(!lane->hot) && lane->carrier.open)
-		shfi_lane_set_hot(lane, true);
-}
-
-void shfi_lane_make_runnable(struct shfi_lane *lane)
-{
-	keep_hot(lane);
-	WRITE_ONCE(lane->runnable, true);
-}
-
-static void prepare_to_ring(struct shfi_lane *lane)
-{
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_DOORBELLS, 1);
-	shfi_doorbell_hold(lane->doorbell);
-}
-
-SHFI_SIDE_PATH void shfi_lane_unlock_and_ring(struct shfi_lane *lane)
-{
-	prepare_to_ring(lane);
-	shfi_unlock(&lane->carrier.lock);
-	shfi_doorbell_ring(lane->doorbell, lane->carrier.watch);
-}
-
-void shfi_lane_unlock(struct shfi_lane *lane)
-{
-	bool ring = lane->news && lane->carrier.open &&
-		    shfi_ring_claim_doorbell(lane->pio.ring);
-
-	lane->news = false;
-	if (unlikely(ring))
-		shfi_lane_unlock_and_ring(lane);
+	shfi_count(&lane->channel, SHFI_COUNT_DOORBELLS, 1);
+	/* Relaxed: the lock carries this to whoever closes the link. */
+	atomic_fetch_add_explicit(&doorbell->ringers, 1, memory_order_relaxed);
+	if (!keeps_lock)
+		shfi_channel_release(&lane->channel);
+	/* If the socket is full, the peer has yet to hear an earlier ring, which will do. */
+	if (doorbell->fd < 0)
+		shfi_wake_thread(&lane->channel.endpoint->poll_set);
 	else
-		shfi_unlock(&lane->carrier.lock);
+		SHFI_UNCANCELLED(
+			send(doorbell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+	/* Release: pairs with shfi_doorbell_close(). */
+	atomic_fetch_sub_explicit(&doorbell->ringers, 1, memory_order_release);
+}
+
+static void unlock(struct shfi_channel *channel)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+	if (lane->news) {
+		lane->news = false;
+		if (unlikely(shfi_ring_claim_doorbell(lane->pio.ring))) {
+			ring(lane, false);
+			return;
+		}
+	}
+	shfi_channel_release(channel);
+}
+
+/* A peer that has stopped polling would otherwise wait for its lease to lapse. */
+static void nudge(struct shfi_channel *channel)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+	if (!shfi_pio_in_flight(&lane->pio) || !shfi_trylock(&channel->lock))
+		return;
+	if (channel->open && lane->pio.nudged != lane->pio.tail + 1) {
+		lane->pio.nudged = lane->pio.tail + 1;
+		ring(lane, false);
+	} else {
+		shfi_unlock(&channel->lock);
+	}
+}
+
+static bool note_waiter(struct shfi_channel *channel, int cpu, bool is_poller)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+	struct shfi_ring *inbox = READ_ONCE(lane->inbox),
+			 *outbox = READ_ONCE(lane->pio.ring);
+
+	/* Not for a poller that awaits its own request, as that may go on to spin on memory. */
+	if (is_poller && READ_ONCE(lane->passive) &&
+	    !shfi_pio_in_flight(&lane->pio) && shfi_trylock(&channel->lock)) {
+		shfi_lane_set_passive(lane, false);
+		shfi_unlock(&channel->lock);
+	}
+	shfi_set_hint(&inbox->cpu, cpu + 1);
+	return outbox != inbox && shfi_hint(&outbox->cpu) == cpu + 1U;
+}
+
+static void wake_peer_to_help(struct shfi_tid *tid)
+{
+	struct shfi_lane *lane = container_of(tid, struct shfi_lane, tid);
+
+	if (shfi_ring_claim_doorbell(lane->pio.ring))
+		ring(lane, true);
+}
+
+static bool arm(struct shfi_channel *channel)
+{
+	shfi_ring_ask_for_doorbell(shfi_lane_of(channel)->inbox);
+	/* The second look, for what the peer wrote before it could see that. */
+	return shfi_lane_poll(channel, false);
+}
+
+static bool awaits_acks(struct shfi_channel *channel)
+{
+	return shfi_pio_in_flight(&shfi_lane_of(channel)->pio);
+}
+
+/* Direct placement */
+
+static enum shfi_placement choose_placement(struct shfi_channel *channel,
+					    struct shfi_qp *qp,
+					    uint32_t position)
+{
+	return shfi_tid_choose(&shfi_lane_of(channel)->tid, qp, position);
+}
+
+static enum shfi_send_result place(struct shfi_channel *channel,
+				   struct shfi_qp *qp,
+				   struct shfi_message *message,
+				   enum shfi_sdma_type type)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+	struct shfi_reference reference;
+
+	if (unlikely(!channel->open))
+		return SHFI_NO_TID;
+	if (type == SHFI_SDMA_EXPECTED)
+		return shfi_tid_place(&lane->tid, qp, message);
+	if (!shfi_tid_refer(&lane->tid, qp, message, &reference))
+		return SHFI_NO_TID;
+	shfi_header_cut(&message->header, reference.length);
+	return shfi_pio_send_reference(lane, qp, &message->header, &reference);
+}
+
+static void revoke_tids(struct shfi_channel *channel, uint32_t qp_num)
+{
+	shfi_tid_revoke(&shfi_lane_of(channel)->tid, qp_num);
+}
+
+/* Routes. The handle of one is the claim by which it has its lane, or NULL. */
+
+bool shfi_lane_route(struct shfi_channel *channel, struct shfi_route *route)
+{
+	if (channel->congestion) {
+		route->flow = calloc(1, sizeof(*route->flow));
+		if (!route->flow)
+			return false;
+		route->flow->congestion = channel->congestion;
+	}
+	route->channel = channel;
+	shfi_lane_of(channel)->link->users++;
+	return true;
+}
+
+static void put_route(struct shfi_channel *channel,
+		      const struct shfi_route *route)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+	shfi_tid_cache_drop(&lane->tid, route->dest_qp);
+	if (route->handle)
+		shfi_unclaim_lane(route->handle);
+	lane->link->users--;
+}
+
+static const struct shfi_channel_ops ops = {
+	.send = shfi_pio_send,
+	.unlock = unlock,
+	.poll = shfi_lane_poll,
+	.receive = shfi_lane_receive,
+	.arm = arm,
+	.is_from_peer = shfi_lane_is_from_peer,
+	.route_back = shfi_lane_route,
+	.put_route = put_route,
+	.send_plain = shfi_pio_send_plain,
+	.awaits_acks = awaits_acks,
+	.forget_receipts = shfi_pio_forget_receipts,
+	.is_congested = shfi_pio_is_filling,
+	.note_waiter = note_waiter,
+	.nudge = nudge,
+	.choose_placement = choose_placement,
+	.place = place,
+	.revoke = revoke_tids,
+};
+
+/* Life cycle */
+
+void shfi_lane_init(struct shfi_lane *lane, struct shfi_link *link,
+		    struct shfi_endpoint *endpoint)
+{
+	lane->link = link;
+	lane->inbox = &link->memory->rings[lane - link->lanes][0];
+	lane->pio.path = SHFI_NO_PATH;
+	lane->tid.channel = &lane->channel;
+	lane->tid.wake_peer = wake_peer_to_help;
+	lane->channel.ops = &ops;
+	lane->channel.pio_size = PIO_LIMIT + 1;
+	lane->channel.fragment_size = lane->channel.turn_size = FRAGMENT_SIZE;
+	lane->channel.backlog.capacity = SHFI_LANE_BACKLOG;
+	shfi_debug_wrap(&lane->wrapper, &lane->channel, SHFI_EAGER_SIZE);
+	shfi_channel_init(&lane->channel, endpoint);
+}
+
+void shfi_lane_open(struct shfi_lane *lane,
+		    const struct shfi_accept_link_resp *offer)
+{
+	struct shfi_link *link = lane->link;
+	struct shfi_tid_table *tables =
+		link->memory->tid_tables[lane - link->lanes];
+	struct shfi_ring *rings = link->memory->rings[lane - link->lanes];
+	struct shfi_channel *channel = &lane->channel;
+	struct shfi_pio *pio = &lane->pio;
+
+	shfi_lock(&channel->lock);
+	WRITE_ONCE(lane->inbox, &rings[offer->side]);
+	WRITE_ONCE(lane->consumed.consumed, 0);
+	lane->consumed.refused = 0;
+	lane->returned = (struct shfi_credit){};
+	lane->path = (union shfi_path){ .flags = SHFI_PATH_BARRED };
+	lane->rx_counters = shfi_counters_at(channel, channel->first_port);
+	lane->peer_first_port = offer->peer_first_port;
+	WRITE_ONCE(lane->passive, false);
+
+	WRITE_ONCE(pio->ring, &rings[offer->peer_side]);
+	WRITE_ONCE(pio->head, 0);
+	WRITE_ONCE(pio->tail, 0);
+	pio->eager_head = pio->eager_tail = pio->refused = 0;
+	pio->full_since = 0;
+
+	shfi_tid_open(&lane->tid, &link->peer, &tables[offer->side],
+		      &tables[offer->peer_side]);
+	channel->peer_gone = false;
+	WRITE_ONCE(channel->open, true);
+	shfi_unlock(&channel->lock);
 }
 
 static void stop_using_rings(struct shfi_lane *lane)
 {
-	WRITE_ONCE(lane->carrier.open, false);
-	shfi_lane_set_hot(lane, false);
+	WRITE_ONCE(lane->channel.open, false);
+	shfi_channel_set_heat(&lane->channel, SHFI_COLD_CHANNEL);
+	lane->pio.path = SHFI_NO_PATH;
 }
 
 SHFI_COLD void shfi_lane_halt(struct shfi_lane *lane, const char *what)
 {
 	shfi_error("a peer wrote %s; its link is halted", what);
-	shfi_count(&lane->carrier.wire, SHFI_COUNT_LINK_HALTS, 1);
+	shfi_count(&lane->channel, SHFI_COUNT_LINK_HALTS, 1);
 	stop_using_rings(lane);
-	atomic_store(&lane->doorbell->halted, true);
-	shfi_watch_wake(lane->carrier.watch);
-}
-
-/* Sending */
-
-static void start_waiting(struct shfi_lane *lane, struct shfi_binding *binding)
-{
-	if (!binding->is_waiting)
-		TAILQ_INSERT_TAIL(&lane->waiting, binding, waiting);
-	binding->is_waiting = true;
-}
-
-void shfi_lane_stop_waiting(struct shfi_lane *lane,
-			    struct shfi_binding *binding)
-{
-	if (binding->is_waiting)
-		TAILQ_REMOVE(&lane->waiting, binding, waiting);
-	binding->is_waiting = false;
-}
-
-static SHFI_FLAT bool transmit(struct shfi_binding *binding)
-{
-	return shfi_qp_transmit(&binding->qp);
-}
-
-void shfi_lane_take_output(struct shfi_lane *lane, struct shfi_binding *binding)
-{
-	if (!shfi_qp_has_output(&binding->qp))
-		return;
-	if (unlikely(binding->flow))
-		shfi_flow_make_ready(binding->flow);
-	else if (transmit(binding))
-		start_waiting(lane, binding);
-}
-
-static uint32_t work_done(const struct shfi_lane *lane)
-{
-	return lane->pio.head + lane->sdma.head + lane->direct.moved;
-}
-
-static void serve_waiting(struct shfi_lane *lane)
-{
-	struct shfi_binding *binding;
-
-	while ((binding = TAILQ_FIRST(&lane->waiting))) {
-		uint32_t before = work_done(lane);
-		bool blocked = transmit(binding);
-
-		/* It keeps its place until it has had a turn. */
-		if (blocked && before == work_done(lane))
-			return;
-		shfi_lane_stop_waiting(lane, binding);
-		if (blocked)
-			start_waiting(lane, binding);
-	}
-}
-
-static SHFI_SIDE_PATH void run_flows(struct shfi_lane *lane)
-{
-	WRITE_ONCE(lane->runnable,
-		   lane->placing || (!shfi_sdma_idle(&lane->sdma) &&
-				     !lane->sdma.parked));
-	shfi_engine_run(&lane->lossy->engine);
-}
-
-static SHFI_SIDE_PATH void run_engine(struct shfi_lane *lane)
-{
-	struct shfi_sdma *sdma = &lane->sdma;
-	struct shfi_sdma_completion done;
-	uint32_t sent = 0;
-
-	if (unlikely(!lane->carrier.open))
-		return;
-	shfi_xrc_check_answers(&lane->carrier);
-	lane->placing = false;
-	do {
-		sent += shfi_sdma_run(sdma, &lane->pio, &lane->direct,
-				      SHFI_SLICE_BYTES - sent);
-		while (shfi_sdma_reap(sdma, &done)) {
-			shfi_qp_sent(done.owner, done.role,
-				     done.state == SHFI_SDMA_ERROR);
-			/* Behind those that have been waiting for a descriptor. */
-			start_waiting(lane, shfi_binding_of(done.owner));
-		}
-		serve_waiting(lane);
-	} while (!shfi_sdma_idle(sdma) && !sdma->parked &&
-		 sent < SHFI_SLICE_BYTES);
-
-	lane->news |= sent;
-	WRITE_ONCE(lane->runnable,
-		   lane->placing || (!shfi_sdma_idle(sdma) && !sdma->parked));
-}
-
-static void expect_reply(struct shfi_lane *lane)
-{
-	WRITE_ONCE(lane->patient_since, lane->heard ? shfi_cycles() : 0);
-	lane->heard = false;
-	shfi_batching_stop(&lane->batching);
-}
-
-SHFI_FLAT void shfi_lane_transmit(struct shfi_lane *lane,
-				  struct shfi_binding *binding)
-{
-	shfi_lane_follow_subnet(lane);
-	keep_hot(lane);
-	lane->direct.moved = 0;
-	shfi_express_send(lane, &binding->qp);
-	shfi_lane_take_output(lane, binding);
-	if (!shfi_sdma_idle(&lane->sdma))
-		run_engine(lane);
-	expect_reply(lane);
-}
-
-/* Receiving */
-
-static void apply_tally(struct shfi_lane *lane, struct shfi_credit credit)
-{
-	bool any_refused = false;
-	int freed = shfi_pio_read_tally(&lane->pio, credit, &any_refused);
-
-	if (unlikely(freed < 0))
-		shfi_lane_halt(lane, "an impossible count of packets");
-	for (; freed > 0; freed--) {
-		struct shfi_sent_entry sent =
-			shfi_pio_reclaim(&lane->pio, any_refused);
-
-		if (!sent.requester ||
-		    (freed > 1 && !any_refused &&
-		     shfi_pio_next_says_more(&lane->pio, &sent)))
-			continue;
-		shfi_requester_receipt(sent.requester,
-				       sent.psn_and_receipt >> 8,
-				       shfi_receipt_of(sent));
-		if (shfi_qp_has_output(sent.requester))
-			start_waiting(lane, shfi_binding_of(sent.requester));
-	}
-}
-
-/* Unlike one in an entry, it is never old. If it stayed so, it would always look like news. */
-static void read_tally(struct shfi_lane *lane)
-{
-	struct shfi_credit credit = shfi_ring_credit(lane->pio.ring);
-
-	if (unlikely((int16_t)(credit.consumed - lane->pio.tail) < 0))
-		shfi_lane_halt(lane, "a count of packets that went back");
-	else
-		apply_tally(lane, credit);
-}
-
-static void consume(struct shfi_lane *lane, enum shfi_refusal refusal)
-{
-	if (unlikely(refusal != SHFI_TAKEN)) {
-		lane->rx_counters->value[SHFI_COUNT_RX_REFUSED]++;
-		shfi_ring_mark_refused(lane->inbox, lane->credit.consumed,
-				       refusal);
-		lane->credit.refused++;
-	}
-	shfi_lane_consume(lane, 1);
-}
-
-static SHFI_SIDE_PATH void pass_to_flow(struct shfi_binding *binding,
-					const struct shfi_packet *packet)
-{
-	struct shfi_packet copy = *packet;
-
-	if (shfi_tap_is_wanted)
-		shfi_lane_capture(to_lane(binding->qp.wire), binding, packet,
-				  true);
-	shfi_flow_receive(binding->flow, &copy);
-}
-
-void shfi_lane_pass_up(struct shfi_binding *binding,
-		       const struct shfi_packet *packet)
-{
-	if (unlikely(packet->path.word != binding->qp.admitted) &&
-	    !shfi_lane_admit(to_lane(binding->qp.wire), &binding->qp))
-		return;
-	if (likely(!binding->flow))
-		shfi_qp_receive(&binding->qp, packet);
-	else
-		pass_to_flow(binding, packet);
-}
-
-static void deliver(struct shfi_lane *lane, const struct shfi_packet *packet)
-{
-	struct shfi_qp_slot *slot =
-		shfi_qp_slot(lane->carrier.directory, packet->dest_qp);
-
-	shfi_lane_count_arrivals(lane, 1, packet->length);
-	lane->confirmed = false;
-	lane->carrier.backlog.doubted = false;
-	lane->wants_ack = packet->syndrome == SHFI_WANTS_ACK;
-	if (unlikely(lane->wants_ack))
-		shfi_carrier_owe_acks(&lane->carrier);
-	if (likely(slot && READ_ONCE(slot->carrier) == &lane->carrier)) {
-		shfi_lane_pass_up(slot->binding, packet);
-		if (lane->confirmed && lane->carrier.wire.places)
-			shfi_direct_invite(&lane->direct, &slot->binding->qp,
-					   packet);
-		/* A NAK goes ahead of the refusal, which says less. */
-		shfi_lane_take_output(lane, slot->binding);
-	} else if (slot) {
-		lane->deliver_unbound(lane, slot, packet);
-	}
-	if (lane->confirmed)
-		return;
-	if ((packet->source && packet->source->failed) ||
-	    lane->carrier.backlog.doubted)
-		consume(lane, SHFI_SEND_AGAIN);
-	else
-		consume(lane, shfi_op_is_response(packet->op) ? SHFI_TAKEN :
-								SHFI_REFUSED);
-}
-
-static SHFI_FLAT void receive_any(struct shfi_lane *lane,
-				  struct shfi_entry_control control,
-				  struct shfi_slice *slice)
-{
-	struct shfi_entry_body body;
-	struct shfi_packet packet;
-	struct shfi_fetch fetch;
-
-	shfi_ring_fetch(lane->inbox, lane->credit.consumed, &body);
-	if (unlikely(control.op == SHFI_OP_PATH) &&
-	    shfi_lane_hear_path(lane, body.head.route)) {
-		shfi_lane_consume(lane, 1);
-		shfi_slice_spend(slice, 0);
-		return;
-	}
-	packet.path = lane->path;
-	if (unlikely(
-		    !shfi_entry_decode(lane->inbox, control, &body, &packet))) {
-		shfi_lane_halt(lane, "a malformed packet");
-		return;
-	}
-	if (unlikely(shfi_entry_has_reference(&packet))) {
-		shfi_direct_begin_fetch(&fetch, &lane->direct);
-		fetch.reference = body.reference;
-		packet.source = &fetch.source;
-	}
-	deliver(lane, &packet);
-	shfi_slice_spend(slice, packet.length);
-}
-
-/* Returns true once the inbox is empty. */
-static bool receive_slice(struct shfi_lane *lane, struct shfi_slice *slice)
-{
-	struct shfi_entry_control control;
-
-	while (shfi_ring_peek(lane->inbox, lane->credit.consumed, &control)) {
-		apply_tally(lane, control.credit);
-		if (likely(lane->carrier.open) &&
-		    (unlikely(lane->lossy) ||
-		     !shfi_express_receive(lane, control, slice)))
-			receive_any(lane, control, slice);
-		lane->heard = true;
-		if (unlikely(!lane->carrier.open) || !shfi_slice_is_left(slice))
-			return false;
-	}
-	return true;
-}
-
-static bool receive(struct shfi_lane *lane)
-{
-	struct shfi_slice slice = {};
-	bool emptied;
-
-	if (unlikely(lane->batching.since))
-		shfi_batching_begin(&lane->batching, lane->inbox,
-				    lane->credit.consumed);
-	emptied = receive_slice(lane, &slice);
-	shfi_batching_end(&lane->batching, slice.packets, slice.bytes);
-	lane->carrier.backlog.turnover += emptied ? BACKLOG_CAPACITY :
-						    slice.packets;
-	return emptied;
-}
-
-SHFI_FLAT void shfi_lane_service(struct shfi_lane *lane)
-{
-	if (unlikely(!lane->carrier.open))
-		return;
-	shfi_lane_follow_subnet(lane);
-	keep_hot(lane);
-	lane->direct.moved = 0;
-	if (unlikely(shfi_tid_has_offer(&lane->direct)))
-		shfi_tid_help(&lane->direct);
-	/*
-	 * Only with the inbox empty, so that the tallies in its entries are
-	 * never more than a lap behind.
-	 */
-	if (receive(lane) && shfi_pio_in_flight(&lane->pio))
-		read_tally(lane);
-	if (!shfi_sdma_idle(&lane->sdma) || !TAILQ_EMPTY(&lane->waiting) ||
-	    lane->runnable)
-		run_engine(lane);
-	if (unlikely(lane->lossy))
-		run_flows(lane);
-	shfi_carrier_acks_sent(&lane->carrier);
-}
-
-/* The wire */
-
-static enum shfi_send_result send_by_pio(struct shfi_lane *lane,
-					 struct shfi_qp *qp,
-					 const struct shfi_message *message,
-					 const struct shfi_packet *header)
-{
-	enum shfi_send_result result =
-		shfi_pio_send(&lane->pio, qp, message, header);
-
-	if (likely(result == SHFI_SENT))
-		shfi_lane_count_pio(lane, header);
-	return result;
-}
-
-enum shfi_send_result shfi_lane_send_packet(struct shfi_lane *lane,
-					    const struct shfi_message *message,
-					    const struct shfi_packet *header)
-{
-	enum shfi_send_result result = send_by_pio(lane, NULL, message, header);
-
-	keep_hot(lane);
-	expect_reply(lane);
-	return result;
-}
-
-static SHFI_FLAT enum shfi_send_result
-wire_send(struct shfi_wire *wire, struct shfi_qp *qp,
-	  const struct shfi_message *message)
-{
-	const struct shfi_packet *header = &message->header;
-	bool small = shfi_entry_holds_payload(header);
-	struct shfi_lane *lane = to_lane(wire);
-	enum shfi_send_result result;
-
-	if (unlikely(shfi_binding_of(qp)->flow))
-		return shfi_flow_send(wire, qp, message);
-	if (unlikely(!lane->carrier.open))
-		return SHFI_SENT;
-	if (shfi_lane_takes_pio(lane, header)) {
-		result = send_by_pio(lane, qp, message, header);
-		if (result != SHFI_BLOCKED || small)
-			return result;
-	}
-	return shfi_sdma_submit(&lane->sdma, qp, message) ? SHFI_QUEUED :
-							    SHFI_BLOCKED;
-}
-
-static SHFI_FLAT enum shfi_placement wire_place(struct shfi_wire *wire,
-						struct shfi_qp *qp,
-						const struct shfi_send_wqe *wqe)
-{
-	struct shfi_lane *lane = to_lane(wire);
-	enum shfi_placement placement =
-		lane->carrier.open ? shfi_direct_place(&lane->direct, qp, wqe) :
-				     SHFI_NOT_PLACED;
-
-	/* No doorbell will come to bring our thread back, if the poster never does. */
-	if (placement == SHFI_PLACING) {
-		lane->placing = true;
-		WRITE_ONCE(lane->runnable, true);
-		shfi_watch_schedule(lane->carrier.watch, shfi_now() + SHFI_MS);
-	}
-	return placement;
-}
-
-static void wire_revoke(struct shfi_wire *wire, struct shfi_qp *qp)
-{
-	shfi_tid_revoke_qp(&to_lane(wire)->direct.owner, qp->qp_num);
-}
-
-static bool summon(struct shfi_tid *direct, bool insist)
-{
-	struct shfi_lane *lane = container_of(direct, struct shfi_lane, direct);
-	int cpu = sched_getcpu();
-
-	shfi_ring_set_cpu(lane->inbox, cpu);
-	if (insist && shfi_ring_claim_doorbell(lane->pio.ring)) {
-		prepare_to_ring(lane);
-		shfi_doorbell_ring(lane->doorbell, lane->carrier.watch);
-	}
-	return !shfi_ring_reader_is_on(lane->pio.ring, cpu);
-}
-
-static void wire_cancel(struct shfi_wire *wire, struct shfi_qp *qp,
-			enum shfi_role role)
-{
-	shfi_flow_cancel(wire, qp, role);
-	shfi_sdma_cancel(&to_lane(wire)->sdma, qp, role);
-	if (role == SHFI_REQUESTER)
-		shfi_pio_forget(&to_lane(wire)->pio, qp);
-}
-
-static bool wire_confirm(struct shfi_wire *wire)
-{
-	to_lane(wire)->confirmed = true;
-	consume(to_lane(wire), SHFI_TAKEN);
-	return !to_lane(wire)->wants_ack;
-}
-
-static void wire_set_timer(struct shfi_wire *wire, struct shfi_qp *qp,
-			   uint64_t delay)
-{
-	if (unlikely(shfi_binding_of(qp)->flow))
-		shfi_flow_set_timer(wire, qp, delay);
-	else
-		shfi_carrier_set_timer(
-			shfi_carrier_of(wire), shfi_binding_of(qp),
-			delay == SHFI_NEVER ? SHFI_NEVER : shfi_now() + delay);
-}
-
-static const struct shfi_wire_ops wire_ops = {
-	.defer = shfi_carrier_defer,
-	.hold_back = shfi_lane_hold_back,
-	.send = wire_send,
-	.place = wire_place,
-	.revoke = wire_revoke,
-	.cancel = wire_cancel,
-	.confirm = wire_confirm,
-	.set_timer = wire_set_timer,
-	.note_loss = shfi_flow_note_loss,
-};
-
-static void catch_up(struct shfi_lane *lane)
-{
-	for (int turn = 0; turn < SHFI_RING_ENTRIES && lane->carrier.open;
-	     turn++) {
-		shfi_lane_service(lane);
-		if (!shfi_lane_has_mail(lane) &&
-		    !shfi_lane_has_credit_back(lane))
-			break;
-	}
-}
-
-void shfi_lane_catch_up(struct shfi_lane *lane)
-{
-	if (!READ_ONCE(lane->carrier.open) ||
-	    (!shfi_lane_has_mail(lane) && !shfi_lane_has_credit_back(lane)))
-		return;
-	shfi_lock(&lane->carrier.lock);
-	catch_up(lane);
-	shfi_lane_unlock(lane);
-}
-
-void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now)
-{
-	shfi_lock(&lane->carrier.lock);
-	/* What has arrived may be the very thing that a timer is waiting for. */
-	catch_up(lane);
-	shfi_carrier_run_timers(&lane->carrier, now);
-	run_engine(lane);
-	if (lane->lossy)
-		run_flows(lane);
-	shfi_lane_unlock(lane);
-}
-
-/* Life cycle */
-
-void shfi_lane_init(struct shfi_lane *lane, struct shfi_endpoint_memory *memory)
-{
-	lane->carrier.is_lane = true;
-	lane->carrier.backlog.capacity = BACKLOG_CAPACITY;
-	lane->carrier.wire.ops = &wire_ops;
-	lane->memory = memory;
-	lane->carrier.wire.counters = &memory->lanes[0][lane->carrier.index];
-	lane->carrier.wire.first_port =
-		memory->subnet.first_port % SHFI_SUBNET_PORTS;
-	lane->sdma.rings = (struct shfi_sdma_rings *)
-				   memory->sdma_rings[lane->carrier.index];
-	lane->direct.wire = &lane->carrier.wire;
-	lane->pio.wire = &lane->carrier.wire;
-	lane->direct.wake_peer = summon;
-	lane->carrier.deadline = SHFI_NEVER;
-	TAILQ_INIT(&lane->waiting);
-	memory->lanes_used = lane->carrier.index + 1;
-	shfi_watch_add(lane->carrier.watch, lane->carrier.index, lane);
-}
-
-void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
-		    const struct shfi_accept_link_resp *offer,
-		    struct shfi_peer *peer)
-{
-	struct shfi_tid_table *tid_tables =
-		memory->tid_tables[lane->carrier.index % SHFI_LANES];
-	struct shfi_ring *rings =
-		memory->rings[lane->carrier.index % SHFI_LANES];
-
-	shfi_lock(&lane->carrier.lock);
-	WRITE_ONCE(lane->inbox, &rings[offer->side]);
-	WRITE_ONCE(lane->credit.consumed, 0);
-	lane->credit.refused = 0;
-	lane->path = (union shfi_path){ .flags = SHFI_PATH_BARRED };
-	lane->rx_counters = shfi_counters_at(&lane->carrier.wire,
-					     lane->carrier.wire.first_port);
-	lane->peer_first_port = offer->peer_first_port;
-	shfi_pio_init(&lane->pio, &rings[offer->peer_side], &lane->credit);
-	shfi_direct_open(&lane->direct, peer, &tid_tables[offer->side],
-			 &tid_tables[offer->peer_side]);
-	WRITE_ONCE(lane->passive, false);
-	lane->full_since = 0;
-	lane->carrier.wire.peer_gone = false;
-	WRITE_ONCE(lane->carrier.open, true);
-	shfi_unlock(&lane->carrier.lock);
+	atomic_store(&lane->link->doorbell.halted, true);
+	shfi_wake_thread(&lane->channel.endpoint->poll_set);
 }
 
 void shfi_lane_close(struct shfi_lane *lane)
 {
-	struct shfi_binding *binding;
-
-	shfi_lock(&lane->carrier.lock);
-	/* The peer may have sent, or taken, a message just before it went. */
-	catch_up(lane);
+	/* The peer may have sent a message just before it went, or taken one. */
+	shfi_channel_catch_up(&lane->channel);
+	shfi_lock(&lane->channel.lock);
 	stop_using_rings(lane);
-	shfi_tid_revoke_all(&lane->direct.owner);
-	shfi_direct_forget(&lane->direct);
-	WRITE_ONCE(lane->runnable, false);
-	lane->carrier.wire.peer_gone = true;
-	LIST_FOREACH(binding, &lane->carrier.bound, bound) {
-		shfi_responder_recall(&binding->qp);
-		shfi_requester_lose_peer(&binding->qp);
-		/* A peer that has broken the protocol may have spoiled any QP's packets. */
-		if (atomic_load(&lane->doorbell->halted) &&
-		    binding->qp.service != SHFI_XRC)
-			shfi_fail_if_live(&binding->qp);
-		shfi_lane_take_output(lane, binding);
-	}
-	if (lane->lossy) {
-		shfi_spoiler_clear(&lane->carrier);
-		run_flows(lane);
-	}
-	shfi_lane_unlock(lane);
+	shfi_tid_revoke(&lane->tid, SHFI_EVERY_QP);
+	shfi_tid_close(&lane->tid);
+	shfi_channel_close(&lane->channel,
+			   atomic_load(&lane->link->doorbell.halted));
+	shfi_debug_clear(&lane->wrapper);
+	shfi_channel_unlock(&lane->channel);
 }

@@ -1,251 +1,136 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A lane: a pair of rings, and the carrier of the QPs that are bound to it. */
+/*
+ * A link is the shared memory between two endpoints, and a lane is a quarter of it: a ring each
+ * way, with a TID table for each end. A lane is the channel of the QPs that use it.
+ */
 #ifndef SHFI_SHM_LANE_H
 #define SHFI_SHM_LANE_H
 
-#include "../carrier/carrier.h"
-#include "../link/batching.h"
-#include "../link/lossy.h"
-#include "../link/sdma.h"
+#include "../debug/wrapper.h"
 #include "doorbell.h"
+#include "entry.h"
+#include "stores.h"
 
-/* Anything longer goes to the SDMA engine. */
-#define SHFI_PIO_LIMIT (8U << 10)
-
-/* What one turn at the lock may do, in each direction. */
-#define SHFI_SLICE_BYTES (128U << 10)
-#define SHFI_SLICE_PACKETS SHFI_BATCH
-
-struct shfi_slice {
-	uint32_t packets, bytes; /* so far */
+/* What we remember of an entry until the peer has consumed it. */
+struct shfi_sent_entry {
+	struct shfi_qp *requester; /* NULL if nobody wants a receipt */
+	uint32_t psn_and_receipt; /* the last PSN, above 8 bits */
+	uint32_t eager_end;
 };
 
-static inline bool shfi_slice_is_left(const struct shfi_slice *slice)
-{
-	return slice->packets < SHFI_SLICE_PACKETS &&
-	       slice->bytes < SHFI_SLICE_BYTES;
-}
+/* Programmed I/O: the end of a ring that stores into it, and accounts for the credit. */
+struct shfi_pio {
+	struct shfi_ring *ring;
+	uint64_t path; /* the last that was announced */
+	struct shfi_counters *counters; /* of its port */
 
-static inline bool shfi_slice_spend(struct shfi_slice *slice, uint32_t bytes)
-{
-	slice->packets++;
-	slice->bytes += bytes;
-	return shfi_slice_is_left(slice);
-}
+	/* These run freely. */
+	uint32_t head, tail;
+	uint32_t eager_head, eager_tail;
+	uint16_t refused; /* as of the last credit return */
+
+	/* When a datagram first found no credit, and @tail at the time. */
+	uint64_t full_since;
+	uint32_t full_at;
+	uint32_t nudged; /* @tail at the last nudge, plus one */
+	struct shfi_stores stores;
+	/* The last has no requester, and so ends a run of entries that have one. */
+	struct shfi_sent_entry sent[SHFI_RING_ENTRIES + 1];
+};
 
 /* Fields that are accessed with READ_ONCE() are hints outside the lock. */
 struct shfi_lane {
-	SHFI_APART struct shfi_carrier carrier;
-	bool hot;
+	SHFI_APART struct shfi_channel channel;
+	struct shfi_link *link;
 	bool news; /* for the peer, since the lock was taken */
-	bool runnable; /* the engine's slice ended before its work did */
-	bool heard; /* from the peer, since our last request */
-	bool confirmed; /* the packet being received */
-	bool wants_ack; /* likewise */
+	bool heard; /* from another endpoint, since our last request */
 	bool passive; /* as the peer has been told */
-	bool placing; /* a QP waits for the next slice of direct placement */
-
+	uint8_t peer_first_port;
 	/* In cycles: when we sent a request that will probably get a reply, or zero. */
-	uint64_t patient_since;
-	struct shfi_batching batching;
+	uint64_t expecting_since;
 
 	struct shfi_ring *inbox;
-	struct shfi_credit credit; /* ours, of the inbox */
-	uint32_t subnet_changes; /* that its QPs' paths have followed */
+	/* What we have consumed of the inbox, and how much of that the peer has been told. */
+	struct shfi_credit consumed, returned;
 	union shfi_path path; /* of the packets that are coming */
 	struct shfi_counters *rx_counters; /* of their port */
-	uint8_t peer_first_port;
 
-	uint32_t nudged; /* pio.tail at the last nudge, plus one */
-	uint32_t activity; /* when cooling was last considered */
-
-	/* When a datagram first found no credit, and pio.tail at the time. */
-	uint64_t full_since;
-	uint32_t full_at;
-
-	TAILQ_HEAD(, shfi_binding) waiting; /* for credit or a descriptor */
-
-	/* These never change. */
-	struct shfi_lossy *lossy; /* with faults or a capture */
-	struct shfi_endpoint_memory *memory;
-	struct shfi_doorbell *doorbell;
-	/* For a packet whose number is not that of a QP bound here. */
-	void (*deliver_unbound)(struct shfi_lane *lane,
-				struct shfi_qp_slot *slot,
-				const struct shfi_packet *packet);
-
-	struct shfi_tid direct;
-	struct shfi_sdma sdma;
+	struct shfi_tid tid;
 	struct shfi_pio pio;
+	struct shfi_debug_wrapper wrapper;
 };
 
-static inline struct shfi_lane *shfi_lane_of(struct shfi_carrier *carrier)
+/*
+ * Pollers look at a link with no lock, so it is never freed before its endpoint. One that has
+ * closed keeps its addresses, and is used again.
+ */
+struct shfi_link {
+	uint64_t id; /* the back end's; zero once it has closed */
+	atomic_uint users; /* the routes that lead by its lanes */
+	struct shfi_link_memory *memory;
+	struct shfi_fd_handler handler; /* of the doorbell */
+	struct shfi_doorbell doorbell;
+	struct shfi_peer peer;
+	/* A bit for each block of QP numbers that is known to be the peer's. */
+	_Atomic uint64_t peer_blocks[SHFI_QPN_BLOCKS / 64];
+	struct shfi_lane lanes[SHFI_LANES];
+};
+
+static inline struct shfi_lane *shfi_lane_of(struct shfi_channel *channel)
 {
-	return container_of(carrier, struct shfi_lane, carrier);
+	return container_of(channel, struct shfi_lane, channel);
 }
 
-/* Once, on zeroed memory in which the fields that never change are set. */
-void shfi_lane_init(struct shfi_lane *lane,
-		    struct shfi_endpoint_memory *memory);
+/* Needs no lock. */
+static inline bool shfi_pio_in_flight(const struct shfi_pio *pio)
+{
+	return READ_ONCE(pio->head) != READ_ONCE(pio->tail);
+}
 
+/* lane.c */
+
+/* Once, on zeroed memory. */
+void shfi_lane_init(struct shfi_lane *lane, struct shfi_link *link,
+		    struct shfi_endpoint *endpoint);
 /* These take the lock. */
-void shfi_lane_open(struct shfi_lane *lane, struct shfi_link_memory *memory,
-		    const struct shfi_accept_link_resp *offer,
-		    struct shfi_peer *peer);
+void shfi_lane_open(struct shfi_lane *lane,
+		    const struct shfi_accept_link_resp *offer);
 void shfi_lane_close(struct shfi_lane *lane);
-/* Receives all that has arrived so far, and reads the tally. */
-void shfi_lane_catch_up(struct shfi_lane *lane);
-void shfi_lane_run_timers(struct shfi_lane *lane, uint64_t now);
+/* Makes @route lead by the lane, whose link cannot close meanwhile. False if there is no memory. */
+bool shfi_lane_route(struct shfi_channel *channel, struct shfi_route *route);
 
-/* The rest need the lock held. */
-
-/* Also rings the peer's doorbell, if there is news and it is not watching. */
-void shfi_lane_unlock(struct shfi_lane *lane);
-void shfi_lane_unlock_and_ring(struct shfi_lane *lane);
-
-void shfi_lane_set_hot(struct shfi_lane *lane, bool hot);
-
-/* The caller then takes a second look. */
-static inline void shfi_lane_ask_for_doorbell(struct shfi_lane *lane)
-{
-	shfi_ring_ask_for_doorbell(lane->inbox, lane->batching.settled);
-	lane->batching.settled = false;
-	lane->batching.batches = 0;
-}
-
-/* Tells the peer whether a request in the ring has to wait for our thread to wake. */
-static inline void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
-{
-	if (unlikely(lane->passive != passive) && lane->carrier.open) {
-		WRITE_ONCE(lane->passive, passive);
-		shfi_set_hint(&lane->direct.owner.own_table->passive, passive);
-	}
-}
-
-/* Receives and sends, for a bounded time. */
-void shfi_lane_service(struct shfi_lane *lane);
-
-/* Sends what a QP has ready, for a bounded time. */
-void shfi_lane_transmit(struct shfi_lane *lane, struct shfi_binding *binding);
-
-/* The same from within shfi_lane_service(), which does the rest. */
-void shfi_lane_take_output(struct shfi_lane *lane,
-			   struct shfi_binding *binding);
-
-/* By PIO or not at all, and with no receipt. */
-enum shfi_send_result shfi_lane_send_packet(struct shfi_lane *lane,
-					    const struct shfi_message *message,
-					    const struct shfi_packet *header);
-/* From within shfi_lane_service(). The caller then takes the QP's output. */
-void shfi_lane_pass_up(struct shfi_binding *binding,
-		       const struct shfi_packet *packet);
-/* Has pollers and the thread come to service it. */
-void shfi_lane_make_runnable(struct shfi_lane *lane);
+/* The rest need the lock held. Those that take a channel are members of its operations. */
 
 /* The peer wrote @what. The progress thread then closes the whole link. */
 void shfi_lane_halt(struct shfi_lane *lane, const char *what);
 
-/* The QP is leaving the lane. */
-void shfi_lane_stop_waiting(struct shfi_lane *lane,
-			    struct shfi_binding *binding);
+/* pio.c */
 
-/* PIO must not take the eager space that the engine is waiting for. */
-static inline bool shfi_lane_takes_pio(const struct shfi_lane *lane,
-				       const struct shfi_packet *header)
-{
-	return shfi_entry_holds_payload(header) ||
-	       (header->length <= SHFI_PIO_LIMIT &&
-		shfi_sdma_idle(&lane->sdma));
-}
+enum shfi_send_result shfi_pio_send(struct shfi_channel *channel,
+				    struct shfi_qp *qp,
+				    const struct shfi_message *message);
+bool shfi_pio_send_plain(struct shfi_channel *channel, struct shfi_qp *qp,
+			 const void *data, uint32_t length);
+enum shfi_send_result
+shfi_pio_send_reference(struct shfi_lane *lane, struct shfi_qp *qp,
+			const struct shfi_header *header,
+			const struct shfi_reference *reference);
+/* Frees the entries that the peer has consumed, and gives their QPs the receipts. */
+void shfi_pio_take_credit(struct shfi_lane *lane, struct shfi_credit credit);
+void shfi_pio_forget_receipts(struct shfi_channel *channel,
+			      const struct shfi_qp *qp);
+bool shfi_pio_is_filling(struct shfi_channel *channel);
 
-static inline void shfi_lane_count_pio(struct shfi_lane *lane,
-				       const struct shfi_packet *header)
-{
-	lane->pio.counters->value[SHFI_COUNT_PIO_PACKETS]++;
-	lane->pio.counters->value[SHFI_COUNT_PIO_BYTES] += header->length;
-	lane->news = true;
-}
+/* rx.c */
 
-static inline void shfi_lane_count_arrivals(struct shfi_lane *lane,
-					    uint32_t packets, uint32_t bytes)
-{
-	lane->rx_counters->value[SHFI_COUNT_RX_PACKETS] += packets;
-	lane->rx_counters->value[SHFI_COUNT_RX_BYTES] += bytes;
-}
+bool shfi_lane_poll(struct shfi_channel *channel, bool by_poller);
+bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller);
+bool shfi_lane_is_from_peer(struct shfi_channel *channel,
+			    const struct shfi_xrc_target *target);
+/* Tells the peer whether a request in the ring has to wait for our progress thread to wake. */
+void shfi_lane_set_passive(struct shfi_lane *lane, bool passive);
 
-/* Tells the peer that we have finished with @count more entries. */
-static inline void shfi_lane_consume(struct shfi_lane *lane, unsigned int count)
-{
-	struct shfi_credit credit = { lane->credit.consumed + count,
-				      lane->credit.refused };
-
-	WRITE_ONCE(lane->credit.consumed, credit.consumed);
-	shfi_ring_return_credit(lane->inbox, credit);
-	lane->news = true;
-}
-
-/* Hints, which need no lock. */
-
-static inline bool shfi_lane_has_mail(struct shfi_lane *lane)
-{
-	struct shfi_entry_control control;
-
-	return shfi_ring_peek(READ_ONCE(lane->inbox),
-			      READ_ONCE(lane->credit.consumed), &control);
-}
-
-static inline bool shfi_lane_has_credit_back(struct shfi_lane *lane)
-{
-	return shfi_pio_in_flight(&lane->pio) &&
-	       shfi_ring_credit(READ_ONCE(lane->pio.ring)).consumed !=
-		       (uint16_t)READ_ONCE(lane->pio.tail);
-}
-
-static inline bool shfi_lane_has_work(struct shfi_lane *lane)
-{
-	return READ_ONCE(lane->carrier.open) &&
-	       (shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
-		shfi_lane_has_credit_back(lane) ||
-		shfi_tid_has_offer(&lane->direct));
-}
-
-/* About a microsecond: time for a reply between cores that share no cache, and less than an adapter's ACK takes. */
-#define SHFI_PATIENCE 2048
-
-/*
- * A reply will bring the tally with it. Reading that directly would make the peer fetch
- * its line back before it could reply.
- */
-static inline bool shfi_lane_is_patient(struct shfi_lane *lane)
-{
-	uint64_t since = READ_ONCE(lane->patient_since);
-
-	if (!since)
-		return false;
-	if (shfi_cycles() - since < SHFI_PATIENCE)
-		return true;
-	WRITE_ONCE(lane->patient_since, 0);
-	return false;
-}
-
-/* As shfi_lane_has_work(), for a poller, which lets a batch of a stream gather. */
-static inline bool shfi_lane_poll(struct shfi_lane *lane)
-{
-	if (unlikely(READ_ONCE(lane->batching.since)) &&
-	    !shfi_pio_in_flight(&lane->pio))
-		return shfi_batching_is_due(&lane->batching,
-					    READ_ONCE(lane->inbox),
-					    READ_ONCE(lane->credit.consumed));
-	return shfi_lane_has_mail(lane) || READ_ONCE(lane->runnable) ||
-	       shfi_tid_has_offer(&lane->direct) ||
-	       (!shfi_lane_is_patient(lane) && shfi_lane_has_credit_back(lane));
-}
-
-/* While it does, pollers must keep looking at the lane, however long that takes. */
-static inline bool shfi_lane_awaits_acks(struct shfi_lane *lane)
-{
-	return shfi_pio_in_flight(&lane->pio) ||
-	       shfi_carrier_has_timers(&lane->carrier);
-}
+/* In entries. A batch is counted at its end. */
+#define SHFI_LANE_BACKLOG (SHFI_RING_ENTRIES + SHFI_BATCH_ENTRIES)
 
 #endif

@@ -1,43 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "pio.h"
-
-#include "../transport/path.h"
+/* Stores packets straight into the peer's header queue and eager buffers, and counts the credit. */
+#include "lane.h"
 
 /* Entries that only responses may take, so that requests cannot hold them up. */
 #define RESERVED_ENTRIES 32
-
 /* Datagrams cannot wait for ever, so connected QPs must leave them something. */
 #define DATAGRAM_ENTRIES 16
 #define DATAGRAM_BYTES (16U << 10)
+/* How long a datagram waits for a peer that is consuming nothing. */
+#define DATAGRAM_LIFETIME (250 * SHFI_MS)
 
-/* Light traffic keeps to this much of the eager ring; the rest stays untouched. */
+/* Light traffic keeps to this much of the eager buffers, so that the rest take no memory. */
 #define EAGER_WARM_SIZE (32U << 10)
 
-/* A reference takes eager credit, so that few stand before another QP's packets. */
+/* A reference takes eager credit, so that only a few can stand before another QP's packets. */
 #define REFERENCE_CHARGE (SHFI_EAGER_SIZE / 4)
 
-/* With this many in flight, lines are claimed this far ahead of their use. */
+/* With this many entries in flight, cache lines are claimed this far ahead of their use. */
 #define STREAM_ENTRIES 4
 #define PREFETCH_DISTANCE 8
 #define PREFETCH_BYTES 2048
 #define PREFETCH_MOST 1024
 
-void shfi_pio_init(struct shfi_pio *pio, struct shfi_ring *ring,
-		   const struct shfi_credit *piggyback)
-{
-	WRITE_ONCE(pio->ring, ring);
-	WRITE_ONCE(pio->head, 0);
-	WRITE_ONCE(pio->tail, 0);
-	pio->piggyback = piggyback;
-	pio->path = SHFI_NO_PATH;
-	pio->eager_head = 0;
-	pio->eager_tail = 0;
-	pio->refused = 0;
-}
+/* A packet's part of the eager buffers. Positions run freely. */
+struct eager_room {
+	uint32_t start, end;
+};
 
-/* Finds room in one piece. Returns false if there is none. */
+/* Finds room in one piece, and leaves @spare bytes free. Returns false if there is none. */
 static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
-		       uint32_t *start)
+		       struct eager_room *room)
 {
 	uint32_t offset = pio->eager_head % SHFI_EAGER_SIZE;
 	uint32_t next_lap = pio->eager_head - offset + SHFI_EAGER_SIZE;
@@ -47,189 +39,319 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
 		pio->eager_tail = next_lap;
 		offset = 0;
 	}
-	*start = offset + length > SHFI_EAGER_SIZE ? next_lap : pio->eager_head;
-	return *start + length + spare - pio->eager_tail <= SHFI_EAGER_SIZE;
-}
-
-static SHFI_SIDE_PATH void announce(struct shfi_pio *pio, union shfi_path path)
-{
-	pio->counters = shfi_counters_at(pio->wire, path.source);
-	shfi_ring_entry(pio->ring, pio->head)->body.head.route = pio->path =
-		path.word;
-	shfi_ring_publish(
-		pio->ring, pio->head,
-		(struct shfi_entry_control){ .op = SHFI_OP_PATH,
-					     .credit = *pio->piggyback });
-	pio->sent[pio->head % SHFI_RING_ENTRIES] =
-		(struct shfi_sent_entry){ .eager_end = pio->eager_head };
-	WRITE_ONCE(pio->head, pio->head + 1);
-}
-
-bool shfi_pio_reserve(struct shfi_pio *pio, const struct shfi_packet *header,
-		      struct shfi_pio_place *place)
-{
-	bool datagram = shfi_op_is_datagram(header->op);
-	uint32_t reserved =
-		shfi_op_is_response(header->op) ?
-			0 :
-			RESERVED_ENTRIES + (datagram ? 0 : DATAGRAM_ENTRIES);
-
-	bool is_small = shfi_entry_holds_payload(header);
-
-	/* One more, for the path. That is announced only if the packet is sure to follow. */
-	if (pio->head - pio->tail + 1 >= SHFI_RING_ENTRIES - reserved ||
-	    (!is_small &&
-	     !find_eager(pio, header->length, datagram ? 0 : DATAGRAM_BYTES,
-			 &place->eager_start)))
-		return false;
-	if (unlikely(header->path.word != pio->path))
-		announce(pio, header->path);
-	if (is_small) {
-		place->payload = shfi_entry_payload(
-			&shfi_ring_entry(pio->ring, pio->head)->body, header);
-		place->eager_start = place->eager_end = pio->eager_head;
-	} else {
-		place->payload =
-			pio->ring->eager + place->eager_start % SHFI_EAGER_SIZE;
-		place->eager_end = place->eager_start +
-				   roundup(header->length, SHFI_CACHE_LINE);
-	}
-	return true;
+	room->start = offset + length > SHFI_EAGER_SIZE ? next_lap :
+							  pio->eager_head;
+	room->end = room->start + roundup(length, SHFI_CACHE_LINE);
+	return room->start + length + spare - pio->eager_tail <=
+	       SHFI_EAGER_SIZE;
 }
 
 /*
- * Takes lines from the reader's cache before we need them. An entry only in a
- * stream: a reader that has caught up looks at the next, and would take it back.
+ * Takes lines from the reader's cache before we need them. An entry's line is taken only in a
+ * stream, as a reader that has caught up looks at the next entry, and would take it back.
  */
-static void claim_lines_ahead(struct shfi_pio *pio,
-			      const struct shfi_pio_place *place)
+static void claim_lines_ahead(struct shfi_ring *ring, uint32_t head,
+			      uint32_t in_flight, struct eager_room room)
 {
-	uint32_t size = place->eager_end - place->eager_start;
-	uint32_t next = place->eager_end;
+	uint32_t size = room.end - room.start, next = room.end;
 
-	if (pio->head - pio->tail >= STREAM_ENTRIES) {
-		shfi_claim_line(shfi_ring_entry(pio->ring,
-						pio->head + PREFETCH_DISTANCE));
-		next = place->eager_start + PREFETCH_BYTES;
+	if (in_flight >= STREAM_ENTRIES) {
+		shfi_claim_line(
+			shfi_ring_entry(ring, head + PREFETCH_DISTANCE));
+		next = room.start + PREFETCH_BYTES;
 	}
-	if (size > PREFETCH_MOST)
-		return;
-	for (uint32_t at = 0; at < size; at += SHFI_CACHE_LINE)
-		shfi_claim_line(pio->ring->eager +
-				(next + at) % SHFI_EAGER_SIZE);
+	for (uint32_t at = 0; at < size && size <= PREFETCH_MOST;
+	     at += SHFI_CACHE_LINE)
+		shfi_claim_line(ring->eager + (next + at) % SHFI_EAGER_SIZE);
 }
 
-static void publish(struct shfi_pio *pio, struct shfi_qp *qp,
-		    const struct shfi_packet *header,
-		    const struct shfi_pio_place *place)
+/* Notes who wants the receipt of the entry at the head. This has no effect until that is published. */
+static void remember(struct shfi_pio *pio, struct shfi_qp *qp,
+		     const struct shfi_header *header, struct eager_room room)
 {
+	struct shfi_sent_entry *sent =
+		&pio->sent[pio->head % SHFI_RING_ENTRIES];
+	uint32_t last_psn = header->length <= SHFI_ENTRY_ROOM ?
+				    header->psn :
+				    shfi_header_last_psn(header);
 	bool unanswered = shfi_op_is_response(header->op) ||
 			  (header->flags & SHFI_UNRELIABLE);
 
-	shfi_ring_publish(
-		pio->ring, pio->head,
-		(struct shfi_entry_control){ .op = header->op,
-					     .flags = header->flags,
-					     .credit = *pio->piggyback });
-	claim_lines_ahead(pio, place);
-
-	pio->eager_head = place->eager_end;
-	pio->sent[pio->head % SHFI_RING_ENTRIES] = (struct shfi_sent_entry){
-		.requester = unanswered ? NULL : qp,
-		.psn_and_receipt = shfi_packet_last_psn(header) << 8 |
-				   (shfi_op_needs_response(header->op) ?
-					    SHFI_ACCEPTED :
-					    SHFI_EXECUTED),
-		.eager_end = pio->eager_head,
-	};
-	WRITE_ONCE(pio->head, pio->head + 1);
+	sent->requester = unanswered ? NULL : qp;
+	sent->psn_and_receipt = last_psn << 8 |
+				(shfi_op_needs_response(header->op) ?
+					 SHFI_ACCEPTED :
+					 SHFI_EXECUTED);
+	sent->eager_end = room.end;
 }
 
-void shfi_pio_commit(struct shfi_pio *pio, struct shfi_qp *qp,
-		     const struct shfi_packet *header,
-		     const struct shfi_pio_place *place)
+/* Publishes the entry at the head, whose body is written. */
+static void publish(struct shfi_lane *lane, struct shfi_entry *entry,
+		    uint8_t op, uint8_t flags)
 {
-	shfi_entry_encode(&shfi_ring_entry(pio->ring, pio->head)->body, header,
-			  place->eager_start % SHFI_EAGER_SIZE);
-	publish(pio, qp, header, place);
+	uint32_t head = lane->pio.head;
+
+	shfi_entry_publish(
+		entry, head,
+		(struct shfi_entry_control){
+			.op = op, .flags = flags, .credit = lane->returned });
+	WRITE_ONCE(lane->pio.head, head + 1);
+	lane->news = true;
 }
 
-bool shfi_pio_send_reference(struct shfi_pio *pio, struct shfi_qp *qp,
-			     const struct shfi_packet *header,
-			     const struct shfi_reference *reference)
+/* An entry has no room for a path, so each change of path is announced in an entry of its own. */
+static SHFI_SIDE_PATH void announce(struct shfi_lane *lane,
+				    union shfi_path path)
 {
-	struct shfi_packet charge = { .op = header->op,
-				      .length = REFERENCE_CHARGE,
-				      .path = header->path };
-	struct shfi_pio_place place;
+	struct shfi_pio *pio = &lane->pio;
+	struct shfi_entry *entry = shfi_ring_entry(pio->ring, pio->head);
 
-	if (!shfi_pio_reserve(pio, &charge, &place))
+	pio->counters = shfi_counters_at(&lane->channel, path.source);
+	entry->body.path = pio->path = path.word;
+	pio->sent[pio->head % SHFI_RING_ENTRIES] =
+		(struct shfi_sent_entry){ .eager_end = pio->eager_head };
+	publish(lane, entry, SHFI_OP_PATH, 0);
+}
+
+/* Returns false if there is no credit. Otherwise the entry at the head is free, and @room too. */
+static bool reserve(struct shfi_lane *lane, const struct shfi_header *header,
+		    uint32_t eager_length, struct eager_room *room)
+{
+	struct shfi_pio *pio = &lane->pio;
+	bool is_datagram = shfi_op_is_datagram(header->op);
+	uint32_t reserved =
+		shfi_op_is_response(header->op) ?
+			0 :
+			RESERVED_ENTRIES + (is_datagram ? 0 : DATAGRAM_ENTRIES);
+
+	room->start = room->end = pio->eager_head;
+	/* One entry more, for the path. That is announced only if the packet is sure to follow. */
+	if (pio->head - pio->tail >= SHFI_RING_ENTRIES - reserved - 1 ||
+	    (eager_length &&
+	     !find_eager(pio, eager_length, is_datagram ? 0 : DATAGRAM_BYTES,
+			 room)))
 		return false;
-	shfi_entry_encode_reference(
-		&shfi_ring_entry(pio->ring, pio->head)->body, header,
-		reference);
-	publish(pio, qp, header, &place);
+	if (unlikely(header->path.word != pio->path))
+		announce(lane, header->path);
 	return true;
 }
 
-enum shfi_send_result shfi_pio_send(struct shfi_pio *pio, struct shfi_qp *qp,
-				    const struct shfi_message *message,
-				    const struct shfi_packet *header)
+static void count(struct shfi_pio *pio, bool by_sdma, uint32_t length)
 {
-	struct shfi_trial trial = { .mode = SHFI_COPY_PLAIN };
-	struct shfi_pio_place place;
+	pio->counters->value[by_sdma ? SHFI_COUNT_SDMA_RING_PACKETS :
+				       SHFI_COUNT_PIO_PACKETS]++;
+	pio->counters->value[by_sdma ? SHFI_COUNT_SDMA_RING_BYTES :
+				       SHFI_COUNT_PIO_BYTES] += length;
+}
 
-	if (!shfi_pio_reserve(pio, header, &place))
+/* It takes a copy of the message, into which its callers fold what they know. */
+static inline enum shfi_send_result send_packet(struct shfi_lane *lane,
+						struct shfi_qp *qp,
+						struct shfi_message message)
+{
+	const struct shfi_header *header = &message.header;
+	bool is_small = shfi_entry_holds_payload(header);
+	struct shfi_pio *pio = &lane->pio;
+	struct shfi_entry *entry;
+	struct eager_room room;
+
+	if (!reserve(lane, header, is_small ? 0 : header->length, &room))
 		return SHFI_BLOCKED;
-	if (header->length >= SHFI_STREAMING_SIZE)
-		trial = shfi_stores_choose(&pio->stores);
-	if (!shfi_message_payload(message, place.payload, header->length,
-				  trial.mode))
-		return SHFI_FAULT;
-	shfi_stores_learn(&trial, header->length);
-	shfi_pio_commit(pio, qp, header, &place);
+	entry = shfi_ring_entry(pio->ring, pio->head);
+	remember(pio, message.flags & SHFI_NO_RECEIPT ? NULL : qp, header,
+		 room);
+	claim_lines_ahead(pio->ring, pio->head, pio->head - pio->tail, room);
+	if (is_small) {
+		shfi_entry_encode(&entry->body, header, 0);
+		if (!shfi_message_gather(&message, qp,
+					 shfi_entry_payload(&entry->body,
+							    header),
+					 SHFI_COPY_PLAIN))
+			return SHFI_FAULT;
+	} else {
+		if (!shfi_stores_gather(&pio->stores, &message, qp,
+					pio->ring->eager +
+						room.start % SHFI_EAGER_SIZE))
+			return SHFI_FAULT;
+		shfi_entry_encode(&entry->body, header,
+				  room.start % SHFI_EAGER_SIZE);
+		pio->eager_head = room.end;
+	}
+	publish(lane, entry, header->op, header->flags);
+	count(pio, message.flags & SHFI_BY_SDMA, header->length);
+	if (lane->heard && !shfi_op_is_response(header->op)) {
+		lane->heard = false;
+		WRITE_ONCE(lane->expecting_since, shfi_cycles());
+	}
 	return SHFI_SENT;
 }
 
-int shfi_pio_read_tally(struct shfi_pio *pio, struct shfi_credit credit,
-			bool *any_refused)
+/* Returns true once the ring has been full for so long that datagrams are dropped. */
+static bool has_waited_enough(struct shfi_lane *lane)
 {
-	int freed = (int16_t)(credit.consumed - pio->tail);
+	struct shfi_pio *pio = &lane->pio;
+	uint64_t now = shfi_now();
 
-	/* The tally in an entry can be older than one that we read directly. */
-	if (freed <= 0)
-		return freed < -SHFI_RING_ENTRIES ? -1 : 0;
-	if ((uint32_t)freed > pio->head - pio->tail)
-		return -1;
-	*any_refused = credit.refused != pio->refused;
-	pio->refused = credit.refused;
-	return freed;
-}
-
-struct shfi_sent_entry shfi_pio_reclaim(struct shfi_pio *pio, bool any_refused)
-{
-	struct shfi_sent_entry sent = pio->sent[pio->tail % SHFI_RING_ENTRIES];
-	uint8_t refusal = unlikely(any_refused) ?
-				  shfi_ring_take_refused(pio->ring, pio->tail) :
-				  SHFI_TAKEN;
-
-	if (refusal != SHFI_TAKEN)
-		sent.psn_and_receipt = (sent.psn_and_receipt & ~0xffU) |
-				       (refusal == SHFI_SEND_AGAIN ?
-						SHFI_RETURNED :
-						SHFI_IN_DOUBT);
-	pio->eager_tail = sent.eager_end;
-	WRITE_ONCE(pio->tail, pio->tail + 1);
-	return sent;
-}
-
-void shfi_pio_forget(struct shfi_pio *pio, const struct shfi_qp *qp)
-{
-	for (uint32_t position = pio->tail; position != pio->head; position++) {
-		struct shfi_sent_entry *sent =
-			&pio->sent[position % SHFI_RING_ENTRIES];
-
-		if (sent->requester == qp)
-			sent->requester = NULL;
+	if (!pio->full_since || pio->full_at != pio->tail) {
+		pio->full_since = now;
+		pio->full_at = pio->tail;
 	}
+	if (now - pio->full_since >= DATAGRAM_LIFETIME)
+		return true;
+	shfi_channel_wake_at(&lane->channel,
+			     pio->full_since + DATAGRAM_LIFETIME);
+	return false;
+}
+
+SHFI_FLAT enum shfi_send_result
+shfi_pio_send(struct shfi_channel *channel, struct shfi_qp *qp,
+	      const struct shfi_message *message)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+	enum shfi_send_result result;
+
+	/* A ring has no CRC. The receiver's check of one would drop a damaged packet. */
+	if (unlikely(!lane->channel.open || (message->flags & SHFI_DAMAGED)))
+		return SHFI_SENT;
+	result = send_packet(lane, qp, *message);
+	if (likely(result != SHFI_BLOCKED) ||
+	    !shfi_op_is_datagram(message->header.op) ||
+	    !has_waited_enough(lane))
+		return result;
+	shfi_count_at(&lane->channel, message->header.path.source,
+		      SHFI_COUNT_DATAGRAMS_DROPPED, 1);
+	return SHFI_SENT;
+}
+
+static inline bool send_plain(struct shfi_lane *lane, struct shfi_qp *qp,
+			      const void *data, uint32_t length)
+{
+	struct shfi_message message = {
+		.header = { .op = SHFI_OP_SEND,
+			    .flags = SHFI_ONLY,
+			    .mtu_shift = qp->mtu_shift,
+			    .dest_qp = qp->dest_qp,
+			    .psn = qp->req.sent & SHFI_PSN_MASK,
+			    .length = length,
+			    .path.word = qp->path.word },
+		.data = data,
+		.flags = SHFI_INLINE
+	};
+
+	/* A closed lane has no path. */
+	return likely(qp->path.word == lane->pio.path) &&
+	       send_packet(lane, qp, message) == SHFI_SENT;
+}
+
+static SHFI_FLAT bool send_plain_eager(struct shfi_lane *lane,
+				       struct shfi_qp *qp, const void *data,
+				       uint32_t length)
+{
+	return send_plain(lane, qp, data, length);
+}
+
+/* Compiled apart for a payload that fits in the entry, which needs no call and few registers. */
+SHFI_FLAT bool shfi_pio_send_plain(struct shfi_channel *channel,
+				   struct shfi_qp *qp, const void *data,
+				   uint32_t length)
+{
+	if (length > SHFI_ENTRY_ROOM)
+		return send_plain_eager(shfi_lane_of(channel), qp, data,
+					length);
+	return send_plain(shfi_lane_of(channel), qp, data, length);
+}
+
+enum shfi_send_result
+shfi_pio_send_reference(struct shfi_lane *lane, struct shfi_qp *qp,
+			const struct shfi_header *header,
+			const struct shfi_reference *reference)
+{
+	struct shfi_pio *pio = &lane->pio;
+	struct shfi_entry *entry;
+	struct eager_room room;
+
+	if (!reserve(lane, header, REFERENCE_CHARGE, &room))
+		return SHFI_BLOCKED;
+	entry = shfi_ring_entry(pio->ring, pio->head);
+	shfi_entry_encode_reference(&entry->body, *header, reference);
+	remember(pio, qp, header, room);
+	publish(lane, entry, header->op, header->flags);
+	pio->eager_head = room.end;
+	count(pio, true, header->length);
+	return SHFI_SENT;
+}
+
+/* Credit */
+
+static const struct shfi_sent_entry *sent_at(const struct shfi_pio *pio,
+					     uint32_t position)
+{
+	return &pio->sent[position % SHFI_RING_ENTRIES];
+}
+
+static bool is_executed_for(const struct shfi_sent_entry *sent,
+			    const struct shfi_qp *qp)
+{
+	return sent->requester == qp &&
+	       (uint8_t)sent->psn_and_receipt == SHFI_EXECUTED;
+}
+
+SHFI_FLAT void shfi_pio_take_credit(struct shfi_lane *lane,
+				    struct shfi_credit credit)
+{
+	struct shfi_pio *pio = &lane->pio;
+	int freed = (int16_t)(credit.consumed - pio->tail);
+	bool any_refused = credit.refused != pio->refused;
+	uint32_t end = pio->tail + freed;
+
+	/* The credit return in an entry can be older than one that we have read from the ring. */
+	if (unlikely(freed < -SHFI_RING_ENTRIES ||
+		     freed > (int)(pio->head - pio->tail)))
+		shfi_lane_halt(lane, "an impossible count of packets");
+	if (freed <= 0 || !lane->channel.open)
+		return;
+	pio->refused = credit.refused;
+	for (uint32_t position = pio->tail; position != end;) {
+		const struct shfi_sent_entry *sent = sent_at(pio, position++);
+		struct shfi_qp *qp = sent->requester;
+		uint8_t refusal = SHFI_TAKEN;
+
+		/* One receipt will do for a run of a QP's packets that were all executed. */
+		if (unlikely(any_refused))
+			refusal =
+				shfi_ring_take_refused(pio->ring, position - 1);
+		else if (position != end && qp && is_executed_for(sent, qp))
+			for (; position != end && is_executed_for(sent + 1, qp);
+			     position++)
+				sent++;
+		pio->eager_tail = sent->eager_end;
+		WRITE_ONCE(pio->tail, position);
+		if (!qp)
+			continue;
+		shfi_requester_receipt(
+			qp, sent->psn_and_receipt >> 8,
+			refusal == SHFI_TAKEN ? (uint8_t)sent->psn_and_receipt :
+			refusal == SHFI_SEND_AGAIN ? SHFI_RETURNED :
+						     SHFI_IN_DOUBT);
+		shfi_sdma_schedule(qp);
+	}
+}
+
+void shfi_pio_forget_receipts(struct shfi_channel *channel,
+			      const struct shfi_qp *qp)
+{
+	struct shfi_pio *pio = &shfi_lane_of(channel)->pio;
+
+	for (uint32_t position = pio->tail; position != pio->head; position++)
+		if (sent_at(pio, position)->requester == qp)
+			pio->sent[position % SHFI_RING_ENTRIES].requester =
+				NULL;
+}
+
+bool shfi_pio_is_filling(struct shfi_channel *channel)
+{
+	const struct shfi_pio *pio = &shfi_lane_of(channel)->pio;
+
+	return pio->head - pio->tail > SHFI_RING_ENTRIES / 2 ||
+	       pio->eager_head - pio->eager_tail > SHFI_EAGER_SIZE / 2;
 }

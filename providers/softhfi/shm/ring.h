@@ -9,28 +9,27 @@
 
 #include <rdma/softhfi-abi.h>
 #include <stdatomic.h>
-#include <string.h>
 
-#include "../tid/owner.h"
+#include "../tid/table.h"
 #include "../transport/packet.h"
-#include "../util/barrier.h"
 
 #define SHFI_RING_ENTRIES 512
+#define SHFI_BATCH_ENTRIES 16 /* the most that a reader takes at a time */
 #define SHFI_EAGER_SIZE (512U << 10)
 #define SHFI_ENTRY_ROOM 40
 #define SHFI_CLAIMS 1024
 
-/* An entry that is no packet. Its @head.route is the path of those that follow. */
+/* An entry that is no packet. It announces the path of the packets that follow it. */
 #define SHFI_OP_PATH 0x80
 
-/* What a reader has done with a ring: both credit and acknowledgement. */
+/* A credit return: what a reader has done with a ring. It also serves as the acknowledgement. */
 struct shfi_credit {
 	uint16_t consumed;
 	uint16_t refused; /* of those */
 };
 
 struct shfi_entry_control {
-	_Alignas(8) uint16_t tag; /* its position in the ring, plus one */
+	_Alignas(8) uint16_t sequence; /* see shfi_sequence_at() */
 	uint8_t op;
 	uint8_t flags;
 	struct shfi_credit credit; /* the writer's, of the opposite ring */
@@ -38,12 +37,17 @@ struct shfi_entry_control {
 
 /* Whole words, as a compiler would read the line back to store a bit field. */
 struct shfi_entry_head {
-	uint64_t route; /* from the lowest: QP, 24 bits; MTU, 8; PSN, 24; syndrome, 8 */
-	uint64_t load; /* length, 16; first eager line, 16; immediate data, 32 */
+	uint32_t dest_qp_and_mtu; /* 24 bits, and 8 above them */
+	uint32_t psn_and_syndrome; /* likewise */
+	uint32_t length_and_line; /* 16 bits each; the line is the payload's first in the eager buffers */
+	uint32_t imm;
 };
 
 struct shfi_entry_body {
-	struct shfi_entry_head head;
+	union {
+		struct shfi_entry_head head;
+		uint64_t path; /* of SHFI_OP_PATH */
+	};
 	union {
 		/* A small payload ends where this does. */
 		char room[SHFI_ENTRY_ROOM];
@@ -66,22 +70,20 @@ enum shfi_refusal {
 	SHFI_SEND_AGAIN, /* by value, and at the cost of no retry */
 };
 
-enum shfi_watching {
-	SHFI_UNWATCHED, /* ring the doorbell */
-	SHFI_WATCHED,
-	SHFI_SETTLED, /* and the reader will do the writer's fence before it stops */
-};
-
 /* One direction of a lane. All zeroes is its state at the start. */
 struct shfi_ring {
+	/* The writer writes these, and the eager buffers. */
+	struct shfi_entry entries[SHFI_RING_ENTRIES];
+	/* Never published, so that a reader that walks through a batch stops at the ring's end. */
+	struct shfi_entry past_end[SHFI_BATCH_ENTRIES];
+
 	/* The reader writes these. */
 	SHFI_APART _Atomic uint32_t credit;
-	SHFI_APART _Atomic uint32_t watching; /* enum shfi_watching */
+	SHFI_APART _Atomic uint32_t
+		watching; /* zero: the reader wants the doorbell */
 	_Atomic uint32_t cpu; /* where the reader last waited, plus one */
 	SHFI_APART _Atomic uint8_t refused[SHFI_RING_ENTRIES];
 
-	/* The writer writes these. */
-	SHFI_APART struct shfi_entry entries[SHFI_RING_ENTRIES];
 	_Alignas(4096) char eager[SHFI_EAGER_SIZE];
 };
 
@@ -89,7 +91,7 @@ struct shfi_link_memory {
 	struct shfi_ring rings[SHFI_LANES][2]; /* by lane, then by reader */
 	struct shfi_tid_table tid_tables[SHFI_LANES]
 					[2]; /* by lane, then by owner */
-	_Atomic uint32_t claims[SHFI_CLAIMS]; /* see choice.h */
+	_Atomic uint32_t claims[SHFI_CLAIMS]; /* see shfi_claim_lane() */
 	struct shfi_peer_info peer_info[2];
 };
 
@@ -114,22 +116,29 @@ static inline struct shfi_entry *shfi_ring_entry(struct shfi_ring *ring,
 
 /* Entries */
 
-static inline void shfi_ring_publish(struct shfi_ring *ring, uint32_t position,
-				     struct shfi_entry_control control)
+/* One lap ahead, so that a ring of zeroes is empty, and the numbers wrap only at the ring's end. */
+static inline uint16_t shfi_sequence_at(uint32_t position)
+{
+	return position + SHFI_RING_ENTRIES;
+}
+
+static inline void shfi_entry_publish(struct shfi_entry *entry,
+				      uint32_t position,
+				      struct shfi_entry_control control)
 {
 	union shfi_control_word value = { .control = control };
 
-	value.control.tag = position + 1;
+	value.control.sequence = shfi_sequence_at(position);
 	/* Release: shfi_ring_peek() sees the body and the eager payload. */
-	atomic_store_explicit(&shfi_ring_entry(ring, position)->control,
-			      value.word, memory_order_release);
+	atomic_store_explicit(&entry->control, value.word,
+			      memory_order_release);
 }
 
 /* Returns true if the entry at @position has been published. */
 static inline bool shfi_ring_peek(struct shfi_ring *ring, uint32_t position,
 				  struct shfi_entry_control *control)
 {
-	/* Acquire: pairs with shfi_ring_publish(). */
+	/* Acquire: pairs with shfi_entry_publish(). */
 	union shfi_control_word value = {
 		.word = atomic_load_explicit(
 			&shfi_ring_entry(ring, position)->control,
@@ -137,26 +146,23 @@ static inline bool shfi_ring_peek(struct shfi_ring *ring, uint32_t position,
 	};
 
 	*control = value.control;
-	return control->tag == (uint16_t)(position + 1);
+	return control->sequence == shfi_sequence_at(position);
 }
 
-static inline void shfi_ring_fetch(struct shfi_ring *ring, uint32_t position,
-				   struct shfi_entry_body *body)
+/*
+ * The same for @entry, which is @distance after one that had @control, and must have the same
+ * but for its sequence.
+ */
+static inline bool shfi_entry_follows(struct shfi_entry *entry,
+				      struct shfi_entry_control control,
+				      unsigned int distance)
 {
-	memcpy(body, &shfi_ring_entry(ring, position)->body, sizeof(*body));
-	/* The compiler must not go back to the original instead of the copy. */
-	__asm__ volatile("" : : "r"(body) : "memory");
-}
+	union shfi_control_word first = { control },
+				step = { { .sequence = 1 } };
 
-/* Only the head, and into registers. */
-static inline struct shfi_entry_head
-shfi_ring_fetch_head(struct shfi_ring *ring, uint32_t position)
-{
-	const struct shfi_entry_head *head =
-		&shfi_ring_entry(ring, position)->body.head;
-
-	return (struct shfi_entry_head){ READ_ONCE(head->route),
-					 READ_ONCE(head->load) };
+	/* Acquire: pairs with shfi_entry_publish(). */
+	return atomic_load_explicit(&entry->control, memory_order_acquire) ==
+	       first.word + distance * step.word;
 }
 
 /* Credit */
@@ -167,9 +173,8 @@ static inline void shfi_ring_return_credit(struct shfi_ring *ring,
 	union shfi_credit_word value = { .credit = credit };
 
 	/*
-	 * Release: by shfi_ring_credit(), we have finished with the entries and
-	 * their effects and refusals can be seen. So does the tally that
-	 * shfi_ring_publish() carries.
+	 * Release: pairs with shfi_ring_credit(). We have finished with the entries, and their
+	 * effects and refusals can be seen. shfi_entry_publish() does the same for the copy in an entry.
 	 */
 	atomic_store_explicit(&ring->credit, value.word, memory_order_release);
 }
@@ -185,7 +190,7 @@ static inline struct shfi_credit shfi_ring_credit(struct shfi_ring *ring)
 	return value.credit;
 }
 
-/* Relaxed, both: the tally carries the mark one way, and the entry the other. */
+/* Relaxed, both: the credit return carries the mark to the writer, and the next entry back. */
 static inline void shfi_ring_mark_refused(struct shfi_ring *ring,
 					  uint32_t position,
 					  enum shfi_refusal refusal)
@@ -205,66 +210,53 @@ static inline uint8_t shfi_ring_take_refused(struct shfi_ring *ring,
 /*
  * The doorbell. One side stores its news and then loads @watching; the other
  * stores @watching and then loads the news. With a full fence in the middle of
- * each, at least one sees the other's store. That fence costs a stream a sixth of
- * its rate, so its reader takes it over. tests/model/doorbell.pml checks it all.
+ * each, at least one sees the other's store. tests/model/doorbell.pml checks this.
  */
 
-/* Returns true if the reader now owes the writer's fence. */
-static inline bool shfi_ring_settle(struct shfi_ring *ring)
+static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring)
 {
-	uint32_t watched = SHFI_WATCHED;
-
-	return shfi_takes_barriers &&
-	       atomic_compare_exchange_strong(&ring->watching, &watched,
-					      SHFI_SETTLED);
-}
-
-static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring,
-					      bool settled)
-{
-	atomic_store_explicit(&ring->watching, SHFI_UNWATCHED,
-			      memory_order_relaxed);
-	/* Both pair with shfi_ring_claim_doorbell(). */
+	atomic_store_explicit(&ring->watching, false, memory_order_relaxed);
+	/* Pairs with the fence in shfi_ring_claim_doorbell(). */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (unlikely(settled))
-		shfi_barrier_everywhere();
-}
-
-static inline bool shfi_ring_is_watched(struct shfi_ring *ring)
-{
-	return atomic_load_explicit(&ring->watching, memory_order_relaxed);
 }
 
 /* Returns true if the caller must ring. The reader then watches again. */
 static inline bool shfi_ring_claim_doorbell(struct shfi_ring *ring)
 {
-	/* Pairs with the barrier in shfi_ring_ask_for_doorbell(). */
-	atomic_signal_fence(memory_order_seq_cst);
-	if (atomic_load_explicit(&ring->watching, memory_order_relaxed) ==
-		    SHFI_SETTLED &&
-	    shfi_takes_barriers)
-		return false;
-	/* Pairs with the fence there. */
+	/* Pairs with the fence in shfi_ring_ask_for_doorbell(). */
 	atomic_thread_fence(memory_order_seq_cst);
-	return !shfi_ring_is_watched(ring) &&
-	       !atomic_exchange_explicit(&ring->watching, SHFI_WATCHED,
+	return unlikely(!shfi_hint(&ring->watching)) &&
+	       !atomic_exchange_explicit(&ring->watching, true,
 					 memory_order_relaxed);
 }
 
-/* Hints. Relaxed: nothing else is read on the strength of them. */
+/*
+ * The two ends of a connection must take the same lane, though their service levels may differ. So
+ * the first to come leaves its choice in a claim, with a count of the QPs that go by it. Connections
+ * that share a claim share its lane. Relaxed, both: the word is all that there is to agree on.
+ */
 
-static inline bool shfi_ring_reader_is_on(struct shfi_ring *ring, int cpu)
+/* A peer that keeps changing a claim only spoils its own link. */
+#define SHFI_CLAIM_ATTEMPTS 1000
+
+static inline unsigned int shfi_claim_lane(_Atomic uint32_t *claim,
+					   unsigned int wanted)
 {
-	return atomic_load_explicit(&ring->cpu, memory_order_relaxed) ==
-	       (uint32_t)cpu + 1;
+	uint32_t old = atomic_load_explicit(claim, memory_order_relaxed), new;
+	int attempts = SHFI_CLAIM_ATTEMPTS;
+
+	do
+		new = (old < SHFI_LANES ? wanted : old) + SHFI_LANES;
+	while (!atomic_compare_exchange_strong_explicit(claim, &old, new,
+							memory_order_relaxed,
+							memory_order_relaxed) &&
+	       --attempts);
+	return new % SHFI_LANES;
 }
 
-static inline void shfi_ring_set_cpu(struct shfi_ring *ring, int cpu)
+static inline void shfi_unclaim_lane(_Atomic uint32_t *claim)
 {
-	/* The writer reads this line for every packet, so leave it clean. */
-	if (!shfi_ring_reader_is_on(ring, cpu))
-		atomic_store_explicit(&ring->cpu, cpu + 1,
-				      memory_order_relaxed);
+	atomic_fetch_sub_explicit(claim, SHFI_LANES, memory_order_relaxed);
 }
 
 #endif

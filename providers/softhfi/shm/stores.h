@@ -1,16 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Which stores fill the eager ring. Plain ones are the faster between cores that
- * share a cache, and by far the slower between others. Virtual cores change from
- * one to the other within seconds, so now and then a copy of each kind is timed.
+ * Chooses plain or streaming (non-temporal) stores to fill the eager buffers. Plain stores are
+ * faster between cores that share a cache, and far slower between others. Virtual cores move from
+ * one case to the other within seconds, so a copy of each kind is timed now and then.
  */
 #ifndef SHFI_SHM_STORES_H
 #define SHFI_SHM_STORES_H
 
-#include <stdatomic.h>
-
-#include "../memory/copy.h"
-#include <common/clock.h>
+#include "../transport/qp.h"
 
 /* Below this, the fence after streaming stores costs more than they can save. */
 #define SHFI_STREAMING_SIZE 2048
@@ -19,49 +16,36 @@
 
 struct shfi_stores {
 	uint32_t copies;
-	uint32_t plain_cost, streaming_cost; /* nanoseconds for 64 KiB */
+	uint32_t cost[2]; /* in nanoseconds for 64 KiB: plain, and streaming */
 };
 
-struct shfi_trial {
-	enum shfi_copy_mode mode;
-	uint32_t *cost; /* NULL for most copies, which are not timed */
-	uint64_t began;
-};
-
-static inline struct shfi_trial shfi_stores_choose(struct shfi_stores *stores)
+/* Copies out the payload of a message, as shfi_message_gather() does. */
+static inline bool shfi_stores_gather(struct shfi_stores *stores,
+				      const struct shfi_message *message,
+				      const struct shfi_qp *qp, void *to)
 {
-	switch (++stores->copies % SHFI_COPIES_PER_TRIAL) {
-	case SHFI_COPIES_PER_TRIAL / 4:
-		return (struct shfi_trial){ SHFI_COPY_PLAIN,
-					    &stores->plain_cost, shfi_now() };
-	case SHFI_COPIES_PER_TRIAL / 2:
-		return (struct shfi_trial){ SHFI_COPY_STREAM,
-					    &stores->streaming_cost,
-					    shfi_now() };
-	default:
-		return (struct shfi_trial){
-			.mode = stores->streaming_cost &&
-						stores->streaming_cost <
-							stores->plain_cost ?
-					SHFI_COPY_STREAM :
-					SHFI_COPY_PLAIN
-		};
-	}
-}
+	bool is_long = message->header.length >= SHFI_STREAMING_SIZE;
+	uint32_t turn = is_long ? ++stores->copies % SHFI_COPIES_PER_TRIAL : 0;
+	bool is_timed = turn == SHFI_COPIES_PER_TRIAL / 4 ||
+			turn == SHFI_COPIES_PER_TRIAL / 2;
+	bool streams = is_timed ?
+			       turn == SHFI_COPIES_PER_TRIAL / 2 :
+			       is_long && stores->cost[true] &&
+				       stores->cost[true] < stores->cost[false];
+	uint64_t began = is_timed ? shfi_now() : 0, cost, before;
+	bool done = shfi_message_gather(
+		message, qp, to, streams ? SHFI_COPY_STREAM : SHFI_COPY_PLAIN);
 
-static inline void shfi_stores_learn(const struct shfi_trial *trial,
-				     uint32_t length)
-{
-	uint64_t cost, before;
-
-	if (likely(!trial->cost))
-		return;
-	/* Orders nothing: plain stores have cost their time only once they are out. */
+	if (likely(!is_timed))
+		return done;
+	/* Orders nothing: drains the store buffer, so that plain stores are timed in full. */
 	atomic_thread_fence(memory_order_seq_cst);
-	cost = MIN(shfi_now() - trial->began, SHFI_MS / 16) * 65536 / length;
-	before = *trial->cost ?: cost;
-	/* An interrupt or a first touch must not settle it for long. */
-	*trial->cost = (before + MIN(cost, 2 * before)) / 2;
+	cost = MIN(shfi_now() - began, SHFI_MS / 16) * 65536 /
+	       message->header.length;
+	before = stores->cost[streams] ?: cost;
+	/* Cap the sample, so that an interrupt or a page fault cannot skew the average for long. */
+	stores->cost[streams] = (before + MIN(cost, 2 * before)) / 2;
+	return done;
 }
 
 #endif

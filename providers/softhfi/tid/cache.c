@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "cache.h"
+/* The TID cache: private copies of the entries that the peer has given us. */
+#include "tid.h"
 
 #include <errno.h>
-#include <infiniband/verbs.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -15,10 +15,10 @@ static void drop(struct shfi_cached_tid *cached)
 	*cached = (struct shfi_cached_tid){};
 }
 
-SHFI_COLD void shfi_tid_cache_invalidate(struct shfi_tid_cache *cache,
+SHFI_COLD void shfi_tid_cache_invalidate(struct shfi_tid *tid,
 					 struct shfi_cached_tid *cached)
 {
-	shfi_set_hint(&cache->peer_table->entries[cached->slot].failed,
+	shfi_set_hint(&tid->peer_table->entries[cached->slot].failed,
 		      cached->generation);
 	drop(cached);
 }
@@ -35,7 +35,7 @@ static int map_entry(struct shfi_cached_tid *cached, int cmd_fd, uint64_t token)
 	size_t size = lead + shfi_covered_length(range);
 	char *mapping;
 
-	/* Any other offset would be of something that is ours. */
+	/* The peer supplies the token. Any other offset would map one of our own objects. */
 	if (token < SHFI_FIRST_TID_TOKEN || token > INT64_MAX / page)
 		return EINVAL;
 	mapping = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0),
@@ -49,21 +49,20 @@ static int map_entry(struct shfi_cached_tid *cached, int cmd_fd, uint64_t token)
 }
 
 static SHFI_SIDE_PATH struct shfi_cached_tid *
-renew(struct shfi_tid_cache *cache, unsigned int slot, uint32_t generation)
+renew(struct shfi_tid *tid, unsigned int slot, uint32_t generation)
 {
-	struct shfi_tid_entry *entry = &cache->peer_table->entries[slot];
+	struct shfi_tid_entry *entry = &tid->peer_table->entries[slot];
 	struct shfi_cached_tid *cached;
 	uint64_t token;
 	int err = 0;
 
 	if (shfi_hint(&entry->failed) == generation)
 		return NULL;
-	if (!cache->entries)
-		cache->entries =
-			calloc(SHFI_TID_ENTRIES, sizeof(*cache->entries));
-	if (!cache->entries)
+	if (!tid->cache)
+		tid->cache = calloc(SHFI_TID_ENTRIES, sizeof(*tid->cache));
+	if (!tid->cache)
 		return NULL;
-	cached = &cache->entries[slot];
+	cached = &tid->cache[slot];
 	drop(cached);
 	if (!shfi_tid_entry_read(entry, generation, &cached->range, &token))
 		return NULL;
@@ -72,38 +71,36 @@ renew(struct shfi_tid_cache *cache, unsigned int slot, uint32_t generation)
 
 	if (!shfi_is_dumpable())
 		err = EPERM;
-	else if (cache->peer->route == SHFI_DIRECT_BY_MAPPING)
-		err = map_entry(cached, cache->peer->cmd_fd, token);
+	else if (tid->peer->route == SHFI_DIRECT_BY_MAPPING)
+		err = map_entry(cached, tid->peer->cmd_fd, token);
 	if (!err)
 		return cached;
 	if (err != ENOENT)
-		shfi_peer_distrust(cache->peer, strerror(err));
-	shfi_tid_cache_invalidate(cache, cached);
+		shfi_peer_distrust(tid->peer, strerror(err));
+	shfi_tid_cache_invalidate(tid, cached);
 	return NULL;
 }
 
-struct shfi_cached_tid *shfi_tid_cache_get(struct shfi_tid_cache *cache,
-					   unsigned int slot,
-					   uint32_t generation)
+struct shfi_cached_tid *
+shfi_tid_cache_get(struct shfi_tid *tid, unsigned int slot, uint32_t generation)
 {
 	struct shfi_cached_tid *cached;
 
 	if (slot >= SHFI_TID_ENTRIES || !(generation % 2) ||
-	    shfi_tid_entry_generation(&cache->peer_table->entries[slot]) !=
+	    shfi_tid_entry_generation(&tid->peer_table->entries[slot]) !=
 		    generation ||
-	    !shfi_peer_is_trusted(cache->peer))
+	    !shfi_peer_is_trusted(tid->peer))
 		return NULL;
-	if (unlikely(!cache->entries ||
-		     cache->entries[slot].generation != generation))
-		return renew(cache, slot, generation);
-	cached = &cache->entries[slot];
+	if (unlikely(!tid->cache || tid->cache[slot].generation != generation))
+		return renew(tid, slot, generation);
+	cached = &tid->cache[slot];
 	if (likely(!cached->mapping || !READ_ONCE(cached->mapping->closed)))
 		return cached;
-	shfi_tid_cache_invalidate(cache, cached);
+	shfi_tid_cache_invalidate(tid, cached);
 	return NULL;
 }
 
-struct shfi_cached_tid *shfi_tid_cache_find(struct shfi_tid_cache *cache,
+struct shfi_cached_tid *shfi_tid_cache_find(struct shfi_tid *tid,
 					    uint32_t qp_num, uint32_t key,
 					    uint64_t iova)
 {
@@ -111,13 +108,12 @@ struct shfi_cached_tid *shfi_tid_cache_find(struct shfi_tid_cache *cache,
 	unsigned int first = shfi_tid_first_way(qp_num, key, zone);
 
 	for (unsigned int slot = first; slot < first + SHFI_TID_WAYS; slot++) {
-		struct shfi_tid_entry *entry =
-			&cache->peer_table->entries[slot];
+		struct shfi_tid_entry *entry = &tid->peer_table->entries[slot];
 		struct shfi_cached_tid *cached;
 
 		if (READ_ONCE(entry->range.key) != key)
 			continue;
-		cached = shfi_tid_cache_get(cache, slot,
+		cached = shfi_tid_cache_get(tid, slot,
 					    shfi_tid_entry_generation(entry));
 		if (cached &&
 		    shfi_tid_range_match(&cached->range, qp_num, key, zone))
@@ -126,19 +122,11 @@ struct shfi_cached_tid *shfi_tid_cache_find(struct shfi_tid_cache *cache,
 	return NULL;
 }
 
-void shfi_tid_cache_drop_qp(struct shfi_tid_cache *cache, uint32_t qp_num)
+void shfi_tid_cache_drop(struct shfi_tid *tid, uint32_t qp_num)
 {
-	for (unsigned int slot = 0; cache->entries && slot < SHFI_TID_ENTRIES;
+	for (unsigned int slot = 0; tid->cache && slot < SHFI_TID_ENTRIES;
 	     slot++)
-		if (cache->entries[slot].range.qp_num == qp_num)
-			drop(&cache->entries[slot]);
-}
-
-void shfi_tid_cache_forget(struct shfi_tid_cache *cache)
-{
-	for (unsigned int slot = 0; cache->entries && slot < SHFI_TID_ENTRIES;
-	     slot++)
-		drop(&cache->entries[slot]);
-	free(cache->entries);
-	cache->entries = NULL;
+		if (qp_num == SHFI_EVERY_QP ||
+		    tid->cache[slot].range.qp_num == qp_num)
+			drop(&tid->cache[slot]);
 }

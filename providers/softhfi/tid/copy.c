@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Moves bytes under a pass: through its window, or by system call with help. */
+/* Copies bytes under a TID entry: through its mapping, or by system call with the peer's help. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -9,17 +9,13 @@
 /* Shorter halves would not make up for a system call each. */
 #define SHARED_SIZE (64U << 10)
 
-/* Waking the peer's thread pays for a copy this long, or in a stream. */
-#define WAKING_SIZE (512U << 10)
-#define STREAM_GAP (20 * SHFI_US)
+/* In a stream of long copies, the next offer comes sooner than the progress thread could wake. */
+#define LINGERING_TIME (100 * SHFI_US)
 
 /* A helper that takes this long has lost its core, or been stopped. */
 #define HELP_TIME (500 * SHFI_US)
 
-/* A hint that the peer shares our core is tested this often. */
-#define OFFERS_PER_TEST 32
-
-/* What a visit rests on. */
+/* A remote copy is allowed for as long as *@word is @value. @basis names the entry, or the offer. */
 struct permission {
 	uint32_t basis;
 	_Atomic uint32_t *word;
@@ -45,13 +41,13 @@ static bool copy_remotely(struct shfi_tid *tid, struct permission permission,
 			  struct shfi_tid_piece piece, uint64_t address,
 			  uint32_t tail)
 {
-	struct shfi_remote_copy *record = &tid->owner.own_table->remote_copy;
+	struct shfi_remote_copy *record = &tid->own_table->remote_copy;
 	struct iovec remote = { (void *)(uintptr_t)address, piece.length };
 	char byte = 0;
 	struct iovec local[] = { { &byte, 1 },
 				 { piece.local, piece.length - tail },
 				 { piece.local + piece.length - tail, tail } };
-	struct shfi_peer *peer = tid->owner.peer;
+	struct shfi_peer *peer = tid->peer;
 	int saved_errno = errno;
 	ssize_t moved = 0;
 
@@ -74,7 +70,7 @@ static bool copy_by_call(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 {
 	struct permission permission = {
 		cached->slot,
-		&tid->cache.peer_table->entries[cached->slot].generation,
+		&tid->peer_table->entries[cached->slot].generation,
 		cached->generation
 	};
 
@@ -84,7 +80,7 @@ static bool copy_by_call(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 			     tail);
 }
 
-/* Leaves the first @length bytes in *@move, and returns the rest. */
+/* Leaves the first @length bytes in *@piece, and returns the rest. */
 static struct shfi_tid_piece split(struct shfi_tid_piece *piece,
 				   uint32_t length)
 {
@@ -97,10 +93,10 @@ static struct shfi_tid_piece split(struct shfi_tid_piece *piece,
 	return rest;
 }
 
-/* Returns true if the peer has done the job. If not, it never will. */
+/* Returns true if the peer has done the copy that was offered. If not, it never will. */
 static bool close_offer(struct shfi_tid *tid, uint32_t id)
 {
-	struct shfi_copy_offer *offer = &tid->owner.own_table->offer;
+	struct shfi_copy_offer *offer = &tid->own_table->offer;
 	uint64_t deadline = shfi_now() + HELP_TIME;
 	uint32_t state;
 
@@ -109,27 +105,21 @@ static bool close_offer(struct shfi_tid *tid, uint32_t id)
 		;
 	state = shfi_offer_close(offer, id);
 	if (state == id + SHFI_OFFER_TAKEN)
-		shfi_peer_await_copy(tid->owner.peer,
-				     &tid->owner.peer_table->remote_copy,
+		shfi_peer_await_copy(tid->peer, &tid->peer_table->remote_copy,
 				     SHFI_BY_OFFER);
 	return state == id + SHFI_OFFER_DONE;
 }
 
-/* Each core keeps to its half, which so stays in its cache from one time to the next. */
+/* Offers the peer the second half. Each core keeps to its half, which so stays in its cache. */
 static bool copy_with_help(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 			   struct shfi_tid_piece piece)
 {
-	bool worth_waking = piece.length >= WAKING_SIZE ||
-			    shfi_now() - tid->last_ended < STREAM_GAP;
 	uint32_t id = ++tid->last_offer * SHFI_OFFER_STATES;
-	struct shfi_tid_piece whole = piece;
 	struct shfi_tid_piece half = split(
 		&piece, piece.length / 2 / SHFI_CACHE_LINE * SHFI_CACHE_LINE);
 	bool done;
 
-	if (!tid->wake_peer(tid, false) && tid->last_offer % OFFERS_PER_TEST)
-		return copy_by_call(tid, cached, whole, 0);
-	shfi_offer_open(&tid->owner.own_table->offer, id,
+	shfi_offer_open(&tid->own_table->offer, id,
 			&(struct shfi_offered_copy){
 				.slot = cached->slot,
 				.generation = cached->generation,
@@ -137,18 +127,16 @@ static bool copy_with_help(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 				.copier_address = (uintptr_t)half.local,
 				.length = half.length,
 				.to_owner = half.direction == SHFI_TO_PEER });
-	if (worth_waking)
-		tid->wake_peer(tid, true);
+	tid->wake_peer(tid);
 	done = copy_by_call(tid, cached, piece, 0);
 	if (!close_offer(tid, id))
 		done = done && copy_by_call(tid, cached, half, 0);
-	tid->last_ended = shfi_now();
 	return done;
 }
 
 SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 {
-	struct shfi_copy_offer *offer = &tid->owner.peer_table->offer;
+	struct shfi_copy_offer *offer = &tid->peer_table->offer;
 	uint32_t state = shfi_hint(&offer->state);
 	uint32_t id = state - state % SHFI_OFFER_STATES;
 	struct permission permission = { SHFI_BY_OFFER, &offer->state,
@@ -158,13 +146,13 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 	bool done;
 
 	WRITE_ONCE(tid->seen_offer, id / SHFI_OFFER_STATES);
-	WRITE_ONCE(tid->seen_offer_at, shfi_now());
-	if (tid->owner.peer->route != SHFI_DIRECT_BY_CALL ||
-	    !shfi_peer_is_trusted(tid->owner.peer) ||
+	WRITE_ONCE(tid->channel->linger_until, shfi_now() + LINGERING_TIME);
+	if (tid->peer->route != SHFI_DIRECT_BY_CALL ||
+	    !shfi_peer_is_trusted(tid->peer) ||
 	    !shfi_offer_advance(offer, id + SHFI_OFFER_OPEN, permission.value))
 		return;
 	SHFI_COPY_WORDS(wanted, offer->copy);
-	record = &tid->owner.records[wanted.slot % SHFI_TID_ENTRIES];
+	record = &tid->records[wanted.slot % SHFI_TID_ENTRIES];
 	done = record->generation && record->generation == wanted.generation &&
 	       !record->refused && wanted.length <= SHFI_DIRECT_SLICE &&
 	       shfi_tid_range_cover(&record->range, wanted.iova,
@@ -185,8 +173,9 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 			       id + (done ? SHFI_OFFER_DONE :
 					    SHFI_OFFER_CLOSED)) &&
 	    done)
-		shfi_count(tid->wire, SHFI_COUNT_HELPED_BYTES, wanted.length);
-	WRITE_ONCE(tid->seen_offer_at, shfi_now());
+		shfi_count(tid->channel, SHFI_COUNT_HELPED_BYTES,
+			   wanted.length);
+	WRITE_ONCE(tid->channel->linger_until, shfi_now() + LINGERING_TIME);
 }
 
 static bool copy_by_calls(struct shfi_tid *tid, struct shfi_cached_tid *cached,
@@ -202,12 +191,12 @@ static bool copy_by_calls(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 	if (piece.length < SHARED_SIZE ? !copy_by_call(tid, cached, piece, 0) :
 					 !copy_with_help(tid, cached, piece))
 		return false;
-	/* As the release in shfi_copy(), for a reader that spins on the end. */
+	/* Pairs with the application's load, like the release in shfi_copy(), for a reader that spins on the end. */
 	atomic_thread_fence(memory_order_seq_cst);
 	return copy_by_call(tid, cached, end, 0);
 }
 
-/* A window may fail for some pages first, and then the end must not land. */
+/* A mapping may fail for some of its pages first, and then the last word must not land. */
 static bool copy_by_mapping(struct shfi_tid *tid,
 			    struct shfi_cached_tid *cached,
 			    struct shfi_tid_piece piece, uint32_t tail)
@@ -220,10 +209,10 @@ static bool copy_by_mapping(struct shfi_tid *tid,
 
 	if (!shfi_copy_inline(to, from, body) ||
 	    !shfi_copy_inline(&end, from + body, tail) ||
-	    !shfi_mapping_was_valid(&tid->cache, cached))
+	    !shfi_mapping_was_valid(tid, cached))
 		return false;
 	return !tail || (shfi_copy(to + body, &end, tail, SHFI_COPY_END_LAST) &&
-			 shfi_mapping_was_valid(&tid->cache, cached));
+			 shfi_mapping_was_valid(tid, cached));
 }
 
 bool shfi_tid_copy(struct shfi_tid *tid, struct shfi_cached_tid *cached,

@@ -10,10 +10,10 @@
 
 #define SIZE sizeof(struct shfi_liveness_page)
 
-/* The mutex has pointers in it, which no peer may change. */
+/* A robust mutex holds list pointers, so no peer may write to the page. */
 #define SEALS (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_FUTURE_WRITE | F_SEAL_SEAL)
 
-/* Linux puts nothing here by itself. Where it cannot be had, the kernel chooses. */
+/* Linux maps nothing in this range by default. If the hint cannot be met, the kernel chooses. */
 #define UNUSED_START (1ULL << 45)
 #define UNUSED_SIZE (1ULL << 45)
 
@@ -62,16 +62,11 @@ void shfi_liveness_destroy(struct shfi_liveness *liveness)
 	*liveness = (struct shfi_liveness){ .fd = -1 };
 }
 
-void shfi_liveness_begin(struct shfi_liveness *liveness)
+void shfi_liveness_set(struct shfi_liveness *liveness, bool is_alive)
 {
 	if (liveness->page)
-		pthread_mutex_lock(&liveness->page->mutex);
-}
-
-void shfi_liveness_end(struct shfi_liveness *liveness)
-{
-	if (liveness->page)
-		pthread_mutex_unlock(&liveness->page->mutex);
+		(is_alive ? pthread_mutex_lock :
+			    pthread_mutex_unlock)(&liveness->page->mutex);
 }
 
 const struct shfi_liveness_page *shfi_liveness_watch(pid_t pid, int fd)
@@ -85,7 +80,7 @@ const struct shfi_liveness_page *shfi_liveness_watch(pid_t pid, int fd)
 	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return NULL;
-	/* So that reading it can never fault. */
+	/* Check the seals and the size, so that reading the page can never raise SIGBUS. */
 	seals = fcntl(fd, F_GET_SEALS);
 	if (seals >= 0 && (seals & SEALS) == SEALS && !fstat(fd, &status) &&
 	    status.st_size == SIZE)

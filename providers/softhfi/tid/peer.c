@@ -28,7 +28,7 @@ static void publish_info(struct shfi_peer *peer,
 	peer->ours->liveness_fd = liveness->fd;
 	peer->ours->identity = liveness->page->identity;
 	peer->ours->identity_address = (uintptr_t)&liveness->page->identity;
-	/* Release: try_process() sees the rest. */
+	/* Release: pairs with try_process(), which then sees the rest of the peer info. */
 	atomic_store_explicit(&peer->ours->pid, peer->own_pid,
 			      memory_order_release);
 }
@@ -53,7 +53,7 @@ void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
 		shfi_peer_distrust(
 			peer, "packets are captured, or have faults injected");
 	} else if (peer->route == SHFI_DIRECT_BY_MAPPING) {
-		/* The module makes every other check, as a window is mapped. */
+		/* The module makes every other check when a TID mapping is mapped. */
 		peer->trust = SHFI_TRUSTED;
 	} else if (liveness->page) {
 		publish_info(peer, liveness);
@@ -76,14 +76,14 @@ SHFI_COLD void shfi_peer_distrust(struct shfi_peer *peer, const char *why)
 	shfi_set_hint(&peer->ours->declines, true);
 }
 
-/* Sanitizers take clone() for a fork, and would act on the memory that it shares. */
+/* Sanitizers treat clone() as a fork, and would change memory that the child shares with us. */
 int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
 
-/* For the same reason, it calls nothing that they intercept. */
+/* Runs in the child. It shares our memory, so it calls nothing that sanitizers intercept. */
 static __attribute__((no_sanitize_address, no_sanitize_thread)) int
 canary(void *unused)
 {
-	/* The one limit that also keeps a core dump from a pipe. */
+	/* A limit of 1 is the only one that also stops a core dump to a pipe. */
 	static const struct rlimit64 no_dump = { 1, 1 };
 
 	syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_dump, NULL);
@@ -94,7 +94,7 @@ canary(void *unused)
 
 static bool calls_are_safe;
 
-/* A seccomp filter may kill for these calls, so a child makes them first. */
+/* A seccomp filter may kill the caller of process_vm_readv/writev, so a child tries them first. */
 static void send_canary(void)
 {
 	static _Alignas(16) char stack[CANARY_STACK];
@@ -107,7 +107,7 @@ static void send_canary(void)
 		return;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	/* With no signal at its end, the application's wait() does not see it. */
+	/* The child has no exit signal, so the application's wait() does not see it. */
 	child = __clone(canary, stack + sizeof(stack), CLONE_VM | CLONE_VFORK,
 			NULL);
 	if (child > 0)
@@ -128,14 +128,14 @@ int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity)
 	return found == identity ? 0 : EFAULT;
 }
 
-/* Returns what stands in the way, or NULL. */
+/* Returns the reason why remote copies cannot be used with the peer, or NULL if they can. */
 static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	uint64_t identity = READ_ONCE(peer->theirs->identity);
 	int err;
 
-	/* The back end vouches for the number, which the peer could choose. */
+	/* Use only the back end's pid for the peer: the peer could publish any pid. */
 	if (its_own_pid != peer->pid)
 		return "it is in another PID namespace than the service";
 	pthread_once(&once, send_canary);
@@ -154,7 +154,7 @@ static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
 
 static void try_process(struct shfi_peer *peer)
 {
-	/* Acquire: pairs with introduce(). Zero: it has not taken the link yet. */
+	/* Acquire: pairs with publish_info(). Zero: the peer has not accepted the link yet. */
 	pid_t pid = (pid_t)atomic_load_explicit(&peer->theirs->pid,
 						memory_order_acquire);
 	const char *obstacle;

@@ -20,13 +20,14 @@ struct shfi_peer {
 	pid_t pid, own_pid;
 	struct shfi_peer_info *ours, *theirs;
 
-	struct shfi_lock lock; /* for the first trial; inside a lane's */
+	/* Serialises shfi_peer_try(). Nests inside a lane's lock. */
+	struct shfi_lock lock;
 	atomic_uint trust; /* enum shfi_trust */
 	const struct shfi_liveness_page *liveness;
-	uint64_t identity_address; /* where it has that page */
+	uint64_t identity_address; /* of that page, in the peer's memory */
 };
 
-/* @peer is zeroed, or has been closed. */
+/* @peer must be zeroed, or have been closed. */
 void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
 		    const struct shfi_accept_link_resp *offer,
 		    struct shfi_peer_info sides[2],
@@ -35,13 +36,13 @@ void shfi_peer_close(struct shfi_peer *peer);
 
 bool shfi_peer_try(struct shfi_peer *peer);
 
-/* The peer may reach no more of us, nor we of it. */
+/* Turns direct placement off for this link, in both directions, and logs @why. */
 void shfi_peer_distrust(struct shfi_peer *peer, const char *why);
 
-/* The first call makes system calls, which a program that needs none never does. */
+/* Examines the peer on first use, so only a program that needs it makes those system calls. */
 static inline bool shfi_peer_is_trusted(struct shfi_peer *peer)
 {
-	/* Acquire: pairs with shfi_peer_try(), for @life. */
+	/* Acquire: pairs with try_process(), so that @peer->liveness is visible. */
 	enum shfi_trust trust =
 		atomic_load_explicit(&peer->trust, memory_order_acquire);
 
@@ -50,22 +51,22 @@ static inline bool shfi_peer_is_trusted(struct shfi_peer *peer)
 	return trust == SHFI_TRUSTED && !shfi_hint(&peer->theirs->declines);
 }
 
-/* In the peer's address space. */
+/* The address of the peer's probe byte, in the peer's address space. */
 static inline void *shfi_peer_probe_byte(const struct shfi_peer *peer)
 {
 	return (char *)(uintptr_t)peer->identity_address +
 	       offsetof(struct shfi_liveness_page, probe_byte);
 }
 
-/* Returns zero, an errno, or EFAULT if something else is where the peer had it. */
+/* Reads the identity in the peer's memory. Returns zero, an errno, or EFAULT if it differs. */
 int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity);
 
-/* Whether this process lets others of its user at its memory. */
+/* Whether other processes of the same user may access this process's memory. */
 bool shfi_is_dumpable(void);
 
 /*
- * The leave for a visit on @basis has been ended. This returns once no such
- * visit can move a byte, and does not wait for a peer that is stopped.
+ * Call after withdrawing the permission that @basis names. Returns once no remote copy under that
+ * permission can move a byte. Does not wait for a stopped peer to resume.
  */
 void shfi_peer_await_copy(struct shfi_peer *peer,
 			  struct shfi_remote_copy *remote_copy, uint32_t basis);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Waiting for a peer to leave memory that it may no longer reach. */
+/* Waits for a peer's remote copy to end, once the permission for that copy is withdrawn. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -9,7 +9,7 @@
 
 #include "peer.h"
 
-/* Most visits are over before it is worth asking after the thread. */
+/* Most remote copies end within this many spins, so /proc is read only after them. */
 #define QUIET_ATTEMPTS 1024
 
 /* Returns an errno. */
@@ -31,7 +31,10 @@ static int read_thread_file(pid_t pid, uint32_t thread, const char *name,
 	return err;
 }
 
-/* A thread stops, and is frozen, only on its way out of a system call. */
+/*
+ * Whether the thread is stopped, frozen or dead. A thread stops or is frozen only on its way out of
+ * a system call, so it cannot then be in the middle of a remote copy.
+ */
 static bool is_at_rest(pid_t pid, uint32_t thread)
 {
 	char text[128];
@@ -50,8 +53,8 @@ static bool is_at_rest(pid_t pid, uint32_t thread)
 }
 
 /*
- * After exec(), a thread's number may live on in the new program. The sign of life
- * alone would not do, as it can end before another thread's call does.
+ * Whether the thread has died. Its id alone cannot tell, as the id may live on after exec(). Nor
+ * can the liveness page alone, as its mutex can be marked while another thread is still in a call.
  */
 static bool is_gone(const struct shfi_peer *peer, uint32_t thread)
 {

@@ -1,44 +1,113 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Direct placement on one lane, whose lock guards it: payload that goes from one
- * process's memory into another's with no ring between. It changes no sequence
- * number and reports no error. Whatever it cannot do takes the ring instead.
+ * Expected receive, which users know as direct placement: payload that goes from one process's
+ * memory into another's with no ring between. As in hfi1, the owner of the memory first publishes
+ * a TID entry for it. This is the state of one lane, whose lock guards it.
  */
 #ifndef SHFI_TID_TID_H
 #define SHFI_TID_TID_H
 
 #include "../transport/qp.h"
-#include "cache.h"
+#include "peer.h"
 
-/* From here on, one copy by system call and both cores beat two in a ring. */
+/* From this length on, one copy by system call on both cores beats two copies through a ring. */
 #define SHFI_LONG_BY_CALL (256U << 10)
 
-/* Through a window it always does, once the grant has paid for itself. */
+/* A copy through a TID mapping always does, once it has paid for setting the mapping up. */
 #define SHFI_LONG_BY_MAPPING (32U << 10)
 
-/* What one turn at the lock may move. */
+/* The most that is copied at once. */
 #define SHFI_DIRECT_SLICE (1U << 20)
 
+/* A TID entry that we have given the peer. The table has only a copy, which the peer could change. */
+struct shfi_tid_record {
+	uint32_t generation; /* zero: the slot is free */
+	bool refused; /* not dumpable, or no TID mapping: never published */
+	uint64_t mapping;
+	struct shfi_tid_range range;
+};
+
+/* A private, validated copy of one of the peer's TID entries. */
+struct shfi_cached_tid {
+	uint32_t generation; /* zero: the slot is empty */
+	uint32_t slot;
+	struct shfi_tid_range range;
+	/* With the module: the TID mapping, and the address in it of the first covered byte. */
+	struct shfi_tid_status *mapping;
+	size_t mapping_size;
+	char *covered;
+};
+
 struct shfi_tid {
-	uint32_t moved; /* bytes, in this turn */
-	uint32_t long_size; /* UINT32_MAX where there is no direct placement */
-	struct shfi_tid_owner owner;
-	struct shfi_tid_cache cache;
-	struct shfi_wire *wire;
-	/* Wakes the peer for a job. Returns false if it could be of no help. */
-	bool (*wake_peer)(struct shfi_tid *tid, bool insist);
+	struct shfi_peer *peer;
+	struct shfi_tid_table *own_table, *peer_table;
+	struct shfi_channel *channel;
+	void (*wake_peer)(struct shfi_tid *tid); /* to help with a copy */
+
+	/* Arrays of SHFI_TID_ENTRIES, allocated on first use. The second is the TID cache. */
+	struct shfi_tid_record *records;
+	struct shfi_cached_tid *cache;
+	struct shfi_key_entry *keys;
+	uint32_t count; /* records in use; only a hint without the lock */
+	uint32_t last_generation, conflicts;
 
 	uint32_t last_offer; /* of ours */
 	uint32_t seen_offer; /* of the peer's; READ_ONCE() gives a hint */
-	uint64_t seen_offer_at; /* likewise */
 
-	/* For telling a stream of short requests from a series of waits. */
+	/* For telling a stream of short requests from a series that are each waited for. */
 	uint64_t burst_began, last_ended;
 	uint32_t streamed_from;
 	const struct shfi_qp *streaming;
 };
 
-/* move.c */
+/* owner.c: the entries that we give */
+
+/*
+ * Publishes a TID entry for the zone of @iova, if @key passes shfi_key_is_plain(). The entry has
+ * the access that both the key and the QP allow. Returns the slot, or -1.
+ */
+int shfi_tid_register(struct shfi_tid *tid, const struct shfi_qp *qp,
+		      uint32_t key, uint64_t iova);
+
+/* See the channel's revoke(). Once it returns, the peer can move no byte through those entries. */
+void shfi_tid_revoke(struct shfi_tid *tid, uint32_t qp_num);
+
+/* cache.c: the entries that the peer has given us */
+
+/* These return a cached TID entry, or NULL. It was valid just now, but may be revoked any time. */
+struct shfi_cached_tid *shfi_tid_cache_get(struct shfi_tid *tid,
+					   unsigned int slot,
+					   uint32_t generation);
+struct shfi_cached_tid *shfi_tid_cache_find(struct shfi_tid *tid,
+					    uint32_t qp_num, uint32_t key,
+					    uint64_t iova);
+
+static inline void *shfi_mapped_address(const struct shfi_cached_tid *cached,
+					uint64_t iova)
+{
+	return cached->covered + (iova - shfi_covered_start(&cached->range));
+}
+
+/* Drops a cached entry whose TID mapping has failed, and asks the owner for a new entry. */
+void shfi_tid_cache_invalidate(struct shfi_tid *tid,
+			       struct shfi_cached_tid *cached);
+
+/* Call after each access through a TID mapping. Returns whether it reached the owner's memory. */
+static inline bool shfi_mapping_was_valid(struct shfi_tid *tid,
+					  struct shfi_cached_tid *cached)
+{
+	/* A compiler barrier is enough: this thread's own page fault sets the flag. */
+	atomic_signal_fence(memory_order_seq_cst);
+	if (likely(!READ_ONCE(cached->mapping->spoiled)))
+		return true;
+	shfi_tid_cache_invalidate(tid, cached);
+	return false;
+}
+
+/* Drops the entries of the peer's QP @qp_num, as their TID mappings keep the module loaded. */
+void shfi_tid_cache_drop(struct shfi_tid *tid, uint32_t qp_num);
+
+/* copy.c */
 
 enum shfi_copy_direction {
 	SHFI_FROM_PEER,
@@ -53,47 +122,40 @@ struct shfi_tid_piece {
 	bool end_last; /* as for SHFI_COPY_END_LAST */
 };
 
-/* After a failure, any part of the bytes may have moved but the end. */
+/* After a failure, any of the bytes may have moved but the last. */
 bool shfi_tid_copy(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 		   struct shfi_tid_piece piece);
 
-/* Does the job that the peer offers, if it still does. */
+/* Does the half of a long copy that the peer offers, if it still does. */
 void shfi_tid_help(struct shfi_tid *tid);
 
 /* Needs no lock. */
 static inline bool shfi_tid_has_offer(struct shfi_tid *tid)
 {
-	return READ_ONCE(tid->owner.count) &&
-	       shfi_hint(&READ_ONCE(tid->owner.peer_table)->offer.state) /
+	return READ_ONCE(tid->count) &&
+	       shfi_hint(&READ_ONCE(tid->peer_table)->offer.state) /
 			       SHFI_OFFER_STATES !=
 		       READ_ONCE(tid->seen_offer);
 }
 
-/* placement.c: WRITEs, READs and atomics, done by their requester. */
+/* expected.c: WRITEs, READs and atomics, which their requester does. The first two are a channel's operations. */
 
-enum shfi_placement shfi_direct_place(struct shfi_tid *tid, struct shfi_qp *qp,
-				      const struct shfi_send_wqe *wqe);
+enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
+				    const struct shfi_qp *qp,
+				    uint32_t position);
+enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
+				     const struct shfi_qp *qp,
+				     struct shfi_message *message);
+/* A request has come by the ring and been executed. This publishes TID entries for the next. */
+void shfi_tid_invite(struct shfi_tid *tid, const struct shfi_qp *qp,
+		     const struct shfi_header *request);
 
-/* Whether shfi_direct_place() might take a short request. */
-static inline bool shfi_direct_wants_short(struct shfi_tid *tid,
-					   const struct shfi_qp *qp)
-{
-	return tid->wire->places &&
-	       (tid->owner.peer->route == SHFI_DIRECT_BY_MAPPING ||
-		(shfi_hint(&tid->owner.peer_table->passive) &&
-		 (tid->streaming != qp || qp->req.next == qp->sq.tail)));
-}
-
-/* A request has come by the ring and been executed. The next need not. */
-void shfi_direct_invite(struct shfi_tid *tid, struct shfi_qp *qp,
-			const struct shfi_packet *request);
-
-/* reference.c: long messages that need a receive, fetched by their responder. */
+/* reference.c: long messages that need a receive, which their responder fetches. */
 
 /* Returns false if the next part of @message has to go by value. */
-bool shfi_direct_refer(struct shfi_tid *tid, struct shfi_qp *qp,
-		       const struct shfi_message *message,
-		       struct shfi_reference *reference);
+bool shfi_tid_refer(struct shfi_tid *tid, const struct shfi_qp *qp,
+		    const struct shfi_message *message,
+		    struct shfi_reference *reference);
 
 struct shfi_fetch {
 	struct shfi_source source;
@@ -101,34 +163,37 @@ struct shfi_fetch {
 	struct shfi_reference reference;
 };
 
-void shfi_direct_begin_fetch(struct shfi_fetch *fetch, struct shfi_tid *tid);
+/* The operation of such a @source. */
+bool shfi_tid_fetch(struct shfi_source *source, void *to, uint32_t offset,
+		    uint32_t length, enum shfi_copy_mode mode);
 
 /* Life cycle */
 
-static inline void shfi_direct_open(struct shfi_tid *tid,
-				    struct shfi_peer *peer,
-				    struct shfi_tid_table *own_table,
-				    struct shfi_tid_table *peer_table)
+static inline void shfi_tid_open(struct shfi_tid *tid, struct shfi_peer *peer,
+				 struct shfi_tid_table *own_table,
+				 struct shfi_tid_table *peer_table)
 {
-	tid->owner.peer = tid->cache.peer = peer;
-	tid->owner.own_table = own_table;
-	WRITE_ONCE(tid->owner.peer_table, peer_table);
-	tid->cache.peer_table = peer_table;
+	tid->peer = peer;
+	tid->own_table = own_table;
+	WRITE_ONCE(tid->peer_table, peer_table);
 	tid->streaming = NULL;
-	tid->wire->places = peer->trust != SHFI_DISTRUSTED;
-	tid->long_size = !tid->wire->places ? UINT32_MAX :
-			 peer->route == SHFI_DIRECT_BY_CALL ?
-					      SHFI_LONG_BY_CALL :
-					      SHFI_LONG_BY_MAPPING;
+	if (peer->trust != SHFI_DISTRUSTED)
+		tid->channel->reference_size =
+			peer->route == SHFI_DIRECT_BY_CALL ?
+				SHFI_LONG_BY_CALL :
+				SHFI_LONG_BY_MAPPING;
 }
 
-/* Touches nothing that others see. */
-static inline void shfi_direct_forget(struct shfi_tid *tid)
+/* Touches nothing that other processes see. */
+static inline void shfi_tid_close(struct shfi_tid *tid)
 {
-	tid->wire->places = false;
-	tid->long_size = UINT32_MAX;
-	shfi_tid_forget(&tid->owner);
-	shfi_tid_cache_forget(&tid->cache);
+	tid->channel->reference_size = 0;
+	shfi_tid_cache_drop(tid, SHFI_EVERY_QP);
+	free(tid->cache);
+	free(tid->records);
+	tid->cache = NULL;
+	tid->records = NULL;
+	WRITE_ONCE(tid->count, 0);
 }
 
 #endif

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "codec.h"
 
+#include <endian.h>
+
 /* An opcode is a service and an operation. */
 #define OPERATIONS 32
 enum service {
@@ -109,138 +111,108 @@ static unsigned int headers_size(unsigned int parts)
 	return size;
 }
 
-static uint8_t opcode_of(const struct shfi_packet *packet)
+static uint8_t opcode_of(const struct shfi_header *header)
 {
-	bool datagram = shfi_op_is_datagram(packet->op);
-	uint8_t op = datagram ? SHFI_OP_SEND : packet->op;
+	bool datagram = shfi_op_is_datagram(header->op);
+	uint8_t op = datagram ? SHFI_OP_SEND : header->op;
 	uint8_t operation = 0;
 
 	while (operation < OPERATIONS - 1 &&
 	       (formats[operation].op != op ||
-		formats[operation].flags != (packet->flags & OPCODE_FLAGS)))
+		formats[operation].flags != (header->flags & OPCODE_FLAGS)))
 		operation++;
 	if (datagram)
 		return UD | operation;
-	if (packet->flags & SHFI_UNRELIABLE)
+	if (header->flags & SHFI_UNRELIABLE)
 		return UC | operation;
-	return (packet->flags & SHFI_XRC ? XRC : RC) | operation;
+	return (header->flags & SHFI_XRC ? XRC : RC) | operation;
 }
 
-struct shfi_layout shfi_codec_lay_out(const struct shfi_packet *packet)
+struct shfi_layout shfi_codec_lay_out(const struct shfi_header *header)
 {
 	struct shfi_layout layout = { CNP_OPCODE, SHFI_BTH_SIZE + CNP_PADDING,
 				      0 };
 
-	if (likely(packet->op != SHFI_OP_CNP)) {
-		layout.opcode = opcode_of(packet);
+	if (likely(header->op != SHFI_OP_CNP)) {
+		layout.opcode = opcode_of(header);
 		layout.payload_offset = headers_size(parts_of(layout.opcode));
 	}
-	layout.size = layout.payload_offset + roundup(packet->length, 4) +
+	layout.size = layout.payload_offset + roundup(header->length, 4) +
 		      SHFI_ICRC_SIZE;
 	return layout;
 }
 
-static void put(uint8_t **to, size_t size, uint64_t value)
+/* Writes or reads the field of @size bytes at *@at, and moves past it. Returns its value. */
+static inline uint64_t move_field(uint8_t **at, bool writes, size_t size,
+				  uint64_t value)
 {
-	shfi_put_be(*to, size, value);
-	*to += size;
+	*at += size;
+	if (!writes)
+		return shfi_get_be(*at - size, size);
+	shfi_put_be(*at - size, size, value);
+	return value;
 }
 
-static uint64_t take(const uint8_t **from, size_t size)
-{
-	*from += size;
-	return shfi_get_be(*from - size, size);
-}
+#define FIELD(size, field) ((field) = move_field(&at, writes, size, field))
 
-static void put_parts(uint8_t *to, unsigned int parts,
-		      const struct shfi_packet *packet)
+/* The one description of the headers after a BTH, for both directions. */
+static SHFI_ALWAYS_INLINE void move_parts(uint8_t *at, bool writes,
+					  unsigned int parts,
+					  struct shfi_header *header)
 {
+	/* The transport has a flush's level above its type in @total, and its length in @operand. */
+	uint32_t how = (header->total >> 8 & 3) << 4 | (header->total & 0xf);
+	uint32_t imm = be32toh((SHFI_FORCE uint32_t)header->imm);
+
 	if (parts & XRCETH)
-		put(&to, 4, packet->dest_qp);
+		header->dest_qp = move_field(&at, writes, 4, header->dest_qp) &
+				  SHFI_PSN_MASK;
 	if (parts & DETH) {
-		put(&to, 4, packet->datagram.qkey);
-		put(&to, 4, packet->datagram.src_qp);
-	}
-	/* The transport has a flush's level above its type, in place of a length. */
-	if (parts & FETH)
-		put(&to, 4,
-		    (packet->total >> 8 & 3) << 4 | (packet->total & 0xf));
-	if (parts & (RETH | ATOMIC_ETH)) {
-		put(&to, 8, packet->va);
-		put(&to, 4, packet->rkey);
-	}
-	if (parts & RETH)
-		put(&to, 4,
-		    parts & FETH ? MIN(packet->operand, UINT32_MAX) :
-				   packet->total);
-	if (parts & ATOMIC_ETH) {
-		put(&to, 8, packet->operand);
-		put(&to, 8, packet->compare);
-	}
-	if (parts & AETH) {
-		put(&to, 1, packet->syndrome);
-		put(&to, 3, packet->msn);
-	}
-	if (parts & ATOMIC_ACK_ETH)
-		put(&to, 8, packet->operand);
-	if (parts & IMMEDIATE)
-		memcpy(to, &packet->imm, sizeof(packet->imm));
-	if (parts & IETH)
-		put(&to, 4, packet->invalidate_rkey);
-}
-
-static void take_parts(const uint8_t *from, unsigned int parts,
-		       struct shfi_packet *packet)
-{
-	if (parts & XRCETH) {
-		packet->xrc_target = packet->dest_qp;
-		packet->dest_qp = take(&from, 4) & SHFI_PSN_MASK;
-	}
-	if (parts & DETH) {
-		packet->datagram.qkey = take(&from, 4);
-		packet->datagram.src_qp = take(&from, 4) & SHFI_PSN_MASK;
+		FIELD(4, header->datagram.qkey);
+		FIELD(4, header->datagram.src_qp);
 	}
 	if (parts & FETH) {
-		uint32_t how = take(&from, 4);
-
-		packet->total = (how >> 4 & 3) << 8 | (how & 0xf);
+		FIELD(4, how);
+		header->total = (how >> 4 & 3) << 8 | (how & 0xf);
+		header->operand = MIN(header->operand, UINT32_MAX);
 	}
 	if (parts & (RETH | ATOMIC_ETH)) {
-		packet->va = take(&from, 8);
-		packet->rkey = take(&from, 4);
+		FIELD(8, header->va);
+		FIELD(4, header->rkey);
 	}
 	if (parts & FETH)
-		packet->operand = take(&from, 4);
+		FIELD(4, header->operand);
 	else if (parts & RETH)
-		packet->total = take(&from, 4);
-	if (parts & ATOMIC_ETH) {
-		packet->operand = take(&from, 8);
-		packet->compare = take(&from, 8);
+		FIELD(4, header->total);
+	if (parts & AETH) {
+		FIELD(1, header->syndrome);
+		FIELD(3, header->msn);
 	}
-	if (parts & AETH)
-		packet->syndrome = take(&from, 4) >> 24;
-	if (parts & ATOMIC_ACK_ETH)
-		packet->operand = take(&from, 8);
+	if (parts & (ATOMIC_ETH | ATOMIC_ACK_ETH))
+		FIELD(8, header->operand);
+	if (parts & ATOMIC_ETH)
+		FIELD(8, header->compare);
 	if (parts & IMMEDIATE)
-		memcpy(&packet->imm, from, sizeof(packet->imm));
+		header->imm = (SHFI_FORCE __be32)htobe32(FIELD(4, imm));
 	if (parts & IETH)
-		packet->invalidate_rkey = take(&from, 4);
+		FIELD(4, header->invalidate_rkey);
 }
 
 void shfi_codec_encode(uint8_t *to, struct shfi_layout layout,
-		       const struct shfi_packet *packet)
+		       const struct shfi_header *header)
 {
-	unsigned int parts = parts_of(layout.opcode), pad = -packet->length % 4;
+	unsigned int parts = parts_of(layout.opcode), pad = -header->length % 4;
+	struct shfi_header copy = *header;
 	struct shfi_bth bth = { .opcode = layout.opcode,
 				.flags = SHFI_BTH_MIGRATED | pad << PAD_SHIFT };
 
 	SHFI_PUT(bth.pkey, SHFI_DEFAULT_PKEY);
 	SHFI_PUT(bth.dest_qp,
-		 parts & XRCETH ? packet->xrc_target : packet->dest_qp);
-	SHFI_PUT(bth.psn, packet->psn);
-	if (packet->flags & SHFI_SOLICITED)
+		 parts & XRCETH ? header->xrc_target : header->dest_qp);
+	SHFI_PUT(bth.psn, header->psn);
+	if (header->flags & SHFI_SOLICITED)
 		bth.flags |= SOLICITED;
-	if ((packet->flags & (SHFI_ACK_REQUEST | SHFI_UNRELIABLE)) ==
+	if ((header->flags & (SHFI_ACK_REQUEST | SHFI_UNRELIABLE)) ==
 	    SHFI_ACK_REQUEST)
 		bth.ack_request = ACK_REQUEST;
 	if (unlikely(layout.opcode == CNP_OPCODE)) {
@@ -249,42 +221,45 @@ void shfi_codec_encode(uint8_t *to, struct shfi_layout layout,
 		memset(to + sizeof(bth), 0, CNP_PADDING);
 	}
 	memcpy(to, &bth, sizeof(bth));
-	put_parts(to + sizeof(bth), parts, packet);
-	memset(to + layout.payload_offset + packet->length, 0, pad);
+	move_parts(to + sizeof(bth), true, parts, &copy);
+	memset(to + layout.payload_offset + header->length, 0, pad);
 }
 
-static void take_opcode(const struct shfi_bth *bth, struct shfi_packet *packet)
+static void take_opcode(const struct shfi_bth *bth, struct shfi_header *header)
 {
 	const struct format *format = &formats[bth->opcode % OPERATIONS];
 	unsigned int service = service_of(bth->opcode);
 
-	packet->op = service == UD ? SHFI_OP_GLOBAL_DATAGRAM : format->op;
-	packet->flags = format->flags;
+	header->op = service == UD ? SHFI_OP_GLOBAL_DATAGRAM : format->op;
+	header->flags = format->flags;
 	if (service == XRC)
-		packet->flags |= SHFI_XRC;
+		header->flags |= SHFI_XRC;
 	else if (service != RC)
-		packet->flags |= SHFI_UNRELIABLE;
+		header->flags |= SHFI_UNRELIABLE;
 	if (bth->flags & SOLICITED)
-		packet->flags |= SHFI_SOLICITED;
+		header->flags |= SHFI_SOLICITED;
 	if (bth->ack_request & ACK_REQUEST)
-		packet->flags |= SHFI_ACK_REQUEST;
+		header->flags |= SHFI_ACK_REQUEST;
 }
 
 enum shfi_counter shfi_codec_decode(const uint8_t *from, size_t size,
 				    struct shfi_packet *packet)
 {
 	const struct shfi_bth *bth = (const struct shfi_bth *)from;
+	struct shfi_header *header = &packet->header;
 	unsigned int parts = parts_of(bth->opcode);
 	size_t offset = headers_size(parts);
 	size_t overhead =
 		offset + (bth->flags >> PAD_SHIFT & 3) + SHFI_ICRC_SIZE;
 
-	*packet = (struct shfi_packet){ .dest_qp = SHFI_GET(bth->dest_qp),
-					.psn = SHFI_GET(bth->psn) };
+	*packet = (struct shfi_packet){
+		.header = { .dest_qp = SHFI_GET(bth->dest_qp),
+			    .psn = SHFI_GET(bth->psn) }
+	};
 	if (unlikely(!shfi_pkey_is_default(SHFI_GET(bth->pkey))))
 		return SHFI_COUNT_UDP_MISADDRESSED;
 	if (unlikely(bth->opcode == CNP_OPCODE)) {
-		packet->op = SHFI_OP_CNP;
+		header->op = SHFI_OP_CNP;
 		return 0;
 	}
 	if (unlikely(!parts || (bth->flags & VERSION_MASK) || size % 4 ||
@@ -292,11 +267,12 @@ enum shfi_counter shfi_codec_decode(const uint8_t *from, size_t size,
 		     size - overhead >
 			     (parts & PAYLOAD ? 1U << SHFI_MAX_MTU_SHIFT : 0)))
 		return SHFI_COUNT_UDP_MALFORMED;
-	take_opcode(bth, packet);
-	take_parts(from + sizeof(*bth), parts, packet);
-	packet->length = size - overhead;
+	take_opcode(bth, header);
+	header->xrc_target = parts & XRCETH ? header->dest_qp : 0;
+	move_parts((uint8_t *)from + sizeof(*bth), false, parts, header);
+	header->length = size - overhead;
 	packet->payload = from + offset;
-	packet->mtu_shift = __builtin_ctz(shfi_power_of_two(
-		MAX(packet->length, 1U << SHFI_MIN_MTU_SHIFT)));
+	header->mtu_shift = __builtin_ctz(shfi_power_of_two(
+		MAX(header->length, 1U << SHFI_MIN_MTU_SHIFT)));
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The codec between a packet and the UDP payload of RoCEv2. */
+/* The codec between a packet and InfiniBand's transport headers, as RoCEv2 and captures have them. */
 #ifndef SHFI_TRANSPORT_CODEC_H
 #define SHFI_TRANSPORT_CODEC_H
 
@@ -17,10 +17,10 @@ struct shfi_layout {
 };
 
 /* For a packet of one MTU at most. */
-struct shfi_layout shfi_codec_lay_out(const struct shfi_packet *packet);
+struct shfi_layout shfi_codec_lay_out(const struct shfi_header *header);
 /* Writes all but the payload and the ICRC. */
 void shfi_codec_encode(uint8_t *to, struct shfi_layout layout,
-		       const struct shfi_packet *packet);
+		       const struct shfi_header *header);
 /*
  * Returns the counter for what is wrong with it, or zero. @size is enough for a
  * BTH and an ICRC. The packet's MTU is the least that its length allows.

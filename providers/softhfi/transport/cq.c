@@ -1,44 +1,61 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "cq.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 #include <common/clock.h>
 #include <common/log.h>
+#include <errno.h>
 
-static struct shfi_cqe *entry_at(struct shfi_completion_queue *cq, uint32_t nth)
+static struct shfi_cqe *entry_at(const struct shfi_completion_queue *cq,
+				 uint32_t nth)
 {
 	return &cq->entries[(cq->first + nth) & cq->capacity];
 }
 
+static uint64_t *timestamp_at(const struct shfi_completion_queue *cq,
+			      uint32_t nth)
+{
+	return (uint64_t *)&cq->entries[cq->capacity + 1] +
+	       ((cq->first + nth) & cq->capacity);
+}
+
+static void move_entry(struct shfi_completion_queue *to, uint32_t place,
+		       const struct shfi_completion_queue *from, uint32_t nth)
+{
+	*entry_at(to, place) = *entry_at(from, nth);
+	if (from->stamps)
+		*timestamp_at(to, place) = *timestamp_at(from, nth);
+}
+
 int shfi_cq_resize(struct shfi_completion_queue *cq, uint32_t capacity)
 {
-	struct shfi_completion_queue other = { .storage = cq->storage };
 	size_t slots = shfi_power_of_two(capacity + 1);
+	struct shfi_completion_queue other = { .capacity = slots - 1,
+					       .storage = cq->storage };
 	struct shfi_storage storage;
 	struct shfi_cqe *entries;
 	uint32_t count;
 
-	entries = shfi_storage_alloc(&other.storage, slots * sizeof(*entries));
+	entries = other.entries = shfi_storage_alloc(
+		&other.storage,
+		slots * (sizeof(*entries) + cq->stamps * sizeof(uint64_t)));
 	if (!entries)
 		return ENOMEM;
 	storage = other.storage;
-	other.entries = entries;
 
 	shfi_lock(&cq->lock);
 	count = cq->count;
 	if (count <= capacity) {
 		for (uint32_t i = 0; i < count; i++)
-			entries[i] = *entry_at(cq, i);
+			move_entry(&other, i, cq, i);
 		other.entries = cq->entries;
 		other.storage = cq->storage;
 		cq->entries = entries;
 		cq->storage = storage;
 		cq->capacity = slots - 1;
-		cq->first = 0;
+		cq->first = cq->quick_limit = 0;
 	}
 	shfi_unlock(&cq->lock);
+
 	shfi_cq_destroy(&other);
 	if (count > capacity)
 		return shfi_refuse(
@@ -53,60 +70,65 @@ void shfi_cq_destroy(struct shfi_completion_queue *cq)
 	shfi_storage_free(&cq->storage, cq->entries);
 }
 
-static void remove_oldest(struct shfi_completion_queue *cq)
+static void copy_out(const struct shfi_cqe *cqe, uint32_t count,
+		     struct ibv_wc *wc)
 {
-	const struct shfi_cqe *cqe = entry_at(cq, 0);
-
-	if (cqe->queue)
-		shfi_work_queue_release(cqe->queue, cqe->position);
-	cq->solicited_count -= cqe->solicited;
-	WRITE_ONCE(cq->count, cq->count - 1);
-	/* Starting over keeps a large CQ's other pages untouched. */
-	cq->first = cq->count ? cq->first + 1 : 0;
-}
-
-static SHFI_COLD void overrun_and_unlock(struct shfi_completion_queue *cq)
-{
-	uint32_t capacity = cq->capacity;
-	bool first_time = !cq->overrun;
-
-	WRITE_ONCE(cq->overrun, true);
-	shfi_unlock(&cq->lock);
-	if (first_time) {
-		shfi_info("a CQ of %u entries has overrun", capacity);
-		cq->signal(cq, SHFI_CQ_OVERRUN);
+	for (const struct shfi_cqe *end = cqe + count; cqe != end; cqe++) {
+		*wc++ = cqe->wc;
+		shfi_work_queue_release(cqe->released, cqe->position);
 	}
 }
 
-struct shfi_cqe *shfi_cq_reserve(struct shfi_completion_queue *cq)
+static void remove_oldest(struct shfi_completion_queue *cq, uint32_t count,
+			  struct ibv_wc *wc)
 {
-	shfi_lock(&cq->lock);
-	if (unlikely(cq->count == cq->capacity || cq->overrun)) {
-		if (!cq->ignores_overrun) {
-			overrun_and_unlock(cq);
-			return NULL;
-		}
-		remove_oldest(cq);
-	}
-	if (unlikely(cq->stamps))
-		entry_at(cq, cq->count)->timestamp = shfi_now();
-	return entry_at(cq, cq->count);
+	uint32_t first = cq->first, left = cq->count - count;
+	uint32_t before_end = MIN(count, cq->capacity + 1 - first);
+
+	for (uint32_t i = 0; unlikely(cq->solicited_count) && i < count; i++)
+		cq->solicited_count -= entry_at(cq, i)->solicited;
+	WRITE_ONCE(cq->count, left);
+	/* Starting again at the front keeps the other pages of a large CQ untouched. */
+	cq->first = left ? (first + count) & cq->capacity : 0;
+	copy_out(cq->entries + first, before_end, wc);
+	if (unlikely(count != before_end))
+		copy_out(cq->entries, count - before_end, wc + before_end);
 }
 
-void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited)
+static void fire(struct shfi_completion_queue *cq)
+{
+	cq->arming = SHFI_UNARMED;
+	--*cq->armed_cqs;
+	shfi_queue_event(&cq->events, SHFI_EVENT_COMPLETION, 0);
+}
+
+SHFI_SIDE_PATH struct shfi_cqe *
+shfi_cq_add_slowly(struct shfi_completion_queue *cq, bool solicited)
 {
 	bool fires = cq->arming == SHFI_ARMED_ANY ||
 		     (cq->arming == SHFI_ARMED_SOLICITED && solicited);
 
-	entry_at(cq, cq->count)->solicited = solicited;
+	cq->quick_limit = 0;
+	if (cq->overrun)
+		return NULL;
+	if (cq->count == cq->capacity && !cq->ignores_overrun) {
+		WRITE_ONCE(cq->overrun, true);
+		shfi_info("a CQ of %u entries has overrun", cq->capacity);
+		shfi_queue_event(&cq->events, IBV_EVENT_CQ_ERR, 0);
+		return NULL;
+	}
+	if (cq->count == cq->capacity)
+		remove_oldest(cq, 1, &(struct ibv_wc){});
+	if (cq->stamps)
+		*timestamp_at(cq, cq->count) = shfi_now();
 	cq->solicited_count += solicited;
 	cq->newest_was_announced = fires;
+	if (fires)
+		fire(cq);
+	else if (!cq->stamps)
+		cq->quick_limit = cq->capacity;
 	WRITE_ONCE(cq->count, cq->count + 1);
-	if (fires)
-		cq->arming = SHFI_UNARMED;
-	shfi_unlock(&cq->lock);
-	if (fires)
-		cq->signal(cq, SHFI_CQ_COMPLETION);
+	return entry_at(cq, cq->count - 1);
 }
 
 int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
@@ -114,18 +136,15 @@ int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
 {
 	uint32_t taken;
 
-	/* A poll that follows arming sees all that the arming's lock saw. */
+	/* No lock is needed for this: a poll that follows arming sees all that the arming's lock saw. */
 	if (!shfi_cq_count(cq) || most <= 0)
 		return READ_ONCE(cq->overrun) ? -EOVERFLOW : 0;
 
 	shfi_lock(&cq->lock);
 	taken = MIN(cq->count, (uint32_t)most);
-	for (uint32_t i = 0; i < taken; i++) {
-		wc[i] = entry_at(cq, 0)->wc;
-		if (timestamp && cq->stamps)
-			*timestamp = entry_at(cq, 0)->timestamp;
-		remove_oldest(cq);
-	}
+	if (timestamp && cq->stamps)
+		*timestamp = *timestamp_at(cq, 0);
+	remove_oldest(cq, taken, wc);
 	shfi_unlock(&cq->lock);
 	return (int)taken;
 }
@@ -144,22 +163,16 @@ static bool holds_news(const struct shfi_completion_queue *cq)
 
 void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming)
 {
-	bool was_armed, fires;
-
 	shfi_lock(&cq->lock);
-	was_armed = cq->arming != SHFI_UNARMED;
+	if (cq->arming == SHFI_UNARMED)
+		++*cq->armed_cqs;
 	cq->arming = MAX(cq->arming, arming);
-	fires = holds_news(cq);
-	if (fires) {
-		cq->arming = SHFI_UNARMED;
+	cq->quick_limit = 0;
+	if (holds_news(cq)) {
 		cq->newest_was_announced = cq->count == 1;
+		fire(cq);
 	}
 	shfi_unlock(&cq->lock);
-
-	if (!was_armed)
-		cq->signal(cq, SHFI_CQ_ARMED);
-	if (fires)
-		cq->signal(cq, SHFI_CQ_COMPLETION);
 }
 
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num)
@@ -169,7 +182,7 @@ void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num)
 	shfi_lock(&cq->lock);
 	for (uint32_t i = 0; i < cq->count; i++) {
 		if (entry_at(cq, i)->wc.qp_num != qp_num)
-			*entry_at(cq, kept++) = *entry_at(cq, i);
+			move_entry(cq, kept++, cq, i);
 		else
 			cq->solicited_count -= entry_at(cq, i)->solicited;
 	}

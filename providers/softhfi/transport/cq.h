@@ -1,18 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Completion queues. Their lock nests inside every other. */
+/* Completion queues. They are in private memory, and their lock nests inside a QP's. */
 #ifndef SHFI_TRANSPORT_CQ_H
 #define SHFI_TRANSPORT_CQ_H
 
-#include "../util/lock.h"
 #include "wq.h"
 
 struct shfi_cqe {
 	struct ibv_wc wc;
-	/* Polling this entry releases @queue, if there is one, up to @position. */
-	struct shfi_work_queue *queue;
+	/* Polling this entry stores @position in @released, which is its work queue's. */
+	atomic_uint *released;
 	uint32_t position;
 	bool solicited; /* or failed */
-	uint64_t timestamp;
 };
 
 enum shfi_arming {
@@ -21,44 +19,52 @@ enum shfi_arming {
 	SHFI_ARMED_ANY,
 };
 
-enum shfi_cq_signal {
-	SHFI_CQ_ARMED, /* it was not before */
-	SHFI_CQ_COMPLETION, /* the CQ was armed, and no longer is */
-	SHFI_CQ_OVERRUN,
-};
-
 struct shfi_completion_queue {
 	struct shfi_lock lock;
 	bool overrun;
-	bool stamps; /* entries get the time */
 	bool ignores_overrun; /* and loses its oldest entry instead */
-	bool newest_was_announced; /* by an event of its own */
+	uint32_t first, count;
+	uint32_t capacity; /* a power of two less one, so also the mask */
+	/* While @first + @count is below this, adding an entry takes nothing more. It may be too low. */
+	uint32_t quick_limit;
+	struct shfi_cqe *entries;
+	_Atomic uint64_t sources; /* the channels that its entries come from */
+
 	enum shfi_arming arming;
 	uint32_t solicited_count; /* among the entries */
-	uint32_t first;
-	uint32_t count;
-	uint32_t capacity; /* a power of two less one, so also the mask */
-	struct shfi_cqe *entries;
-	_Atomic uint64_t sources; /* a hint of where its entries come from */
+	atomic_uint
+		released; /* for the entries that free no place in a work queue */
+	bool newest_was_announced; /* by an event of its own */
+	bool stamps; /* each entry has a time, in an array that follows the entries */
 	struct shfi_storage storage;
-	void (*signal)(struct shfi_completion_queue *cq,
-		       enum shfi_cq_signal signal);
+	struct shfi_event_source events;
+	atomic_int *armed_cqs; /* of its context */
 };
 
 /* The first is for a zeroed CQ too. It rounds @capacity up. */
 int shfi_cq_resize(struct shfi_completion_queue *cq, uint32_t capacity);
 void shfi_cq_destroy(struct shfi_completion_queue *cq);
 
-/*
- * Adding an entry takes two steps, with the CQ locked between them, so that it
- * is built in place. The first returns NULL if the CQ has overrun.
- */
-struct shfi_cqe *shfi_cq_reserve(struct shfi_completion_queue *cq);
-void shfi_cq_commit(struct shfi_completion_queue *cq, bool solicited);
+/* Sees to overruns, timestamps and events. Returns the place for the entry, or NULL. */
+struct shfi_cqe *shfi_cq_add_slowly(struct shfi_completion_queue *cq,
+				    bool solicited);
+
+/* With the lock held. Gives the caller an entry to fill in, or returns false if the CQ has overrun. */
+static inline bool shfi_cq_add(struct shfi_completion_queue *cq, bool solicited,
+			       struct shfi_cqe **cqe)
+{
+	uint32_t count = cq->count, place = cq->first + count;
+
+	if (unlikely(solicited || place >= cq->quick_limit))
+		return (*cqe = shfi_cq_add_slowly(cq, solicited));
+	*cqe = &cq->entries[place];
+	WRITE_ONCE(cq->count, count + 1);
+	return true;
+}
 
 /*
- * Returns how many it took, or -EOVERFLOW once an overrun CQ is empty. If
- * @timestamp is given, it gets that of the last.
+ * Returns how many entries it took, or -EOVERFLOW once a CQ that has overrun is empty. If
+ * @timestamp is given, it gets that of the first entry.
  */
 int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
 		 uint64_t *timestamp);

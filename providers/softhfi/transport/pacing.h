@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Holding a sender to a rate. A request waits for as long as it would take to send,
- * and then leaves at once, so at no moment has more arrived than the rate allows.
+ * Rate limiting. A request first waits for as long as it would take to send at the rate, and then
+ * leaves all at once, so the receiver never has more than the rate allows.
  */
 #ifndef SHFI_TRANSPORT_PACING_H
 #define SHFI_TRANSPORT_PACING_H
@@ -9,19 +9,19 @@
 #include "wq.h"
 #include <common/clock.h>
 
-/* How much a sender may catch up, as timers are late. */
+/* How much lost time a sender may make up, as timers fire late. */
 #define SHFI_PACING_SLACK SHFI_MS
-/* An LRH, a BTH and two CRCs. */
+/* The least overhead of a packet, in bytes: an LRH, a BTH, the ICRC and the VCRC. */
 #define SHFI_LEAST_OVERHEAD 26
 
-/* What a sender that has been told of congestion leaves after each packet. */
+/* The gap after each packet, in ns, of a sender that has had a congestion notification. */
 #define SHFI_LEAST_GAP 250
 #define SHFI_MOST_GAP (64 * SHFI_US)
 #define SHFI_GAP_DOUBLES_IN (100 * SHFI_US)
 #define SHFI_GAP_HALVES_IN SHFI_MS
 
 struct shfi_pacing {
-	uint64_t due; /* of the last request that was charged for */
+	uint64_t due; /* when the last request charged for may leave */
 	uint64_t gap_since;
 	uint32_t gap;
 	uint32_t charged; /* that request's position, plus one */
@@ -36,7 +36,7 @@ static inline uint32_t shfi_rate_of(uint32_t limit,
 	return limit && fixed ? MIN(limit, fixed) : limit | fixed;
 }
 
-/* Returns false if it has just done so. */
+/* Doubles the gap, on a congestion notification. Returns false if it was doubled too recently. */
 static inline bool shfi_pacing_back_off(struct shfi_pacing *pacing,
 					uint64_t now)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A packet as the transport sees it. Each kind of link has a codec between
- * this and its own format.
+ * A packet as the transport sees it. Each kind of channel has a codec between this and
+ * its own format: shm/entry.h for shared memory, and codec.h for a cable.
  */
 #ifndef SHFI_TRANSPORT_PACKET_H
 #define SHFI_TRANSPORT_PACKET_H
@@ -49,6 +49,7 @@ enum shfi_packet_flags {
 	SHFI_XRC = 1 << 7,
 
 	SHFI_ONLY = SHFI_FIRST | SHFI_LAST,
+	SHFI_PLAIN_FLAGS = SHFI_IMMEDIATE | SHFI_SOLICITED,
 	SHFI_FLAGS_OF_LAST = SHFI_LAST | SHFI_IMMEDIATE | SHFI_SOLICITED |
 			     SHFI_ACK_REQUEST | SHFI_INVALIDATE,
 };
@@ -85,17 +86,19 @@ struct shfi_datagram_header {
 };
 
 enum shfi_path_flags {
-	SHFI_PATH_BARRED = 1 << 0, /* nobody is to take it */
+	SHFI_PATH_BARRED = 1 << 0, /* no QP may take the packet */
 	SHFI_PATH_MIGRATED = 1 << 1, /* the BTH's MigReq */
-	SHFI_PATH_REARMING =
-		1 << 2, /* the sender waits to hear whether its peer is */
+	/* The sender is in IBV_MIG_REARM, and waits to hear whether its peer is too. */
+	SHFI_PATH_REARMING = 1 << 2,
 	SHFI_PATH_FECN = 1 << 3,
 	SHFI_PATH_BECN = 1 << 4,
+	/* It came by IP, and its channel has checked the addresses. No sender can set this. */
+	SHFI_PATH_ROUTED = 1 << 5,
 };
 
 #define SHFI_TO_GROUP SHFI_SUBNET_PORTS
 
-/* What an LRH and a BTH say of a packet's way. Ports are named by their places in the subnet. */
+/* What an LRH and a BTH say of a packet's path. Ports are named by their places in the subnet. */
 union shfi_path {
 	struct {
 		uint16_t pkey;
@@ -107,7 +110,8 @@ union shfi_path {
 	uint64_t word;
 };
 
-struct shfi_packet {
+/* It holds no pointer, as it is also the header template of an SDMA descriptor. */
+struct shfi_header {
 	uint8_t op;
 	uint8_t flags;
 	uint8_t mtu_shift; /* the sender's path MTU */
@@ -132,13 +136,32 @@ struct shfi_packet {
 		SHFI_EXTENDED_HEADERS;
 	};
 	union shfi_path path; /* within a host */
-	const void *payload;
-	struct shfi_source *source; /* of a SEND or WRITE, in place of @payload */
 };
 
-static inline unsigned int shfi_packet_service(const struct shfi_packet *packet)
+/* A packet that has been received. */
+struct shfi_packet {
+	struct shfi_header header;
+	const void *payload;
+	/* In place of @payload, if that has to be fetched. */
+	struct shfi_source *source;
+};
+
+static inline unsigned int shfi_header_service(const struct shfi_header *header)
 {
-	return packet->flags & (SHFI_UNRELIABLE | SHFI_XRC);
+	return header->flags & (SHFI_UNRELIABLE | SHFI_XRC);
+}
+
+/* A SEND of an RC QP, in one packet, that asks for nothing but a receive. */
+static inline bool shfi_is_plain_send(enum shfi_op op, unsigned int flags)
+{
+	return op == SHFI_OP_SEND && (flags & ~SHFI_PLAIN_FLAGS) == SHFI_ONLY;
+}
+
+/* For a header that has the flags of its message's last packet. */
+static inline bool shfi_header_takes_receive(const struct shfi_header *header)
+{
+	return header->op == SHFI_OP_SEND || (header->op == SHFI_OP_WRITE &&
+					      (header->flags & SHFI_IMMEDIATE));
 }
 
 static inline bool shfi_op_is_datagram(enum shfi_op op)
@@ -172,7 +195,9 @@ static inline unsigned int shfi_mtu_shift(enum ibv_mtu mtu)
 
 static inline uint32_t shfi_psn_count(uint32_t length, unsigned int mtu_shift)
 {
-	return length ? ((length - 1) >> mtu_shift) + 1 : 1;
+	return likely(length <= 1U << SHFI_MIN_MTU_SHIFT) ?
+		       1 :
+		       ((length - 1) >> mtu_shift) + 1;
 }
 
 static inline uint32_t shfi_psn_distance(uint32_t from, uint32_t to)
@@ -181,22 +206,22 @@ static inline uint32_t shfi_psn_distance(uint32_t from, uint32_t to)
 }
 
 /* The bytes that a request's sequence numbers stand for. */
-static inline uint32_t shfi_request_span(const struct shfi_packet *request)
+static inline uint32_t shfi_request_span(const struct shfi_header *request)
 {
 	return request->op == SHFI_OP_READ ? request->total : request->length;
 }
 
-static inline uint32_t shfi_packet_last_psn(const struct shfi_packet *packet)
+static inline uint32_t shfi_header_last_psn(const struct shfi_header *header)
 {
-	return packet->psn + shfi_psn_count(packet->length, packet->mtu_shift) -
+	return header->psn + shfi_psn_count(header->length, header->mtu_shift) -
 	       1;
 }
 
 /* Any packet but the last of its message holds whole MTUs. */
-static inline bool shfi_packet_is_full(const struct shfi_packet *packet)
+static inline bool shfi_header_is_full(const struct shfi_header *header)
 {
-	return packet->length &&
-	       !(packet->length & ((1U << packet->mtu_shift) - 1));
+	return header->length &&
+	       !(header->length & ((1U << header->mtu_shift) - 1));
 }
 
 #endif

@@ -78,9 +78,27 @@ void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t place,
 		shfi_guid_gid(&port->guid, gid);
 }
 
+bool shfi_path_ip_route(const struct shfi_network *network,
+			const struct shfi_global_route *global,
+			struct shfi_ip_route *route)
+{
+	const struct shfi_ip_address *source =
+		&network->addresses[global->source % SHFI_MAX_ADDRESSES];
+
+	*route = (struct shfi_ip_route){
+		.ifindex = source->ifindex,
+		.traffic_class = global->class_and_flow >> 20 & ~SHFI_ECN_MASK,
+		.hop_limit = global->hop_limit
+	};
+	memcpy(route->source, source->gid, SHFI_GID_SIZE);
+	memcpy(route->destination, global->dgid, SHFI_GID_SIZE);
+	return route->ifindex && shfi_gid_is_ipv4(route->source) ==
+					 shfi_gid_is_ipv4(route->destination);
+}
+
 void shfi_path_refresh(struct shfi_qp *qp)
 {
-	const struct shfi_subnet *subnet = &qp->memory->subnet;
+	const struct shfi_subnet *subnet = &qp->endpoint->memory->subnet;
 
 	qp->path = shfi_path_find(subnet, &qp->primary);
 	if (qp->migration != IBV_MIG_MIGRATED)
@@ -92,12 +110,13 @@ void shfi_path_refresh(struct shfi_qp *qp)
 	qp->controls_congestion =
 		subnet->ports[qp->path.source].controls_congestion &&
 		!qp->service;
-	qp->watched =
+	qp->is_watched =
 		(qp->path.flags & (SHFI_PATH_BARRED | SHFI_PATH_REARMING)) ||
 		qp->controls_congestion ||
-		shfi_rate_of(qp->rate_limit, &qp->primary.address);
+		shfi_rate_of(qp->attr.rate_limit, &qp->primary.address);
 	/* The peer has yet to check a packet that takes this path. */
-	qp->req.by_ring_until = qp->req.sent + 1;
+	qp->req.eager_until = qp->req.sent + 1;
+	shfi_qp_review(qp);
 }
 
 static bool is_member(const struct shfi_subnet_port *port, uint16_t pkey)
@@ -112,7 +131,8 @@ static bool is_member(const struct shfi_subnet_port *port, uint16_t pkey)
 static enum shfi_counter check(const struct shfi_qp *qp, union shfi_path own,
 			       union shfi_path in)
 {
-	const struct shfi_subnet_port *ports = qp->memory->subnet.ports;
+	const struct shfi_subnet_port *ports =
+		qp->endpoint->memory->subnet.ports;
 	bool is_connected = qp->type != IBV_QPT_UD;
 
 	if (!ports[in.source].active || !ports[own.source].active ||
@@ -141,21 +161,25 @@ static enum shfi_counter check(const struct shfi_qp *qp, union shfi_path own,
 		return shfi_refuse(
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet from LID %u, to which its dlid and dgid do not lead",
-			qp->qp_num, shfi_path_slid(&qp->memory->subnet, in));
+			qp->qp_num,
+			shfi_path_slid(&qp->endpoint->memory->subnet, in));
 	return 0;
 }
 
 SHFI_COLD void shfi_path_migrate(struct shfi_qp *qp)
 {
 	qp->primary = qp->alternate;
-	qp->timeout = qp->alternate.timeout;
+	qp->attr.ah_attr = qp->attr.alt_ah_attr;
+	qp->attr.port_num = qp->attr.alt_port_num;
+	qp->attr.pkey_index = qp->attr.alt_pkey_index;
+	qp->attr.timeout = qp->attr.alt_timeout;
 	qp->migration = IBV_MIG_MIGRATED;
 	shfi_path_refresh(qp);
 	shfi_qp_count(qp, SHFI_COUNT_MIGRATIONS, 1);
 	qp->req.retries = 0;
 	if (!qp->service && qp->req.unacked != qp->req.sent)
 		shfi_requester_go_back(qp);
-	qp->raise(qp, IBV_EVENT_PATH_MIG);
+	qp->owner->raise(qp, IBV_EVENT_PATH_MIG);
 }
 
 static bool answers(union shfi_path own, union shfi_path in)
@@ -170,7 +194,7 @@ static bool answers(union shfi_path own, union shfi_path in)
 static enum shfi_counter follow(struct shfi_qp *qp, union shfi_path path)
 {
 	union shfi_path alternate =
-		shfi_path_find(&qp->memory->subnet, &qp->alternate);
+		shfi_path_find(&qp->endpoint->memory->subnet, &qp->alternate);
 	enum shfi_counter fault;
 
 	/* It was queued before the peer rearmed, and has been overtaken. */
@@ -180,12 +204,12 @@ static enum shfi_counter follow(struct shfi_qp *qp, union shfi_path path)
 	if (!fault)
 		shfi_path_migrate(qp);
 	else if (!qp->has_refused_to_migrate)
-		qp->raise(qp, IBV_EVENT_PATH_MIG_ERR);
+		qp->owner->raise(qp, IBV_EVENT_PATH_MIG_ERR);
 	qp->has_refused_to_migrate = fault;
 	return fault;
 }
 
-bool shfi_path_admit(struct shfi_qp *qp, struct shfi_wire *wire,
+bool shfi_path_admit(struct shfi_qp *qp, struct shfi_channel *channel,
 		     union shfi_path path)
 {
 	bool has_migrated = path.flags & SHFI_PATH_MIGRATED;
@@ -194,17 +218,18 @@ bool shfi_path_admit(struct shfi_qp *qp, struct shfi_wire *wire,
 	/* Its sender has counted it. */
 	if (path.flags & SHFI_PATH_BARRED)
 		return false;
-	if (!shfi_qp_is_live(qp))
+	if (!shfi_qp_is_live(qp) || (path.flags & SHFI_PATH_ROUTED))
 		return true;
-	/* No lane keeps its path up to date. */
+	/* A UD QP has no channel to keep its path up to date. */
 	if (qp->type == IBV_QPT_UD)
-		qp->path.pkey = qp->memory->subnet.ports[qp->path.source]
-					.pkeys[qp->primary.pkey_index];
+		qp->path.pkey =
+			qp->endpoint->memory->subnet.ports[qp->path.source]
+				.pkeys[qp->primary.pkey_index];
 	fault = qp->migration == IBV_MIG_ARMED && has_migrated ?
 			follow(qp, path) :
 			check(qp, qp->path, path);
 	if (fault) {
-		shfi_count_violation(qp, wire, fault);
+		shfi_count_violation(qp, channel, fault);
 		return false;
 	}
 	if (qp->migration == IBV_MIG_REARM && !has_migrated) {
@@ -214,5 +239,32 @@ bool shfi_path_admit(struct shfi_qp *qp, struct shfi_wire *wire,
 	if (!(path.flags &
 	      (SHFI_PATH_REARMING | SHFI_PATH_FECN | SHFI_PATH_BECN)))
 		qp->admitted = path.word;
+	return true;
+}
+
+/* Answers carry BECN for as long as requests carry FECN. */
+SHFI_SIDE_PATH bool shfi_path_admit_connected(struct shfi_qp *qp,
+					      struct shfi_header *header)
+{
+	uint8_t flags = header->path.flags;
+
+	if (!shfi_path_admit(qp, shfi_qp_channel(qp), header->path))
+		return false;
+	qp->path.flags &= ~SHFI_PATH_BECN;
+	if (flags & SHFI_PATH_FECN) {
+		shfi_qp_count(qp, SHFI_COUNT_ECN_MARKS, 1);
+		qp->path.flags |= SHFI_PATH_BECN;
+		qp->admitted = SHFI_NO_PATH;
+	}
+	if (flags & SHFI_PATH_BECN) {
+		shfi_qp_count(qp, SHFI_COUNT_CNPS_RECEIVED, 1);
+		shfi_qp_count(qp, SHFI_COUNT_SLOWDOWNS,
+			      shfi_pacing_back_off(&qp->req.pacing,
+						   shfi_now()));
+	}
+	/* The sender waits for news of our path, of which a credit return would say nothing. */
+	if ((flags & (SHFI_PATH_REARMING | SHFI_PATH_FECN)) &&
+	    (header->flags & SHFI_LAST))
+		header->flags |= SHFI_ACK_REQUEST;
 	return true;
 }

@@ -6,19 +6,24 @@
 #ifndef SHFI_TRANSPORT_PATH_H
 #define SHFI_TRANSPORT_PATH_H
 
+#include <rdma/softhfi-ip.h>
 #include <rdma/softhfi-subnet.h>
 
-#include "wire.h"
+#include "channel.h"
 
 /* A path as the application describes it. */
 struct shfi_path_attr {
 	struct shfi_address address;
 	uint8_t port; /* from 1 */
 	uint8_t pkey_index;
-	uint8_t timeout; /* of an alternate path */
 };
 
-/* No packet has this. */
+/* In IP's traffic class. */
+#define SHFI_ECN_MASK 3
+#define SHFI_ECN_CAPABLE 2
+#define SHFI_ECN_CONGESTED 3
+
+/* A path word that no packet has. */
 #define SHFI_NO_PATH UINT64_MAX
 
 /* Does a switch's work. The path is barred if the sender's port would drop its packets. */
@@ -50,15 +55,22 @@ static inline uint32_t shfi_path_dlid(const struct shfi_subnet *subnet,
 void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t port, uint8_t bits,
 		   uint8_t gid[SHFI_GID_SIZE]);
 
+/* The IP header that a GRH stands for on RoCE. Returns false if its source GID has been removed. */
+bool shfi_path_ip_route(const struct shfi_network *network,
+			const struct shfi_global_route *global,
+			struct shfi_ip_route *route);
+
 /* After a change to the QP's attributes, or to the subnet. */
 void shfi_path_refresh(struct shfi_qp *qp);
 
 /*
- * Whether the QP takes a packet that came by @path. It counts one that it does not, on
- * @wire. There is no need to ask about the path in its @admitted.
+ * Whether the QP takes a packet that came by @path. If not, that is counted on @channel. There
+ * is no need to ask about the path that is in the QP's @admitted.
  */
-bool shfi_path_admit(struct shfi_qp *qp, struct shfi_wire *wire,
+bool shfi_path_admit(struct shfi_qp *qp, struct shfi_channel *channel,
 		     union shfi_path path);
+/* The same for a connected QP, which also reacts to congestion, and may ask for an ACK in @header. */
+bool shfi_path_admit_connected(struct shfi_qp *qp, struct shfi_header *header);
 
 /* Makes the alternate path the primary one. */
 void shfi_path_migrate(struct shfi_qp *qp);

@@ -1,172 +1,106 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What needs looking after in an endpoint: hot lanes, errands and the next timer.
- * Lanes report here, and pollers and the progress thread act on it.
+ * What needs attention in an endpoint: its hot channels, its next timer, and its file
+ * descriptors. Channels report here. Polling threads and the progress thread act on it.
  */
 #ifndef SHFI_TRANSPORT_POLL_SET_H
 #define SHFI_TRANSPORT_POLL_SET_H
 
+#include <errno.h>
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "../util/list.h"
 #include "../util/lock.h"
-#include <common/clock.h>
 
-/* A carrier with no traffic for this long is no longer polled. */
-#define SHFI_COOLING_TIME (50 * SHFI_MS)
+struct shfi_channel;
 
-struct shfi_lane;
-
-/* A QP's place among those with an errand to run. */
-struct shfi_errand {
-	TAILQ_ENTRY(shfi_errand) entry;
-	bool listed;
+/* The progress thread calls @handle when a descriptor is readable. */
+struct shfi_fd_handler {
+	void (*handle)(struct shfi_fd_handler *handler);
 };
 
 struct shfi_poll_set {
 	_Atomic uint64_t deadline; /* no timer ends before this */
-	atomic_bool asleep; /* the thread will not wake in time by itself */
-	int wake_fd;
-	/* Carriers whose holder has made completions, and has yet to send their ACKs. */
-	atomic_uint owing_carriers;
+	atomic_bool asleep; /* the progress thread has no tick to come */
+	int epoll_fd, wake_fd;
 
-	struct shfi_lock errands_lock; /* inside every other */
-	unsigned int errand_count;
-	TAILQ_HEAD(, shfi_errand) errands;
-	/* Lanes are only ever added, and stay valid as long as the endpoint. */
-	atomic_uint lane_count;
-	/* A bit for each lane that is polled. Any other rings its doorbell. */
-	_Atomic uint64_t hot[SHFI_MAX_LANES / 64];
-	struct shfi_lane *lanes[SHFI_MAX_LANES];
+	/* Channels are only ever added, and stay valid for as long as the endpoint. */
+	atomic_uint count;
+	/* A bit for each channel that is polled. The others wake the progress thread instead. */
+	_Atomic uint64_t hot[howmany(SHFI_MAX_LANES, 64)];
+	struct shfi_channel *channels[SHFI_MAX_LANES];
 };
 
-static inline unsigned int shfi_watch_lane_count(struct shfi_poll_set *watch)
+static inline unsigned int shfi_channel_count(struct shfi_poll_set *set)
 {
-	/* Acquire: pairs with shfi_watch_add(), for @lanes. */
-	return atomic_load_explicit(&watch->lane_count, memory_order_acquire);
+	/* Acquire: pairs with shfi_channel_init(), for @channels. */
+	return atomic_load_explicit(&set->count, memory_order_acquire);
 }
 
-/* Lanes are added in the order of their indices, by one thread at a time. */
-static inline void shfi_watch_add(struct shfi_poll_set *watch,
-				  unsigned int index, struct shfi_lane *lane)
-{
-	watch->lanes[index] = lane;
-	/* Release: pairs with shfi_watch_lane_count(). */
-	atomic_store_explicit(&watch->lane_count, index + 1,
-			      memory_order_release);
-}
-
-/* Within its word. Sets of lanes are such words too, so some lanes share a bit. */
-static inline uint64_t shfi_watch_bit(unsigned int index)
+/* A set of channels is one word, so beyond 64 channels some share a bit. */
+static inline uint64_t shfi_channel_bit(unsigned int index)
 {
 	return 1ULL << index % 64;
 }
 
-static inline void shfi_watch_set_hot(struct shfi_poll_set *watch,
-				      unsigned int index, bool hot)
+#define shfi_for_each_channel(channel, set)                                  \
+	for (unsigned int index_ = 0; index_ < shfi_channel_count(set) &&    \
+				      ((channel) = (set)->channels[index_]); \
+	     index_++)
+
+/* Acquire: pairs with shfi_channel_set_heat(), for a channel that is new to us. */
+#define shfi_for_each_hot_channel_among(channel, set, among)                   \
+	for (size_t base_ = 0;                                                 \
+	     !base_ || unlikely(base_ < shfi_channel_count(set)); base_ += 64) \
+		for (uint64_t bits_ =                                          \
+			     atomic_load_explicit(&(set)->hot[base_ / 64],     \
+						  memory_order_acquire) &      \
+			     (among);                                          \
+		     bits_ &&                                                  \
+		     ((channel) =                                              \
+			      (set)->channels[base_ + __builtin_ctzll(bits_)], \
+		     true);                                                    \
+		     bits_ &= bits_ - 1)
+
+#define shfi_for_each_hot_channel(channel, set) \
+	shfi_for_each_hot_channel_among(channel, set, UINT64_MAX)
+
+/* Returns zero or a positive errno. */
+static inline int shfi_poll_set_add_fd(struct shfi_poll_set *set, int fd,
+				       struct shfi_fd_handler *handler)
 {
-	/* Release: shfi_watch_next_hot() sees a lane that is ready for use. */
-	if (hot)
-		atomic_fetch_or_explicit(&watch->hot[index / 64],
-					 shfi_watch_bit(index),
-					 memory_order_release);
-	else
-		atomic_fetch_and_explicit(&watch->hot[index / 64],
-					  ~shfi_watch_bit(index),
-					  memory_order_release);
+	struct epoll_event event = { .events = EPOLLIN, .data.ptr = handler };
+
+	return epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
 }
 
-/* The first hot lane @among a set from *@index on, or NULL. Moves *@index past it. */
-static inline struct shfi_lane *shfi_watch_next_hot(struct shfi_poll_set *watch,
-						    uint64_t among,
-						    unsigned int *index)
+/* Closing @fd would not be enough, as the back end and forked children share its socket. */
+static inline void shfi_poll_set_remove_fd(struct shfi_poll_set *set, int fd)
 {
-	unsigned int count = shfi_watch_lane_count(watch);
-
-	for (; *index < count; *index = (*index | 63) + 1) {
-		/* Acquire: pairs with shfi_watch_set_hot(). */
-		uint64_t bits = (atomic_load_explicit(&watch->hot[*index / 64],
-						      memory_order_acquire) &
-				 among) >>
-				*index % 64;
-
-		if (bits) {
-			*index += __builtin_ctzll(bits);
-			return watch->lanes[(*index)++];
-		}
-	}
-	return NULL;
+	epoll_ctl(set->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
-#define shfi_for_each_hot_lane_among(lane, watch, among) \
-	for (unsigned int index_ = 0;                    \
-	     ((lane) = shfi_watch_next_hot(watch, among, &index_));)
-#define shfi_for_each_hot_lane(lane, watch) \
-	shfi_for_each_hot_lane_among(lane, watch, UINT64_MAX)
-
-/* The caller sees to it that somebody comes to run it. */
-static inline void shfi_watch_add_errand(struct shfi_poll_set *watch,
-					 struct shfi_errand *errand)
+static inline void shfi_wake_thread(struct shfi_poll_set *set)
 {
-	shfi_lock(&watch->errands_lock);
-	if (!errand->listed) {
-		TAILQ_INSERT_TAIL(&watch->errands, errand, entry);
-		WRITE_ONCE(watch->errand_count, watch->errand_count + 1);
-	}
-	errand->listed = true;
-	shfi_unlock(&watch->errands_lock);
+	SHFI_UNCANCELLED(eventfd_write(set->wake_fd, 1));
 }
 
-/* Takes @errand off the list if it is there; or, given NULL, the oldest. */
-static inline struct shfi_errand *
-shfi_watch_take_errand(struct shfi_poll_set *watch, struct shfi_errand *errand)
+/* Makes sure that some thread runs the timers no later than @deadline. */
+static inline void shfi_poll_set_schedule(struct shfi_poll_set *set,
+					  uint64_t deadline)
 {
-	shfi_lock(&watch->errands_lock);
-	errand = errand ?: TAILQ_FIRST(&watch->errands);
-	if (errand && errand->listed) {
-		TAILQ_REMOVE(&watch->errands, errand, entry);
-		WRITE_ONCE(watch->errand_count, watch->errand_count - 1);
-		errand->listed = false;
-	}
-	shfi_unlock(&watch->errands_lock);
-	return errand;
-}
-
-/*
- * The application may end its process as soon as it has a receive's completion, and the
- * sender must have been told by then. ACKs leave once for each batch of packets, so a
- * poller that has taken completions from another thread's batch waits for its end.
- */
-static inline void shfi_watch_await_acks(struct shfi_poll_set *watch)
-{
-	/* Acquire: pairs with shfi_carrier_acks_sent(). */
-	for (unsigned int attempt = 0; unlikely(atomic_load_explicit(
-		     &watch->owing_carriers, memory_order_acquire));
-	     attempt++)
-		shfi_back_off(attempt);
-}
-
-static inline void shfi_watch_wake(struct shfi_poll_set *watch)
-{
-	SHFI_UNCANCELLED(eventfd_write(watch->wake_fd, 1));
-}
-
-static inline void shfi_watch_schedule(struct shfi_poll_set *watch,
-				       uint64_t deadline)
-{
-	uint64_t current = atomic_load(&watch->deadline);
+	uint64_t current = atomic_load(&set->deadline);
 
 	/*
-	 * Sequentially consistent: we store the deadline and load @asleep, and
-	 * the thread's sleep_time() does the reverse.
+	 * Sequentially consistent: we store the deadline and load @asleep, and the progress
+	 * thread's sleep_time() does the reverse.
 	 */
 	while (deadline < current) {
-		if (atomic_compare_exchange_weak(&watch->deadline, &current,
+		if (atomic_compare_exchange_weak(&set->deadline, &current,
 						 deadline)) {
-			if (atomic_load(&watch->asleep))
-				shfi_watch_wake(watch);
+			if (atomic_load(&set->asleep))
+				shfi_wake_thread(set);
 			return;
 		}
 	}

@@ -1,91 +1,128 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A QP as the InfiniBand transport sees it: its state, queues and two halves. */
+/* A QP as the InfiniBand transport sees it: its state, its queues and its two halves. */
 #ifndef SHFI_TRANSPORT_QP_H
 #define SHFI_TRANSPORT_QP_H
 
+#include "../debug/fault.h"
 #include "cq.h"
 #include "path.h"
 #include "requester.h"
 #include "responder.h"
-#include "srq.h"
 
 #define SHFI_RNR_RETRY_FOREVER 7
 
-/* How far a responder has got. */
-struct shfi_sequence {
-	uint32_t psn, msn;
+/* A message of up to this length needs so little credit that it may pass waiting descriptors. */
+#define SHFI_SHORT_MESSAGE SHFI_CACHE_LINE
+
+/* A QP belongs to a verbs QP, or is an XRC responder. Only the latter has the last two. */
+struct shfi_qp_owner {
+	void (*raise)(struct shfi_qp *qp, enum ibv_event_type event);
+	/* Tells the other processes of its XRC domain that the QP has failed. */
+	void (*share_failure)(struct shfi_qp *qp);
+	/* Whether another process has reset or destroyed the QP meanwhile. */
+	bool (*is_stale)(const struct shfi_qp *qp);
 };
 
 struct shfi_qp {
+	/* From RTR until reset; never for UD. Its lock is then the QP's, in place of @own_lock. */
+	struct shfi_channel *_Atomic channel;
+	struct shfi_flow *flow;
+	struct shfi_lock own_lock;
+	uint8_t service; /* the header flags that go with @type */
+	uint8_t mtu_shift;
 	enum ibv_qp_state state;
 	enum ibv_qp_type type;
-	uint8_t service; /* the packet flags that go with @type */
-	bool watched; /* each request needs a look, so none takes a short cut */
-	bool controls_congestion;
 	uint32_t qp_num;
-	union shfi_path path; /* that its packets take */
-	uint64_t admitted; /* the last path that it took a packet from */
-	struct shfi_wire *wire; /* from RTR until reset; never for UD */
-	struct shfi_domain domain;
-
-	/* The attributes, as ibv_modify_qp() set them. */
 	uint32_t dest_qp;
 	uint32_t xrc_target; /* an initiator's peer; @dest_qp is then an SRQ */
-	uint32_t srqn; /* the SRQ that @wire leads to, or zero */
-	uint32_t qkey;
-	uint32_t access;
-	uint32_t rate_limit; /* in kbit/s, or zero */
-	uint8_t migration; /* enum ibv_mig_state */
-	bool has_refused_to_migrate; /* and said so */
-	uint8_t mtu_shift;
-	uint8_t timeout;
-	uint8_t retry_cnt;
-	uint8_t rnr_retry;
-	uint8_t min_rnr_timer;
-	uint8_t max_rd_atomic;
-	uint8_t max_dest_rd_atomic;
-	bool notify_drained;
+	union shfi_path path; /* that its packets take */
+	uint64_t admitted; /* the last path that it took a packet from */
+	struct shfi_domain domain;
 
 	struct shfi_work_queue sq, rq;
 	struct shfi_shared_queue *srq; /* @rq then holds the receive in use */
-	struct shfi_endpoint_memory *memory; /* for the subnet */
-	struct shfi_sequence *shared; /* where an XRC target's processes meet */
 	struct shfi_completion_queue *send_cq, *recv_cq;
-	struct shfi_qp_status *status;
-	void (*raise)(struct shfi_qp *qp, enum ibv_event_type event);
-	/* If set, it publishes @state, as others share @status. */
-	void (*share_state)(struct shfi_qp *qp);
-
+	/* What its receive completions have in common. */
+	struct shfi_cqe recv_template;
+	const struct shfi_domain *recv_domain; /* its own, or its SRQ's */
 	struct shfi_requester req;
 	struct shfi_responder resp;
+
+	struct ibv_qp_attr
+		attr; /* as ibv_modify_qp() set them, or as migration has changed them */
 	struct shfi_path_attr primary, alternate;
+	uint8_t migration; /* enum ibv_mig_state */
+	bool blocks_own_multicasts;
+
+	bool is_watched; /* each request is paced, or has its path looked at */
+	bool controls_congestion;
+	bool has_refused_to_migrate; /* and has raised the event for that */
+	uint32_t srqn; /* the SRQ that an XRC initiator's channel leads to, or zero */
+
+	struct shfi_endpoint *endpoint;
+	const struct shfi_qp_owner *owner;
+	struct shfi_qp_status *status;
+	void *route_handle;
+	uint64_t deadline; /* while it is @timed */
+	/* In its channel's lists. */
+	TAILQ_ENTRY(shfi_qp) member, ready, waiting, timed;
+	TAILQ_ENTRY(shfi_qp) deferred; /* in its endpoint's */
+	struct shfi_fault_rng rng[2]; /* by role */
 };
 
-static inline void shfi_qp_count(struct shfi_qp *qp, enum shfi_counter counter,
-				 uint64_t amount)
+/* The lock */
+
+/* Stable while the QP is locked. */
+static inline struct shfi_channel *shfi_qp_channel(const struct shfi_qp *qp)
 {
-	shfi_count_at(qp->wire, qp->path.source, counter, amount);
+	/* Acquire: pairs with shfi_channel_add_qp(), for a channel that is new to us. */
+	return atomic_load_explicit(&qp->channel, memory_order_acquire);
 }
 
-/* For a packet that the QP drops. A UD QP has no wire of its own. */
-static inline void shfi_count_violation(struct shfi_qp *qp,
-					struct shfi_wire *wire,
-					enum shfi_counter counter)
+/* Returns the QP's channel, locked; or NULL if it has none, or that is busy, or the QP has left it. */
+static inline struct shfi_channel *shfi_qp_trylock(struct shfi_qp *qp)
 {
-	shfi_count_at(wire, qp->path.source, counter, 1);
-	WRITE_ONCE(qp->memory->has_violations, true);
+	struct shfi_channel *channel = shfi_qp_channel(qp);
+
+	if (unlikely(!channel || !shfi_trylock(&channel->lock)))
+		return NULL;
+	if (likely(shfi_qp_channel(qp) == channel))
+		return channel;
+	shfi_unlock(&channel->lock);
+	return NULL;
 }
 
-void shfi_qp_publish_depths(struct shfi_qp *qp);
+/* Returns the QP's channel, or NULL. */
+struct shfi_channel *shfi_qp_lock(struct shfi_qp *qp);
 
-/* The transition must be a legal one. Errors flush, and reset discards. */
-void shfi_qp_set_state(struct shfi_qp *qp, enum ibv_qp_state state);
+/* For a caller that has given the QP nothing to send, and has raised no event. */
+static inline void shfi_qp_unlock_quietly(struct shfi_qp *qp,
+					  struct shfi_channel *channel)
+{
+	shfi_unlock(likely(channel) ? &channel->lock : &qp->own_lock);
+}
 
-/* All but the addresses, the state of migration and the sequence numbers. */
-void shfi_qp_configure(struct shfi_qp *qp, const struct ibv_qp_attr *attr);
+static inline void shfi_qp_unlock(struct shfi_qp *qp)
+{
+	struct shfi_channel *channel = shfi_qp_channel(qp);
 
-/* Completes whatever has been posted to a queue in error. */
-void shfi_qp_flush(struct shfi_qp *qp);
+	if (likely(channel))
+		shfi_channel_unlock_nested(channel);
+	else
+		shfi_unlock(&qp->own_lock);
+	shfi_deliver_events();
+}
+
+/* All that follows needs the QP locked. */
+
+/*
+ * Gives the QP @route in place of the one that it has, or no route if that is NULL, and leaves
+ * it locked. A QP that is not @reachable takes no packets.
+ */
+void shfi_qp_move(struct shfi_qp *qp, const struct shfi_route *route,
+		  bool reachable);
+
+/* State and attributes: qp.c */
 
 /* Whether the state allows packets in and out. */
 static inline bool shfi_state_is_live(enum ibv_qp_state state)
@@ -98,21 +135,119 @@ static inline bool shfi_qp_is_live(const struct shfi_qp *qp)
 	return shfi_state_is_live(qp->state);
 }
 
-/* After anything that it tells the transport, the link asks this. */
+static inline bool shfi_qp_is_stale(const struct shfi_qp *qp)
+{
+	return qp->owner->is_stale && qp->owner->is_stale(qp);
+}
+
+/* Works out what the fast paths go by, after a change to its state, path or channel. */
+void shfi_qp_review(struct shfi_qp *qp);
+/* After a change to @attr. */
+void shfi_qp_configure(struct shfi_qp *qp);
+/* Then takes the PSNs and the state of migration, if @mask names them, and goes to @state. */
+void shfi_qp_modify(struct shfi_qp *qp, int mask, enum ibv_qp_state state);
+/* Gives all attributes, with those that change by themselves. */
+void shfi_qp_query(const struct shfi_qp *qp, struct ibv_qp_attr *attr);
+void shfi_qp_publish_depths(struct shfi_qp *qp);
+
+/* After this the channel holds nothing of the QP, and its peer touches none of its memory. */
+void shfi_qp_stop(struct shfi_qp *qp);
+/* Completes whatever has been posted to a queue that is in error. */
+void shfi_qp_flush(struct shfi_qp *qp);
+/* Asks for the QP's deferred work to be done, by the progress thread if none other does by @deadline. */
+void shfi_qp_defer(struct shfi_qp *qp, uint64_t deadline);
+
+/* These complete the oldest request with an error, and flush what must be flushed. */
+void shfi_fail_send(struct shfi_qp *qp, enum ibv_wc_status status);
+void shfi_fail_recv(struct shfi_qp *qp, enum ibv_wc_status status);
+/* Flushes the QP for an error that no request can report. */
+void shfi_fail_with_event(struct shfi_qp *qp, enum ibv_event_type event);
+/* For a QP in any state: with IBV_EVENT_QP_FATAL, or with no event of its own. */
+void shfi_fail_if_live(struct shfi_qp *qp);
+void shfi_fail_with_device(struct shfi_qp *qp);
+
+/* Packets in and out */
+
 static inline bool shfi_qp_has_output(const struct shfi_qp *qp)
 {
 	return qp->req.next != qp->sq.head || qp->req.probe_due ||
 	       qp->resp.due || qp->resp.ack_due;
 }
 
-/* Returns true if there is more to send, and the wire has no room. */
+/* Returns true if there is more to send, and the channel has no room. */
 bool shfi_qp_transmit(struct shfi_qp *qp);
-void shfi_qp_sent(struct shfi_qp *qp, enum shfi_role role, bool fault);
-void shfi_qp_receive(struct shfi_qp *qp, const struct shfi_packet *packet);
+/* For a verb: starts on what has been posted to a connected QP, or flushes any QP in error. */
+void shfi_qp_start(struct shfi_qp *qp, struct shfi_channel *channel);
+/* Returns true if the packet was a request, and has been taken. */
+bool shfi_qp_receive(struct shfi_qp *qp, struct shfi_packet *packet);
 
-/* For the two halves. */
+static inline enum shfi_send_result
+shfi_qp_pio(struct shfi_qp *qp, const struct shfi_message *message)
+{
+	struct shfi_channel *channel = shfi_qp_channel(qp);
 
-static inline enum shfi_op shfi_op_for(enum ibv_wr_opcode opcode)
+	return channel->ops->send(channel, qp, message);
+}
+
+/* A longer message must not take the credit that the SDMA engine is waiting for. */
+static inline bool shfi_suits_pio(const struct shfi_channel *channel,
+				  uint32_t length)
+{
+	return length < channel->pio_size &&
+	       (length <= SHFI_SHORT_MESSAGE || !channel->sdma.count);
+}
+
+/* Returns SHFI_QUEUED for a message that the caller is to submit as a descriptor instead. */
+static inline enum shfi_send_result
+shfi_qp_try_pio(struct shfi_qp *qp, const struct shfi_message *message)
+{
+	struct shfi_channel *channel = shfi_qp_channel(qp);
+	uint32_t length = message->header.length;
+	enum shfi_send_result result;
+
+	if (!shfi_suits_pio(channel, length))
+		return SHFI_QUEUED;
+	result = channel->ops->send(channel, qp, message);
+	return unlikely(result == SHFI_BLOCKED) && length > SHFI_SHORT_MESSAGE ?
+		       SHFI_QUEUED :
+		       result;
+}
+
+/* Copies out the payload of a message that @qp sends. Returns false if it cannot be read. */
+static inline bool shfi_message_gather(const struct shfi_message *message,
+				       const struct shfi_qp *qp, void *to,
+				       enum shfi_copy_mode mode)
+{
+	uint32_t length = message->header.length;
+	struct shfi_sgl list;
+
+	if (message->flags & SHFI_INLINE)
+		return shfi_copy_inline(
+			to, (const char *)message->data + message->offset,
+			length);
+	list = shfi_message_list(&qp->domain, message->header.op,
+				 message->data);
+	return shfi_sgl_gather(&list, message->offset, to, length, mode);
+}
+
+/* For the two halves, and for UD */
+
+static inline void shfi_qp_count(struct shfi_qp *qp, enum shfi_counter counter,
+				 uint64_t amount)
+{
+	shfi_count_at(shfi_qp_channel(qp), qp->path.source, counter, amount);
+}
+
+/* For a packet that the QP drops. A UD QP has no channel of its own. */
+static inline void shfi_count_violation(struct shfi_qp *qp,
+					struct shfi_channel *channel,
+					enum shfi_counter counter)
+{
+	shfi_count_at(channel, qp->path.source, counter, 1);
+	WRITE_ONCE(channel->memory->has_violations, true);
+}
+
+static inline enum shfi_op shfi_op_of(const struct shfi_send_wqe *wqe)
 {
 	static const uint8_t ops[SHFI_WR_OPCODES] = {
 		[IBV_WR_SEND] = SHFI_OP_SEND,
@@ -127,154 +262,137 @@ static inline enum shfi_op shfi_op_for(enum ibv_wr_opcode opcode)
 		[IBV_WR_ATOMIC_FETCH_AND_ADD] = SHFI_OP_FETCH_ADD,
 	};
 
-	return ops[opcode];
+	return ops[wqe->opcode];
 }
 
-static inline enum shfi_op shfi_op_of(const struct shfi_send_wqe *wqe)
+static inline bool shfi_wqe_needs_response(const struct shfi_send_wqe *wqe)
 {
-	return shfi_op_for(wqe->opcode);
+	return unlikely(wqe->opcode >= IBV_WR_RDMA_READ) &&
+	       shfi_op_needs_response(shfi_op_of(wqe));
 }
 
 /* Fills in what every packet of the QP has in common, and zeroes the rest. */
-static inline void shfi_qp_head(const struct shfi_qp *qp,
-				struct shfi_packet *header, enum shfi_op op,
-				uint64_t psn)
+static inline void shfi_qp_begin_message(const struct shfi_qp *qp,
+					 enum shfi_op op, uint64_t psn,
+					 struct shfi_message *message)
 {
-	*header = (struct shfi_packet){
-		.op = op,
-		.flags = SHFI_ONLY | qp->service,
-		.xrc_target = qp->xrc_target,
-		.mtu_shift = qp->mtu_shift,
-		.dest_qp = qp->dest_qp,
-		.psn = psn & SHFI_PSN_MASK,
-		.path = qp->path,
+	/* Requests show congestion by FECN, and responses report it by BECN. */
+	union shfi_path unwanted = { .flags = shfi_op_is_response(op) ?
+						      SHFI_PATH_FECN :
+						      SHFI_PATH_BECN };
+
+	*message = (struct shfi_message){
+		.header = { .op = op,
+			    .flags = SHFI_ONLY | qp->service,
+			    .xrc_target = qp->xrc_target,
+			    .mtu_shift = qp->mtu_shift,
+			    .dest_qp = qp->dest_qp,
+			    .psn = psn & SHFI_PSN_MASK,
+			    .path.word = qp->path.word & ~unwanted.word },
 	};
-	/* As a whole word, which is how it is read next. */
-	header->path.word &=
-		~(union shfi_path){ .flags = shfi_op_is_response(op) ?
-						     SHFI_PATH_FECN :
-						     SHFI_PATH_BECN }
-			 .word;
 }
 
-/* Adds what every connected request has. */
-static inline void shfi_request_head(struct shfi_packet *header,
-				     const struct shfi_send_wqe *wqe,
-				     enum ibv_wr_opcode opcode)
+/* The same, with the payload and the flags of a work request. */
+static inline void shfi_qp_begin_request(const struct shfi_qp *qp,
+					 const struct shfi_send_wqe *wqe,
+					 uint64_t psn,
+					 struct shfi_message *message)
 {
-	static const uint8_t flags[SHFI_WR_OPCODES] = {
-		[IBV_WR_SEND_WITH_IMM] = SHFI_IMMEDIATE,
-		[IBV_WR_SEND_WITH_INV] = SHFI_INVALIDATE,
-		[IBV_WR_RDMA_WRITE_WITH_IMM] = SHFI_IMMEDIATE,
-	};
+	struct shfi_header *header = &message->header;
+	enum ibv_wr_opcode opcode = wqe->opcode;
 
-	header->flags |= flags[opcode] | SHFI_ACK_REQUEST;
-	header->va = wqe->remote_addr;
-	header->rkey = wqe->rkey;
-	header->total = wqe->length;
-}
-
-/* Adds what goes with a payload. */
-static inline void shfi_request_load(struct shfi_packet *header,
-				     const struct shfi_send_wqe *wqe)
-{
+	shfi_qp_begin_message(qp, shfi_op_of(wqe), psn, message);
 	header->length = wqe->length;
-	header->imm = wqe->imm;
-	if (wqe->flags & IBV_SEND_SOLICITED)
-		header->flags |= SHFI_SOLICITED;
-}
-
-static inline void shfi_qp_begin(const struct shfi_qp *qp,
-				 struct shfi_message *message, enum shfi_op op,
-				 uint64_t psn)
-{
-	shfi_qp_head(qp, &message->header, op, psn);
-	message->source = (struct shfi_sgl){ .domain = &qp->domain,
-					     .access = SHFI_ACCESS_LOCAL };
-	message->inline_data = NULL;
-	message->offset = 0;
-}
-
-/* Gives a message the payload of a request. */
-static inline void shfi_qp_load(struct shfi_message *message,
-				const struct shfi_send_wqe *wqe)
-{
-	shfi_request_load(&message->header, wqe);
-	message->source.sge = wqe->sge;
-	if (wqe->flags & IBV_SEND_INLINE)
-		message->inline_data = (const char *)wqe->sge;
+	if (opcode == IBV_WR_SEND_WITH_IMM ||
+	    opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
+	    opcode == IBV_WR_SEND_WITH_INV) {
+		header->flags |= opcode == IBV_WR_SEND_WITH_INV ?
+					 SHFI_INVALIDATE :
+					 SHFI_IMMEDIATE;
+		header->imm = wqe->imm;
+	}
+	if (header->op <= SHFI_OP_WRITE)
+		header->flags |=
+			wqe->flags & IBV_SEND_SOLICITED ? SHFI_SOLICITED : 0;
+	message->data = wqe->sge;
+	message->flags = wqe->flags & IBV_SEND_INLINE ? SHFI_INLINE : 0;
 }
 
 static inline struct shfi_sgl
 shfi_request_buffer(const struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
 {
-	return (struct shfi_sgl){
-		.domain = &qp->domain,
-		.sge = wqe->sge,
-		.access = SHFI_ACCESS_LOCAL |
-			  (shfi_op_fetches(shfi_op_of(wqe)) ?
-				   IBV_ACCESS_LOCAL_WRITE :
-				   0),
-	};
+	return shfi_message_list(&qp->domain, shfi_op_of(wqe), wqe->sge);
 }
 
-static inline void shfi_qp_revoke(struct shfi_qp *qp)
+/* What a request needs of its QP and its rkey. A flush names the access that it needs itself. */
+static inline uint32_t shfi_remote_access(enum shfi_op op)
 {
-	if (qp->wire && qp->wire->places)
-		qp->wire->ops->revoke(qp->wire, qp);
+	static const uint8_t access[SHFI_OPS] = {
+		[SHFI_OP_WRITE] = IBV_ACCESS_REMOTE_WRITE,
+		[SHFI_OP_ATOMIC_WRITE] = IBV_ACCESS_REMOTE_WRITE,
+		[SHFI_OP_READ] = IBV_ACCESS_REMOTE_READ,
+		[SHFI_OP_COMPARE_SWAP] = IBV_ACCESS_REMOTE_ATOMIC,
+		[SHFI_OP_FETCH_ADD] = IBV_ACCESS_REMOTE_ATOMIC,
+	};
+
+	return access[op];
 }
 
-/* Adapters and rxe round their own limits up so. */
+/* Both the address that the request names, and the one that its key translates that to. */
+static inline bool shfi_atomic_is_aligned(uint64_t va, const void *target)
+{
+	return !((va | (uintptr_t)target) % sizeof(uint64_t));
+}
+
+static inline bool shfi_execute_atomic(const struct shfi_header *request,
+				       uint64_t *target, uint64_t *found)
+{
+	return shfi_atomic(target,
+			   request->op == SHFI_OP_FETCH_ADD ? NULL :
+							      &request->compare,
+			   request->operand, found);
+}
+
+/* Adapters and rxe round their own limits up in the same way. */
 static inline uint32_t shfi_response_slots(const struct shfi_qp *qp)
 {
-	return shfi_power_of_two(qp->max_dest_rd_atomic);
+	return shfi_power_of_two(qp->attr.max_dest_rd_atomic);
 }
 
-/* The receive in use or next to be, or NULL. */
+/* Takes one from the SRQ if need be. */
+static inline bool shfi_has_receive(struct shfi_qp *qp)
+{
+	return likely(!shfi_work_queue_empty(&qp->rq)) ||
+	       (qp->srq && shfi_srq_take(qp->srq, &qp->rq));
+}
+
+/* The receive that is in use, or is next to be; or NULL. */
 static inline const struct shfi_recv_wqe *shfi_claim_receive(struct shfi_qp *qp)
 {
-	if (unlikely(shfi_work_queue_empty(&qp->rq)) &&
-	    (!qp->srq || !shfi_srq_take(qp->srq, &qp->rq)))
-		return NULL;
-	return shfi_wqe_at(&qp->rq, qp->rq.tail);
+	return shfi_has_receive(qp) ? shfi_wqe_at(&qp->rq, qp->rq.tail) : NULL;
 }
 
 static inline struct shfi_sgl
 shfi_receive_buffer(const struct shfi_qp *qp, const struct shfi_recv_wqe *wqe)
 {
-	return (struct shfi_sgl){ qp->srq ? &qp->srq->domain : &qp->domain,
-				  wqe->sge,
+	return (struct shfi_sgl){ qp->recv_domain, wqe->sge,
 				  SHFI_ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE };
 }
 
-struct shfi_taken_recv {
-	uint64_t wr_id;
-	uint32_t position; /* of the next */
-};
+/* Work completions: completion.c */
 
-static inline struct shfi_taken_recv shfi_take_recv(struct shfi_qp *qp)
+/* Completes the send requests before the position @end. Returns false if the CQ has overrun. */
+bool shfi_complete_sends(struct shfi_qp *qp, uint32_t end);
+/* Completes @wqe, the oldest receive, for a message of @length that ends with @last. */
+void shfi_complete_recv(struct shfi_qp *qp, const struct shfi_recv_wqe *wqe,
+			const struct shfi_header *last, uint32_t length);
+/* These complete the oldest request with an error, and do nothing else. */
+void shfi_report_failed_send(struct shfi_qp *qp, enum ibv_wc_status status);
+void shfi_report_failed_recv(struct shfi_qp *qp, enum ibv_wc_status status);
+
+static inline void shfi_complete_send(struct shfi_qp *qp)
 {
-	const struct shfi_recv_wqe *wqe = shfi_wqe_at(&qp->rq, qp->rq.tail++);
-
-	return (struct shfi_taken_recv){ wqe->wr_id, qp->rq.tail };
+	shfi_complete_sends(qp, qp->sq.tail + 1);
 }
-
-/* The second half of shfi_complete_recv(). */
-void shfi_report_recv(struct shfi_qp *qp, struct shfi_taken_recv receive,
-		      const struct shfi_packet *last, uint32_t length);
-
-/* These complete the oldest request with success. */
-void shfi_complete_send(struct shfi_qp *qp);
-void shfi_complete_recv(struct shfi_qp *qp, const struct shfi_packet *last,
-			uint32_t length);
-
-/* These complete the oldest request with an error, and flush what must be. */
-void shfi_fail_send(struct shfi_qp *qp, enum ibv_wc_status status);
-void shfi_fail_recv(struct shfi_qp *qp, enum ibv_wc_status status);
-
-/* Flushes the QP for an error that no request can report. */
-void shfi_fail_with_event(struct shfi_qp *qp, enum ibv_event_type event);
-/* The same with IBV_EVENT_QP_FATAL, for a QP that may be in any state. */
-void shfi_fail_if_live(struct shfi_qp *qp);
 
 #endif

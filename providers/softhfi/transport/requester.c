@@ -1,371 +1,205 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "qp.h"
-#include <common/clock.h>
 #include <common/log.h>
 
-/* How often to ask a peer that owes a response whether it still means to. */
-#define PROBE_INTERVAL (100 * SHFI_MS)
+#include "flow.h"
 
-static void count_awaited(struct shfi_requester *req, enum shfi_op op,
-			  int change)
+/* What became of the next request. */
+enum step {
+	GO_ON,
+	WAIT, /* for something that will schedule the QP again */
+	NO_ROOM, /* in the channel */
+};
+
+/* Building a message */
+
+static void build_request(const struct shfi_qp *qp,
+			  const struct shfi_send_wqe *wqe,
+			  struct shfi_message *message)
 {
-	if (op == SHFI_OP_READ)
-		req->reads += change;
-	else if (shfi_op_needs_response(op))
-		req->atomics += change;
+	struct shfi_header *header = &message->header;
+	enum shfi_op op = shfi_op_of(wqe);
+
+	shfi_qp_begin_request(qp, wqe, wqe->psn, message);
+	header->total = wqe->length;
+	if (op == SHFI_OP_SEND)
+		return;
+	header->va = wqe->remote_addr;
+	header->rkey = wqe->rkey;
+	if (shfi_op_needs_response(op))
+		header->awaited = qp->req.reads + qp->req.atomics;
+	if (shfi_op_fetches(op))
+		header->length = 0;
+	if (op == SHFI_OP_COMPARE_SWAP || op == SHFI_OP_FETCH_ADD) {
+		header->compare = wqe->compare_add;
+		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
+							    wqe->swap;
+	} else if (unlikely(op == SHFI_OP_FLUSH)) {
+		header->operand = wqe->compare_add;
+		header->total = wqe->swap;
+	}
 }
 
-/* Timers */
-
-static void set_timer(struct shfi_qp *qp, enum shfi_timer timer, uint64_t delay)
+/* Cuts a message down to @packets packets, from the one that has @psn on. */
+static void take_part(struct shfi_message *message,
+		      const struct shfi_send_wqe *wqe, uint64_t psn,
+		      uint32_t packets)
 {
-	qp->req.timer = timer;
-	qp->wire->ops->set_timer(qp->wire, qp, delay);
-}
+	struct shfi_header *header = &message->header;
+	uint32_t skipped = (psn - wqe->psn) << header->mtu_shift;
+	uint32_t most = packets << header->mtu_shift;
 
-static void stop_timer(struct shfi_qp *qp)
-{
-	if (qp->req.timer != SHFI_TIMER_OFF)
-		set_timer(qp, SHFI_TIMER_OFF, SHFI_NEVER);
-}
-
-static void start_retry_timer(struct shfi_qp *qp)
-{
-	set_timer(qp, SHFI_TIMER_RETRY,
-		  qp->timeout ? 4096ULL << qp->timeout : SHFI_NEVER);
-}
-
-/* The codes run 10, 20, 30, 40, 60, 80, 120 us and so on. Zero stands for 32. */
-static uint64_t rnr_delay(unsigned int code)
-{
-	if (code == 1)
-		return 10 * SHFI_US;
-	if (!code)
-		code = 32;
-	return ((code % 2 ? 15 : 10) * SHFI_US) << (code / 2);
-}
-
-/* Going back */
-
-static void recall(struct shfi_qp *qp)
-{
-	qp->wire->ops->cancel(qp->wire, qp, SHFI_REQUESTER);
-	qp->req.queued = false;
-}
-
-void shfi_requester_stop(struct shfi_qp *qp)
-{
-	recall(qp);
-	stop_timer(qp);
-	qp->req.probe_due = false;
-	qp->req.deferred = false;
-	qp->req.placed = 0;
-}
-
-void shfi_requester_go_back(struct shfi_qp *qp)
-{
-	struct shfi_requester *req = &qp->req;
-
-	shfi_requester_stop(qp);
-	req->next = qp->sq.tail;
-	req->reads = 0;
-	req->atomics = 0;
-	req->doubted = req->unacked;
-	req->recovering = true;
-}
-
-static void retry(struct shfi_qp *qp)
-{
-	if (qp->req.retries >= qp->retry_cnt &&
-	    qp->migration == IBV_MIG_ARMED) {
-		shfi_path_migrate(qp);
+	if (header->op == SHFI_OP_READ) {
+		header->psn = psn & SHFI_PSN_MASK;
+		header->va += skipped;
+		header->total = MIN(header->total - skipped, most);
 		return;
 	}
-	if (qp->req.retries++ >= qp->retry_cnt) {
-		shfi_info(
-			"QP %#x: QP %#x did not take PSN %#x in %u retries: check its state, path and rq_psn",
-			qp->qp_num, qp->dest_qp,
-			(uint32_t)qp->req.unacked & SHFI_PSN_MASK,
-			qp->retry_cnt);
-		shfi_fail_send(qp, IBV_WC_RETRY_EXC_ERR);
-		return;
-	}
-	shfi_qp_count(qp, SHFI_COUNT_RETRIES, 1);
-	qp->status->retries++;
-	if (qp->wire->ops->note_loss)
-		qp->wire->ops->note_loss(qp->wire, qp);
-	shfi_requester_go_back(qp);
+	if (skipped)
+		shfi_header_skip(header, skipped);
+	message->offset = skipped;
+	shfi_header_cut(header, most);
 }
 
-/* The peer has shown that a packet was lost. One loss shows many times. */
-static void recover(struct shfi_qp *qp)
+/* A bad key must change nothing at the peer, so a list that leaves in parts is checked first. */
+static bool has_good_keys(const struct shfi_qp *qp,
+			  const struct shfi_send_wqe *wqe)
 {
-	if (!qp->req.recovering)
-		retry(qp);
+	struct shfi_sgl list = shfi_request_buffer(qp, wqe);
+
+	return !wqe->length || (wqe->flags & IBV_SEND_INLINE) ||
+	       (wqe->packets == 1 && wqe->sge->length == wqe->length) ||
+	       shfi_sgl_check(&list, wqe->length);
 }
 
-static void wait_for_receiver(struct shfi_qp *qp, unsigned int code)
+/* Choosing between PIO and the types of descriptor */
+
+static SHFI_SIDE_PATH enum shfi_send_result
+submit(struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
+       const struct shfi_message *message)
 {
-	struct shfi_requester *req = &qp->req;
+	const struct shfi_header *header = &message->header;
+	uint32_t reference_size = shfi_qp_channel(qp)->reference_size;
+	/* Only a reliable QP keeps its buffer until the peer has finished with it. */
+	bool by_reference = reference_size &&
+			    header->length >= reference_size && !qp->service &&
+			    shfi_header_takes_receive(header) &&
+			    qp->req.unacked >= qp->req.by_value_until;
+	enum shfi_send_result result;
 
-	if (req->timer == SHFI_TIMER_RNR)
-		return;
-	shfi_qp_count(qp, SHFI_COUNT_RNR_NAKS, 1);
-	qp->status->rnr_naks++;
-	if (qp->rnr_retry != SHFI_RNR_RETRY_FOREVER &&
-	    req->rnr_retries++ >= qp->rnr_retry) {
-		shfi_fail_send(qp, IBV_WC_RNR_RETRY_EXC_ERR);
-		return;
-	}
-	req->retries = 0;
-	shfi_requester_go_back(qp);
-	set_timer(qp, SHFI_TIMER_RNR, rnr_delay(code));
+	/* The keys of a READ or an atomic are first used when its response comes, as in an adapter. */
+	if (qp->req.next == qp->req.started && !shfi_op_fetches(header->op) &&
+	    !has_good_keys(qp, wqe))
+		return SHFI_FAULT;
+	result = shfi_sdma_submit(qp, message,
+				  by_reference ? SHFI_SDMA_REFERENCE :
+						 SHFI_SDMA_EAGER);
+	qp->req.queued = result == SHFI_QUEUED;
+	qp->req.queued_at = qp->req.next;
+	return result;
 }
 
-/* Going forward */
-
-static void check_drained(struct shfi_qp *qp)
+static enum shfi_placement choose_placement(struct shfi_qp *qp,
+					    const struct shfi_send_wqe *wqe)
 {
-	if (qp->sq.tail != qp->req.started || qp->req.begun)
-		return;
-	qp->req.draining = false;
-	if (qp->state == IBV_QPS_SQD && qp->notify_drained)
-		qp->raise(qp, IBV_EVENT_SQ_DRAINED);
+	struct shfi_channel *channel = shfi_qp_channel(qp);
+	const struct shfi_requester *req = &qp->req;
+	enum shfi_placement placement;
+
+	if (!channel->reference_size || qp->service || qp->is_watched ||
+	    req->next != req->started || req->unacked < req->eager_until)
+		return SHFI_AS_PACKETS;
+	placement = channel->ops->choose_placement(channel, qp, req->next);
+	return placement == SHFI_DIRECTLY && !has_good_keys(qp, wqe) ?
+		       SHFI_AS_PACKETS :
+		       placement;
 }
 
-static void complete_oldest(struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
+/* An expected descriptor takes no sequence number, and is complete once the engine has done it. */
+static enum step submit_expected(struct shfi_qp *qp,
+				 const struct shfi_send_wqe *wqe,
+				 struct shfi_message *message)
 {
-	struct shfi_requester *req = &qp->req;
-
-	if (unlikely(req->next == qp->sq.tail)) {
-		/* An earlier transmission got through after all. */
-		req->next++;
-	} else {
-		count_awaited(req, shfi_op_of(wqe), -1);
-		if (unlikely(req->queued) && req->next == qp->sq.tail + 1)
-			recall(qp);
-	}
-	shfi_complete_send(qp);
+	message->header.length = wqe->length;
+	if (shfi_sdma_submit(qp, message, SHFI_SDMA_EXPECTED) == SHFI_BLOCKED)
+		return NO_ROOM;
+	qp->req.queued = qp->req.begun = true;
+	qp->req.queued_at = qp->req.next;
+	return WAIT;
 }
 
-static void note_progress(struct shfi_qp *qp)
-{
-	struct shfi_requester *req = &qp->req;
-
-	req->retries = 0;
-	req->rnr_retries = 0;
-	req->recovering = false;
-	if (unlikely(req->timer == SHFI_TIMER_RETRY)) {
-		if (req->unacked < req->doubted)
-			start_retry_timer(qp);
-		else if (req->reads || req->atomics)
-			set_timer(qp, SHFI_TIMER_PROBE, PROBE_INTERVAL);
-		else
-			stop_timer(qp);
-	}
-	if (unlikely(req->draining))
-		check_drained(qp);
-}
+/* Sending */
 
 /*
- * Completes what is now done. @before is where @unacked stood. Returns false
- * if the QP has failed.
+ * Leaves out what the peer already has of a request, and what the congestion window has no room
+ * for. Returns how many packets remain for later, or -1 if none may go now.
  */
-static bool advance(struct shfi_qp *qp, uint64_t before)
+static int limit_request(struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
+			 struct shfi_message *message)
+{
+	bool has_window = qp->flow && qp->service != SHFI_UNRELIABLE;
+	uint64_t psn = MAX(MAX(wqe->psn, qp->req.unacked),
+			   has_window ? qp->flow->frontier : 0);
+	uint32_t left = wqe->psn + wqe->packets - psn;
+	uint32_t packets = has_window ? shfi_flow_admit(qp, message->header.op,
+							psn, left) :
+					left;
+
+	if (!packets)
+		return -1;
+	if (packets != wqe->packets)
+		take_part(message, wqe, psn, packets);
+	if (has_window)
+		message->header.flags |= SHFI_ACK_REQUEST;
+	return (int)(left - packets);
+}
+
+static enum step send_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 {
 	struct shfi_requester *req = &qp->req;
+	enum shfi_placement placement = SHFI_AS_PACKETS;
+	enum shfi_send_result result;
+	struct shfi_message message;
+	int left;
 
-	while (qp->sq.tail != req->started) {
-		const struct shfi_send_wqe *wqe =
-			shfi_wqe_at(&qp->sq, qp->sq.tail);
-		uint64_t end = wqe->psn + wqe->packets;
+	if (shfi_op_of(wqe) != SHFI_OP_SEND)
+		placement = choose_placement(qp, wqe);
+	if (placement == SHFI_DIRECTLY_LATER)
+		return WAIT;
+	build_request(qp, wqe, &message);
+	if (placement == SHFI_DIRECTLY)
+		return submit_expected(qp, wqe, &message);
+	left = limit_request(qp, wqe, &message);
+	if (left < 0)
+		return WAIT;
 
-		if (!shfi_op_needs_response(shfi_op_of(wqe)) &&
-		    req->acked > req->unacked)
-			req->unacked = MIN(req->acked, end);
-		if (req->unacked < end)
-			break;
-		complete_oldest(qp, wqe);
-		if (unlikely(qp->state == IBV_QPS_ERR))
-			return false;
+	result = shfi_qp_try_pio(qp, &message);
+	if (unlikely(result != SHFI_SENT)) {
+		if (result == SHFI_QUEUED)
+			result = submit(qp, wqe, &message);
+		if (result == SHFI_BLOCKED)
+			return NO_ROOM;
+		if (result == SHFI_FAULT) {
+			wqe->status = IBV_WC_LOC_PROT_ERR;
+			return GO_ON;
+		}
 	}
-	if (req->unacked != before)
-		note_progress(qp);
-	return true;
-}
-
-/* The peer has executed everything before @psn. */
-static bool acknowledge(struct shfi_qp *qp, uint64_t psn)
-{
-	qp->req.acked = MAX(qp->req.acked, psn);
-	return advance(qp, qp->req.unacked);
-}
-
-/* Returns false unless @psn has been sent and is not yet complete. */
-static bool widen(const struct shfi_requester *req, uint32_t psn,
-		  uint64_t *wide)
-{
-	*wide = req->unacked + shfi_psn_distance(req->unacked, psn);
-	return *wide < req->sent;
-}
-
-/* What comes back */
-
-static enum ibv_wc_status status_of_nak(uint8_t syndrome)
-{
-	switch (syndrome) {
-	case SHFI_NAK_INVALID:
-		return IBV_WC_REM_INV_REQ_ERR;
-	case SHFI_NAK_ACCESS:
-		return IBV_WC_REM_ACCESS_ERR;
-	case SHFI_NAK_OPERATION:
-		return IBV_WC_REM_OP_ERR;
-	default:
-		return IBV_WC_BAD_RESP_ERR;
+	if (req->next == req->started) {
+		req->started++;
+		req->sent += wqe->packets;
 	}
-}
-
-static void receive_ack(struct shfi_qp *qp, uint64_t psn, uint8_t syndrome)
-{
-	uint8_t kind = syndrome & ~SHFI_SYNDROME_VALUE;
-	const struct shfi_send_wqe *wqe;
-
-	if (!kind) {
-		/* Responses come first, so one that is still due was lost. */
-		if (acknowledge(qp, psn + 1) && qp->req.unacked <= psn)
-			recover(qp);
-		return;
+	if (!left) {
+		req->next++;
+		shfi_count_awaited(req, shfi_op_of(wqe), 1);
 	}
-	if (!acknowledge(qp, psn))
-		return;
-	wqe = shfi_wqe_at(&qp->sq, qp->sq.tail);
-	if (syndrome == SHFI_NAK_SEQUENCE || psn >= wqe->psn + wqe->packets)
-		recover(qp);
-	else if (kind == SHFI_RNR_NAK)
-		wait_for_receiver(qp, syndrome & SHFI_SYNDROME_VALUE);
-	else
-		shfi_fail_send(qp, status_of_nak(syndrome));
+	req->begun = false;
+	if (qp->path.flags & SHFI_PATH_BARRED)
+		shfi_qp_count(qp, shfi_path_obstacle(qp->path), 1);
+	if (qp->service == SHFI_UNRELIABLE && result == SHFI_SENT)
+		shfi_requester_receipt(qp, req->sent - 1, SHFI_EXECUTED);
+	return GO_ON;
 }
 
-static enum ibv_wc_status take_read_response(struct shfi_qp *qp,
-					     const struct shfi_send_wqe *wqe,
-					     const struct shfi_packet *response)
-{
-	uint32_t offset = (qp->req.unacked - wqe->psn) << qp->mtu_shift;
-	uint32_t left = wqe->length - offset;
-	struct shfi_sgl buffer = shfi_request_buffer(qp, wqe);
-
-	/* These two are answered like a READ of nothing. */
-	if ((shfi_op_of(wqe) == SHFI_OP_FLUSH ||
-	     shfi_op_of(wqe) == SHFI_OP_ATOMIC_WRITE) &&
-	    !response->length) {
-		qp->req.unacked++;
-		return IBV_WC_SUCCESS;
-	}
-	if (shfi_op_of(wqe) != SHFI_OP_READ || response->length > left ||
-	    (response->length < left && (!shfi_packet_is_full(response) ||
-					 response->mtu_shift != qp->mtu_shift)))
-		return IBV_WC_BAD_RESP_ERR;
-	/* However the response is cut into packets, a bad list gets none of it. */
-	if (!offset && response->length < left &&
-	    !shfi_sgl_check(&buffer, left))
-		return IBV_WC_LOC_PROT_ERR;
-	if (!shfi_sgl_scatter(&buffer, offset, response->payload,
-			      response->length))
-		return IBV_WC_LOC_PROT_ERR;
-	qp->req.unacked += shfi_psn_count(response->length, qp->mtu_shift);
-	return IBV_WC_SUCCESS;
-}
-
-static enum ibv_wc_status take_atomic_ack(struct shfi_qp *qp,
-					  const struct shfi_send_wqe *wqe,
-					  const struct shfi_packet *response)
-{
-	struct shfi_sgl buffer = shfi_request_buffer(qp, wqe);
-
-	if (shfi_op_of(wqe) != SHFI_OP_COMPARE_SWAP &&
-	    shfi_op_of(wqe) != SHFI_OP_FETCH_ADD)
-		return IBV_WC_BAD_RESP_ERR;
-	if (!shfi_sgl_scatter(&buffer, 0, &response->operand,
-			      sizeof(response->operand)))
-		return IBV_WC_LOC_PROT_ERR;
-	qp->req.unacked++;
-	return IBV_WC_SUCCESS;
-}
-
-SHFI_SIDE_PATH void shfi_requester_receive(struct shfi_qp *qp,
-					   const struct shfi_packet *response)
-{
-	const struct shfi_send_wqe *wqe;
-	enum ibv_wc_status status;
-	uint64_t psn;
-
-	if (qp->service == SHFI_UNRELIABLE ||
-	    !widen(&qp->req, response->psn, &psn))
-		return;
-	if (response->op == SHFI_OP_ACK) {
-		receive_ack(qp, psn, response->syndrome);
-		return;
-	}
-	if (!acknowledge(qp, psn))
-		return;
-	if (psn != qp->req.unacked) {
-		recover(qp);
-		return;
-	}
-	wqe = shfi_wqe_at(&qp->sq, qp->sq.tail);
-	if (response->op == SHFI_OP_READ_RESPONSE)
-		status = take_read_response(qp, wqe, response);
-	else
-		status = take_atomic_ack(qp, wqe, response);
-	if (status == IBV_WC_SUCCESS)
-		advance(qp, psn);
-	else
-		shfi_fail_send(qp, status);
-}
-
-void shfi_requester_receipt(struct shfi_qp *qp, uint32_t short_psn,
-			    enum shfi_receipt receipt)
-{
-	struct shfi_requester *req = &qp->req;
-	uint64_t psn;
-
-	/* A READ that was asked for again may have had its beginning from the first answer. */
-	if (unlikely(!widen(req, short_psn, &psn))) {
-		if (req->reads && req->timer == SHFI_TIMER_OFF)
-			set_timer(qp, SHFI_TIMER_PROBE, PROBE_INTERVAL);
-		return;
-	}
-	if (likely(receipt == SHFI_EXECUTED)) {
-		acknowledge(qp, psn + 1);
-	} else if (receipt == SHFI_RETURNED) {
-		/* Nobody is at fault yet, so this costs no retry. */
-		req->by_value_until = req->sent;
-		shfi_requester_go_back(qp);
-	} else if (receipt == SHFI_IN_DOUBT) {
-		req->doubted = MAX(req->doubted, psn + 1);
-		if (req->timer < SHFI_TIMER_RETRY)
-			start_retry_timer(qp);
-	} else if (req->timer == SHFI_TIMER_OFF) {
-		/*
-		 * The response cannot be lost, and a slow peer must not run
-		 * out our retries. But its QP may be destroyed first.
-		 */
-		set_timer(qp, SHFI_TIMER_PROBE, PROBE_INTERVAL);
-	}
-}
-
-void shfi_requester_timeout(struct shfi_qp *qp)
-{
-	struct shfi_requester *req = &qp->req;
-	enum shfi_timer timer = req->timer;
-
-	req->timer = SHFI_TIMER_OFF;
-	if (timer == SHFI_TIMER_RETRY)
-		retry(qp);
-	else if (timer == SHFI_TIMER_PROBE)
-		req->probe_due = req->reads || req->atomics;
-}
+/* Whether a request may be sent */
 
 static void fail_for_lost_peer(struct shfi_qp *qp)
 {
@@ -374,26 +208,8 @@ static void fail_for_lost_peer(struct shfi_qp *qp)
 	shfi_fail_send(qp, IBV_WC_RETRY_EXC_ERR);
 }
 
-void shfi_requester_lose_peer(struct shfi_qp *qp)
-{
-	if (!shfi_qp_is_live(qp))
-		return;
-	if (qp->service == SHFI_UNRELIABLE) {
-		/* What was half sent is lost, and its sender none the wiser. */
-		if (qp->req.queued) {
-			recall(qp);
-			shfi_requester_sent(qp, false);
-		}
-	} else if (qp->sq.tail != qp->req.started || qp->req.begun) {
-		fail_for_lost_peer(qp);
-	}
-	/* An XRC QP has other SRQs to turn to. */
-	qp->srqn = 0;
-}
-
-/* What goes out */
-
-static bool may_send(const struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
+static bool keeps_order(const struct shfi_qp *qp,
+			const struct shfi_send_wqe *wqe)
 {
 	const struct shfi_requester *req = &qp->req;
 	unsigned int awaited = req->reads + req->atomics;
@@ -401,152 +217,204 @@ static bool may_send(const struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
 
 	if (likely(!awaited))
 		return true;
-	if (wqe->flags & IBV_SEND_FENCE)
+	/* A READ takes its data while it is answered, so nothing may pass it. */
+	if ((wqe->flags & IBV_SEND_FENCE) || (req->reads && op != SHFI_OP_READ))
 		return false;
-	/* A READ takes its data while it is answered; nothing may pass it. */
-	if (req->reads && op != SHFI_OP_READ)
-		return false;
-	return !shfi_op_needs_response(op) || awaited < qp->max_rd_atomic;
+	return !shfi_op_needs_response(op) || awaited < qp->attr.max_rd_atomic;
 }
 
-/* Numbers a new request. Returns false if that has to wait. */
-static bool prepare(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
-{
-	struct shfi_requester *req = &qp->req;
-	struct shfi_sgl buffer = shfi_request_buffer(qp, wqe);
-
-	wqe->psn = req->sent;
-	wqe->packets = shfi_psn_count(wqe->length, qp->mtu_shift);
-	if (req->sent + wqe->packets - req->unacked > SHFI_PSN_WINDOW)
-		return false;
-	/*
-	 * A bad key must change nothing at the peer. The keys of a single
-	 * packet are checked soon enough, as it is gathered. Those of a READ
-	 * or an atomic are first used when the response comes, as in an adapter.
-	 */
-	if (wqe->packets > 1 && !shfi_op_fetches(shfi_op_of(wqe)) &&
-	    !(wqe->flags & IBV_SEND_INLINE) && !wqe->status &&
-	    !shfi_sgl_check(&buffer, wqe->length))
-		wqe->status = IBV_WC_LOC_PROT_ERR;
-	return true;
-}
-
-static void build_request(const struct shfi_qp *qp,
-			  const struct shfi_send_wqe *wqe,
-			  struct shfi_message *message)
-{
-	struct shfi_packet *header = &message->header;
-	enum shfi_op op = shfi_op_of(wqe);
-	uint32_t done = 0;
-
-	if (unlikely(qp->req.unacked > wqe->psn))
-		done = (qp->req.unacked - wqe->psn) << qp->mtu_shift;
-
-	shfi_qp_begin(qp, message, op, wqe->psn);
-	shfi_request_head(header, wqe, wqe->opcode);
-	if (shfi_op_needs_response(op))
-		header->awaited = qp->req.reads + qp->req.atomics;
-
-	if (op == SHFI_OP_READ) {
-		header->psn = (wqe->psn + (done >> qp->mtu_shift)) &
-			      SHFI_PSN_MASK;
-		header->va += done;
-		header->total -= done;
-	} else if (shfi_op_fetches(op)) {
-		header->compare = wqe->compare_add;
-		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
-							    wqe->swap;
-	} else {
-		shfi_qp_load(message, wqe);
-		if (unlikely(op == SHFI_OP_FLUSH)) {
-			header->operand = wqe->compare_add;
-			header->total = wqe->swap;
-		}
-		if (done)
-			shfi_message_skip(message, done);
-	}
-}
-
-static enum shfi_send_result send_request(struct shfi_qp *qp,
-					  struct shfi_send_wqe *wqe)
-{
-	struct shfi_requester *req = &qp->req;
-	struct shfi_message message;
-	enum shfi_send_result result;
-
-	build_request(qp, wqe, &message);
-	result = qp->wire->ops->send(qp->wire, qp, &message);
-	if (unlikely(result == SHFI_FAULT))
-		wqe->status = IBV_WC_LOC_PROT_ERR;
-	if (result != SHFI_SENT && result != SHFI_QUEUED)
-		return result;
-
-	if (unlikely(qp->path.flags & SHFI_PATH_BARRED))
-		shfi_qp_count(qp, shfi_path_obstacle(qp->path), 1);
-	req->placed = 0;
-	req->queued = result == SHFI_QUEUED;
-	count_awaited(req, shfi_op_of(wqe), 1);
-	if (req->next++ == req->started) {
-		req->started++;
-		req->begun = false;
-		req->sent += wqe->packets;
-	}
-	if (qp->service == SHFI_UNRELIABLE && !req->queued)
-		acknowledge(qp, req->sent);
-	return result;
-}
-
-/* Offers a new request to a wire that may do it with no packet at all. */
-static enum shfi_placement place(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
-{
-	struct shfi_requester *req = &qp->req;
-	enum shfi_placement placement;
-
-	if (!qp->wire->places || qp->service || req->next != req->started ||
-	    qp->watched || req->unacked < req->by_ring_until)
-		return SHFI_NOT_PLACED;
-	placement = qp->wire->ops->place(qp->wire, qp, wqe);
-	req->begun |= req->placed;
-	if (placement == SHFI_PLACING)
-		return placement;
-	req->placed = 0;
-	if (placement == SHFI_PLACED) {
-		req->next = ++req->started;
-		req->begun = false;
-		shfi_complete_send(qp);
-		if (unlikely(req->draining))
-			check_drained(qp);
-	} else if (placement == SHFI_PLACED_WITH_FAULT) {
-		shfi_fail_send(qp, IBV_WC_LOC_PROT_ERR);
-	}
-	return placement;
-}
-
-static SHFI_COLD bool send_probe(struct shfi_qp *qp)
-{
-	struct shfi_message message;
-
-	shfi_qp_begin(qp, &message, SHFI_OP_PROBE, qp->req.sent - 1);
-	qp->req.probe_due = qp->wire->ops->send(qp->wire, qp, &message) ==
-			    SHFI_BLOCKED;
-	return qp->req.probe_due;
-}
-
-static bool needs_link(const struct shfi_qp *qp,
-		       const struct shfi_send_wqe *wqe)
+static bool needs_deferred_work(const struct shfi_qp *qp,
+				const struct shfi_send_wqe *wqe)
 {
 	return shfi_wqe_is_local(wqe) ||
 	       (qp->service == SHFI_XRC && qp->xrc_target &&
 		(wqe->srqn != qp->srqn || !qp->srqn));
 }
 
-/* Both kinds of work wait for all earlier requests. */
-static SHFI_COLD void defer(struct shfi_qp *qp)
+/* For a new request of a QP that @is_watched. */
+static SHFI_SIDE_PATH bool is_held_back(struct shfi_qp *qp,
+					const struct shfi_send_wqe *wqe)
 {
-	if (qp->req.next != qp->sq.tail)
-		return;
-	qp->req.deferred = true;
-	qp->wire->ops->defer(qp->wire, qp);
+	struct shfi_channel *channel = shfi_qp_channel(qp);
+
+	qp->path.flags &= ~SHFI_PATH_FECN;
+	if (qp->controls_congestion && channel->ops->is_congested &&
+	    channel->ops->is_congested(channel))
+		qp->path.flags |= SHFI_PATH_FECN;
+	qp->req.is_paced = shfi_pacing_holds(
+		&qp->req.pacing, qp->req.started,
+		shfi_rate_of(qp->attr.rate_limit, &qp->primary.address),
+		wqe->length, wqe->packets, shfi_now());
+	shfi_requester_update_timer(qp);
+	return qp->req.is_paced;
+}
+
+static bool may_send(struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
+{
+	struct shfi_requester *req = &qp->req;
+	bool is_new = req->next == req->started;
+	/* An error and deferred work both wait until the requests before them are complete. */
+	bool is_oldest = req->next == qp->sq.tail;
+
+	if (req->queued || req->deferred || req->timer == SHFI_TIMER_RNR ||
+	    !keeps_order(qp, wqe))
+		return false;
+	if (is_new &&
+	    ((qp->state != IBV_QPS_RTS && !req->begun) ||
+	     req->sent + wqe->packets - req->unacked > SHFI_PSN_WINDOW))
+		return false;
+	if (unlikely(wqe->status)) {
+		if (is_oldest)
+			shfi_fail_send(qp, wqe->status);
+		return false;
+	}
+	if (unlikely(needs_deferred_work(qp, wqe))) {
+		req->deferred = is_oldest;
+		if (is_oldest)
+			shfi_qp_defer(qp, 0);
+		return false;
+	}
+	if (unlikely(qp->is_watched) && is_new && is_held_back(qp, wqe))
+		return false;
+	if (unlikely(shfi_qp_channel(qp)->peer_gone) &&
+	    qp->service != SHFI_UNRELIABLE) {
+		fail_for_lost_peer(qp);
+		return false;
+	}
+	return true;
+}
+
+static void number_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
+			   uint32_t length)
+{
+	wqe->psn = qp->req.sent;
+	wqe->packets = shfi_psn_count(length, qp->mtu_shift);
+}
+
+static SHFI_FLAT enum step check_and_send(struct shfi_qp *qp,
+					  struct shfi_send_wqe *wqe)
+{
+	enum step step = WAIT;
+
+	if (qp->req.next == qp->req.started)
+		number_request(qp, wqe, wqe->length);
+	if (qp->flow)
+		qp->flow->needed = 0;
+	/* A flow is charged for its packets before it submits them, so that must not fail. */
+	if (may_send(qp, wqe))
+		step = qp->flow && shfi_sdma_is_full(
+					   &shfi_qp_channel(qp)->sdma) ?
+			       NO_ROOM :
+			       send_request(qp, wqe);
+	if (qp->flow)
+		shfi_flow_settle(qp);
+	return step;
+}
+
+/* Asks a peer that owes a response whether its QP is still there. */
+static SHFI_COLD bool send_probe(struct shfi_qp *qp)
+{
+	struct shfi_message message;
+
+	shfi_qp_begin_message(qp, SHFI_OP_PROBE, qp->req.sent - 1, &message);
+	qp->req.probe_due = shfi_qp_pio(qp, &message) == SHFI_BLOCKED;
+	return !qp->req.probe_due;
+}
+
+/*
+ * The PIO fast path, and the first step for every request: a new SEND that lies in one piece, of
+ * a QP that needs no checks. It reports no error, and leaves whatever it cannot do to the next step.
+ */
+bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
+			       struct shfi_send_wqe *wqe)
+{
+	struct shfi_sgl list =
+		shfi_message_list(&qp->domain, SHFI_OP_SEND, wqe->sge);
+	struct shfi_requester *req = &qp->req;
+	const void *data = wqe->sge;
+	uint32_t length = wqe->length;
+
+	if (unlikely(req->needs_checks || wqe->opcode != IBV_WR_SEND ||
+		     wqe->status || !shfi_suits_pio(channel, length) ||
+		     (wqe->flags & IBV_SEND_SOLICITED)))
+		return false;
+	if (!(wqe->flags & IBV_SEND_INLINE) &&
+	    unlikely(!(data = shfi_sgl_start(&list, 0, length))))
+		return false;
+	number_request(qp, wqe, length);
+	if (unlikely(!channel->ops->send_plain(channel, qp, data, length)))
+		return false;
+	req->next++;
+	req->started++;
+	req->sent += wqe->packets;
+	return true;
+}
+
+SHFI_FLAT bool shfi_requester_transmit(struct shfi_qp *qp)
+{
+	struct shfi_requester *req = &qp->req;
+	enum step step = GO_ON;
+
+	while (step == GO_ON && req->next != qp->sq.head) {
+		struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->next);
+
+		if (req->next != req->started ||
+		    !shfi_requester_send_plain(qp, shfi_qp_channel(qp), wqe))
+			step = check_and_send(qp, wqe);
+	}
+	return (unlikely(req->probe_due) && !send_probe(qp)) || step == NO_ROOM;
+}
+
+/* When a descriptor has ended */
+
+static void finish_expected(struct shfi_qp *qp, enum shfi_send_result status)
+{
+	struct shfi_requester *req = &qp->req;
+
+	/* Direct placement reports no remote error. The packets then find whatever is wrong. */
+	if (status == SHFI_NO_TID) {
+		req->eager_until = req->sent + 1;
+	} else if (status == SHFI_FAULT) {
+		shfi_fail_send(qp, IBV_WC_LOC_PROT_ERR);
+	} else {
+		req->next = ++req->started;
+		req->begun = false;
+		shfi_complete_send(qp);
+		if (unlikely(req->draining))
+			shfi_requester_drain(qp);
+	}
+}
+
+void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status)
+{
+	struct shfi_requester *req = &qp->req;
+	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->queued_at);
+
+	req->queued = false;
+	if (req->begun) {
+		finish_expected(qp, status);
+	} else if (unlikely(status == SHFI_FAULT)) {
+		if (req->next != req->queued_at)
+			shfi_count_awaited(req, shfi_op_of(wqe), -1);
+		req->next = req->queued_at;
+		wqe->status = IBV_WC_LOC_PROT_ERR;
+	} else if (qp->service == SHFI_UNRELIABLE) {
+		shfi_requester_receipt(qp, req->sent - 1, SHFI_EXECUTED);
+	} else if (qp->flow) {
+		shfi_requester_receipt(qp, qp->flow->frontier - 1,
+				       SHFI_IN_DOUBT);
+	}
+}
+
+void shfi_requester_lose_peer(struct shfi_qp *qp)
+{
+	shfi_qp_review(qp);
+	/* An unreliable QP sends on, into a closed channel that drops its packets. */
+	if (shfi_qp_is_live(qp) && qp->service != SHFI_UNRELIABLE &&
+	    (qp->sq.tail != qp->req.started || qp->req.begun))
+		fail_for_lost_peer(qp);
+	/* An XRC QP has other SRQs to turn to. */
+	qp->srqn = 0;
 }
 
 const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp)
@@ -563,77 +431,5 @@ void shfi_requester_resume(struct shfi_qp *qp, enum ibv_wc_status status)
 		qp->req.next = qp->req.started = qp->sq.tail + 1;
 		shfi_complete_send(qp);
 	}
-}
-
-bool shfi_requester_transmit(struct shfi_qp *qp)
-{
-	struct shfi_requester *req = &qp->req;
-
-	if (unlikely(req->probe_due) && send_probe(qp))
-		return true;
-
-	while (req->next != qp->sq.head && !req->queued && !req->deferred &&
-	       req->timer != SHFI_TIMER_RNR) {
-		struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->next);
-		enum shfi_placement placement;
-
-		if (!may_send(qp, wqe))
-			break;
-		if (req->next == req->started &&
-		    ((qp->state != IBV_QPS_RTS && !req->begun) ||
-		     !prepare(qp, wqe)))
-			break;
-		if (unlikely(wqe->status)) {
-			/* The requests before it complete first. */
-			if (req->next == qp->sq.tail)
-				shfi_fail_send(qp, wqe->status);
-			break;
-		}
-		if (unlikely(needs_link(qp, wqe))) {
-			defer(qp);
-			break;
-		}
-		if (unlikely(qp->watched) && req->next == req->started &&
-		    qp->wire->ops->hold_back(qp->wire, qp, wqe))
-			break;
-		placement = place(qp, wqe);
-		if (placement == SHFI_PLACING || placement == SHFI_TOO_SOON)
-			return placement == SHFI_PLACING;
-		if (placement != SHFI_NOT_PLACED)
-			continue;
-		if (unlikely(qp->wire->peer_gone) &&
-		    qp->service != SHFI_UNRELIABLE)
-			fail_for_lost_peer(qp);
-		else if (send_request(qp, wqe) == SHFI_BLOCKED)
-			return true;
-	}
-	return false;
-}
-
-void shfi_requester_sent(struct shfi_qp *qp, bool fault)
-{
-	struct shfi_send_wqe *wqe;
-
-	qp->req.queued = false;
-	if (unlikely(fault)) {
-		wqe = shfi_wqe_at(&qp->sq, --qp->req.next);
-		count_awaited(&qp->req, shfi_op_of(wqe), -1);
-		wqe->status = IBV_WC_LOC_PROT_ERR;
-	} else if (qp->service == SHFI_UNRELIABLE) {
-		acknowledge(qp, qp->req.sent);
-	}
-}
-
-void shfi_requester_start(struct shfi_qp *qp, uint32_t psn)
-{
-	struct shfi_requester *req = &qp->req;
-
-	req->unacked = req->acked = req->sent = req->doubted = psn;
-	req->by_ring_until = req->sent + 1;
-}
-
-void shfi_requester_drain(struct shfi_qp *qp)
-{
-	qp->req.draining = true;
-	check_drained(qp);
+	shfi_sdma_schedule(qp);
 }

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The half of a connected QP that works through its send queue. */
+/*
+ * The half of a connected QP that works through its send queue. requester.c sends the requests,
+ * and completer.c deals with what comes back for them.
+ */
 #ifndef SHFI_TRANSPORT_REQUESTER_H
 #define SHFI_TRANSPORT_REQUESTER_H
 
+#include "channel.h"
 #include "pacing.h"
-#include "wire.h"
 
 enum shfi_timer {
 	SHFI_TIMER_OFF,
@@ -13,66 +16,100 @@ enum shfi_timer {
 	SHFI_TIMER_RNR,
 };
 
-struct shfi_requester {
-	/* Sequence numbers, widened so that they never wrap. */
-	uint64_t unacked; /* the oldest that is not complete */
-	uint64_t acked; /* may run ahead, past a response that is still due */
-	uint64_t sent; /* one past the highest ever handed to the wire */
-	uint64_t doubted; /* one past the highest that may have been lost */
+/* What a channel that loses nothing knows of a request packet, once the peer has consumed it. */
+enum shfi_receipt {
+	SHFI_EXECUTED, /* as good as an ACK */
+	SHFI_ACCEPTED, /* the peer owes a response */
+	SHFI_IN_DOUBT, /* refused; or on a channel that can lose packets, merely sent */
+	SHFI_RETURNED, /* to be sent again, as when its payload could not be fetched */
+};
 
-	uint64_t by_value_until; /* no payload before this is left to be fetched */
-	uint64_t by_ring_until; /* nothing is placed until all before this is complete */
-	uint32_t placed; /* how much of the oldest request the wire has done */
+struct shfi_requester {
+	/* While all of these are zero, a new request needs none of the checks in may_send(). */
+	union {
+		struct {
+			/* Among the requests before @next that are not complete. */
+			uint8_t reads;
+			uint8_t atomics; /* and the others that need a response */
+			uint8_t timer; /* enum shfi_timer */
+			bool queued; /* the request at @queued_at has a descriptor */
+			bool deferred; /* the oldest request waits for deferred work */
+			bool begun; /* the request at @started has had an expected descriptor */
+			bool probe_due;
+			bool is_unusual; /* see shfi_qp_review() */
+		};
+		uint64_t needs_checks;
+	};
 
 	/* Positions in the send queue. */
 	uint32_t next; /* the next to send; a retry moves it back */
 	uint32_t started; /* the first that has never been sent */
-
-	/* Among the requests before @next that are not complete. */
-	uint8_t reads;
-	uint8_t atomics; /* and the others that need a response */
+	uint32_t queued_at;
 
 	/* Since the last progress. */
-	uint8_t retries;
-	uint8_t rnr_retries;
-	bool recovering; /* has gone back, so older NAKs mean nothing */
+	uint8_t retries, rnr_retries;
+	bool recovering; /* it has gone back, so older NAKs mean nothing */
 
-	enum shfi_timer timer;
-	bool queued; /* the request before @next is still on the wire */
-	bool deferred; /* the oldest request is waiting for the link */
-	bool begun; /* the request at @started has been placed in part */
-	bool probe_due;
 	bool draining;
 
+	/* Sequence numbers, widened so that they never wrap. */
+	uint64_t unacked; /* the oldest that is not complete */
+	uint64_t acked; /* may run ahead, past a response that is still due */
+	uint64_t sent; /* one past the last of the requests before @started */
+	uint64_t doubted; /* one past the highest that may have been lost */
+	uint64_t by_value_until; /* no payload before this goes by reference */
+	uint64_t eager_until; /* nothing is placed directly until all before this is complete */
+
+	uint64_t deadline; /* of @timer */
 	struct shfi_pacing pacing;
+	bool is_paced; /* the next request waits for @pacing.due */
 };
 
-void shfi_requester_start(struct shfi_qp *qp, uint32_t psn);
-void shfi_requester_stop(struct shfi_qp *qp);
-void shfi_requester_drain(struct shfi_qp *qp);
+/* requester.c */
 
-/* Returns true if it has more to send, and the wire has no room. */
+/* Returns true if there is more to send, and the channel has no room. */
 bool shfi_requester_transmit(struct shfi_qp *qp);
-void shfi_requester_sent(struct shfi_qp *qp, bool fault);
+/* Its first step, for a new @wqe at the position @next. Returns false if that takes more than PIO. */
+bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
+			       struct shfi_send_wqe *wqe);
+/* The completion of the requester's descriptor. */
+void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status);
 
 /*
- * The request that is waiting for the link to change a window, or to find an
- * XRC SRQ; or NULL. The link then resumes with the outcome.
+ * The request that waits for deferred work, to change a memory window or to find an XRC SRQ; or
+ * NULL. Whoever does the work then resumes the requester with the outcome.
  */
 const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp);
 void shfi_requester_resume(struct shfi_qp *qp, enum ibv_wc_status status);
 
+/* The channel's peer has gone. A QP with nothing outstanding notices nothing. */
+void shfi_requester_lose_peer(struct shfi_qp *qp);
+
+/* completer.c */
+
 void shfi_requester_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *response);
-
 /* @psn is the last that the packet took. */
 void shfi_requester_receipt(struct shfi_qp *qp, uint32_t psn,
 			    enum shfi_receipt receipt);
-void shfi_requester_timeout(struct shfi_qp *qp);
+void shfi_requester_run_timers(struct shfi_qp *qp, uint64_t now);
+/* After a change to @deadline or @is_paced. */
+void shfi_requester_update_timer(struct shfi_qp *qp);
+
+/* Withdraws the descriptor, and stops the timers. */
+void shfi_requester_stop(struct shfi_qp *qp);
 /* Sends again all that is not complete, at the cost of no retry. */
 void shfi_requester_go_back(struct shfi_qp *qp);
+/* Raises IBV_EVENT_SQ_DRAINED once all requests that have begun are complete. */
+void shfi_requester_drain(struct shfi_qp *qp);
 
-/* The wire's peer_gone has been set. A QP with nothing outstanding notices nothing. */
-void shfi_requester_lose_peer(struct shfi_qp *qp);
+static inline void shfi_count_awaited(struct shfi_requester *req,
+				      enum shfi_op op, int change)
+{
+	if (op == SHFI_OP_READ)
+		req->reads += change;
+	else if (shfi_op_needs_response(op))
+		req->atomics += change;
+}
 
 #endif

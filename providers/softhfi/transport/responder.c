@@ -17,14 +17,6 @@ static const struct shfi_failure short_receive = { SHFI_NAK_INVALID,
 static const struct shfi_failure bad_receive = { SHFI_NAK_OPERATION,
 						 IBV_WC_LOC_PROT_ERR, 0 };
 
-static const unsigned int access_needed[SHFI_OPS] = {
-	[SHFI_OP_WRITE] = IBV_ACCESS_REMOTE_WRITE,
-	[SHFI_OP_ATOMIC_WRITE] = IBV_ACCESS_REMOTE_WRITE,
-	[SHFI_OP_READ] = IBV_ACCESS_REMOTE_READ,
-	[SHFI_OP_COMPARE_SWAP] = IBV_ACCESS_REMOTE_ATOMIC,
-	[SHFI_OP_FETCH_ADD] = IBV_ACCESS_REMOTE_ATOMIC,
-};
-
 /* Returns false, for the callers that report whether they executed a request. */
 static SHFI_COLD bool reject(struct shfi_qp *qp,
 			     const struct shfi_failure *failure)
@@ -32,6 +24,11 @@ static SHFI_COLD bool reject(struct shfi_qp *qp,
 	qp->resp.failure = *failure;
 	qp->resp.ack_due = failure->syndrome;
 	return false;
+}
+
+bool shfi_responder_reject_rkey(struct shfi_qp *qp)
+{
+	return reject(qp, &bad_rkey);
 }
 
 #define reject_because(qp, failure, format, ...)                    \
@@ -44,64 +41,63 @@ static void queue_nak(struct shfi_responder *resp, uint8_t syndrome)
 	resp->nak_sent = true;
 }
 
-/* A NAK that is waiting acknowledges just as much. */
+/* A NAK that is waiting to leave acknowledges the same packets as the ACK would. */
 static void queue_ack(struct shfi_responder *resp)
 {
 	if (!resp->ack_due)
 		resp->ack_due = SHFI_ACK;
 }
 
-static bool have_receive(struct shfi_qp *qp)
+static const struct shfi_recv_wqe *claim_receive(struct shfi_qp *qp)
 {
-	if (likely(shfi_claim_receive(qp)))
-		return true;
-	queue_nak(&qp->resp, SHFI_RNR_NAK | qp->min_rnr_timer);
-	return false;
+	const struct shfi_recv_wqe *wqe = shfi_claim_receive(qp);
+
+	if (unlikely(!wqe))
+		queue_nak(&qp->resp, SHFI_RNR_NAK | qp->attr.min_rnr_timer);
+	return wqe;
 }
 
 /* Executing requests */
 
-/* If there is an error, it will show when the payload comes by value. */
-static bool fetched(const struct shfi_packet *request, bool success)
+/* A fetch reports no error. If there is one, it shows when the payload comes again by value. */
+static bool fetched(const struct shfi_packet *packet, bool success)
 {
-	request->source->failed = !success;
+	packet->source->failed = !success;
 	return success;
 }
 
-static bool execute_send(struct shfi_qp *qp, const struct shfi_packet *request)
+/* Places the packet at @offset of the receive @wqe. */
+static bool execute_send(struct shfi_qp *qp, const struct shfi_packet *packet,
+			 const struct shfi_recv_wqe *wqe, uint32_t offset)
 {
+	const struct shfi_header *request = &packet->header;
 	bool invalidates = (request->flags & SHFI_INVALIDATE) &&
 			   (request->flags & SHFI_LAST);
-	uint64_t known = (uint64_t)qp->resp.offset + request->length;
-	const struct shfi_recv_wqe *wqe;
-	struct shfi_sgl buffer;
+	struct shfi_sgl buffer = shfi_receive_buffer(qp, wqe);
+	uint64_t known = (uint64_t)offset + request->length;
 
-	if (!have_receive(qp))
-		return false;
-	wqe = shfi_wqe_at(&qp->rq, qp->rq.tail);
-	buffer = shfi_receive_buffer(qp, wqe);
 	if (unlikely(invalidates) &&
 	    !shfi_window_is_bound_to(&qp->domain, request->invalidate_rkey))
 		return reject(qp, &bad_rkey_with_recv);
-
-	if (request->flags & SHFI_FIRST)
+	if ((request->flags & SHFI_ONLY) == SHFI_FIRST)
 		known = MAX(known, request->total);
-	if (unlikely(known > wqe->length))
+	if (unlikely(known > MIN(wqe->length, SHFI_MAX_MESSAGE)))
 		return reject_because(
 			qp, &short_receive,
 			"a message of %llu bytes met a receive of %u",
 			(unsigned long long)known, wqe->length);
+
 	/* A bad key must be found before the first byte is placed. */
-	if ((request->flags & SHFI_FIRST) &&
-	    (wqe->num_sge > 1 || known > request->length) &&
+	if ((request->flags & SHFI_FIRST) && known &&
+	    unlikely(wqe->sge->length < known || known > request->length) &&
 	    !shfi_sgl_check(&buffer, known))
 		return reject(qp, &bad_receive);
-	if (request->source) {
-		if (!fetched(request,
-			     shfi_sgl_fetch(&buffer, qp->resp.offset,
-					    request->source, request->length)))
+	if (packet->source) {
+		if (!fetched(packet,
+			     shfi_sgl_fetch(&buffer, offset, packet->source,
+					    request->length)))
 			return false;
-	} else if (!shfi_sgl_scatter(&buffer, qp->resp.offset, request->payload,
+	} else if (!shfi_sgl_scatter(&buffer, offset, packet->payload,
 				     request->length)) {
 		return reject(qp, &bad_receive);
 	}
@@ -110,8 +106,9 @@ static bool execute_send(struct shfi_qp *qp, const struct shfi_packet *request)
 	return true;
 }
 
-static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *request)
+static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *packet)
 {
+	const struct shfi_header *request = &packet->header;
 	struct shfi_responder *resp = &qp->resp;
 	bool immediate = request->flags & SHFI_IMMEDIATE;
 	bool last = request->flags & SHFI_LAST;
@@ -129,7 +126,7 @@ static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *request)
 		return reject_because(
 			qp, &bad_operand,
 			"a WRITE's packets do not add up to its length");
-	if (immediate && !have_receive(qp))
+	if (immediate && !claim_receive(qp))
 		return false;
 	/* A WRITE of nothing needs no key. */
 	if (!left)
@@ -140,60 +137,74 @@ static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *request)
 				    resp->va + resp->offset,
 				    resp->offset ? request->length : left,
 				    IBV_ACCESS_REMOTE_WRITE);
-	if (target && request->source)
-		return fetched(request, request->source->fetch(
-						request->source, target, 0,
-						request->length, mode));
+	if (target && packet->source)
+		return fetched(packet,
+			       packet->source->fetch(packet->source, target, 0,
+						     request->length, mode));
 	if (!target ||
-	    !shfi_copy(target, request->payload, request->length, mode))
+	    !shfi_copy(target, packet->payload, request->length, mode))
 		return reject(qp, immediate ? &bad_rkey_with_recv : &bad_rkey);
 	return true;
 }
 
-/* Its eight bytes are the last word of a WRITE, which lands in one store. */
+/* An atomic write is a WRITE of one word, and the last word of a WRITE lands in one store. */
 static bool execute_atomic_write(struct shfi_qp *qp,
-				 const struct shfi_packet *request)
+				 const struct shfi_packet *packet)
 {
+	const struct shfi_header *request = &packet->header;
 	void *target = shfi_key_translate(&qp->domain, request->rkey,
 					  request->va, request->length,
 					  IBV_ACCESS_REMOTE_WRITE);
 
 	if (request->length != sizeof(uint64_t) ||
-	    (request->va | (uintptr_t)target) % sizeof(uint64_t))
+	    !shfi_atomic_is_aligned(request->va, target))
 		return reject_because(
 			qp, &bad_operand,
 			"an atomic write is not 8 bytes at a multiple of 8");
-	return execute_write(qp, request);
+	return execute_write(qp, packet);
+}
+
+static int persist(struct shfi_channel *channel, const uint64_t *range)
+{
+	return shfi_persist((void *)(uintptr_t)range[0], range[1]) ? 0 : EIO;
 }
 
 /* Every earlier WRITE is visible already, so only persistence takes work. */
-static bool execute_flush(struct shfi_qp *qp, const struct shfi_packet *request)
+static bool execute_flush(struct shfi_qp *qp, const struct shfi_header *request)
 {
 	uint32_t placement = (request->total << SHFI_ACCESS_FLUSH_SHIFT) &
 			     SHFI_ACCESS_FLUSH;
 	const struct shfi_region *region =
 		&shfi_key_entry(qp->domain.keys, request->rkey)->region;
 	bool whole = request->total >> 8 == SHFI_FLUSH_WHOLE_REGION;
+	void *start;
+	int err;
 
-	if (!placement || (placement & ~qp->access))
+	if (!placement || (placement & ~qp->attr.qp_access_flags))
 		return reject_because(qp, &bad_request,
 				      "qp_access_flags lacks %#x",
-				      placement & ~qp->access);
+				      placement & ~qp->attr.qp_access_flags);
 	if (!shfi_key_translate(&qp->domain, request->rkey, request->va,
 				whole ? 0 : request->operand, placement))
 		return reject(qp, &bad_rkey);
 	/* As with an adapter, pinned pages are beyond the file system's reach. */
-	if ((placement & SHFI_ACCESS_FLUSH_PERSISTENT) &&
-	    !(region->access & SHFI_ACCESS_PINNED) &&
-	    !shfi_persist(shfi_region_address(region, whole ? region->iova :
-							      request->va),
-			  whole ? region->length : request->operand))
+	if (!(placement & SHFI_ACCESS_FLUSH_PERSISTENT) ||
+	    (region->access & SHFI_ACCESS_PINNED))
+		return true;
+	start = shfi_region_address(region, whole ? region->iova : request->va);
+	err = shfi_channel_call(
+		shfi_qp_channel(qp),
+		(struct shfi_blocking_call){
+			persist,
+			{ (uintptr_t)start,
+			  whole ? region->length : request->operand } });
+	if (err && err != EINPROGRESS)
 		return reject(qp, &bad_rkey);
-	return true;
+	return !err;
 }
 
 static bool have_response_slot(struct shfi_qp *qp,
-			       const struct shfi_packet *request)
+			       const struct shfi_header *request)
 {
 	const struct shfi_responder *resp = &qp->resp;
 	unsigned int unanswered = 0;
@@ -205,7 +216,7 @@ static bool have_response_slot(struct shfi_qp *qp,
 	return reject_because(
 		qp, &bad_operand,
 		"more READs and atomics are outstanding than max_dest_rd_atomic, %u",
-		qp->max_dest_rd_atomic);
+		qp->attr.max_dest_rd_atomic);
 }
 
 static void make_due(struct shfi_qp *qp, unsigned int slot)
@@ -216,12 +227,18 @@ static void make_due(struct shfi_qp *qp, unsigned int slot)
 }
 
 static struct shfi_response *add_response(struct shfi_qp *qp,
-					  const struct shfi_packet *request,
+					  const struct shfi_header *request,
 					  uint32_t packets)
 {
 	struct shfi_responder *resp = &qp->resp;
 	struct shfi_response *response = &resp->responses[resp->oldest];
 
+	if (!shfi_op_needs_response(resp->op)) {
+		resp->has_plain = true;
+		resp->plain_psn = (resp->psn - 1) & SHFI_PSN_MASK;
+	}
+	resp->has_plain &= shfi_psn_distance(resp->plain_psn, resp->psn) <
+			   SHFI_PSN_WINDOW;
 	make_due(qp, resp->oldest);
 	resp->oldest = (resp->oldest + 1) % SHFI_MAX_RD_ATOMIC;
 	*response = (struct shfi_response){ .psn = request->psn,
@@ -231,7 +248,7 @@ static struct shfi_response *add_response(struct shfi_qp *qp,
 	return response;
 }
 
-static bool execute_read(struct shfi_qp *qp, const struct shfi_packet *request,
+static bool execute_read(struct shfi_qp *qp, const struct shfi_header *request,
 			 uint32_t packets)
 {
 	if (request->total &&
@@ -244,35 +261,27 @@ static bool execute_read(struct shfi_qp *qp, const struct shfi_packet *request,
 }
 
 static bool execute_atomic(struct shfi_qp *qp,
-			   const struct shfi_packet *request)
+			   const struct shfi_header *request)
 {
 	uint64_t *target, found;
-	bool done;
 
 	target = shfi_key_translate(&qp->domain, request->rkey, request->va,
 				    sizeof(*target), IBV_ACCESS_REMOTE_ATOMIC);
-	if ((request->va | (uintptr_t)target) % sizeof(*target))
+	if (!shfi_atomic_is_aligned(request->va, target))
 		return reject_because(
 			qp, &bad_operand,
 			"an atomic's address is not a multiple of 8");
-	if (!target)
-		return reject(qp, &bad_rkey);
-
-	if (request->op == SHFI_OP_FETCH_ADD)
-		done = shfi_fetch_add(target, request->operand, &found);
-	else
-		done = shfi_compare_swap(target, request->compare,
-					 request->operand, &found);
-	if (!done)
+	if (!target || !shfi_execute_atomic(request, target, &found))
 		return reject(qp, &bad_rkey);
 	add_response(qp, request, 1)->found = found;
 	return true;
 }
 
-static bool is_valid(struct shfi_qp *qp, const struct shfi_packet *request)
+static bool is_valid(struct shfi_qp *qp, const struct shfi_header *request)
 {
 	const struct shfi_responder *resp = &qp->resp;
-	unsigned int missing = access_needed[request->op] & ~qp->access;
+	unsigned int missing = shfi_remote_access(request->op) &
+			       ~qp->attr.qp_access_flags;
 	bool first = request->flags & SHFI_FIRST;
 	bool last = request->flags & SHFI_LAST;
 
@@ -291,27 +300,24 @@ static bool is_valid(struct shfi_qp *qp, const struct shfi_packet *request)
 			"path_mtu is %u bytes, and the peer's is %u",
 			1U << qp->mtu_shift, 1U << request->mtu_shift);
 	if (unlikely(request->total > SHFI_MAX_MESSAGE ||
-		     (!last && (!shfi_packet_is_full(request) ||
+		     (!last && (!shfi_header_is_full(request) ||
 				request->op > SHFI_OP_WRITE))))
 		return reject_because(qp, &bad_request,
 				      "a packet has an impossible length");
 	return true;
 }
 
-static bool execute(struct shfi_qp *qp, const struct shfi_packet *request,
-		    uint32_t packets)
+/* The requests that need a response. */
+static bool execute_awaited(struct shfi_qp *qp,
+			    const struct shfi_packet *packet, uint32_t packets)
 {
-	if (shfi_op_needs_response(request->op) &&
-	    !have_response_slot(qp, request))
-		return false;
+	const struct shfi_header *request = &packet->header;
 
+	if (!have_response_slot(qp, request))
+		return false;
 	switch (request->op) {
-	case SHFI_OP_SEND:
-		return execute_send(qp, request);
-	case SHFI_OP_WRITE:
-		return execute_write(qp, request);
 	case SHFI_OP_ATOMIC_WRITE:
-		return execute_atomic_write(qp, request) &&
+		return execute_atomic_write(qp, packet) &&
 		       add_response(qp, request, 1);
 	case SHFI_OP_FLUSH:
 		return execute_flush(qp, request) &&
@@ -323,46 +329,94 @@ static bool execute(struct shfi_qp *qp, const struct shfi_packet *request,
 	}
 }
 
-static void receive_in_order(struct shfi_qp *qp,
-			     const struct shfi_packet *request)
+/* After a packet has been executed at @offset of its message. @wqe is its receive, or NULL. */
+static void move_on(struct shfi_qp *qp, const struct shfi_header *request,
+		    const struct shfi_recv_wqe *wqe, uint32_t offset,
+		    uint32_t packets)
 {
-	uint32_t packets =
-		shfi_psn_count(shfi_request_span(request), qp->mtu_shift);
 	struct shfi_responder *resp = &qp->resp;
-	bool last = request->flags & SHFI_LAST;
-	uint32_t length;
 
-	if (unlikely(resp->nak_sent || resp->ack_due > SHFI_ACK)) {
-		resp->nak_sent = false;
-		if (resp->ack_due)
-			resp->ack_due = SHFI_ACK;
-	}
-	if (!is_valid(qp, request) || !execute(qp, request, packets))
-		return;
-
-	length = resp->offset + request->length;
-	resp->psn = (resp->psn + packets) & SHFI_PSN_MASK;
-	resp->msn += last;
-	resp->in_message = !last;
+	resp->psn = (request->psn + packets) & SHFI_PSN_MASK;
 	resp->op = request->op;
-	resp->offset = last ? 0 : length;
-
-	/* Before the completion, on which the application may exit. */
-	if (unlikely(qp->shared))
-		*qp->shared = (struct shfi_sequence){ resp->psn, resp->msn };
-	if (!qp->wire->ops->confirm(qp->wire) &&
-	    (request->flags & SHFI_ACK_REQUEST) &&
+	if ((request->flags & SHFI_ONLY) != SHFI_ONLY) {
+		resp->in_message = !(request->flags & SHFI_LAST);
+		resp->offset = resp->in_message ? offset + request->length : 0;
+	}
+	if ((request->flags & SHFI_ACK_REQUEST) &&
 	    !shfi_op_needs_response(request->op))
 		queue_ack(resp);
-	if (last && (request->op == SHFI_OP_SEND ||
-		     (request->op == SHFI_OP_WRITE &&
-		      (request->flags & SHFI_IMMEDIATE))))
-		shfi_complete_recv(qp, request, length);
+	if (!(request->flags & SHFI_LAST))
+		return;
+	resp->msn++;
+	if (shfi_header_takes_receive(request))
+		shfi_complete_recv(qp, wqe ?: shfi_claim_receive(qp), request,
+				   offset + request->length);
+}
+
+static bool execute(struct shfi_qp *qp, const struct shfi_packet *packet)
+{
+	const struct shfi_header *request = &packet->header;
+	uint32_t packets =
+		shfi_psn_count(shfi_request_span(request), qp->mtu_shift);
+	uint32_t offset = request->flags & SHFI_FIRST ? 0 : qp->resp.offset;
+	const struct shfi_recv_wqe *wqe = NULL;
+
+	if (request->op == SHFI_OP_SEND) {
+		wqe = claim_receive(qp);
+		if (!wqe || !execute_send(qp, packet, wqe, offset))
+			return false;
+	} else if (request->op == SHFI_OP_WRITE ?
+			   !execute_write(qp, packet) :
+			   !execute_awaited(qp, packet, packets)) {
+		return false;
+	}
+	move_on(qp, request, wqe, offset, packets);
+	return true;
+}
+
+bool shfi_responder_admits_plain(const struct shfi_qp *qp, union shfi_path path,
+				 uint8_t mtu_shift)
+{
+	return path.word == qp->admitted && mtu_shift == qp->mtu_shift;
+}
+
+bool shfi_responder_take_plain(struct shfi_qp *qp,
+			       const struct shfi_packet *packet)
+{
+	const struct shfi_header *request = &packet->header;
+	const struct shfi_recv_wqe *wqe;
+	struct shfi_sgl buffer;
+	void *to;
+
+	if (unlikely(qp->resp.needs_checks || request->psn != qp->resp.psn ||
+		     !shfi_has_receive(qp)))
+		return false;
+	wqe = shfi_wqe_at(&qp->rq, qp->rq.tail);
+	if (unlikely(request->length > wqe->length))
+		return false;
+	buffer = shfi_receive_buffer(qp, wqe);
+	to = shfi_sgl_start(&buffer, 0, request->length);
+	if (unlikely(!to ||
+		     !shfi_copy_inline(to, packet->payload, request->length)))
+		return false;
+	move_on(qp, request, wqe, 0,
+		shfi_psn_count(request->length, qp->mtu_shift));
+	return true;
+}
+
+static bool receive_in_order(struct shfi_qp *qp,
+			     const struct shfi_packet *packet)
+{
+	/* The packet that a NAK asked for has come, so a NAK that has not left yet is out of date. */
+	qp->resp.nak_sent = false;
+	if (qp->resp.ack_due)
+		qp->resp.ack_due = SHFI_ACK;
+	return is_valid(qp, &packet->header) && execute(qp, packet);
 }
 
 /* A READ is executed again, for what it asks now, as far as its sequence numbers reach. */
 static void repeat(struct shfi_qp *qp, struct shfi_response *response,
-		   const struct shfi_packet *request, uint32_t skipped)
+		   const struct shfi_header *request, uint32_t skipped)
 {
 	uint64_t most = (uint64_t)(response->packets - skipped)
 			<< qp->mtu_shift;
@@ -377,18 +431,18 @@ static void repeat(struct shfi_qp *qp, struct shfi_response *response,
 }
 
 /* Nothing that changes memory is executed twice: an atomic is answered from its record. */
-static void receive_duplicate(struct shfi_qp *qp,
-			      const struct shfi_packet *request)
+static bool receive_duplicate(struct shfi_qp *qp,
+			      const struct shfi_header *request)
 {
 	shfi_qp_count(qp, SHFI_COUNT_DUPLICATES, 1);
 	if (!shfi_op_needs_response(request->op)) {
-		if (request->flags & SHFI_ACK_REQUEST)
+		if (request->flags & (SHFI_ACK_REQUEST | SHFI_LAST))
 			queue_ack(&qp->resp);
-		return;
+		return false;
 	}
 	/* The QP may have given up the right since. */
-	if (access_needed[request->op] & ~qp->access)
-		return;
+	if (shfi_remote_access(request->op) & ~qp->attr.qp_access_flags)
+		return false;
 	for (unsigned int age = 1; age <= SHFI_MAX_RD_ATOMIC; age++) {
 		unsigned int slot =
 			(qp->resp.oldest - age) % SHFI_MAX_RD_ATOMIC;
@@ -400,74 +454,63 @@ static void receive_duplicate(struct shfi_qp *qp,
 		    response->op == request->op) {
 			make_due(qp, slot);
 			repeat(qp, response, request, skipped);
-			qp->wire->ops->confirm(qp->wire);
-			return;
+			return true;
 		}
 	}
+	return false;
 }
 
-static void receive_early(struct shfi_qp *qp)
+/* Nothing is answered on UC: a message that goes wrong is dropped, and the next one is taken. */
+static bool receive_unreliable(struct shfi_qp *qp,
+			       const struct shfi_packet *packet)
 {
-	shfi_qp_count(qp, SHFI_COUNT_OUT_OF_SEQUENCE, 1);
-	if (!qp->resp.nak_sent)
-		queue_nak(&qp->resp, SHFI_NAK_SEQUENCE);
-}
-
-/* Nothing is answered: a message that goes wrong is dropped, and the next taken. */
-static void receive_unreliable(struct shfi_qp *qp,
-			       const struct shfi_packet *request)
-{
+	const struct shfi_header *request = &packet->header;
 	struct shfi_responder *resp = &qp->resp;
 	struct shfi_failure failure;
+	bool taken;
 
 	if (request->flags & SHFI_FIRST) {
 		resp->psn = request->psn;
 		resp->in_message = false;
 		resp->offset = 0;
 	} else if (!resp->in_message) {
-		return;
+		return false;
 	}
-	if (request->psn == resp->psn && request->op <= SHFI_OP_WRITE)
-		receive_in_order(qp, request);
-	else
-		resp->in_message = false;
-
-	if (resp->ack_due > SHFI_ACK)
-		resp->in_message = false;
+	taken = request->psn == resp->psn && request->op <= SHFI_OP_WRITE &&
+		receive_in_order(qp, packet);
+	resp->in_message &= taken;
 	failure = resp->failure;
 	resp->failure = (struct shfi_failure){};
 	resp->ack_due = 0;
 	if (failure.recv_status && request->op == SHFI_OP_SEND)
 		shfi_fail_recv(qp, failure.recv_status);
+	return taken;
 }
 
-void shfi_responder_receive(struct shfi_qp *qp,
+bool shfi_responder_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *request)
 {
 	struct shfi_responder *resp = &qp->resp;
-	uint32_t ahead = shfi_psn_distance(resp->psn, request->psn);
+	uint32_t ahead = shfi_psn_distance(resp->psn, request->header.psn);
 
-	if (unlikely(request->op == SHFI_OP_PROBE)) {
-		if (resp->due)
-			qp->wire->ops->confirm(qp->wire);
-		return;
-	}
+	if (unlikely(request->header.op == SHFI_OP_PROBE))
+		return resp->due;
 	if (unlikely(resp->failure.syndrome))
-		return;
-	if (unlikely(!resp->established)) {
-		resp->established = true;
-		if (qp->state == IBV_QPS_RTR)
-			qp->raise(qp, IBV_EVENT_COMM_EST);
-	}
+		return false;
+	if (unlikely(resp->awaits_first_packet) && qp->state == IBV_QPS_RTR)
+		qp->owner->raise(qp, IBV_EVENT_COMM_EST);
+	resp->awaits_first_packet = false;
 
 	if (qp->service == SHFI_UNRELIABLE)
-		receive_unreliable(qp, request);
-	else if (likely(!ahead))
-		receive_in_order(qp, request);
-	else if (ahead >= SHFI_PSN_WINDOW)
-		receive_duplicate(qp, request);
-	else
-		receive_early(qp);
+		return receive_unreliable(qp, request);
+	if (likely(!ahead))
+		return receive_in_order(qp, request);
+	if (ahead >= SHFI_PSN_WINDOW)
+		return receive_duplicate(qp, &request->header);
+	shfi_qp_count(qp, SHFI_COUNT_OUT_OF_SEQUENCE, 1);
+	if (!resp->nak_sent)
+		queue_nak(resp, SHFI_NAK_SEQUENCE);
+	return false;
 }
 
 void shfi_responder_suspect_loss(struct shfi_qp *qp)
@@ -476,110 +519,5 @@ void shfi_responder_suspect_loss(struct shfi_qp *qp)
 	if (shfi_qp_is_live(qp) && qp->service != SHFI_UNRELIABLE &&
 	    !qp->resp.nak_sent && !qp->resp.failure.syndrome)
 		qp->resp.ack_due = SHFI_NAK_SEQUENCE;
-}
-
-/* Answering them */
-
-static unsigned int oldest_due(const struct shfi_responder *resp)
-{
-	unsigned int older = resp->due & (~0U << resp->oldest);
-
-	return __builtin_ctz(older ? older : resp->due);
-}
-
-static void finish_response(struct shfi_qp *qp, unsigned int slot, bool fault)
-{
-	struct shfi_responder *resp = &qp->resp;
-	const struct shfi_response *response = &resp->responses[slot];
-
-	resp->due &= ~(1U << slot);
-	/* A stale duplicate may well name memory that has been released. */
-	if (likely(!fault) || response->repeated)
-		return;
-	resp->due = 0;
-	resp->psn = (response->psn + response->packets - 1) & SHFI_PSN_MASK;
-	reject(qp, &bad_rkey);
-}
-
-static enum shfi_send_result send_response(struct shfi_qp *qp,
-					   const struct shfi_response *response)
-{
-	struct shfi_message message;
-
-	/* An atomic write and a flush are answered like a READ of nothing. */
-	if (response->op <= SHFI_OP_READ) {
-		shfi_qp_begin(qp, &message, SHFI_OP_READ_RESPONSE,
-			      response->psn + response->skipped);
-		message.source.sge = &response->range;
-		message.source.access = IBV_ACCESS_REMOTE_READ;
-		message.header.length = response->range.length;
-	} else {
-		shfi_qp_begin(qp, &message, SHFI_OP_ATOMIC_ACK, response->psn);
-		message.header.operand = response->found;
-	}
-	message.header.syndrome = SHFI_ACK;
-	message.header.msn = response->msn;
-	return qp->wire->ops->send(qp->wire, qp, &message);
-}
-
-static enum shfi_send_result send_ack(struct shfi_qp *qp)
-{
-	uint8_t syndrome = qp->resp.ack_due;
-	struct shfi_message message;
-
-	/* An ACK names the last packet taken, and a NAK the one after it. */
-	shfi_qp_begin(qp, &message, SHFI_OP_ACK,
-		      qp->resp.psn - (syndrome == SHFI_ACK));
-	message.header.syndrome = syndrome;
-	message.header.msn = qp->resp.msn;
-	return qp->wire->ops->send(qp->wire, qp, &message);
-}
-
-SHFI_SIDE_PATH bool shfi_responder_transmit(struct shfi_qp *qp)
-{
-	struct shfi_responder *resp = &qp->resp;
-
-	while (resp->due && !resp->queued) {
-		unsigned int slot = oldest_due(resp);
-		enum shfi_send_result result =
-			send_response(qp, &resp->responses[slot]);
-
-		if (result == SHFI_BLOCKED)
-			return true;
-		if (result == SHFI_QUEUED)
-			resp->queued = 1U << slot;
-		else
-			finish_response(qp, slot, result == SHFI_FAULT);
-	}
-	if (resp->due || !resp->ack_due)
-		return false;
-	if (send_ack(qp) == SHFI_BLOCKED)
-		return true;
-
-	resp->ack_due = 0;
-	/* Only now, so that the application cannot leave before the NAK has. */
-	if (resp->failure.recv_status)
-		shfi_fail_recv(qp, resp->failure.recv_status);
-	else if (resp->failure.syndrome)
-		shfi_fail_with_event(qp, resp->failure.event);
-	return false;
-}
-
-void shfi_responder_sent(struct shfi_qp *qp, bool fault)
-{
-	unsigned int slot = __builtin_ctz(qp->resp.queued);
-
-	qp->resp.queued = 0;
-	finish_response(qp, slot, fault);
-}
-
-void shfi_responder_recall(struct shfi_qp *qp)
-{
-	qp->wire->ops->cancel(qp->wire, qp, SHFI_RESPONDER);
-	qp->resp.queued = 0;
-}
-
-void shfi_responder_start(struct shfi_qp *qp, uint32_t psn)
-{
-	qp->resp.psn = psn;
+	shfi_sdma_schedule(qp);
 }

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The half of a connected QP that executes its peer's requests. */
+/*
+ * The half of a connected QP that serves its peer. responder.c executes the requests, and
+ * response.c sends their responses, ACKs and NAKs.
+ */
 #ifndef SHFI_TRANSPORT_RESPONDER_H
 #define SHFI_TRANSPORT_RESPONDER_H
 
-#include "wire.h"
+#include "channel.h"
 
-/* The response to one request, kept after it is answered in case it is repeated. */
+/* The response to one request, kept after it has been sent in case the request is repeated. */
 struct shfi_response {
 	union {
 		struct ibv_sge range;
@@ -19,7 +22,7 @@ struct shfi_response {
 	bool repeated;
 };
 
-/* An error that ends the QP, once all that went before has been answered. */
+/* An error that ends the QP, once all the requests before it have been answered. */
 struct shfi_failure {
 	uint8_t syndrome; /* zero: there is none */
 	/* It is reported on a receive, or failing that by an event. */
@@ -28,40 +31,70 @@ struct shfi_failure {
 };
 
 struct shfi_responder {
+	/* While all of these are zero, a whole SEND with the right PSN needs no further checks. */
+	union {
+		struct {
+			struct shfi_failure failure;
+			bool in_message;
+			bool nak_sent; /* so later packets are dropped in silence */
+			bool is_unusual; /* see shfi_qp_review() */
+			bool awaits_first_packet;
+		};
+		uint64_t needs_checks;
+	};
 	uint32_t psn; /* expected next */
 	uint32_t msn; /* messages so far */
 
+	uint8_t op; /* of the last request that was executed */
+	uint8_t ack_due; /* the syndrome to send after the responses, or zero */
+	uint16_t due; /* a bit for each slot of @responses */
+	uint16_t queued; /* the bit of the response that has a descriptor */
+	uint8_t oldest; /* the slot to be reused next */
+	/* If @op needs a response: the last request before it that needs none, if any. */
+	bool has_plain;
+	uint32_t plain_psn;
+
 	/* The message in progress. */
-	bool in_message;
-	uint8_t op;
 	uint32_t offset;
 	uint32_t total;
 	uint32_t rkey;
 	uint64_t va;
 
-	bool established;
-	bool nak_sent; /* so later packets are dropped in silence */
-	uint8_t ack_due; /* the syndrome to send after the responses, or zero */
-	struct shfi_failure failure;
-
-	uint16_t due; /* a bit for each slot of @responses */
-	uint16_t queued; /* the bit of the one that is on the wire */
-	uint8_t oldest; /* the slot to be reused next */
 	struct shfi_response responses[SHFI_MAX_RD_ATOMIC];
 };
 
-void shfi_responder_start(struct shfi_qp *qp, uint32_t psn);
+/* rxe asks for an ACK less often than a socket fills, so a flow sends one this often anyway. */
+#define SHFI_PACKETS_PER_ACK 32
 
-/* Takes the queued response back from the wire. It stays due. */
-void shfi_responder_recall(struct shfi_qp *qp);
+/* responder.c. Both return true if the request has been taken. */
 
-void shfi_responder_receive(struct shfi_qp *qp,
+/* Checks a request, and goes on to execute it if it is the next. */
+bool shfi_responder_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *request);
+/*
+ * The PIO fast path, and the first step for a packet that shfi_is_plain_send(). It reports no
+ * error: if it returns false, nothing has happened, and the packet goes to shfi_qp_receive().
+ * The first function says whether packets that come by @path with that MTU may try it.
+ */
+bool shfi_responder_admits_plain(const struct shfi_qp *qp, union shfi_path path,
+				 uint8_t mtu_shift);
+bool shfi_responder_take_plain(struct shfi_qp *qp,
+			       const struct shfi_packet *packet);
 
-/* Packets have been dropped on their way to the QP, with no later one to show it. */
+/* Packets have been dropped on their way to the QP, with no later packet to show that. */
 void shfi_responder_suspect_loss(struct shfi_qp *qp);
-/* Returns true if it has more to send, and the wire has no room. */
+/* A key that was good when its READ was accepted has failed. Returns false. */
+bool shfi_responder_reject_rkey(struct shfi_qp *qp);
+
+/* response.c */
+
+/* Returns true if there is more to send, and the channel has no room. */
 bool shfi_responder_transmit(struct shfi_qp *qp);
-void shfi_responder_sent(struct shfi_qp *qp, bool fault);
+/* The completion of the responder's descriptor. */
+void shfi_responder_sent(struct shfi_qp *qp, enum shfi_send_result status);
+/* Withdraws that descriptor. Its response stays due. */
+void shfi_responder_recall(struct shfi_qp *qp);
+/* The same, and sends an ACK that is due, as its requests have been executed. */
+void shfi_responder_stop(struct shfi_qp *qp);
 
 #endif

@@ -9,7 +9,7 @@
 
 #include <common/compiler.h>
 
-/* The low half of the resource type that the application is told. */
+/* The low 32 bits of the resource_type that the application's allocator is given. */
 enum shfi_storage_kind {
 	SHFI_STORAGE_QP = 1,
 	SHFI_STORAGE_SRQ,

@@ -2,6 +2,7 @@
 #include "ud.h"
 
 #include <endian.h>
+#include <rdma/softhfi-udp.h>
 
 #include <common/log.h>
 
@@ -14,18 +15,26 @@
 struct shfi_send_wqe *shfi_ud_next(struct shfi_qp *qp)
 {
 	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, qp->sq.tail);
+	uint32_t rate;
 
 	if (qp->state != IBV_QPS_RTS || shfi_work_queue_empty(&qp->sq))
 		return NULL;
-	if (likely(!wqe->status))
+	if (unlikely(wqe->status)) {
+		shfi_fail_send(qp, wqe->status);
+		return NULL;
+	}
+	rate = shfi_rate_of(qp->attr.rate_limit, &wqe->ud.address);
+	if (likely(!rate) ||
+	    !shfi_pacing_holds(&qp->req.pacing, qp->sq.tail, rate, wqe->length,
+			       1, shfi_now()))
 		return wqe;
-	shfi_fail_send(qp, wqe->status);
+	shfi_qp_defer(qp, qp->req.pacing.due);
 	return NULL;
 }
 
 /* No LRH can say where a packet from a long LID has come from. */
 static void add_grh(const struct shfi_subnet *subnet,
-		    struct shfi_packet *header)
+		    struct shfi_header *header)
 {
 	header->op = SHFI_OP_GLOBAL_DATAGRAM;
 	header->datagram.route = (struct shfi_global_route){ .hop_limit = 1 };
@@ -33,21 +42,22 @@ static void add_grh(const struct shfi_subnet *subnet,
 		      header->datagram.route.dgid);
 }
 
-void shfi_ud_build(const struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
-		   uint32_t dest_qp, struct shfi_message *message)
+enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
+				   struct shfi_channel *channel,
+				   const struct shfi_send_wqe *wqe,
+				   uint32_t dest_qp)
 {
 	const struct shfi_address *address = &wqe->ud.address;
-	const struct shfi_subnet *subnet = &qp->memory->subnet;
+	const struct shfi_subnet *subnet = &channel->memory->subnet;
 	struct shfi_path_attr attr = qp->primary;
-	struct shfi_packet *header = &message->header;
+	struct shfi_message message;
+	struct shfi_header *header = &message.header;
 
-	shfi_qp_begin(qp, message,
-		      address->global ? SHFI_OP_GLOBAL_DATAGRAM :
-					SHFI_OP_DATAGRAM,
-		      qp->req.sent);
-	shfi_qp_load(message, wqe);
+	shfi_qp_begin_request(qp, wqe, qp->req.sent, &message);
+	header->op = address->global ? SHFI_OP_GLOBAL_DATAGRAM :
+				       SHFI_OP_DATAGRAM;
 	header->dest_qp = dest_qp;
-	header->datagram.qkey = wqe->ud.qkey & OWN_QKEY ? qp->qkey :
+	header->datagram.qkey = wqe->ud.qkey & OWN_QKEY ? qp->attr.qkey :
 							  wqe->ud.qkey;
 	header->datagram.src_qp = qp->qp_num;
 	header->datagram.sl = address->sl;
@@ -58,8 +68,16 @@ void shfi_ud_build(const struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
 		    shfi_lid_is_long(subnet->ports[header->path.source].lid)) &&
 	    !address->global)
 		add_grh(subnet, header);
-	if (wqe->opcode == IBV_WR_SEND_WITH_IMM)
-		header->flags |= SHFI_IMMEDIATE;
+	if (unlikely(header->path.flags & SHFI_PATH_BARRED)) {
+		shfi_count_at(channel, header->path.source,
+			      shfi_path_obstacle(header->path), 1);
+		return shfi_refuse(
+			SHFI_SENT,
+			"QP %#x: dropped a datagram, as it has no P_Key, or no path between active ports",
+			qp->qp_num);
+	}
+	shfi_channel_keep_hot(channel);
+	return channel->ops->send(channel, qp, &message);
 }
 
 void shfi_ud_finish(struct shfi_qp *qp, bool fault)
@@ -73,28 +91,33 @@ void shfi_ud_finish(struct shfi_qp *qp, bool fault)
 	shfi_complete_send(qp);
 }
 
-uint32_t shfi_ud_wire_size(const struct shfi_packet *packet)
+void shfi_ud_make_grh(const struct shfi_endpoint_memory *memory,
+		      const struct shfi_header *header, struct ibv_grh *grh)
 {
-	return SHFI_BTH_SIZE + SHFI_DETH_SIZE +
-	       (packet->flags & SHFI_IMMEDIATE ? sizeof(packet->imm) : 0) +
-	       roundup(packet->length, 4) + SHFI_ICRC_SIZE;
-}
+	const struct shfi_global_route *route = &header->datagram.route;
+	/* On a cable, from the BTH on. */
+	uint32_t size =
+		SHFI_BTH_SIZE + SHFI_DETH_SIZE +
+		(header->flags & SHFI_IMMEDIATE ? sizeof(header->imm) : 0) +
+		roundup(header->length, 4) + SHFI_ICRC_SIZE;
+	struct shfi_ip_route ip;
 
-void shfi_ud_grh(const struct shfi_subnet *subnet,
-		 const struct shfi_packet *packet, struct ibv_grh *grh)
-{
-	const struct shfi_global_route *route = &packet->datagram.route;
-
+	/* On a RoCE device, it shows the IP header that it would have had. */
+	if (memory->network.device) {
+		shfi_path_ip_route(&memory->network, route, &ip);
+		shfi_put_grh((uint8_t *)grh, &ip, size, 0);
+		return;
+	}
 	*grh = (struct ibv_grh){
 		.version_tclass_flow = (SHFI_FORCE __be32)htobe32(
 			(uint32_t)GRH_VERSION << 28 |
 			(route->class_and_flow & 0xfffffff)),
-		.paylen = (SHFI_FORCE __be16)htobe16(shfi_ud_wire_size(packet)),
+		.paylen = (SHFI_FORCE __be16)htobe16(size),
 		.next_hdr = NEXT_HEADER_BTH,
 		.hop_limit = route->hop_limit,
 	};
-	shfi_path_gid(subnet, packet->path.source, packet->path.source_bits,
-		      grh->sgid.raw);
+	shfi_path_gid(&memory->subnet, header->path.source,
+		      header->path.source_bits, grh->sgid.raw);
 	memcpy(grh->dgid.raw, route->dgid, sizeof(route->dgid));
 }
 
@@ -103,45 +126,44 @@ static enum ibv_wc_status place(struct shfi_qp *qp,
 				const struct shfi_packet *packet,
 				const struct ibv_grh *grh)
 {
-	uint32_t length = sizeof(struct ibv_grh) + packet->length;
+	uint32_t length = packet->header.length;
 	struct shfi_sgl buffer = shfi_receive_buffer(qp, wqe);
 
-	if (length > wqe->length)
+	if (sizeof(*grh) + length > wqe->length)
 		return shfi_refuse(
 			IBV_WC_LOC_LEN_ERR,
-			"QP %#x: a datagram of %u bytes and room for its GRH need %u, and met a receive of %u",
-			qp->qp_num, packet->length, length, wqe->length);
-	if (!shfi_sgl_check(&buffer, length) ||
-	    (packet->op == SHFI_OP_GLOBAL_DATAGRAM &&
+			"QP %#x: a datagram of %u bytes and room for its GRH need %zu, and met a receive of %u",
+			qp->qp_num, length, sizeof(*grh) + length, wqe->length);
+	if (!shfi_sgl_check(&buffer, sizeof(*grh) + length) ||
+	    (packet->header.op == SHFI_OP_GLOBAL_DATAGRAM &&
 	     !shfi_sgl_scatter(&buffer, 0, grh, sizeof(*grh))) ||
-	    !shfi_sgl_scatter(&buffer, sizeof(struct ibv_grh), packet->payload,
-			      packet->length))
+	    !shfi_sgl_scatter(&buffer, sizeof(*grh), packet->payload, length))
 		return IBV_WC_LOC_PROT_ERR;
 	return IBV_WC_SUCCESS;
 }
 
-bool shfi_ud_receive(struct shfi_qp *qp, struct shfi_wire *wire,
-		     const struct shfi_packet *packet,
-		     const struct ibv_grh *grh)
+static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
+		    const struct shfi_packet *packet, const struct ibv_grh *grh)
 {
+	const struct shfi_header *header = &packet->header;
 	const struct shfi_recv_wqe *wqe;
 	enum ibv_wc_status status;
 
-	if (!shfi_qp_is_live(qp))
+	if (!shfi_path_admit(qp, channel, header->path) || !shfi_qp_is_live(qp))
 		return false;
-	if (packet->datagram.qkey != qp->qkey) {
-		shfi_count_violation(qp, wire, SHFI_COUNT_RX_BAD_QKEY);
+	if (header->datagram.qkey != qp->attr.qkey) {
+		shfi_count_violation(qp, channel, SHFI_COUNT_RX_BAD_QKEY);
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a datagram with Q_Key %#x, as its own is %#x",
-			qp->qp_num, packet->datagram.qkey, qp->qkey);
+			qp->qp_num, header->datagram.qkey, qp->attr.qkey);
 	}
-	/* Or any sender could fail a QP whose receives are right for its port. */
-	if (packet->length > READ_ONCE(qp->memory->network.mtu))
+	/* Otherwise any sender could fail a QP whose receives are right for its port. */
+	if (header->length > READ_ONCE(channel->memory->network.mtu))
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a datagram of %u bytes, which is longer than the MTU",
-			qp->qp_num, packet->length);
+			qp->qp_num, header->length);
 	wqe = shfi_claim_receive(qp);
 	if (!wqe)
 		return shfi_refuse(
@@ -151,9 +173,21 @@ bool shfi_ud_receive(struct shfi_qp *qp, struct shfi_wire *wire,
 
 	status = place(qp, wqe, packet, grh);
 	if (status == IBV_WC_SUCCESS)
-		shfi_complete_recv(qp, packet,
-				   sizeof(struct ibv_grh) + packet->length);
+		shfi_complete_recv(qp, wqe, header,
+				   sizeof(*grh) + header->length);
 	else
 		shfi_fail_recv(qp, status);
 	return status == IBV_WC_SUCCESS;
+}
+
+bool shfi_ud_receive(struct shfi_qp *qp, struct shfi_channel *channel,
+		     const struct shfi_packet *packet,
+		     const struct ibv_grh *grh)
+{
+	bool taken;
+
+	shfi_lock(&qp->own_lock);
+	taken = receive(qp, channel, packet, grh);
+	shfi_unlock(&qp->own_lock);
+	return taken;
 }

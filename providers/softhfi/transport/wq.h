@@ -10,6 +10,8 @@
 #include <stdatomic.h>
 
 #include "../memory/window.h"
+#include "../util/lock.h"
+#include "event.h"
 #include "storage.h"
 
 /* libibverbs has these from release 45 on. */
@@ -138,7 +140,8 @@ void shfi_work_queue_reset(struct shfi_work_queue *queue);
 static inline void *shfi_wqe_at(const struct shfi_work_queue *queue,
 				uint32_t position)
 {
-	return queue->slots + (size_t)(position & queue->mask) * queue->stride;
+	return queue->slots +
+	       (uint32_t)((position & queue->mask) * queue->stride);
 }
 
 static inline bool shfi_work_queue_empty(const struct shfi_work_queue *queue)
@@ -146,11 +149,12 @@ static inline bool shfi_work_queue_empty(const struct shfi_work_queue *queue)
 	return queue->head == queue->tail;
 }
 
-static inline void shfi_work_queue_release(struct shfi_work_queue *queue,
+/* Frees the places before @position. @released is that field of a queue. */
+static inline void shfi_work_queue_release(atomic_uint *released,
 					   uint32_t position)
 {
 	/* Release: by shfi_work_queue_full(), the slots are finished with. */
-	atomic_store_explicit(&queue->released, position, memory_order_release);
+	atomic_store_explicit(released, position, memory_order_release);
 }
 
 /* Only a hint. */
@@ -169,5 +173,22 @@ static inline bool shfi_work_queue_full(struct shfi_work_queue *queue,
 					       memory_order_acquire) >=
 	       queue->depth;
 }
+
+/* An SRQ. Its lock nests inside a QP's. A receive frees its slot as soon as a QP takes it. */
+struct shfi_shared_queue {
+	struct shfi_lock lock;
+	uint32_t limit; /* zero while the limit event is not armed */
+	struct shfi_work_queue queue;
+	uint32_t stride; /* a copy of queue.stride, to read without the lock */
+	struct shfi_domain domain;
+	/* With XRC, also for those of its targets. */
+	struct shfi_event_source events;
+};
+
+/* Moves the oldest receive to the end of a QP's own queue, if there is one. */
+bool shfi_srq_take(struct shfi_shared_queue *srq, struct shfi_work_queue *own);
+
+/* EINVAL if more than @depth receives are waiting. */
+int shfi_srq_resize(struct shfi_shared_queue *srq, uint32_t depth);
 
 #endif

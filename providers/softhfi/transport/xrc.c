@@ -1,278 +1,240 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The responders that stand in for a target, one for each process's SRQ. */
+/* The responders of XRC targets. A channel has one for each target and SRQ that it has served. */
 #include "xrc.h"
 
 #include <common/log.h>
 
-#define FIRST_BUCKETS 16
-
-/* One process's responder for a target QP and one SRQ. Its carrier's lock guards it. */
-struct shfi_xrc_responder {
-	struct shfi_binding binding;
-	LIST_ENTRY(shfi_xrc_responder) entry, answering;
-	bool is_answering;
+struct responder {
+	struct shfi_qp qp;
+	LIST_ENTRY(responder) entry;
 	struct shfi_xrc_srq *srq;
-	struct shfi_target *target;
+	struct shfi_xrc_target *target;
 	uint32_t generation;
-	uint64_t doubts_until; /* a turnover of the carrier's backlog */
+	uint64_t doubts_until; /* a turnover of the channel's backlog */
 };
 
-static bool is_stale(const struct shfi_xrc_responder *responder)
+/* A hash table, by target and SRQ. The channel's lock guards it. */
+struct shfi_xrc_responders {
+	uint32_t count, sweep_at;
+	SHFI_LIST_HEAD(bucket, responder) buckets[SHFI_MAX_TARGETS];
+};
+
+static struct responder *to_responder(const struct shfi_qp *qp)
 {
-	return READ_ONCE(responder->target->qpn) !=
-		       responder->binding.qp.qp_num ||
+	return container_of(qp, struct responder, qp);
+}
+
+static bool is_stale(const struct shfi_qp *qp)
+{
+	const struct responder *responder = to_responder(qp);
+
+	return READ_ONCE(responder->target->qpn) != qp->qp_num ||
 	       READ_ONCE(responder->target->generation) !=
 		       responder->generation;
 }
 
-static struct shfi_xrc_responder *to_stand_in(struct shfi_qp *qp)
+/* A failure waits for its NAK to leave, and by then the target may have been reset. */
+static void share_failure(struct shfi_qp *qp)
 {
-	return container_of(qp, struct shfi_xrc_responder, binding.qp);
-}
+	struct responder *responder = to_responder(qp);
 
-/* A failure waits for its NAK to leave, and by then the target may have started afresh. */
-static void share_state(struct shfi_qp *qp)
-{
-	struct shfi_xrc_responder *responder = to_stand_in(qp);
-
-	shfi_target_lock(responder->target);
-	if (!is_stale(responder))
-		responder->target->status.state = qp->state;
-	shfi_target_unlock(responder->target);
+	if (is_stale(qp))
+		return;
+	/* Whoever takes the mutex next moves the target to ERR. */
+	WRITE_ONCE(responder->target->failed_generation, responder->generation);
+	if (shfi_target_trylock(responder->target))
+		shfi_target_unlock(responder->target);
 }
 
 static void raise_on_target(struct shfi_qp *qp, enum ibv_event_type event)
 {
-	struct shfi_xrc_responder *responder = to_stand_in(qp);
-
-	if (!is_stale(responder))
-		responder->srq->raise(responder->srq, qp->qp_num, event);
+	if (!is_stale(qp))
+		shfi_queue_event(&qp->srq->events, event, qp->qp_num);
 }
 
-static void free_stand_in(struct shfi_xrc_responder *responder)
+static const struct shfi_qp_owner owner = { raise_on_target, share_failure,
+					    is_stale };
+
+static void free_responder(struct responder *responder)
 {
-	shfi_work_queue_destroy(&responder->binding.qp.rq);
+	shfi_work_queue_destroy(&responder->qp.rq);
 	free(responder);
 }
 
-static void stop_answering(struct shfi_xrc_responder *responder)
-{
-	if (responder->is_answering)
-		LIST_REMOVE(responder, answering);
-	responder->is_answering = false;
-}
-
-static void end_stand_in(struct shfi_carrier *carrier,
-			 struct shfi_xrc_responder *responder, bool srq_ends)
+static void end_responder(struct shfi_channel *channel,
+			  struct responder *responder, bool srq_ends)
 {
 	/* A receive that was taken for half a message goes back to its owner. */
 	if (!srq_ends)
-		shfi_qp_flush(&responder->binding.qp);
-	shfi_carrier_remove(carrier, &responder->binding);
-	stop_answering(responder);
+		shfi_qp_flush(&responder->qp);
+	shfi_channel_remove_qp(&responder->qp);
 	LIST_REMOVE(responder, entry);
-	carrier->responders.count--;
-	free_stand_in(responder);
+	channel->xrc_responders->count--;
+	free_responder(responder);
 }
 
-/* The body may end the one that it has. */
-#define for_each_stand_in(responder, next, all)                              \
-	for (uint32_t bucket_ = 0; bucket_ < (all)->bucket_count; bucket_++) \
-		for ((responder) = LIST_FIRST(&(all)->buckets[bucket_]);     \
-		     (responder) &&                                          \
-		     ((next) = LIST_NEXT(responder, entry), true);           \
-		     (responder) = (next))
-
-void shfi_xrc_sweep(struct shfi_carrier *carrier,
+void shfi_xrc_sweep(struct shfi_channel *channel,
 		    const struct shfi_xrc_srq *srq)
 {
-	struct shfi_xrc_responder *responder, *next;
+	struct shfi_qp *qp = channel->xrc_responders ?
+				     TAILQ_FIRST(&channel->qps) :
+				     NULL,
+		       *next;
 
-	for_each_stand_in(responder, next, &carrier->responders)
-		if (responder->srq == srq || !carrier->open ||
-		    is_stale(responder))
-			end_stand_in(carrier, responder, responder->srq == srq);
-}
-
-SHFI_SIDE_PATH void shfi_xrc_sweep_answering(struct shfi_carrier *carrier)
-{
-	struct shfi_xrc_responder *responder, *next;
-
-	for (responder = LIST_FIRST(&carrier->responders.answering); responder;
-	     responder = next) {
-		next = LIST_NEXT(responder, answering);
-		if (is_stale(responder))
-			end_stand_in(carrier, responder, false);
-		else if (!responder->binding.qp.resp.due)
-			stop_answering(responder);
+	for (; qp; qp = next) {
+		next = TAILQ_NEXT(qp, member);
+		if (qp->owner == &owner && (to_responder(qp)->srq == srq ||
+					    !channel->open || is_stale(qp)))
+			end_responder(channel, to_responder(qp),
+				      to_responder(qp)->srq == srq);
 	}
 }
 
-void shfi_xrc_forget(struct shfi_carrier *carrier)
+void shfi_xrc_forget(struct shfi_qp *qp)
 {
-	struct shfi_xrc_responder *responder, *next;
-
-	for_each_stand_in(responder, next, &carrier->responders)
-		free_stand_in(responder);
-	free(carrier->responders.buckets);
+	if (qp->owner == &owner)
+		free_responder(to_responder(qp));
 }
 
-static struct shfi_xrc_bucket *bucket_of(const struct shfi_xrc_responders *all,
-					 const struct shfi_xrc_srq *srq,
-					 uint32_t qpn)
+static struct responder *create_responder(struct shfi_channel *channel,
+					  struct shfi_xrc_srq *srq,
+					  struct shfi_xrc_target *target,
+					  uint32_t qpn)
 {
-	/* Fibonacci hashing, as the low bits of the addresses are alike. */
-	uint64_t hash =
-		((uintptr_t)srq + ((uint64_t)qpn << 20)) * 0x9e3779b97f4a7c15;
-
-	return &all->buckets[hash >> (64 - __builtin_ctz(all->bucket_count))];
-}
-
-/* Each sweep leaves the table half empty, so its cost is spread over as many additions. */
-static bool make_room(struct shfi_carrier *carrier)
-{
-	struct shfi_xrc_responders *all = &carrier->responders, larger = {};
-	struct shfi_xrc_responder *responder, *next;
-
-	if (all->count < all->bucket_count)
-		return true;
-	shfi_xrc_sweep(carrier, NULL);
-	if (2 * all->count < all->bucket_count)
-		return true;
-
-	larger.bucket_count = 2 * all->bucket_count ?: FIRST_BUCKETS;
-	larger.buckets = calloc(larger.bucket_count, sizeof(*larger.buckets));
-	if (!larger.buckets)
-		return false;
-	for_each_stand_in(responder, next, all)
-		LIST_INSERT_HEAD(bucket_of(&larger, responder->srq,
-					   responder->binding.qp.qp_num),
-				 responder, entry);
-	free(all->buckets);
-	all->buckets = larger.buckets;
-	all->bucket_count = larger.bucket_count;
-	return true;
-}
-
-static struct shfi_xrc_responder *create_stand_in(struct shfi_carrier *carrier,
-						  struct shfi_xrc_srq *srq,
-						  struct shfi_target *target,
-						  uint32_t qpn)
-{
-	struct shfi_xrc_responder *responder =
-		make_room(carrier) ? calloc(1, sizeof(*responder)) : NULL;
-	struct shfi_qp *qp;
+	struct responder *responder = calloc(1, sizeof(*responder));
+	struct shfi_route route = { .dest_qp = target->attr.dest_qp_num };
+	struct shfi_backlog *backlog = &channel->rx->backlog;
 
 	if (!responder)
 		return NULL;
-	qp = &responder->binding.qp;
-	if (shfi_work_queue_init(&qp->rq, 1, srq->queue->stride)) {
-		free(responder);
+	responder->qp = (struct shfi_qp){
+		.type = IBV_QPT_XRC_RECV,
+		.service = SHFI_XRC,
+		.qp_num = qpn,
+		.domain = { srq->queue->domain.keys, srq->queue->domain.id,
+			    qpn },
+		.srq = srq->queue,
+		.recv_cq = srq->cq,
+		.resp.op = SHFI_OP_READ,
+		.endpoint = channel->endpoint,
+		.owner = &owner,
+		.status = &target->status,
+	};
+	if (shfi_work_queue_init(&responder->qp.rq, 1, srq->queue->stride) ||
+	    !channel->ops->route_back(channel, &route)) {
+		free_responder(responder);
 		return NULL;
 	}
 	responder->srq = srq;
 	responder->target = target;
 	responder->generation = target->generation;
 	/*
-	 * Whoever reset the target could not make this process read what was waiting,
-	 * and that may have the new connection's PSNs. So nothing that is waiting now is
-	 * taken. An initiator repeats the requests that it still means.
+	 * Whoever reset the target could not make this process read the packets that were waiting,
+	 * and those may have the new connection's PSNs. So nothing that is waiting now is taken.
+	 * An initiator repeats the requests that it still means.
 	 */
 	if (target->was_reset)
-		responder->doubts_until =
-			carrier->backlog.turnover + carrier->backlog.capacity;
-	qp->type = IBV_QPT_XRC_RECV;
-	qp->service = SHFI_XRC;
-	qp->qp_num = qpn;
-	qp->domain = srq->queue->domain;
-	qp->domain.qp_num = qpn;
-	qp->srq = srq->queue;
-	qp->recv_cq = srq->cq;
-	qp->status = &target->status;
-	qp->shared = &target->next;
-	qp->raise = raise_on_target;
-	qp->share_state = share_state;
-	shfi_fault_rng_init(responder->binding.rng);
-	shfi_carrier_add(carrier, &responder->binding);
-	LIST_INSERT_HEAD(bucket_of(&carrier->responders, srq, qpn), responder,
-			 entry);
-	carrier->responders.count++;
+		responder->doubts_until = backlog->turnover + backlog->capacity;
+	shfi_fault_rng_init(responder->qp.rng);
+	shfi_channel_add_qp(&responder->qp, &route);
 	return responder;
 }
 
-static struct shfi_xrc_responder *find_stand_in(struct shfi_carrier *carrier,
-						struct shfi_xrc_srq *srq,
-						struct shfi_target *target,
-						uint32_t qpn)
+static struct responder *find_responder(struct shfi_channel *channel,
+					struct shfi_xrc_srq *srq,
+					struct shfi_xrc_target *target,
+					uint32_t qpn)
 {
-	struct shfi_xrc_responder *responder;
+	struct shfi_xrc_responders *all = channel->xrc_responders ?:
+						  calloc(1, sizeof(*all));
+	struct responder *responder;
+	struct bucket *bucket;
 
-	if (!carrier->responders.count)
-		return create_stand_in(carrier, srq, target, qpn);
-	LIST_FOREACH(responder, bucket_of(&carrier->responders, srq, qpn),
-		     entry)
-		if (responder->srq == srq &&
-		    responder->binding.qp.qp_num == qpn)
+	if (!(channel->xrc_responders = all))
+		return NULL;
+	/* The numbers of targets are nearly consecutive. */
+	bucket = &all->buckets[(qpn + (uintptr_t)srq / SHFI_CACHE_LINE * 31) %
+			       ARRAY_SIZE(all->buckets)];
+	LIST_FOREACH(responder, bucket, entry)
+		if (responder->srq == srq && responder->qp.qp_num == qpn)
 			break;
-	if (responder && !is_stale(responder))
+	if (responder && !is_stale(&responder->qp))
 		return responder;
 	if (responder)
-		end_stand_in(carrier, responder, false);
-	return create_stand_in(carrier, srq, target, qpn);
+		end_responder(channel, responder, false);
+	/* Sweeping whenever their number has doubled spreads its cost over as many additions. */
+	if (all->count >= all->sweep_at) {
+		shfi_xrc_sweep(channel, NULL);
+		all->sweep_at = 2 * all->count + 16;
+	}
+	responder = create_responder(channel, srq, target, qpn);
+	if (responder) {
+		LIST_INSERT_HEAD(bucket, responder, entry);
+		all->count++;
+	}
+	return responder;
 }
 
-static void respond(struct shfi_carrier *carrier,
-		    struct shfi_xrc_responder *responder,
-		    const struct shfi_packet *packet)
+/* Another process's responder may have gone on with the target since this one last did. */
+static void load_target(struct shfi_qp *qp,
+			const struct shfi_xrc_target *target)
 {
-	struct shfi_qp *qp = &responder->binding.qp;
-	struct shfi_target *target = responder->target;
-
-	shfi_qp_configure(qp, &target->attr);
+	qp->attr = target->attr;
+	shfi_qp_configure(qp);
 	qp->primary.address = target->address;
-	if (carrier->is_lane)
-		shfi_path_refresh(qp);
 	qp->state = target->status.state;
 	qp->dest_qp = target->attr.dest_qp_num;
-	qp->resp.established = target->established;
+	qp->resp.awaits_first_packet = !target->established;
 	if (!qp->resp.failure.syndrome) {
-		qp->resp.psn = target->next.psn;
-		qp->resp.msn = target->next.msn;
+		qp->resp.psn = target->psn;
+		qp->resp.msn = target->msn;
 	}
-	carrier->ops->deliver(carrier, &responder->binding, packet);
-	target->established = qp->resp.established;
-	if (qp->resp.due && !responder->is_answering) {
-		LIST_INSERT_HEAD(&carrier->responders.answering, responder,
-				 answering);
-		responder->is_answering = true;
-	}
+	shfi_path_refresh(qp);
 }
 
-bool shfi_xrc_deliver(struct shfi_carrier *carrier, struct shfi_qp_slot *slot,
-		      const struct shfi_packet *packet)
+struct shfi_qp *shfi_xrc_enter(struct shfi_channel *channel,
+			       struct shfi_qp_slot *slot,
+			       const struct shfi_header *request)
 {
-	struct shfi_xrc_srq *srq = shfi_slot_xrc_srq(slot);
-	struct shfi_xrc_responder *responder = NULL;
-	struct shfi_target *target;
+	struct shfi_xrc_srq *srq = slot ? slot->xrc_srq : NULL;
+	struct shfi_backlog *backlog = &channel->rx->backlog;
+	struct responder *responder = NULL;
+	struct shfi_xrc_target *target;
 
-	if (!srq || shfi_packet_service(packet) != SHFI_XRC ||
-	    packet->op > SHFI_OP_PROBE)
-		return false;
-	target = shfi_target_find(srq->domain, packet->xrc_target);
+	if (!srq || shfi_header_service(request) != SHFI_XRC ||
+	    request->op > SHFI_OP_PROBE)
+		return NULL;
+	target = shfi_target_find(srq->domain, request->xrc_target);
 	if (!target)
-		return shfi_refuse(false,
+		return shfi_refuse(NULL,
 				   "SRQ %#x: its XRC domain has no QP %#x",
-				   packet->dest_qp, packet->xrc_target);
-	shfi_target_lock(target);
-	if (READ_ONCE(target->qpn) == packet->xrc_target &&
+				   request->dest_qp, request->xrc_target);
+	if (!shfi_target_trylock(target)) {
+		backlog->wants_repeat = true;
+		return NULL;
+	}
+	if (READ_ONCE(target->qpn) == request->xrc_target &&
 	    shfi_state_is_live(target->status.state) &&
-	    carrier->ops->is_from_peer(carrier, target))
-		responder =
-			find_stand_in(carrier, srq, target, packet->xrc_target);
-	if (responder && carrier->backlog.turnover < responder->doubts_until)
-		carrier->backlog.doubted = true;
-	else if (responder)
-		respond(carrier, responder, packet);
+	    channel->ops->is_from_peer(channel, target))
+		responder = find_responder(channel, srq, target,
+					   request->xrc_target);
+	if (responder && backlog->turnover >= responder->doubts_until) {
+		load_target(&responder->qp, target);
+		return &responder->qp;
+	}
+	backlog->wants_repeat |= !!responder;
 	shfi_target_unlock(target);
-	return responder;
+	return NULL;
+}
+
+void shfi_xrc_leave(struct shfi_qp *qp)
+{
+	struct shfi_xrc_target *target = to_responder(qp)->target;
+
+	target->established = !qp->resp.awaits_first_packet;
+	if (!qp->resp.failure.syndrome) {
+		target->psn = qp->resp.psn;
+		target->msn = qp->resp.msn;
+	}
+	shfi_target_unlock(target);
 }

@@ -8,10 +8,10 @@
 #ifndef SHFI_TRANSPORT_XRC_H
 #define SHFI_TRANSPORT_XRC_H
 
-#include "../carrier/carrier.h"
+#include "qp.h"
 
 /* A struct shfi_target_slot, as providers see it. */
-struct shfi_target {
+struct shfi_xrc_target {
 	struct shfi_qp_status status;
 	uint32_t qpn;
 	uint32_t reserved;
@@ -23,52 +23,51 @@ struct shfi_target {
 	bool established;
 	bool was_reset; /* so requests of an earlier connection may be unread */
 	uint32_t generation; /* changes when responders must start afresh */
-	struct shfi_sequence next;
+	uint32_t failed_generation; /* the last in which a responder has failed the QP */
+	uint32_t psn, msn; /* how far its responders have got */
 	struct ibv_qp_attr attr;
 };
 
-_Static_assert(sizeof(struct shfi_target) <= sizeof(struct shfi_target_slot),
+_Static_assert(sizeof(struct shfi_xrc_target) <=
+		       sizeof(struct shfi_target_slot),
 	       "a target outgrew its slot");
 
 struct shfi_xrc_srq {
 	struct shfi_shared_queue *queue;
 	struct shfi_completion_queue *cq;
 	struct shfi_xrcd_memory *domain;
-	void (*raise)(struct shfi_xrc_srq *srq, uint32_t qpn,
-		      enum ibv_event_type event);
 };
 
 /* For the process just given @qpn. NULL if the back end had no memory for it. */
-struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
-				       uint32_t qpn);
+struct shfi_xrc_target *shfi_target_create(struct shfi_xrcd_memory *domain,
+					   uint32_t qpn);
 
 /* NULL if the domain has no such QP. */
-struct shfi_target *shfi_target_find(struct shfi_xrcd_memory *domain,
-				     uint32_t qpn);
+struct shfi_xrc_target *shfi_target_find(struct shfi_xrcd_memory *domain,
+					 uint32_t qpn);
 
-/* Inside a carrier's lock, and outside any queue's. Its holder may take it again. */
-void shfi_target_lock(struct shfi_target *target);
-void shfi_target_unlock(struct shfi_target *target);
+/* For verbs, which hold no spin lock: the mutex's holder may be a process that is stopped. */
+void shfi_target_lock(struct shfi_xrc_target *target);
+/* For a thread that holds a channel's lock. It waits a few microseconds at most. */
+bool shfi_target_trylock(struct shfi_xrc_target *target);
+void shfi_target_unlock(struct shfi_xrc_target *target);
 
-/* With the carrier locked. */
-/* Returns false unless @slot is an SRQ, and the packet a request that it may take. */
-bool shfi_xrc_deliver(struct shfi_carrier *carrier, struct shfi_qp_slot *slot,
-		      const struct shfi_packet *packet);
+/* The rest need the channel locked. */
 
-/* Ends the responders of @srq, and those whose QP has ended or been reset. */
-void shfi_xrc_sweep(struct shfi_carrier *carrier,
+/*
+ * Returns the responder for an XRC request to the SRQ in @slot, with its target locked; or NULL.
+ * The channel passes it the packet as it would any QP, and then calls shfi_xrc_leave().
+ */
+struct shfi_qp *shfi_xrc_enter(struct shfi_channel *channel,
+			       struct shfi_qp_slot *slot,
+			       const struct shfi_header *request);
+void shfi_xrc_leave(struct shfi_qp *qp);
+
+/* Ends the responders of @srq, and those whose target has been reset or destroyed. */
+void shfi_xrc_sweep(struct shfi_channel *channel,
 		    const struct shfi_xrc_srq *srq);
 
-/* Before sending: ends those that would go on with a response of an earlier connection. */
-void shfi_xrc_sweep_answering(struct shfi_carrier *carrier);
-
-static inline void shfi_xrc_check_answers(struct shfi_carrier *carrier)
-{
-	if (unlikely(!LIST_EMPTY(&carrier->responders.answering)))
-		shfi_xrc_sweep_answering(carrier);
-}
-
-/* Frees the responders of a carrier that will not be used again. */
-void shfi_xrc_forget(struct shfi_carrier *carrier);
+/* Frees @qp if it is a responder, whose channel will not be used again. */
+void shfi_xrc_forget(struct shfi_qp *qp);
 
 #endif

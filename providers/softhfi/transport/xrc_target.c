@@ -2,20 +2,43 @@
 /* XRC target QPs, in the memory that the processes of their domain share. */
 #include "xrc.h"
 
-void shfi_target_lock(struct shfi_target *target)
+/* Enough to outlast another responder's last steps, after the ACK that brought this request. */
+#define LOCK_ATTEMPTS 1024
+
+/* @result is that of taking the mutex. A responder that fails may not have been able to take it. */
+static bool finish_locking(struct shfi_xrc_target *target, int result)
 {
-	if (pthread_mutex_lock(&target->mutex) == EOWNERDEAD)
+	if (result == EOWNERDEAD)
 		pthread_mutex_consistent(&target->mutex);
+	else if (result)
+		return false;
+	if (READ_ONCE(target->failed_generation) == target->generation)
+		target->status.state = IBV_QPS_ERR;
+	return true;
 }
 
-void shfi_target_unlock(struct shfi_target *target)
+void shfi_target_lock(struct shfi_xrc_target *target)
+{
+	finish_locking(target, pthread_mutex_lock(&target->mutex));
+}
+
+bool shfi_target_trylock(struct shfi_xrc_target *target)
+{
+	for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++)
+		if (finish_locking(target,
+				   pthread_mutex_trylock(&target->mutex)))
+			return true;
+	return false;
+}
+
+void shfi_target_unlock(struct shfi_xrc_target *target)
 {
 	pthread_mutex_unlock(&target->mutex);
 }
 
-/* Where @qpn is or would be, or NULL if the domain has no such block of numbers. */
-static struct shfi_target *slot_of(struct shfi_xrcd_memory *domain,
-				   uint32_t qpn)
+/* Returns the slot for @qpn, used or not; NULL if the domain does not own that block of QPNs. */
+static struct shfi_xrc_target *slot_of(struct shfi_xrcd_memory *domain,
+				       uint32_t qpn)
 {
 	for (size_t run = 0; run < ARRAY_SIZE(domain->blocks); run++) {
 		size_t slot =
@@ -23,21 +46,21 @@ static struct shfi_target *slot_of(struct shfi_xrcd_memory *domain,
 		uint32_t block = READ_ONCE(domain->blocks[run]);
 
 		if (block && block == qpn >> SHFI_QPN_BLOCK_BITS)
-			return (struct shfi_target *)&domain->slots[slot];
+			return (struct shfi_xrc_target *)&domain->slots[slot];
 	}
 	return NULL;
 }
 
-struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
-				       uint32_t qpn)
+struct shfi_xrc_target *shfi_target_create(struct shfi_xrcd_memory *domain,
+					   uint32_t qpn)
 {
-	struct shfi_target *target = slot_of(domain, qpn);
+	struct shfi_xrc_target *target = slot_of(domain, qpn);
 	pthread_mutexattr_t shared;
 
 	if (!target)
 		return NULL;
 
-	/* Responders for the slot's last QP may still take it. */
+	/* Initialise the mutex only once: XRC responders of the slot's last QP may lock it. */
 	if (!target->has_mutex) {
 		pthread_mutexattr_init(&shared);
 		pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
@@ -50,20 +73,20 @@ struct shfi_target *shfi_target_create(struct shfi_xrcd_memory *domain,
 	target->status = (struct shfi_qp_status){};
 	target->attr = (struct ibv_qp_attr){};
 	target->established = false;
-	/* The slot's last QP had the same number. */
+	/* An earlier QP in this slot had the same number, so its requests may still be unread. */
 	target->was_reset = target->generation;
 	WRITE_ONCE(target->generation, target->generation + 1);
 	shfi_target_unlock(target);
 
-	/* Release: shfi_target_find() sees a mutex that is ready. */
+	/* Release: pairs with shfi_target_find(), which then sees an initialised mutex. */
 	__atomic_store_n(&target->qpn, qpn, __ATOMIC_RELEASE);
 	return target;
 }
 
-struct shfi_target *shfi_target_find(struct shfi_xrcd_memory *domain,
-				     uint32_t qpn)
+struct shfi_xrc_target *shfi_target_find(struct shfi_xrcd_memory *domain,
+					 uint32_t qpn)
 {
-	struct shfi_target *target = slot_of(domain, qpn);
+	struct shfi_xrc_target *target = slot_of(domain, qpn);
 
 	/* Acquire: pairs with shfi_target_create(). */
 	if (target && __atomic_load_n(&target->qpn, __ATOMIC_ACQUIRE) == qpn)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The provider's end of what the preload reports. */
+/* Finds the hooks through which the preload reports page and scheduling changes. */
 #ifndef SHFI_UTIL_HOOKS_H
 #define SHFI_UTIL_HOOKS_H
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A treap: a search tree by start, and a heap by a hash, which keeps it shallow. */
+/* A treap: a search tree by start address, kept shallow by heap order on a hash of each node. */
 #include "intervals.h"
 
 #include <stdbool.h>
@@ -46,7 +46,7 @@ static struct shfi_interval *join(struct shfi_interval *left,
 	return refresh(right);
 }
 
-/* Divides a tree at @pivot, and leaves that out if it is a member. */
+/* Splits a tree into the nodes before and after @pivot. @pivot itself goes into neither. */
 static void split(struct shfi_interval *node, const struct shfi_interval *pivot,
 		  struct shfi_interval **left, struct shfi_interval **right)
 {

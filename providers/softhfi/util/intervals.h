@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A set of ranges that may overlap. Its members are the caller's, so it never allocates. */
+/* An interval tree. Ranges may overlap. The caller supplies the nodes, so it never allocates. */
 #ifndef SHFI_UTIL_INTERVALS_H
 #define SHFI_UTIL_INTERVALS_H
 
@@ -7,8 +7,8 @@
 
 struct shfi_interval {
 	uintptr_t start, end;
-	/* The set's own. */
-	uintptr_t last_end; /* in the subtree */
+	/* Private to the tree. */
+	uintptr_t last_end; /* the greatest end in this subtree */
 	struct shfi_interval *left, *right;
 };
 
@@ -18,7 +18,7 @@ void shfi_interval_add(struct shfi_interval **root,
 void shfi_interval_remove(struct shfi_interval **root,
 			  struct shfi_interval *interval);
 
-/* Calls @visit for each member that overlaps the range. That must not change the set. */
+/* Calls @visit for each member that overlaps the range. @visit must not change the tree. */
 void shfi_intervals_visit(struct shfi_interval *root, uintptr_t start,
 			  uintptr_t end,
 			  void (*visit)(struct shfi_interval *interval,

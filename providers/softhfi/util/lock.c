@@ -12,7 +12,7 @@ void shfi_back_off(unsigned int attempt)
 
 	if (attempt < SPINS)
 		return;
-	/* A real-time thread yields only to its equals, so in the end sleep. */
+	/* A real-time thread yields only to its own priority, so in the end we must sleep. */
 	if (attempt < SPINS + YIELDS)
 		sched_yield();
 	else

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * A spin lock that gives way. Its holder may be a thread that shares our core,
- * and pthread_spin_lock() would then burn a whole time slice.
+ * A spin lock whose waiters yield, and then sleep. The holder may be a thread that shares the
+ * waiter's core, and pthread_spin_lock() would then burn a whole time slice.
  */
 #ifndef SHFI_UTIL_LOCK_H
 #define SHFI_UTIL_LOCK_H
@@ -13,7 +13,7 @@
 
 struct shfi_lock {
 	atomic_bool held;
-	bool wanted; /* a hint: somebody has waited for long */
+	bool wanted; /* a hint: a waiter has given up spinning */
 };
 
 /* Waits a little, and longer as @attempt, counted from zero, grows. */
@@ -28,7 +28,7 @@ static inline bool shfi_trylock(struct shfi_lock *lock)
 					 memory_order_acquire);
 }
 
-/* If it is not, the caller sees all that was done under the lock before. */
+/* After a false result, the caller sees all that earlier holders of the lock did. */
 static inline bool shfi_is_locked(struct shfi_lock *lock)
 {
 	/* Keeps the caller's earlier loads of hints ahead of this one. */
@@ -38,8 +38,9 @@ static inline bool shfi_is_locked(struct shfi_lock *lock)
 }
 
 /*
- * For a loop that holds the lock nearly all the time. A waiter on the same core would
- * otherwise get it only if the loop happened to be preempted between two turns.
+ * A trylock that lets waiters go first, for a loop that holds the lock nearly all the time. A
+ * waiter on the same core would otherwise get the lock only if the loop happened to be preempted
+ * between two iterations.
  */
 static inline bool shfi_trylock_last(struct shfi_lock *lock)
 {
@@ -56,7 +57,7 @@ static inline void shfi_lock(struct shfi_lock *lock)
 
 static inline void shfi_unlock(struct shfi_lock *lock)
 {
-	/* Release: pairs with shfi_trylock(). */
+	/* Release: pairs with shfi_trylock() and shfi_is_locked(). */
 	atomic_store_explicit(&lock->held, false, memory_order_release);
 }
 

@@ -11,15 +11,11 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "hooks.h"
 
-/* With a longer slice, the thread waits milliseconds behind a spinning one. */
-#define THREAD_SLICE (100 * SHFI_US)
-
-/* Linux tells nobody when a thread ends, so it has to be asked, less and less often. */
+/* Linux does not report a thread's exit, so /proc is polled, at growing intervals. */
 #define FIRST_INTERVAL (10 * SHFI_MS)
 #define LONGEST_INTERVAL SHFI_SECOND
 
@@ -27,30 +23,10 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static SHFI_LIST_HEAD(, shfi_thread) own_threads;
 
 static pthread_key_t known_key;
-static atomic_uint known_threads; /* of the application's, that are alive */
+/* Live application threads that have called shfi_note_application_thread(). */
+static atomic_uint known_threads;
 
 /* Scheduling */
-
-/* The kernel's header for this clashes with <sched.h>. */
-struct scheduling {
-	uint32_t size, policy;
-	uint64_t flags;
-	int32_t nice;
-	uint32_t priority;
-	uint64_t runtime, deadline, period;
-};
-
-/* Linux 6.12 and later grant this to anyone; earlier ones ignore it. */
-static void ask_for_short_slice(void)
-{
-	struct scheduling attr = {};
-
-	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
-	    attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = THREAD_SLICE;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
 
 /* Zero for a thread that is not real-time. */
 static int priority_of(pid_t id)
@@ -69,8 +45,8 @@ static bool rise_above(pid_t own, int priority)
 }
 
 /*
- * A real-time thread that spins would starve ours on its core. So ours goes one priority
- * above it, or where that is not allowed, to the cores that the other does not have.
+ * A spinning real-time thread, @other, would starve our thread on its core. So raise @own one
+ * priority above @other or, where that is not allowed, move @own to cores that @other cannot use.
  */
 static void keep_ahead(pid_t own, pid_t other, int priority)
 {
@@ -113,10 +89,10 @@ static void keep_ahead_of_all(void)
 	closedir(tasks);
 }
 
-/* As in struct shfi_hooks. */
+/* The hook in struct shfi_hooks. @priority is what a thread is about to get; zero afterwards. */
 static void change_scheduling(int priority)
 {
-	/* The preload reports our own changes too. */
+	/* Prevents recursion, as the preload reports our own scheduling calls too. */
 	static SHFI_THREAD_LOCAL bool is_at_it;
 	struct shfi_thread *thread;
 
@@ -160,7 +136,7 @@ void shfi_note_application_thread(void)
 	noted_priority = priority;
 }
 
-/* A main thread that has ended is a zombie until the others have, and is counted. */
+/* A main thread that has exited stays a zombie until the rest exit, and counts in num_threads. */
 static bool are_all_threads_own(void)
 {
 	int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC), others = 0;
@@ -215,7 +191,6 @@ void shfi_thread_begin(struct shfi_thread *thread, int wake_fd)
 	pthread_mutex_lock(&mutex);
 	LIST_INSERT_HEAD(&own_threads, thread, entry);
 	pthread_mutex_unlock(&mutex);
-	ask_for_short_slice();
 	change_scheduling(0);
 }
 

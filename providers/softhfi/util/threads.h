@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The library's threads among the application's. An adapter works beside a program whatever
- * that does with its cores, and does not keep its process alive. Nor may these threads.
+ * Scheduling and lifetime of the progress threads. An adapter makes progress however the program
+ * uses its cores, and does not keep the process alive. These threads must behave the same way.
  */
 #ifndef SHFI_UTIL_THREADS_H
 #define SHFI_UTIL_THREADS_H
@@ -19,20 +19,20 @@ struct shfi_thread {
 	uint64_t next_look, interval; /* for shfi_thread_is_last() */
 };
 
-/* Once for the process, and in a forked child. */
+/* Call the first once for the process, and the second in a forked child. */
 void shfi_threads_init(void);
 void shfi_threads_forget(void);
 
-/* For set-up verbs. While such a thread lives, there is no need to look for others. */
+/* Called by set-up verbs. While a noted thread lives, /proc need not be polled for others. */
 void shfi_note_application_thread(void);
 
-/* The rest are for the thread itself. */
+/* A progress thread calls the rest on itself. */
 
 void shfi_thread_begin(struct shfi_thread *thread, int wake_fd);
 void shfi_thread_end(struct shfi_thread *thread);
 /*
- * Before each sleep, whose @timeout in milliseconds it may shorten. Returns true once the
- * application has no thread left. The process then ends as the last of ours returns.
+ * Call before each sleep; it may shorten @timeout, in milliseconds. Returns true once the
+ * application has no thread left. The process then ends when the last progress thread returns.
  */
 bool shfi_thread_is_last(struct shfi_thread *thread, int *timeout);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Address vectors, address handles and multicast groups. */
+#include "../core/routes.h"
 #include "../transport/ud.h"
 #include "verbs.h"
 
@@ -85,7 +86,8 @@ int shfi_resolve_address(struct ibv_context *context, const char *verb,
 			 const struct ibv_ah_attr *attr,
 			 struct shfi_address *address)
 {
-
+	if (shfi_check_ah_attr(context, verb, attr))
+		return EINVAL;
 	*address = (struct shfi_address){
 		.route.class_and_flow =
 			attr->grh.traffic_class << 20 |
@@ -110,9 +112,8 @@ struct ibv_ah *shfi_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	struct shfi_session *session = shfi_session_of(pd->context);
 	struct shfi_address address;
-	int err = shfi_check_ah_attr(pd->context, "create_ah", attr) ?:
-			  shfi_resolve_address(pd->context, "create_ah", attr,
-					       &address);
+	int err =
+		shfi_resolve_address(pd->context, "create_ah", attr, &address);
 	struct shfi_ah *ah;
 
 	if (err)
@@ -163,24 +164,6 @@ static struct shfi_membership *find_membership(struct shfi_verbs_qp *qp,
 	return membership;
 }
 
-/* For what other hosts send to the group. */
-static int subscribe(struct shfi_verbs_qp *qp, const union ibv_gid *gid,
-		     bool wanted)
-{
-	struct shfi_roce *roce = qp->endpoint->roce;
-	int err = 0;
-
-	if (!roce)
-		return 0;
-	shfi_lock(&roce->carrier.lock);
-	if (wanted)
-		err = shfi_roce_subscribe(roce, gid->raw, qp->verbs.qp.qp_num);
-	else
-		shfi_roce_unsubscribe(roce, gid->raw, qp->verbs.qp.qp_num);
-	shfi_unlock(&roce->carrier.lock);
-	return err;
-}
-
 static int attach(struct shfi_verbs_qp *qp, const union ibv_gid *gid,
 		  uint16_t lid)
 {
@@ -204,7 +187,7 @@ static int attach(struct shfi_verbs_qp *qp, const union ibv_gid *gid,
 				"past max_mcast_grp or max_mcast_qp_attach" :
 				strerror(err));
 	}
-	err = subscribe(qp, gid, true);
+	err = shfi_route_group(&qp->transport, gid->raw, true);
 	if (err) {
 		tell_back_end(&qp->verbs.qp, IB_USER_VERBS_CMD_DETACH_MCAST,
 			      gid, lid);
@@ -233,43 +216,37 @@ static int detach(struct shfi_verbs_qp *qp, const union ibv_gid *gid,
 	if (err && err != EIO)
 		return err;
 	if (qp->creator == shfi_pid)
-		subscribe(qp, gid, false);
+		shfi_route_group(&qp->transport, gid->raw, false);
 	LIST_REMOVE(membership, entry);
 	free(membership);
 	return 0;
 }
 
-/* On RoCE a group has no LID, whatever the program passes. */
-static uint16_t group_lid(struct ibv_qp *qp, uint16_t lid)
-{
-	return shfi_session_of(qp->context)->is_roce ? 0 : lid;
-}
-
-int shfi_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
-		      uint16_t lid)
-{
-	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
-	int err = shfi_check_owner(qp->creator, "QP");
-
-	if (err)
-		return err;
-	pthread_mutex_lock(&qp->modify_mutex);
-	err = attach(qp, gid, group_lid(ibv, lid));
-	pthread_mutex_unlock(&qp->modify_mutex);
-	return err;
-}
-
-int shfi_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid,
-		      uint16_t lid)
+static int change_membership(struct ibv_qp *ibv, const union ibv_gid *gid,
+			     uint16_t lid, bool attaches)
 {
 	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
 	int err;
 
+	/* On RoCE a group has no LID, whatever the program passes. */
+	if (shfi_session_of(ibv->context)->is_roce)
+		lid = 0;
 	/* In a forked child, a thread of the parent may have left the mutex locked. */
 	if (qp->creator != shfi_pid)
-		return detach(qp, gid, group_lid(ibv, lid));
+		return attaches ? shfi_check_owner(qp->creator, "QP") :
+				  detach(qp, gid, lid);
 	pthread_mutex_lock(&qp->modify_mutex);
-	err = detach(qp, gid, group_lid(ibv, lid));
+	err = attaches ? attach(qp, gid, lid) : detach(qp, gid, lid);
 	pthread_mutex_unlock(&qp->modify_mutex);
 	return err;
+}
+
+int shfi_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return change_membership(qp, gid, lid, true);
+}
+
+int shfi_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+	return change_membership(qp, gid, lid, false);
 }

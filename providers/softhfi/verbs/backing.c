@@ -44,7 +44,7 @@ bool shfi_backing_keep(struct shfi_key_entry *entry, struct shfi_region *region)
 	uint32_t pinning = entry->region.access &
 			   (SHFI_ACCESS_PINNED | SHFI_ACCESS_PINNED_WRITABLE);
 
-	/* Adapters too pin again what was pinned for reading alone. */
+	/* Pages pinned read-only must be pinned again to become writable, as on adapters. */
 	if (pinning == SHFI_ACCESS_PINNED && is_writable(region))
 		return false;
 	region->address = entry->region.address;

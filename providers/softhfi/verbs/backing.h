@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What ties an ordinary region to the pages that it was registered with. The module pins
- * them and shows them in an aperture. The embedded back end cannot, so they are watched.
+ * Ties an ordinary (not on-demand) region to the pages that it was registered with. The module pins
+ * them and maps them in an aperture. The embedded back end cannot, so pages.c watches them.
  */
 #ifndef SHFI_VERBS_BACKING_H
 #define SHFI_VERBS_BACKING_H
@@ -9,29 +9,29 @@
 #include "session.h"
 
 struct shfi_backing {
-	struct shfi_region region; /* as its key is to have it */
+	struct shfi_region region; /* as it will be in the key table */
 	struct shfi_reg_mr request; /* for the back end */
 	struct shfi_pages *pages;
 };
 
-/* Before the back end is asked for the region. Returns an errno. */
+/* Call before asking the back end to register the region. Returns an errno. */
 int shfi_backing_prepare(struct shfi_backing *backing,
 			 struct shfi_session *session,
 			 const struct shfi_region *region, bool is_ordinary);
-/* One of these follows. The first publishes the key. */
+/* Then commit, which publishes the key, if the back end succeeded; otherwise release. */
 void shfi_backing_commit(struct shfi_backing *backing,
 			 struct shfi_session *session, uint32_t key,
 			 uint32_t handle);
 void shfi_backing_release(struct shfi_backing *backing,
 			  struct shfi_session *session);
 
-/* Gives @region the pages that @entry has, if those will do for its access. */
+/* Makes @region reuse the pages of @entry. Returns false if its access needs them pinned again. */
 bool shfi_backing_keep(struct shfi_key_entry *entry,
 		       struct shfi_region *region);
 
 /*
- * For a key that no request can be using. Its pages are no longer watched; the rest is for
- * shfi_backing_release(), once the back end has let go of the region.
+ * Stops watching the pages of a key that no request can be using. Pass the result to
+ * shfi_backing_release() once the back end has released the region.
  */
 struct shfi_backing shfi_backing_detach(struct shfi_key_entry *entry);
 

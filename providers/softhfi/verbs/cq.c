@@ -8,7 +8,7 @@
 	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | \
 	 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
-/* Spares a turn through the back end, unless the channel is full. */
+/* Writes the event to an embedded completion channel with no call to the service, unless that is full. */
 static bool queue_own_event(struct shfi_cq *cq)
 {
 	struct ib_uverbs_comp_event_desc event = { (uintptr_t)&cq->ibv };
@@ -24,24 +24,14 @@ static bool queue_own_event(struct shfi_cq *cq)
 	return sent > 0;
 }
 
-static void signal_cq(struct shfi_completion_queue *queue,
-		      enum shfi_cq_signal signal)
+static void deliver_event(struct shfi_event_source *source,
+			  struct shfi_event event)
 {
-	struct shfi_cq *cq = container_of(queue, struct shfi_cq, queue);
-	struct shfi_event event = { .type = IBV_EVENT_CQ_ERR };
+	struct shfi_cq *cq = container_of(source, struct shfi_cq, queue.events);
 
-	if (signal == SHFI_CQ_ARMED) {
-		cq->session->armed_cqs++;
-		return;
-	}
-	if (signal == SHFI_CQ_COMPLETION) {
-		cq->session->armed_cqs--;
-		if (queue_own_event(cq))
-			return;
-		event.type = SHFI_EVENT_COMPLETION;
-	}
-	shfi_raise_event(cq->session->cmd_fd, SHFI_METHOD_CQ_EVENT,
-			 cq->ibv.handle, event);
+	if (event.type != SHFI_EVENT_COMPLETION || !queue_own_event(cq))
+		shfi_raise_event(cq->session->cmd_fd, SHFI_METHOD_CQ_EVENT,
+				 cq->ibv.handle, event);
 }
 
 static int check_size(const char *verb, int cqe)
@@ -91,13 +81,8 @@ static int create_in_back_end(struct ibv_context *context, struct shfi_cq *cq,
 	};
 	struct ib_uverbs_create_cq_resp resp;
 	struct shfi_create_cq_resp driver_resp;
-	int err =
-		shfi_execute(context->cmd_fd,
-			     &(struct shfi_command){
-				     .number = IB_USER_VERBS_CMD_CREATE_CQ,
-				     .in = SHFI_BUFFER(request),
-				     .out = SHFI_BUFFER(resp),
-				     .driver_out = SHFI_BUFFER(driver_resp) });
+	int err = SHFI_EXECUTE(context->cmd_fd, CREATE_CQ, request, resp,
+			       .driver_out = SHFI_BUFFER(driver_resp));
 
 	cq->takes_own_events = driver_resp.takes_own_events;
 	cq->ibv.handle = resp.cq_handle;
@@ -131,7 +116,8 @@ struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
 		.allocator = cq->parent ? &cq->parent->allocator : NULL,
 		.kind = SHFI_STORAGE_CQ
 	};
-	cq->queue.signal = signal_cq;
+	cq->queue.armed_cqs = &cq->session->armed_cqs;
+	cq->queue.events.deliver = deliver_event;
 
 	err = shfi_cq_resize(&cq->queue, attr->cqe);
 	if (!err)
@@ -172,10 +158,8 @@ int shfi_resize_cq(struct ibv_cq *ibv, int cqe)
 	if (!err)
 		err = shfi_cq_resize(&cq->queue, cqe);
 
-	if (err) {
-		errno = err;
+	if (err)
 		return err;
-	}
 	ibv->cqe = (int)cq->queue.capacity;
 	/* Only so that "rdma resource" has the size. */
 	request.cqe = ibv->cqe;
@@ -191,6 +175,7 @@ int shfi_destroy_cq(struct ibv_cq *ibv)
 
 	if (err)
 		return err;
+	shfi_await_events(&cq->queue.events);
 	if (cq->creator == shfi_pid)
 		err = shfi_destroy_cq_in_back_end(ibv);
 	if (err)

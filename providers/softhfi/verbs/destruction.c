@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Destroying the objects that have events. None may be read once its object has gone. */
+/* Destroys QPs, SRQs and CQs. The application must never read an event of a destroyed object. */
 #include <sys/socket.h>
 
 #include "verbs.h"
 
-/* More than a socket holds. */
+/* More events than a socket can hold. */
 #define MOST_QUEUED 65536
 
 /*
- * The module withdraws a removed device's events, and its queues are no sockets. A service
- * that was killed leaves them, in a queue to which nothing can be put back.
+ * A killed service leaves its events in the socket. Nothing can be put back there, so drop them
+ * all. With the module this does nothing: its queue is not a socket, and it withdraws a removed
+ * device's events itself.
  */
 static void drop_async_events(struct ibv_context *context)
 {
@@ -21,7 +22,10 @@ static void drop_async_events(struct ibv_context *context)
 			break;
 }
 
-/* The channel is connected to itself, so the others' go round. */
+/*
+ * Drops the events of @cq. The completion channel is a socket connected to itself, so the events of
+ * other CQs are read and then sent back into it.
+ */
 static void drop_completion_events(struct ibv_cq *cq)
 {
 	uint64_t *events = malloc(MOST_QUEUED * sizeof(*events));

@@ -13,7 +13,7 @@
 /* Global flush, persistent flush and atomic write, which older headers do not name. */
 #define FLUSH_AND_ATOMIC_WRITE (7ULL << 38)
 
-/* What the provider does by itself. */
+/* The capabilities that the provider implements without the back end. */
 static const struct ibv_device_attr_ex own_attr = {
 	.odp_caps = {
 		.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
@@ -151,7 +151,7 @@ int shfi_read_ports(struct ibv_context *context, struct shfi_session *session)
 	return 0;
 }
 
-/* As from adapters, the whole count is in the one field. */
+/* As with adapters, the whole raw clock count goes in tv_nsec. */
 int shfi_query_rt_values(struct ibv_context *context,
 			 struct ibv_values_ex *values)
 {

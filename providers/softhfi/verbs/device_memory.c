@@ -4,7 +4,7 @@
 
 #include "verbs.h"
 
-/* As on the adapters that have any. */
+/* The alignment of a copy's offset and length, as on adapters that have device memory. */
 #define GRANULE 4
 
 static int check_copy(const struct shfi_dm_block *block, uint64_t offset,
@@ -59,7 +59,7 @@ static struct shfi_dm_block *create_block(struct shfi_session *session,
 	block = calloc(1, sizeof(*block));
 	if (!block)
 		return NULL;
-	/* Shared, as a forked child would see an adapter's. */
+	/* MAP_SHARED, as a forked child would share an adapter's device memory too. */
 	block->memory = mmap(NULL, length, PROT_READ | PROT_WRITE,
 			     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (block->memory == MAP_FAILED) {
@@ -85,7 +85,7 @@ static struct shfi_dm_block *find_block(struct shfi_session *session,
 		ENOENT, "import_dm: no device memory has handle %u", handle));
 }
 
-/* New memory if there is a @length, and otherwise that of @handle. */
+/* Allocates device memory if @length is not zero; otherwise imports the memory of @handle. */
 static struct ibv_dm *open_dm(struct ibv_context *context, size_t length,
 			      uint32_t handle)
 {
@@ -117,19 +117,16 @@ static struct ibv_dm *open_dm(struct ibv_context *context, size_t length,
 struct ibv_dm *shfi_alloc_dm(struct ibv_context *context,
 			     struct ibv_alloc_dm_attr *attr)
 {
-	int err = shfi_check_limit("alloc_dm", "length", attr->length,
-				   SHFI_MAX_DM_SIZE);
-
-	if (!err)
-		err = shfi_check_limit("alloc_dm", "log_align_req",
-				       attr->log_align_req,
-				       __builtin_ctz(getpagesize()));
-
-	if (!err && (!attr->length || attr->comp_mask))
-		err = shfi_refuse(
+	if (shfi_check_limit("alloc_dm", "length", attr->length,
+			     SHFI_MAX_DM_SIZE) ||
+	    shfi_check_limit("alloc_dm", "log_align_req", attr->log_align_req,
+			     __builtin_ctz(getpagesize())))
+		return shfi_fail(EINVAL);
+	if (!attr->length || attr->comp_mask)
+		return shfi_fail(shfi_refuse(
 			EINVAL,
-			"alloc_dm: length is zero, or comp_mask is not");
-	return err ? shfi_fail(err) : open_dm(context, attr->length, 0);
+			"alloc_dm: length is zero, or comp_mask is not"));
+	return open_dm(context, attr->length, 0);
 }
 
 struct ibv_dm *shfi_import_dm(struct ibv_context *context, uint32_t handle)
@@ -148,7 +145,7 @@ void shfi_release_dm(struct shfi_session *session, uint64_t address)
 	pthread_mutex_unlock(&session->mutex);
 }
 
-/* The pages stay until it has been freed, and no import of it is left. */
+/* The pages stay mapped until the device memory has been freed and every import is closed. */
 static void close_dm(struct ibv_dm *dm, bool frees)
 {
 	struct shfi_session *session = shfi_session_of(dm->context);

@@ -61,7 +61,7 @@ static int describe(struct shfi_region *region, struct ibv_pd *pd,
 	return 0;
 }
 
-/* Memory that is not the application's own is not pinned either. */
+/* Null and device-memory regions have no application pages to pin, so register as on demand. */
 static uint32_t back_end_access(const struct shfi_region *region)
 {
 	bool unpinned = region->access &
@@ -106,7 +106,7 @@ static void fill_mr(struct shfi_mr *mr, struct ibv_pd *pd, uint32_t handle,
 		.lkey = key,
 		.rkey = key,
 	};
-	/* For libibverbs, which must find at deregistration what it found now. */
+	/* libibverbs reads this at deregistration, and must find the flags of registration. */
 	mr->verbs.access = access_of(region);
 	mr->creator = shfi_pid;
 }
@@ -126,12 +126,6 @@ static struct ibv_mr *create_region(struct ibv_pd *pd,
 	struct shfi_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp resp;
 	struct shfi_backing backing;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_REG_MR,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-		.driver_in = SHFI_BUFFER(backing.request),
-	};
 	int err;
 
 	if (!mr)
@@ -139,7 +133,8 @@ static struct ibv_mr *create_region(struct ibv_pd *pd,
 	err = shfi_backing_prepare(&backing, session, region,
 				   is_ordinary(region));
 	if (!err)
-		err = shfi_execute(pd->context->cmd_fd, &command);
+		err = SHFI_EXECUTE(pd->context->cmd_fd, REG_MR, request, resp,
+				   .driver_in = SHFI_BUFFER(backing.request));
 	if (err) {
 		shfi_backing_release(&backing, session);
 		free(mr);
@@ -157,14 +152,11 @@ struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
 			   uint64_t iova, int access)
 {
 	struct shfi_region region;
-	int err = check_length(length);
 
-	if (!err)
-		err = describe(&region, pd, (uintptr_t)address, length, iova,
-			       access);
-
-	return err ? shfi_fail(err) :
-		     create_region(pd, &region, IBV_MR_TYPE_MR);
+	if (check_length(length) ||
+	    describe(&region, pd, (uintptr_t)address, length, iova, access))
+		return shfi_fail(EINVAL);
+	return create_region(pd, &region, IBV_MR_TYPE_MR);
 }
 
 struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
@@ -174,25 +166,21 @@ struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
 	struct shfi_dm_block *block = to_shfi_dm(dm)->block;
 	struct shfi_region region;
 	struct ibv_mr *mr;
-	int err;
 
 	if (!(access & IBV_ACCESS_ZERO_BASED) ||
 	    (access & IBV_ACCESS_ON_DEMAND))
 		return shfi_fail(shfi_refuse(
 			EINVAL,
 			"reg_dm_mr: access must be zero-based, and not on demand"));
-	err = shfi_check_limit("reg_dm_mr", "dm_offset", offset,
-			       block->length - 1);
-	if (!err)
-		err = shfi_check_limit("reg_dm_mr", "length", length,
-				       block->length - offset);
-	if (!err)
-		err = describe(&region, pd, (uintptr_t)block->memory + offset,
-			       length, 0, access);
-	if (err)
-		return shfi_fail(err);
+	if (shfi_check_limit("reg_dm_mr", "dm_offset", offset,
+			     block->length - 1) ||
+	    shfi_check_limit("reg_dm_mr", "length", length,
+			     block->length - offset) ||
+	    describe(&region, pd, (uintptr_t)block->memory + offset, length, 0,
+		     access))
+		return shfi_fail(EINVAL);
 	region.access |= ACCESS_DEVICE_MEMORY;
-	/* To libibverbs this type means: with no address of the application's. */
+	/* To libibverbs, this type means that the MR has no application address. */
 	mr = create_region(pd, &region, IBV_MR_TYPE_IMPORTED_MR);
 	if (mr)
 		block->regions++;
@@ -246,12 +234,17 @@ void shfi_unimport_mr(struct ibv_mr *mr)
 	free(to_shfi_mr(mr));
 }
 
-static int close_region(struct shfi_session *session, uint32_t key)
+/* Once this has succeeded, no request is using the key. */
+static int withdraw_key(struct shfi_session *session, uint32_t key)
 {
-	if (shfi_region_close(session->keys, key))
-		return 0;
-	return shfi_refuse(
-		EBUSY, "windows are still bound to the region of key %#x", key);
+	if (!shfi_region_close(session->keys, key))
+		return shfi_refuse(
+			EBUSY,
+			"windows are still bound to the region of key %#x",
+			key);
+	shfi_key_withdraw(session->keys, key);
+	shfi_session_quiesce(session);
+	return 0;
 }
 
 /* Without IBV_REREG_MR_CHANGE_TRANSLATION in @flags, the back end does not look at the pages. */
@@ -270,14 +263,9 @@ static int tell_back_end(struct ibv_mr *mr, struct ibv_pd *pd, int flags,
 		.access_flags = back_end_access(region),
 	};
 	struct ib_uverbs_rereg_mr_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_REREG_MR,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-		.driver_in = SHFI_BUFFER(pinning),
-	};
 
-	return shfi_execute(mr->context->cmd_fd, &command);
+	return SHFI_EXECUTE(mr->context->cmd_fd, REREG_MR, request, resp,
+			    .driver_in = SHFI_BUFFER(pinning));
 }
 
 static int change_pages(struct ibv_mr *mr, struct ibv_pd *pd,
@@ -302,7 +290,10 @@ static int change_pages(struct ibv_mr *mr, struct ibv_pd *pd,
 	return 0;
 }
 
-/* With no new translation, the key must not pass to whatever is at its addresses by now. */
+/*
+ * Without a new translation the region keeps its pages where it can, as the key must not come to
+ * cover whatever is mapped at its addresses by now.
+ */
 static int replace_region(struct ibv_mr *mr, struct ibv_pd *pd, int flags,
 			  const struct shfi_region *region)
 {
@@ -312,13 +303,11 @@ static int replace_region(struct ibv_mr *mr, struct ibv_pd *pd, int flags,
 			   (region->access & ~entry->region.access &
 			    IBV_ACCESS_LOCAL_WRITE);
 	struct shfi_region kept = *region;
-	int err = close_region(session, mr->lkey);
+	/* Withdraw the key first, as the module may take the old pages out of the aperture. */
+	int err = withdraw_key(session, mr->lkey);
 
 	if (err)
 		return err;
-	/* First, as the module may take the old pages out of the aperture. */
-	shfi_key_withdraw(session->keys, mr->lkey);
-	shfi_session_quiesce(session);
 	if (!(flags & IBV_REREG_MR_CHANGE_TRANSLATION) &&
 	    is_ordinary(region) == is_ordinary(&entry->region) &&
 	    shfi_backing_keep(entry, &kept)) {
@@ -344,7 +333,6 @@ int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
 	struct shfi_region region =
 		shfi_key_entry(shfi_session_of(mr->context)->keys, mr->lkey)
 			->region;
-	int err;
 
 	region.address = to_shfi_mr(mr)->address;
 	if (flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
@@ -356,21 +344,17 @@ int shfi_rereg_mr(struct verbs_mr *verbs, int flags, struct ibv_pd *pd,
 	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
 		access = access_of(&region);
 
-	err = shfi_check_owner(to_shfi_mr(mr)->creator, "MR");
-	if (!err &&
-	    (!flags || !pd ||
-	     shfi_session_of(pd->context) != shfi_session_of(mr->context)))
-		err = shfi_refuse(
+	if (!flags || !pd ||
+	    shfi_session_of(pd->context) != shfi_session_of(mr->context))
+		return shfi_refuse(
 			EINVAL,
 			"rereg_mr: flags is zero, or pd is not of the MR's context");
-	if (!err)
-		err = check_length(region.length);
-	if (!err)
-		err = describe(&region, pd, region.address, region.length,
-			       region.iova, access);
-	if (!err)
-		err = replace_region(mr, pd, flags, &region);
-	return err;
+	if (shfi_check_owner(to_shfi_mr(mr)->creator, "MR") ||
+	    check_length(region.length) ||
+	    describe(&region, pd, region.address, region.length, region.iova,
+		     access))
+		return EINVAL;
+	return replace_region(mr, pd, flags, &region);
 }
 
 static int withdraw_region(struct ibv_mr *mr)
@@ -383,11 +367,9 @@ static int withdraw_region(struct ibv_mr *mr)
 		return shfi_refuse(
 			ENOENT,
 			"dereg_mr: it has been deregistered through an import");
-	err = close_region(session, mr->lkey);
+	err = withdraw_key(session, mr->lkey);
 	if (err)
 		return err;
-	shfi_key_withdraw(session->keys, mr->lkey);
-	shfi_session_quiesce(session);
 	if (entry->region.access & ACCESS_DEVICE_MEMORY)
 		shfi_release_dm(session, entry->region.address);
 	to_shfi_mr(mr)->is_withdrawn = true;
@@ -402,7 +384,7 @@ static int destroy_region(struct ibv_mr *mr)
 
 	if (err)
 		return err;
-	/* The entry is another region's as soon as the back end has the key back. */
+	/* Detach first: once the back end frees the key, another region may reuse its entry. */
 	backing = shfi_backing_detach(shfi_key_entry(session->keys, mr->lkey));
 	err = shfi_destroy(mr->context->cmd_fd, IB_USER_VERBS_CMD_DEREG_MR,
 			   mr->handle);
@@ -441,7 +423,7 @@ static int prefetch(const struct shfi_domain *domain, const struct ibv_sge *sge,
 	if (writes && !(access & IBV_ACCESS_LOCAL_WRITE))
 		return shfi_refuse(EPERM, "advise_mr: key %#x is not writable",
 				   sge->lkey);
-	/* There are no tables to fill but the process's own. */
+	/* There is no device page table to fill, so without faulting there is nothing to do. */
 	if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return 0;
 	if (madvise(start - slack, sge->length + slack,

@@ -34,16 +34,16 @@ struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	return &mw->ibv;
 }
 
-/* Windows change during errands, so this waits for those. */
+/* Deferred work is what changes windows, so this waits for it. */
 static void withdraw(struct shfi_session *session, uint32_t key)
 {
 	struct shfi_progress *progress = shfi_session_progress(session);
 
 	if (progress)
-		shfi_lock(&progress->endpoint.errands_lock);
+		pthread_mutex_lock(&progress->endpoint.deferred_mutex);
 	shfi_window_destroy(session->keys, key);
 	if (progress) {
-		shfi_unlock(&progress->endpoint.errands_lock);
+		pthread_mutex_unlock(&progress->endpoint.deferred_mutex);
 		shfi_endpoint_quiesce(&progress->endpoint);
 	}
 }

@@ -6,10 +6,8 @@
 #include <errno.h>
 
 #include "../compat/private_abi.h"
-#include "../link/binding.h"
 #include "../transport/xrc.h"
 #include "session.h"
-#include <common/command.h>
 #include <common/log.h>
 
 #define SHFI_PORT_KBPS 100000000
@@ -42,7 +40,7 @@ struct shfi_xrcd {
 	struct shfi_xrcd_memory *memory;
 };
 
-/* Device memory. Every import of it has a struct shfi_dm. */
+/* Device memory. Its allocation and each of its imports have a struct shfi_dm. */
 struct shfi_dm_block {
 	LIST_ENTRY(shfi_dm_block) entry;
 	uint32_t handle;
@@ -131,19 +129,20 @@ struct shfi_membership {
 struct shfi_verbs_qp {
 	struct verbs_qp verbs;
 	pid_t creator;
+	/* The creator, if what the QP was created with allows the fast path of that verb; or zero. */
+	pid_t plain_sender, plain_receiver;
 	uint8_t forced_flags; /* enum ibv_send_flags, for every request */
 	bool has_own_receives;
 	uint32_t opcodes; /* a bit for each that its type allows */
 	struct ibv_qp_cap cap;
 	struct shfi_batch batch;
-	struct shfi_binding binding;
-	struct shfi_endpoint *endpoint;
+	struct shfi_qp transport;
+	struct shfi_event_source events;
 	/* All that an XRC_RECV QP has. */
 	struct shfi_xrcd *xrcd;
-	struct shfi_target *target;
+	struct shfi_xrc_target *target;
 
-	pthread_mutex_t modify_mutex; /* guards these; outside the QP's lock */
-	struct ibv_qp_attr attr;
+	pthread_mutex_t modify_mutex; /* held by the verbs that change the QP */
 	SHFI_LIST_HEAD(, shfi_membership) memberships;
 };
 
@@ -233,7 +232,7 @@ static inline void *shfi_fail(int err)
 	return NULL;
 }
 
-/* The back end would refuse too, but not once it has gone. */
+/* The back end would refuse this too, but cannot once it has gone. */
 static inline int shfi_check_unused(const char *verb, int users)
 {
 	return users ? shfi_refuse(EBUSY, "%s: %d QPs or SRQs still use it",

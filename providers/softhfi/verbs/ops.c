@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The table of verbs. One that returns an errno sets it too, as it does where it is a
- * system call, and programs print that. Those of the data path see to it themselves.
+ * The table of verbs. A verb that returns an errno also sets errno, as it does in providers that
+ * make a system call, because programs print errno. Data-path verbs set it themselves.
  */
 #include "verbs.h"
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Protection, parent, thread and XRC domains. */
-#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "verbs.h"

@@ -2,26 +2,38 @@
 /* Polling and arming CQs, by both APIs. */
 #include "verbs.h"
 
-static inline int poll_queue(struct shfi_cq *cq, int count, struct ibv_wc *wc,
-			     uint64_t *timestamp)
-{
-	struct shfi_progress *progress = shfi_session_progress(cq->session);
-	int taken;
+/* What ibv_start_poll() takes its caller to want, as ibv_next_poll() receives nothing more. */
+#define POLL_BATCH 16
 
-	/* Running ahead of the application would only use up its receives. */
-	if (likely(progress) && shfi_cq_count(&cq->queue) <= (uint32_t)count)
-		shfi_progress_poll(progress, &cq->queue, count);
-	taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
+/* Running ahead of the application would only use up its receives. */
+static inline void fill_queue(struct shfi_cq *cq,
+			      struct shfi_progress *progress, int wanted)
+{
+	if (likely(progress) &&
+	    shfi_cq_count(&cq->queue) < (uint32_t)MAX(wanted, 1))
+		shfi_progress_poll(progress, &cq->queue);
+}
+
+static inline int take_entries(struct shfi_cq *cq,
+			       struct shfi_progress *progress, int count,
+			       struct ibv_wc *wc, uint64_t *timestamp)
+{
+	int taken = shfi_cq_take(&cq->queue, count, wc, timestamp);
+
 	if (unlikely(taken < 0))
 		errno = -taken;
 	else if (taken && likely(progress))
-		shfi_progress_took(progress);
+		shfi_progress_took(progress, &cq->queue);
 	return taken;
 }
 
-SHFI_FLAT int shfi_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+SHFI_FLAT int shfi_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 {
-	return poll_queue(to_shfi_cq(cq), count, wc, NULL);
+	struct shfi_cq *cq = to_shfi_cq(ibv);
+	struct shfi_progress *progress = shfi_session_progress(cq->session);
+
+	fill_queue(cq, progress, count);
+	return take_entries(cq, progress, count, wc, NULL);
 }
 
 int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
@@ -34,6 +46,7 @@ int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 		return 0;
 	shfi_cq_arm(&cq->queue,
 		    solicited_only ? SHFI_ARMED_SOLICITED : SHFI_ARMED_ANY);
+	shfi_deliver_events();
 	if (progress)
 		shfi_progress_hand_over(progress);
 	return 0;
@@ -47,7 +60,8 @@ static struct shfi_cq *from_ex(struct ibv_cq_ex *ex)
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct shfi_cq *cq = from_ex(ex);
-	int taken = poll_queue(cq, 1, &cq->current, &cq->timestamp);
+	int taken = take_entries(cq, shfi_session_progress(cq->session), 1,
+				 &cq->current, &cq->timestamp);
 
 	if (taken <= 0)
 		return taken ? -taken : ENOENT;
@@ -62,7 +76,8 @@ static void end_poll(struct ibv_cq_ex *ex)
 		shfi_unlock(&from_ex(ex)->poll_lock);
 }
 
-static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
+static SHFI_FLAT int start_poll(struct ibv_cq_ex *ex,
+				struct ibv_poll_cq_attr *attr)
 {
 	int err;
 
@@ -70,6 +85,9 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 		return shfi_set_errno(
 			shfi_refuse(EINVAL, "start_poll: unknown comp_mask %#x",
 				    attr->comp_mask));
+	/* Before the lock, as driving the channels can block. */
+	fill_queue(from_ex(ex), shfi_session_progress(from_ex(ex)->session),
+		   POLL_BATCH);
 	if (!from_ex(ex)->single_threaded)
 		shfi_lock(&from_ex(ex)->poll_lock);
 	err = next_poll(ex);

@@ -5,12 +5,7 @@
 static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			const struct ibv_send_wr *wr, enum ibv_mw_type mw_type)
 {
-	/* Here and below: what the request does not use would be shown to the peer. */
-	bool has_imm = wr->opcode == IBV_WR_SEND_WITH_IMM ||
-		       wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
-		       wr->opcode == IBV_WR_SEND_WITH_INV;
-
-	wqe->imm = has_imm ? wr->imm_data : 0;
+	wqe->imm = wr->imm_data;
 	if (qp->verbs.qp.qp_type == IBV_QPT_UD)
 		return shfi_request_set_address(qp, wqe, wr->wr.ud.ah,
 						wr->wr.ud.remote_qpn,
@@ -36,12 +31,6 @@ static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 	case SHFI_WR_FLUSH:
 		return shfi_refuse(EINVAL,
 				   "post_send: a flush needs ibv_wr_flush()");
-	case IBV_WR_SEND:
-	case IBV_WR_SEND_WITH_IMM:
-	case IBV_WR_SEND_WITH_INV:
-		wqe->remote_addr = 0;
-		wqe->rkey = 0;
-		return 0;
 	default:
 		wqe->remote_addr = wr->wr.rdma.remote_addr;
 		wqe->rkey = wr->wr.rdma.rkey;
@@ -68,77 +57,83 @@ static int set_data(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 static int queue_send(struct shfi_verbs_qp *qp, const struct ibv_send_wr *wr,
 		      enum ibv_mw_type mw_type)
 {
-	struct shfi_work_queue *sq = &qp->binding.qp.sq;
-	struct shfi_send_wqe *wqe;
+	struct shfi_work_queue *sq = &qp->transport.sq;
+	struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
 	int err = shfi_request_begin(qp, sq->head, wr->wr_id, wr->opcode,
 				     wr->send_flags);
 
-	if (unlikely(err))
+	if (unlikely(err || (err = set_operands(qp, wqe, wr, mw_type)) ||
+		     (err = set_data(qp, wqe, wr)) ||
+		     (err = shfi_request_end(qp, wqe))))
 		return err;
-	wqe = shfi_wqe_at(sq, sq->head);
-	err = set_operands(qp, wqe, wr, mw_type);
-	if (!err)
-		err = set_data(qp, wqe, wr);
-	if (!err)
-		err = shfi_request_end(qp, wqe);
-	if (likely(!err))
-		shfi_post_up_to(qp, sq->head + 1);
-	return err;
+	shfi_post_up_to(qp, sq->head + 1);
+	return 0;
 }
 
-/* Inlined apart from the rest, with all that is known of it folded in. */
-static int queue_plain_send(struct shfi_verbs_qp *qp,
-			    const struct ibv_send_wr *wr)
-{
-	struct ibv_send_wr known = { .wr_id = wr->wr_id,
-				     .sg_list = wr->sg_list,
-				     .num_sge = 1,
-				     .opcode = IBV_WR_SEND,
-				     .send_flags = wr->send_flags };
-
-	return queue_send(qp, &known, IBV_MW_TYPE_2);
-}
-
-static SHFI_FLAT int queue_other(struct shfi_verbs_qp *qp,
-				 const struct ibv_send_wr *wr,
-				 enum ibv_mw_type mw_type)
-{
-	return queue_send(qp, wr, mw_type);
-}
-
-static int queue_any(struct shfi_verbs_qp *qp, const struct ibv_send_wr *wr,
-		     enum ibv_mw_type mw_type)
-{
-	if (likely(wr->opcode == IBV_WR_SEND && wr->num_sge == 1 &&
-		   qp->verbs.qp.qp_type == IBV_QPT_RC))
-		return queue_plain_send(qp, wr);
-	return queue_other(qp, wr, mw_type);
-}
-
-static int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
-		     struct ibv_send_wr **bad_wr, enum ibv_mw_type mw_type)
+static SHFI_FLAT int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
+			       struct ibv_send_wr **bad_wr,
+			       enum ibv_mw_type mw_type)
 {
 	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (likely(!err)) {
+		struct shfi_channel *channel;
+
 		shfi_lock_batch(qp);
-		shfi_binding_lock(&qp->binding);
-		shfi_binding_foresee_send(&qp->binding);
+		channel = shfi_qp_lock(&qp->transport);
 		err = shfi_check_may_send(qp);
-		while (!err && wr && !(err = queue_any(qp, wr, mw_type)))
+		while (!err && wr && !(err = queue_send(qp, wr, mw_type)))
 			wr = wr->next;
-		shfi_send_and_unlock(qp);
 		shfi_unlock_batch(qp);
+		shfi_send_and_unlock(qp, channel);
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
 	return shfi_set_errno(err);
 }
 
-SHFI_FLAT int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,
+/* With the channel locked. Returns false, having posted nothing, unless the request has left. */
+static bool send_at_once(struct shfi_verbs_qp *qp, struct shfi_channel *channel,
+			 const struct ibv_send_wr *wr)
+{
+	struct shfi_work_queue *sq = &qp->transport.sq;
+	struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
+	struct ibv_sge sge = *wr->sg_list;
+	unsigned int flags = wr->send_flags;
+
+	if (unlikely(qp->transport.req.next != sq->head ||
+		     shfi_work_queue_full(sq, sq->head) ||
+		     !shfi_channel_is_prepared(channel) ||
+		     channel->sdma.has_work))
+		return false;
+	shfi_request_init(wqe, wr->wr_id, IBV_WR_SEND,
+			  (flags | qp->forced_flags) & IBV_SEND_SIGNALED);
+	wqe->length = sge.length;
+	wqe->sge[0] = sge;
+	if (unlikely(!shfi_requester_send_plain(&qp->transport, channel, wqe)))
+		return false;
+	sq->head++;
+	return true;
+}
+
+/* One SEND from one buffer first tries the requester's first step, which needs no more checks. */
+SHFI_FLAT int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 			     struct ibv_send_wr **bad_wr)
 {
-	return post_list(to_verbs_qp(qp), wr, bad_wr, IBV_MW_TYPE_2);
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
+	struct shfi_channel *channel;
+
+	if (likely(wr && !wr->next && wr->opcode == IBV_WR_SEND &&
+		   wr->num_sge == 1 && !(wr->send_flags & ~IBV_SEND_SIGNALED) &&
+		   qp->plain_sender == shfi_pid &&
+		   (channel = shfi_qp_trylock(&qp->transport)))) {
+		if (likely(send_at_once(qp, channel, wr))) {
+			channel->ops->unlock(channel);
+			return 0;
+		}
+		shfi_unlock(&channel->lock);
+	}
+	return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
 }
 
 int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -156,14 +151,23 @@ int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 	return err;
 }
 
+static void add_receive(struct shfi_work_queue *queue,
+			const struct ibv_recv_wr *wr, int num_sge)
+{
+	struct shfi_recv_wqe *wqe = shfi_wqe_at(queue, queue->head++);
+	uint64_t length = shfi_copy_list(wqe->sge, wr->sg_list, num_sge);
+
+	wqe->wr_id = wr->wr_id;
+	wqe->length = MIN(length, UINT32_MAX);
+	wqe->num_sge = num_sge;
+}
+
 /* Leaves *@wr at the request that was refused, if any. */
 static int queue_receives(struct shfi_work_queue *queue, uint32_t max_sge,
 			  struct ibv_recv_wr **wr)
 {
 	for (; *wr; *wr = (*wr)->next) {
-		struct shfi_recv_wqe *wqe = shfi_wqe_at(queue, queue->head);
 		int num_sge = (*wr)->num_sge;
-		uint64_t length;
 
 		if (unlikely((uint32_t)num_sge > max_sge))
 			return shfi_refuse(
@@ -172,24 +176,21 @@ static int queue_receives(struct shfi_work_queue *queue, uint32_t max_sge,
 				num_sge, max_sge);
 		if (unlikely(shfi_work_queue_full(queue, queue->head)))
 			return shfi_refuse_full("post_recv", queue);
-		length = shfi_copy_list(wqe->sge, (*wr)->sg_list, num_sge);
-		wqe->wr_id = (*wr)->wr_id;
-		wqe->length = MIN(length, SHFI_MAX_MESSAGE);
-		wqe->num_sge = num_sge;
-		queue->head++;
+		add_receive(queue, *wr, num_sge);
 	}
 	return 0;
 }
 
-SHFI_FLAT int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
-			     struct ibv_recv_wr **bad_wr)
+static SHFI_FLAT int post_receives(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
+				   struct ibv_recv_wr **bad_wr)
 {
 	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
-	struct shfi_qp *transport = &qp->binding.qp;
+	struct shfi_qp *transport = &qp->transport;
 	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (likely(!err)) {
-		shfi_binding_lock(&qp->binding);
+		struct shfi_channel *channel = shfi_qp_lock(transport);
+
 		if (likely(transport->state != IBV_QPS_RESET &&
 			   qp->has_own_receives))
 			err = queue_receives(&transport->rq,
@@ -200,13 +201,38 @@ SHFI_FLAT int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 				qp->has_own_receives ?
 					"is in RESET" :
 					"has no receive queue of its own");
-		if (unlikely(transport->state == IBV_QPS_ERR))
+		if (likely(transport->state != IBV_QPS_ERR)) {
+			shfi_qp_unlock_quietly(transport, channel);
+		} else {
 			shfi_qp_flush(transport);
-		shfi_binding_unlock(&qp->binding);
+			shfi_qp_unlock(transport);
+		}
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
 	return shfi_set_errno(err);
+}
+
+/* One buffer for a connected QP that has room needs none of the other steps, and no stack frame. */
+SHFI_FLAT int shfi_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
+			     struct ibv_recv_wr **bad_wr)
+{
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
+	struct shfi_work_queue *rq = &qp->transport.rq;
+	struct shfi_channel *channel;
+
+	if (likely(wr && !wr->next && wr->num_sge == 1 &&
+		   qp->plain_receiver == shfi_pid &&
+		   (channel = shfi_qp_trylock(&qp->transport)))) {
+		if (likely(qp->transport.state != IBV_QPS_ERR &&
+			   !shfi_work_queue_full(rq, rq->head))) {
+			add_receive(rq, wr, 1);
+			shfi_unlock(&channel->lock);
+			return 0;
+		}
+		shfi_unlock(&channel->lock);
+	}
+	return post_receives(ibv, wr, bad_wr);
 }
 
 int shfi_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,

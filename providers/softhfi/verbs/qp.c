@@ -8,39 +8,37 @@
 #define OPEN_ATTRS \
 	(IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE)
 
-/* A fault that was asked for. It comes as the QP's event, so that no other context has it. */
-static void break_device(struct shfi_verbs_qp *qp)
+static void deliver_event(struct shfi_event_source *source,
+			  struct shfi_event event)
 {
-	/* libibverbs will not count its acknowledgement as one for the QP. */
+	struct shfi_verbs_qp *qp =
+		container_of(source, struct shfi_verbs_qp, events);
+	struct shfi_endpoint *endpoint = qp->transport.endpoint;
+
+	shfi_raise_event(endpoint->cmd_fd, SHFI_METHOD_QP_EVENT,
+			 qp->verbs.qp.handle, event);
+	if (event.type != IBV_EVENT_DEVICE_FATAL)
+		return;
+	/*
+	 * That is a fault which the user asked for. It comes as the QP's event, so that no other
+	 * context has it, but libibverbs will not count its acknowledgement as one for the QP.
+	 */
 	pthread_mutex_lock(&qp->verbs.qp.mutex);
 	qp->verbs.qp.events_completed++;
 	pthread_mutex_unlock(&qp->verbs.qp.mutex);
-	qp->endpoint->doomed = true;
-	shfi_watch_wake(&qp->endpoint->watch);
-}
-
-static void note_migration(struct ibv_qp_attr *attr)
-{
-	attr->ah_attr = attr->alt_ah_attr;
-	attr->port_num = attr->alt_port_num;
-	attr->pkey_index = attr->alt_pkey_index;
-	attr->timeout = attr->alt_timeout;
+	shfi_progress_of(endpoint)->fails_every_qp = true;
+	shfi_wake_thread(&endpoint->poll_set);
 }
 
 static void raise_qp_event(struct shfi_qp *transport, enum ibv_event_type event)
 {
-	struct ibv_qp *qp =
-		&container_of(transport, struct shfi_verbs_qp, binding.qp)
-			 ->verbs.qp;
+	struct shfi_verbs_qp *qp =
+		container_of(transport, struct shfi_verbs_qp, transport);
 
-	if (event == IBV_EVENT_PATH_MIG)
-		note_migration(&to_verbs_qp(qp)->attr);
-	shfi_raise_event(to_verbs_qp(qp)->endpoint->cmd_fd,
-			 SHFI_METHOD_QP_EVENT, qp->handle,
-			 (struct shfi_event){ .type = event });
-	if (event == IBV_EVENT_DEVICE_FATAL)
-		break_device(to_verbs_qp(qp));
+	shfi_queue_event(&qp->events, event, 0);
 }
+
+static const struct shfi_qp_owner owner = { .raise = raise_qp_event };
 
 /* libibverbs leaves a QP's common fields to the provider. */
 static struct shfi_verbs_qp *alloc_qp(struct ibv_context *context,
@@ -79,8 +77,8 @@ static void count_use(struct shfi_verbs_qp *qp, int step)
 
 static void free_qp(struct shfi_verbs_qp *qp)
 {
-	shfi_work_queue_destroy(&qp->binding.qp.sq);
-	shfi_work_queue_destroy(&qp->binding.qp.rq);
+	shfi_work_queue_destroy(&qp->transport.sq);
+	shfi_work_queue_destroy(&qp->transport.rq);
 	count_use(qp, -1);
 	free(qp);
 }
@@ -100,18 +98,14 @@ static int create_in_back_end(struct shfi_verbs_qp *qp, uint32_t domain_handle,
 		.qp_type = ibv->qp_type,
 	};
 	struct shfi_create_qp driver_request = {
-		.endpoint = qp->endpoint ? qp->endpoint->id : 0
+		.endpoint =
+			qp->transport.endpoint ? qp->transport.endpoint->id : 0
 	};
 	struct shfi_create_qp_resp driver_resp = {};
 	struct ib_uverbs_create_qp_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_CREATE_QP,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-		.driver_in = SHFI_BUFFER(driver_request),
-		.driver_out = SHFI_BUFFER(driver_resp),
-	};
-	int err = shfi_execute(ibv->context->cmd_fd, &command);
+	int err = SHFI_EXECUTE(ibv->context->cmd_fd, CREATE_QP, request, resp,
+			       .driver_in = SHFI_BUFFER(driver_request),
+			       .driver_out = SHFI_BUFFER(driver_resp));
 
 	ibv->handle = resp.qp_handle;
 	ibv->qp_num = resp.qpn;
@@ -141,7 +135,7 @@ static int create_target(struct shfi_verbs_qp *qp,
 static int init_queues(struct shfi_verbs_qp *qp,
 		       const struct ibv_qp_cap *wanted)
 {
-	struct shfi_qp *transport = &qp->binding.qp;
+	struct shfi_qp *transport = &qp->transport;
 	struct ibv_qp_cap *cap = &qp->cap;
 	size_t data_size;
 	int err;
@@ -176,7 +170,7 @@ static void describe(struct shfi_verbs_qp *qp,
 		     const struct ibv_qp_init_attr_ex *attr)
 {
 	bool initiator = attr->qp_type == IBV_QPT_XRC_SEND;
-	struct shfi_qp *transport = &qp->binding.qp;
+	struct shfi_qp *transport = &qp->transport;
 	struct ibv_qp *ibv = &qp->verbs.qp;
 
 	ibv->pd = attr->pd;
@@ -188,7 +182,7 @@ static void describe(struct shfi_verbs_qp *qp,
 	qp->forced_flags = attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
 	qp->has_own_receives = !initiator && !ibv->srq;
 	qp->opcodes = shfi_opcodes_of(attr->qp_type);
-	qp->binding.deaf_to_itself =
+	qp->transport.blocks_own_multicasts =
 		(attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
 		attr->create_flags;
 
@@ -200,54 +194,50 @@ static void describe(struct shfi_verbs_qp *qp,
 	transport->send_cq = &to_shfi_cq(ibv->send_cq)->queue;
 	transport->recv_cq = &to_shfi_cq(ibv->recv_cq)->queue;
 	transport->srq = ibv->srq ? &to_shfi_srq(ibv->srq)->queue : NULL;
-	transport->raise = raise_qp_event;
-	shfi_fault_rng_init(qp->binding.rng);
-}
-
-static void publish_datagram_qp(struct shfi_verbs_qp *qp,
-				struct shfi_binding *binding)
-{
-	/* Release: pairs with shfi_directory_datagram_qp(). */
-	atomic_store_explicit(&shfi_qp_slot(&qp->endpoint->directory,
-					    qp->verbs.qp.qp_num)
-				       ->ud_qp,
-			      binding, memory_order_release);
+	transport->owner = &owner;
+	qp->events.deliver = deliver_event;
+	shfi_fault_rng_init(qp->transport.rng);
 }
 
 static int create_with_queues(struct shfi_verbs_qp *qp,
 			      struct ibv_qp_init_attr_ex *attr)
 {
-	struct shfi_qp *transport = &qp->binding.qp;
+	struct shfi_qp *transport = &qp->transport;
 	struct ibv_qp *ibv = &qp->verbs.qp;
 	uint32_t slot;
 	int err;
 
 	describe(qp, attr);
-	qp->endpoint = shfi_session_endpoint(shfi_session_of(ibv->context));
-	if (!qp->endpoint)
+	qp->transport.endpoint =
+		shfi_session_endpoint(shfi_session_of(ibv->context));
+	if (!qp->transport.endpoint)
 		return errno;
 	err = init_queues(qp, &attr->cap);
 	if (!err)
 		err = create_in_back_end(qp, ibv->pd->handle, &slot);
 	if (err)
 		return err;
-	err = shfi_endpoint_add_qp(qp->endpoint, ibv->qp_num);
+	err = shfi_endpoint_add_qp(qp->transport.endpoint, ibv->qp_num);
 	if (err) {
 		shfi_destroy_qp_in_back_end(ibv);
 		return err;
 	}
 	transport->qp_num = ibv->qp_num;
 	transport->domain.qp_num = ibv->qp_num;
-	transport->memory = qp->endpoint->memory;
-	transport->status = &qp->endpoint->memory->qps[slot];
+	transport->status = &qp->transport.endpoint->memory->qps[slot];
 	*transport->status = (struct shfi_qp_status){};
 	if (attr->qp_type == IBV_QPT_UD) {
 		shfi_cq_add_sources(transport->send_cq, SHFI_ANY_SOURCE);
 		shfi_cq_add_sources(transport->recv_cq, SHFI_ANY_SOURCE);
-		publish_datagram_qp(qp, &qp->binding);
+		shfi_find_slot(&transport->endpoint->qp_table, ibv->qp_num)
+			->ud_qp = transport;
 	}
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		shfi_init_batch_ops(qp);
+	if (!qp->batch.locks && !shfi_faults.counts_requests)
+		qp->plain_sender = qp->creator;
+	if (qp->has_own_receives)
+		qp->plain_receiver = qp->creator;
 	return 0;
 }
 
@@ -331,7 +321,7 @@ struct ibv_qp *shfi_open_qp(struct ibv_context *context,
 	return &qp->verbs.qp;
 }
 
-/* It ends with its last opening, which only the back end can tell. */
+/* An XRC target ends when its last handle is closed, which only the back end can tell. */
 static int close_target(struct shfi_verbs_qp *qp)
 {
 	struct shfi_progress *progress =
@@ -340,7 +330,7 @@ static int close_target(struct shfi_verbs_qp *qp)
 
 	if (err)
 		return err;
-	/* Any process's packet that found it still there has now been dealt with. */
+	/* Waits for a responder in any process that found the target still there. */
 	shfi_target_lock(qp->target);
 	shfi_target_unlock(qp->target);
 	if (progress)
@@ -355,10 +345,12 @@ static int destroy_with_queues(struct shfi_verbs_qp *qp)
 	int err;
 
 	if (ibv->qp_type == IBV_QPT_UD) {
-		publish_datagram_qp(qp, NULL);
-		shfi_endpoint_quiesce(qp->endpoint);
+		shfi_find_slot(&qp->transport.endpoint->qp_table, ibv->qp_num)
+			->ud_qp = NULL;
+		shfi_endpoint_quiesce(qp->transport.endpoint);
 	}
 	err = shfi_modify_qp(ibv, &reset, IBV_QP_STATE);
+	shfi_await_events(&qp->events);
 	return err ?: shfi_destroy_qp_in_back_end(ibv);
 }
 
@@ -375,8 +367,8 @@ int shfi_destroy_qp(struct ibv_qp *ibv)
 	if (qp->creator == shfi_pid) {
 		err = qp->target ? close_target(qp) : destroy_with_queues(qp);
 	} else if (!qp->target) {
-		shfi_cq_purge(qp->binding.qp.send_cq, ibv->qp_num);
-		shfi_cq_purge(qp->binding.qp.recv_cq, ibv->qp_num);
+		shfi_cq_purge(qp->transport.send_cq, ibv->qp_num);
+		shfi_cq_purge(qp->transport.recv_cq, ibv->qp_num);
 	}
 	if (err)
 		return shfi_refuse(err, "destroy_qp: %s", strerror(err));

@@ -39,7 +39,7 @@
 #define SEND_OP_FLUSH (1 << 11)
 
 static const struct {
-	int attrs; /* that a QP of the type has */
+	int attrs; /* the attr_mask bits that apply to this type */
 	uint32_t opcodes;
 } types[] = {
 	[IBV_QPT_RC] = { ~IBV_QP_QKEY, RC_OPCODES },
@@ -52,8 +52,8 @@ static const struct {
 };
 
 /*
- * For each type, less the attributes that it lacks. Any state may also go to
- * RESET, and any but RESET to ERR.
+ * The attributes of each state transition. They are masked by types[].attrs for the QP's type. Any
+ * state may also go to RESET, and any but RESET to ERR.
  */
 static const struct transition {
 	bool valid;
@@ -156,7 +156,7 @@ static const char *name_one_of(int mask)
 	return "an unknown bit in attr_mask";
 }
 
-/* Some devices have less than the most. */
+/* The limits on the port number and the P_Key index depend on the device. */
 static uint32_t limit_of(const struct attribute *rule,
 			 const struct shfi_session *session)
 {
@@ -214,7 +214,7 @@ uint32_t shfi_opcodes_of(enum ibv_qp_type type)
 	return types[type].opcodes;
 }
 
-/* The kernel lets programs give both halves of XRC the same mask. */
+/* Drops what an XRC QP lacks, as the kernel lets initiator and target be given the same mask. */
 int shfi_relevant_mask(enum ibv_qp_type type, int mask)
 {
 	return type >= IBV_QPT_XRC_SEND ?
@@ -222,7 +222,7 @@ int shfi_relevant_mask(enum ibv_qp_type type, int mask)
 		       mask;
 }
 
-/* The flags of the ibv_wr_*() API are the opcodes' bits, but for the last two. */
+/* The send_ops_flags of ibv_wr_*() equal the opcodes' bits, except atomic write and flush. */
 static uint64_t send_ops_of(enum ibv_qp_type type)
 {
 	uint64_t ops = types[type].opcodes & (IBV_QP_EX_WITH_TSO - 1);
@@ -286,23 +286,20 @@ static int check_belongs(struct ibv_context *context, const char *name,
 #define CHECK_CAP(attr, field, limit) \
 	shfi_check_limit("create_qp", #field, (attr)->cap.field, limit)
 
-static int check_receiving(struct ibv_context *context,
-			   const struct ibv_qp_init_attr_ex *attr)
+static bool can_receive(struct ibv_context *context,
+			const struct ibv_qp_init_attr_ex *attr)
 {
-	int err = CHECK_BELONGS(attr, recv_cq);
-
-	if (err)
-		return err;
-	if (!attr->srq) {
-		err = CHECK_CAP(attr, max_recv_wr, SHFI_MAX_QP_WR);
-		return err ?: CHECK_CAP(attr, max_recv_sge, SHFI_MAX_SGE);
-	}
+	if (CHECK_BELONGS(attr, recv_cq))
+		return false;
+	if (!attr->srq)
+		return !CHECK_CAP(attr, max_recv_wr, SHFI_MAX_QP_WR) &&
+		       !CHECK_CAP(attr, max_recv_sge, SHFI_MAX_SGE);
 	if (to_shfi_srq(attr->srq)->xrcd)
 		return shfi_refuse(
-			EINVAL,
+			false,
 			"create_qp: srq is an XRC SRQ, which belongs to no QP");
-	err = CHECK_BELONGS(attr, srq);
-	return err ?: shfi_check_owner(to_shfi_srq(attr->srq)->creator, "SRQ");
+	return !CHECK_BELONGS(attr, srq) &&
+	       !shfi_check_owner(to_shfi_srq(attr->srq)->creator, "SRQ");
 }
 
 int shfi_check_init_attr(struct ibv_context *context,
@@ -320,30 +317,25 @@ int shfi_check_init_attr(struct ibv_context *context,
 				   target ? "xrcd" : "pd");
 	if (target)
 		return CHECK_BELONGS(attr, xrcd);
-	err = CHECK_BELONGS(attr, pd);
-	if (!err)
-		err = CHECK_BELONGS(attr, send_cq);
-	if (!err)
-		err = CHECK_CAP(attr, max_send_wr, SHFI_MAX_QP_WR);
-	if (!err)
-		err = CHECK_CAP(attr, max_send_sge, SHFI_MAX_SGE);
-	if (!err)
-		err = CHECK_CAP(attr, max_inline_data, SHFI_MAX_INLINE);
-	if (!err && attr->qp_type != IBV_QPT_XRC_SEND)
-		err = check_receiving(context, attr);
-	return err;
+	if (CHECK_BELONGS(attr, pd) || CHECK_BELONGS(attr, send_cq) ||
+	    CHECK_CAP(attr, max_send_wr, SHFI_MAX_QP_WR) ||
+	    CHECK_CAP(attr, max_send_sge, SHFI_MAX_SGE) ||
+	    CHECK_CAP(attr, max_inline_data, SHFI_MAX_INLINE))
+		return EINVAL;
+	return attr->qp_type == IBV_QPT_XRC_SEND || can_receive(context, attr) ?
+		       0 :
+		       EINVAL;
 }
 
 int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state from,
 		      const struct ibv_qp_attr *attr, int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
-	int err = check_migration(qp, attr, mask) ?:
-						    check_values(qp, attr, mask);
+	int err = check_migration(qp, attr, mask);
 	struct transition rule;
 	int extra;
 
-	if (err)
+	if (err || (err = check_values(qp, attr, mask)))
 		return err;
 	if ((mask & IBV_QP_CUR_STATE) && attr->cur_qp_state != from)
 		return shfi_refuse(

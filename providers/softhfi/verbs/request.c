@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "request.h"
 
-#include "verbs.h"
-
 #include "../core/deferred.h"
-#include "../core/ud_send.h"
 
 #define SEND_FLAGS                                                 \
 	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | \
@@ -18,8 +15,8 @@
 	shfi_refuse(EINVAL, "post_send %#x: " format, (qp)->verbs.qp.qp_num, \
 		    ##__VA_ARGS__)
 
-/* Adapters find these, so they fail in the completion. */
-#define spoil(qp, wqe, wc_status, format, ...)                             \
+/* For an error that only an adapter would find, which comes back in the completion. */
+#define fail_later(qp, wqe, wc_status, format, ...)                        \
 	do {                                                               \
 		shfi_info("post_send %#x: " format, (qp)->verbs.qp.qp_num, \
 			  ##__VA_ARGS__);                                  \
@@ -30,8 +27,7 @@
 int shfi_request_begin(struct shfi_verbs_qp *qp, uint32_t position,
 		       uint64_t wr_id, unsigned int opcode, unsigned int flags)
 {
-	struct shfi_work_queue *sq = &qp->binding.qp.sq;
-	struct shfi_send_wqe *wqe;
+	struct shfi_work_queue *sq = &qp->transport.sq;
 
 	if (unlikely(opcode >= SHFI_WR_OPCODES ||
 		     !(shfi_opcodes_of(IBV_QPT_RC) >> opcode & 1)))
@@ -42,14 +38,8 @@ int shfi_request_begin(struct shfi_verbs_qp *qp, uint32_t position,
 	if (unlikely(shfi_work_queue_full(sq, position)))
 		return shfi_refuse_full("post_send", sq);
 
-	wqe = shfi_wqe_at(sq, position);
-	wqe->wr_id = wr_id;
-	wqe->length = 0;
-	wqe->srqn = 0;
-	wqe->opcode = opcode;
-	wqe->flags = (flags & ~IBV_SEND_INLINE) | qp->forced_flags;
-	wqe->status = IBV_WC_SUCCESS;
-	wqe->addressed = false;
+	shfi_request_init(shfi_wqe_at(sq, position), wr_id, opcode,
+			  (flags & ~IBV_SEND_INLINE) | qp->forced_flags);
 	return 0;
 }
 
@@ -65,9 +55,9 @@ int shfi_request_set_list(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 	wqe->length = length;
 	wqe->flags &= ~IBV_SEND_INLINE;
 	if (unlikely(length > SHFI_MAX_MESSAGE))
-		spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
-		      "the length is %llu, but max_msg_sz is 2 GiB",
-		      (unsigned long long)length);
+		fail_later(qp, wqe, IBV_WC_LOC_LEN_ERR,
+			   "the length is %llu, but max_msg_sz is 2 GiB",
+			   (unsigned long long)length);
 	return 0;
 }
 
@@ -103,8 +93,8 @@ int shfi_request_set_address(struct shfi_verbs_qp *qp,
 	if (unlikely(!ah))
 		return refuse(qp, "ah is missing");
 	if (unlikely(!shfi_same_pd(ah->pd, qp->verbs.qp.pd)))
-		spoil(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
-		      "ah is not an address handle of the QP's PD");
+		fail_later(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
+			   "ah is not an address handle of the QP's PD");
 	wqe->ud.address = to_shfi_ah(ah)->address;
 	wqe->ud.dest_qp = qpn & SHFI_PSN_MASK;
 	wqe->ud.qkey = qkey;
@@ -141,21 +131,24 @@ int shfi_request_set_bind(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 {
 	if (unlikely(!shfi_qp_has_opcode(qp, wqe->opcode))) {
-		spoil(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
-		      "opcode %u is not for this type of QP", wqe->opcode);
+		fail_later(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
+			   "opcode %u is not for this type of QP", wqe->opcode);
 	} else if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
 		if (unlikely(!wqe->addressed))
 			return refuse(qp, "a datagram has no address");
 		if (unlikely(wqe->length >
-			     READ_ONCE(qp->endpoint->memory->network.mtu)))
-			spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
-			      "a datagram of %u bytes is longer than the MTU",
-			      wqe->length);
+			     READ_ONCE(qp->transport.endpoint->memory->network
+					       .mtu)))
+			fail_later(
+				qp, wqe, IBV_WC_LOC_LEN_ERR,
+				"a datagram of %u bytes is longer than the MTU",
+				wqe->length);
 	} else if (unlikely(wqe->opcode > IBV_WR_RDMA_READ)) {
 		if (shfi_wqe_is_atomic(wqe) && wqe->length != sizeof(uint64_t))
-			spoil(qp, wqe, IBV_WC_LOC_LEN_ERR,
-			      "the length is %u, but an atomic takes 8 bytes",
-			      wqe->length);
+			fail_later(
+				qp, wqe, IBV_WC_LOC_LEN_ERR,
+				"the length is %u, but an atomic takes 8 bytes",
+				wqe->length);
 		else if (shfi_wqe_is_local(wqe) || wqe->opcode == SHFI_WR_FLUSH)
 			wqe->length = 0;
 	}
@@ -164,7 +157,7 @@ int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 
 void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end)
 {
-	struct shfi_work_queue *sq = &qp->binding.qp.sq;
+	struct shfi_work_queue *sq = &qp->transport.sq;
 
 	for (; unlikely(shfi_faults.counts_requests) && sq->head != end;
 	     sq->head++) {
@@ -177,26 +170,25 @@ void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end)
 
 int shfi_check_may_send(struct shfi_verbs_qp *qp)
 {
-	if (unlikely(qp->binding.qp.state < IBV_QPS_RTS))
+	if (unlikely(qp->transport.state < IBV_QPS_RTS))
 		return refuse(
 			qp,
 			"the QP has not reached RTS, or is of a type that does not send");
 	return 0;
 }
 
-void shfi_send_and_unlock(struct shfi_verbs_qp *qp)
+void shfi_send_and_unlock(struct shfi_verbs_qp *qp,
+			  struct shfi_channel *channel)
 {
-	struct shfi_binding *binding = &qp->binding;
-	struct shfi_qp *transport = &binding->qp;
+	struct shfi_qp *transport = &qp->transport;
 
-	if (unlikely(transport->state >= IBV_QPS_SQE))
-		shfi_qp_flush(transport);
-	else if (likely(transport->wire))
-		shfi_binding_transmit(binding);
-	shfi_binding_unlock(binding);
-
+	shfi_qp_start(transport, channel);
+	if (likely(channel)) {
+		shfi_channel_unlock(channel);
+		shfi_run_any_deferred(transport->endpoint, false);
+		return;
+	}
+	shfi_qp_unlock(transport);
 	if (transport->type == IBV_QPT_UD)
-		shfi_send_datagrams(qp->endpoint, binding);
-	else if (likely(qp->endpoint))
-		shfi_run_any_errands(qp->endpoint, false);
+		shfi_send_datagrams(transport);
 }

@@ -24,6 +24,17 @@ int shfi_request_set_bind(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			  uint32_t rkey, const struct ibv_mw_bind_info *info);
 int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe);
 
+static inline void shfi_request_init(struct shfi_send_wqe *wqe, uint64_t wr_id,
+				     uint8_t opcode, uint8_t flags)
+{
+	wqe->wr_id = wr_id;
+	wqe->length = wqe->srqn = 0;
+	wqe->opcode = opcode;
+	wqe->flags = flags;
+	wqe->status = IBV_WC_SUCCESS;
+	wqe->addressed = false;
+}
+
 /* Takes the lock that keeps application threads off one another's requests. */
 static inline void shfi_lock_batch(struct shfi_verbs_qp *qp)
 {
@@ -43,8 +54,9 @@ int shfi_check_may_send(struct shfi_verbs_qp *qp);
 /* Posts the requests that have been built, up to the position @end. */
 void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end);
 
-/* Starts on whatever has been posted, or flushes it. */
-void shfi_send_and_unlock(struct shfi_verbs_qp *qp);
+/* Starts on whatever has been posted, or flushes it. It can block, so no other spin lock may be held. */
+void shfi_send_and_unlock(struct shfi_verbs_qp *qp,
+			  struct shfi_channel *channel);
 
 static inline uint64_t shfi_copy_list(struct ibv_sge *to,
 				      const struct ibv_sge *from, size_t count)

@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 
+#include "../debug/tap.h"
 #include "../memory/guard.h"
+#include "../util/threads.h"
 #include "objects.h"
 
 pid_t shfi_pid;
@@ -42,9 +44,11 @@ static void after_fork(bool in_child)
 	LIST_FOREACH(session, &sessions, entry) {
 		LIST_FOREACH(cq, &session->cqs, entry) {
 			shfi_unlock(&cq->queue.lock);
-			/* The application holds this one, so it cannot be waited for. */
-			if (in_child)
-				shfi_unlock(&cq->poll_lock);
+			if (!in_child)
+				continue;
+			/* The threads that held this lock, or had queued events, are not in the child. */
+			shfi_unlock(&cq->poll_lock);
+			cq->queue.events.queued = 0;
 		}
 		if (in_child) {
 			shfi_pages_disown(&session->pages);
@@ -93,7 +97,6 @@ static void init_once(void)
 	shfi_log_init();
 	SHFI_UNCANCELLED(shfi_tap_init());
 	shfi_faults_init(shfi_tap_is_wanted);
-	shfi_barrier_init();
 	shfi_pages_init();
 	shfi_threads_init();
 	shfi_pid = getpid();
@@ -129,13 +132,21 @@ static uint64_t *identity_in(struct shfi_key_entry *keys)
 	return &keys[0].region.iova;
 }
 
+/*
+ * The caller may be inside an allocator, whose lock a channel's holder is waiting for, or may be
+ * that holder itself. No copy of ours is under way in either case, so the wait has a limit.
+ */
 static void quiesce_for_pages(struct shfi_page_owner *owner)
 {
 	struct shfi_progress *progress = shfi_session_progress(
 		container_of(owner, struct shfi_session, pages));
 
-	if (progress)
-		shfi_endpoint_quiesce_anywhere(&progress->endpoint);
+	if (!progress ||
+	    shfi_endpoint_revoke(&progress->endpoint, 0, SHFI_SECOND))
+		return;
+	/* The progress thread revokes the rest of the TID entries as soon as it can. */
+	progress->owes_quiesce = true;
+	shfi_wake_thread(&progress->endpoint.poll_set);
 }
 
 struct shfi_session *shfi_session_create(int cmd_fd)

@@ -22,8 +22,8 @@ struct shfi_session {
 	pthread_mutex_t mutex;
 	/* This process's endpoint, from its first QP on. */
 	struct shfi_progress *_Atomic progress;
-	struct shfi_aperture
-		apertures[2]; /* for regions that are not writable, and that are */
+	/* For regions that are not writable, and that are. */
+	struct shfi_aperture apertures[2];
 	SHFI_LIST_HEAD(, shfi_cq) cqs;
 	SHFI_LIST_HEAD(, shfi_dm_block) dm_blocks;
 	size_t dm_used;

@@ -4,22 +4,19 @@
 
 #define XRC_ATTRS (IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ)
 
-static void raise_limit_event(struct shfi_shared_queue *queue)
+/* An XRC SRQ also passes on the events of the target QPs that it serves. */
+static void deliver_event(struct shfi_event_source *source,
+			  struct shfi_event event)
 {
-	struct shfi_srq *srq = container_of(queue, struct shfi_srq, queue);
+	struct shfi_srq *srq =
+		container_of(source, struct shfi_srq, queue.events);
 
-	shfi_raise_event(
-		srq->cmd_fd, SHFI_METHOD_SRQ_EVENT, srq->ibv.handle,
-		(struct shfi_event){ .type = IBV_EVENT_SRQ_LIMIT_REACHED });
-}
-
-static void raise_target_event(struct shfi_xrc_srq *xrc, uint32_t qpn,
-			       enum ibv_event_type event)
-{
-	struct shfi_srq *srq = container_of(xrc, struct shfi_srq, xrc);
-
-	shfi_raise_event(srq->cmd_fd, SHFI_METHOD_XRCD_EVENT, srq->xrcd->handle,
-			 (struct shfi_event){ event, qpn });
+	if (event.target_qpn)
+		shfi_raise_event(srq->cmd_fd, SHFI_METHOD_XRCD_EVENT,
+				 srq->xrcd->handle, event);
+	else
+		shfi_raise_event(srq->cmd_fd, SHFI_METHOD_SRQ_EVENT,
+				 srq->ibv.handle, event);
 }
 
 static int check_depth(const char *verb, uint32_t max_wr)
@@ -63,13 +60,8 @@ static int create_in_back_end(struct shfi_srq *srq,
 							    srq->endpoint->id :
 							    0 };
 	struct ib_uverbs_create_srq_resp resp;
-	struct shfi_command command = {
-		.number = IB_USER_VERBS_CMD_CREATE_XSRQ,
-		.in = SHFI_BUFFER(request),
-		.out = SHFI_BUFFER(resp),
-		.driver_in = SHFI_BUFFER(owner),
-	};
-	int err = shfi_execute(srq->ibv.context->cmd_fd, &command);
+	int err = SHFI_EXECUTE(srq->ibv.context->cmd_fd, CREATE_XSRQ, request,
+			       resp, .driver_in = SHFI_BUFFER(owner));
 
 	srq->ibv.handle = resp.srq_handle;
 	srq->number = resp.srqn;
@@ -78,10 +70,7 @@ static int create_in_back_end(struct shfi_srq *srq,
 
 static void publish(struct shfi_srq *srq, struct shfi_xrc_srq *xrc)
 {
-	/* Release: pairs with shfi_directory_xrc_srq(). */
-	atomic_store_explicit(
-		&shfi_qp_slot(&srq->endpoint->directory, srq->number)->xrc_srq,
-		xrc, memory_order_release);
+	shfi_find_slot(&srq->endpoint->qp_table, srq->number)->xrc_srq = xrc;
 }
 
 static int create_xrc(struct shfi_srq *srq,
@@ -93,13 +82,9 @@ static int create_xrc(struct shfi_srq *srq,
 	srq->xrcd->users++;
 	srq->cq = to_shfi_cq(attr->cq);
 	srq->cq->users++;
-	shfi_cq_add_sources(&to_shfi_cq(attr->cq)->queue, SHFI_ANY_SOURCE);
-	srq->xrc = (struct shfi_xrc_srq){
-		.queue = &srq->queue,
-		.cq = &to_shfi_cq(attr->cq)->queue,
-		.domain = srq->xrcd->memory,
-		.raise = raise_target_event,
-	};
+	shfi_cq_add_sources(&srq->cq->queue, SHFI_ANY_SOURCE);
+	srq->xrc = (struct shfi_xrc_srq){ &srq->queue, &srq->cq->queue,
+					  srq->xrcd->memory };
 	srq->endpoint =
 		shfi_session_endpoint(shfi_session_of(srq->ibv.context));
 	err = srq->endpoint ? create_in_back_end(srq, attr) : errno;
@@ -149,11 +134,9 @@ struct ibv_srq *shfi_create_srq_ex(struct ibv_context *context,
 	srq->max_sge = MAX(attr->attr.max_sge, 1U);
 	srq->queue.stride = shfi_recv_wqe_size(srq->max_sge);
 	srq->queue.domain = shfi_domain_of(attr->pd);
-	srq->queue.limit_reached = raise_limit_event;
-	srq->queue.queue.storage =
-		(struct shfi_storage){ .allocator =
-					       &to_shfi_pd(attr->pd)->allocator,
-				       .kind = SHFI_STORAGE_SRQ };
+	srq->queue.events.deliver = deliver_event;
+	srq->queue.queue.storage.allocator = &to_shfi_pd(attr->pd)->allocator;
+	srq->queue.queue.storage.kind = SHFI_STORAGE_SRQ;
 
 	err = shfi_work_queue_init(&srq->queue.queue, attr->attr.max_wr,
 				   srq->queue.stride);
@@ -214,11 +197,11 @@ int shfi_modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, int mask)
 		next.max_wr = attr->max_wr;
 	if (mask & IBV_SRQ_LIMIT)
 		next.srq_limit = attr->srq_limit;
-	err = check_depth("modify_srq", next.max_wr);
-	if (!err)
-		err = shfi_check_limit("modify_srq", "srq_limit",
-				       next.srq_limit, next.max_wr);
-	if (!err && (mask & IBV_SRQ_MAX_WR))
+	if (check_depth("modify_srq", next.max_wr) ||
+	    shfi_check_limit("modify_srq", "srq_limit", next.srq_limit,
+			     next.max_wr))
+		return EINVAL;
+	if (mask & IBV_SRQ_MAX_WR)
 		err = shfi_srq_resize(queue, next.max_wr);
 	if (!err && (mask & IBV_SRQ_LIMIT)) {
 		shfi_lock(&queue->lock);
@@ -249,6 +232,7 @@ int shfi_destroy_srq(struct ibv_srq *ibv)
 			publish(srq, NULL);
 			shfi_endpoint_sweep(srq->endpoint, &srq->xrc);
 		}
+		shfi_await_events(&srq->queue.events);
 		err = shfi_destroy_srq_in_back_end(ibv);
 		if (err)
 			return shfi_refuse(err, "destroy_srq: %s",

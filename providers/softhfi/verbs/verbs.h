@@ -26,7 +26,7 @@ int shfi_destroy_cq_in_back_end(struct ibv_cq *cq);
 int shfi_destroy_qp_in_back_end(struct ibv_qp *qp);
 int shfi_destroy_srq_in_back_end(struct ibv_srq *srq);
 
-/* domain.c */
+/* pd.c */
 struct ibv_pd *shfi_alloc_pd(struct ibv_context *context);
 struct ibv_pd *shfi_import_pd(struct ibv_context *context, uint32_t handle);
 struct ibv_pd *
@@ -41,7 +41,7 @@ struct ibv_xrcd *shfi_open_xrcd(struct ibv_context *context,
 				struct ibv_xrcd_init_attr *attr);
 int shfi_close_xrcd(struct ibv_xrcd *xrcd);
 
-/* region.c */
+/* mr.c */
 struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
 			   uint64_t iova, int access);
 struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
@@ -70,10 +70,9 @@ void shfi_release_dm(struct shfi_session *session, uint64_t address);
 struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int shfi_dealloc_mw(struct ibv_mw *mw);
 
-/* address.c */
+/* ah.c */
 int shfi_check_ah_attr(struct ibv_context *context, const char *verb,
 		       const struct ibv_ah_attr *attr);
-/* For attributes that have passed that check. */
 int shfi_resolve_address(struct ibv_context *context, const char *verb,
 			 const struct ibv_ah_attr *attr,
 			 struct shfi_address *address);
@@ -143,7 +142,7 @@ int shfi_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr,
 int shfi_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 		       struct ibv_recv_wr **bad_wr);
 
-/* batch.c */
+/* wr.c */
 void shfi_init_batch_ops(struct shfi_verbs_qp *qp);
 
 #endif

@@ -40,7 +40,7 @@ static struct shfi_send_wqe *begin(struct ibv_qp_ex *ex, unsigned int opcode,
 					    ex->wr_flags));
 	if (unlikely(batch->error))
 		return NULL;
-	batch->wqe = shfi_wqe_at(&qp->binding.qp.sq, batch->end++);
+	batch->wqe = shfi_wqe_at(&qp->transport.sq, batch->end++);
 	batch->wqe->rkey = rkey;
 	batch->wqe->remote_addr = remote_addr;
 	batch->wqe->invalidate_rkey = imm;
@@ -67,7 +67,7 @@ static void wr_start(struct ibv_qp_ex *ex)
 	if (unlikely(qp->creator != shfi_pid))
 		qp->batch.locks = false;
 	shfi_lock_batch(qp);
-	qp->batch.start = qp->batch.end = qp->binding.qp.sq.head;
+	qp->batch.start = qp->batch.end = qp->transport.sq.head;
 	qp->batch.wqe = NULL;
 	qp->batch.error = shfi_check_owner(qp->creator, "QP");
 }
@@ -77,27 +77,30 @@ static void wr_abort(struct ibv_qp_ex *ex)
 	shfi_unlock_batch(from_ex(ex));
 }
 
-static int wr_complete(struct ibv_qp_ex *ex)
+static SHFI_FLAT int wr_complete(struct ibv_qp_ex *ex)
 {
 	struct shfi_verbs_qp *qp = from_ex(ex);
-	struct shfi_work_queue *sq = &qp->binding.qp.sq;
+	struct shfi_work_queue *sq = &qp->transport.sq;
+	struct shfi_channel *channel;
 	int err;
 
 	end_request(qp);
 	err = qp->batch.error;
-	if (likely(!err)) {
-		shfi_binding_lock(&qp->binding);
-		err = shfi_check_may_send(qp);
-		if (unlikely(sq->head != qp->batch.start))
-			err = shfi_refuse(
-				EINVAL,
-				"QP %#x was reset, or posted to, during a batch",
-				ex->qp_base.qp_num);
-		if (likely(!err))
-			shfi_post_up_to(qp, qp->batch.end);
-		shfi_send_and_unlock(qp);
+	if (unlikely(err)) {
+		shfi_unlock_batch(qp);
+		return shfi_set_errno(err);
 	}
+	channel = shfi_qp_lock(&qp->transport);
+	err = shfi_check_may_send(qp);
+	if (unlikely(sq->head != qp->batch.start))
+		err = shfi_refuse(
+			EINVAL,
+			"QP %#x was reset, or posted to, during a batch",
+			ex->qp_base.qp_num);
+	if (likely(!err))
+		shfi_post_up_to(qp, qp->batch.end);
 	shfi_unlock_batch(qp);
+	shfi_send_and_unlock(qp, channel);
 	return shfi_set_errno(err);
 }
 

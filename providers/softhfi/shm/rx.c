@@ -1,0 +1,360 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Takes entries from a lane's header queue, passes their packets to QPs, and returns the credit. */
+#include "../transport/ud.h"
+#include "../transport/xrc.h"
+#include "lane.h"
+
+/* What one batch may hold, beside SHFI_BATCH_ENTRIES. */
+#define BATCH_BYTES (128U << 10)
+
+/* About a microsecond: time for a reply between cores that share no cache, and less than an adapter's ACK takes. */
+#define REPLY_CYCLES 2048
+
+/* Looking for work, with no lock */
+
+/*
+ * A reply will bring a credit return with it. Reading the ring's own would take that cache line
+ * from the peer, who would have to fetch it back before it could reply.
+ */
+static bool expects_reply(struct shfi_lane *lane)
+{
+	uint64_t since = READ_ONCE(lane->expecting_since);
+
+	if (!since)
+		return false;
+	if (shfi_cycles() - since < REPLY_CYCLES)
+		return true;
+	WRITE_ONCE(lane->expecting_since, 0);
+	return false;
+}
+
+bool shfi_lane_poll(struct shfi_channel *channel, bool by_poller)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+	struct shfi_entry_control control;
+
+	if (unlikely(!READ_ONCE(channel->open)))
+		return false;
+	if (shfi_ring_peek(READ_ONCE(lane->inbox),
+			   READ_ONCE(lane->consumed.consumed), &control) ||
+	    shfi_tid_has_offer(&lane->tid))
+		return true;
+	return shfi_pio_in_flight(&lane->pio) &&
+	       !(by_poller && expects_reply(lane)) &&
+	       shfi_ring_credit(READ_ONCE(lane->pio.ring)).consumed !=
+		       (uint16_t)READ_ONCE(lane->pio.tail);
+}
+
+/* Checking the sender. A UD QP and an XRC SRQ take packets from any link, so they must. */
+
+static int ask_about_source(struct shfi_channel *channel,
+			    const uint64_t *arguments)
+{
+	return shfi_endpoint_control(
+		channel->endpoint,
+		(struct shfi_control){ .op = SHFI_CHECK_SOURCE,
+				       .link = arguments[0],
+				       .source_qpn = arguments[1] },
+		(struct shfi_buffer){});
+}
+
+/* Returns zero if the peer owns @qpn, EPERM if it does not, or why the back end has not said. */
+static int check_source(struct shfi_lane *lane, uint32_t qpn)
+{
+	struct shfi_link *link = lane->link;
+	uint32_t block = qpn >> SHFI_QPN_BLOCK_BITS;
+	uint64_t bit = 1ULL << block % 64;
+	int err;
+
+	if (block >= SHFI_QPN_BLOCKS)
+		return EPERM;
+	/* Relaxed, here and below: the bit is all that there is to know. */
+	if (atomic_load_explicit(&link->peer_blocks[block / 64],
+				 memory_order_relaxed) &
+	    bit)
+		return 0;
+	err = shfi_channel_call(&lane->channel,
+				(struct shfi_blocking_call){
+					ask_about_source, { link->id, qpn } });
+	if (!err)
+		atomic_fetch_or_explicit(&link->peer_blocks[block / 64], bit,
+					 memory_order_relaxed);
+	return err;
+}
+
+bool shfi_lane_is_from_peer(struct shfi_channel *channel,
+			    const struct shfi_xrc_target *target)
+{
+	return target->address.reach == SHFI_REACHES_PORT &&
+	       !check_source(shfi_lane_of(channel), target->attr.dest_qp_num);
+}
+
+/* Delivering a packet */
+
+static bool deliver_datagram(struct shfi_lane *lane, struct shfi_qp *qp,
+			     const struct shfi_packet *packet)
+{
+	int err = check_source(lane, packet->header.datagram.src_qp);
+	struct ibv_grh grh;
+
+	if (err == EPERM)
+		shfi_lane_halt(lane, "a datagram in the name of another's QP");
+	if (err)
+		return false;
+	if (packet->header.op == SHFI_OP_GLOBAL_DATAGRAM)
+		shfi_ud_make_grh(lane->channel.memory, &packet->header, &grh);
+	return shfi_ud_receive(qp, &lane->channel, packet, &grh);
+}
+
+/* Returns true if the packet has been taken. It leaves the QP, if there is one, in *@found. */
+static bool deliver(struct shfi_lane *lane, struct shfi_packet *packet,
+		    struct shfi_qp **found)
+{
+	const struct shfi_header *header = &packet->header;
+	struct shfi_channel *channel = &lane->channel;
+	struct shfi_qp_slot *slot =
+		shfi_find_slot(&channel->endpoint->qp_table, header->dest_qp);
+	struct shfi_qp *qp = shfi_slot_qp(slot, channel);
+	bool taken = false;
+
+	if (likely(qp)) {
+		taken = shfi_qp_receive(qp, packet);
+		if (header->op != SHFI_OP_SEND && taken &&
+		    channel->reference_size)
+			shfi_tid_invite(&lane->tid, qp, header);
+	} else if (shfi_op_is_datagram(header->op) && slot &&
+		   (qp = slot->ud_qp)) {
+		taken = deliver_datagram(lane, qp, packet);
+	} else if ((header->flags & SHFI_XRC) &&
+		   (qp = shfi_xrc_enter(channel, slot, header))) {
+		taken = shfi_qp_receive(qp, packet);
+		shfi_xrc_leave(qp);
+	}
+	*found = qp;
+	return taken;
+}
+
+/* Consuming entries */
+
+static void return_credit(struct shfi_lane *lane)
+{
+	if (lane->returned.consumed == lane->consumed.consumed)
+		return;
+	lane->returned = lane->consumed;
+	shfi_ring_return_credit(lane->inbox, lane->returned);
+	lane->news = true;
+}
+
+static void consume(struct shfi_lane *lane, unsigned int packets,
+		    uint32_t bytes)
+{
+	lane->rx_counters->value[SHFI_COUNT_RX_PACKETS] += packets;
+	lane->rx_counters->value[SHFI_COUNT_RX_BYTES] += bytes;
+	WRITE_ONCE(lane->consumed.consumed, lane->consumed.consumed + packets);
+}
+
+static void refuse(struct shfi_lane *lane, enum shfi_refusal refusal)
+{
+	lane->rx_counters->value[SHFI_COUNT_RX_REFUSED]++;
+	shfi_ring_mark_refused(lane->inbox, lane->consumed.consumed, refusal);
+	lane->consumed.refused++;
+}
+
+/* Returns false if no softhfi could have announced the path. */
+static bool hear_path(struct shfi_lane *lane, union shfi_path path)
+{
+	struct shfi_channel *channel = &lane->channel;
+	bool is_ours = path.destination / SHFI_MAX_PORTS ==
+		       channel->first_port / SHFI_MAX_PORTS;
+
+	if (path.source / SHFI_MAX_PORTS !=
+		    lane->peer_first_port / SHFI_MAX_PORTS ||
+	    path.source >= SHFI_SUBNET_PORTS ||
+	    path.destination > SHFI_TO_GROUP || (path.flags & SHFI_PATH_ROUTED))
+		return false;
+	lane->path = path;
+	/* A packet for another device is counted at our first port. */
+	lane->rx_counters = shfi_counters_at(
+		channel, is_ours ? path.destination : channel->first_port);
+	WRITE_ONCE(lane->consumed.consumed, lane->consumed.consumed + 1);
+	return true;
+}
+
+/* Returns the length of the payload, or BATCH_BYTES if the batch has to end. */
+static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
+				      struct shfi_entry_control control)
+{
+	struct shfi_entry_body *body =
+		&shfi_ring_entry(lane->inbox, lane->consumed.consumed)->body;
+	uint8_t op = control.op, flags = control.flags;
+	struct shfi_channel *channel = &lane->channel;
+	enum shfi_refusal refusal = SHFI_TAKEN;
+	struct shfi_packet packet;
+	struct shfi_fetch fetch = { .source.fetch = shfi_tid_fetch,
+				    .tid = &lane->tid };
+	struct shfi_qp *qp;
+
+	if (unlikely(op == SHFI_OP_PATH) &&
+	    hear_path(lane, (union shfi_path){ .word = READ_ONCE(body->path) }))
+		return 0;
+	if (unlikely(!shfi_entry_decode(lane->inbox, body,
+					shfi_entry_read_head(body), op, flags,
+					&packet) ||
+		     !shfi_entry_has_valid_mtu(&packet.header) ||
+		     (shfi_entry_has_reference(&packet.header) &&
+		      !shfi_entry_decode_reference(body, &packet.header,
+						   &fetch.reference)))) {
+		shfi_lane_halt(lane, "a malformed packet");
+		return BATCH_BYTES;
+	}
+	if (unlikely(shfi_entry_has_reference(&packet.header)))
+		packet.source = &fetch.source;
+	packet.header.path = lane->path;
+	channel->backlog.wants_repeat = false;
+	if (!deliver(lane, &packet, &qp) && !shfi_op_is_response(op))
+		refusal = channel->backlog.wants_repeat ||
+					  (packet.source &&
+					   packet.source->failed) ?
+				  SHFI_SEND_AGAIN :
+				  SHFI_REFUSED;
+	if (!shfi_channel_finish_packet(channel))
+		return BATCH_BYTES;
+	if (unlikely(channel->ops->received))
+		channel->ops->received(channel, qp, &packet);
+	if (unlikely(refusal != SHFI_TAKEN))
+		refuse(lane, refusal);
+	consume(lane, 1, packet.header.length);
+	/* At once: the sender may be waiting for the buffers, or the application for a WRITE's bytes. */
+	return_credit(lane);
+	return channel->open ? packet.header.length : BATCH_BYTES;
+}
+
+/*
+ * The PIO fast path: passes up to @most plain SENDs to the responder's first step, for as long as
+ * they are for one QP and bring no new credit. Returns how many it took. Their own credit is
+ * returned once, before any of them can be polled.
+ */
+static inline unsigned int receive_plain(struct shfi_lane *lane,
+					 struct shfi_entry_control control,
+					 uint8_t flags, unsigned int most,
+					 uint32_t *bytes)
+{
+	struct shfi_entry *entry =
+		shfi_ring_entry(lane->inbox, lane->consumed.consumed);
+	uint32_t target = READ_ONCE(entry->body.head.dest_qp_and_mtu),
+		 length = 0;
+	struct shfi_qp *qp =
+		shfi_slot_qp(shfi_find_slot(&lane->channel.endpoint->qp_table,
+					    target & SHFI_PSN_MASK),
+			     &lane->channel);
+	unsigned int count = 0;
+
+	if (unlikely(!qp || !shfi_responder_admits_plain(qp, lane->path,
+							 target >> 24)))
+		return 0;
+	do {
+		struct shfi_entry_head head =
+			shfi_entry_read_head(&entry->body);
+		struct shfi_packet packet;
+
+		if (unlikely(head.dest_qp_and_mtu != target ||
+			     head.psn_and_syndrome > SHFI_PSN_MASK ||
+			     !shfi_entry_decode(lane->inbox, &entry->body, head,
+						SHFI_OP_SEND, flags, &packet) ||
+			     !shfi_responder_take_plain(qp, &packet)))
+			break;
+		length += packet.header.length;
+	} while (++count < most && shfi_entry_follows(++entry, control, count));
+	consume(lane, count, length);
+	*bytes += length;
+	return count;
+}
+
+static SHFI_FLAT uint32_t receive_entry(struct shfi_lane *lane,
+					struct shfi_entry_control control,
+					unsigned int most)
+{
+	uint32_t bytes = 0;
+
+	if (shfi_is_plain_send(control.op, control.flags) &&
+	    !lane->channel.ops->received &&
+	    receive_plain(lane, control,
+			  SHFI_ONLY | (control.flags & SHFI_PLAIN_FLAGS), most,
+			  &bytes))
+		return bytes;
+	return receive_any(lane, control);
+}
+
+/* @control is that of the first entry. Returns true if it has left the inbox empty. */
+static bool receive_batch(struct shfi_lane *lane,
+			  struct shfi_entry_control control)
+{
+	uint16_t end = lane->consumed.consumed + SHFI_BATCH_ENTRIES;
+	uint32_t bytes = 0;
+
+	do {
+		uint16_t left = end - lane->consumed.consumed;
+
+		if (!left)
+			return false;
+		if (control.credit.consumed != (uint16_t)lane->pio.tail) {
+			shfi_pio_take_credit(lane, control.credit);
+			if (unlikely(!lane->channel.open))
+				return false;
+		}
+		if (unlikely(control.op != SHFI_OP_SEND ||
+			     control.flags != SHFI_ONLY ||
+			     lane->channel.ops->received ||
+			     !receive_plain(lane, control, SHFI_ONLY, left,
+					    &bytes)))
+			bytes += receive_entry(lane, control, left);
+		if (bytes >= BATCH_BYTES)
+			return false;
+	} while (
+		shfi_ring_peek(lane->inbox, lane->consumed.consumed, &control));
+	return true;
+}
+
+SHFI_SIDE_PATH void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
+{
+	WRITE_ONCE(lane->passive, passive);
+	shfi_set_hint(&lane->tid.own_table->passive, passive);
+}
+
+/* Unlike the one in an entry, this credit return is never old. If it stayed so, it would always look like news. */
+static void read_credit(struct shfi_lane *lane)
+{
+	struct shfi_credit credit = shfi_ring_credit(lane->pio.ring);
+
+	if (unlikely((int16_t)(credit.consumed - lane->pio.tail) < 0))
+		shfi_lane_halt(lane, "a count of packets that went back");
+	else if (credit.consumed != (uint16_t)lane->pio.tail)
+		shfi_pio_take_credit(lane, credit);
+}
+
+SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+	struct shfi_entry_control control;
+	uint16_t first = lane->consumed.consumed;
+	bool emptied = true;
+
+	shfi_channel_begin_batch(channel);
+	if (unlikely(shfi_tid_has_offer(&lane->tid)))
+		shfi_tid_help(&lane->tid);
+	if (shfi_ring_peek(lane->inbox, first, &control)) {
+		if (unlikely(lane->passive == by_poller))
+			shfi_lane_set_passive(lane, !by_poller);
+		emptied = receive_batch(lane, control);
+		return_credit(lane);
+		/* On an endpoint's link to itself, no cache line has another core to go to. */
+		lane->heard = lane->inbox != lane->pio.ring;
+	}
+	channel->backlog.turnover +=
+		emptied ? SHFI_LANE_BACKLOG :
+			  (uint16_t)(lane->consumed.consumed - first);
+	/* Only with the inbox empty, so that the credit returns in its entries are never a lap behind. */
+	if (emptied && shfi_pio_in_flight(&lane->pio))
+		read_credit(lane);
+	return true;
+}
