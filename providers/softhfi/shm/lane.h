@@ -43,11 +43,11 @@ struct shfi_lane {
 	SHFI_APART struct shfi_channel channel;
 	struct shfi_link *link;
 	bool news; /* for the peer, since the lock was taken */
-	bool heard; /* from another endpoint, since our last request */
+	uint8_t unanswered; /* entries from another endpoint, since our last request */
 	bool passive; /* as the peer has been told */
 	uint8_t peer_first_port;
-	/* In cycles: when we sent a request that will probably get a reply, or zero. */
-	uint64_t expecting_since;
+	/* In cycles, or zero: when a pause began. See shfi_lane_poll(). */
+	uint64_t expecting_since, gathering_since;
 
 	struct shfi_ring *inbox;
 	/* What we have consumed of the inbox, and how much of that the peer has been told. */

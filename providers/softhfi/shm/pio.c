@@ -144,12 +144,12 @@ static void count(struct shfi_pio *pio, bool by_sdma, uint32_t length)
 				       SHFI_COUNT_PIO_BYTES] += length;
 }
 
-/* It takes a copy of the message, into which its callers fold what they know. */
-static inline enum shfi_send_result send_packet(struct shfi_lane *lane,
-						struct shfi_qp *qp,
-						struct shfi_message message)
+/* Each caller has its own copy of this, with what it knows of the message folded in. */
+static SHFI_ALWAYS_INLINE enum shfi_send_result
+send_packet(struct shfi_lane *lane, struct shfi_qp *qp,
+	    const struct shfi_message *message)
 {
-	const struct shfi_header *header = &message.header;
+	const struct shfi_header *header = &message->header;
 	bool is_small = shfi_entry_holds_payload(header);
 	struct shfi_pio *pio = &lane->pio;
 	struct shfi_entry *entry;
@@ -158,18 +158,18 @@ static inline enum shfi_send_result send_packet(struct shfi_lane *lane,
 	if (!reserve(lane, header, is_small ? 0 : header->length, &room))
 		return SHFI_BLOCKED;
 	entry = shfi_ring_entry(pio->ring, pio->head);
-	remember(pio, message.flags & SHFI_NO_RECEIPT ? NULL : qp, header,
+	remember(pio, message->flags & SHFI_NO_RECEIPT ? NULL : qp, header,
 		 room);
 	claim_lines_ahead(pio->ring, pio->head, pio->head - pio->tail, room);
 	if (is_small) {
 		shfi_entry_encode(&entry->body, header, 0);
-		if (!shfi_message_gather(&message, qp,
+		if (!shfi_message_gather(message, qp,
 					 shfi_entry_payload(&entry->body,
 							    header),
 					 SHFI_COPY_PLAIN))
 			return SHFI_FAULT;
 	} else {
-		if (!shfi_stores_gather(&pio->stores, &message, qp,
+		if (!shfi_stores_gather(&pio->stores, message, qp,
 					pio->ring->eager +
 						room.start % SHFI_EAGER_SIZE))
 			return SHFI_FAULT;
@@ -178,9 +178,9 @@ static inline enum shfi_send_result send_packet(struct shfi_lane *lane,
 		pio->eager_head = room.end;
 	}
 	publish(lane, entry, header->op, header->flags);
-	count(pio, message.flags & SHFI_BY_SDMA, header->length);
-	if (lane->heard && !shfi_op_is_response(header->op)) {
-		lane->heard = false;
+	count(pio, message->flags & SHFI_BY_SDMA, header->length);
+	if (lane->unanswered && !shfi_op_is_response(header->op)) {
+		lane->unanswered = 0;
 		WRITE_ONCE(lane->expecting_since, shfi_cycles());
 	}
 	return SHFI_SENT;
@@ -213,7 +213,7 @@ shfi_pio_send(struct shfi_channel *channel, struct shfi_qp *qp,
 	/* A ring has no CRC. The receiver's check of one would drop a damaged packet. */
 	if (unlikely(!lane->channel.open || (message->flags & SHFI_DAMAGED)))
 		return SHFI_SENT;
-	result = send_packet(lane, qp, *message);
+	result = send_packet(lane, qp, message);
 	if (likely(result != SHFI_BLOCKED) ||
 	    !shfi_op_is_datagram(message->header.op) ||
 	    !has_waited_enough(lane))
@@ -240,7 +240,7 @@ static inline bool send_plain(struct shfi_lane *lane, struct shfi_qp *qp,
 
 	/* A closed lane has no path. */
 	return likely(qp->path.word == lane->pio.path) &&
-	       send_packet(lane, qp, message) == SHFI_SENT;
+	       send_packet(lane, qp, &message) == SHFI_SENT;
 }
 
 static SHFI_FLAT bool send_plain_eager(struct shfi_lane *lane,

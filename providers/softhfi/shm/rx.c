@@ -6,41 +6,48 @@
 
 /* What one batch may hold, beside SHFI_BATCH_ENTRIES. */
 #define BATCH_BYTES (128U << 10)
+/* Credit is returned once for a batch, but at once for a packet of this size. */
+#define PROMPT_CREDIT_SIZE (8U << 10)
 
 /* About a microsecond: time for a reply between cores that share no cache, and less than an adapter's ACK takes. */
-#define REPLY_CYCLES 2048
+#define PAUSE_CYCLES 2048
+/* So many entries in a row, with no request of ours between them, are a stream. */
+#define STREAM_LENGTH 16
 
 /* Looking for work, with no lock */
 
-/*
- * A reply will bring a credit return with it. Reading the ring's own would take that cache line
- * from the peer, who would have to fetch it back before it could reply.
- */
-static bool expects_reply(struct shfi_lane *lane)
+/* Whether a pause that began at *@since, if any, still lasts. */
+static bool lasts(uint64_t *since)
 {
-	uint64_t since = READ_ONCE(lane->expecting_since);
+	uint64_t began = READ_ONCE(*since);
 
-	if (!since)
-		return false;
-	if (shfi_cycles() - since < REPLY_CYCLES)
+	if (began && shfi_cycles() - began < PAUSE_CYCLES)
 		return true;
-	WRITE_ONCE(lane->expecting_since, 0);
+	if (began)
+		WRITE_ONCE(*since, 0);
 	return false;
 }
 
+/*
+ * Reading a cache line takes it from the peer, who has to fetch it back before it can write. So a
+ * poller pauses in two cases. In a stream it lets entries gather, and does not take each line as
+ * it is being written. And it leaves the credit alone while a reply is likely to bring a copy.
+ */
 bool shfi_lane_poll(struct shfi_channel *channel, bool by_poller)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
 	struct shfi_entry_control control;
 
-	if (unlikely(!READ_ONCE(channel->open)))
+	if (unlikely(!READ_ONCE(channel->open)) ||
+	    (by_poller && lasts(&lane->gathering_since) &&
+	     !shfi_pio_in_flight(&lane->pio)))
 		return false;
 	if (shfi_ring_peek(READ_ONCE(lane->inbox),
 			   READ_ONCE(lane->consumed.consumed), &control) ||
 	    shfi_tid_has_offer(&lane->tid))
 		return true;
 	return shfi_pio_in_flight(&lane->pio) &&
-	       !(by_poller && expects_reply(lane)) &&
+	       !(by_poller && lasts(&lane->expecting_since)) &&
 	       shfi_ring_credit(READ_ONCE(lane->pio.ring)).consumed !=
 		       (uint16_t)READ_ONCE(lane->pio.tail);
 }
@@ -223,9 +230,13 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
 		channel->ops->received(channel, qp, &packet);
 	if (unlikely(refusal != SHFI_TAKEN))
 		refuse(lane, refusal);
+	else if (shfi_op_needs_response(op) && packet.header.awaited &&
+		 lane->passive)
+		shfi_channel_linger(channel);
 	consume(lane, 1, packet.header.length);
-	/* At once: the sender may be waiting for the buffers, or the application for a WRITE's bytes. */
-	return_credit(lane);
+	/* The sender may be waiting for the buffers, and could refill them during the next copy. */
+	if (packet.header.length >= PROMPT_CREDIT_SIZE)
+		return_credit(lane);
 	return channel->open ? packet.header.length : BATCH_BYTES;
 }
 
@@ -332,6 +343,15 @@ static void read_credit(struct shfi_lane *lane)
 		shfi_pio_take_credit(lane, credit);
 }
 
+static void note_entries(struct shfi_lane *lane, uint16_t count, bool emptied)
+{
+	lane->unanswered = MIN(lane->unanswered + count, STREAM_LENGTH);
+	if (emptied && lane->unanswered == STREAM_LENGTH) {
+		lane->unanswered = 1;
+		WRITE_ONCE(lane->gathering_since, shfi_cycles());
+	}
+}
+
 SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
@@ -348,7 +368,9 @@ SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 		emptied = receive_batch(lane, control);
 		return_credit(lane);
 		/* On an endpoint's link to itself, no cache line has another core to go to. */
-		lane->heard = lane->inbox != lane->pio.ring;
+		if (lane->inbox != lane->pio.ring)
+			note_entries(lane, lane->consumed.consumed - first,
+				     emptied);
 	}
 	channel->backlog.turnover +=
 		emptied ? SHFI_LANE_BACKLOG :

@@ -9,9 +9,6 @@
 /* Shorter halves would not make up for a system call each. */
 #define SHARED_SIZE (64U << 10)
 
-/* In a stream of long copies, the next offer comes sooner than the progress thread could wake. */
-#define LINGERING_TIME (100 * SHFI_US)
-
 /* A helper that takes this long has lost its core, or been stopped. */
 #define HELP_TIME (500 * SHFI_US)
 
@@ -146,7 +143,7 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 	bool done;
 
 	WRITE_ONCE(tid->seen_offer, id / SHFI_OFFER_STATES);
-	WRITE_ONCE(tid->channel->linger_until, shfi_now() + LINGERING_TIME);
+	shfi_channel_linger(tid->channel);
 	if (tid->peer->route != SHFI_DIRECT_BY_CALL ||
 	    !shfi_peer_is_trusted(tid->peer) ||
 	    !shfi_offer_advance(offer, id + SHFI_OFFER_OPEN, permission.value))
@@ -175,7 +172,7 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 	    done)
 		shfi_count(tid->channel, SHFI_COUNT_HELPED_BYTES,
 			   wanted.length);
-	WRITE_ONCE(tid->channel->linger_until, shfi_now() + LINGERING_TIME);
+	shfi_channel_linger(tid->channel);
 }
 
 static bool copy_by_calls(struct shfi_tid *tid, struct shfi_cached_tid *cached,

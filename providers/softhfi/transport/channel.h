@@ -304,6 +304,12 @@ static inline bool shfi_channel_finish_packet(struct shfi_channel *rx)
 	return true;
 }
 
+/* For a stream, whose next request comes sooner than the progress thread could be woken. */
+static inline void shfi_channel_linger(struct shfi_channel *channel)
+{
+	WRITE_ONCE(channel->linger_until, shfi_now() + 100 * SHFI_US);
+}
+
 /* Has a poller or the progress thread come and service the channel. */
 void shfi_channel_set_runnable(struct shfi_channel *channel);
 /* Has some thread lock and unlock the channel, no later than @deadline. */

@@ -6,6 +6,7 @@
 #ifndef SHFI_TRANSPORT_POLL_SET_H
 #define SHFI_TRANSPORT_POLL_SET_H
 
+#include <common/clock.h>
 #include <errno.h>
 #include <rdma/softhfi-abi.h>
 #include <sys/epoll.h>

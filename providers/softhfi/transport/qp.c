@@ -322,8 +322,11 @@ SHFI_FLAT bool shfi_qp_receive(struct shfi_qp *qp, struct shfi_packet *packet)
 			header->flags |= SHFI_ACK_REQUEST;
 		taken = shfi_responder_receive(qp, packet);
 	}
-	/* A NAK leaves at once, ahead of the channel's own refusal of the packet, which says less. */
-	if (unlikely(qp->resp.ack_due > SHFI_ACK))
+	/*
+	 * An ACK waits for the end of the batch. A response does not, as its requester may be idle
+	 * without it; nor a NAK, which must come before the channel's own refusal of the packet.
+	 */
+	if (qp->resp.due || unlikely(qp->resp.ack_due > SHFI_ACK))
 		shfi_responder_transmit(qp);
 	shfi_sdma_schedule(qp);
 	return taken;

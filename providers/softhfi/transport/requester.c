@@ -168,7 +168,9 @@ static enum step send_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 	build_request(qp, wqe, &message);
 	if (placement == SHFI_DIRECTLY)
 		return submit_expected(qp, wqe, &message);
-	left = limit_request(qp, wqe, &message);
+	left = qp->flow || req->next != req->started ?
+		       limit_request(qp, wqe, &message) :
+		       0;
 	if (left < 0)
 		return WAIT;
 
