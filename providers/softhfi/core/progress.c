@@ -35,22 +35,22 @@ void shfi_run_timers(struct shfi_poll_set *set, uint64_t now)
 }
 
 /* Returns true if there was work, and there may be more. */
-static bool work_on(struct shfi_channel *channel)
+static bool work_on(struct shfi_channel *channel, bool may_pause)
 {
-	if (!shfi_channel_has_work(channel, false))
+	if (!shfi_channel_has_work(channel, may_pause))
 		return false;
 	shfi_lock(&channel->lock);
 	return shfi_channel_service(channel, false) &&
 	       shfi_channel_has_work(channel, false);
 }
 
-static bool work_on_hot_channels(struct shfi_poll_set *set)
+static bool work_on_hot_channels(struct shfi_poll_set *set, bool may_pause)
 {
 	struct shfi_channel *channel;
 	bool left = false;
 
 	shfi_for_each_hot_channel(channel, set)
-		left |= work_on(channel);
+		left |= work_on(channel, may_pause);
 	return left;
 }
 
@@ -72,7 +72,7 @@ bool shfi_arm_channels(struct shfi_poll_set *set)
 		shfi_lock(&channel->lock);
 		has_work = arm(channel);
 		shfi_unlock(&channel->lock);
-		left |= has_work && work_on(channel);
+		left |= has_work && work_on(channel, false);
 	}
 	return left;
 }
@@ -216,11 +216,11 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	if (!leased) {
 		bool peer_is_here = shfi_note_waiter(set, false);
 
-		left = work_on_hot_channels(set) ||
+		left = work_on_hot_channels(set, true) ||
 		       (!peer_is_here && lingers(set, now)) ||
 		       shfi_arm_channels(set);
 	} else if (woken) {
-		work_on_hot_channels(set);
+		work_on_hot_channels(set, false);
 	}
 
 	/* Last, as any of the above may have brought the credit that a datagram needs. */

@@ -11,6 +11,9 @@
 #include "entry.h"
 #include "stores.h"
 
+/* About a microsecond: time for a reply between cores that share no cache, and less than an ACK takes. */
+#define SHFI_PAUSE_CYCLES 2048UL
+
 /* What we remember of an entry until the peer has consumed it. */
 struct shfi_sent_entry {
 	struct shfi_qp *requester; /* NULL if nobody wants a receipt */
@@ -46,8 +49,8 @@ struct shfi_lane {
 	uint8_t unanswered; /* entries from another endpoint, since our last request */
 	bool passive; /* as the peer has been told */
 	uint8_t peer_first_port;
-	/* In cycles, or zero: when a pause began. See shfi_lane_poll(). */
-	uint64_t expecting_since, gathering_since;
+	/* In cycles, or zero: when a pause ends. See shfi_lane_poll(). */
+	uint64_t expecting_until, gathering_until;
 
 	struct shfi_ring *inbox;
 	/* What we have consumed of the inbox, and how much of that the peer has been told. */
@@ -123,7 +126,7 @@ bool shfi_pio_is_filling(struct shfi_channel *channel);
 
 /* rx.c */
 
-bool shfi_lane_poll(struct shfi_channel *channel, bool by_poller);
+bool shfi_lane_poll(struct shfi_channel *channel, bool may_pause);
 bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller);
 bool shfi_lane_is_from_peer(struct shfi_channel *channel,
 			    const struct shfi_xrc_target *target);

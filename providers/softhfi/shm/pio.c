@@ -181,7 +181,8 @@ send_packet(struct shfi_lane *lane, struct shfi_qp *qp,
 	count(pio, message->flags & SHFI_BY_SDMA, header->length);
 	if (lane->unanswered && !shfi_op_is_response(header->op)) {
 		lane->unanswered = 0;
-		WRITE_ONCE(lane->expecting_since, shfi_cycles());
+		WRITE_ONCE(lane->expecting_until,
+			   shfi_cycles() + SHFI_PAUSE_CYCLES);
 	}
 	return SHFI_SENT;
 }

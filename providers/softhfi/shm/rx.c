@@ -9,22 +9,20 @@
 /* Credit is returned once for a batch, but at once for a packet of this size. */
 #define PROMPT_CREDIT_SIZE (8U << 10)
 
-/* About a microsecond: time for a reply between cores that share no cache, and less than an adapter's ACK takes. */
-#define PAUSE_CYCLES 2048
 /* So many entries in a row, with no request of ours between them, are a stream. */
-#define STREAM_LENGTH 16
+#define STREAM_LENGTH 32
 
 /* Looking for work, with no lock */
 
-/* Whether a pause that began at *@since, if any, still lasts. */
-static bool lasts(uint64_t *since)
+/* Whether a pause that ends at *@until, if there is one, still lasts. */
+static inline bool lasts(uint64_t *until)
 {
-	uint64_t began = READ_ONCE(*since);
+	uint64_t end = READ_ONCE(*until);
 
-	if (began && shfi_cycles() - began < PAUSE_CYCLES)
+	if (end && end - shfi_cycles() <= 3 * SHFI_PAUSE_CYCLES)
 		return true;
-	if (began)
-		WRITE_ONCE(*since, 0);
+	if (end)
+		WRITE_ONCE(*until, 0);
 	return false;
 }
 
@@ -33,13 +31,13 @@ static bool lasts(uint64_t *since)
  * poller pauses in two cases. In a stream it lets entries gather, and does not take each line as
  * it is being written. And it leaves the credit alone while a reply is likely to bring a copy.
  */
-bool shfi_lane_poll(struct shfi_channel *channel, bool by_poller)
+bool shfi_lane_poll(struct shfi_channel *channel, bool may_pause)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
 	struct shfi_entry_control control;
 
 	if (unlikely(!READ_ONCE(channel->open)) ||
-	    (by_poller && lasts(&lane->gathering_since) &&
+	    (may_pause && lasts(&lane->gathering_until) &&
 	     !shfi_pio_in_flight(&lane->pio)))
 		return false;
 	if (shfi_ring_peek(READ_ONCE(lane->inbox),
@@ -47,7 +45,7 @@ bool shfi_lane_poll(struct shfi_channel *channel, bool by_poller)
 	    shfi_tid_has_offer(&lane->tid))
 		return true;
 	return shfi_pio_in_flight(&lane->pio) &&
-	       !(by_poller && lasts(&lane->expecting_since)) &&
+	       !(may_pause && lasts(&lane->expecting_until)) &&
 	       shfi_ring_credit(READ_ONCE(lane->pio.ring)).consumed !=
 		       (uint16_t)READ_ONCE(lane->pio.tail);
 }
@@ -230,9 +228,6 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
 		channel->ops->received(channel, qp, &packet);
 	if (unlikely(refusal != SHFI_TAKEN))
 		refuse(lane, refusal);
-	else if (shfi_op_needs_response(op) && packet.header.awaited &&
-		 lane->passive)
-		shfi_channel_linger(channel);
 	consume(lane, 1, packet.header.length);
 	/* The sender may be waiting for the buffers, and could refill them during the next copy. */
 	if (packet.header.length >= PROMPT_CREDIT_SIZE)
@@ -298,10 +293,9 @@ static SHFI_FLAT uint32_t receive_entry(struct shfi_lane *lane,
 
 /* @control is that of the first entry. Returns true if it has left the inbox empty. */
 static bool receive_batch(struct shfi_lane *lane,
-			  struct shfi_entry_control control)
+			  struct shfi_entry_control control, uint32_t *bytes)
 {
 	uint16_t end = lane->consumed.consumed + SHFI_BATCH_ENTRIES;
-	uint32_t bytes = 0;
 
 	do {
 		uint16_t left = end - lane->consumed.consumed;
@@ -317,9 +311,9 @@ static bool receive_batch(struct shfi_lane *lane,
 			     control.flags != SHFI_ONLY ||
 			     lane->channel.ops->received ||
 			     !receive_plain(lane, control, SHFI_ONLY, left,
-					    &bytes)))
-			bytes += receive_entry(lane, control, left);
-		if (bytes >= BATCH_BYTES)
+					    bytes)))
+			*bytes += receive_entry(lane, control, left);
+		if (*bytes >= BATCH_BYTES)
 			return false;
 	} while (
 		shfi_ring_peek(lane->inbox, lane->consumed.consumed, &control));
@@ -343,12 +337,39 @@ static void read_credit(struct shfi_lane *lane)
 		shfi_pio_take_credit(lane, credit);
 }
 
-static void note_entries(struct shfi_lane *lane, uint16_t count, bool emptied)
+static bool has_whole_batch(struct shfi_lane *lane)
 {
-	lane->unanswered = MIN(lane->unanswered + count, STREAM_LENGTH);
-	if (emptied && lane->unanswered == STREAM_LENGTH) {
+	return shfi_ring_peek(lane->inbox,
+			      lane->consumed.consumed + SHFI_BATCH_ENTRIES - 1,
+			      &(struct shfi_entry_control){});
+}
+
+/* Before each batch of a stream, which begins with @op. */
+static SHFI_SIDE_PATH void follow_stream(struct shfi_lane *lane,
+					 enum shfi_op op)
+{
+	if (lane->passive && op != SHFI_OP_SEND && !shfi_op_is_datagram(op))
+		shfi_channel_linger(&lane->channel);
+	if (has_whole_batch(lane))
+		for (int i = 1; i < SHFI_BATCH_ENTRIES - 1; i++)
+			__builtin_prefetch(shfi_ring_entry(
+				lane->inbox, lane->consumed.consumed + i));
+}
+
+/*
+ * After any batch. A stream ends with one that was not worth waiting for. A sender takes longer over
+ * entries that have eager payload or that miss the PIO fast path, so then the pause is longer.
+ */
+static void note_batch(struct shfi_lane *lane, uint16_t count, bool was_quick)
+{
+	if (lane->unanswered < STREAM_LENGTH) {
+		lane->unanswered += count;
+	} else if (count < SHFI_BATCH_ENTRIES / 4) {
 		lane->unanswered = 1;
-		WRITE_ONCE(lane->gathering_since, shfi_cycles());
+	} else if (!has_whole_batch(lane)) {
+		WRITE_ONCE(lane->gathering_until,
+			   shfi_cycles() +
+				   (was_quick ? 1 : 3) * SHFI_PAUSE_CYCLES);
 	}
 }
 
@@ -358,6 +379,7 @@ SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 	struct shfi_entry_control control;
 	uint16_t first = lane->consumed.consumed;
 	bool emptied = true;
+	uint32_t bytes = 0;
 
 	shfi_channel_begin_batch(channel);
 	if (unlikely(shfi_tid_has_offer(&lane->tid)))
@@ -365,12 +387,17 @@ SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 	if (shfi_ring_peek(lane->inbox, first, &control)) {
 		if (unlikely(lane->passive == by_poller))
 			shfi_lane_set_passive(lane, !by_poller);
-		emptied = receive_batch(lane, control);
+		if (unlikely(lane->unanswered >= STREAM_LENGTH))
+			follow_stream(lane, control.op);
+		emptied = receive_batch(lane, control, &bytes);
 		return_credit(lane);
 		/* On an endpoint's link to itself, no cache line has another core to go to. */
 		if (lane->inbox != lane->pio.ring)
-			note_entries(lane, lane->consumed.consumed - first,
-				     emptied);
+			note_batch(lane, lane->consumed.consumed - first,
+				   shfi_is_plain_send(control.op,
+						      control.flags) &&
+					   bytes <= SHFI_BATCH_ENTRIES *
+							    SHFI_ENTRY_ROOM);
 	}
 	channel->backlog.turnover +=
 		emptied ? SHFI_LANE_BACKLOG :

@@ -38,8 +38,8 @@ struct shfi_channel_ops {
 	/* Lets all that has been sent leave, calls shfi_channel_release(), and wakes the peer. */
 	void (*unlock)(struct shfi_channel *channel);
 
-	/* With no lock: whether receive() may find something. */
-	bool (*poll)(struct shfi_channel *channel, bool by_poller);
+	/* With no lock: whether receive() may find something. For a caller that looks again, it @may_pause. */
+	bool (*poll)(struct shfi_channel *channel, bool may_pause);
 	/* Passes a bounded number of packets to their QPs. Returns false if there was nothing. */
 	bool (*receive)(struct shfi_channel *channel, bool by_poller);
 	/* Has the next packet wake the progress thread. Returns true if one has come already. */
@@ -193,9 +193,9 @@ static inline void shfi_channel_keep_hot(struct shfi_channel *channel)
 }
 
 static inline bool shfi_channel_has_work(struct shfi_channel *channel,
-					 bool by_poller)
+					 bool may_pause)
 {
-	return channel->ops->poll(channel, by_poller) ||
+	return channel->ops->poll(channel, may_pause) ||
 	       READ_ONCE(channel->runnable);
 }
 
