@@ -58,8 +58,16 @@ struct shfi_socket;
 
 /* Whether the caller may have such sockets. They would be a way out of another namespace. */
 bool shfi_socket_is_for_caller(struct shfi_fabric *fabric);
-int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
-		       struct shfi_socket **socket);
+
+enum shfi_socket_flags {
+	SHFI_SOCKET_TO_LEND =
+		1 << 0, /* a process will get a descriptor for the socket */
+	SHFI_SOCKET_SHARES_PORT =
+		1 << 1, /* it only receives, on port 4791, by SO_REUSEPORT */
+};
+
+int shfi_socket_create(struct shfi_fabric *fabric, int family,
+		       unsigned int flags, struct shfi_socket **socket);
 void shfi_socket_put(struct shfi_socket *socket);
 /* A new reference, to one that was made to be lent. */
 struct shfi_file *shfi_socket_file(struct shfi_socket *socket);

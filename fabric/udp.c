@@ -49,7 +49,9 @@ static const struct option {
 static int create(struct shfi_fabric *fabric, int family, int traits,
 		  struct shfi_socket **socket)
 {
-	int err = shfi_socket_create(fabric, family, traits & LENT, socket);
+	unsigned int flags = (traits & LENT ? SHFI_SOCKET_TO_LEND : 0) |
+			     (traits & RECEIVES ? SHFI_SOCKET_SHARES_PORT : 0);
+	int err = shfi_socket_create(fabric, family, flags, socket);
 
 	if (err)
 		return err;

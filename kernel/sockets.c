@@ -13,18 +13,61 @@ bool shfi_socket_is_for_caller(struct shfi_fabric *fabric)
 	return net_eq(current->nsproxy->net_ns, shfi_site_net(fabric));
 }
 
-int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
-		       struct shfi_socket **made)
+static int create_udp(struct shfi_fabric *fabric, int family,
+		      unsigned int flags, struct socket **socket)
+{
+	return __sock_create(shfi_site_net(fabric), family, SOCK_DGRAM,
+			     IPPROTO_UDP, socket,
+			     !(flags & SHFI_SOCKET_TO_LEND));
+}
+
+/*
+ * Linux lets sockets share a port by SO_REUSEPORT only if they have the same owner, which is
+ * the fsuid that created them. The sockets on port 4791 cannot belong to the users who borrow
+ * them. The group outlives any one user, and with share_roce it serves several at once. Also,
+ * the owner of a group can bind further sockets into it at will, and so could take packets, or
+ * replace the steering filter, without ever having been lent a socket. So root creates them.
+ * Only the fsuid differs from the caller's credentials: security modules still see the caller.
+ */
+static int create_udp_as_root(struct shfi_fabric *fabric, int family,
+			      unsigned int flags, struct socket **socket)
+{
+	struct cred *as_root = prepare_creds();
+	const struct cred *caller;
+	int err;
+
+	if (!as_root)
+		return -ENOMEM;
+	as_root->fsuid = GLOBAL_ROOT_UID;
+	caller = override_creds(as_root);
+	err = create_udp(fabric, family, flags, socket);
+	revert_creds(caller);
+	put_cred(as_root);
+	if (err)
+		return err;
+	/*
+	 * The socket only receives, because what it sent would be routed as root's traffic. On an
+	 * unconnected socket this call returns -ENOTCONN, but it takes effect all the same.
+	 */
+	kernel_sock_shutdown(*socket, SHUT_WR);
+	return 0;
+}
+
+int shfi_socket_create(struct shfi_fabric *fabric, int family,
+		       unsigned int flags, struct shfi_socket **made)
 {
 	struct socket *socket;
-	int err = __sock_create(shfi_site_net(fabric), family, SOCK_DGRAM,
-				IPPROTO_UDP, &socket, !to_lend);
+	int err = flags & SHFI_SOCKET_SHARES_PORT ?
+			  create_udp_as_root(fabric, family, flags, &socket) :
+			  create_udp(fabric, family, flags, &socket);
 
 	if (err)
 		return err;
 	*made = (struct shfi_socket *)socket;
-	/* It releases the socket on failure. */
-	return to_lend ? PTR_ERR_OR_ZERO(sock_alloc_file(socket, 0, NULL)) : 0;
+	if (!(flags & SHFI_SOCKET_TO_LEND))
+		return 0;
+	/* The file has the caller's own credentials. On failure this releases the socket. */
+	return PTR_ERR_OR_ZERO(sock_alloc_file(socket, 0, NULL));
 }
 
 void shfi_socket_put(struct shfi_socket *socket)
@@ -48,36 +91,34 @@ int shfi_socket_set(struct shfi_socket *socket, int level, int name, int value)
 		sock, level, name, KERNEL_SOCKPTR(&value), sizeof(value));
 }
 
-/* Only sockets of one owner share a port. */
-static void set_owner(struct socket *socket, kuid_t owner)
-{
-	SOCK_INODE(socket)->i_uid = owner;
-	WRITE_ONCE(socket->sk->sk_uid, owner);
-}
-
 int shfi_socket_bind(struct shfi_socket *socket,
 		     union shfi_socket_address *address, __u32 size)
 {
-	if (shfi_socket_port(address)) {
-		set_owner(to_socket(socket), GLOBAL_ROOT_UID);
-		/* What it sent would be routed as root's. */
-		to_socket(socket)->sk->sk_shutdown |= SEND_SHUTDOWN;
-	}
 	return kernel_bind(to_socket(socket), (void *)address, (int)size) ?:
 		       inet_sk(to_socket(socket)->sk)->inet_num;
 }
 
+/*
+ * A former borrower may still hold the socket, so closing our reference would not free the
+ * port. Unhashing does, but it also clears inet_num, after which the holder could bind this
+ * socket of root's again: into our SO_REUSEPORT group, or into any other of root's. So inet_num
+ * is put back. bind() then fails with EINVAL, and connect() and send() do not autobind. Nothing
+ * clears the number again, as UDP's unhash and rehash, which disconnecting and closing call,
+ * leave an unhashed socket alone.
+ */
 bool shfi_socket_unbind(struct shfi_socket *socket)
 {
 	struct sock *sk = to_socket(socket)->sk;
 	bool idle;
 
-	/* Not lock_sock(): its holder could make us wait for ever, in a page fault. */
+	/* Not lock_sock(): a borrower could hold that lock for ever, by stalling a page fault. */
 	spin_lock_bh(&sk->sk_lock.slock);
 	idle = !sock_owned_by_user_nocheck(sk);
 	if (idle) {
-		set_owner(to_socket(socket), INVALID_UID);
+		u16 port = inet_sk(sk)->inet_num;
+
 		sk->sk_prot->unhash(sk);
+		inet_sk(sk)->inet_num = port;
 	}
 	spin_unlock_bh(&sk->sk_lock.slock);
 	return idle;

@@ -16,8 +16,8 @@ bool shfi_socket_is_for_caller(struct shfi_fabric *fabric)
 	return true;
 }
 
-int shfi_socket_create(struct shfi_fabric *fabric, int family, bool to_lend,
-		       struct shfi_socket **made)
+int shfi_socket_create(struct shfi_fabric *fabric, int family,
+		       unsigned int flags, struct shfi_socket **made)
 {
 	int fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 

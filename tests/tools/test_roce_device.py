@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """A RoCE device's life, and how it follows its interface."""
+import ctypes
+import errno
 import os
 import re
 import shlex
@@ -12,6 +14,8 @@ from network import GID_INDEX, on_the_wire, run_between
 from test_module import as_root
 
 pytestmark = pytest.mark.roce
+
+SYS_PIDFD_GETFD = 438
 
 
 def describe(node):
@@ -26,6 +30,16 @@ def try_to_add(lan, node, interface):
     return node.administer(f"""
         ! rdma link add never type softhfi netdev {shlex.quote(interface)}
         dmesg | tail -n 5""")
+
+
+def copy_rx_socket(node, process):
+    """Returns a duplicate of the socket that a process has on port 4791."""
+    [fd] = re.findall(rf"pid={process.pid},fd=(\d+)",
+                      node.administer("ss -Hlunp sport 4791"))
+    pidfd = os.pidfd_open(process.pid)
+    copy = ctypes.CDLL(None).syscall(SYS_PIDFD_GETFD, pidfd, int(fd), 0)
+    os.close(pidfd)
+    return socket.socket(fileno=copy)
 
 
 def test_it_follows_its_interface(lan):
@@ -202,6 +216,36 @@ def test_one_user_at_a_time_has_the_port_and_only_from_within(host, lan):
     wait_until(lambda: node.administer("ss -Hltn sport 18515"))
     finish(node.start(*command, "localhost", uid=4242))
     finish(stranger)
+
+
+@pytest.mark.only("module")
+def test_taking_a_socket_back_frees_the_port_for_good(lan):
+    node = lan.add()
+    server = node.start_server(*node.command("ibv_rc_pingpong"))
+
+    def count_sockets():
+        return len(node.administer("ss -Haun sport 4791").splitlines())
+
+    def expect_no_send_and_no_bind(kept):
+        with pytest.raises(BrokenPipeError):
+            kept.sendto(b"x", (f"::ffff:{node.address}", 4791))
+        for port in 4791, 0:
+            with pytest.raises(OSError) as refusal:
+                kept.bind(("::", port))
+            assert refusal.value.errno == errno.EINVAL
+
+    with copy_rx_socket(node, server) as kept:
+        assert os.fstat(kept.fileno()).st_uid == 0
+        assert count_sockets() == 2
+        expect_no_send_and_no_bind(kept)
+        server.kill()
+        wait_until(lambda: count_sockets() == 1)
+        expect_no_send_and_no_bind(kept)
+        kept.connect((f"::ffff:{node.address}", 4791))
+        unspecified = bytes(16)
+        assert not ctypes.CDLL(None).connect(kept.fileno(), unspecified, 16)
+        expect_no_send_and_no_bind(kept)
+        assert count_sockets() == 1
 
 
 @pytest.mark.only("module")
