@@ -4,7 +4,32 @@
 /* An object can always have this many unread, so that no flood elsewhere loses a wake-up. */
 #define FREE_EVENTS 8
 
-/* How the core's user objects begin. Nothing else says how many events have been read. */
+/*
+ * These two structures mirror the start of struct ib_uevent_object and struct ib_ucq_object,
+ * which are private to drivers/infiniband/core/uverbs.h. A hardware driver does not need them.
+ * Here a process raises events on its own objects by a system call, and the core allocates
+ * kernel memory for each event until it is read, so the unread events of a user must be bounded.
+ * The module counts the events that it raises, and only these fields say how many were read.
+ *
+ * These public ways were looked for in the source of Linux 6.12. None was built, as each fails:
+ *
+ * - Asking the core. ib_uverbs exports no function for the count, include/rdma/ declares none,
+ *   and no driver operation is called on a read. The count leaves the core only in the response
+ *   to the command that destroys the object.
+ * - Leaving it to the memory cgroup. The core allocates events with plain GFP_ATOMIC, so they
+ *   are charged to nobody, even under set_active_memcg().
+ * - vfs_poll() on the event file. The driver is not told which file an object reports to, and a
+ *   process that named the file itself could name an empty one. Polling also says only whether
+ *   the whole queue is empty, so a reader that always lags a little would look like one that
+ *   never reads, and would lose events.
+ * - Counts that the provider reports. The module cannot check them, so they bound nothing.
+ * - An event file of the driver's own, as mlx5's DEVX has. libibverbs creates completion channels
+ *   and reads them without calling the provider, which would have to replace a descriptor that
+ *   the application may already be polling.
+ *
+ * The proper fix is in the core: a limit on its event queues, or an accessor for the count.
+ * Until then shfi_check_event_counts() tests the layout on each new CQ.
+ */
 struct counted_object {
 	struct ib_uobject uobject;
 	const void *queue;
