@@ -64,7 +64,7 @@ static int insert_pages(struct vm_area_struct *vma, unsigned long address,
 	return 0;
 }
 
-int shfi_aperture_show(struct shfi_pinning *pinning, unsigned long address)
+int shfi_aperture_map(struct shfi_pinning *pinning, unsigned long address)
 {
 	struct vm_area_struct *vma;
 	int err = -EINVAL;
@@ -82,7 +82,7 @@ int shfi_aperture_show(struct shfi_pinning *pinning, unsigned long address)
 }
 
 /* By way of the file, as the mapping may have moved, or be another process's. */
-void shfi_aperture_hide(struct shfi_pinning *pinning)
+void shfi_aperture_unmap(struct shfi_pinning *pinning)
 {
 	if (!pinning->aperture)
 		return;

@@ -10,7 +10,7 @@ static int shfi_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
 
 	if (err)
 		return err;
-	mutex_init(&context->windows_mutex);
+	mutex_init(&context->tid_mutex);
 	xa_init_flags(&context->offers, XA_FLAGS_ALLOC1);
 	LOCKED(err = shfi_fabric_open_context(to_fabric_device(ib->device),
 					      &context->fabric, &request,

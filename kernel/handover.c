@@ -92,7 +92,7 @@ int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
 	if (vma->vm_pgoff == SHFI_APERTURE_OFFSET)
 		return shfi_aperture_mmap(vma);
 	return vma->vm_pgoff < SHFI_FIRST_TID_TOKEN ? map_offer(ib, vma) :
-						      shfi_view_mmap(vma);
+						      shfi_tid_mmap(vma);
 }
 
 void shfi_withdraw_offers(struct shfi_ucontext *context)

@@ -27,7 +27,7 @@ static void unpin(struct shfi_ucontext *context, struct shfi_pinning *pinning)
 {
 	if (!pinning->umem)
 		return;
-	shfi_aperture_hide(pinning);
+	shfi_aperture_unmap(pinning);
 	LOCKED(shfi_quota_return(context->fabric.uid, SHFI_QUOTA_PAGES,
 				 ib_umem_num_pages(pinning->umem)));
 	ib_umem_release(pinning->umem);
@@ -56,7 +56,7 @@ static int pin(struct shfi_ucontext *context, struct shfi_pinning *pinning,
 		return err;
 	}
 	if (request.aperture)
-		err = shfi_aperture_show(pinning, request.aperture);
+		err = shfi_aperture_map(pinning, request.aperture);
 	if (err)
 		unpin(context, pinning);
 	return err;
@@ -71,7 +71,7 @@ static struct ib_mr *shfi_reg_user_mr(struct ib_pd *pd, u64 start, u64 length,
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->context = to_shfi_ucontext(pd->uobject->context);
-	INIT_LIST_HEAD(&mr->windows);
+	INIT_LIST_HEAD(&mr->tid_mappings);
 	err = pin(mr->context, &mr->pinning, start, length, access, udata);
 	if (err)
 		goto err_free;
@@ -96,7 +96,7 @@ static int change_access(struct shfi_mr *mr, int access)
 	if (((access ^ mr->pinning.access) & IB_ACCESS_ON_DEMAND) ||
 	    (umem && !umem->writable && (access & IB_ACCESS_LOCAL_WRITE)))
 		return -EINVAL;
-	shfi_close_windows(mr);
+	shfi_tid_close_all(mr);
 	mr->pinning.access = access;
 	return 0;
 }
@@ -118,7 +118,7 @@ static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 	err = pin(mr->context, &pinning, start, length, access, udata);
 	if (err)
 		return ERR_PTR(err);
-	shfi_close_windows(mr);
+	shfi_tid_close_all(mr);
 	unpin(mr->context, &mr->pinning);
 	mr->pinning = pinning;
 	return NULL;
@@ -130,7 +130,7 @@ static int shfi_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 
 	LOCKED(shfi_fabric_free_key(shfi_context_of(ib->pd), SHFI_RESOURCE_MR,
 				    ib->lkey));
-	shfi_close_windows(mr);
+	shfi_tid_close_all(mr);
 	unpin(mr->context, &mr->pinning);
 	kfree(mr);
 	return 0;

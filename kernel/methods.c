@@ -98,8 +98,8 @@ UVERBS_HANDLER(SHFI_METHOD_OPEN_TID)(struct uverbs_attr_bundle *attrs)
 	int err = uverbs_copy_from(&request, attrs, SHFI_ATTR_IN);
 
 	if (!err)
-		err = shfi_window_open(container_of(mr, struct shfi_mr, ib),
-				       &request, &token);
+		err = shfi_tid_open(container_of(mr, struct shfi_mr, ib),
+				    &request, &token);
 	return err   ?:
 		       uverbs_copy_to(attrs, SHFI_ATTR_OUT, &token,
 				      sizeof(token));
@@ -114,7 +114,7 @@ UVERBS_HANDLER(SHFI_METHOD_CLOSE_TID)(struct uverbs_attr_bundle *attrs)
 	if (IS_ERR(context))
 		return (int)PTR_ERR(context);
 	return uverbs_copy_from(&token, attrs, SHFI_ATTR_IN) ?:
-		       shfi_window_close(to_shfi_ucontext(context), token);
+		       shfi_tid_close(to_shfi_ucontext(context), token);
 }
 
 static int read_event(struct uverbs_attr_bundle *attrs, u32 method,

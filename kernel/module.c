@@ -87,12 +87,12 @@ static int __init shfi_init(void)
 
 	if (err)
 		return err;
-	err = shfi_view_init();
+	err = shfi_tid_fs_init();
 	if (err)
 		goto err_process;
 	err = ib_register_client(&shfi_removal_client);
 	if (err)
-		goto err_view;
+		goto err_tid_fs;
 	err = add_infiniband();
 	if (err)
 		goto err_client;
@@ -105,8 +105,8 @@ err_infiniband:
 	remove_infiniband();
 err_client:
 	ib_unregister_client(&shfi_removal_client);
-err_view:
-	shfi_view_exit();
+err_tid_fs:
+	shfi_tid_fs_exit();
 err_process:
 	shfi_process_exit();
 	return err;
@@ -118,7 +118,7 @@ static void __exit shfi_exit(void)
 	remove_infiniband();
 	shfi_roce_exit();
 	ib_unregister_client(&shfi_removal_client);
-	shfi_view_exit();
+	shfi_tid_fs_exit();
 	shfi_process_exit();
 }
 

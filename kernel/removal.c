@@ -8,7 +8,7 @@
 #include "softhfi.h"
 
 /* A stopped process does not answer. Its signal guard then meets the missing pages. */
-#define PATIENCE HZ
+#define STOP_TIMEOUT HZ
 
 /* A device that moves to another network namespace is removed, and added again. */
 static int on_device_added(struct ib_device *ib)
@@ -22,7 +22,7 @@ static int on_device_added(struct ib_device *ib)
 static void on_device_removed(struct ib_device *ib, void *unused)
 {
 	struct shfi_fabric_device *device = to_fabric_device(ib);
-	unsigned long deadline = jiffies + PATIENCE;
+	unsigned long deadline = jiffies + STOP_TIMEOUT;
 	bool has_stopped;
 
 	LOCKED(shfi_device_stop(device));

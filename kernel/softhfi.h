@@ -48,8 +48,8 @@ struct shfi_ucontext {
 	struct ib_ucontext ib;
 	struct shfi_fabric_context fabric;
 	struct xarray offers; /* memory that may be mapped once, by page offset */
-	struct mutex windows_mutex; /* guards this, and each region's windows */
-	unsigned long window_pages;
+	struct mutex tid_mutex; /* guards this, and each region's windows */
+	unsigned long tid_pages;
 };
 
 static inline struct shfi_ucontext *to_shfi_ucontext(struct ib_ucontext *ib)
@@ -80,7 +80,7 @@ struct shfi_mr {
 	struct ib_mr ib;
 	struct shfi_pinning pinning;
 	struct shfi_ucontext *context;
-	struct list_head windows;
+	struct list_head tid_mappings;
 };
 
 struct shfi_xrcd {
@@ -139,8 +139,8 @@ extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 
 int shfi_aperture_mmap(struct vm_area_struct *vma);
 /* Even if the first fails, the second must come before the pages are unpinned. */
-int shfi_aperture_show(struct shfi_pinning *pinning, unsigned long address);
-void shfi_aperture_hide(struct shfi_pinning *pinning);
+int shfi_aperture_map(struct shfi_pinning *pinning, unsigned long address);
+void shfi_aperture_unmap(struct shfi_pinning *pinning);
 
 /* removal.c */
 extern struct ib_client shfi_removal_client;

@@ -12,37 +12,37 @@
  * and with a least charge for each window, the windows too.
  */
 #define CONTEXT_PAGES (1UL << 24)
-#define LEAST_PAGES 512UL
+#define MIN_CHARGED_PAGES 512UL
 
 /* An offset for mmap() has to stay positive. */
 #define TOKEN_MASK (LONG_MAX >> PAGE_SHIFT)
 
 static DEFINE_XARRAY_FLAGS(tokens, XA_FLAGS_ACCOUNT);
 
-static void free_window(struct kref *references)
+static void free_mapping(struct kref *references)
 {
-	struct shfi_window *window =
-		container_of(references, struct shfi_window, references);
+	struct shfi_tid_mapping *mapping =
+		container_of(references, struct shfi_tid_mapping, references);
 
-	if (window->dummy)
-		__free_page(window->dummy);
-	if (window->status)
-		__free_page(window->status);
-	iput(window->inode);
-	put_cred(window->cred);
-	kfree(window);
+	if (mapping->dummy)
+		__free_page(mapping->dummy);
+	if (mapping->status)
+		__free_page(mapping->status);
+	iput(mapping->inode);
+	put_cred(mapping->cred);
+	kfree(mapping);
 }
 
-void shfi_window_put(struct shfi_window *window)
+void shfi_tid_put(struct shfi_tid_mapping *mapping)
 {
-	kref_put(&window->references, free_window);
+	kref_put(&mapping->references, free_mapping);
 }
 
-static void mark_closed(struct shfi_window *window)
+static void mark_closed(struct shfi_tid_mapping *mapping)
 {
-	struct shfi_tid_status *status = page_address(window->status);
+	struct shfi_tid_status *status = page_address(mapping->status);
 
-	WRITE_ONCE(window->closed, true);
+	WRITE_ONCE(mapping->closed, true);
 	WRITE_ONCE(status->closed, true);
 }
 
@@ -52,8 +52,8 @@ static bool on_owner_change(struct mmu_interval_notifier *notifier,
 			    unsigned long sequence)
 {
 	if (range->event == MMU_NOTIFY_RELEASE)
-		mark_closed(
-			container_of(notifier, struct shfi_window, notifier));
+		mark_closed(container_of(notifier, struct shfi_tid_mapping,
+					 notifier));
 	return true;
 }
 
@@ -61,7 +61,7 @@ static const struct mmu_interval_notifier_ops notifier_ops = {
 	.invalidate = on_owner_change,
 };
 
-static void list_pages(struct shfi_window *window, struct ib_umem *umem,
+static void list_pages(struct shfi_tid_mapping *mapping, struct ib_umem *umem,
 		       u64 offset)
 {
 	struct sg_page_iter pages;
@@ -70,84 +70,85 @@ static void list_pages(struct shfi_window *window, struct ib_umem *umem,
 	for_each_sgtable_page(&umem->sgt_append.sgt, &pages,
 			      PFN_DOWN(ib_umem_offset(umem) + offset))
 	{
-		window->pages[count++] = sg_page_iter_page(&pages);
-		if (count == window->page_count)
+		mapping->pages[count++] = sg_page_iter_page(&pages);
+		if (count == mapping->page_count)
 			break;
 	}
 }
 
-static struct shfi_window *create(struct ib_umem *umem,
-				  const struct shfi_open_tid *request)
+static struct shfi_tid_mapping *create(struct ib_umem *umem,
+				       const struct shfi_open_tid *request)
 {
-	struct shfi_window *window =
-		kzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	struct shfi_tid_mapping *mapping =
+		kzalloc(sizeof(*mapping), GFP_KERNEL_ACCOUNT);
 	struct inode *inode;
 	int err = -ENOMEM;
 
-	if (!window)
+	if (!mapping)
 		return ERR_PTR(-ENOMEM);
-	kref_init(&window->references);
-	mutex_init(&window->mutex);
-	window->writable = request->writable;
-	window->cred = get_current_cred();
-	window->page_count = PFN_DOWN(request->length);
-	window->pages = kvmalloc_array(
-		window->page_count, sizeof(struct page *), GFP_KERNEL_ACCOUNT);
-	window->status = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	inode = shfi_view_inode();
-	window->inode = IS_ERR(inode) ? NULL : inode;
+	kref_init(&mapping->references);
+	mutex_init(&mapping->mutex);
+	mapping->writable = request->writable;
+	mapping->cred = get_current_cred();
+	mapping->page_count = PFN_DOWN(request->length);
+	mapping->pages = kvmalloc_array(
+		mapping->page_count, sizeof(struct page *), GFP_KERNEL_ACCOUNT);
+	mapping->status = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	inode = shfi_tid_alloc_inode();
+	mapping->inode = IS_ERR(inode) ? NULL : inode;
 
 	/* The end of an address space reaches every range, so any will do. */
-	if (window->pages && window->status && window->inode)
-		err = mmu_interval_notifier_insert(&window->notifier,
+	if (mapping->pages && mapping->status && mapping->inode)
+		err = mmu_interval_notifier_insert(&mapping->notifier,
 						   current->mm, 0, PAGE_SIZE,
 						   &notifier_ops);
 	if (err) {
-		kvfree(window->pages);
-		shfi_window_put(window);
+		kvfree(mapping->pages);
+		shfi_tid_put(mapping);
 		return ERR_PTR(err);
 	}
-	list_pages(window, umem, request->offset);
-	return window;
+	list_pages(mapping, umem, request->offset);
+	return mapping;
 }
 
-static void destroy(struct shfi_window *window)
+static void destroy(struct shfi_tid_mapping *mapping)
 {
-	mmu_interval_notifier_remove(&window->notifier);
-	mutex_lock(&window->mutex);
-	mark_closed(window);
-	unmap_mapping_range(window->inode->i_mapping, 0, 0, 1);
-	mutex_unlock(&window->mutex);
-	kvfree(window->pages);
-	shfi_window_put(window);
+	mmu_interval_notifier_remove(&mapping->notifier);
+	mutex_lock(&mapping->mutex);
+	mark_closed(mapping);
+	unmap_mapping_range(mapping->inode->i_mapping, 0, 0, 1);
+	mutex_unlock(&mapping->mutex);
+	kvfree(mapping->pages);
+	shfi_tid_put(mapping);
 }
 
-static unsigned long charge_for(const struct shfi_window *window)
+static unsigned long charge_for(const struct shfi_tid_mapping *mapping)
 {
-	return max(window->page_count, LEAST_PAGES);
+	return max(mapping->page_count, MIN_CHARGED_PAGES);
 }
 
-static int enlist(struct shfi_mr *mr, struct shfi_window *window)
+static int enlist(struct shfi_mr *mr, struct shfi_tid_mapping *mapping)
 {
 	struct shfi_ucontext *context = mr->context;
 	int err;
 
-	if (context->window_pages + charge_for(window) > CONTEXT_PAGES)
+	if (context->tid_pages + charge_for(mapping) > CONTEXT_PAGES)
 		return -ENOSPC;
 	/* Knowing it is the owner's consent, so it must not be guessed. */
-	window->token = (get_random_long() & TOKEN_MASK) | SHFI_FIRST_TID_TOKEN;
-	window->context = context;
-	err = xa_insert(&tokens, window->token, window, GFP_KERNEL_ACCOUNT);
+	mapping->token = (get_random_long() & TOKEN_MASK) |
+			 SHFI_FIRST_TID_TOKEN;
+	mapping->context = context;
+	err = xa_insert(&tokens, mapping->token, mapping, GFP_KERNEL_ACCOUNT);
 	if (err)
 		return err;
-	context->window_pages += charge_for(window);
-	list_add(&window->entry, &mr->windows);
+	context->tid_pages += charge_for(mapping);
+	list_add(&mapping->entry, &mr->tid_mappings);
 	return 0;
 }
 
 /* Whoever can write to a mapping can read it too. */
-static bool may_show(const struct shfi_pinning *pinning,
-		     const struct shfi_open_tid *request)
+static bool may_map(const struct shfi_pinning *pinning,
+		    const struct shfi_open_tid *request)
 {
 	int needed = IB_ACCESS_REMOTE_READ |
 		     (request->writable ? IB_ACCESS_REMOTE_WRITE : 0);
@@ -163,64 +164,64 @@ static bool may_show(const struct shfi_pinning *pinning,
 	       request->length <= SHFI_MAX_TID_SIZE;
 }
 
-int shfi_window_open(struct shfi_mr *mr, const struct shfi_open_tid *request,
-		     u64 *token)
+int shfi_tid_open(struct shfi_mr *mr, const struct shfi_open_tid *request,
+		  u64 *token)
 {
-	struct shfi_window *window;
+	struct shfi_tid_mapping *mapping;
 	int err;
 
-	if (!may_show(&mr->pinning, request))
+	if (!may_map(&mr->pinning, request))
 		return -EINVAL;
 	if (!shfi_is_dumpable())
 		return -EPERM;
-	window = create(mr->pinning.umem, request);
-	if (IS_ERR(window))
-		return (int)PTR_ERR(window);
-	mutex_lock(&mr->context->windows_mutex);
-	err = enlist(mr, window);
-	*token = window->token;
-	mutex_unlock(&mr->context->windows_mutex);
+	mapping = create(mr->pinning.umem, request);
+	if (IS_ERR(mapping))
+		return (int)PTR_ERR(mapping);
+	mutex_lock(&mr->context->tid_mutex);
+	err = enlist(mr, mapping);
+	*token = mapping->token;
+	mutex_unlock(&mr->context->tid_mutex);
 	if (err)
-		destroy(window);
+		destroy(mapping);
 	return err;
 }
 
 /* Under the mutex throughout: whoever finds it gone may rely on its being closed. */
-static void delist_and_destroy(struct shfi_window *window)
+static void delist_and_destroy(struct shfi_tid_mapping *mapping)
 {
-	xa_erase(&tokens, window->token);
-	list_del(&window->entry);
-	window->context->window_pages -= charge_for(window);
-	destroy(window);
+	xa_erase(&tokens, mapping->token);
+	list_del(&mapping->entry);
+	mapping->context->tid_pages -= charge_for(mapping);
+	destroy(mapping);
 }
 
-int shfi_window_close(struct shfi_ucontext *context, u64 token)
+int shfi_tid_close(struct shfi_ucontext *context, u64 token)
 {
-	struct shfi_window *window;
+	struct shfi_tid_mapping *mapping;
 	bool is_own;
 
-	mutex_lock(&context->windows_mutex);
+	mutex_lock(&context->tid_mutex);
 	xa_lock(&tokens);
-	window = xa_load(&tokens, token);
-	is_own = window && window->context == context;
+	mapping = xa_load(&tokens, token);
+	is_own = mapping && mapping->context == context;
 	xa_unlock(&tokens);
 	if (is_own)
-		delist_and_destroy(window);
-	mutex_unlock(&context->windows_mutex);
+		delist_and_destroy(mapping);
+	mutex_unlock(&context->tid_mutex);
 	return is_own ? 0 : -ENOENT;
 }
 
-void shfi_close_windows(struct shfi_mr *mr)
+void shfi_tid_close_all(struct shfi_mr *mr)
 {
-	struct shfi_window *window, *next;
+	struct shfi_tid_mapping *mapping, *next;
 
-	mutex_lock(&mr->context->windows_mutex);
-	list_for_each_entry_safe(window, next, &mr->windows, entry)
-		delist_and_destroy(window);
-	mutex_unlock(&mr->context->windows_mutex);
+	mutex_lock(&mr->context->tid_mutex);
+	list_for_each_entry_safe(mapping, next, &mr->tid_mappings, entry)
+		delist_and_destroy(mapping);
+	mutex_unlock(&mr->context->tid_mutex);
 }
 
-static bool are_equals(const struct cred *a, const struct cred *b)
+static bool creds_match(const struct cred *a, const struct cred *b)
 {
 	return uid_eq(a->uid, b->uid) && uid_eq(a->euid, b->euid) &&
 	       uid_eq(a->suid, b->suid) && gid_eq(a->gid, b->gid) &&
@@ -230,19 +231,19 @@ static bool are_equals(const struct cred *a, const struct cred *b)
 	       cap_issubset(b->cap_permitted, a->cap_permitted);
 }
 
-struct shfi_window *shfi_window_get(unsigned long token)
+struct shfi_tid_mapping *shfi_tid_get(unsigned long token)
 {
-	struct shfi_window *window;
+	struct shfi_tid_mapping *mapping;
 
 	xa_lock(&tokens);
-	window = xa_load(&tokens, token);
-	if (!window || READ_ONCE(window->closed))
-		window = ERR_PTR(-ENOENT);
-	else if (!are_equals(window->cred, current_cred()) ||
+	mapping = xa_load(&tokens, token);
+	if (!mapping || READ_ONCE(mapping->closed))
+		mapping = ERR_PTR(-ENOENT);
+	else if (!creds_match(mapping->cred, current_cred()) ||
 		 !shfi_is_dumpable())
-		window = ERR_PTR(-EPERM);
+		mapping = ERR_PTR(-EPERM);
 	else
-		kref_get(&window->references);
+		kref_get(&mapping->references);
 	xa_unlock(&tokens);
-	return window;
+	return mapping;
 }

@@ -11,7 +11,7 @@
 
 #include "softhfi.h"
 
-struct shfi_window {
+struct shfi_tid_mapping {
 	struct kref
 		references; /* its region's, and that of each mapping's file */
 	unsigned long token;
@@ -37,21 +37,21 @@ struct shfi_window {
 
 /* window.c */
 
-int shfi_window_open(struct shfi_mr *mr, const struct shfi_open_tid *request,
-		     u64 *token);
-int shfi_window_close(struct shfi_ucontext *context, u64 token);
-void shfi_close_windows(struct shfi_mr *mr);
+int shfi_tid_open(struct shfi_mr *mr, const struct shfi_open_tid *request,
+		  u64 *token);
+int shfi_tid_close(struct shfi_ucontext *context, u64 token);
+void shfi_tid_close_all(struct shfi_mr *mr);
 
 /* A reference, if the caller may map the window; or an error pointer. */
-struct shfi_window *shfi_window_get(unsigned long token);
-void shfi_window_put(struct shfi_window *window);
+struct shfi_tid_mapping *shfi_tid_get(unsigned long token);
+void shfi_tid_put(struct shfi_tid_mapping *mapping);
 
 /* view.c */
 
 /* An inode for a new window, or an error pointer. */
-struct inode *shfi_view_inode(void);
-int shfi_view_mmap(struct vm_area_struct *vma);
-int shfi_view_init(void);
-void shfi_view_exit(void);
+struct inode *shfi_tid_alloc_inode(void);
+int shfi_tid_mmap(struct vm_area_struct *vma);
+int shfi_tid_fs_init(void);
+void shfi_tid_fs_exit(void);
 
 #endif

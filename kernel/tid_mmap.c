@@ -12,126 +12,128 @@
 #define PAGES_PER_FAULT 128UL
 
 /* Any number will do that no other file system has. */
-#define VIEW_MAGIC 0x73686669
+#define TID_FS_MAGIC 0x73686669
 
-static struct vfsmount *view_mount;
+static struct vfsmount *tid_mount;
 
 static int init_fs_context(struct fs_context *context)
 {
-	return init_pseudo(context, VIEW_MAGIC) ? 0 : -ENOMEM;
+	return init_pseudo(context, TID_FS_MAGIC) ? 0 : -ENOMEM;
 }
 
 /* With no owner, as its one mount would otherwise keep the module for ever. */
-static struct file_system_type view_fs = {
+static struct file_system_type tid_fs = {
 	.name = "softhfi",
 	.init_fs_context = init_fs_context,
 	.kill_sb = kill_anon_super,
 };
 
-struct inode *shfi_view_inode(void)
+struct inode *shfi_tid_alloc_inode(void)
 {
-	return alloc_anon_inode(view_mount->mnt_sb);
+	return alloc_anon_inode(tid_mount->mnt_sb);
 }
 
 /* The page after the status page is the window's first. */
-static vm_fault_t show_pages(struct shfi_window *window, struct vm_fault *fault)
+static vm_fault_t map_pages(struct shfi_tid_mapping *mapping,
+			    struct vm_fault *fault)
 {
 	unsigned long first = fault->pgoff - 1;
 	unsigned long count =
-		min3(PAGES_PER_FAULT, window->page_count - first,
+		min3(PAGES_PER_FAULT, mapping->page_count - first,
 		     (fault->vma->vm_end - fault->address) >> PAGE_SHIFT);
 	vm_fault_t result = VM_FAULT_NOPAGE;
 
 	for (unsigned long i = 0; i < count && result == VM_FAULT_NOPAGE; i++)
 		result = vmf_insert_pfn(fault->vma,
 					fault->address + (i << PAGE_SHIFT),
-					page_to_pfn(window->pages[first + i]));
+					page_to_pfn(mapping->pages[first + i]));
 	return result;
 }
 
 /* Not a signal, which the peer's program may have taken for itself. */
-static vm_fault_t show_dummy(struct shfi_window *window, struct vm_fault *fault)
+static vm_fault_t map_dummy_page(struct shfi_tid_mapping *mapping,
+				 struct vm_fault *fault)
 {
-	struct shfi_tid_status *status = page_address(window->status);
+	struct shfi_tid_status *status = page_address(mapping->status);
 
-	if (!window->dummy)
-		window->dummy = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	if (!window->dummy)
+	if (!mapping->dummy)
+		mapping->dummy = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
+	if (!mapping->dummy)
 		return VM_FAULT_OOM;
 	WRITE_ONCE(status->spoiled, true);
 	return vmf_insert_pfn(fault->vma, fault->address,
-			      page_to_pfn(window->dummy));
+			      page_to_pfn(mapping->dummy));
 }
 
 static vm_fault_t handle_fault(struct vm_fault *fault)
 {
-	struct shfi_window *window = fault->vma->vm_file->private_data;
+	struct shfi_tid_mapping *mapping = fault->vma->vm_file->private_data;
 	vm_fault_t result;
 
-	if (fault->pgoff > window->page_count)
+	if (fault->pgoff > mapping->page_count)
 		return VM_FAULT_SIGBUS;
 	if (!fault->pgoff)
 		return vmf_insert_pfn(fault->vma, fault->address,
-				      page_to_pfn(window->status));
-	mutex_lock(&window->mutex);
-	result = READ_ONCE(window->closed) ? show_dummy(window, fault) :
-					     show_pages(window, fault);
-	mutex_unlock(&window->mutex);
+				      page_to_pfn(mapping->status));
+	mutex_lock(&mapping->mutex);
+	result = READ_ONCE(mapping->closed) ? map_dummy_page(mapping, fault) :
+					      map_pages(mapping, fault);
+	mutex_unlock(&mapping->mutex);
 	return result;
 }
 
-static const struct vm_operations_struct view_ops = {
+static const struct vm_operations_struct tid_vm_ops = {
 	.fault = handle_fault,
 };
 
-static int release_view(struct inode *inode, struct file *file)
+static int release_file(struct inode *inode, struct file *file)
 {
-	shfi_window_put(file->private_data);
+	shfi_tid_put(file->private_data);
 	return 0;
 }
 
 /* The fault handler is the module's, so a mapping keeps that loaded. */
-static const struct file_operations view_file_ops = {
+static const struct file_operations tid_file_ops = {
 	.owner = THIS_MODULE,
-	.release = release_view,
+	.release = release_file,
 };
 
 /* No page is inserted yet: until this returns, closing could not find the mapping. */
-int shfi_view_mmap(struct vm_area_struct *vma)
+int shfi_tid_mmap(struct vm_area_struct *vma)
 {
-	struct shfi_window *window = shfi_window_get(vma->vm_pgoff);
+	struct shfi_tid_mapping *mapping = shfi_tid_get(vma->vm_pgoff);
 	struct file *file;
 
-	if (IS_ERR(window))
-		return (int)PTR_ERR(window);
+	if (IS_ERR(mapping))
+		return (int)PTR_ERR(mapping);
 	if (!(vma->vm_flags & VM_SHARED) ||
-	    vma_pages(vma) > window->page_count + 1 ||
-	    (!window->writable && (vma->vm_flags & VM_WRITE)))
+	    vma_pages(vma) > mapping->page_count + 1 ||
+	    (!mapping->writable && (vma->vm_flags & VM_WRITE)))
 		file = ERR_PTR(-EINVAL);
 	else
-		file = anon_inode_getfile("softhfi-tid", &view_file_ops, window,
+		file = anon_inode_getfile("softhfi-tid", &tid_file_ops, mapping,
 					  O_RDWR);
 	if (IS_ERR(file)) {
-		shfi_window_put(window);
+		shfi_tid_put(mapping);
 		return (int)PTR_ERR(file);
 	}
-	file->f_mapping = window->inode->i_mapping;
+	file->f_mapping = mapping->inode->i_mapping;
 
-	shfi_make_pfn_mapping(vma, window->writable);
-	vma->vm_ops = &view_ops;
+	shfi_make_pfn_mapping(vma, mapping->writable);
+	vma->vm_ops = &tid_vm_ops;
 	vma->vm_pgoff = 0;
 	vma_set_file(vma, file);
 	fput(file);
 	return 0;
 }
 
-int shfi_view_init(void)
+int shfi_tid_fs_init(void)
 {
-	view_mount = kern_mount(&view_fs);
-	return PTR_ERR_OR_ZERO(view_mount);
+	tid_mount = kern_mount(&tid_fs);
+	return PTR_ERR_OR_ZERO(tid_mount);
 }
 
-void shfi_view_exit(void)
+void shfi_tid_fs_exit(void)
 {
-	kern_unmount(view_mount);
+	kern_unmount(tid_mount);
 }
