@@ -32,11 +32,11 @@ static void lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
 	memcpy(packet->data, mad->data, sizeof(packet->data));
 }
 
-void shfi_mad_describe(struct shfi_mad_sighting *sighting,
+void shfi_mad_describe(struct shfi_captured_mad *captured,
 		       const struct shfi_fabric_device *device,
 		       const struct shfi_mad *mad, bool was_received)
 {
-	sighting->record = (struct shfi_record){
+	captured->record = (struct shfi_record){
 		.route = mad->route,
 		.framing = device->ifindex ? SHFI_FRAMED_ROCE :
 					     SHFI_FRAMED_LOCAL,
@@ -44,8 +44,8 @@ void shfi_mad_describe(struct shfi_mad_sighting *sighting,
 		.dlid = SHFI_LID_OF(device),
 		.was_received = was_received,
 	};
-	sighting->record.route.source_port = SHFI_ROCE_PORT;
-	lay_out(sighting->packet, mad, 0);
+	captured->record.route.source_port = SHFI_ROCE_PORT;
+	lay_out(captured->packet, mad, 0);
 }
 
 int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)

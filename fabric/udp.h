@@ -46,7 +46,7 @@ struct shfi_mad {
 };
 
 /* One as a capture wants it. */
-struct shfi_mad_sighting {
+struct shfi_captured_mad {
 	struct shfi_record record;
 	__u8 packet[SHFI_MAD_PACKET_SIZE];
 };
@@ -69,7 +69,7 @@ int shfi_udp_steer(struct shfi_fabric *fabric);
 /* mad.c */
 
 /* Leaves the time to the caller. */
-void shfi_mad_describe(struct shfi_mad_sighting *sighting,
+void shfi_mad_describe(struct shfi_captured_mad *captured,
 		       const struct shfi_fabric_device *device,
 		       const struct shfi_mad *mad, bool was_received);
 

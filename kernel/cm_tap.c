@@ -14,226 +14,224 @@
 #define ID_SLOTS 8192
 #define KEPT_REQUESTS 64
 
-struct witness {
+struct cm_tap {
 	struct list_head entry;
 	struct pid *process;
 	kuid_t user;
 	wait_queue_head_t readers;
-	DECLARE_KFIFO(waiting, struct shfi_mad_sighting, MAX_WAITING);
+	DECLARE_KFIFO(waiting, struct shfi_captured_mad, MAX_WAITING);
 	/* Linux hands ids out in turn, so their low bits seldom collide. */
 	u32 ids[ID_SLOTS];
 };
 
 /* Guards all below. Senders have interrupts off. */
-static DEFINE_SPINLOCK(witness_lock);
-static LIST_HEAD(witnesses);
+static DEFINE_SPINLOCK(tap_lock);
+static LIST_HEAD(taps);
 
 /* Whose a request was shows only in the answer, and a listener may open its device only then. */
 static struct request {
 	u32 id;
 	const struct shfi_fabric *fabric;
-	struct shfi_mad_sighting sighting;
+	struct shfi_captured_mad captured;
 } requests[KEPT_REQUESTS];
 static unsigned int next_request;
 
 /* Zero stands for an id that the message does not hold. */
-struct parties {
-	u32 sender, addressee;
+struct comm_ids {
+	u32 sender, receiver;
 };
 
-static struct parties parties_of(const struct ib_mad *mad)
+static struct comm_ids comm_ids_of(const struct ib_mad *mad)
 {
 	const struct shfi_cm_ids *ids = (const void *)mad->data;
 
 	switch (be16_to_cpu(mad->mad_hdr.attr_id)) {
 	case SHFI_CM_REQ:
 	case SHFI_CM_SIDR_REQ:
-		return (struct parties){ .sender = SHFI_GET(ids->local_id) };
+		return (struct comm_ids){ .sender = SHFI_GET(ids->local_id) };
 	case SHFI_CM_SIDR_REP:
-		return (struct parties){ .addressee = SHFI_GET(ids->local_id) };
+		return (struct comm_ids){ .receiver = SHFI_GET(ids->local_id) };
 	default:
-		return (struct parties){ SHFI_GET(ids->local_id),
-					 SHFI_GET(ids->remote_id) };
+		return (struct comm_ids){ SHFI_GET(ids->local_id),
+					  SHFI_GET(ids->remote_id) };
 	}
 }
 
-static bool owns(const struct witness *witness, u32 id)
+static bool owns(const struct cm_tap *tap, u32 id)
 {
-	return id && witness->ids[id % ID_SLOTS] == id;
+	return id && tap->ids[id % ID_SLOTS] == id;
 }
 
-static bool is_calling(const struct witness *witness)
+static bool is_calling(const struct cm_tap *tap)
 {
-	return in_task() && task_tgid(current) == witness->process &&
-	       uid_eq(current_euid(), witness->user);
+	return in_task() && task_tgid(current) == tap->process &&
+	       uid_eq(current_euid(), tap->user);
 }
 
-static void show(struct witness *witness,
-		 const struct shfi_mad_sighting *sighting)
+static void queue_mad(struct cm_tap *tap,
+		      const struct shfi_captured_mad *captured)
 {
-	kfifo_in(&witness->waiting, sighting, 1);
-	wake_up_interruptible(&witness->readers);
+	kfifo_in(&tap->waiting, captured, 1);
+	wake_up_interruptible(&tap->readers);
 }
 
-static void show_request(struct witness *witness,
-			 const struct shfi_fabric *fabric, u32 id,
-			 const u8 *host)
+static void queue_request(struct cm_tap *tap, const struct shfi_fabric *fabric,
+			  u32 id, const u8 *host)
 {
 	for (size_t i = 0; id && i < KEPT_REQUESTS; i++) {
 		struct request *request = &requests[i];
 
 		if (request->id == id && request->fabric == fabric &&
-		    shfi_gid_equals(request->sighting.record.route.source,
+		    shfi_gid_equals(request->captured.record.route.source,
 				    host)) {
 			request->id = 0;
-			show(witness, &request->sighting);
+			queue_mad(tap, &request->captured);
 		}
 	}
 }
 
-static void note_sent(const struct shfi_fabric *fabric, struct parties parties,
-		      const struct shfi_mad_sighting *sighting)
+static void note_sent(const struct shfi_fabric *fabric,
+		      struct comm_ids comm_ids,
+		      const struct shfi_captured_mad *captured)
 {
-	struct witness *witness;
+	struct cm_tap *tap;
 
-	list_for_each_entry(witness, &witnesses, entry) {
-		if (!is_calling(witness) && !owns(witness, parties.sender))
+	list_for_each_entry(tap, &taps, entry) {
+		if (!is_calling(tap) && !owns(tap, comm_ids.sender))
 			continue;
-		if (parties.sender)
-			witness->ids[parties.sender % ID_SLOTS] =
-				parties.sender;
-		show_request(witness, fabric, parties.addressee,
-			     sighting->record.route.destination);
-		show(witness, sighting);
+		if (comm_ids.sender)
+			tap->ids[comm_ids.sender % ID_SLOTS] = comm_ids.sender;
+		queue_request(tap, fabric, comm_ids.receiver,
+			      captured->record.route.destination);
+		queue_mad(tap, captured);
 	}
 }
 
 static void note_received(const struct shfi_fabric *fabric,
-			  struct parties parties,
-			  const struct shfi_mad_sighting *sighting)
+			  struct comm_ids comm_ids,
+			  const struct shfi_captured_mad *captured)
 {
-	struct witness *witness;
+	struct cm_tap *tap;
 
-	if (!parties.addressee)
+	if (!comm_ids.receiver)
 		requests[next_request++ % KEPT_REQUESTS] =
-			(struct request){ parties.sender, fabric, *sighting };
-	list_for_each_entry(witness, &witnesses, entry)
-		if (owns(witness, parties.addressee))
-			show(witness, sighting);
+			(struct request){ comm_ids.sender, fabric, *captured };
+	list_for_each_entry(tap, &taps, entry)
+		if (owns(tap, comm_ids.receiver))
+			queue_mad(tap, captured);
 }
 
-void shfi_witness_note(const struct shfi_fabric_device *device,
-		       const struct shfi_mad *mad, bool was_received)
+void shfi_cm_tap_record(const struct shfi_fabric_device *device,
+			const struct shfi_mad *mad, bool was_received)
 {
 	const struct ib_mad *content = (const struct ib_mad *)mad->data;
-	struct shfi_mad_sighting sighting;
+	struct shfi_captured_mad captured;
 	unsigned long interrupts;
 
 	if (content->mad_hdr.mgmt_class != IB_MGMT_CLASS_CM)
 		return;
-	shfi_mad_describe(&sighting, device, mad, was_received);
-	sighting.record.time = ktime_get_real_ns();
-	spin_lock_irqsave(&witness_lock, interrupts);
+	shfi_mad_describe(&captured, device, mad, was_received);
+	captured.record.time = ktime_get_real_ns();
+	spin_lock_irqsave(&tap_lock, interrupts);
 	if (was_received)
-		note_received(device->fabric, parties_of(content), &sighting);
+		note_received(device->fabric, comm_ids_of(content), &captured);
 	else
-		note_sent(device->fabric, parties_of(content), &sighting);
-	spin_unlock_irqrestore(&witness_lock, interrupts);
+		note_sent(device->fabric, comm_ids_of(content), &captured);
+	spin_unlock_irqrestore(&tap_lock, interrupts);
 }
 
-static bool has_ended(const struct witness *witness)
+static bool has_ended(const struct cm_tap *tap)
 {
-	return !pid_has_task(witness->process, PIDTYPE_TGID);
+	return !pid_has_task(tap->process, PIDTYPE_TGID);
 }
 
 /* It never waits, and gives one message at a time. */
-static ssize_t read_sighting(struct file *file, char __user *to, size_t room,
-			     loff_t *position)
+static ssize_t read_mad(struct file *file, char __user *to, size_t room,
+			loff_t *position)
 {
-	struct witness *witness = file->private_data;
-	struct shfi_mad_sighting sighting;
+	struct cm_tap *tap = file->private_data;
+	struct shfi_captured_mad captured;
 
-	if (room < sizeof(sighting))
+	if (room < sizeof(captured))
 		return -EINVAL;
-	if (!kfifo_out_spinlocked(&witness->waiting, &sighting, 1,
-				  &witness_lock))
-		return has_ended(witness) ? 0 : -EAGAIN;
-	return copy_to_user(to, &sighting, sizeof(sighting)) ?
+	if (!kfifo_out_spinlocked(&tap->waiting, &captured, 1, &tap_lock))
+		return has_ended(tap) ? 0 : -EAGAIN;
+	return copy_to_user(to, &captured, sizeof(captured)) ?
 		       -EFAULT :
-		       (ssize_t)sizeof(sighting);
+		       (ssize_t)sizeof(captured);
 }
 
-static __poll_t poll_sightings(struct file *file, poll_table *table)
+static __poll_t poll_mads(struct file *file, poll_table *table)
 {
-	struct witness *witness = file->private_data;
+	struct cm_tap *tap = file->private_data;
 
-	poll_wait(file, &witness->readers, table);
+	poll_wait(file, &tap->readers, table);
 	/* Nobody is woken for this, but any packet of the capture brings a look. */
-	if (has_ended(witness))
+	if (has_ended(tap))
 		return EPOLLIN | EPOLLHUP;
-	return kfifo_is_empty_spinlocked(&witness->waiting, &witness_lock) ?
+	return kfifo_is_empty_spinlocked(&tap->waiting, &tap_lock) ?
 		       0 :
 		       EPOLLIN | EPOLLRDNORM;
 }
 
-static void free_witness(struct witness *witness)
+static void free_tap(struct cm_tap *tap)
 {
-	put_pid(witness->process);
-	kvfree(witness);
+	put_pid(tap->process);
+	kvfree(tap);
 }
 
 static int release(struct inode *inode, struct file *file)
 {
-	struct witness *witness = file->private_data;
+	struct cm_tap *tap = file->private_data;
 
-	spin_lock_irq(&witness_lock);
-	list_del(&witness->entry);
-	spin_unlock_irq(&witness_lock);
-	free_witness(witness);
+	spin_lock_irq(&tap_lock);
+	list_del(&tap->entry);
+	spin_unlock_irq(&tap_lock);
+	free_tap(tap);
 	return 0;
 }
 
-static const struct file_operations witness_fops = {
+static const struct file_operations tap_fops = {
 	.owner = THIS_MODULE,
-	.poll = poll_sightings,
-	.read = read_sighting,
+	.poll = poll_mads,
+	.read = read_mad,
 	.release = release,
 };
 
 /* Every message passes every witness, so no user may have many. */
-static bool enlist(struct witness *witness)
+static bool enlist(struct cm_tap *tap)
 {
-	const struct witness *other;
+	const struct cm_tap *other;
 	unsigned int count = 0;
 
-	spin_lock_irq(&witness_lock);
-	list_for_each_entry(other, &witnesses, entry)
-		count += uid_eq(other->user, witness->user);
+	spin_lock_irq(&tap_lock);
+	list_for_each_entry(other, &taps, entry)
+		count += uid_eq(other->user, tap->user);
 	if (count < SHFI_USER_CM_TAPS)
-		list_add(&witness->entry, &witnesses);
-	spin_unlock_irq(&witness_lock);
+		list_add(&tap->entry, &taps);
+	spin_unlock_irq(&tap_lock);
 	return count < SHFI_USER_CM_TAPS;
 }
 
-int shfi_witness_open(struct shfi_call *call)
+int shfi_cm_tap_open(struct shfi_call *call)
 {
-	struct witness *witness = shfi_zalloc(sizeof(*witness));
+	struct cm_tap *tap = shfi_zalloc(sizeof(*tap));
 	struct file *file;
 
-	if (!witness)
+	if (!tap)
 		return -ENOMEM;
-	INIT_LIST_HEAD(&witness->entry);
-	INIT_KFIFO(witness->waiting);
-	init_waitqueue_head(&witness->readers);
-	witness->process = get_pid(task_tgid(current));
-	witness->user = current_euid();
-	file = anon_inode_getfile("[softhfi-cm]", &witness_fops, witness,
+	INIT_LIST_HEAD(&tap->entry);
+	INIT_KFIFO(tap->waiting);
+	init_waitqueue_head(&tap->readers);
+	tap->process = get_pid(task_tgid(current));
+	tap->user = current_euid();
+	file = anon_inode_getfile("[softhfi-cm]", &tap_fops, tap,
 				  O_RDONLY | O_NONBLOCK);
 	if (IS_ERR(file)) {
-		free_witness(witness);
+		free_tap(tap);
 		return (int)PTR_ERR(file);
 	}
-	if (!enlist(witness)) {
+	if (!enlist(tap)) {
 		fput(file);
 		return -EDQUOT;
 	}

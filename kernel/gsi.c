@@ -153,13 +153,13 @@ static void loop_back(struct shfi_device *device, const struct ib_send_wr *wr)
 
 	gather(content, wr);
 	if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
-		shfi_administer(&device->fabric, (struct ib_sa_mad *)content);
+		shfi_sa_respond(&device->fabric, (struct ib_sa_mad *)content);
 	else if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
 		shfi_holder_claim_loopback(content);
-	shfi_witness_note(&device->fabric, &mad, false);
+	shfi_cm_tap_record(&device->fabric, &mad, false);
 	if (!buffer)
 		return;
-	shfi_witness_note(&device->fabric, &mad, true);
+	shfi_cm_tap_record(&device->fabric, &mad, true);
 	memcpy(buffer + SHFI_GRH_SIZE, mad.data, sizeof(mad.data));
 	add_completion(device->gsi->recv_cq, &wc);
 }
@@ -180,9 +180,9 @@ static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
 	memcpy(mad.route.source, source->gid.raw, SHFI_GID_SIZE);
 	memcpy(mad.route.destination, grh->dgid.raw, SHFI_GID_SIZE);
 	gather((struct ib_mad *)mad.data, wr);
-	shfi_witness_note(&device->fabric, &mad, false);
+	shfi_cm_tap_record(&device->fabric, &mad, false);
 	if (mad.route.ifindex)
-		shfi_site_post(device->fabric.fabric, &mad);
+		shfi_pernet_post_mad(device->fabric.fabric, &mad);
 }
 
 /* The core finds the GID by its address and its VLAN. */
@@ -198,7 +198,7 @@ static void note_vlan(struct shfi_fabric_device *device,
 						  device, route->destination))
 				  ->ifindex;
 	rcu_read_lock();
-	netdev = dev_get_by_index_rcu(shfi_site_net(device->fabric),
+	netdev = dev_get_by_index_rcu(shfi_pernet_net(device->fabric),
 				      (int)ifindex);
 	if (netdev && is_vlan_dev(netdev)) {
 		wc->wc_flags |= IB_WC_WITH_VLAN;
@@ -224,7 +224,7 @@ void shfi_gsi_deliver(struct shfi_fabric_device *fabric,
 	spin_lock_irq(&gsi_lock);
 	buffer = take_receive(device, &wc);
 	if (buffer) {
-		shfi_witness_note(fabric, mad, true);
+		shfi_cm_tap_record(fabric, mad, true);
 		shfi_put_grh(buffer, &mad->route, SHFI_MAD_PACKET_SIZE, 0);
 		memcpy(buffer + SHFI_GRH_SIZE, mad->data, sizeof(mad->data));
 		add_completion(device->gsi->recv_cq, &wc);

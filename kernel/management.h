@@ -31,19 +31,20 @@ void shfi_gsi_deliver(struct shfi_fabric_device *device,
 
 /* witness.c */
 
-int shfi_witness_open(struct shfi_call *call);
+int shfi_cm_tap_open(struct shfi_call *call);
 /* From any context. A sender's must be that of the call that sends. */
-void shfi_witness_note(const struct shfi_fabric_device *device,
-		       const struct shfi_mad *mad, bool was_received);
+void shfi_cm_tap_record(const struct shfi_fabric_device *device,
+			const struct shfi_mad *mad, bool was_received);
 
 /* site.c */
 
 /* Returns an error pointer on failure. Neither may be called under the fabric's mutex. */
-struct shfi_fabric *shfi_site_get(struct net *net);
-void shfi_site_put(struct shfi_fabric *fabric);
-struct net *shfi_site_net(struct shfi_fabric *fabric);
+struct shfi_fabric *shfi_pernet_get(struct net *net);
+void shfi_pernet_put(struct shfi_fabric *fabric);
+struct net *shfi_pernet_net(struct shfi_fabric *fabric);
 /* From any context. */
-void shfi_site_post(struct shfi_fabric *fabric, const struct shfi_mad *mad);
+void shfi_pernet_post_mad(struct shfi_fabric *fabric,
+			  const struct shfi_mad *mad);
 
 static inline struct socket *to_socket(struct shfi_socket *socket)
 {
@@ -53,7 +54,7 @@ static inline struct socket *to_socket(struct shfi_socket *socket)
 /* administrator.c */
 
 /* Turns a request to the subnet administrator into its reply. */
-void shfi_administer(const struct shfi_fabric_device *device,
+void shfi_sa_respond(const struct shfi_fabric_device *device,
 		     struct ib_sa_mad *mad);
 
 /* holder.c */

@@ -58,7 +58,7 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 	if (IS_ERR(call->watch))
 		return (int)PTR_ERR(call->watch);
 	if (call->request.op == SHFI_OPEN_CM_TAP)
-		err = shfi_witness_open(call);
+		err = shfi_cm_tap_open(call);
 	else
 		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
 						 call));

@@ -14,70 +14,71 @@ MODULE_PARM_DESC(
 	share_roce,
 	"Let several users have RoCE QPs at once, although each could then take the others' packets");
 
-struct site {
+struct pernet {
 	struct shfi_fabric fabric;
 	struct list_head entry;
 	struct net *net;
 	unsigned int devices;
-	struct llist_head letters; /* to be sent, newest first */
+	struct llist_head send_queue; /* to be sent, newest first */
 	struct work_struct work;
 };
 
-struct letter {
+struct queued_mad {
 	struct llist_node node;
 	struct shfi_mad mad;
 };
 
-static DEFINE_MUTEX(sites_mutex);
-static LIST_HEAD(sites);
+static DEFINE_MUTEX(pernet_mutex);
+static LIST_HEAD(pernet_list);
 
-static struct site *to_site(struct shfi_fabric *fabric)
+static struct pernet *to_pernet(struct shfi_fabric *fabric)
 {
-	return container_of(fabric, struct site, fabric);
+	return container_of(fabric, struct pernet, fabric);
 }
 
-struct net *shfi_site_net(struct shfi_fabric *fabric)
+struct net *shfi_pernet_net(struct shfi_fabric *fabric)
 {
-	return to_site(fabric)->net;
+	return to_pernet(fabric)->net;
 }
 
-void shfi_site_post(struct shfi_fabric *fabric, const struct shfi_mad *mad)
+void shfi_pernet_post_mad(struct shfi_fabric *fabric,
+			  const struct shfi_mad *mad)
 {
-	struct letter *letter = kmalloc(sizeof(*letter), GFP_ATOMIC);
+	struct queued_mad *queued = kmalloc(sizeof(*queued), GFP_ATOMIC);
 
-	if (!letter)
+	if (!queued)
 		return;
-	letter->mad = *mad;
-	llist_add(&letter->node, &to_site(fabric)->letters);
-	schedule_work(&to_site(fabric)->work);
+	queued->mad = *mad;
+	llist_add(&queued->node, &to_pernet(fabric)->send_queue);
+	schedule_work(&to_pernet(fabric)->work);
 }
 
-static void send_letters(struct site *site)
+static void send_mads(struct pernet *pernet)
 {
 	struct llist_node *oldest =
-		llist_reverse_order(llist_del_all(&site->letters));
-	struct letter *letter, *next;
+		llist_reverse_order(llist_del_all(&pernet->send_queue));
+	struct queued_mad *queued, *next;
 
-	llist_for_each_entry_safe(letter, next, oldest, node) {
+	llist_for_each_entry_safe(queued, next, oldest, node) {
 		struct shfi_fabric_device *device =
-			shfi_device_for(&site->fabric, &letter->mad.route);
+			shfi_device_for(&pernet->fabric, &queued->mad.route);
 
 		if (device)
-			shfi_gsi_deliver(device, &letter->mad);
+			shfi_gsi_deliver(device, &queued->mad);
 		else
-			shfi_udp_send_mad(&site->fabric, &letter->mad);
-		kfree(letter);
+			shfi_udp_send_mad(&pernet->fabric, &queued->mad);
+		kfree(queued);
 	}
 }
 
 /* Returns true if there may be more. */
-static bool receive_letters(struct site *site)
+static bool receive_mads(struct pernet *pernet)
 {
 	struct shfi_fabric_device *device;
 	struct shfi_mad mad;
 
 	for (int i = 0; i < DATAGRAMS_AT_ONCE; i++) {
-		if (shfi_udp_receive_mad(&site->fabric, &mad, &device))
+		if (shfi_udp_receive_mad(&pernet->fabric, &mad, &device))
 			return false;
 		if (device)
 			shfi_gsi_deliver(device, &mad);
@@ -85,40 +86,40 @@ static bool receive_letters(struct site *site)
 	return true;
 }
 
-static void carry_letters(struct work_struct *work)
+static void mad_work(struct work_struct *work)
 {
-	struct site *site = container_of(work, struct site, work);
+	struct pernet *pernet = container_of(work, struct pernet, work);
 
 	mutex_lock(&shfi_fabric_mutex);
-	send_letters(site);
-	if (receive_letters(site))
+	send_mads(pernet);
+	if (receive_mads(pernet))
 		schedule_work(work);
 	mutex_unlock(&shfi_fabric_mutex);
 }
 
 static void on_datagram(struct sock *sk)
 {
-	/* Pairs with the release in open_site(). */
-	struct site *site = smp_load_acquire(&sk->sk_user_data);
+	/* Pairs with the release in open_pernet(). */
+	struct pernet *pernet = smp_load_acquire(&sk->sk_user_data);
 
-	if (site)
-		schedule_work(&site->work);
+	if (pernet)
+		schedule_work(&pernet->work);
 }
 
-static struct site *open_site(struct net *net)
+static struct pernet *open_pernet(struct net *net)
 {
-	struct site *site = kzalloc(sizeof(*site), GFP_KERNEL);
+	struct pernet *pernet = kzalloc(sizeof(*pernet), GFP_KERNEL);
 	struct sock *inlet;
 	int err;
 
-	if (!site)
+	if (!pernet)
 		return ERR_PTR(-ENOMEM);
-	site->net = net;
-	INIT_WORK(&site->work, carry_letters);
-	shfi_fabric_init(&site->fabric, false);
-	err = shfi_udp_open(&site->fabric, share_roce);
+	pernet->net = net;
+	INIT_WORK(&pernet->work, mad_work);
+	shfi_fabric_init(&pernet->fabric, false);
+	err = shfi_udp_open(&pernet->fabric, share_roce);
 	if (err) {
-		kfree(site);
+		kfree(pernet);
 		return ERR_PTR(err);
 	}
 	/*
@@ -126,56 +127,56 @@ static struct site *open_site(struct net *net)
 	 * that is ending waits for its loopback interface, which cannot move out.
 	 */
 	dev_hold(net->loopback_dev);
-	inlet = to_socket(site->fabric.udp->inlets[0].socket)->sk;
+	inlet = to_socket(pernet->fabric.udp->inlets[0].socket)->sk;
 	/* Pairs with the acquire in on_datagram(). */
-	smp_store_release(&inlet->sk_user_data, site);
+	smp_store_release(&inlet->sk_user_data, pernet);
 	WRITE_ONCE(inlet->sk_data_ready, on_datagram);
-	list_add(&site->entry, &sites);
-	return site;
+	list_add(&pernet->entry, &pernet_list);
+	return pernet;
 }
 
-static void close_site(struct site *site)
+static void close_pernet(struct pernet *pernet)
 {
-	struct letter *letter, *next;
+	struct queued_mad *queued, *next;
 
-	list_del(&site->entry);
-	shfi_socket_unbind(site->fabric.udp->inlets[0].socket);
+	list_del(&pernet->entry);
+	shfi_socket_unbind(pernet->fabric.udp->inlets[0].socket);
 	synchronize_net();
-	cancel_work_sync(&site->work);
-	llist_for_each_entry_safe(letter, next, llist_del_all(&site->letters),
-				  node)
-		kfree(letter);
-	shfi_fabric_destroy(&site->fabric);
-	dev_put(site->net->loopback_dev);
-	kfree(site);
+	cancel_work_sync(&pernet->work);
+	llist_for_each_entry_safe(queued, next,
+				  llist_del_all(&pernet->send_queue), node)
+		kfree(queued);
+	shfi_fabric_destroy(&pernet->fabric);
+	dev_put(pernet->net->loopback_dev);
+	kfree(pernet);
 }
 
-static struct site *find_site(const struct net *net)
+static struct pernet *find_pernet(const struct net *net)
 {
-	struct site *site;
+	struct pernet *pernet;
 
-	list_for_each_entry(site, &sites, entry)
-		if (site->net == net)
-			return site;
+	list_for_each_entry(pernet, &pernet_list, entry)
+		if (pernet->net == net)
+			return pernet;
 	return NULL;
 }
 
-struct shfi_fabric *shfi_site_get(struct net *net)
+struct shfi_fabric *shfi_pernet_get(struct net *net)
 {
-	struct site *site;
+	struct pernet *pernet;
 
-	mutex_lock(&sites_mutex);
-	site = find_site(net) ?: open_site(net);
-	if (!IS_ERR(site))
-		site->devices++;
-	mutex_unlock(&sites_mutex);
-	return IS_ERR(site) ? ERR_CAST(site) : &site->fabric;
+	mutex_lock(&pernet_mutex);
+	pernet = find_pernet(net) ?: open_pernet(net);
+	if (!IS_ERR(pernet))
+		pernet->devices++;
+	mutex_unlock(&pernet_mutex);
+	return IS_ERR(pernet) ? ERR_CAST(pernet) : &pernet->fabric;
 }
 
-void shfi_site_put(struct shfi_fabric *fabric)
+void shfi_pernet_put(struct shfi_fabric *fabric)
 {
-	mutex_lock(&sites_mutex);
-	if (!--to_site(fabric)->devices)
-		close_site(to_site(fabric));
-	mutex_unlock(&sites_mutex);
+	mutex_lock(&pernet_mutex);
+	if (!--to_pernet(fabric)->devices)
+		close_pernet(to_pernet(fabric));
+	mutex_unlock(&pernet_mutex);
 }

@@ -35,7 +35,7 @@ static void shfi_dealloc_link(struct ib_device *ib)
 
 	if (device->fabric.fabric) {
 		LOCKED(shfi_device_remove(&device->fabric));
-		shfi_site_put(device->fabric.fabric);
+		shfi_pernet_put(device->fabric.fabric);
 	}
 	kobject_put(device->interfaces);
 	platform_device_unregister(device->parent);
@@ -60,7 +60,7 @@ static bool follow(struct ib_device *ib, const struct net_device *netdev)
 
 static int set_up(struct shfi_device *device, struct net_device *netdev)
 {
-	struct shfi_fabric *fabric = shfi_site_get(dev_net(netdev));
+	struct shfi_fabric *fabric = shfi_pernet_get(dev_net(netdev));
 	u8 mac[ETH_ALEN] = {};
 
 	if (PTR_ERR(fabric) == -EADDRINUSE)

@@ -40,7 +40,7 @@ static u16 answer_member(struct member_record *member)
 	return 0;
 }
 
-void shfi_administer(const struct shfi_fabric_device *device,
+void shfi_sa_respond(const struct shfi_fabric_device *device,
 		     struct ib_sa_mad *mad)
 {
 	struct ib_mad_hdr *header = &mad->mad_hdr;

@@ -10,13 +10,13 @@
 
 bool shfi_socket_is_for_caller(struct shfi_fabric *fabric)
 {
-	return net_eq(current->nsproxy->net_ns, shfi_site_net(fabric));
+	return net_eq(current->nsproxy->net_ns, shfi_pernet_net(fabric));
 }
 
 static int create_udp(struct shfi_fabric *fabric, int family,
 		      unsigned int flags, struct socket **socket)
 {
-	return __sock_create(shfi_site_net(fabric), family, SOCK_DGRAM,
+	return __sock_create(shfi_pernet_net(fabric), family, SOCK_DGRAM,
 			     IPPROTO_UDP, socket,
 			     !(flags & SHFI_SOCKET_TO_LEND));
 }

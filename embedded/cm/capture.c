@@ -4,17 +4,17 @@
 #include "cm.h"
 #include <common/capture_protocol.h>
 
-void shfi_cm_capture(const struct shfi_cm_id *id,
-		     const struct shfi_cm_letter *letter, bool was_received)
+void shfi_cm_capture(const struct shfi_cm_id *id, const struct shfi_cm_msg *msg,
+		     bool was_received)
 {
-	struct shfi_mad_sighting sighting;
+	struct shfi_captured_mad captured;
 	struct shfi_mad mad;
 
 	if (!id->channel || id->channel->capture_fd < 0)
 		return;
-	shfi_cm_wrap(letter, &mad);
-	shfi_mad_describe(&sighting, id->device, &mad, was_received);
+	shfi_cm_encode_mad(msg, &mad);
+	shfi_mad_describe(&captured, id->device, &mad, was_received);
 	/* With no answer, as the service waits for nobody. */
-	shfi_capture_send(id->channel->capture_fd, sighting.record,
-			  sighting.packet, sizeof(sighting.packet));
+	shfi_capture_send(id->channel->capture_fd, captured.record,
+			  captured.packet, sizeof(captured.packet));
 }

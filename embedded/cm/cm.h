@@ -49,7 +49,7 @@ enum shfi_cm_state {
 #define SHFI_CM_MAX_BACKLOG 1024
 
 /* A message on its way. */
-struct shfi_cm_letter {
+struct shfi_cm_msg {
 	struct shfi_ip_route route;
 	enum shfi_cm_attribute attribute;
 	uint64_t transaction;
@@ -86,7 +86,7 @@ struct shfi_cm_group {
 };
 
 /* What the two ends agree on, as this end's QP is to have it. */
-struct shfi_cm_terms {
+struct shfi_cm_conn_params {
 	uint32_t remote_id;
 	uint32_t remote_qpn;
 	uint32_t sq_psn, rq_psn;
@@ -129,13 +129,13 @@ struct shfi_cm_id {
 	uint8_t qp_type;
 	bool has_device;
 	union shfi_cm_address source, destination;
-	struct shfi_cm_terms terms;
+	struct shfi_cm_conn_params params;
 	struct shfi_ip_route route;
 	uint8_t mtu;
 	uint64_t transaction;
 	struct event *timer;
-	struct shfi_cm_letter last; /* that it sent */
-	int repeats; /* of that */
+	struct shfi_cm_msg last; /* that it sent */
+	int resends; /* of that */
 	int backlog, unread; /* a listener's requests */
 
 	uint32_t qkey;
@@ -169,7 +169,7 @@ void shfi_cm_destroy_id(struct shfi_cm_id *id);
 
 /* peer_qps.c */
 
-struct shfi_cm_peer_qp shfi_cm_name_peer_qp(const struct shfi_cm_letter *letter,
+struct shfi_cm_peer_qp shfi_cm_name_peer_qp(const struct shfi_cm_msg *msg,
 					    const uint8_t ca_guid[8],
 					    uint32_t qpn);
 /* The id whose connection to that QP has begun and not yet ended, or NULL. */
@@ -243,20 +243,20 @@ void shfi_cm_address_vector(const struct shfi_cm_id *id,
 
 /* capture.c */
 
-void shfi_cm_capture(const struct shfi_cm_id *id,
-		     const struct shfi_cm_letter *letter, bool was_received);
+void shfi_cm_capture(const struct shfi_cm_id *id, const struct shfi_cm_msg *msg,
+		     bool was_received);
 
 /* wire.c */
 
 struct shfi_mad;
 
 /* The letter that shfi_cm_receive() is dealing with, or NULL. */
-extern const struct shfi_cm_letter *shfi_cm_arriving;
+extern const struct shfi_cm_msg *shfi_cm_arriving;
 
-void shfi_cm_wrap(const struct shfi_cm_letter *letter, struct shfi_mad *mad);
+void shfi_cm_encode_mad(const struct shfi_cm_msg *msg, struct shfi_mad *mad);
 
 /* Returns true if it is on this host, and sure to arrive. It then waits for shfi_cm_deliver(). */
-bool shfi_cm_post(const struct shfi_cm_letter *letter);
+bool shfi_cm_post(const struct shfi_cm_msg *msg);
 /* Once the command that caused them has been carried out. */
 void shfi_cm_deliver(void);
 
@@ -269,7 +269,7 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 /* The peer has the message, and needs more time. */
 void shfi_cm_keep_waiting(struct shfi_cm_id *id);
 /* The network has sent a message back, with an errno. */
-void shfi_cm_bounce(uint32_t comm_id, const uint8_t *host, int error);
+void shfi_cm_icmp_error(uint32_t comm_id, const uint8_t *host, int error);
 
 void shfi_cm_enter_time_wait(struct shfi_cm_id *id);
 
@@ -287,7 +287,7 @@ void shfi_cm_abandon(struct shfi_cm_id *id);
 uint32_t shfi_cm_choose_psn(void);
 
 /* receive.c: what the peer does to it */
-void shfi_cm_receive(const struct shfi_cm_letter *letter);
+void shfi_cm_receive(const struct shfi_cm_msg *msg);
 int shfi_cm_establish(struct shfi_cm_id *id);
 
 /* query.c */

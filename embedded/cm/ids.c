@@ -62,7 +62,7 @@ struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host)
 void shfi_cm_add_child(struct shfi_cm_id *id, uint32_t remote_id)
 {
 	id->is_child = true;
-	id->terms.remote_id = remote_id;
+	id->params.remote_id = remote_id;
 	LIST_INSERT_HEAD(&children[remote_id % BUCKETS], id, child_entry);
 }
 
@@ -71,7 +71,7 @@ struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host)
 	struct shfi_cm_id *id;
 
 	LIST_FOREACH(id, &children[remote_id % BUCKETS], child_entry)
-		if (id->terms.remote_id == remote_id &&
+		if (id->params.remote_id == remote_id &&
 		    shfi_gid_equals(id->route.destination, host))
 			break;
 	return id;
@@ -102,7 +102,7 @@ void shfi_cm_destroy_id(struct shfi_cm_id *id)
 		unsigned int slot = departures++ % REMEMBERED;
 
 		LIST_REMOVE(id, child_entry);
-		departed[slot].remote_id = id->terms.remote_id;
+		departed[slot].remote_id = id->params.remote_id;
 		memcpy(departed[slot].host, id->route.destination,
 		       SHFI_GID_SIZE);
 	}

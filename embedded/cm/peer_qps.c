@@ -31,15 +31,14 @@ static struct shfi_cm_id *find(const struct shfi_cm_peer_qp *qp)
 	return id;
 }
 
-struct shfi_cm_peer_qp shfi_cm_name_peer_qp(const struct shfi_cm_letter *letter,
+struct shfi_cm_peer_qp shfi_cm_name_peer_qp(const struct shfi_cm_msg *msg,
 					    const uint8_t ca_guid[8],
 					    uint32_t qpn)
 {
-	struct shfi_cm_peer_qp qp = { .qpn = qpn,
-				      .is_remote = letter->is_remote };
+	struct shfi_cm_peer_qp qp = { .qpn = qpn, .is_remote = msg->is_remote };
 
-	if (letter->is_remote)
-		memcpy(qp.host, letter->route.source, sizeof(qp.host));
+	if (msg->is_remote)
+		memcpy(qp.host, msg->route.source, sizeof(qp.host));
 	memcpy(qp.ca_guid, ca_guid, sizeof(qp.ca_guid));
 	return qp;
 }

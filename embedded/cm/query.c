@@ -82,7 +82,7 @@ static void init_attr(const struct shfi_cm_id *id,
 	attr->qp_attr_mask |= IBV_QP_ACCESS_FLAGS;
 	if (id->state >= SHFI_CM_REQ_SENT)
 		attr->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
-	if (id->terms.responder_resources)
+	if (id->params.responder_resources)
 		attr->qp_access_flags |= IBV_ACCESS_REMOTE_READ |
 					 IBV_ACCESS_REMOTE_ATOMIC |
 					 ACCESS_FLUSH;
@@ -95,12 +95,12 @@ static void rtr_attr(const struct shfi_cm_id *id,
 			      IBV_QP_RQ_PSN;
 	shfi_cm_address_vector(id, &id->route, &attr->ah_attr);
 	attr->path_mtu = id->mtu;
-	attr->dest_qp_num = id->terms.remote_qpn;
-	attr->rq_psn = id->terms.rq_psn;
+	attr->dest_qp_num = id->params.remote_qpn;
+	attr->rq_psn = id->params.rq_psn;
 	if (id->qp_type == IBV_QPT_RC || id->qp_type == IBV_QPT_XRC_RECV) {
 		attr->qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC |
 				      IBV_QP_MIN_RNR_TIMER;
-		attr->max_dest_rd_atomic = id->terms.responder_resources;
+		attr->max_dest_rd_atomic = id->params.responder_resources;
 	}
 }
 
@@ -108,7 +108,7 @@ static void rts_attr(const struct shfi_cm_id *id,
 		     struct ib_uverbs_qp_attr *attr)
 {
 	attr->qp_attr_mask |= IBV_QP_SQ_PSN;
-	attr->sq_psn = id->terms.sq_psn;
+	attr->sq_psn = id->params.sq_psn;
 	if (id->qp_type == IBV_QPT_UC)
 		return;
 	attr->qp_attr_mask |= IBV_QP_TIMEOUT;
@@ -117,9 +117,9 @@ static void rts_attr(const struct shfi_cm_id *id,
 		return;
 	attr->qp_attr_mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 			      IBV_QP_MAX_QP_RD_ATOMIC;
-	attr->retry_cnt = id->terms.retry_count;
-	attr->rnr_retry = id->terms.rnr_retry_count;
-	attr->max_rd_atomic = id->terms.initiator_depth;
+	attr->retry_cnt = id->params.retry_count;
+	attr->rnr_retry = id->params.rnr_retry_count;
+	attr->max_rd_atomic = id->params.initiator_depth;
 }
 
 /* Returns an errno. */

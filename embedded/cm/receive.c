@@ -16,56 +16,55 @@
 /* What we say of a request that is unread or unanswered: 4.3 s more. */
 #define SERVICE_TIMEOUT 20
 
-static struct shfi_cm_id *find_id(const struct shfi_cm_letter *letter,
+static struct shfi_cm_id *find_id(const struct shfi_cm_msg *msg,
 				  const uint8_t comm_id[4])
 {
-	return shfi_cm_find_id(shfi_get_be(comm_id, 4), letter->route.source);
+	return shfi_cm_find_id(shfi_get_be(comm_id, 4), msg->route.source);
 }
 
 /* The id that a message is for, if the sender is its peer. */
-static struct shfi_cm_id *find_connection(const struct shfi_cm_letter *letter)
+static struct shfi_cm_id *find_connection(const struct shfi_cm_msg *msg)
 {
-	const struct shfi_cm_ids *ids = &letter->message.ids;
-	struct shfi_cm_id *id = find_id(letter, ids->remote_id);
+	const struct shfi_cm_ids *ids = &msg->message.ids;
+	struct shfi_cm_id *id = find_id(msg, ids->remote_id);
 
-	return id && id->terms.remote_id == SHFI_GET(ids->local_id) ? id : NULL;
+	return id && id->params.remote_id == SHFI_GET(ids->local_id) ? id :
+								       NULL;
 }
 
-static struct shfi_cm_letter answer_to(const struct shfi_cm_letter *letter,
-				       enum shfi_cm_attribute attribute)
+static struct shfi_cm_msg answer_to(const struct shfi_cm_msg *msg,
+				    enum shfi_cm_attribute attribute)
 {
-	struct shfi_cm_letter answer = { .route = shfi_cm_reverse(
-						 &letter->route),
-					 .attribute = attribute,
-					 .transaction = letter->transaction };
+	struct shfi_cm_msg answer = { .route = shfi_cm_reverse(&msg->route),
+				      .attribute = attribute,
+				      .transaction = msg->transaction };
 
 	SHFI_PUT(answer.message.ids.local_id,
-		 SHFI_GET(letter->message.ids.remote_id));
+		 SHFI_GET(msg->message.ids.remote_id));
 	SHFI_PUT(answer.message.ids.remote_id,
-		 SHFI_GET(letter->message.ids.local_id));
+		 SHFI_GET(msg->message.ids.local_id));
 	return answer;
 }
 
-static enum shfi_cm_rejected kind_of(const struct shfi_cm_letter *letter)
+static enum shfi_cm_rejected kind_of(const struct shfi_cm_msg *msg)
 {
-	return letter->attribute == SHFI_CM_REQ ? SHFI_REJECTS_REQ :
-						  SHFI_REJECTS_REP;
+	return msg->attribute == SHFI_CM_REQ ? SHFI_REJECTS_REQ :
+					       SHFI_REJECTS_REP;
 }
 
-static void refuse(const struct shfi_cm_letter *letter,
-		   enum shfi_cm_reason reason)
+static void refuse(const struct shfi_cm_msg *msg, enum shfi_cm_reason reason)
 {
-	struct shfi_cm_letter answer = answer_to(letter, SHFI_CM_REJ);
+	struct shfi_cm_msg answer = answer_to(msg, SHFI_CM_REJ);
 
-	if (letter->attribute == SHFI_CM_SIDR_REQ) {
+	if (msg->attribute == SHFI_CM_SIDR_REQ) {
 		answer.attribute = SHFI_CM_SIDR_REP;
 		answer.message.sidr_rep = (struct shfi_cm_sidr_rep){
 			.status = SHFI_SIDR_UNSUPPORTED
 		};
 		SHFI_PUT(answer.message.sidr_rep.request_id,
-			 SHFI_GET(letter->message.sidr_req.request_id));
+			 SHFI_GET(msg->message.sidr_req.request_id));
 	} else {
-		answer.message.rej.rejected = kind_of(letter) << 6;
+		answer.message.rej.rejected = kind_of(msg) << 6;
 		SHFI_PUT(answer.message.rej.reason, reason);
 	}
 	shfi_cm_post(&answer);
@@ -73,17 +72,17 @@ static void refuse(const struct shfi_cm_letter *letter,
 
 /* The peer has sent a request or a reply again, for want of our answer. */
 static void answer_again(const struct shfi_cm_id *id,
-			 const struct shfi_cm_letter *letter)
+			 const struct shfi_cm_msg *msg)
 {
-	struct shfi_cm_letter answer = answer_to(letter, SHFI_CM_MRA);
+	struct shfi_cm_msg answer = answer_to(msg, SHFI_CM_MRA);
 
 	if (id->state != SHFI_CM_REQ_RECEIVED &&
 	    id->state != SHFI_CM_REP_RECEIVED) {
 		if (id->last.attribute)
 			shfi_cm_post(&id->last);
-	} else if (letter->attribute != SHFI_CM_SIDR_REQ) {
+	} else if (msg->attribute != SHFI_CM_SIDR_REQ) {
 		SHFI_PUT(answer.message.ids.local_id, id->comm_id);
-		answer.message.mra.acknowledged = kind_of(letter) << 6;
+		answer.message.mra.acknowledged = kind_of(msg) << 6;
 		answer.message.mra.service_timeout = SERVICE_TIMEOUT << 3;
 		shfi_cm_post(&answer);
 	}
@@ -97,20 +96,20 @@ static bool has_nothing_to_repeat(const struct shfi_cm_id *id)
 }
 
 /* Returns true, having answered it, if the request has come before. */
-static bool is_repeated(const struct shfi_cm_letter *letter)
+static bool is_repeated(const struct shfi_cm_msg *msg)
 {
-	uint32_t remote_id = SHFI_GET(letter->message.ids.local_id);
+	uint32_t remote_id = SHFI_GET(msg->message.ids.local_id);
 	const struct shfi_cm_id *child =
-		shfi_cm_find_child(remote_id, letter->route.source);
+		shfi_cm_find_child(remote_id, msg->route.source);
 
-	if (child && letter->attribute == SHFI_CM_REQ &&
+	if (child && msg->attribute == SHFI_CM_REQ &&
 	    has_nothing_to_repeat(child))
-		refuse(letter, SHFI_REJ_STALE_CONNECTION);
+		refuse(msg, SHFI_REJ_STALE_CONNECTION);
 	else if (child)
-		answer_again(child, letter);
-	else if (letter->attribute == SHFI_CM_REQ &&
-		 shfi_cm_had_child(remote_id, letter->route.source))
-		refuse(letter, SHFI_REJ_CONSUMER);
+		answer_again(child, msg);
+	else if (msg->attribute == SHFI_CM_REQ &&
+		 shfi_cm_had_child(remote_id, msg->route.source))
+		refuse(msg, SHFI_REJ_CONSUMER);
 	else
 		return false;
 	return true;
@@ -120,33 +119,33 @@ static bool is_repeated(const struct shfi_cm_letter *letter)
  * A QP has one connection, so a peer that names it again has forgotten the first.
  * Returns true if so, having rejected the second and begun to end the first.
  */
-static bool is_stale(const struct shfi_cm_letter *letter,
+static bool is_stale(const struct shfi_cm_msg *msg,
 		     const struct shfi_cm_peer_qp *qp)
 {
 	struct shfi_cm_id *old = shfi_cm_find_by_peer_qp(qp);
 
 	if (!old)
 		return false;
-	refuse(letter, SHFI_REJ_STALE_CONNECTION);
+	refuse(msg, SHFI_REJ_STALE_CONNECTION);
 	if (old->state == SHFI_CM_CONNECTED)
 		shfi_cm_disconnect(old);
 	return true;
 }
 
 /* Another host must not reach a listener on a loopback address, nor pose as a third. */
-static bool may_reach(const struct shfi_cm_letter *letter,
+static bool may_reach(const struct shfi_cm_msg *msg,
 		      const struct shfi_cm_id *listener,
 		      const union shfi_cm_address *own,
 		      const union shfi_cm_address *peer)
 {
-	return listener->device == letter->device &&
-	       (!letter->is_remote ||
+	return listener->device == msg->device &&
+	       (!msg->is_remote ||
 		(listener->source.family != AF_IB &&
-		 shfi_cm_has_gid(own, letter->route.destination) &&
-		 shfi_cm_has_gid(peer, letter->route.source)));
+		 shfi_cm_has_gid(own, msg->route.destination) &&
+		 shfi_cm_has_gid(peer, msg->route.source)));
 }
 
-static struct shfi_cm_event *make_child(const struct shfi_cm_letter *letter,
+static struct shfi_cm_event *make_child(const struct shfi_cm_msg *msg,
 					struct shfi_cm_id *listener)
 {
 	struct shfi_cm_id *child = shfi_cm_create_id(
@@ -158,22 +157,22 @@ static struct shfi_cm_event *make_child(const struct shfi_cm_letter *letter,
 	if (!event || !event->owner) {
 		if (child)
 			shfi_cm_destroy_id(child);
-		refuse(letter, SHFI_REJ_NO_RESOURCES);
+		refuse(msg, SHFI_REJ_NO_RESOURCES);
 		return NULL;
 	}
 	listener->unread++;
-	child->route = shfi_cm_reverse(&letter->route);
-	child->transaction = letter->transaction;
+	child->route = shfi_cm_reverse(&msg->route);
+	child->transaction = msg->transaction;
 	child->has_device = true;
 	child->state = SHFI_CM_REQ_RECEIVED;
-	shfi_cm_add_child(child, SHFI_GET(letter->message.ids.local_id));
+	shfi_cm_add_child(child, SHFI_GET(msg->message.ids.local_id));
 	event->child = child;
 	event->resp.id = child->handle;
 	return event;
 }
 
 /* Makes an id for a request, and returns its listener's event. NULL if it was dealt with. */
-static struct shfi_cm_event *admit(const struct shfi_cm_letter *letter,
+static struct shfi_cm_event *admit(const struct shfi_cm_msg *msg,
 				   uint64_t service_id, uint8_t qp_type,
 				   const uint8_t *private_data)
 {
@@ -185,20 +184,20 @@ static struct shfi_cm_event *admit(const struct shfi_cm_letter *letter,
 	struct shfi_cm_event *event;
 
 	if (!listener || listener->qp_type != qp_type ||
-	    !may_reach(letter, listener, &source, &destination)) {
-		refuse(letter, SHFI_REJ_INVALID_SERVICE_ID);
+	    !may_reach(msg, listener, &source, &destination)) {
+		refuse(msg, SHFI_REJ_INVALID_SERVICE_ID);
 		return NULL;
 	}
 	/* It will come again. */
-	if (letter->is_remote && listener->unread >= listener->backlog)
+	if (msg->is_remote && listener->unread >= listener->backlog)
 		return NULL;
-	event = make_child(letter, listener);
+	event = make_child(msg, listener);
 	if (!event)
 		return NULL;
 	if (listener->source.family == AF_IB) {
-		shfi_cm_gid_address(&source, letter->route.destination,
+		shfi_cm_gid_address(&source, msg->route.destination,
 				    service_id);
-		shfi_cm_gid_address(&destination, letter->route.source, 0);
+		shfi_cm_gid_address(&destination, msg->route.source, 0);
 	}
 	event->child->source = source;
 	event->child->destination = destination;
@@ -212,33 +211,33 @@ static size_t data_offset(const struct shfi_cm_id *id)
 }
 
 static void report_terms(struct rdma_ucm_conn_param *param,
-			 const struct shfi_cm_terms *terms)
+			 const struct shfi_cm_conn_params *params)
 {
-	param->qp_num = terms->remote_qpn;
-	param->responder_resources = terms->responder_resources;
-	param->initiator_depth = terms->initiator_depth;
-	param->rnr_retry_count = terms->rnr_retry_count;
+	param->qp_num = params->remote_qpn;
+	param->responder_resources = params->responder_resources;
+	param->initiator_depth = params->initiator_depth;
+	param->rnr_retry_count = params->rnr_retry_count;
 }
 
-static void receive_req(const struct shfi_cm_letter *letter)
+static void receive_req(const struct shfi_cm_msg *msg)
 {
 	static const uint8_t qp_types[] = { IBV_QPT_RC, IBV_QPT_UC, 0,
 					    IBV_QPT_XRC_RECV };
-	const struct shfi_cm_req *req = &letter->message.req;
+	const struct shfi_cm_req *req = &msg->message.req;
 	uint8_t mtu = req->mtu_and_rnr_retry_count >> 4;
 	struct shfi_cm_peer_qp qp =
-		shfi_cm_name_peer_qp(letter, req->ca_guid, SHFI_GET(req->qpn));
+		shfi_cm_name_peer_qp(msg, req->ca_guid, SHFI_GET(req->qpn));
 	struct rdma_ucm_conn_param *param;
 	struct shfi_cm_event *event;
-	struct shfi_cm_terms *terms;
+	struct shfi_cm_conn_params *params;
 
-	if (letter->is_remote && (!mtu || mtu > letter->device->mtu)) {
-		refuse(letter, SHFI_REJ_INVALID_MTU);
+	if (msg->is_remote && (!mtu || mtu > msg->device->mtu)) {
+		refuse(msg, SHFI_REJ_INVALID_MTU);
 		return;
 	}
-	if (is_repeated(letter) || is_stale(letter, &qp))
+	if (is_repeated(msg) || is_stale(msg, &qp))
 		return;
-	event = admit(letter, SHFI_GET(req->service_id),
+	event = admit(msg, SHFI_GET(req->service_id),
 		      qp_types[req->timeout_service_and_flow_control >> 1 & 3],
 		      req->private_data);
 	if (!event)
@@ -247,57 +246,57 @@ static void receive_req(const struct shfi_cm_letter *letter)
 	event->child->mtu = mtu;
 	event->child->type_of_service = req->primary.traffic_class;
 	event->child->ack_timeout = req->primary.ack_timeout >> 3;
-	terms = &event->child->terms;
-	terms->remote_qpn = qp.qpn;
-	terms->sq_psn = SHFI_GET(req->psn);
-	terms->rq_psn = shfi_cm_choose_psn();
-	terms->responder_resources = req->initiator_depth;
-	terms->initiator_depth = req->responder_resources;
-	terms->retry_count = req->timeout_and_retry_count & 7;
-	terms->rnr_retry_count = req->mtu_and_rnr_retry_count & 7;
+	params = &event->child->params;
+	params->remote_qpn = qp.qpn;
+	params->sq_psn = SHFI_GET(req->psn);
+	params->rq_psn = shfi_cm_choose_psn();
+	params->responder_resources = req->initiator_depth;
+	params->initiator_depth = req->responder_resources;
+	params->retry_count = req->timeout_and_retry_count & 7;
+	params->rnr_retry_count = req->mtu_and_rnr_retry_count & 7;
 
 	param = &event->resp.param.conn;
-	report_terms(param, terms);
-	param->retry_count = terms->retry_count;
+	report_terms(param, params);
+	param->retry_count = params->retry_count;
 	param->flow_control = req->timeout_service_and_flow_control & 1;
 	param->srq = req->retries_srq_and_extended_service >> 3 & 1;
 	COPY_DATA(param, req->private_data, data_offset(event->child));
 }
 
-static void receive_rep(const struct shfi_cm_letter *letter)
+static void receive_rep(const struct shfi_cm_msg *msg)
 {
-	const struct shfi_cm_rep *rep = &letter->message.rep;
-	struct shfi_cm_id *id = find_id(letter, rep->remote_id);
+	const struct shfi_cm_rep *rep = &msg->message.rep;
+	struct shfi_cm_id *id = find_id(msg, rep->remote_id);
 	struct rdma_ucm_conn_param *param;
 	struct shfi_cm_peer_qp qp;
 
-	if (id && id->state > SHFI_CM_REP_SENT && find_connection(letter)) {
-		answer_again(id, letter);
+	if (id && id->state > SHFI_CM_REP_SENT && find_connection(msg)) {
+		answer_again(id, msg);
 		return;
 	}
 	if (!id || id->state != SHFI_CM_REQ_SENT || id->qp_type == IBV_QPT_UD) {
-		refuse(letter, SHFI_REJ_INVALID_COMM_ID);
+		refuse(msg, SHFI_REJ_INVALID_COMM_ID);
 		return;
 	}
-	qp = shfi_cm_name_peer_qp(letter, rep->ca_guid,
+	qp = shfi_cm_name_peer_qp(msg, rep->ca_guid,
 				  shfi_get_be(id->qp_type == IBV_QPT_XRC_SEND ?
 						      rep->eecn :
 						      rep->qpn,
 					      sizeof(rep->qpn)));
 	/* As in Linux, our id goes on waiting, and is rejected when it asks again. */
-	if (is_stale(letter, &qp))
+	if (is_stale(msg, &qp))
 		return;
 	shfi_cm_set_peer_qp(id, &qp);
 	id->state = SHFI_CM_REP_RECEIVED;
-	id->terms.remote_id = SHFI_GET(rep->local_id);
-	id->terms.remote_qpn = qp.qpn;
-	id->terms.sq_psn = SHFI_GET(rep->psn);
-	id->terms.responder_resources = rep->initiator_depth;
-	id->terms.initiator_depth = rep->responder_resources;
-	id->terms.rnr_retry_count = rep->rnr_retry_count_and_srq >> 5;
+	id->params.remote_id = SHFI_GET(rep->local_id);
+	id->params.remote_qpn = qp.qpn;
+	id->params.sq_psn = SHFI_GET(rep->psn);
+	id->params.responder_resources = rep->initiator_depth;
+	id->params.initiator_depth = rep->responder_resources;
+	id->params.rnr_retry_count = rep->rnr_retry_count_and_srq >> 5;
 
 	param = &shfi_cm_raise(id, SHFI_CM_CONNECT_RESPONSE, 0)->resp.param.conn;
-	report_terms(param, &id->terms);
+	report_terms(param, &id->params);
 	param->flow_control = rep->delay_failover_and_flow_control & 1;
 	param->srq = rep->rnr_retry_count_and_srq >> 4 & 1;
 	COPY_DATA(param, rep->private_data, 0);
@@ -312,15 +311,15 @@ int shfi_cm_establish(struct shfi_cm_id *id)
 	return 0;
 }
 
-static void receive_rej(const struct shfi_cm_letter *letter)
+static void receive_rej(const struct shfi_cm_msg *msg)
 {
-	const struct shfi_cm_rej *rej = &letter->message.rej;
+	const struct shfi_cm_rej *rej = &msg->message.rej;
 	/* A requester that gives up has not been told our id. */
 	struct shfi_cm_id *id =
 		SHFI_GET(rej->remote_id) ?
-			find_id(letter, rej->remote_id) :
+			find_id(msg, rej->remote_id) :
 			shfi_cm_find_child(SHFI_GET(rej->local_id),
-					   letter->route.source);
+					   msg->route.source);
 	struct shfi_cm_event *event;
 
 	if (!id || id->state < SHFI_CM_REQ_SENT ||
@@ -328,7 +327,7 @@ static void receive_rej(const struct shfi_cm_letter *letter)
 		return;
 	/* It may be a late answer to a request that was sent twice. */
 	if (id->state != SHFI_CM_REQ_SENT &&
-	    id->terms.remote_id != SHFI_GET(rej->local_id))
+	    id->params.remote_id != SHFI_GET(rej->local_id))
 		return;
 	id->state = SHFI_CM_ENDED;
 	event = shfi_cm_raise(id, SHFI_CM_REJECTED, (int)SHFI_GET(rej->reason));
@@ -337,10 +336,10 @@ static void receive_rej(const struct shfi_cm_letter *letter)
 		shfi_cm_enter_time_wait(id);
 }
 
-static void receive_dreq(const struct shfi_cm_letter *letter)
+static void receive_dreq(const struct shfi_cm_msg *msg)
 {
-	struct shfi_cm_letter answer = answer_to(letter, SHFI_CM_DREP);
-	struct shfi_cm_id *id = find_connection(letter);
+	struct shfi_cm_msg answer = answer_to(msg, SHFI_CM_DREP);
+	struct shfi_cm_id *id = find_connection(msg);
 
 	if (!id || id->state < SHFI_CM_REP_SENT ||
 	    id->state > SHFI_CM_DREQ_SENT) {
@@ -348,28 +347,28 @@ static void receive_dreq(const struct shfi_cm_letter *letter)
 		return;
 	}
 	id->state = SHFI_CM_DREQ_RECEIVED;
-	id->transaction = letter->transaction;
+	id->transaction = msg->transaction;
 	shfi_cm_raise(id, SHFI_CM_DISCONNECTED, 0);
 }
 
-static void receive_sidr_req(const struct shfi_cm_letter *letter)
+static void receive_sidr_req(const struct shfi_cm_msg *msg)
 {
-	const struct shfi_cm_sidr_req *req = &letter->message.sidr_req;
+	const struct shfi_cm_sidr_req *req = &msg->message.sidr_req;
 	struct shfi_cm_event *event;
 
-	if (is_repeated(letter))
+	if (is_repeated(msg))
 		return;
-	event = admit(letter, SHFI_GET(req->service_id), IBV_QPT_UD,
+	event = admit(msg, SHFI_GET(req->service_id), IBV_QPT_UD,
 		      req->private_data);
 	if (event)
 		COPY_DATA(&event->resp.param.ud, req->private_data,
 			  data_offset(event->child));
 }
 
-static void receive_sidr_rep(const struct shfi_cm_letter *letter)
+static void receive_sidr_rep(const struct shfi_cm_msg *msg)
 {
-	const struct shfi_cm_sidr_rep *rep = &letter->message.sidr_rep;
-	struct shfi_cm_id *id = find_id(letter, rep->request_id);
+	const struct shfi_cm_sidr_rep *rep = &msg->message.sidr_rep;
+	struct shfi_cm_id *id = find_id(msg, rep->request_id);
 	struct rdma_ucm_ud_param *param;
 
 	if (!id || id->state != SHFI_CM_REQ_SENT || id->qp_type != IBV_QPT_UD)
@@ -388,31 +387,31 @@ static void receive_sidr_rep(const struct shfi_cm_letter *letter)
 	shfi_cm_address_vector(id, &id->route, &param->ah_attr);
 }
 
-void shfi_cm_receive(const struct shfi_cm_letter *letter)
+void shfi_cm_receive(const struct shfi_cm_msg *msg)
 {
-	struct shfi_cm_id *id = find_connection(letter);
+	struct shfi_cm_id *id = find_connection(msg);
 
-	switch (letter->attribute) {
+	switch (msg->attribute) {
 	case SHFI_CM_REQ:
-		receive_req(letter);
+		receive_req(msg);
 		break;
 	case SHFI_CM_MRA:
-		id = find_id(letter, letter->message.ids.remote_id);
+		id = find_id(msg, msg->message.ids.remote_id);
 		if (id)
 			shfi_cm_keep_waiting(id);
 		break;
 	case SHFI_CM_REP:
-		receive_rep(letter);
+		receive_rep(msg);
 		break;
 	case SHFI_CM_RTU:
 		if (id)
 			shfi_cm_establish(id);
 		break;
 	case SHFI_CM_REJ:
-		receive_rej(letter);
+		receive_rej(msg);
 		break;
 	case SHFI_CM_DREQ:
-		receive_dreq(letter);
+		receive_dreq(msg);
 		break;
 	case SHFI_CM_DREP:
 		if (id && id->state == SHFI_CM_DREQ_SENT) {
@@ -421,10 +420,10 @@ void shfi_cm_receive(const struct shfi_cm_letter *letter)
 		}
 		break;
 	case SHFI_CM_SIDR_REQ:
-		receive_sidr_req(letter);
+		receive_sidr_req(msg);
 		break;
 	case SHFI_CM_SIDR_REP:
-		receive_sidr_rep(letter);
+		receive_sidr_rep(msg);
 		break;
 	}
 }

@@ -17,7 +17,7 @@ static union shfi_cm_message message_from(const struct shfi_cm_id *id)
 	union shfi_cm_message message = { .bytes = { 0 } };
 
 	SHFI_PUT(message.ids.local_id, id->comm_id);
-	SHFI_PUT(message.ids.remote_id, id->terms.remote_id);
+	SHFI_PUT(message.ids.remote_id, id->params.remote_id);
 	return message;
 }
 
@@ -27,7 +27,7 @@ static void send_ids(struct shfi_cm_id *id, enum shfi_cm_state state,
 	union shfi_cm_message message = message_from(id);
 
 	if (attribute == SHFI_CM_DREQ)
-		SHFI_PUT(message.dreq.remote_qpn, id->terms.remote_qpn);
+		SHFI_PUT(message.dreq.remote_qpn, id->params.remote_qpn);
 	shfi_cm_send(id, state, attribute, &message);
 }
 
@@ -90,15 +90,15 @@ static int send_req(struct shfi_cm_id *id,
 
 	if (err)
 		return err;
-	id->terms.rq_psn = shfi_cm_choose_psn();
-	id->terms.retry_count = MIN(param->retry_count, MAX_COUNT);
-	id->terms.responder_resources = param->responder_resources;
-	id->terms.initiator_depth = param->initiator_depth;
+	id->params.rq_psn = shfi_cm_choose_psn();
+	id->params.retry_count = MIN(param->retry_count, MAX_COUNT);
+	id->params.responder_resources = param->responder_resources;
+	id->params.initiator_depth = param->initiator_depth;
 
 	SHFI_PUT(req->service_id, shfi_cm_service_id(id, &id->destination));
 	memcpy(req->ca_guid, &id->device->guid, sizeof(req->ca_guid));
 	SHFI_PUT(req->qpn, param->qp_num);
-	SHFI_PUT(req->psn, id->terms.rq_psn);
+	SHFI_PUT(req->psn, id->params.rq_psn);
 	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
 	req->responder_resources = param->responder_resources;
 	req->initiator_depth = param->initiator_depth;
@@ -106,7 +106,7 @@ static int send_req(struct shfi_cm_id *id,
 						service << 1 |
 						(param->flow_control ? 1 : 0);
 	req->timeout_and_retry_count = RESPONSE_TIMEOUT << 3 |
-				       id->terms.retry_count;
+				       id->params.retry_count;
 	req->mtu_and_rnr_retry_count = id->mtu << 4 |
 				       MIN(param->rnr_retry_count, MAX_COUNT);
 	req->retries_srq_and_extended_service = MAX_RETRIES << 4 |
@@ -151,7 +151,7 @@ static int send_sidr_rep(struct shfi_cm_id *id, enum shfi_sidr_status status,
 
 	if (err)
 		return err;
-	SHFI_PUT(rep->request_id, id->terms.remote_id);
+	SHFI_PUT(rep->request_id, id->params.remote_id);
 	SHFI_PUT(rep->qpn, qp_num);
 	SHFI_PUT(rep->service_id, shfi_cm_service_id(id, &id->source));
 	SHFI_PUT(rep->qkey, id->qkey);
@@ -170,12 +170,12 @@ static int send_rep(struct shfi_cm_id *id,
 
 	if (err)
 		return err;
-	id->terms.responder_resources = param->responder_resources;
-	id->terms.initiator_depth = param->initiator_depth;
+	id->params.responder_resources = param->responder_resources;
+	id->params.initiator_depth = param->initiator_depth;
 
 	shfi_put_be(id->qp_type == IBV_QPT_XRC_RECV ? rep->eecn : rep->qpn,
 		    sizeof(rep->qpn), param->qp_num);
-	SHFI_PUT(rep->psn, id->terms.rq_psn);
+	SHFI_PUT(rep->psn, id->params.rq_psn);
 	rep->responder_resources = param->responder_resources;
 	rep->initiator_depth = param->initiator_depth;
 	rep->delay_failover_and_flow_control = !!param->flow_control;

@@ -7,8 +7,8 @@
 
 /* As long in all as Linux waits, but it starts sooner. */
 #define FIRST_WAIT_MS 250
-#define MOST_DOUBLINGS 4
-#define MOST_REPEATS 20
+#define MAX_DOUBLINGS 4
+#define MAX_RESENDS 20
 #define WHOLE_WAIT_MS 69000
 /* Twice a packet's lifetime. */
 #define TIME_WAIT_MS 135
@@ -57,12 +57,11 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
 	if (id->state == SHFI_CM_TIME_WAIT) {
 		shfi_cm_raise(id, SHFI_CM_TIMEWAIT_EXIT, 0);
 		id->state = SHFI_CM_ENDED;
-	} else if (awaits_answer(id) && id->repeats == MOST_REPEATS) {
+	} else if (awaits_answer(id) && id->resends == MAX_RESENDS) {
 		give_up(id, SHFI_CM_UNREACHABLE, -ETIMEDOUT);
 	} else if (awaits_answer(id)) {
-		id->repeats++;
-		set_timer(id,
-			  FIRST_WAIT_MS << MIN(id->repeats, MOST_DOUBLINGS));
+		id->resends++;
+		set_timer(id, FIRST_WAIT_MS << MIN(id->resends, MAX_DOUBLINGS));
 		shfi_cm_capture(id, &id->last, false);
 		shfi_cm_post(&id->last);
 		shfi_cm_deliver();
@@ -74,32 +73,32 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 		  const union shfi_cm_message *message)
 {
 	id->state = state;
-	id->repeats = 0;
-	id->last = (struct shfi_cm_letter){ .route = id->route,
-					    .attribute = attribute,
-					    .transaction = id->transaction,
-					    .message = *message };
+	id->resends = 0;
+	id->last = (struct shfi_cm_msg){ .route = id->route,
+					 .attribute = attribute,
+					 .transaction = id->transaction,
+					 .message = *message };
 	shfi_cm_capture(id, &id->last, false);
 	if (!shfi_cm_post(&id->last)) {
 		if (awaits_answer(id))
 			set_timer(id, FIRST_WAIT_MS);
 	} else if (state == SHFI_CM_DREQ_SENT) {
-		id->repeats = MOST_REPEATS;
+		id->resends = MAX_RESENDS;
 		set_timer(id, WHOLE_WAIT_MS);
 	} else if (awaits_answer(id)) {
 		/* The answer is lost if the port is down by then. */
-		id->repeats = MOST_DOUBLINGS;
-		set_timer(id, FIRST_WAIT_MS << MOST_DOUBLINGS);
+		id->resends = MAX_DOUBLINGS;
+		set_timer(id, FIRST_WAIT_MS << MAX_DOUBLINGS);
 	}
 }
 
 void shfi_cm_keep_waiting(struct shfi_cm_id *id)
 {
 	if (id->state != SHFI_CM_DREQ_SENT)
-		id->repeats = MIN(id->repeats, MOST_DOUBLINGS);
+		id->resends = MIN(id->resends, MAX_DOUBLINGS);
 }
 
-void shfi_cm_bounce(uint32_t comm_id, const uint8_t *host, int error)
+void shfi_cm_icmp_error(uint32_t comm_id, const uint8_t *host, int error)
 {
 	struct shfi_cm_id *id = shfi_cm_find_id(comm_id, host);
 

@@ -31,107 +31,106 @@ struct cm_mad {
 
 SHFI_ASSERT_SIZE(struct cm_mad, SHFI_MAD_SIZE);
 
-struct parcel {
-	STAILQ_ENTRY(parcel) entry;
-	struct shfi_cm_letter letter;
+struct queued_msg {
+	STAILQ_ENTRY(queued_msg) entry;
+	struct shfi_cm_msg msg;
 };
 
 uint32_t shfi_cm_salt;
-const struct shfi_cm_letter *shfi_cm_arriving;
+const struct shfi_cm_msg *shfi_cm_arriving;
 
-static STAILQ_HEAD(, parcel) parcels = STAILQ_HEAD_INITIALIZER(parcels);
-static struct event *arrivals, *bounces;
+static STAILQ_HEAD(, queued_msg)
+	local_queue = STAILQ_HEAD_INITIALIZER(local_queue);
+static struct event *arrivals, *icmp_errors;
 
-void shfi_cm_wrap(const struct shfi_cm_letter *letter, struct shfi_mad *mad)
+void shfi_cm_encode_mad(const struct shfi_cm_msg *msg, struct shfi_mad *mad)
 {
 	struct cm_mad content = { BASE_VERSION, CM_CLASS, CM_VERSION,
-				  METHOD_SEND, .message = letter->message };
+				  METHOD_SEND, .message = msg->message };
 
-	SHFI_PUT(content.transaction, letter->transaction);
-	SHFI_PUT(content.attribute, letter->attribute);
-	mad->route = letter->route;
+	SHFI_PUT(content.transaction, msg->transaction);
+	SHFI_PUT(content.attribute, msg->attribute);
+	mad->route = msg->route;
 	memcpy(mad->data, &content, sizeof(content));
 }
 
-static void send_to_host(const struct shfi_cm_letter *letter)
+static void send_to_host(const struct shfi_cm_msg *msg)
 {
 	struct shfi_mad mad;
 
-	shfi_cm_wrap(letter, &mad);
+	shfi_cm_encode_mad(msg, &mad);
 	/* The first may only report what became of an earlier one. */
 	if (shfi_udp_send_mad(&shfi_fabric, &mad))
 		shfi_udp_send_mad(&shfi_fabric, &mad);
 }
 
-bool shfi_cm_post(const struct shfi_cm_letter *letter)
+bool shfi_cm_post(const struct shfi_cm_msg *msg)
 {
 	struct shfi_fabric_device *device =
-		shfi_first_adapter ?
-			&shfi_first_adapter->device :
-			shfi_device_for(&shfi_fabric, &letter->route);
-	struct parcel *parcel;
+		shfi_first_adapter ? &shfi_first_adapter->device :
+				     shfi_device_for(&shfi_fabric, &msg->route);
+	struct queued_msg *queued;
 
 	if (!device) {
-		send_to_host(letter);
+		send_to_host(msg);
 		return false;
 	}
-	parcel = shfi_port_of(device, SHFI_PORT)->active ?
-			 malloc(sizeof(*parcel)) :
+	queued = shfi_port_of(device, SHFI_PORT)->active ?
+			 malloc(sizeof(*queued)) :
 			 NULL;
-	if (!parcel)
+	if (!queued)
 		return false;
-	parcel->letter = *letter;
-	parcel->letter.device = device;
-	parcel->letter.route.ifindex = device->ifindex;
-	parcel->letter.is_remote = false;
-	STAILQ_INSERT_TAIL(&parcels, parcel, entry);
+	queued->msg = *msg;
+	queued->msg.device = device;
+	queued->msg.route.ifindex = device->ifindex;
+	queued->msg.is_remote = false;
+	STAILQ_INSERT_TAIL(&local_queue, queued, entry);
 	return true;
 }
 
-static void take(const struct shfi_cm_letter *letter)
+static void take(const struct shfi_cm_msg *msg)
 {
-	shfi_cm_arriving = letter;
-	shfi_cm_receive(letter);
+	shfi_cm_arriving = msg;
+	shfi_cm_receive(msg);
 	shfi_cm_arriving = NULL;
 }
 
 void shfi_cm_deliver(void)
 {
-	struct parcel *parcel;
+	struct queued_msg *queued;
 
-	while ((parcel = STAILQ_FIRST(&parcels))) {
-		STAILQ_REMOVE_HEAD(&parcels, entry);
-		take(&parcel->letter);
-		free(parcel);
+	while ((queued = STAILQ_FIRST(&local_queue))) {
+		STAILQ_REMOVE_HEAD(&local_queue, entry);
+		take(&queued->msg);
+		free(queued);
 	}
 }
 
 static void on_arrival(evutil_socket_t fd, short what, void *unused)
 {
-	struct shfi_cm_letter letter = { .is_remote = true };
+	struct shfi_cm_msg msg = { .is_remote = true };
 	struct shfi_mad mad;
 	const struct cm_mad *content = (const void *)mad.data;
 
-	for (int i = 0;
-	     i < DATAGRAMS_AT_ONCE &&
-	     !shfi_udp_receive_mad(&shfi_fabric, &mad, &letter.device);
+	for (int i = 0; i < DATAGRAMS_AT_ONCE &&
+			!shfi_udp_receive_mad(&shfi_fabric, &mad, &msg.device);
 	     i++) {
-		if (!letter.device || content->base_version != BASE_VERSION ||
+		if (!msg.device || content->base_version != BASE_VERSION ||
 		    content->class != CM_CLASS ||
 		    content->class_version != CM_VERSION ||
 		    content->method != METHOD_SEND)
 			continue;
-		letter.route = mad.route;
-		letter.attribute = SHFI_GET(content->attribute);
-		letter.transaction = SHFI_GET(content->transaction);
-		letter.message = content->message;
-		take(&letter);
+		msg.route = mad.route;
+		msg.attribute = SHFI_GET(content->attribute);
+		msg.transaction = SHFI_GET(content->transaction);
+		msg.message = content->message;
+		take(&msg);
 		shfi_cm_deliver();
 	}
 }
 
 /* ICMP quotes a message that found no host, or nothing on the port. */
-static void on_bounce(evutil_socket_t fd, short what, void *unused)
+static void on_icmp_error(evutil_socket_t fd, short what, void *unused)
 {
 	uint8_t packet[SHFI_MAD_PACKET_SIZE] = {};
 	const struct cm_mad *content = (const void *)(packet + SHFI_MAD_OFFSET);
@@ -151,8 +150,8 @@ static void on_bounce(evutil_socket_t fd, short what, void *unused)
 		return;
 	error = (const void *)((const char *)label.control + CMSG_LEN(0));
 	shfi_socket_gid(&label.peer, host);
-	shfi_cm_bounce(SHFI_GET(content->message.ids.local_id), host,
-		       (int)error->ee_errno);
+	shfi_cm_icmp_error(SHFI_GET(content->message.ids.local_id), host,
+			   (int)error->ee_errno);
 }
 
 int shfi_cm_open_wire(void)
@@ -171,15 +170,15 @@ int shfi_cm_open_wire(void)
 				 on_arrival, NULL);
 	if (!arrivals)
 		return -ENOMEM;
-	bounces =
-		shfi_watch_fd(shfi_socket_fd(udp->mad_outlet), on_bounce, NULL);
-	if (!bounces)
+	icmp_errors = shfi_watch_fd(shfi_socket_fd(udp->mad_outlet),
+				    on_icmp_error, NULL);
+	if (!icmp_errors)
 		event_free(arrivals);
-	return bounces ? 0 : -ENOMEM;
+	return icmp_errors ? 0 : -ENOMEM;
 }
 
 void shfi_cm_close_wire(void)
 {
 	event_free(arrivals);
-	event_free(bounces);
+	event_free(icmp_errors);
 }

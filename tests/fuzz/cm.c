@@ -11,12 +11,12 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	return 0;
 }
 
-static void put_request(struct shfi_cm_letter *letter, struct input *input)
+static void put_request(struct shfi_cm_msg *msg, struct input *input)
 {
-	bool is_req = letter->attribute == SHFI_CM_REQ;
+	bool is_req = msg->attribute == SHFI_CM_REQ;
 	uint64_t service =
 		(uint64_t)(is_req ? RDMA_PS_TCP : RDMA_PS_UDP) << 16 | 7000;
-	union shfi_cm_message *message = &letter->message;
+	union shfi_cm_message *message = &msg->message;
 	struct shfi_cm_ip_header header = { .ip_version =
 						    about(input, 4 << 4) };
 
@@ -37,34 +37,32 @@ static void put_request(struct shfi_cm_letter *letter, struct input *input)
 static void send_message(struct input *input)
 {
 	static uint32_t next_id;
-	struct shfi_cm_letter letter = {
+	struct shfi_cm_msg msg = {
 		.attribute = about(input, SHFI_CM_REQ + below(input, 9))
 	};
 	const struct shfi_cm_id *id = some_id(input);
 	uint32_t own = id ? id->comm_id : 0,
-		 peer = id && id->terms.remote_id ? id->terms.remote_id :
-						    ++next_id;
-	struct shfi_mad_sighting sighting;
+		 peer = id && id->params.remote_id ? id->params.remote_id :
+						     ++next_id;
+	struct shfi_captured_mad captured;
 	struct shfi_mad mad;
 
-	SHFI_PUT(letter.message.ids.local_id,
-		 about(input,
-		       letter.attribute == SHFI_CM_SIDR_REP ? own : peer));
-	if (letter.attribute == SHFI_CM_REQ ||
-	    letter.attribute == SHFI_CM_SIDR_REQ)
-		put_request(&letter, input);
-	else if (letter.attribute != SHFI_CM_SIDR_REP && !one_in(input, 8))
-		SHFI_PUT(letter.message.ids.remote_id, about(input, own));
-	garble(input, &letter.message, sizeof(letter.message));
-	shfi_cm_wrap(&letter, &mad);
-	shfi_mad_describe(&sighting,
+	SHFI_PUT(msg.message.ids.local_id,
+		 about(input, msg.attribute == SHFI_CM_SIDR_REP ? own : peer));
+	if (msg.attribute == SHFI_CM_REQ || msg.attribute == SHFI_CM_SIDR_REQ)
+		put_request(&msg, input);
+	else if (msg.attribute != SHFI_CM_SIDR_REP && !one_in(input, 8))
+		SHFI_PUT(msg.message.ids.remote_id, about(input, own));
+	garble(input, &msg.message, sizeof(msg.message));
+	shfi_cm_encode_mad(&msg, &mad);
+	shfi_mad_describe(&captured,
 			  &(struct shfi_fabric_device){ .fabric = &shfi_fabric,
 							.ifindex = 1 },
 			  &mad, false);
-	garble(input, sighting.packet, 48);
-	send_sealed(sighting.packet,
-		    about(input, sizeof(sighting.packet)) %
-			    (sizeof(sighting.packet) + 1),
+	garble(input, captured.packet, 48);
+	send_sealed(captured.packet,
+		    about(input, sizeof(captured.packet)) %
+			    (sizeof(captured.packet) + 1),
 		    input);
 	run_short(input);
 	run_service();
