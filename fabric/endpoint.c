@@ -28,18 +28,18 @@ static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
 	endpoint->notice = ends[0];
 	err = shfi_table_add(endpoints, endpoint, &endpoint->id);
 	if (err)
-		goto err_bell;
+		goto err_doorbell;
 	endpoint->watch = shfi_watch_process(endpoint, call);
 	if (!endpoint->watch) {
 		err = -ENOMEM;
 		goto err_table;
 	}
-	call->bell = ends[1];
+	call->doorbell = ends[1];
 	return 0;
 
 err_table:
 	shfi_table_remove(endpoints, endpoint->id);
-err_bell:
+err_doorbell:
 	shfi_file_put(ends[1]);
 	return err;
 }
@@ -91,7 +91,7 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 	/* Its process may live on, and a link that ends does not fail idle QPs. */
 	shfi_device_tell(endpoint, true);
 	shfi_fabric_drop_links(endpoint);
-	if (endpoint->inlet)
+	if (endpoint->rx_slot)
 		shfi_udp_take_back(endpoint);
 	shfi_fabric_keep_counters(endpoint);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);

@@ -120,7 +120,7 @@ struct shfi_fabric_endpoint {
 	struct shfi_fabric_context *context;
 	__u32 id; /* zero once it has closed */
 	__u32 pid, uid;
-	__u32 inlet; /* the slot of its socket, or zero */
+	__u32 rx_slot; /* the slot of its socket, or zero */
 	struct shfi_file *notice;
 	struct shfi_process_watch *watch;
 	struct shfi_table links;
@@ -157,7 +157,7 @@ struct shfi_call {
 	union shfi_control_resp resp;
 	size_t resp_size;
 	/* The back end hands over those that are set, and puts them. */
-	struct shfi_file *memory, *bell;
+	struct shfi_file *memory, *doorbell;
 	__u32 port_events; /* a bit for each that it is to raise, on the request's port */
 };
 

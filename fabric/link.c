@@ -9,7 +9,7 @@ struct link_side {
 	__u32 index; /* in the endpoint's table */
 	__u8 first_port; /* of the endpoint's device */
 	/* What the endpoint has yet to accept. */
-	struct shfi_file *memory, *bell;
+	struct shfi_file *memory, *doorbell;
 	/* The blocks of numbers that it had when it let go, up to a zero; or NULL. */
 	__u32 *last_blocks;
 };
@@ -17,14 +17,14 @@ struct link_side {
 struct shfi_fabric_link {
 	__u64 id;
 	__u32 uid; /* who asked for it, and is charged */
-	struct shfi_file *bell; /* either end, kept to hang up with */
+	struct shfi_file *doorbell; /* either end, kept to hang up with */
 	struct link_side sides[2];
 };
 
 static void free_link(struct shfi_fabric_link *link)
 {
 	shfi_quota_return(link->uid, SHFI_QUOTA_LINKS, 1);
-	shfi_file_put(link->bell);
+	shfi_file_put(link->doorbell);
 	shfi_free(link->sides[0].last_blocks);
 	shfi_free(link->sides[1].last_blocks);
 	shfi_free(link);
@@ -49,9 +49,9 @@ static void let_go(struct link_side *side)
 	side->last_blocks = copy_blocks(&side->endpoint->numbers);
 	side->endpoint = NULL;
 	shfi_file_put(side->memory);
-	shfi_file_put(side->bell);
-	if (link->bell)
-		shfi_bell_hang_up(link->bell);
+	shfi_file_put(side->doorbell);
+	if (link->doorbell)
+		shfi_bell_hang_up(link->doorbell);
 	/* A peer that has not accepted yet still gets what was sent to it. */
 	if (!side->peer->endpoint)
 		free_link(link);
@@ -86,9 +86,9 @@ static int equip(struct shfi_fabric_link *link)
 	if (err)
 		return err;
 	far->memory = shfi_file_get(near->memory);
-	near->bell = ends[0];
-	far->bell = ends[1];
-	link->bell = shfi_file_get(ends[0]);
+	near->doorbell = ends[0];
+	far->doorbell = ends[1];
+	link->doorbell = shfi_file_get(ends[0]);
 	return 0;
 }
 
@@ -187,9 +187,9 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 		if (!side->memory)
 			continue;
 		call->memory = side->memory;
-		call->bell = side->bell;
+		call->doorbell = side->doorbell;
 		side->memory = NULL;
-		side->bell = NULL;
+		side->doorbell = NULL;
 		resp->link = side->link->id;
 		resp->side = side != &side->link->sides[0];
 		resp->peer_side = side->peer != &side->link->sides[0];

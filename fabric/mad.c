@@ -53,13 +53,13 @@ int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)
 	struct shfi_fabric_udp *udp = fabric->udp;
 	struct shfi_ip_route route = mad->route;
 	__u8 packet[SHFI_MAD_PACKET_SIZE];
-	struct shfi_udp_control label;
+	struct shfi_udp_control cmsg;
 
 	lay_out(packet, mad, udp->mad_psn++);
 	route.source_port = udp->mad_port;
 	shfi_icrc_seal(&route, packet, sizeof(packet), 0);
-	shfi_cmsg_write(&label, &route, 0);
-	return shfi_socket_send(udp->mad_outlet, &label, packet,
+	shfi_cmsg_write(&cmsg, &route, 0);
+	return shfi_socket_send(udp->mad_tx_socket, &cmsg, packet,
 				sizeof(packet));
 }
 
@@ -86,15 +86,15 @@ static enum shfi_counter find_fault(struct shfi_fabric_udp *udp,
 int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 			 struct shfi_fabric_device **device)
 {
-	struct shfi_udp_control label;
+	struct shfi_udp_control cmsg;
 	enum shfi_counter fault;
 	struct packet packet;
-	int size = shfi_socket_receive(fabric->udp->inlets[0].socket, &label,
+	int size = shfi_socket_receive(fabric->udp->rx_sockets[0].socket, &cmsg,
 				       &packet, sizeof(packet));
 
 	if (size < 0)
 		return size;
-	shfi_cmsg_read(&label, &mad->route);
+	shfi_cmsg_read(&cmsg, &mad->route);
 	*device = shfi_device_for(fabric, &mad->route);
 	if (!*device)
 		return 0;

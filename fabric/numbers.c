@@ -18,7 +18,7 @@ static int take_block(struct shfi_numbers *numbers, __u32 *block)
 	if (err)
 		return err;
 	err = shfi_table_add(&fabric->blocks, numbers, block);
-	if (!err && numbers->endpoint && numbers->endpoint->inlet)
+	if (!err && numbers->endpoint && numbers->endpoint->rx_slot)
 		err = shfi_udp_steer(fabric);
 	if (err)
 		give_back_block(numbers, block);

@@ -79,12 +79,11 @@ int shfi_socket_bind(struct shfi_socket *socket,
 bool shfi_socket_unbind(struct shfi_socket *socket);
 int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 		      __u16 length);
-int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *label,
+int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *cmsg,
 		     void *data, size_t size);
 /* Returns the size of the datagram, which may be more than @room. */
 int shfi_socket_receive(struct shfi_socket *socket,
-			struct shfi_udp_control *label, void *data,
-			size_t room);
+			struct shfi_udp_control *cmsg, void *data, size_t room);
 
 /*
  * Sees to it that shfi_fabric_close_endpoint() is called when the calling

@@ -39,14 +39,14 @@ static __u16 write_filter(struct shfi_fabric *fabric,
 
 	memcpy(filter, find_block, sizeof(find_block));
 	shfi_table_for_each(&fabric->blocks, block, numbers) {
-		if (!numbers->endpoint || !numbers->endpoint->inlet)
+		if (!numbers->endpoint || !numbers->endpoint->rx_slot)
 			continue;
 		if (length == MOST_LENGTH - 1)
 			return 0;
 		filter[length++] = (struct sock_filter)BPF_JUMP(
 			BPF_JMP | BPF_JEQ | BPF_K, block, 0, 1);
 		filter[length++] = (struct sock_filter)BPF_STMT(
-			BPF_RET | BPF_K, numbers->endpoint->inlet);
+			BPF_RET | BPF_K, numbers->endpoint->rx_slot);
 	}
 	/* QP1's, and those that nobody wants, which are counted there. */
 	filter[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
@@ -57,7 +57,7 @@ int shfi_udp_steer(struct shfi_fabric *fabric)
 {
 	struct sock_filter *filter = shfi_zalloc(MOST_LENGTH * sizeof(*filter));
 	__u16 length = filter ? write_filter(fabric, filter) : 0;
-	int err = length ? shfi_socket_steer(fabric->udp->inlets[0].socket,
+	int err = length ? shfi_socket_steer(fabric->udp->rx_sockets[0].socket,
 					     filter, length) :
 			   -ENOMEM;
 

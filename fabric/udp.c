@@ -77,8 +77,8 @@ static int bind_to_any(struct shfi_socket *socket, int family, __u16 port)
 	return shfi_socket_bind(socket, &any, sizeof(any));
 }
 
-static int open_outlet(struct shfi_fabric *fabric, int traits,
-		       struct shfi_socket **socket)
+static int open_tx_socket(struct shfi_fabric *fabric, int traits,
+			  struct shfi_socket **socket)
 {
 	int result =
 		create(fabric, fabric->udp->family, SENDS | traits, socket);
@@ -91,16 +91,17 @@ static int open_outlet(struct shfi_fabric *fabric, int traits,
 	return result;
 }
 
-static int add_inlet(struct shfi_fabric *fabric, int traits)
+static int add_rx_socket(struct shfi_fabric *fabric, int traits)
 {
 	struct shfi_fabric_udp *udp = fabric->udp;
-	struct shfi_socket **socket = &udp->inlets[udp->inlet_count].socket;
+	struct shfi_socket **socket =
+		&udp->rx_sockets[udp->rx_socket_count].socket;
 	int result = create(fabric, udp->family, RECEIVES | traits, socket);
 
 	if (result)
 		return result;
 	/* A socket that has a filter joins no group, so not somebody else's. */
-	if (!udp->inlet_count)
+	if (!udp->rx_socket_count)
 		result = shfi_udp_steer(fabric);
 	if (!result)
 		result = bind_to_any(*socket, udp->family, SHFI_ROCE_PORT);
@@ -108,14 +109,14 @@ static int add_inlet(struct shfi_fabric *fabric, int traits)
 		shfi_socket_put(*socket);
 		return result;
 	}
-	udp->inlet_count++;
+	udp->rx_socket_count++;
 	return 0;
 }
 
 int shfi_udp_open(struct shfi_fabric *fabric, bool users_share)
 {
 	struct shfi_fabric_udp *udp = shfi_zalloc(sizeof(*udp));
-	struct shfi_socket *outlet = NULL;
+	struct shfi_socket *tx_socket = NULL;
 	int result;
 
 	if (!udp)
@@ -123,18 +124,18 @@ int shfi_udp_open(struct shfi_fabric *fabric, bool users_share)
 	fabric->udp = udp;
 	udp->users_share = users_share;
 	udp->family = AF_INET6;
-	result = add_inlet(fabric, 0);
+	result = add_rx_socket(fabric, 0);
 	if (result == -EAFNOSUPPORT) {
 		udp->family = AF_INET;
-		result = add_inlet(fabric, 0);
+		result = add_rx_socket(fabric, 0);
 	}
 	if (!result)
-		result = open_outlet(fabric, 0, &outlet);
+		result = open_tx_socket(fabric, 0, &tx_socket);
 	if (result <= 0) {
 		shfi_udp_close(fabric);
 		return result;
 	}
-	udp->mad_outlet = outlet;
+	udp->mad_tx_socket = tx_socket;
 	udp->mad_port = result;
 	return 0;
 }
@@ -143,62 +144,64 @@ void shfi_udp_close(struct shfi_fabric *fabric)
 {
 	struct shfi_fabric_udp *udp = fabric->udp;
 
-	while (udp->inlet_count--) {
-		shfi_socket_unbind(udp->inlets[udp->inlet_count].socket);
-		shfi_socket_put(udp->inlets[udp->inlet_count].socket);
+	while (udp->rx_socket_count--) {
+		shfi_socket_unbind(
+			udp->rx_sockets[udp->rx_socket_count].socket);
+		shfi_socket_put(udp->rx_sockets[udp->rx_socket_count].socket);
 	}
-	if (udp->mad_outlet)
-		shfi_socket_put(udp->mad_outlet);
+	if (udp->mad_tx_socket)
+		shfi_socket_put(udp->mad_tx_socket);
 	shfi_free(udp);
 	fabric->udp = NULL;
 }
 
 static void drain(struct shfi_socket *socket)
 {
-	struct shfi_udp_control label;
+	struct shfi_udp_control cmsg;
 	char byte;
 
 	for (int i = 0; i < MOST_QUEUED; i++)
-		if (shfi_socket_receive(socket, &label, &byte, sizeof(byte)) <
-		    0)
+		if (shfi_socket_receive(socket, &cmsg, &byte, sizeof(byte)) < 0)
 			break;
 }
 
 /* Only the last may leave the group: the kernel would move it into any other's slot. */
-static void close_spare_inlets(struct shfi_fabric_udp *udp)
+static void close_spare_rx_sockets(struct shfi_fabric_udp *udp)
 {
-	while (udp->inlet_count > 1 &&
-	       !udp->inlets[udp->inlet_count - 1].lent &&
-	       shfi_socket_unbind(udp->inlets[udp->inlet_count - 1].socket))
-		shfi_socket_put(udp->inlets[--udp->inlet_count].socket);
+	while (udp->rx_socket_count > 1 &&
+	       !udp->rx_sockets[udp->rx_socket_count - 1].lent &&
+	       shfi_socket_unbind(
+		       udp->rx_sockets[udp->rx_socket_count - 1].socket))
+		shfi_socket_put(udp->rx_sockets[--udp->rx_socket_count].socket);
 }
 
-static int lend_inlet(struct shfi_fabric_endpoint *endpoint,
-		      struct shfi_call *call)
+static int lend_rx_socket(struct shfi_fabric_endpoint *endpoint,
+			  struct shfi_call *call)
 {
 	struct shfi_fabric *fabric = endpoint->context->fabric;
 	struct shfi_fabric_udp *udp = fabric->udp;
 	__u32 slot = 1;
 	int err = 0;
 
-	if (endpoint->inlet || endpoint->numbers.qps.size)
+	if (endpoint->rx_slot || endpoint->numbers.qps.size)
 		return -EINVAL;
-	close_spare_inlets(udp);
-	if (!udp->users_share && udp->inlet_count > 1 && udp->user != call->uid)
+	close_spare_rx_sockets(udp);
+	if (!udp->users_share && udp->rx_socket_count > 1 &&
+	    udp->user != call->uid)
 		return -EUSERS;
-	while (slot < udp->inlet_count && udp->inlets[slot].lent)
+	while (slot < udp->rx_socket_count && udp->rx_sockets[slot].lent)
 		slot++;
 	if (slot > SHFI_MAX_STEERED_BLOCKS)
 		return -ENOMEM;
-	if (slot == udp->inlet_count)
-		err = add_inlet(fabric, MERGES | LENT);
+	if (slot == udp->rx_socket_count)
+		err = add_rx_socket(fabric, MERGES | LENT);
 	if (err)
 		return err;
-	drain(udp->inlets[slot].socket);
-	udp->inlets[slot].lent = true;
+	drain(udp->rx_sockets[slot].socket);
+	udp->rx_sockets[slot].lent = true;
 	udp->user = call->uid;
-	endpoint->inlet = slot;
-	call->bell = shfi_socket_file(udp->inlets[slot].socket);
+	endpoint->rx_slot = slot;
+	call->doorbell = shfi_socket_file(udp->rx_sockets[slot].socket);
 	return 0;
 }
 
@@ -207,10 +210,10 @@ void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint)
 	struct shfi_fabric *fabric = endpoint->context->fabric;
 	struct shfi_fabric_udp *udp = fabric->udp;
 
-	udp->inlets[endpoint->inlet].lent = false;
-	endpoint->inlet = 0;
+	udp->rx_sockets[endpoint->rx_slot].lent = false;
+	endpoint->rx_slot = 0;
 	shfi_udp_steer(fabric);
-	close_spare_inlets(udp);
+	close_spare_rx_sockets(udp);
 }
 
 /* The filter does not see multicasts, so each taker has a socket apart. */
@@ -247,16 +250,16 @@ int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
 		return -ENETUNREACH;
 	call->resp_size = sizeof(call->resp.socket);
 	if (call->request.op == SHFI_OPEN_RX_SOCKET)
-		return lend_inlet(endpoint, call);
-	if (!endpoint->inlet)
+		return lend_rx_socket(endpoint, call);
+	if (!endpoint->rx_slot)
 		return -EINVAL;
 	port = call->request.op == SHFI_OPEN_TX_SOCKET ?
-		       open_outlet(device->fabric, LENT, &socket) :
+		       open_tx_socket(device->fabric, LENT, &socket) :
 		       open_group(device, call->request.group.gid, &socket);
 	if (port <= 0)
 		return port;
 	call->resp.socket.port = port;
-	call->bell = shfi_socket_file(socket);
+	call->doorbell = shfi_socket_file(socket);
 	shfi_socket_put(socket);
 	return 0;
 }

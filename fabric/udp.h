@@ -16,7 +16,7 @@
 #define SHFI_MAD_OFFSET (SHFI_BTH_SIZE + SHFI_DETH_SIZE)
 #define SHFI_MAD_PACKET_SIZE (SHFI_MAD_OFFSET + SHFI_MAD_SIZE + SHFI_ICRC_SIZE)
 
-struct shfi_inlet {
+struct shfi_rx_socket {
 	struct shfi_socket *socket;
 	bool lent;
 };
@@ -26,10 +26,10 @@ struct shfi_fabric_udp {
 	/* Whoever holds an inlet can steer others' packets to it. */
 	bool users_share;
 	__u32 user;
-	__u32 inlet_count;
-	struct shfi_inlet inlets[SHFI_MAX_STEERED_BLOCKS + 1];
+	__u32 rx_socket_count;
+	struct shfi_rx_socket rx_sockets[SHFI_MAX_STEERED_BLOCKS + 1];
 
-	struct shfi_socket *mad_outlet;
+	struct shfi_socket *mad_tx_socket;
 	__u16 mad_port;
 	__u32 mad_psn;
 	struct shfi_icrc_memo memo;

@@ -235,7 +235,7 @@ int shfi_cm_tap_open(struct shfi_call *call)
 		fput(file);
 		return -EDQUOT;
 	}
-	call->bell = (struct shfi_file *)file;
+	call->doorbell = (struct shfi_file *)file;
 	call->resp_size = sizeof(call->resp.attachment);
 	return 0;
 }

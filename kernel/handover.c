@@ -26,11 +26,11 @@ static int offer(struct shfi_ucontext *context, struct file *memory,
 static void prepare(struct shfi_ucontext *context, struct shfi_call *call)
 {
 	struct shfi_attachment *attachment = &call->resp.attachment;
-	int fd = call->bell ? get_unused_fd_flags(O_CLOEXEC) : -1;
+	int fd = call->doorbell ? get_unused_fd_flags(O_CLOEXEC) : -1;
 
 	attachment->memory_fd = -1;
 	attachment->bell_fd = max(fd, -1);
-	if (call->bell && fd < 0) {
+	if (call->doorbell && fd < 0) {
 		attachment->error = -fd;
 		shfi_file_put(call->memory);
 	} else if (call->memory) {
@@ -44,22 +44,22 @@ int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
 {
 	int err = 0;
 
-	if (call->memory || call->bell)
+	if (call->memory || call->doorbell)
 		prepare(context, call);
 	if (call->resp_size)
 		err = uverbs_copy_to(attrs, SHFI_ATTR_OUT, &call->resp,
 				     call->resp_size);
 
 	/* A descriptor cannot be taken back, so it is installed last. */
-	if (call->bell && call->resp.attachment.bell_fd >= 0) {
+	if (call->doorbell && call->resp.attachment.bell_fd >= 0) {
 		if (!err) {
 			fd_install(call->resp.attachment.bell_fd,
-				   to_file(call->bell));
+				   to_file(call->doorbell));
 			return 0;
 		}
 		put_unused_fd(call->resp.attachment.bell_fd);
 	}
-	shfi_file_put(call->bell);
+	shfi_file_put(call->doorbell);
 	return err;
 }
 

@@ -109,7 +109,7 @@ static void on_datagram(struct sock *sk)
 static struct pernet *open_pernet(struct net *net)
 {
 	struct pernet *pernet = kzalloc(sizeof(*pernet), GFP_KERNEL);
-	struct sock *inlet;
+	struct sock *rx_socket;
 	int err;
 
 	if (!pernet)
@@ -127,10 +127,10 @@ static struct pernet *open_pernet(struct net *net)
 	 * that is ending waits for its loopback interface, which cannot move out.
 	 */
 	dev_hold(net->loopback_dev);
-	inlet = to_socket(pernet->fabric.udp->inlets[0].socket)->sk;
+	rx_socket = to_socket(pernet->fabric.udp->rx_sockets[0].socket)->sk;
 	/* Pairs with the acquire in on_datagram(). */
-	smp_store_release(&inlet->sk_user_data, pernet);
-	WRITE_ONCE(inlet->sk_data_ready, on_datagram);
+	smp_store_release(&rx_socket->sk_user_data, pernet);
+	WRITE_ONCE(rx_socket->sk_data_ready, on_datagram);
 	list_add(&pernet->entry, &pernet_list);
 	return pernet;
 }
@@ -140,7 +140,7 @@ static void close_pernet(struct pernet *pernet)
 	struct queued_mad *queued, *next;
 
 	list_del(&pernet->entry);
-	shfi_socket_unbind(pernet->fabric.udp->inlets[0].socket);
+	shfi_socket_unbind(pernet->fabric.udp->rx_sockets[0].socket);
 	synchronize_net();
 	cancel_work_sync(&pernet->work);
 	llist_for_each_entry_safe(queued, next,

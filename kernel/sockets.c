@@ -142,10 +142,10 @@ int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 	return err;
 }
 
-int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *label,
+int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *cmsg,
 		     void *data, size_t size)
 {
-	struct msghdr message = shfi_cmsg_message(label, NULL);
+	struct msghdr message = shfi_cmsg_message(cmsg, NULL);
 	struct kvec piece = { .iov_base = data, .iov_len = size };
 	int sent;
 
@@ -155,13 +155,13 @@ int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *label,
 }
 
 int shfi_socket_receive(struct shfi_socket *socket,
-			struct shfi_udp_control *label, void *data, size_t room)
+			struct shfi_udp_control *cmsg, void *data, size_t room)
 {
-	struct msghdr message = shfi_cmsg_message(shfi_cmsg_clear(label), NULL);
+	struct msghdr message = shfi_cmsg_message(shfi_cmsg_clear(cmsg), NULL);
 	struct kvec piece = { .iov_base = data, .iov_len = room };
 	int size = kernel_recvmsg(to_socket(socket), &message, &piece, 1, room,
 				  MSG_DONTWAIT | MSG_TRUNC);
 
-	label->control_size -= message.msg_controllen;
+	cmsg->control_size -= message.msg_controllen;
 	return size;
 }

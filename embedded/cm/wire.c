@@ -135,9 +135,9 @@ static void on_icmp_error(evutil_socket_t fd, short what, void *unused)
 	uint8_t packet[SHFI_MAD_PACKET_SIZE] = {};
 	const struct cm_mad *content = (const void *)(packet + SHFI_MAD_OFFSET);
 	struct iovec piece = { packet, sizeof(packet) };
-	struct shfi_udp_control label;
+	struct shfi_udp_control cmsg;
 	struct msghdr message =
-		shfi_cmsg_message(shfi_cmsg_clear(&label), &piece);
+		shfi_cmsg_message(shfi_cmsg_clear(&cmsg), &piece);
 	const struct sock_extended_err *error;
 	uint8_t host[SHFI_GID_SIZE];
 
@@ -148,8 +148,8 @@ static void on_icmp_error(evutil_socket_t fd, short what, void *unused)
 	}
 	if (!CMSG_FIRSTHDR(&message) || !message.msg_namelen)
 		return;
-	error = (const void *)((const char *)label.control + CMSG_LEN(0));
-	shfi_socket_gid(&label.peer, host);
+	error = (const void *)((const char *)cmsg.control + CMSG_LEN(0));
+	shfi_socket_gid(&cmsg.peer, host);
 	shfi_cm_icmp_error(SHFI_GET(content->message.ids.local_id), host,
 			   (int)error->ee_errno);
 }
@@ -164,13 +164,13 @@ int shfi_cm_open_wire(void)
 	/* Peers remember the ids and sequence numbers of our last life. */
 	shfi_cm_salt = random[0] | 1U << 31;
 	srandom(random[1]);
-	shfi_socket_set(udp->mad_outlet, IPPROTO_IP, IP_RECVERR, 1);
-	shfi_socket_set(udp->mad_outlet, IPPROTO_IPV6, IPV6_RECVERR, 1);
-	arrivals = shfi_watch_fd(shfi_socket_fd(udp->inlets[0].socket),
+	shfi_socket_set(udp->mad_tx_socket, IPPROTO_IP, IP_RECVERR, 1);
+	shfi_socket_set(udp->mad_tx_socket, IPPROTO_IPV6, IPV6_RECVERR, 1);
+	arrivals = shfi_watch_fd(shfi_socket_fd(udp->rx_sockets[0].socket),
 				 on_arrival, NULL);
 	if (!arrivals)
 		return -ENOMEM;
-	icmp_errors = shfi_watch_fd(shfi_socket_fd(udp->mad_outlet),
+	icmp_errors = shfi_watch_fd(shfi_socket_fd(udp->mad_tx_socket),
 				    on_icmp_error, NULL);
 	if (!icmp_errors)
 		event_free(arrivals);

@@ -47,9 +47,9 @@ static int call_fabric(struct shfi_exchange *exchange)
 				      call.request.port.number,
 				      call.port_events);
 	memcpy(resp, &call.resp, call.resp_size);
-	if (call.memory || call.bell) {
+	if (call.memory || call.doorbell) {
 		attach_file(exchange, call.memory, &resp->attachment.memory_fd);
-		attach_file(exchange, call.bell, &resp->attachment.bell_fd);
+		attach_file(exchange, call.doorbell, &resp->attachment.bell_fd);
 	}
 	return 0;
 }

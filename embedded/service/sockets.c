@@ -72,11 +72,11 @@ int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 		       0;
 }
 
-int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *label,
+int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *cmsg,
 		     void *data, size_t size)
 {
 	struct iovec piece = { data, size };
-	struct msghdr message = shfi_cmsg_message(label, &piece);
+	struct msghdr message = shfi_cmsg_message(cmsg, &piece);
 
 	return sendmsg(shfi_socket_fd(socket), &message, MSG_DONTWAIT) < 0 ?
 		       -errno :
@@ -84,14 +84,14 @@ int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *label,
 }
 
 int shfi_socket_receive(struct shfi_socket *socket,
-			struct shfi_udp_control *label, void *data, size_t room)
+			struct shfi_udp_control *cmsg, void *data, size_t room)
 {
 	struct iovec piece = { data, room };
 	struct msghdr message =
-		shfi_cmsg_message(shfi_cmsg_clear(label), &piece);
+		shfi_cmsg_message(shfi_cmsg_clear(cmsg), &piece);
 	ssize_t size = recvmsg(shfi_socket_fd(socket), &message,
 			       MSG_DONTWAIT | MSG_TRUNC);
 
-	label->control_size = message.msg_controllen;
+	cmsg->control_size = message.msg_controllen;
 	return size < 0 ? -errno : (int)size;
 }

@@ -61,22 +61,22 @@ static inline __u16 shfi_socket_port(const union shfi_socket_address *address)
 	return shfi_get_be((const __u8 *)&address->ipv4.sin_port, 2);
 }
 
-static inline void shfi_cmsg_add(struct shfi_udp_control *label, int level,
+static inline void shfi_cmsg_add(struct shfi_udp_control *cmsg, int level,
 				 int type, const void *value, size_t size)
 {
 	struct cmsghdr header = { .cmsg_len = CMSG_LEN(size),
 				  .cmsg_level = level,
 				  .cmsg_type = type };
-	char *end = (char *)label->control + label->control_size;
+	char *end = (char *)cmsg->control + cmsg->control_size;
 
 	memset(end, 0, CMSG_SPACE(size));
 	memcpy(end, &header, sizeof(header));
 	memcpy(end + CMSG_LEN(0), value, size);
-	label->control_size += CMSG_SPACE(size);
+	cmsg->control_size += CMSG_SPACE(size);
 }
 
 /* With a @segment size, the kernel cuts the datagram into several. */
-static inline void shfi_cmsg_write(struct shfi_udp_control *label,
+static inline void shfi_cmsg_write(struct shfi_udp_control *cmsg,
 				   const struct shfi_ip_route *route,
 				   __u16 segment)
 {
@@ -84,51 +84,51 @@ static inline void shfi_cmsg_write(struct shfi_udp_control *label,
 	bool ipv4 = shfi_gid_is_ipv4(route->destination);
 	int level = ipv4 ? IPPROTO_IP : IPPROTO_IPV6;
 
-	label->peer_size = shfi_socket_address(&label->peer, route->destination,
-					       route->ifindex);
-	label->control_size = 0;
+	cmsg->peer_size = shfi_socket_address(&cmsg->peer, route->destination,
+					      route->ifindex);
+	cmsg->control_size = 0;
 	if (ipv4) {
 		struct in_pktinfo from = { .ipi_ifindex = (int)route->ifindex };
 
 		memcpy(&from.ipi_spec_dst, route->source + SHFI_IPV4_OFFSET, 4);
-		shfi_cmsg_add(label, level, IP_PKTINFO, &from, sizeof(from));
+		shfi_cmsg_add(cmsg, level, IP_PKTINFO, &from, sizeof(from));
 	} else {
 		struct in6_pktinfo from = { .ipi6_ifindex =
 						    (int)route->ifindex };
 
 		memcpy(&from.ipi6_addr, route->source, SHFI_GID_SIZE);
-		shfi_cmsg_add(label, level, IPV6_PKTINFO, &from, sizeof(from));
+		shfi_cmsg_add(cmsg, level, IPV6_PKTINFO, &from, sizeof(from));
 	}
 	if (class)
-		shfi_cmsg_add(label, level, ipv4 ? IP_TOS : IPV6_TCLASS, &class,
+		shfi_cmsg_add(cmsg, level, ipv4 ? IP_TOS : IPV6_TCLASS, &class,
 			      sizeof(class));
 	/* Many programs ask for one hop, which Linux overrides for adapters too. */
 	if (hops > 1)
-		shfi_cmsg_add(label, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT,
-			      &hops, sizeof(hops));
+		shfi_cmsg_add(cmsg, level, ipv4 ? IP_TTL : IPV6_HOPLIMIT, &hops,
+			      sizeof(hops));
 	if (segment)
-		shfi_cmsg_add(label, IPPROTO_UDP, UDP_SEGMENT, &segment,
+		shfi_cmsg_add(cmsg, IPPROTO_UDP, UDP_SEGMENT, &segment,
 			      sizeof(segment));
 }
 
 /* Before a receive, which leaves the size of the control messages to be noted. */
 static inline struct shfi_udp_control *
-shfi_cmsg_clear(struct shfi_udp_control *label)
+shfi_cmsg_clear(struct shfi_udp_control *cmsg)
 {
-	label->peer_size = sizeof(label->peer);
-	label->control_size = sizeof(label->control);
-	return label;
+	cmsg->peer_size = sizeof(cmsg->peer);
+	cmsg->control_size = sizeof(cmsg->control);
+	return cmsg;
 }
 
 /* The kernel passes its data apart, and gives NULL. */
-static inline struct msghdr shfi_cmsg_message(struct shfi_udp_control *label,
+static inline struct msghdr shfi_cmsg_message(struct shfi_udp_control *cmsg,
 					      struct iovec *data)
 {
 	return (struct msghdr){
-		.msg_name = &label->peer,
-		.msg_namelen = label->peer_size,
-		.msg_control = label->control,
-		.msg_controllen = label->control_size,
+		.msg_name = &cmsg->peer,
+		.msg_namelen = cmsg->peer_size,
+		.msg_control = cmsg->control,
+		.msg_controllen = cmsg->control_size,
 #ifndef __KERNEL__
 		.msg_iov = data,
 		.msg_iovlen = 1,
@@ -139,23 +139,23 @@ static inline struct msghdr shfi_cmsg_message(struct shfi_udp_control *label,
 #define SHFI_CONTROL_KIND(level, type) ((level) << 8 | (type))
 
 /* Returns the size of the segments if several came as one datagram, or else zero. */
-static inline __u32 shfi_cmsg_read(const struct shfi_udp_control *label,
+static inline __u32 shfi_cmsg_read(const struct shfi_udp_control *cmsg,
 				   struct shfi_ip_route *route)
 {
 	const struct cmsghdr *header;
 	__u32 segment = 0;
 
 	memset(route, 0, sizeof(*route));
-	shfi_socket_gid(&label->peer, route->source);
-	route->source_port = shfi_socket_port(&label->peer);
-	for (size_t at = 0; at < label->control_size;
+	shfi_socket_gid(&cmsg->peer, route->source);
+	route->source_port = shfi_socket_port(&cmsg->peer);
+	for (size_t at = 0; at < cmsg->control_size;
 	     at += CMSG_ALIGN(header->cmsg_len)) {
 		const void *value =
-			(const char *)label->control + at + CMSG_LEN(0);
+			(const char *)cmsg->control + at + CMSG_LEN(0);
 		const struct in6_pktinfo *ipv6 = value;
 		const struct in_pktinfo *ipv4 = value;
 
-		header = (const void *)((const char *)label->control + at);
+		header = (const void *)((const char *)cmsg->control + at);
 		switch (SHFI_CONTROL_KIND(header->cmsg_level,
 					  header->cmsg_type)) {
 		case SHFI_CONTROL_KIND(IPPROTO_IP, IP_PKTINFO):

@@ -55,7 +55,7 @@ static int control(size_t context, struct shfi_control request)
 	if (!err && request.op == SHFI_OPEN_ENDPOINT)
 		endpoint = call.resp.open_endpoint.endpoint;
 	shfi_file_put(call.memory);
-	shfi_file_put(call.bell);
+	shfi_file_put(call.doorbell);
 	return err;
 }
 
