@@ -9,7 +9,7 @@
 
 #define SHFI_NS_PER_SECOND 1000000000
 
-struct shfi_sighting {
+struct shfi_captured_packet {
 	struct shfi_record record;
 	uint8_t packet[SHFI_MOST_CAPTURED];
 	size_t size;
@@ -21,10 +21,10 @@ extern char shfi_complaint[SHFI_ANSWER_SIZE];
 #define shfi_complain(...) \
 	(snprintf(shfi_complaint, sizeof(shfi_complaint), __VA_ARGS__), false)
 
-/* echoes.c */
+/* duplicates.c */
 
 /* Whether the packet's other end has reported it already. */
-bool shfi_is_echo(const struct shfi_sighting *sighting);
+bool shfi_is_duplicate(const struct shfi_captured_packet *captured);
 
 /* frame.c */
 
@@ -32,13 +32,13 @@ bool shfi_is_echo(const struct shfi_sighting *sighting);
 
 /* Writes an ERF record, and returns its size. */
 size_t shfi_frame(uint8_t to[SHFI_MOST_FRAMED],
-		  const struct shfi_sighting *sighting);
+		  const struct shfi_captured_packet *captured);
 
 /* file.c */
 
 /* @fd is open for reading and writing, and locked. */
 bool shfi_file_open(int fd, const char *name);
-void shfi_file_write(const struct shfi_sighting *sighting);
+void shfi_file_write(const struct shfi_captured_packet *captured);
 
 /* clients.c */
 

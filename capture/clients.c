@@ -13,14 +13,14 @@
 #include "capture.h"
 
 #define MOST_CLIENTS 4096
-#define ROOM offsetof(struct shfi_sighting, size)
+#define ROOM offsetof(struct shfi_captured_packet, size)
 
 static struct client {
 	int fd;
 	/* The module's reports come by a file, which lasts as long as the client that brought it. */
-	int bringer;
+	int owner_fd;
 	bool is_file, is_orphan;
-	struct shfi_sighting next; /* if it has a size */
+	struct shfi_captured_packet next; /* if it has a size */
 } clients[MOST_CLIENTS];
 static nfds_t count;
 
@@ -57,7 +57,7 @@ static void add_client(int fd)
 static void remove_client(struct client *gone)
 {
 	for (nfds_t i = 0; i < count; i++)
-		if (clients[i].is_file && clients[i].bringer == gone->fd)
+		if (clients[i].is_file && clients[i].owner_fd == gone->fd)
 			clients[i].is_orphan = true;
 	close(gone->fd);
 	*gone = clients[--count];
@@ -91,7 +91,7 @@ static ssize_t receive(struct client *client)
 	if (envelope.fd_count && count < MOST_CLIENTS)
 		clients[count++] = (struct client){
 			.fd = envelope.fds[--envelope.fd_count],
-			.bringer = client->fd,
+			.owner_fd = client->fd,
 			.is_file = true
 		};
 	shfi_close_envelope(&envelope);
@@ -101,7 +101,7 @@ static ssize_t receive(struct client *client)
 /* Returns false once the client has gone. */
 static bool read_next(struct client *client)
 {
-	struct shfi_sighting *next = &client->next;
+	struct shfi_captured_packet *next = &client->next;
 	ssize_t got = client->is_file ? read(client->fd, next, ROOM) :
 					receive(client);
 
@@ -125,7 +125,7 @@ static void write_earliest(void)
 			first = client;
 	if (!first)
 		return;
-	if (!shfi_is_echo(&first->next))
+	if (!shfi_is_duplicate(&first->next))
 		shfi_file_write(&first->next);
 	if (first->next.record.wants_answer)
 		shfi_answer(first->fd);

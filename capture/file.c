@@ -46,17 +46,17 @@ bool shfi_file_open(int fd, const char *name)
 	return flush();
 }
 
-void shfi_file_write(const struct shfi_sighting *sighting)
+void shfi_file_write(const struct shfi_captured_packet *captured)
 {
 	uint8_t frame[SHFI_MOST_FRAMED];
 	struct pcap_pkthdr header;
 
 	if (*shfi_complaint)
 		return;
-	header.ts.tv_sec = (time_t)(sighting->record.time / SHFI_NS_PER_SECOND);
+	header.ts.tv_sec = (time_t)(captured->record.time / SHFI_NS_PER_SECOND);
 	header.ts.tv_usec =
-		(long)(sighting->record.time % SHFI_NS_PER_SECOND / 1000);
-	header.len = header.caplen = shfi_frame(frame, sighting);
+		(long)(captured->record.time % SHFI_NS_PER_SECOND / 1000);
+	header.len = header.caplen = shfi_frame(frame, captured);
 	pcap_dump((u_char *)dumper, &header, frame);
 	flush();
 }

@@ -42,9 +42,9 @@ struct udp_header {
 };
 
 static uint8_t *put_infiniband(uint8_t *to,
-			       const struct shfi_sighting *sighting)
+			       const struct shfi_captured_packet *captured)
 {
-	const struct shfi_record *record = &sighting->record;
+	const struct shfi_record *record = &captured->record;
 	size_t grh_size =
 		record->framing == SHFI_FRAMED_GLOBAL ? sizeof(struct grh) : 0;
 	struct lrh lrh = { .sl_and_next =
@@ -55,24 +55,25 @@ static uint8_t *put_infiniband(uint8_t *to,
 
 	SHFI_PUT(lrh.dlid, record->dlid);
 	SHFI_PUT(lrh.slid, record->slid);
-	SHFI_PUT(lrh.words, (sizeof(lrh) + grh_size + sighting->size) / 4);
+	SHFI_PUT(lrh.words, (sizeof(lrh) + grh_size + captured->size) / 4);
 	SHFI_PUT(grh.version_class_and_flow,
 		 6U << 28 | record->route.traffic_class << 20 |
 			 record->flow_label);
-	SHFI_PUT(grh.length, sighting->size);
+	SHFI_PUT(grh.length, captured->size);
 	memcpy(grh.source, record->route.source, SHFI_GID_SIZE);
 	memcpy(grh.destination, record->route.destination, SHFI_GID_SIZE);
 
 	to = mempcpy(mempcpy(to, &lrh, sizeof(lrh)), &grh, grh_size);
-	to = mempcpy(to, sighting->packet, sighting->size);
+	to = mempcpy(to, captured->packet, captured->size);
 	memset(to, 0, VCRC_SIZE);
 	return to + VCRC_SIZE;
 }
 
 /* A socket shows no Ethernet addresses, so they are left zero. */
-static uint8_t *put_roce(uint8_t *to, const struct shfi_sighting *sighting)
+static uint8_t *put_roce(uint8_t *to,
+			 const struct shfi_captured_packet *captured)
 {
-	const struct shfi_record *record = &sighting->record;
+	const struct shfi_record *record = &captured->record;
 	bool is_ipv4 = shfi_gid_is_ipv4(record->route.destination);
 	size_t ip_size = is_ipv4 ? SHFI_IPV4_HEADER_SIZE : SHFI_GRH_SIZE;
 	struct ethernet_header ethernet = {};
@@ -80,27 +81,27 @@ static uint8_t *put_roce(uint8_t *to, const struct shfi_sighting *sighting)
 	uint8_t ip[SHFI_GRH_SIZE];
 
 	SHFI_PUT(ethernet.type, is_ipv4 ? 0x0800 : 0x86dd);
-	shfi_put_grh(ip, &record->route, sighting->size, record->ip_id);
+	shfi_put_grh(ip, &record->route, captured->size, record->ip_id);
 	SHFI_PUT(udp.source, record->route.source_port);
 	SHFI_PUT(udp.destination, SHFI_ROCE_PORT);
-	SHFI_PUT(udp.length, sizeof(udp) + sighting->size);
+	SHFI_PUT(udp.length, sizeof(udp) + captured->size);
 
 	to = mempcpy(to, &ethernet, sizeof(ethernet));
 	to = mempcpy(to, ip + sizeof(ip) - ip_size, ip_size);
 	to = mempcpy(to, &udp, sizeof(udp));
-	memcpy(to, sighting->packet, sighting->size);
+	memcpy(to, captured->packet, captured->size);
 	if (!record->has_icrc)
-		shfi_icrc_seal(&record->route, to, sighting->size,
+		shfi_icrc_seal(&record->route, to, captured->size,
 			       record->ip_id);
-	return to + sighting->size;
+	return to + captured->size;
 }
 
 size_t shfi_frame(uint8_t to[SHFI_MOST_FRAMED],
-		  const struct shfi_sighting *sighting)
+		  const struct shfi_captured_packet *captured)
 {
-	uint64_t seconds = sighting->record.time / SHFI_NS_PER_SECOND;
-	uint64_t rest = sighting->record.time % SHFI_NS_PER_SECOND;
-	bool is_roce = sighting->record.framing == SHFI_FRAMED_ROCE;
+	uint64_t seconds = captured->record.time / SHFI_NS_PER_SECOND;
+	uint64_t rest = captured->record.time % SHFI_NS_PER_SECOND;
+	bool is_roce = captured->record.framing == SHFI_FRAMED_ROCE;
 	struct erf_header header = {
 		.time = htole64(seconds << 32 |
 				(rest << 32) / SHFI_NS_PER_SECOND),
@@ -112,8 +113,8 @@ size_t shfi_frame(uint8_t to[SHFI_MOST_FRAMED],
 		*end;
 
 	memset(to, 0, start - to);
-	end = is_roce ? put_roce(start, sighting) :
-			put_infiniband(start, sighting);
+	end = is_roce ? put_roce(start, captured) :
+			put_infiniband(start, captured);
 	SHFI_PUT(header.record_length, end - to);
 	SHFI_PUT(header.wire_length, end - start);
 	memcpy(to, &header, sizeof(header));

@@ -7,53 +7,53 @@
  * if the visitor is stopped for good. Stores wait in store buffers, as on real
  * processors. Each BROKEN_ macro takes one step out, and must make the check fail.
  */
-#define VISITS 2
+#define COPIES 2
 
 /* Link memory, and the stores that have yet to reach it. */
-bit granted = 1, visiting, length;
-bit withdrawal_buffered, length_buffered, visiting_buffered;
+bit tid_valid = 1, copying, length;
+bit withdrawal_buffered, length_buffered, copying_buffered;
 
 bit in_call, stopped, revoked;
 
-#define visitor_flushed (!length_buffered && !visiting_buffered)
+#define peer_flushed (!length_buffered && !copying_buffered)
 
 active proctype store_buffers() {
 end:	do
-	:: atomic { withdrawal_buffered -> granted = 0; withdrawal_buffered = 0 }
+	:: atomic { withdrawal_buffered -> tid_valid = 0; withdrawal_buffered = 0 }
 	:: atomic { length_buffered -> length = 1; length_buffered = 0 }
-	:: atomic { visiting_buffered && !length_buffered ->
-		visiting = 1; visiting_buffered = 0 }
+	:: atomic { copying_buffered && !length_buffered ->
+		copying = 1; copying_buffered = 0 }
 	od
 }
 
-active proctype visitor() provided (!stopped) {
-	byte visits;
+active proctype peer() provided (!stopped) {
+	byte copies;
 	bit moves;
 
 end:	do
-	:: visits < VISITS ->
-		visits++;
+	:: copies < COPIES ->
+		copies++;
 		length_buffered = 1;
-		visiting_buffered = 1;
+		copying_buffered = 1;
 #ifndef BROKEN_VISITOR_FENCE
-		visitor_flushed;
+		peer_flushed;
 #endif
 		if
-		:: granted ->
+		:: tid_valid ->
 			/* The kernel reads the length once, and copies later. */
 			atomic { in_call = 1; moves = length || length_buffered }
 			assert(!(moves && revoked));
 			in_call = 0
 		:: else
 		fi;
-		visitor_flushed;
-		visiting = 0
+		peer_flushed;
+		copying = 0
 	od
 }
 
 /* A thread stops only outside a system call, and with its stores out. */
 active proctype job_control() {
-end:	atomic { !in_call && visitor_flushed -> stopped = 1 }
+end:	atomic { !in_call && peer_flushed -> stopped = 1 }
 	if
 	:: stopped = 0
 	:: skip -> revoked; stopped = 0
@@ -66,12 +66,12 @@ active proctype owner() {
 	!withdrawal_buffered;
 #endif
 	if
-	:: visiting ->
+	:: copying ->
 #ifndef BROKEN_CUT
 		length = 0;
 #endif
 #ifndef BROKEN_WAIT
-		!visiting || stopped;
+		!copying || stopped;
 #endif
 		skip
 	:: else

@@ -9,39 +9,40 @@
 
 /* One that finds its slot taken pushes out a packet that only one end will ever report. */
 static struct slot {
-	uint64_t name;
+	uint64_t fingerprint;
 	int surplus; /* of times sent over times received */
 } slots[SLOTS];
 
 /* What both ends know of a packet, and that tells it from others under way. */
-static uint64_t name_of(const struct shfi_sighting *sighting)
+static uint64_t fingerprint_of(const struct shfi_captured_packet *captured)
 {
-	const struct shfi_bth *bth = (const struct shfi_bth *)sighting->packet;
-	const struct shfi_record *record = &sighting->record;
-	uint32_t rest = sighting->size;
+	const struct shfi_bth *bth = (const struct shfi_bth *)captured->packet;
+	const struct shfi_record *record = &captured->record;
+	uint32_t rest = captured->size;
 
 	if (record->framing == SHFI_FRAMED_ROCE)
 		rest = libdeflate_crc32(rest, record->route.destination,
 					SHFI_GID_SIZE);
 	if (SHFI_GET(bth->dest_qp) == MANAGEMENT_QP)
 		rest = libdeflate_crc32(rest, bth,
-					sighting->size - SHFI_ICRC_SIZE);
+					captured->size - SHFI_ICRC_SIZE);
 	return ((uint64_t)bth->opcode << 48 | SHFI_GET(bth->dest_qp) << 24 |
 		SHFI_GET(bth->psn)) ^
 	       (uint64_t)rest << 32;
 }
 
-bool shfi_is_echo(const struct shfi_sighting *sighting)
+bool shfi_is_duplicate(const struct shfi_captured_packet *captured)
 {
-	uint64_t name = name_of(sighting);
+	uint64_t fingerprint = fingerprint_of(captured);
 	struct slot *slot =
-		&slots[libdeflate_crc32(0, &name, sizeof(name)) % SLOTS];
-	int step = sighting->record.was_received ? -1 : 1;
-	bool is_echo;
+		&slots[libdeflate_crc32(0, &fingerprint, sizeof(fingerprint)) %
+		       SLOTS];
+	int step = captured->record.was_received ? -1 : 1;
+	bool is_duplicate;
 
-	if (slot->name != name)
-		*slot = (struct slot){ .name = name };
-	is_echo = slot->surplus * step < 0;
+	if (slot->fingerprint != fingerprint)
+		*slot = (struct slot){ .fingerprint = fingerprint };
+	is_duplicate = slot->surplus * step < 0;
 	slot->surplus += step;
-	return is_echo;
+	return is_duplicate;
 }
