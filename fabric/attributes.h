@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What the device says of itself. The kernel's structures and their uverbs
- * forms name these fields alike, so each list initialises both.
+ * The attributes of the device and its ports. The kernel's structures and their uverbs forms name
+ * these fields alike, so each list of initialisers serves both.
  */
 #ifndef SHFI_FABRIC_ATTRIBUTES_H
 #define SHFI_FABRIC_ATTRIBUTES_H
@@ -70,7 +70,7 @@
 	shfi_short_lid(shfi_port_of(device, number)->lid)
 #define SHFI_LID_OF(device) SHFI_LID_AT(device, SHFI_PORT)
 
-/* There is no subnet manager: the fabric's first port stands for it. */
+/* There is no subnet manager, so the fabric's first port is reported as the SM's. */
 #define SHFI_SM_LID_OF(device) \
 	shfi_short_lid((device)->fabric->subnet.ports->lid)
 

@@ -106,7 +106,9 @@ struct shfi_cm_rej {
 	__u8 private_data[148];
 };
 
-/* RTU and DREP, and how REP, REJ and DREQ begin. */
+/*
+ * The communication ids, which are all that is used of RTU and DREP, and begin REP, REJ and DREQ.
+ */
 struct shfi_cm_ids {
 	__u8 local_id[4];
 	__u8 remote_id[4];
@@ -163,7 +165,9 @@ _Static_assert(sizeof(union shfi_cm_message) == SHFI_CM_MESSAGE_SIZE &&
 		       sizeof(struct shfi_cm_sidr_rep) == SHFI_CM_MESSAGE_SIZE,
 	       "a message has the wrong size");
 
-/* It begins a request's private data. An IPv4 address is the last four bytes. */
+/*
+ * The RDMA IP CM header, at the start of a request's private data. IPv4 uses the last four bytes.
+ */
 struct shfi_cm_ip_header {
 	__u8 version;
 	__u8 ip_version; /* 7:4 */

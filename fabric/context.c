@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A fabric's life, and what each context may hold. */
+/* Creating and destroying a fabric, and the objects and keys that each context may hold. */
 #include "fabric.h"
 #include "udp.h"
 
-/* With the tag, a million registrations pass before a key is seen again. */
+/* Together with the key's tag, this lets a million registrations pass before a key is reused. */
 #define MIN_KEY_SLOTS 4096
 
 static const __u32 limits[SHFI_RESOURCES] = {
@@ -26,8 +26,8 @@ void shfi_fabric_init(struct shfi_fabric *fabric, bool embedded)
 	fabric->blocks = SHFI_TABLE(SHFI_QPN_BLOCKS, SHFI_QPN_BLOCKS,
 				    SHFI_QPN_BLOCKS - 1);
 	/*
-	 * A number that comes from another fabric, or from the last life of this one,
-	 * must not name a QP here.
+	 * Start at a random block, so that a QP number from another fabric, or from before a
+	 * restart of this one, does not name a QP here.
 	 */
 	fabric->blocks.next = shfi_random() % (SHFI_QPN_BLOCKS - 1);
 }
@@ -108,7 +108,10 @@ void shfi_fabric_uncharge(struct shfi_fabric_context *context,
 	shfi_quota_return(context->uid, quota_of(resource), 1);
 }
 
-/* A program that uses its own key for its peer's, or counts on from one, must not succeed. */
+/*
+ * Keys are scrambled for each context, so that a program fails if it uses its own key in place of
+ * its peer's, or computes one key by adding to another.
+ */
 static __u32 make_key(const struct shfi_fabric_context *context, __u32 index)
 {
 	__u64 noise =

@@ -3,7 +3,7 @@
 #include "fabric.h"
 #include "udp.h"
 
-/* GRH, UDP, BTH, XRC, atomic and ICRC: what Linux leaves room for too. */
+/* The most header bytes in a packet, as Linux reckons: GRH, UDP, BTH, XRC, atomic and ICRC. */
 #define MOST_OVERHEAD 96
 #define SMALLEST_MTU 256
 
@@ -113,7 +113,7 @@ shfi_device_address(const struct shfi_fabric_device *device, __u32 gid_index)
 	return NULL;
 }
 
-/* Slots go round, as an address handle may still name one that was freed. */
+/* Slots are allocated cyclically, as an address handle may still name one that was freed. */
 int shfi_device_add_address(struct shfi_fabric_device *device, __u32 gid_index,
 			    const __u8 gid[16], __u32 ifindex)
 {

@@ -88,7 +88,7 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 	struct shfi_fabric *fabric = endpoint->context->fabric;
 
 	shfi_unwatch_process(endpoint->watch);
-	/* Its process may live on, and a link that ends does not fail idle QPs. */
+	/* Tell the provider: its process may live on, and losing a link does not fail idle QPs. */
 	shfi_device_tell(endpoint, true);
 	shfi_fabric_drop_links(endpoint);
 	if (endpoint->rx_slot)
@@ -96,7 +96,10 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 	shfi_fabric_keep_counters(endpoint);
 	shfi_table_remove(&fabric->endpoints, endpoint->id);
 	endpoint->id = 0;
-	/* What the process has sent down it might be the context itself. */
+	/*
+	 * Drop the doorbell now. The process may have sent the context's own descriptor down it,
+	 * which would keep the context open for ever.
+	 */
 	shfi_file_put(endpoint->notice);
 	endpoint->notice = NULL;
 	if (!endpoint->numbers.qps.count)

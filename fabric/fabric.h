@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The bookkeeping of a back end: numbers, endpoints and links. The module and
- * the service both compile it in, and make one call at a time. Errors are
+ * The bookkeeping of a back end: QP numbers, keys, endpoints and links. An endpoint is one context
+ * in one process, and a link is the shared memory and doorbell between two endpoints.
+ *
+ * The module and the service both compile this code in, and serialise their calls to it. Errors are
  * negative errnos.
  */
 #ifndef SHFI_FABRIC_FABRIC_H
@@ -11,17 +13,18 @@
 #include "quota.h"
 #include "table.h"
 
-/* Devices whose endpoints meet by rings. */
+/* A set of devices whose endpoints can reach one another through shared-memory rings. */
 struct shfi_fabric {
 	bool embedded;
 	struct shfi_table endpoints;
-	struct shfi_table blocks; /* of QP numbers, to their shfi_numbers */
+	/* Maps each block of QP numbers to the struct shfi_numbers that owns it. */
+	struct shfi_table blocks;
 	struct shfi_table groups;
 	__u32 group_changes;
 	__u64 last_link;
-	struct shfi_fabric_udp *udp; /* if they are RoCE devices */
+	struct shfi_fabric_udp *udp; /* NULL unless the devices are RoCE */
 	struct shfi_subnet subnet;
-	/* Of the endpoints that have closed, by InfiniBand port. */
+	/* The counters of endpoints that have closed, summed for each InfiniBand port. */
 	struct shfi_counters past[SHFI_SUBNET_PORTS];
 };
 
@@ -30,12 +33,12 @@ struct shfi_fabric_device {
 	__be64 guid;
 	__u32 ifindex; /* zero for InfiniBand */
 	char netdev[16];
-	__u8 mtu; /* InfiniBand's code for it */
-	__u8 first_port; /* in the subnet */
+	__u8 mtu; /* as in enum ibv_mtu */
+	__u8 first_port; /* the index of port 1 in the subnet's table */
 	__u8 ports;
-	bool active; /* its interface, if it has one */
+	bool active; /* whether its netdev is up, if it has one */
 	bool gone;
-	/* On RoCE: of QP1, and the endpoints that have closed. */
+	/* RoCE only: the counters of QP1, and of the endpoints that have closed. */
 	struct shfi_counters past;
 };
 
@@ -92,7 +95,7 @@ enum shfi_resource {
 struct shfi_fabric_context {
 	struct shfi_fabric *fabric;
 	struct shfi_fabric_device *device;
-	__u32 uid; /* who is charged for all that it holds */
+	__u32 uid; /* the user who is charged for the context's objects */
 	__u32 key_salt;
 	struct shfi_file *key_memory;
 	struct shfi_table keys;
@@ -102,12 +105,14 @@ struct shfi_fabric_context {
 /* The QP numbers of an endpoint or of an XRC domain. */
 struct shfi_numbers {
 	struct shfi_fabric *fabric;
-	struct shfi_fabric_endpoint *endpoint; /* NULL for a domain */
-	__u32 uid; /* who is charged for them */
+	struct shfi_fabric_endpoint *endpoint; /* NULL for an XRC domain */
+	__u32 uid; /* the user who is charged for the numbers */
 	struct shfi_file *memory; /* where the QPs' states are published */
 	struct shfi_table qps;
-	__u32 rotation; /* of the numbers within each block */
-	/* The block of numbers behind each run of @qps, once it has one. */
+	__u32 rotation; /* rotates the numbers within each block */
+	/*
+	 * For each run of SHFI_QPN_BLOCK_SIZE slots in @qps, its block of numbers, once assigned.
+	 */
 	__u32 blocks[SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE];
 };
 
@@ -115,20 +120,22 @@ struct shfi_fabric_xrcd {
 	struct shfi_numbers numbers;
 };
 
-/* It stays after it has closed, for as long as its QPs do. */
+/* One context in one process. After it is closed, the structure stays until its last QP is gone. */
 struct shfi_fabric_endpoint {
 	struct shfi_fabric_context *context;
-	__u32 id; /* zero once it has closed */
+	__u32 id; /* zero once the endpoint is closed */
 	__u32 pid, uid;
-	__u32 rx_slot; /* the slot of its socket, or zero */
+	/* Its index in the fabric's rx_sockets, or zero if it has no receive socket. */
+	__u32 rx_slot;
 	struct shfi_file *notice;
 	struct shfi_process_watch *watch;
 	struct shfi_table links;
-	__u32 links_ever; /* up to as many as it has lanes for */
+	/* How many links it has had, saturating at the number that it has lanes for. */
+	__u32 links_ever;
 	struct shfi_numbers numbers;
 };
 
-/* As in the kernel and libibverbs, and one for the number of an XRC SRQ. */
+/* The values of the kernel and libibverbs, plus SHFI_QPT_SRQ: an XRC SRQ has a QP number too. */
 enum shfi_qp_type {
 	SHFI_QPT_SRQ = 0,
 	SHFI_QPT_RC = 2,
@@ -143,22 +150,26 @@ struct shfi_fabric_qp {
 	__u32 slot;
 	__u32 qpn;
 	__u32 type;
-	__u32 groups; /* that it is attached to */
+	__u32 groups; /* how many multicast groups the QP is attached to */
 };
 
-/* One SHFI_METHOD_CONTROL. */
+/* The request and the response of one SHFI_METHOD_CONTROL command. */
 struct shfi_call {
 	__u32 pid, uid;
 	bool may_administer;
 	struct shfi_control request;
 	struct shfi_process_watch *watch; /* if the back end prepares one */
 
-	/* The rest starts zeroed, and is the answer. */
+	/* The remaining fields start zeroed, and are the response. */
 	union shfi_control_resp resp;
 	size_t resp_size;
-	/* The back end hands over those that are set, and puts them. */
+	/*
+	 * The back end passes whichever of these are set to the caller, and drops the references.
+	 * @doorbell also carries any other descriptor: a UDP socket or a CM tap.
+	 */
 	struct shfi_file *memory, *doorbell;
-	__u32 port_events; /* a bit for each that it is to raise, on the request's port */
+	/* A bit for each event type that the back end is to raise on the request's port. */
+	__u32 port_events;
 };
 
 /* context.c */
@@ -169,7 +180,7 @@ void shfi_fabric_destroy(struct shfi_fabric *fabric);
 int shfi_fabric_open_context(struct shfi_fabric_device *device,
 			     struct shfi_fabric_context *context,
 			     const struct shfi_get_context *request, __u32 uid);
-/* After its keys and QPs have been freed. */
+/* Call after the context's keys and QPs have been freed. */
 void shfi_fabric_close_context(struct shfi_fabric_context *context);
 
 int shfi_fabric_charge(struct shfi_fabric_context *context,
@@ -185,25 +196,28 @@ void shfi_fabric_free_key(struct shfi_fabric_context *context,
 
 /* device.c */
 
-/* The GUID follows from @host_name and @index, and so is the same after a restart. It has no ports yet. */
+/*
+ * The GUID is derived from @host_name and @index, and so is the same after a restart. The device
+ * has no ports yet.
+ */
 void shfi_device_init_infiniband(struct shfi_fabric_device *device,
 				 struct shfi_fabric *fabric,
 				 const char *host_name, __u32 index);
-/* The first GID, until the device is given another. It follows from the GUID. */
+/* The GID at index 0, until the device is given another. It is derived from the GUID. */
 void shfi_device_default_gid(const struct shfi_fabric_device *device,
 			     __u8 gid[16]);
 void shfi_device_gid(const struct shfi_fabric_device *device, __u32 port,
 		     int index, __u8 gid[16]);
-/* Returns its index. */
+/* Returns the index of @gid in the device's table, or a negative number. */
 int shfi_device_find_gid(const struct shfi_fabric_device *device,
 			 const __u8 gid[16]);
 int shfi_device_find_path(struct shfi_fabric_device *device,
 			  struct shfi_call *call);
 void shfi_fabric_tell_all(struct shfi_fabric *fabric);
-/* Brings what the endpoint knows of its network or subnet up to date. */
+/* Publishes the current addresses or subnet ports in the endpoint's shared memory. */
 void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone);
 
-/* Has the providers fail all of its QPs. The second says whether they have. */
+/* Asks the providers to fail all QPs of the device, and tells whether they have done so. */
 void shfi_device_stop(struct shfi_fabric_device *device);
 bool shfi_device_has_stopped(const struct shfi_fabric_device *device);
 
@@ -211,7 +225,7 @@ bool shfi_device_has_stopped(const struct shfi_fabric_device *device);
 void shfi_device_init_roce(struct shfi_fabric_device *device,
 			   struct shfi_fabric *fabric, __u32 ifindex,
 			   const __u8 mac[6]);
-/* Takes note of how its interface is. Returns true if the port's state changed. */
+/* Records the name, MTU and state of the netdev. Returns true if the port's state changed. */
 bool shfi_device_follow(struct shfi_fabric_device *device, const char *name,
 			__u32 link_mtu, bool up);
 int shfi_device_add_address(struct shfi_fabric_device *device, __u32 gid_index,
@@ -222,10 +236,12 @@ struct shfi_ip_address *
 shfi_device_address(const struct shfi_fabric_device *device, __u32 gid_index);
 /* A link-local address does not count: any interface that is up has one. */
 bool shfi_device_is_addressed(const struct shfi_fabric_device *device);
-/* The device with an address, or NULL. An @ifindex of zero is any interface. */
+/* The device that has the address @gid, or NULL. An @ifindex of zero matches any interface. */
 struct shfi_fabric_device *shfi_device_at(const struct shfi_fabric *fabric,
 					  const __u8 gid[16], __u32 ifindex);
-/* The one at a route's end. Of several with that address, the one on its interface. */
+/*
+ * The device at a route's destination. If several have that address, the route's interface decides.
+ */
 static inline struct shfi_fabric_device *
 shfi_device_for(const struct shfi_fabric *fabric,
 		const struct shfi_ip_route *route)
@@ -234,12 +250,12 @@ shfi_device_for(const struct shfi_fabric *fabric,
 		       shfi_device_at(fabric, route->destination, 0);
 }
 
-/* Its QPs fail. Its contexts have yet to be closed. */
+/* Fails the device's QPs. Its contexts still have to be closed afterwards. */
 void shfi_device_remove(struct shfi_fabric_device *device);
 
 /* port.c, for InfiniBand alone. */
 
-/* Until it has @count. */
+/* Adds ports until the device has @count. */
 void shfi_device_add_ports(struct shfi_fabric_device *device, __u32 count);
 int shfi_device_change_port(struct shfi_fabric_device *device,
 			    struct shfi_call *call);
@@ -258,7 +274,7 @@ void shfi_numbers_destroy(struct shfi_numbers *numbers);
 struct shfi_fabric_endpoint *shfi_fabric_owner(struct shfi_fabric *fabric,
 					       __u32 qpn);
 
-/* xrc.c. A domain is for the user who made it. */
+/* xrc.c. Only the user who created an XRC domain may use it. */
 int shfi_fabric_open_xrcd(struct shfi_fabric *fabric,
 			  struct shfi_fabric_xrcd *xrcd, __u32 uid);
 void shfi_fabric_close_xrcd(struct shfi_fabric_xrcd *xrcd);
@@ -281,7 +297,7 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 			      struct shfi_call *call);
 void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint);
 
-/* NULL unless it is open, and belongs to @context. */
+/* Returns endpoint @id, or NULL unless that is open and belongs to @context. */
 struct shfi_fabric_endpoint *
 shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id);
 
@@ -302,11 +318,11 @@ int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint);
 
 /* report.c */
-/* For an endpoint that is closing. */
+/* Adds the counters of an endpoint that is closing to the totals of its ports. */
 void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint);
 void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
 			struct shfi_counters *counters);
-/* Quicker, where only these are wanted. */
+/* Quicker than shfi_port_counters(), when only the P_Key and Q_Key violations are wanted. */
 void shfi_port_violations(struct shfi_fabric_device *device, __u32 number,
 			  __u32 *pkey, __u32 *qkey);
 int shfi_fabric_report_port(struct shfi_fabric_device *device,

@@ -4,20 +4,25 @@
 
 struct link_side {
 	struct shfi_fabric_link *link;
-	struct shfi_fabric_endpoint *endpoint; /* NULL once it has let go */
-	struct link_side *peer; /* itself, on an endpoint's link to itself */
+	/* NULL once the endpoint has dropped the link. */
+	struct shfi_fabric_endpoint *endpoint;
+	/* This same side, on an endpoint's link to itself. */
+	struct link_side *peer;
 	__u32 index; /* in the endpoint's table */
 	__u8 first_port; /* of the endpoint's device */
-	/* What the endpoint has yet to accept. */
+	/* Held here until the endpoint accepts the link. */
 	struct shfi_file *memory, *doorbell;
-	/* The blocks of numbers that it had when it let go, up to a zero; or NULL. */
+	/*
+	 * The endpoint's blocks of QP numbers when it dropped the link, ended by a zero; or NULL.
+	 */
 	__u32 *last_blocks;
 };
 
 struct shfi_fabric_link {
 	__u64 id;
-	__u32 uid; /* who asked for it, and is charged */
-	struct shfi_file *doorbell; /* either end, kept to hang up with */
+	__u32 uid; /* the user who asked for the link, and is charged for it */
+	/* One end of the doorbell, kept so that the back end can hang it up. */
+	struct shfi_file *doorbell;
 	struct link_side sides[2];
 };
 
@@ -52,7 +57,7 @@ static void let_go(struct link_side *side)
 	shfi_file_put(side->doorbell);
 	if (link->doorbell)
 		shfi_bell_hang_up(link->doorbell);
-	/* A peer that has not accepted yet still gets what was sent to it. */
+	/* Keep the link for the peer, which gets what was sent even if it has yet to accept. */
 	if (!side->peer->endpoint)
 		free_link(link);
 }
@@ -92,7 +97,7 @@ static int equip(struct shfi_fabric_link *link)
 	return 0;
 }
 
-/* Anyone can link to anyone, but must leave another user's endpoint room for others. */
+/* Any process can link to any endpoint, so one user must not fill another user's link table. */
 static int charge_link(__u32 uid, const struct shfi_fabric_endpoint *peer)
 {
 	const struct link_side *side;

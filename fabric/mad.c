@@ -16,7 +16,7 @@ struct packet {
 
 SHFI_ASSERT_SIZE(struct packet, SHFI_MAD_PACKET_SIZE);
 
-/* With zeroes for its ICRC. */
+/* Builds the packet for @mad, with zeroes in place of the ICRC. */
 static void lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
 		    __u32 psn)
 {
@@ -63,7 +63,7 @@ int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad)
 				sizeof(packet));
 }
 
-/* Returns the counter for what is wrong with it, or zero. */
+/* Returns the error counter for what is wrong with the packet, or zero if it is valid. */
 static enum shfi_counter find_fault(struct shfi_fabric_udp *udp,
 				    const struct shfi_ip_route *route,
 				    const struct packet *packet, size_t size)
@@ -99,7 +99,7 @@ int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 	if (!*device)
 		return 0;
 	fault = find_fault(fabric->udp, &mad->route, &packet, size);
-	/* Our own addresses never take the wire to one another. */
+	/* Local devices never send to one another by UDP, so a local source address is refused. */
 	if (!shfi_device_at(fabric, mad->route.destination,
 			    mad->route.ifindex) ||
 	    shfi_device_at(fabric, mad->route.source, 0))

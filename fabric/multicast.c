@@ -38,7 +38,7 @@ static struct group *create_group(struct shfi_fabric *fabric,
 	return group;
 }
 
-/* Finds where @qpn is or belongs among the members, and says which. */
+/* Sets *@place to where @qpn is, or belongs, in the sorted members. Returns true if it is there. */
 static bool locate(const struct group *group, __u32 qpn, __u32 *place)
 {
 	const struct shfi_members_resp *members = &group->members;
@@ -49,7 +49,7 @@ static bool locate(const struct group *group, __u32 qpn, __u32 *place)
 	return false;
 }
 
-/* Every sender sees this before the call that made the change returns. */
+/* Invalidates every sender's cached member lists, before the call that made the change returns. */
 static void announce_change(struct shfi_fabric *fabric)
 {
 	struct shfi_fabric_endpoint *endpoint;

@@ -22,7 +22,7 @@ struct shfi_fabric;
 struct shfi_fabric_endpoint;
 struct sock_filter;
 
-/* Charged to the caller, where the platform can. */
+/* The memory is charged to the calling process, where the platform can do that. */
 void *shfi_zalloc(size_t size);
 void shfi_free(void *memory);
 
@@ -34,7 +34,7 @@ struct shfi_file;
 struct shfi_file *shfi_file_get(struct shfi_file *file);
 void shfi_file_put(struct shfi_file *file); /* NULL is allowed */
 
-/* Zeroed, allocated on first touch, and of a size that nobody can change. */
+/* Shared memory that is zeroed, is allocated on first touch, and cannot be resized. */
 struct shfi_file *shfi_memory_create(const char *name, __u64 size);
 void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		      size_t size);
@@ -48,15 +48,18 @@ static inline void shfi_memory_set(struct shfi_file *memory, __u64 offset,
 	shfi_memory_write(memory, offset, &value, sizeof(value));
 }
 
-/* Neither ringing nor hanging up ever waits. */
+/* A doorbell is a socket pair. Neither ringing it nor hanging it up ever blocks. */
 int shfi_bell_create(struct shfi_file *ends[2]);
 void shfi_bell_ring(struct shfi_file *end);
 void shfi_bell_hang_up(struct shfi_file *end);
 
-/* A UDP socket in a fabric's network namespace. No call on it waits. */
+/* A UDP socket in a fabric's network namespace. No call on it blocks. */
 struct shfi_socket;
 
-/* Whether the caller may have such sockets. They would be a way out of another namespace. */
+/*
+ * Whether the calling process may borrow the fabric's sockets. A process in another network
+ * namespace may not, as they would let it send and receive outside its own.
+ */
 bool shfi_socket_is_for_caller(struct shfi_fabric *fabric);
 
 enum shfi_socket_flags {
@@ -69,13 +72,16 @@ enum shfi_socket_flags {
 int shfi_socket_create(struct shfi_fabric *fabric, int family,
 		       unsigned int flags, struct shfi_socket **socket);
 void shfi_socket_put(struct shfi_socket *socket);
-/* A new reference, to one that was made to be lent. */
+/* Returns a new reference to the file of a socket that was created with SHFI_SOCKET_TO_LEND. */
 struct shfi_file *shfi_socket_file(struct shfi_socket *socket);
 int shfi_socket_set(struct shfi_socket *socket, int level, int name, int value);
-/* Returns the port. */
+/* Returns the port that the socket was bound to, or a negative errno. */
 int shfi_socket_bind(struct shfi_socket *socket,
 		     union shfi_socket_address *address, __u32 size);
-/* Takes it off its port, whoever holds it. Returns false if that cannot be done now. */
+/*
+ * Removes the socket from its port for good, even if a process still holds a descriptor for it.
+ * Returns false if that cannot be done now.
+ */
 bool shfi_socket_unbind(struct shfi_socket *socket);
 int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 		      __u16 length);
@@ -86,8 +92,8 @@ int shfi_socket_receive(struct shfi_socket *socket,
 			struct shfi_udp_control *cmsg, void *data, size_t room);
 
 /*
- * Sees to it that shfi_fabric_close_endpoint() is called when the calling
- * process dies or execs, whoever still has its descriptors.
+ * Arranges for shfi_fabric_close_endpoint() to be called when the calling process dies or execs,
+ * even if another process still has its descriptors.
  */
 struct shfi_process_watch;
 

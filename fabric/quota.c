@@ -12,7 +12,7 @@ static const __u64 limits[SHFI_QUOTAS] = {
 	[SHFI_QUOTA_PAGES] = ~0ULL,
 };
 
-/* There is one for as long as it holds anything. */
+/* A user's entry exists for as long as anything is charged to that user. */
 static struct holder {
 	struct holder *next;
 	__u32 uid;
@@ -58,7 +58,7 @@ void shfi_quota_return(__u32 uid, enum shfi_quota quota, __u64 amount)
 {
 	struct holder **place = place_of(uid), *holder = *place;
 
-	/* Nothing is all that one who holds nothing can return. */
+	/* A user with no entry holds nothing, so the amount can only be zero. */
 	if (!holder)
 		return;
 	holder->held[quota] -= amount;

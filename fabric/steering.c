@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The filter that chooses a packet's inlet. It sees the UDP payload. */
+/* The classic BPF filter that chooses a packet's receive socket. It sees the UDP payload. */
 #include <linux/filter.h>
 
 #include "udp.h"
@@ -10,7 +10,7 @@
 #define XRC_LAST_RESPONSE 0xb2
 #define XRC_SERVICE 0xa0
 
-/* Leaves the block of the QP; or for an XRC request, that of the SRQ. */
+/* Loads the block of the destination QP number or, for an XRC request, of the SRQ number. */
 static const struct sock_filter find_block[] = {
 	BPF_STMT(BPF_LD | BPF_B | BPF_ABS, offsetof(struct shfi_bth, opcode)),
 	BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, XRC_FIRST_RESPONSE, 0, 1),
@@ -26,7 +26,7 @@ static const struct sock_filter find_block[] = {
 };
 
 #define PROLOGUE_LENGTH (sizeof(find_block) / sizeof(*find_block))
-/* It must fit in net.core.optmem_max, which was long 20 KiB. */
+/* The filter must fit in net.core.optmem_max, whose default on older kernels is 20 KiB. */
 #define MOST_LENGTH (PROLOGUE_LENGTH + (size_t)2 * SHFI_MAX_STEERED_BLOCKS + 1)
 
 /* Returns the length, or zero if there are too many blocks. */
@@ -48,7 +48,7 @@ static __u16 write_filter(struct shfi_fabric *fabric,
 		filter[length++] = (struct sock_filter)BPF_STMT(
 			BPF_RET | BPF_K, numbers->endpoint->rx_slot);
 	}
-	/* QP1's, and those that nobody wants, which are counted there. */
+	/* Socket 0 gets QP1's packets, and those for unknown QPs, which are counted there. */
 	filter[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0);
 	return length;
 }

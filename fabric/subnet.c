@@ -5,7 +5,7 @@
 
 #define REVERSIBLE 0x80
 
-/* Link-local scope, and the signature of a name that the administrator chose. */
+/* Link-local scope, and the signature of an MGID that the SA has assigned. */
 #define ASSIGNED_GROUP_PREFIX 0xff12a01bffff0000ULL
 
 void shfi_fabric_path(const struct shfi_fabric_device *device,

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* What a subnet administrator would say. The records are InfiniBand's own. */
+/* The answers that an SA would give. The records have InfiniBand's own layout. */
 #ifndef SHFI_FABRIC_SUBNET_H
 #define SHFI_FABRIC_SUBNET_H
 
@@ -33,11 +33,11 @@ struct shfi_path_record {
 
 struct shfi_fabric_device;
 
-/* From the port to itself. It leaves the service and traffic class as they are. */
+/* Fills in the path from the port to itself. The service id and traffic class are left alone. */
 void shfi_fabric_path(const struct shfi_fabric_device *device,
 		      struct shfi_path_record *path);
 
-/* Returns a group's LID. If @mgid is zero, it first names a new group. */
+/* Returns a multicast group's LID. If @mgid is zero, a new MGID is first assigned to it. */
 __u16 shfi_group_lid(__u8 mgid[16]);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Hands out numbers, each with a pointer. It goes round in a circle at most
- * half full, so that a number which was freed is the last to be used again.
+ * Allocates numbers, and maps each to a pointer. Allocation is cyclic, and the table is kept at
+ * most half full, so that a number which was freed is the last to be used again.
  */
 #ifndef SHFI_FABRIC_TABLE_H
 #define SHFI_FABRIC_TABLE_H
@@ -14,9 +14,10 @@ struct shfi_table {
 	__u32 count;
 	__u32 next;
 	__u32 laps;
-	/* The circle starts at @min_size, and doubles up to @max_size. */
+	/* @size starts at @min_size, and doubles up to @max_size. */
 	__u32 min_size, max_size;
-	__u32 limit; /* on @count; below @max_size, as zero is never used */
+	/* The largest @count, which is below @max_size as the number zero is never used. */
+	__u32 limit;
 };
 
 #define SHFI_TABLE(min, max, most) \
@@ -27,7 +28,7 @@ int shfi_table_add(struct shfi_table *table, void *entry, __u32 *number);
 void shfi_table_remove(struct shfi_table *table, __u32 number);
 void shfi_table_destroy(struct shfi_table *table);
 
-/* Both take any number. The second finds the first entry from there on. */
+/* Both accept any number. shfi_table_find() returns the first entry at or after *@number. */
 void *shfi_table_get(const struct shfi_table *table, __u32 number);
 void *shfi_table_find(const struct shfi_table *table, __u32 *number);
 

@@ -2,9 +2,9 @@
 /* The sockets of a RoCE fabric: how each kind is set up, lent and taken back. */
 #include "udp.h"
 
-/* The kernel grants what net.core.rmem_max and wmem_max allow of it. */
+/* The kernel caps this at net.core.rmem_max or wmem_max. */
 #define BUFFER_SIZE (4 << 20)
-/* More than a socket holds. */
+/* More datagrams than a socket can hold. It bounds draining, as more may keep arriving. */
 #define MOST_QUEUED 65536
 
 /* Traits of a socket, each of which needs some options. */
@@ -17,7 +17,7 @@ enum {
 
 static const struct option {
 	int trait;
-	int family; /* if it is for sockets of one only */
+	int family; /* zero if the option is for both families */
 	int level, name, value;
 } options[] = {
 	{ RECEIVES | SENDS, AF_INET6, IPPROTO_IPV6, IPV6_V6ONLY, 0 },
@@ -37,11 +37,14 @@ static const struct option {
 	{ MERGES, 0, IPPROTO_UDP, UDP_GRO, 1 },
 
 	{ SENDS, 0, SOL_SOCKET, SO_SNDBUF, BUFFER_SIZE },
-	/* Only so, and unconnected, are the ids known: from zero, in each send. */
+	/*
+	 * The ICRC covers the IPv4 id. Only in this mode, and on an unconnected socket, is the id
+	 * predictable: it counts from zero in each sendmsg().
+	 */
 	{ SENDS, 0, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE },
 	{ SENDS, AF_INET6, IPPROTO_IPV6, IPV6_MTU_DISCOVER,
 	  IPV6_PMTUDISC_PROBE },
-	/* Members on this host get a multicast by their rings. */
+	/* Members on this host get a multicast through shared memory, so it must not loop back. */
 	{ SENDS, 0, IPPROTO_IP, IP_MULTICAST_LOOP, 0 },
 	{ SENDS, AF_INET6, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, 0 },
 };
@@ -66,7 +69,7 @@ static int create(struct shfi_fabric *fabric, int family, int traits,
 	return err;
 }
 
-/* These two return the port, or an error. */
+/* bind_to_any() and open_tx_socket() return the port, or a negative errno. */
 static int bind_to_any(struct shfi_socket *socket, int family, __u16 port)
 {
 	union shfi_socket_address any;
@@ -100,7 +103,10 @@ static int add_rx_socket(struct shfi_fabric *fabric, int traits)
 
 	if (result)
 		return result;
-	/* A socket that has a filter joins no group, so not somebody else's. */
+	/*
+	 * Attach the filter before the first bind. A socket that has a filter joins no existing
+	 * group, so the bind fails if another program has the port.
+	 */
 	if (!udp->rx_socket_count)
 		result = shfi_udp_steer(fabric);
 	if (!result)
@@ -165,7 +171,10 @@ static void drain(struct shfi_socket *socket)
 			break;
 }
 
-/* Only the last may leave the group: the kernel would move it into any other's slot. */
+/*
+ * Only the last socket may leave the group. If another left, the kernel would move the last into
+ * the freed slot, and the filter's slot numbers would be wrong.
+ */
 static void close_spare_rx_sockets(struct shfi_fabric_udp *udp)
 {
 	while (udp->rx_socket_count > 1 &&
@@ -216,7 +225,7 @@ void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint)
 	close_spare_rx_sockets(udp);
 }
 
-/* The filter does not see multicasts, so each taker has a socket apart. */
+/* The filter does not see multicasts, so each receiving process has its own socket for a group. */
 static int open_group(struct shfi_fabric_device *device, const __u8 *gid,
 		      struct shfi_socket **socket)
 {

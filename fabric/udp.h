@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The way to the wire, for the RoCE devices of one network namespace. Port 4791 is
- * a group of sockets, the inlets. The first is the back end's own, for QP1. Each
- * endpoint borrows another, and a filter steers packets to it by QP number.
+ * The UDP sockets of the RoCE devices of one network namespace. Port 4791 is a SO_REUSEPORT group
+ * of receive sockets. The first is the back end's own, for QP1. Each endpoint borrows another, and
+ * a BPF filter steers packets to it by QP number.
  */
 #ifndef SHFI_FABRIC_UDP_H
 #define SHFI_FABRIC_UDP_H
@@ -22,8 +22,11 @@ struct shfi_rx_socket {
 };
 
 struct shfi_fabric_udp {
-	int family; /* AF_INET6 serves both */
-	/* Whoever holds an inlet can steer others' packets to it. */
+	int family; /* AF_INET6 serves IPv4 too */
+	/*
+	 * Whether several users may hold receive sockets at once. Any holder can replace the
+	 * group's filter, and so steer the others' packets to itself.
+	 */
 	bool users_share;
 	__u32 user;
 	__u32 rx_socket_count;
@@ -36,16 +39,17 @@ struct shfi_fabric_udp {
 
 	__u32 next_address;
 	struct shfi_ip_address addresses[SHFI_MAX_ADDRESSES];
-	struct shfi_fabric_device *devices[SHFI_MAX_ADDRESSES]; /* of those */
+	/* The device that has each of @addresses. */
+	struct shfi_fabric_device *devices[SHFI_MAX_ADDRESSES];
 };
 
-/* A management datagram. */
+/* A MAD, with the IP route that it takes. */
 struct shfi_mad {
 	struct shfi_ip_route route;
 	_Alignas(8) __u8 data[SHFI_MAD_SIZE];
 };
 
-/* One as a capture wants it. */
+/* A MAD as a capture records it: the whole packet, from BTH to ICRC. */
 struct shfi_captured_mad {
 	struct shfi_record record;
 	__u8 packet[SHFI_MAD_PACKET_SIZE];
@@ -53,31 +57,31 @@ struct shfi_captured_mad {
 
 /* udp.c */
 
-/* Makes a new fabric one of RoCE devices. -EADDRINUSE if the port is taken. */
+/* Opens QP1's sockets, which makes a new fabric a RoCE one. -EADDRINUSE if the port is taken. */
 int shfi_udp_open(struct shfi_fabric *fabric, bool users_share);
 void shfi_udp_close(struct shfi_fabric *fabric);
-/* SHFI_OPEN_RX_SOCKET, SHFI_OPEN_TX_SOCKET or SHFI_OPEN_GROUP. */
+/* Handles SHFI_OPEN_RX_SOCKET, SHFI_OPEN_TX_SOCKET and SHFI_OPEN_GROUP. */
 int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint,
 		  struct shfi_call *call);
 void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint);
 
 /* steering.c */
 
-/* Follows a change in who has which block of QP numbers. */
+/* Rebuilds the filter. Call whenever a block of QP numbers changes its owner. */
 int shfi_udp_steer(struct shfi_fabric *fabric);
 
 /* mad.c */
 
-/* Leaves the time to the caller. */
+/* Fills in @captured for @mad, except for the timestamp, which is left to the caller. */
 void shfi_mad_describe(struct shfi_captured_mad *captured,
 		       const struct shfi_fabric_device *device,
 		       const struct shfi_mad *mad, bool was_received);
 
-/* To another host. The route's source port is ours to choose. */
+/* Sends @mad to another host. The source port in its route is ignored. */
 int shfi_udp_send_mad(struct shfi_fabric *fabric, const struct shfi_mad *mad);
 /*
- * Takes one datagram from QP1's inlet, or returns -EAGAIN. *@device is where it
- * has arrived, or NULL if it was dropped.
+ * Takes one datagram from QP1's receive socket, or returns -EAGAIN. *@device is set to the device
+ * that it arrived at, or to NULL if the datagram was dropped.
  */
 int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 			 struct shfi_fabric_device **device);

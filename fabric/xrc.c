@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* XRC domains. Their target QPs belong to no process, and live in their memory. */
+/*
+ * XRC domains. A target QP belongs to no process, and its state is in the domain's shared memory.
+ */
 #include "fabric.h"
 
-/* It has a file, and a table of blocks. */
+/* A domain counts as this many objects in the quota, as it has a file and a table of blocks. */
 #define XRCD_WEIGHT 64
 
 int shfi_fabric_open_xrcd(struct shfi_fabric *fabric,
@@ -55,7 +57,7 @@ int shfi_fabric_add_target(struct shfi_fabric_xrcd *xrcd, __u32 uid,
 		shfi_quota_return(uid, SHFI_QUOTA_QPS, 1);
 		return err;
 	}
-	/* The uverbs core lets a driver say nothing in answer for this type. */
+	/* The uverbs core passes no driver response for this QP type, so publish the block here. */
 	run = qp->slot / SHFI_QPN_BLOCK_SIZE;
 	shfi_memory_set(xrcd->numbers.memory,
 			offsetof(struct shfi_xrcd_memory, blocks) +
@@ -64,7 +66,9 @@ int shfi_fabric_add_target(struct shfi_fabric_xrcd *xrcd, __u32 uid,
 	return 0;
 }
 
-/* Only we know who was the last to close it, and that may have been by dying. */
+/*
+ * The back end clears the slot, as only it knows of the last close, which may be a process's death.
+ */
 void shfi_fabric_remove_target(struct shfi_fabric_qp *qp)
 {
 	shfi_memory_set(qp->owner->memory,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Shows the provider the pages that are pinned for its regions. It then reaches those, as
- * an adapter does, whatever becomes of the application's own mapping of them.
+ * An aperture is a mapping into which the module puts the pages that are pinned for a process's
+ * regions. The provider accesses regions through it. So, like an adapter's DMA, the provider
+ * reaches the pinned pages whatever becomes of the application's own mapping of them.
  */
 #include <linux/file.h>
 #include <linux/magic.h>
@@ -10,12 +11,13 @@
 
 #include "softhfi.h"
 
-/* Its address tells an aperture from other mappings of shared memory. */
+/* An aperture's vm_private_data points here, which tells it from other shmem mappings. */
 static char aperture_mark;
 
 /*
- * An empty file lends the mapping a way to be found, and its answer to faults, which is
- * SIGBUS. So the mapping needs no code of the module's, and does not keep that loaded.
+ * The mapping is backed by an empty shmem file. The file lets unmap_mapping_range() find the
+ * mapping, and answers every fault with SIGBUS. So the mapping needs none of the module's code, and
+ * does not keep the module loaded.
  */
 int shfi_aperture_mmap(struct vm_area_struct *vma)
 {
@@ -81,7 +83,7 @@ int shfi_aperture_map(struct shfi_pinning *pinning, unsigned long address)
 	return err;
 }
 
-/* By way of the file, as the mapping may have moved, or be another process's. */
+/* Unmaps through the file, because the VMA may have moved, or be in another process. */
 void shfi_aperture_unmap(struct shfi_pinning *pinning)
 {
 	if (!pinning->aperture)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Shows a process its own connection management, for a capture. QP1 does not know whose
- * a message is. But the connection manager sends a program's messages during that
- * program's own calls, and the ids in them tell which others belong.
+ * A CM tap is a file from which a process reads its own CM MADs, for a packet capture. QP1 does not
+ * know which process a MAD belongs to. But the kernel's CM sends a program's MADs during that
+ * program's own system calls, and the communication ids in those identify the rest.
  */
 #include <linux/anon_inodes.h>
 #include <linux/poll.h>
@@ -20,15 +20,21 @@ struct cm_tap {
 	kuid_t user;
 	wait_queue_head_t readers;
 	DECLARE_KFIFO(waiting, struct shfi_captured_mad, MAX_WAITING);
-	/* Linux hands ids out in turn, so their low bits seldom collide. */
+	/*
+	 * The process's communication ids. Linux allocates them in turn, so low bits seldom
+	 * collide.
+	 */
 	u32 ids[ID_SLOTS];
 };
 
-/* Guards all below. Senders have interrupts off. */
+/* Guards every tap, and the variables below. QP1's senders have interrupts off. */
 static DEFINE_SPINLOCK(tap_lock);
 static LIST_HEAD(taps);
 
-/* Whose a request was shows only in the answer, and a listener may open its device only then. */
+/*
+ * Recent incoming requests. Only the answer to a request shows which process it was for, and a
+ * listener may open its device, and so its tap, only after the request has arrived.
+ */
 static struct request {
 	u32 id;
 	const struct shfi_fabric *fabric;
@@ -36,7 +42,7 @@ static struct request {
 } requests[KEPT_REQUESTS];
 static unsigned int next_request;
 
-/* Zero stands for an id that the message does not hold. */
+/* The communication ids in a MAD. Zero stands for one that the MAD does not hold. */
 struct comm_ids {
 	u32 sender, receiver;
 };
@@ -145,7 +151,7 @@ static bool has_ended(const struct cm_tap *tap)
 	return !pid_has_task(tap->process, PIDTYPE_TGID);
 }
 
-/* It never waits, and gives one message at a time. */
+/* Never blocks, and returns one MAD at a time. */
 static ssize_t read_mad(struct file *file, char __user *to, size_t room,
 			loff_t *position)
 {
@@ -166,7 +172,7 @@ static __poll_t poll_mads(struct file *file, poll_table *table)
 	struct cm_tap *tap = file->private_data;
 
 	poll_wait(file, &tap->readers, table);
-	/* Nobody is woken for this, but any packet of the capture brings a look. */
+	/* The process's exit wakes no poller, but the capture polls again with each packet. */
 	if (has_ended(tap))
 		return EPOLLIN | EPOLLHUP;
 	return kfifo_is_empty_spinlocked(&tap->waiting, &tap_lock) ?
@@ -198,7 +204,7 @@ static const struct file_operations tap_fops = {
 	.release = release,
 };
 
-/* Every message passes every witness, so no user may have many. */
+/* Every CM MAD is checked against every tap, so the taps of each user are limited. */
 static bool enlist(struct cm_tap *tap)
 {
 	const struct cm_tap *other;

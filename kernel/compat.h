@@ -32,7 +32,7 @@
 #define resize_user_cq resize_cq
 #endif
 
-/* A newer core follows the interface's state by itself. */
+/* A newer core raises port events for a netdev's state changes by itself. */
 #ifdef SHFI_HAVE_CORE_PORT_EVENTS
 #define shfi_dispatch_port_event(event) ((void)(event))
 #else
@@ -51,7 +51,7 @@
 #ifdef SHFI_HAVE_EXEC_STATE
 #include <linux/sched/exec_state.h>
 
-/* Only the task itself replaces its state, and no function for this is exported. */
+/* No function for this is exported. Reading is safe, as only the task itself replaces its state. */
 #define shfi_is_dumpable()                                              \
 	(READ_ONCE(rcu_dereference_protected(current->exec_state, true) \
 			   ->dumpable) == TASK_DUMPABLE_OWNER)

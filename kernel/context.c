@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Contexts, and the domains of their objects. */
+/* User contexts, protection domains and XRC domains. */
 #include "softhfi.h"
 
 static int shfi_alloc_ucontext(struct ib_ucontext *ib, struct ib_udata *udata)
@@ -26,7 +26,7 @@ static void shfi_dealloc_ucontext(struct ib_ucontext *ib)
 	shfi_withdraw_offers(context);
 }
 
-/* Rings are plain shared memory, and windows close with their regions. */
+/* Nothing to do: rings are plain shared memory, and TID mappings close with their regions. */
 static void shfi_disassociate_ucontext(struct ib_ucontext *ib)
 {
 }
@@ -36,7 +36,7 @@ static int shfi_alloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 	struct shfi_pd *pd = container_of(ib, struct shfi_pd, ib);
 	int err;
 
-	/* The kernel's own have no context. */
+	/* A kernel consumer's PD has no user context to charge. */
 	if (!udata)
 		return 0;
 	pd->context = &to_shfi_ucontext(ib->uobject->context)->fabric;
@@ -52,7 +52,7 @@ static int shfi_dealloc_pd(struct ib_pd *ib, struct ib_udata *udata)
 	return 0;
 }
 
-/* The core shares a domain between those who open it by the same file. */
+/* The core itself shares an XRC domain among the processes that open it by the same file. */
 static int shfi_alloc_xrcd(struct ib_xrcd *ib, struct ib_udata *udata)
 {
 	int err;

@@ -38,7 +38,7 @@ static int shfi_get_hw_stats(struct ib_device *ib, struct rdma_hw_stats *stats,
 	return SHFI_COUNTERS;
 }
 
-/* These stop at their largest value. */
+/* The fields of PortCounters saturate instead of wrapping. */
 static void put_short_counters(struct ib_pma_portcounters *to,
 			       const struct shfi_standard_counters *from)
 {

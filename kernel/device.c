@@ -22,7 +22,7 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 		.max_send_sge = SHFI_MAX_SGE,
 		.max_recv_sge = SHFI_MAX_SGE,
 	};
-	/* The connection manager lets a QP take flushes only if it sees these. */
+	/* The CM allows FLUSH on a QP only if the device reports these capabilities. */
 	attr->device_cap_flags |= FLUSH_AND_ATOMIC_WRITE;
 	return 0;
 }
@@ -46,7 +46,7 @@ static int shfi_get_port_immutable(struct ib_device *ib, u32 port,
 {
 	immutable->pkey_tbl_len = SHFI_PKEYS_OF(to_fabric_device(ib));
 	immutable->gid_tbl_len = SHFI_GIDS_OF(to_fabric_device(ib));
-	/* Every address is on the first port, so no other needs QP1. */
+	/* Every IP address is on the first port of the first device, so no other port needs QP1. */
 	if (to_fabric_device(ib)->first_port || port != SHFI_PORT) {
 		immutable->core_cap_flags = RDMA_CORE_CAP_PROT_IB;
 		return 0;
@@ -111,7 +111,9 @@ static const struct ib_device_ops shfi_device_ops = {
 
 struct shfi_device *shfi_device_alloc(int parent_id)
 {
-	/* Its modalias lets libibverbs match a device of any name. */
+	/*
+	 * The parent's modalias lets libibverbs match the provider, whatever the device is named.
+	 */
 	struct platform_device *parent =
 		platform_device_register_simple("softhfi", parent_id, NULL, 0);
 	struct shfi_device *device;

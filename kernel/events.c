@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "queues.h"
 
-/* An object can always have this many unread, so that no flood elsewhere loses a wake-up. */
+/*
+ * Each object may have this many unread events free of quota, so that a flood on other objects
+ * cannot make it lose a wake-up.
+ */
 #define FREE_EVENTS 8
 
 /*
@@ -129,7 +132,7 @@ int shfi_raise_on_srq(struct ib_srq *srq, const struct shfi_event *request)
 	return err;
 }
 
-/* Only the opening that made a target has a queue for its events. */
+/* Of the handles to an XRC target QP, only the creator's gets events, so the others count zero. */
 static u32 read_from_target(struct ib_qp *target)
 {
 	struct ib_qp *opening;
@@ -143,7 +146,7 @@ static u32 read_from_target(struct ib_qp *target)
 	return read;
 }
 
-/* The QP may be the core's own stand-in for a target, which is no struct shfi_qp. */
+/* For an XRC target, @qp may be a handle that the core allocated, and not a struct shfi_qp. */
 int shfi_raise_on_qp(struct ib_qp *qp, const struct shfi_event *request)
 {
 	struct ib_event event = { .device = qp->device,

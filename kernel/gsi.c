@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * QP1, and the kernel verbs that the MAD layer uses it with. Only one InfiniBand
- * port has it, so whatever it sends comes back to it.
+ * QP1, and the kernel verbs that the MAD layer needs for it. Only one InfiniBand port has a QP1, so
+ * every MAD that it sends is looped back. On RoCE, MADs go by way of pernet.c.
  */
 #include <linux/if_vlan.h>
 
 #include "queues.h"
 
-/* Plenty for the MAD layer. No other user in the kernel gets a QP. */
+/* Plenty for the MAD layer, which is the only kernel consumer that can create a QP. */
 #define MAX_KERNEL_QUEUE 8192
 
 struct shfi_ah {
@@ -91,7 +91,7 @@ void shfi_destroy_gsi_qp(struct ib_qp *qp)
 	kfifo_free(&device->receives);
 }
 
-/* QP1 works in any state. Other QPs' states are the provider's. */
+/* QP1 works in any state. The state of every other QP is kept by the provider. */
 static int shfi_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
 			  struct ib_udata *udata)
 {
@@ -119,7 +119,10 @@ static void gather(struct ib_mad *mad, const struct ib_send_wr *wr)
 	}
 }
 
-/* Returns its buffer. As on a wire, a datagram that finds no receive is lost. */
+/*
+ * Takes a posted receive, fills in @wc and returns the buffer. Returns NULL if none is posted, and
+ * the datagram is then lost, as on a real link.
+ */
 static u8 *take_receive(struct shfi_device *device, struct ib_wc *wc)
 {
 	struct shfi_gsi_receive receive;
@@ -185,7 +188,7 @@ static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
 		shfi_pernet_post_mad(device->fabric.fabric, &mad);
 }
 
-/* The core finds the GID by its address and its VLAN. */
+/* The core looks the GID up by address and VLAN, so the completion must name the VLAN. */
 static void note_vlan(struct shfi_fabric_device *device,
 		      const struct shfi_ip_route *route, struct ib_wc *wc)
 {
@@ -292,7 +295,9 @@ static int shfi_create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init_attr,
 	struct shfi_ah *ah = container_of(ib, struct shfi_ah, ib);
 
 	ah->attr = *init_attr->ah_attr;
-	/* The core holds the reference. */
+	/*
+	 * The core holds the reference to the source GID, so this copy must not keep the pointer.
+	 */
 	ah->attr.grh.sgid_attr = NULL;
 	return 0;
 }
@@ -308,13 +313,13 @@ static int shfi_destroy_ah(struct ib_ah *ib, u32 flags)
 	return 0;
 }
 
-/* The core insists on this verb. No key may reach all of memory. */
+/* The core requires this verb to exist. It fails, because no key may reach all of memory. */
 static struct ib_mr *shfi_get_dma_mr(struct ib_pd *pd, int access)
 {
 	return ERR_PTR(-EOPNOTSUPP);
 }
 
-/* The connection manager announces itself with this, to a subnet with no one else. */
+/* The CM sets its port capability bit with this. No other node is there to read the bit. */
 static int shfi_modify_port(struct ib_device *device, u32 port, int mask,
 			    struct ib_port_modify *modify)
 {

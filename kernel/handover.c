@@ -8,7 +8,7 @@
 
 #define MAX_OFFERS SHFI_MAX_ENDPOINTS
 
-/* Takes over the reference to @memory. */
+/* Lets the process mmap() @memory once, at the offset put in @attachment. Consumes @memory. */
 static int offer(struct shfi_ucontext *context, struct file *memory,
 		 struct shfi_attachment *attachment)
 {
@@ -64,9 +64,9 @@ int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
 }
 
 /*
- * The mapping becomes one of the shared memory itself, as a dma-buf's does. So
- * its pages come on first touch, and it outlives the module. User space never
- * holds the file, and so cannot resize it.
+ * The VMA is switched to the shmem file itself, as dma-buf does. So its pages are allocated on
+ * first touch, and it outlives the module. User space never gets a descriptor for the file, and so
+ * cannot resize it.
  */
 static int map_offer(struct ib_ucontext *ib, struct vm_area_struct *vma)
 {

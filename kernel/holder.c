@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The address holder. The connection manager pairs an InfiniBand port only with
- * an interface of that type, so this stands where IPoIB's would. It carries nothing.
+ * The holder interface, shfi0, which holds the IP addresses of the InfiniBand port. The RDMA CM
+ * pairs an InfiniBand port only with a netdev of type ARPHRD_INFINIBAND, so this one takes IPoIB's
+ * place. It carries no packets.
  */
 #include <linux/if_arp.h>
 #include <linux/if_infiniband.h>
@@ -12,7 +13,7 @@
 #include "../fabric/cm_messages.h"
 #include "management.h"
 
-/* Where the GID is in a link-layer address, after a QP number. */
+/* An IPoIB link-layer address is a QP number followed by a GID. */
 #define GID_OFFSET 4
 #define HOLDER_MTU 4092
 #define FULL_MEMBER 1
@@ -41,7 +42,7 @@ static const struct net_device_ops holder_ops = {
 	.ndo_start_xmit = drop,
 };
 
-/* Without any, there is no ARP, and an address that nobody has would resolve. */
+/* A netdev with no header_ops does no ARP, so even an address that nobody has would resolve. */
 static const struct header_ops holder_header_ops;
 
 static void set_up(struct net_device *netdev)
@@ -61,7 +62,7 @@ static void set_up(struct net_device *netdev)
 	memcpy(netdev->broadcast, broadcast_address, INFINIBAND_ALEN);
 }
 
-/* The core goes on to check that the address is the holder's. */
+/* Always returns the holder. The core then checks that the address is one of the holder's. */
 static struct net_device *find_holder(struct ib_device *device, u32 port,
 				      u16 pkey, const union ib_gid *gid,
 				      const struct sockaddr *address,
@@ -108,7 +109,9 @@ static void claim_ipv6(struct net_device *netdev,
 	memcpy(header->destination, header->source, sizeof(header->source));
 }
 
-/* The listener's side refuses a request whose route does not lead through the holder. */
+/*
+ * The passive side of the RDMA CM refuses a request whose route does not lead through the holder.
+ */
 void shfi_holder_claim_loopback(struct ib_mad *mad)
 {
 	union shfi_cm_message *message = (union shfi_cm_message *)mad->data;
@@ -139,7 +142,7 @@ static int on_joined(int status, struct ib_sa_multicast *group)
 	return 0;
 }
 
-/* Every other group takes its attributes from this one. */
+/* The core takes the attributes of every other multicast group from the broadcast group. */
 static int join_broadcast_group(struct ib_device *device)
 {
 	struct ib_sa_mcmember_rec member = { .join_state = FULL_MEMBER };

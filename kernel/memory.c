@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Regions and windows: a key each, and the pinning. */
+/* Memory regions and memory windows: allocating their keys, and pinning a region's pages. */
 #include <rdma/ib_umem.h>
 
 #include "tid.h"
@@ -8,7 +8,7 @@ struct shfi_mw {
 	struct ib_mw ib;
 };
 
-/* RLIMIT_MEMLOCK counts each process apart, and a user can have many. */
+/* A limit for each user, because RLIMIT_MEMLOCK is per process and a user can start many. */
 static int charge_pages(u32 uid, size_t pages)
 {
 	u64 limit = max_t(u64, rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT,
@@ -101,7 +101,7 @@ static int change_access(struct shfi_mr *mr, int access)
 	return 0;
 }
 
-/* The provider always gives the access. The key stays. */
+/* The provider always passes the access flags, changed or not. The region keeps its key. */
 static struct ib_mr *shfi_rereg_user_mr(struct ib_mr *ib, int flags, u64 start,
 					u64 length, u64 iova, int access,
 					struct ib_pd *pd,

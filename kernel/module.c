@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The module's life, and that of its InfiniBand devices. */
+/* Loading and unloading the module, which creates and removes the InfiniBand devices. */
 #include <linux/module.h>
 #include <linux/utsname.h>
 
@@ -114,7 +114,7 @@ err_process:
 
 static void __exit shfi_exit(void)
 {
-	/* First, as the core is then told to remove all that are ours. */
+	/* First, because shfi_roce_exit() has the core unregister every device of this driver. */
 	remove_infiniband();
 	shfi_roce_exit();
 	ib_unregister_client(&shfi_removal_client);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A site: the fabric of one network namespace's RoCE devices, and their QP1's wire. */
+/*
+ * Per-namespace state: the fabric that the RoCE devices of one network namespace share, and the
+ * work item that sends and receives their MADs.
+ */
 #include <linux/llist.h>
 #include <linux/module.h>
 #include <net/sock.h>
@@ -19,7 +22,7 @@ struct pernet {
 	struct list_head entry;
 	struct net *net;
 	unsigned int devices;
-	struct llist_head send_queue; /* to be sent, newest first */
+	struct llist_head send_queue; /* MADs to be sent, newest first */
 	struct work_struct work;
 };
 
@@ -71,7 +74,7 @@ static void send_mads(struct pernet *pernet)
 	}
 }
 
-/* Returns true if there may be more. */
+/* Returns true if more datagrams may be waiting. */
 static bool receive_mads(struct pernet *pernet)
 {
 	struct shfi_fabric_device *device;
@@ -123,8 +126,9 @@ static struct pernet *open_pernet(struct net *net)
 		return ERR_PTR(err);
 	}
 	/*
-	 * Our own sockets must not keep the namespace alive, nor outlast it. One
-	 * that is ending waits for its loopback interface, which cannot move out.
+	 * The module's own sockets must neither keep the namespace alive nor outlast it. So hold
+	 * the loopback interface instead: a namespace that is ending waits for that interface,
+	 * which cannot be moved to another namespace.
 	 */
 	dev_hold(net->loopback_dev);
 	rx_socket = to_socket(pernet->fabric.udp->rx_sockets[0].socket)->sk;

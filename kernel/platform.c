@@ -55,7 +55,7 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memset(to, 0, size);
 }
 
-/* Not by kernel_write(), which heeds the caller's signals and its limit on file sizes. */
+/* Not kernel_write(), which fails on the caller's pending signals and its RLIMIT_FSIZE. */
 void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
 		       size_t size)
 {
@@ -91,7 +91,7 @@ int shfi_bell_create(struct shfi_file *ends[2])
 	if (err)
 		goto err_second;
 
-	/* Each takes over its socket, and releases it on failure. */
+	/* sock_alloc_file() takes over its socket, and releases it on failure. */
 	ends[0] = from_file(sock_alloc_file(first, 0, NULL));
 	ends[1] = from_file(sock_alloc_file(second, 0, NULL));
 	if (ends[0] && ends[1])

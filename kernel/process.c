@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Closes an endpoint when its address space ends. The descriptor of its context
- * would not tell: a forked child may keep that open.
+ * Closes an endpoint when its process's address space ends. Waiting for the context's descriptor to
+ * be closed would not do, as a forked child may keep that open.
  */
 #include <linux/kref.h>
 #include <linux/mmu_notifier.h>
@@ -13,7 +13,8 @@
 struct shfi_process_watch {
 	struct mmu_notifier notifier;
 	struct work_struct work;
-	struct kref references; /* the notifier's, and the queued work's */
+	/* One for the notifier, and one for queued work. */
+	struct kref references;
 	struct shfi_fabric_endpoint *endpoint; /* under shfi_fabric_mutex */
 };
 
@@ -36,7 +37,9 @@ static void close_endpoint(struct work_struct *work)
 	kref_put(&watch->references, free_watch);
 }
 
-/* Called once at most, by whoever drops the address space, under any locks. */
+/*
+ * Called at most once, by whoever drops the address space and under any locks, so defer the work.
+ */
 static void process_ended(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
 	struct shfi_process_watch *watch =
@@ -74,7 +77,9 @@ struct shfi_process_watch *shfi_prepare_watch(void)
 	if (!err)
 		return watch;
 	kfree(watch);
-	/* Any signal interrupts that, and no verb may fail for one. */
+	/*
+	 * Any signal interrupts the registration, and verbs must not fail with EINTR, so restart.
+	 */
 	return ERR_PTR(err == -EINTR ? -ERESTARTNOINTR : err);
 }
 
@@ -84,7 +89,10 @@ shfi_watch_process(struct shfi_fabric_endpoint *endpoint,
 {
 	struct shfi_process_watch *watch = call->watch;
 
-	/* Nothing reads it, so nothing may be left there for the module to close. */
+	/*
+	 * The module never reads its end of the endpoint's doorbell. Shut that direction down, so
+	 * that the process cannot queue descriptors there, which the module would have to close.
+	 */
 	kernel_sock_shutdown(sock_from_file(to_file(endpoint->notice)),
 			     SHUT_RD);
 	call->watch = NULL;

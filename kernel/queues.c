@@ -21,7 +21,7 @@ static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 			  SHFI_CREATE_CQ_TAIL)
 {
 	struct shfi_cq *cq = to_shfi_cq(ib);
-	/* A CQ's user object is private to the core, but begins like any. */
+	/* struct ib_ucq_object is private to the core, but begins with a struct ib_uobject. */
 	struct ib_uobject *uobject = (struct ib_uobject *)ib->uobject;
 	int err;
 

@@ -8,7 +8,8 @@
 
 struct shfi_cq {
 	struct ib_cq ib;
-	struct shfi_fabric_context *context; /* NULL if the kernel owns it */
+	/* NULL for a kernel consumer's CQ. */
+	struct shfi_fabric_context *context;
 	struct shfi_unread events, completions;
 	struct shfi_kernel_cq kernel;
 };

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * When a device is removed, the core destroys its users' regions, and their pages leave the
- * apertures. So the providers are first given time to fail their QPs, and stop copying.
+ * When a device is removed, the core destroys its users' regions, and their pages are unmapped from
+ * the apertures. So the providers are first given time to fail their QPs and stop copying.
  */
 #include <linux/delay.h>
 
 #include "softhfi.h"
 
-/* A stopped process does not answer. Its signal guard then meets the missing pages. */
+/*
+ * A stopped process never answers. When it resumes, its provider's fault handler catches the access
+ * to the missing pages.
+ */
 #define STOP_TIMEOUT HZ
 
 /* A device that moves to another network namespace is removed, and added again. */
@@ -34,7 +37,7 @@ static void on_device_removed(struct ib_device *ib, void *unused)
 	}
 }
 
-/* The core tells its latest client first, so this one before uverbs. */
+/* The core removes clients in reverse order of registration, so this one runs before uverbs. */
 struct ib_client shfi_removal_client = {
 	.name = "softhfi",
 	.add = on_device_added,

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* RoCE devices: "rdma link add" makes them, and they follow their interfaces. */
+/* RoCE devices. "rdma link add" creates them, and each tracks the state of its netdev. */
 #include <linux/module.h>
 #include <linux/netdevice.h>
 #include <rdma/rdma_netlink.h>
 
 #include "management.h"
 
-/* So that two links cannot both find an interface free. */
+/* Serialises "rdma link add", so that two devices cannot be added to one netdev. */
 static DEFINE_MUTEX(adding_mutex);
 
 static int shfi_add_gid(const struct ib_gid_attr *attr, void **context)
@@ -74,7 +74,7 @@ static int set_up(struct shfi_device *device, struct net_device *netdev)
 	shfi_device_init_roce(&device->fabric, fabric, netdev->ifindex, mac);
 	follow(&device->ib, netdev);
 
-	/* Programs look for the interface where an adapter has it. */
+	/* Programs look for the netdev in device/net/ in sysfs, where a hardware adapter has it. */
 	device->interfaces =
 		kobject_create_and_add("net", &device->parent->dev.kobj);
 	if (!device->interfaces)
@@ -83,7 +83,7 @@ static int set_up(struct shfi_device *device, struct net_device *netdev)
 		       ib_device_set_netdev(&device->ib, netdev, SHFI_PORT);
 }
 
-/* Until it is registered, a device hears nothing of its interface. */
+/* A device gets no netdev events until it is registered, so look at the netdev again now. */
 static int check_interface(struct net_device *netdev)
 {
 	struct ib_device *ib = ib_device_get_by_netdev(netdev, SHFI_DRIVER_ID);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Answers path and multicast queries. It needs no state: the fabric has the members. */
+/*
+ * A minimal SA, which answers PathRecord and MCMemberRecord requests. It keeps no state, because
+ * fabric/multicast.c tracks the members of each group.
+ */
 #include <rdma/ib_sa.h>
 
 #include "../fabric/subnet.h"

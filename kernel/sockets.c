@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* UDP sockets, for the fabric. One that is lent has a file, which owns it. */
+/* UDP sockets, for the fabric. A socket that is lent to a process is owned by its struct file. */
 #include <linux/file.h>
 #include <linux/filter.h>
 #include <linux/nsproxy.h>

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The softhfi module sets adapters up for their users, and carries no data. */
+/* The softhfi module sets adapters up for their users. The data path is in user space. */
 #ifndef SHFI_KERNEL_SOFTHFI_H
 #define SHFI_KERNEL_SOFTHFI_H
 
@@ -16,8 +16,8 @@
 #include "compat.h"
 
 /*
- * Held for every call into the fabric. Nothing that a process can hold, such as its
- * mmap_lock, is taken inside it. It is taken inside the RTNL.
+ * Held for every call into fabric/. No lock that a process can hold for long, such as its
+ * mmap_lock, is taken under this mutex. The mutex itself nests inside the RTNL.
  */
 extern struct mutex shfi_fabric_mutex;
 struct shfi_gsi_receive {
@@ -29,7 +29,8 @@ struct shfi_device {
 	struct ib_device ib;
 	struct shfi_fabric_device fabric;
 	struct platform_device *parent;
-	struct kobject *interfaces; /* in sysfs, for RoCE */
+	/* RoCE only: the "net" directory in sysfs. */
+	struct kobject *interfaces;
 	struct ib_qp *gsi;
 	DECLARE_KFIFO_PTR(receives, struct shfi_gsi_receive);
 };
@@ -47,8 +48,10 @@ static inline struct shfi_fabric_device *to_fabric_device(struct ib_device *ib)
 struct shfi_ucontext {
 	struct ib_ucontext ib;
 	struct shfi_fabric_context fabric;
-	struct xarray offers; /* memory that may be mapped once, by page offset */
-	struct mutex tid_mutex; /* guards this, and each region's windows */
+	/* Shared memory that the process may mmap() once, indexed by page offset. */
+	struct xarray offers;
+	/* Guards @tid_pages, and the list of TID mappings of each region. */
+	struct mutex tid_mutex;
 	unsigned long tid_pages;
 };
 
@@ -57,7 +60,7 @@ static inline struct shfi_ucontext *to_shfi_ucontext(struct ib_ucontext *ib)
 	return container_of(ib, struct shfi_ucontext, ib);
 }
 
-/* To the module, the fabric's files are just files. */
+/* In the module, the opaque struct shfi_file of fabric/ is a struct file. */
 static inline struct file *to_file(struct shfi_file *file)
 {
 	return (struct file *)file;
@@ -71,7 +74,7 @@ struct shfi_pd {
 struct shfi_pinning {
 	struct ib_umem *umem; /* NULL for on-demand paging */
 	int access;
-	/* Where the provider sees the pages, if it does. */
+	/* The file and offset of the aperture that maps these pages for the provider, if any. */
 	struct file *aperture;
 	loff_t offset;
 };
@@ -111,7 +114,7 @@ static inline int shfi_read_request(struct ib_udata *udata, void *request,
 	return ib_copy_from_udata(request, udata, size);
 }
 
-/* For pinned pages, to which the mapping holds no reference of its own. */
+/* Prepares @vma for pinned pages, to which the mapping holds no reference of its own. */
 static inline void shfi_make_pfn_mapping(struct vm_area_struct *vma,
 					 bool writable)
 {
@@ -138,7 +141,7 @@ extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 /* aperture.c */
 
 int shfi_aperture_mmap(struct vm_area_struct *vma);
-/* Even if the first fails, the second must come before the pages are unpinned. */
+/* Call shfi_aperture_unmap() before the pages are unpinned, even if the mapping failed. */
 int shfi_aperture_map(struct shfi_pinning *pinning, unsigned long address);
 void shfi_aperture_unmap(struct shfi_pinning *pinning);
 
@@ -147,9 +150,9 @@ extern struct ib_client shfi_removal_client;
 
 /* device.c */
 
-/* With its parent, which has @parent_id. Returns an error pointer on failure. */
+/* Also creates the parent platform device, with @parent_id. Returns an ERR_PTR() on failure. */
 struct shfi_device *shfi_device_alloc(int parent_id);
-/* Once its part in the fabric is set up. */
+/* Call once device->fabric has been set up. */
 int shfi_device_register(struct shfi_device *device, const char *name);
 
 /* roce.c */
@@ -162,14 +165,17 @@ extern const struct uapi_definition shfi_methods[];
 
 /* handover.c */
 
-/* Copies the answer to @call out, with whatever that hands over. */
+/* Copies the response of @call to user space, and hands over its memory and descriptor. */
 int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
 		struct uverbs_attr_bundle *attrs);
 int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma);
 void shfi_withdraw_offers(struct shfi_ucontext *context);
 
 /* process.c */
-/* For the current process, and a call that may open an endpoint. Or an error pointer. */
+/*
+ * Registers a watch on the current address space, ahead of a call that may open an endpoint.
+ * Returns an ERR_PTR() on failure.
+ */
 struct shfi_process_watch *shfi_prepare_watch(void);
 int shfi_process_init(void);
 void shfi_process_exit(void);

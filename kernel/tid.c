@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The owner's side of a window: its pages, which are those pinned for its region. */
+/* The owner's side of a TID mapping: opening and closing a range of a region's pinned pages. */
 #include "tid.h"
 
 #include <linux/mm.h>
@@ -8,13 +8,14 @@
 #include <rdma/ib_umem.h>
 
 /*
- * The pages are charged to their region already. This bounds the lists of them,
- * and with a least charge for each window, the windows too.
+ * The pages themselves are charged to their region already. This limit bounds the kernel memory in
+ * a context's page arrays. Each mapping counts as at least MIN_CHARGED_PAGES, so the number of
+ * mappings is bounded too.
  */
 #define CONTEXT_PAGES (1UL << 24)
 #define MIN_CHARGED_PAGES 512UL
 
-/* An offset for mmap() has to stay positive. */
+/* The token is used as the page offset of mmap(), whose byte offset has to stay positive. */
 #define TOKEN_MASK (LONG_MAX >> PAGE_SHIFT)
 
 static DEFINE_XARRAY_FLAGS(tokens, XA_FLAGS_ACCOUNT);
@@ -46,7 +47,10 @@ static void mark_closed(struct shfi_tid_mapping *mapping)
 	WRITE_ONCE(status->closed, true);
 }
 
-/* A forked child may keep the context, and so the region, after its owner has ended. */
+/*
+ * Closes the mapping when its owner's address space ends. Deregistration would come too late: a
+ * forked child may keep the context, and so the region, after the owner has exited.
+ */
 static bool on_owner_change(struct mmu_interval_notifier *notifier,
 			    const struct mmu_notifier_range *range,
 			    unsigned long sequence)
@@ -97,7 +101,7 @@ static struct shfi_tid_mapping *create(struct ib_umem *umem,
 	inode = shfi_tid_alloc_inode();
 	mapping->inode = IS_ERR(inode) ? NULL : inode;
 
-	/* The end of an address space reaches every range, so any will do. */
+	/* MMU_NOTIFY_RELEASE reaches the notifiers of every range, so any range will do. */
 	if (mapping->pages && mapping->status && mapping->inode)
 		err = mmu_interval_notifier_insert(&mapping->notifier,
 						   current->mm, 0, PAGE_SIZE,
@@ -134,7 +138,7 @@ static int enlist(struct shfi_mr *mr, struct shfi_tid_mapping *mapping)
 
 	if (context->tid_pages + charge_for(mapping) > CONTEXT_PAGES)
 		return -ENOSPC;
-	/* Knowing it is the owner's consent, so it must not be guessed. */
+	/* Knowing the token proves that the owner consents, so the token must not be guessable. */
 	mapping->token = (get_random_long() & TOKEN_MASK) |
 			 SHFI_FIRST_TID_TOKEN;
 	mapping->context = context;
@@ -146,7 +150,7 @@ static int enlist(struct shfi_mr *mr, struct shfi_tid_mapping *mapping)
 	return 0;
 }
 
-/* Whoever can write to a mapping can read it too. */
+/* No mapping is write-only, so even a writable one needs the region to allow remote reads. */
 static bool may_map(const struct shfi_pinning *pinning,
 		    const struct shfi_open_tid *request)
 {
@@ -186,7 +190,10 @@ int shfi_tid_open(struct shfi_mr *mr, const struct shfi_open_tid *request,
 	return err;
 }
 
-/* Under the mutex throughout: whoever finds it gone may rely on its being closed. */
+/*
+ * The caller holds tid_mutex throughout, so that a thread which no longer finds the mapping can
+ * rely on its pages having been unmapped from the peer.
+ */
 static void delist_and_destroy(struct shfi_tid_mapping *mapping)
 {
 	xa_erase(&tokens, mapping->token);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A peer's side of a window: its mapping, and the faults on that. */
+/* The peer's side of a TID mapping: mmap(), and the page faults that follow. */
 #include <linux/anon_inodes.h>
 #include <linux/file.h>
 #include <linux/mm.h>
@@ -21,7 +21,7 @@ static int init_fs_context(struct fs_context *context)
 	return init_pseudo(context, TID_FS_MAGIC) ? 0 : -ENOMEM;
 }
 
-/* With no owner, as its one mount would otherwise keep the module for ever. */
+/* There is no .owner, because the internal mount would then keep the module loaded for ever. */
 static struct file_system_type tid_fs = {
 	.name = "softhfi",
 	.init_fs_context = init_fs_context,
@@ -33,7 +33,7 @@ struct inode *shfi_tid_alloc_inode(void)
 	return alloc_anon_inode(tid_mount->mnt_sb);
 }
 
-/* The page after the status page is the window's first. */
+/* Page 0 of the file is the status page, so the region's pages begin at page 1. */
 static vm_fault_t map_pages(struct shfi_tid_mapping *mapping,
 			    struct vm_fault *fault)
 {
@@ -50,7 +50,10 @@ static vm_fault_t map_pages(struct shfi_tid_mapping *mapping,
 	return result;
 }
 
-/* Not a signal, which the peer's program may have taken for itself. */
+/*
+ * An access after the mapping was closed gets a dummy page, and sets a flag in the status page.
+ * SIGBUS would not do, as the peer's application may have its own handler for it.
+ */
 static vm_fault_t map_dummy_page(struct shfi_tid_mapping *mapping,
 				 struct vm_fault *fault)
 {
@@ -92,13 +95,16 @@ static int release_file(struct inode *inode, struct file *file)
 	return 0;
 }
 
-/* The fault handler is the module's, so a mapping keeps that loaded. */
+/* The fault handler is the module's code, so each VMA's file must keep the module loaded. */
 static const struct file_operations tid_file_ops = {
 	.owner = THIS_MODULE,
 	.release = release_file,
 };
 
-/* No page is inserted yet: until this returns, closing could not find the mapping. */
+/*
+ * Pages are inserted on fault, not here. Until this returns the VMA is not linked to the inode, so
+ * a concurrent close could not find it to unmap them.
+ */
 int shfi_tid_mmap(struct vm_area_struct *vma)
 {
 	struct shfi_tid_mapping *mapping = shfi_tid_get(vma->vm_pgoff);
