@@ -23,7 +23,7 @@ extern char shfi_complaint[SHFI_ANSWER_SIZE];
 
 /* duplicates.c */
 
-/* Whether the packet's other end has reported it already. */
+/* Whether the process at the packet's other end has reported it already. */
 bool shfi_is_duplicate(const struct shfi_captured_packet *captured);
 
 /* frame.c */
@@ -42,7 +42,7 @@ void shfi_file_write(const struct shfi_captured_packet *captured);
 
 /* clients.c */
 
-/* Returns once no client is left. More come by @listener. */
+/* Serves clients until none is left. New clients are handed over through @listener. */
 void shfi_serve_clients(int first, int listener);
 /* Gives @client to the writer at the other end of @fd. Returns false if it has left. */
 bool shfi_hand_over(int fd, int client);

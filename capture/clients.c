@@ -17,10 +17,13 @@
 
 static struct client {
 	int fd;
-	/* The module's reports come by a file, which lasts as long as the client that brought it. */
+	/*
+	 * For a CM tap of the module: the client that passed it to us. The tap is dropped with that
+	 * client.
+	 */
 	int owner_fd;
 	bool is_file, is_orphan;
-	struct shfi_captured_packet next; /* if it has a size */
+	struct shfi_captured_packet next; /* valid if its size is not zero */
 } clients[MOST_CLIENTS];
 static nfds_t count;
 
@@ -134,7 +137,10 @@ static void write_earliest(void)
 
 static bool serve_once(int listener)
 {
-	/* The listener is first, so that a client that left before another came is seen to have. */
+	/*
+	 * The listener is polled first, so that a client which left before a new one came is seen
+	 * to have left.
+	 */
 	static struct pollfd watched[1 + MOST_CLIENTS];
 	bool has_packet = false, has_orphan = false;
 
@@ -152,7 +158,10 @@ static bool serve_once(int listener)
 		if ((watched[1 + i].revents || clients[i].is_orphan) &&
 		    !clients[i].next.size && !read_next(&clients[i]))
 			remove_client(&clients[i]);
-	/* Whatever was reported before a packet that we had then has been seen since. */
+	/*
+	 * The poll has collected all reports older than the packets we held, so the earliest is
+	 * final.
+	 */
 	if (has_packet)
 		write_earliest();
 	if (count && watched->revents)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* A packet between two captured processes is seen twice, in either order. */
+/* A packet between two captured processes is reported twice, in either order. Keep the first. */
 #include <libdeflate.h>
 
 #include "capture.h"
@@ -7,13 +7,13 @@
 #define SLOTS (1 << 18)
 #define MANAGEMENT_QP 1
 
-/* One that finds its slot taken pushes out a packet that only one end will ever report. */
+/* A packet whose slot is taken evicts the occupant, presumed to be reported by one end only. */
 static struct slot {
 	uint64_t fingerprint;
-	int surplus; /* of times sent over times received */
+	int surplus; /* times sent, less times received */
 } slots[SLOTS];
 
-/* What both ends know of a packet, and that tells it from others under way. */
+/* Hashes the fields that both ends know, and that tell a packet from others in flight. */
 static uint64_t fingerprint_of(const struct shfi_captured_packet *captured)
 {
 	const struct shfi_bth *bth = (const struct shfi_bth *)captured->packet;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Each client runs this program. The first to lock the file stays to write it, and
- * the others hand their clients over, at a socket that is named after the file.
+ * Each client runs this program. The first instance to lock the file stays to write it. The others
+ * hand their clients over to that one, through a socket that is named after the file.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -58,7 +58,10 @@ static bool become_writer(int file, const char *name, bool replace)
 	if (fchmod(file, 0600) || chdir("/"))
 		return complain_of(name);
 	shfi_serve_clients(CLIENT, listener);
-	/* Before the lock goes, as the next writer needs the name. */
+	/*
+	 * Close the listener before the file is unlocked, as the next writer needs the socket's
+	 * name.
+	 */
 	close(listener);
 	return true;
 }
@@ -106,12 +109,12 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	shfi_shed_inheritance(1);
-	/* Before the file can take the number of one that is closed. */
+	/* Do this first, or the file could take the number of a standard stream that is closed. */
 	shfi_close_standard_streams();
 	if (!capture(argv[2], !strcmp(argv[1], SHFI_CAPTURE_REPLACE))) {
 		shfi_answer(CLIENT);
 		status = EXIT_FAILURE;
 	}
-	/* Not exit(), which would write what the disk had no room for after the last whole record. */
+	/* Not exit(), whose flush could append part of a record that the disk had no room for. */
 	_exit(status);
 }

@@ -11,12 +11,14 @@
 #include <common/capture_protocol.h>
 #include <common/fault_spec.h>
 
-/* As env(1) does, so that they differ from most programs' own. */
+/* The exit statuses of env(1), which differ from those of most commands that it runs. */
 #define EXIT_TROUBLE 125
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 
-/* Each is its argument, or an empty string if it takes none, or NULL if it was not given. */
+/*
+ * Each field is the option's argument, an empty string if it takes none, or NULL if it is absent.
+ */
 struct shfi_options {
 	const char *fabric, *netdev, *fault, *capture;
 	const char *devices, *ports;
@@ -39,7 +41,7 @@ __attribute__((format(printf, 1, 2))) char *shfi_format(const char *template,
 /* The first line of a file, or an empty string. */
 void shfi_read_line(const char *path, char *line, int size);
 
-/* Prints it with a newline, and lets go of it. */
+/* Prints @value and a newline, and drops the reference to @value. */
 void shfi_print_json(json_t *value, size_t flags);
 
 static inline const char *shfi_text(json_t *object, const char *key)
@@ -79,7 +81,10 @@ int shfi_env(const struct shfi_options *options);
 
 typedef void shfi_device_action_t(int fd, const char *name, void *argument);
 
-/* Those of the module and of the user's fabric, or only those of @fabric. Each is open. */
+/*
+ * Calls @action with an open descriptor for each device: those of the module and of the user's
+ * fabric, or only those of @fabric if that is given.
+ */
 void shfi_for_each_device(const char *fabric, shfi_device_action_t *action,
 			  void *argument);
 
@@ -92,7 +97,7 @@ json_t *shfi_survey_ports(int fd);
 
 /* port.c */
 int shfi_port(const struct shfi_options *options);
-/* One of shfi_survey_ports(), to the end of the line. */
+/* Prints one element of shfi_survey_ports(), and ends the line. */
 void shfi_print_port(json_t *port);
 
 /* stat.c */

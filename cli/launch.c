@@ -38,7 +38,7 @@ static void add_to_list(setter_t *set, const char *name, const char *directory,
 	free(item);
 }
 
-/* Makes nothing: the directory is made when it is first used. */
+/* Only checks: the directory is created when it is first used. */
 static void check_fabric(const char *chosen)
 {
 	struct shfi_fabric_path fabric;
@@ -62,7 +62,7 @@ static void check_fabric(const char *chosen)
 	}
 }
 
-/* Only the service can tell whether the port is to be had. Returns a connection. */
+/* Only the service can tell whether the UDP port is free. Returns a connection. */
 static int reach_service(const char *chosen, const char *netdev,
 			 const struct shfi_options *options,
 			 const char *libraries)
@@ -96,7 +96,10 @@ static void shape_device(const char *fabric, const struct shfi_options *options,
 		close(reach_service(fabric, netdev, options, libraries));
 		set(SHFI_NETDEV_VARIABLE, netdev);
 	}
-	/* The command inherits it, so that the ports keep their settings between its children. */
+	/*
+	 * The command inherits the connection, which keeps the service, and so the ports' settings,
+	 * alive between the command's children.
+	 */
 	if (is_shaped)
 		fcntl(reach_service(fabric, NULL, options, libraries), F_SETFD,
 		      0);

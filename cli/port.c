@@ -126,7 +126,7 @@ static void do_job(int fd, const char *name, void *argument)
 	int problem;
 	size_t i;
 
-	/* Of two with one name, the module's comes first. */
+	/* If two devices have the same name, the module's is found first and is used. */
 	if (job->device && (job->found || strcmp(name, job->device) != 0))
 		return;
 	job->found = true;

@@ -81,7 +81,7 @@ static json_t *command_of(uint32_t pid)
 	return (*name ? json_string(name) : NULL) ?: json_null();
 }
 
-/* A process would pay on every request to publish them unasked. */
+/* Asks a process to publish its queue depths. Doing so unasked would slow every work request. */
 static void await_depths(int fd, uint32_t endpoint)
 {
 	struct shfi_control request = { .op = SHFI_WANT_DEPTHS,
@@ -106,7 +106,7 @@ static json_t *survey_processes(int fd)
 	json_t *processes = json_array();
 
 	while (!shfi_control(fd, request, SHFI_BUFFER(report))) {
-		/* One that has yet to answer the last request is not waited for again. */
+		/* A process that has yet to answer the last request is not waited for again. */
 		if (!report.wants_depths)
 			await_depths(fd, report.endpoint);
 		json_array_append_new(
@@ -226,7 +226,7 @@ static void survey_device(int fd, const char *name, void *devices)
 				 NULL,
 		"ports", ports, "counters", describe_counters(&report.counters),
 		"processes", survey_processes(fd));
-	/* With the module they are the kernel's, and "rdma resource" has them. */
+	/* With the module, listeners are the kernel's, and "rdma resource" shows them. */
 	if (report.embedded)
 		json_object_set_new(device, "listeners", survey_listeners(fd));
 	json_array_append_new(devices, device);

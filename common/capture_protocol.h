@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Between those who see packets and the program that writes a capture file. Each
- * message to that is a record and a packet, from its BTH to its ICRC. Each answer is a
- * string: empty, or why the capture has ended. It answers once before any message. A
- * shorter message brings a descriptor, from which more such messages can be read.
+ * The protocol between a process that sees packets and softhfi-capture, which writes the file. Each
+ * message to the writer is a struct shfi_record and a packet, from its BTH to its ICRC. Each answer
+ * is a string: empty, or why the capture has ended. The writer answers once before any message. A
+ * message shorter than a record carries a descriptor, from which more packets can be read.
  */
 #ifndef SHFI_COMMON_CAPTURE_PROTOCOL_H
 #define SHFI_COMMON_CAPTURE_PROTOCOL_H
@@ -18,7 +18,7 @@
 #define SHFI_MOST_CAPTURED (4096 + 128)
 #define SHFI_ANSWER_SIZE 320
 
-/* What is to become of a file that nobody is writing. */
+/* What to do with an existing file that no other capture is writing. */
 #define SHFI_CAPTURE_APPEND "append"
 #define SHFI_CAPTURE_REPLACE "replace"
 
@@ -27,7 +27,9 @@ int shfi_capture_connect(const char *program, const char *how, const char *file,
 			 char answer[SHFI_ANSWER_SIZE]);
 bool shfi_capture_await(int fd, char answer[SHFI_ANSWER_SIZE]);
 
-/* These return false on failure, and are no points of cancellation. The first sets the time. */
+/*
+ * These return false on failure, and are not cancellation points. Sending sets the record's time.
+ */
 bool shfi_capture_send(int fd, struct shfi_record record, const void *packet,
 		       size_t size);
 bool shfi_capture_bring(int fd, int source);

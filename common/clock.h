@@ -24,7 +24,7 @@ static inline uint64_t shfi_now(void)
 	return shfi_read_clock(CLOCK_MONOTONIC);
 }
 
-/* Two to four in a nanosecond, and never a system call. Zero where there is no such counter. */
+/* The cycle counter: 2 to 4 ticks a nanosecond, with no system call. Zero where there is none. */
 static inline uint64_t shfi_cycles(void)
 {
 #ifdef __x86_64__

@@ -45,7 +45,7 @@ static void add_input(union request *request, uint16_t id,
 
 	if (!in.size)
 		return;
-	/* Input that fits takes the place of its pointer. */
+	/* The uverbs ioctl takes input of up to 8 bytes inline, in place of the pointer. */
 	if (in.size <= sizeof(data))
 		memcpy(&data, in.data, in.size);
 	else
@@ -75,7 +75,9 @@ static int submit(int fd, union request *request, uint16_t object,
 	return ioctl(fd, RDMA_VERBS_IOCTL, header) ? errno : 0;
 }
 
-/* The verbs know only ENOMEM, and nothing that they can query shows a user's limits. */
+/*
+ * Names the limit in the log, as verbs can only return ENOMEM and no query shows a user's limits.
+ */
 static int explain_quota(int err, const char *things)
 {
 	if (err != EDQUOT)
@@ -185,7 +187,7 @@ uint64_t shfi_open_tid(int fd, uint32_t handle, struct shfi_open_tid window)
 		       token;
 }
 
-/* It fails only for a window that the module has closed already. */
+/* The command fails only for a TID mapping that the module has closed already. */
 void shfi_close_tid(int fd, uint64_t token)
 {
 	union request request = { .room = { 0 } };

@@ -38,13 +38,13 @@ int shfi_ask_object(int fd, enum shfi_method_id method, uint32_t handle,
 				 .out = SHFI_BUFFER(resp),           \
 				 __VA_ARGS__ })
 
-/* To this, a back end that is gone has destroyed everything already. */
+/* Succeeds if the back end is gone, as all of its objects are then destroyed already. */
 int shfi_destroy(int fd, enum ib_uverbs_write_cmds number, uint32_t handle);
 
 void shfi_raise_event(int fd, enum shfi_method_id method, uint32_t handle,
 		      struct shfi_event event);
 
-/* For a range of the region of @handle. Returns the token, or zero. */
+/* Opens a TID mapping on a range of the region @handle. Returns its token, or zero. */
 uint64_t shfi_open_tid(int fd, uint32_t handle, struct shfi_open_tid window);
 void shfi_close_tid(int fd, uint64_t token);
 

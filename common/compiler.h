@@ -12,7 +12,10 @@
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
 #define SHFI_COLD __attribute__((cold, noinline))
-/* The data path's entry points take in all that they call, but for side paths. */
+/*
+ * SHFI_FLAT inlines into a data path entry point all that it calls, except SHFI_SIDE_PATH
+ * functions.
+ */
 #define SHFI_FLAT __attribute__((flatten, noinline))
 #define SHFI_ALWAYS_INLINE inline __attribute__((always_inline))
 #define SHFI_SIDE_PATH __attribute__((noinline))
@@ -49,7 +52,7 @@
 
 #define SHFI_CACHE_LINE 64
 
-/* Processors fetch lines in pairs. */
+/* Keeps fields from false sharing. Processors prefetch cache lines in pairs. */
 #define SHFI_APART _Alignas(2 * SHFI_CACHE_LINE)
 
 /* Starts to fetch a line for writing. On x86 the builtin asks only to read it. */

@@ -21,7 +21,7 @@ struct unit {
 /* Returns the number in the first unit, or a negative one. */
 static double read_quantity(const char *text, const struct unit *units)
 {
-	/* The program's own may have a decimal comma. */
+	/* Use the C locale, as the program's own may have a decimal comma. */
 	locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
 	char *end = (char *)text;
 	double number = plain ? strtod_l(text, &end, plain) : 0;

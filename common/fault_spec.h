@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The faults that a user asks for, and the text that asks. */
+/* The faults that a user asks to have injected, and the parser for their text form. */
 #ifndef SHFI_COMMON_FAULT_SPEC_H
 #define SHFI_COMMON_FAULT_SPEC_H
 
@@ -30,8 +30,8 @@ struct shfi_fault_spec {
 	uint64_t chances[SHFI_PACKET_FAULTS]; /* in 2^32 */
 	uint64_t delay; /* in nanoseconds */
 	uint64_t seed;
-	uint64_t requests
-		[SHFI_REQUEST_FAULTS]; /* at which each comes, from 1; or zero */
+	/* The request, counted from 1, at which each fault is injected; or zero. */
+	uint64_t requests[SHFI_REQUEST_FAULTS];
 	enum ibv_wc_status status;
 };
 

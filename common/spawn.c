@@ -39,7 +39,9 @@ static __attribute__((noreturn)) void become(char *const argv[], const int *fds,
 	static char *const no_variables[] = { NULL };
 	int copies[SHFI_MOST_SPAWNED_FDS];
 
-	/* Out of the way first, in case one has another's number. */
+	/*
+	 * Copy the descriptors out of the way first, in case one has the number that another needs.
+	 */
 	for (int i = 0; i < count; i++)
 		copies[i] =
 			fcntl(fds[i], F_DUPFD, SHFI_FIRST_SPAWNED_FD + count);
@@ -84,7 +86,10 @@ void shfi_shed_inheritance(int count)
 		files.rlim_cur = files.rlim_max;
 		setrlimit(RLIMIT_NOFILE, &files);
 	}
-	/* On its starter's core alone, a real-time thread could starve it, and all who wait for it. */
+	/*
+	 * Allow all cores. Pinned to its starter's, the program could be starved by a real-time
+	 * thread, and so could every process that waits for it.
+	 */
 	memset(&cores, UCHAR_MAX, sizeof(cores));
 	sched_setaffinity(0, sizeof(cores), &cores);
 	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){});

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Starting a program of ours from inside somebody else's. */
+/* Starting one of softhfi's helper programs from inside an application. */
 #ifndef SHFI_COMMON_SPAWN_H
 #define SHFI_COMMON_SPAWN_H
 
@@ -18,7 +18,7 @@ void shfi_find_beside(char path[PATH_MAX], const char *name);
  */
 int shfi_spawn(char *const argv[], const int *fds, int count);
 
-/* For that program. Nothing else of the one that happened to start it may stay open or set. */
+/* Called by the helper, to drop the descriptors and settings of the application that started it. */
 void shfi_shed_inheritance(int count);
 void shfi_close_standard_streams(void);
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The rdma_cm node, between the preload and the service. Its connection is
- * readable exactly while events wait: the service keeps one token in it, and
- * whoever takes that out says so in a request.
+ * The protocol for the rdma_cm node, between the preload and the service. The connection is
+ * readable exactly while events wait: the service keeps one token message in it, and a client that
+ * reads the token reports so in a request.
  */
 #ifndef SHFI_EMBEDDED_CM_PROTOCOL_H
 #define SHFI_EMBEDDED_CM_PROTOCOL_H
@@ -17,9 +17,11 @@
 
 /* Commands of our own, beside RDMA_USER_CM_CMD_*. */
 enum {
-	SHFI_CM_TOOK_TOKEN = 0x100, /* GET_EVENT says that too */
-	SHFI_CM_ASK_COOKIE, /* to name this channel in a request on another */
-	SHFI_CM_FIND_LISTENER, /* the first whose handle is in.listen.id or more */
+	SHFI_CM_TOOK_TOKEN = 0x100, /* GET_EVENT implies this too */
+	/* A cookie names this channel in a request on another channel. */
+	SHFI_CM_ASK_COOKIE,
+	/* The first listener whose handle is at least in.listen.id. */
+	SHFI_CM_FIND_LISTENER,
 	SHFI_CM_CAPTURE, /* brings a connection to softhfi-capture */
 };
 
@@ -57,7 +59,7 @@ bool shfi_cm_same_host(const union shfi_cm_address *a,
 
 struct shfi_cm_request {
 	uint32_t command;
-	/* Only the caller, in its network namespace, can tell these. */
+	/* Only the caller can work these out, as it may be in another network namespace. */
 	bool source_is_local, destination_is_local;
 	uint64_t cookie; /* of the channel to migrate to */
 	int32_t option_value;
@@ -88,8 +90,8 @@ struct shfi_cm_qp_attr {
 };
 
 /*
- * The answers to every QUERY and INIT_QP_ATTR. librdmacm asks for several after
- * each step of a connection, so each reply brings them along.
+ * The answers to every QUERY and INIT_QP_ATTR for an id. librdmacm asks for several after each step
+ * of a connection, so every reply includes them, which saves those round trips.
  */
 struct shfi_cm_description {
 	uint32_t handle; /* zero if the command left no id to describe */
@@ -105,7 +107,8 @@ struct shfi_cm_description {
 
 struct shfi_cm_reply {
 	int32_t error; /* an errno */
-	bool token_is_stale; /* its events have been withdrawn */
+	/* The events behind the token have been withdrawn. */
+	bool token_is_stale;
 	uint32_t size; /* of @out */
 	union {
 		uint32_t number; /* a lone handle or count */

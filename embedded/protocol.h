@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Between the preload and the service. A connection stands for an open device
- * node, and so is shared by dup() and fork(). That is why each request brings
- * a socket of its own for the reply.
+ * The protocol between the preload and the service. A connection stands for an open device node,
+ * and so is shared by dup() and fork(). That is why each request brings its own socket for the
+ * reply.
  */
 #ifndef SHFI_EMBEDDED_PROTOCOL_H
 #define SHFI_EMBEDDED_PROTOCOL_H
@@ -17,9 +17,10 @@
 #include <common/spawn.h>
 
 /*
- * A fabric's directory has a service for InfiniBand, and one for the RoCE devices of
- * each network namespace. Each has a socket and a tree, named after it. A tree has a
- * sys and a dev for each view that a program has chosen.
+ * A fabric's directory has one service for InfiniBand, and one for the RoCE devices of each network
+ * namespace. Each service has a socket and a file tree, both named after it. The tree has a sys and
+ * a dev directory for each view that a program has chosen. A view is the set of devices that the
+ * program sees: one netdev's, or a number of InfiniBand devices and ports.
  */
 #define SHFI_INFINIBAND_SERVICE "softhfi"
 #define SHFI_SOCKET_SUFFIX ".sock"
@@ -28,7 +29,7 @@
 /* Marks a directory that softhfi made, and removes when the service leaves. */
 #define SHFI_TEMPORARY_MODE 01700
 
-/* Each device's node has its index after the name, and added to the minor. */
+/* A device's index is appended to the name of its node, and added to the minor number. */
 #define SHFI_NODE_STEM "uverbs"
 #define SHFI_NODE_MAJOR 231
 #define SHFI_NODE_MINOR 192
@@ -37,24 +38,27 @@
 #define SHFI_LISTENER_FD SHFI_FIRST_SPAWNED_FD
 #define SHFI_DIRECTORY_FD (SHFI_FIRST_SPAWNED_FD + 1)
 
-/* The service speaks first, once the tree is there. This never changes. */
+/* The service sends this first, once its tree exists. The layout is the same in every version. */
 struct shfi_greeting {
-	uint32_t abi_version; /* or zero, as it turns the caller away for lack of descriptors */
+	/* Or zero if the service refuses the connection for lack of descriptors. */
+	uint32_t abi_version;
 };
 
-/* A connection's first request: what its program sees. The reply is an errno, as an int32_t. */
+/* A connection's first request, which chooses its view. The reply is an errno, as an int32_t. */
 struct shfi_choice {
 	char netdev[24]; /* empty for InfiniBand */
-	/* Both are zero to add nothing, and see all that is there. */
+	/* If both are zero, no device or port is added, and the program sees all that exist. */
 	uint8_t devices, ports;
-	uint8_t device; /* which of them the connection is to */
-	/* If not empty, this may come at any time, to bring the files that match up to date. */
+	uint8_t device; /* which device the connection is to */
+	/*
+	 * If not empty, a pattern of counter files to refresh. Such a request may come at any time.
+	 */
 	char counters[45];
 };
 
 #define SHFI_VIEW_NAME_SIZE 24
 
-/* The directory in the tree. */
+/* Gives the name of the view's directory in the tree. */
 void shfi_name_view(const struct shfi_choice *choice,
 		    char name[SHFI_VIEW_NAME_SIZE]);
 
@@ -120,7 +124,7 @@ struct shfi_reply {
 	} driver_out;
 };
 
-/* What travels beside a message. */
+/* The ancillary data of a message on a Unix socket. */
 struct shfi_envelope {
 	unsigned int fd_count;
 	int fds[SHFI_MAX_FDS];
@@ -135,7 +139,7 @@ ssize_t shfi_receive_message(int fd, void *data, size_t size,
 
 void shfi_close_envelope(struct shfi_envelope *envelope);
 
-/* Wakes whoever waits on it, and makes each read of it return zero from now on. */
+/* Wakes every waiter on a completion channel, and makes each later read return zero. */
 void shfi_end_comp_channel(int fd);
 
 #endif

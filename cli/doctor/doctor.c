@@ -69,7 +69,10 @@ int shfi_doctor(const struct shfi_options *options)
 
 	shfi_begin_section("softhfi " SHFI_VERSION);
 	if (check_library(&release) && check_files(directory, &release)) {
-		/* First, as the other's settings would hide its device. */
+		/*
+		 * The module first, as the embedded back end's environment would hide the module's
+		 * device.
+		 */
 		shfi_check_module(directory);
 		shfi_check_embedded(directory, options);
 	}

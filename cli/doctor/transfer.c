@@ -12,7 +12,7 @@
 #include "doctor.h"
 #include "probe.h"
 
-/* What it and its libraries said, on one line, but for what is of other providers. */
+/* Joins the probe's error output into one line, leaving out complaints about other providers. */
 static void read_complaints(int fd, char *text, size_t size)
 {
 	FILE *stream = fdopen(fd, "r");

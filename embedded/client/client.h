@@ -31,7 +31,9 @@ void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen);
 
 /* Turns from InfiniBand to RoCE on an interface, unless @netdev is NULL or empty. */
 void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev);
-/* Each is a number, or NULL or empty for one. With a wrong one, connecting fails with EINVAL. */
+/*
+ * Each argument is a number, or NULL or empty for 1. A bad one makes connecting fail with EINVAL.
+ */
 void shfi_choose_shape(struct shfi_fabric_path *fabric, const char *devices,
 		       const char *ports);
 
@@ -42,7 +44,7 @@ int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create);
 const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err);
 const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err);
 
-/* Prints both. */
+/* Prints both the problem and the remedy. */
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
 
 /* connect.c */
@@ -60,7 +62,7 @@ static inline bool shfi_is_connection(int fd)
 	return shfi_connection_device(fd) >= 0;
 }
 
-/* Whether this process opened it, and did not inherit it. */
+/* Whether this process opened the connection, and did not inherit it. */
 bool shfi_is_own_connection(int fd);
 
 /* Returns an errno. */

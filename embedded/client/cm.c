@@ -13,8 +13,8 @@
 #include "client.h"
 
 /*
- * A description holds until this process gives another command. What a peer
- * changes meanwhile, the application learns only by reading an event.
+ * The cached description of an id is valid until this process gives another command. Whatever a
+ * peer changes meanwhile, the application learns of only by reading an event, which is a command.
  */
 static atomic_ulong generation; /* steps as each request begins, and as it ends */
 static _Thread_local struct {
@@ -59,7 +59,7 @@ static int ask_once(int fd, const struct shfi_cm_request *request,
 	return err;
 }
 
-/* With no reply, so that it needs no descriptor. */
+/* Tells the service that the token was read. There is no reply, so no descriptor is needed. */
 static void own_up_to_token(int fd)
 {
 	static const struct shfi_cm_request took = {
@@ -109,8 +109,8 @@ static void close_copy(void *fd)
 }
 
 /*
- * In Linux a waiter keeps its channel, whatever becomes of the descriptor. Ours must
- * give a request once it is woken, and by then that may have been closed.
+ * In Linux a blocked reader keeps its channel, even if the descriptor is closed. Here the reader
+ * must send a request after it wakes, and by then the application may have closed the descriptor.
  */
 static int get_event(int fd, const struct shfi_cm_request *request,
 		     struct shfi_cm_reply *reply, int cancel_state)

@@ -17,7 +17,7 @@
 
 #define SPIN_TIME (25 * SHFI_US)
 
-/* Each failure means that a service left just as we came. */
+/* An attempt fails only when a service exits just as we connect. */
 #define ATTEMPTS 32
 
 /*
@@ -115,7 +115,7 @@ static int listen_at(const struct sockaddr_un *address)
 	if (fd < 0)
 		return -errno;
 	unlink(address->sun_path);
-	/* Who may come is decided by the directory's permissions alone. */
+	/* The directory's permissions alone decide who may connect. */
 	if (bind(fd, (const struct sockaddr *)address, sizeof(*address)) ||
 	    chmod(address->sun_path, 0666) || listen(fd, SOMAXCONN))
 		return close_and_fail(fd);
@@ -127,7 +127,7 @@ static bool nobody_there(int err)
 	return err == -ENOENT || err == -ECONNREFUSED;
 }
 
-/* With the directory locked, as it is while a service leaves. */
+/* Called with the directory locked. A service that is exiting takes the same lock. */
 static int start_service(const struct shfi_fabric_path *fabric,
 			 const struct sockaddr_un *address, int directory,
 			 const char *service)
@@ -235,7 +235,10 @@ static bool is_answered_at_once(struct pollfd *mailbox)
 	return true;
 }
 
-/* If the service dies the mailbox may stay open, in a child that another thread has forked. */
+/*
+ * Watches the connection as well as the reply socket. If the service dies, the reply socket may
+ * stay open, in a child that another thread has forked.
+ */
 static ssize_t await_reply(int fd, int mailbox, void *reply, size_t size,
 			   struct shfi_envelope *received)
 {

@@ -118,7 +118,7 @@ static bool is_forwarded(const struct ib_uverbs_ioctl_hdr *header)
 	       header->object_id == UVERBS_OBJECT_ASYNC_EVENT;
 }
 
-/* Puts the numbers that the descriptors have here into their places. */
+/* Writes the numbers that the received descriptors have in this process into the reply. */
 static int place_fds(struct shfi_reply *reply, struct shfi_envelope *envelope,
 		     bool is_attachment)
 {
@@ -162,7 +162,7 @@ int shfi_forward_ioctl(int fd, struct ib_uverbs_ioctl_hdr *header)
 	struct shfi_reply reply = {};
 	int err;
 
-	/* This is the answer that sends libibverbs to sysfs instead. */
+	/* This error makes libibverbs fall back to sysfs. */
 	if (!is_forwarded(header))
 		return EPROTONOSUPPORT;
 	read_request(&request, header);

@@ -34,7 +34,7 @@ const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
 	return "choose a directory that you may write to, with --fabric";
 }
 
-/* With its remedy. NULL if it is not about the network. */
+/* Describes the problem and its remedy. Returns NULL if @err is not about the network. */
 static const char *network_problem(int err)
 {
 	if (err == -ENODEV)

@@ -23,7 +23,7 @@ uint16_t shfi_cm_port(const union shfi_cm_address *address)
 	if (address->family == AF_IB)
 		return SHFI_GET(address->ib.service_id) &
 		       SHFI_GET(address->ib.service_id_mask);
-	/* The two kinds of IP address have it in the same place. */
+	/* sockaddr_in and sockaddr_in6 have the port at the same offset. */
 	return ntohs(address->ipv4.sin_port);
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Shows a program's capture the messages that its ids send, and those that give them events. */
+/* Reports to a program's capture the CM messages that its ids send, or get events from. */
 #include "../../fabric/udp.h"
 #include "cm.h"
 #include <common/capture_protocol.h>
@@ -14,7 +14,7 @@ void shfi_cm_capture(const struct shfi_cm_id *id, const struct shfi_cm_msg *msg,
 		return;
 	shfi_cm_encode_mad(msg, &mad);
 	shfi_mad_describe(&captured, id->device, &mad, was_received);
-	/* With no answer, as the service waits for nobody. */
+	/* No answer is asked for, because the service must never wait for another process. */
 	shfi_capture_send(id->channel->capture_fd, captured.record,
 			  captured.packet, sizeof(captured.packet));
 }

@@ -76,7 +76,7 @@ struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
 				    enum shfi_cm_event_type type, int status)
 {
 	static struct shfi_cm_event nowhere;
-	/* As in Linux, an id has no events until the application has named it. */
+	/* As in Linux, an id gets no events until the application has given it a uid. */
 	struct shfi_cm_event *event = id->uid ? calloc(1, sizeof(*event)) :
 						NULL;
 

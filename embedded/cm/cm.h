@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The connection manager: the kernel's rdma_ucm, rdma_cm and ib_cm, for the
- * service. Functions that return int give zero or a negative errno.
+ * The service's connection manager, which does the work of the kernel's rdma_ucm, rdma_cm and
+ * ib_cm. Functions that return int give zero or a negative errno.
  */
 #ifndef SHFI_EMBEDDED_CM_CM_H
 #define SHFI_EMBEDDED_CM_CM_H
@@ -25,7 +25,7 @@ enum shfi_cm_event_type {
 	SHFI_CM_TIMEWAIT_EXIT = 15,
 };
 
-/* The order matters: an id has a route from ROUTED on, and a peer after it. */
+/* The order matters: an id has a route from ROUTED on, and a peer in every later state. */
 enum shfi_cm_state {
 	SHFI_CM_IDLE,
 	SHFI_CM_BOUND,
@@ -48,13 +48,13 @@ enum shfi_cm_state {
 #define SHFI_CM_HOP_LIMIT 64
 #define SHFI_CM_MAX_BACKLOG 1024
 
-/* A message on its way. */
+/* A CM message, with its route and the fields of its MAD header that vary. */
 struct shfi_cm_msg {
 	struct shfi_ip_route route;
 	enum shfi_cm_attribute attribute;
 	uint64_t transaction;
 	union shfi_cm_message message;
-	/* Once it has arrived. */
+	/* These are set when the message is received. */
 	struct shfi_fabric_device *device;
 	bool is_remote;
 };
@@ -62,8 +62,9 @@ struct shfi_cm_msg {
 struct shfi_cm_event {
 	TAILQ_ENTRY(shfi_cm_event) entry, of_owner;
 	struct shfi_cm_id *owner;
-	struct shfi_cm_group *group; /* that has been joined, or NULL */
-	struct shfi_cm_id *child; /* that a request has made, or NULL */
+	/* The multicast group of a join event, or NULL. */
+	struct shfi_cm_group *group;
+	struct shfi_cm_id *child; /* the new id of a connect request, or NULL */
 	struct rdma_ucm_event_resp resp;
 };
 
@@ -85,7 +86,7 @@ struct shfi_cm_group {
 	uint32_t events_reported;
 };
 
-/* What the two ends agree on, as this end's QP is to have it. */
+/* The connection parameters that the two ends agreed on, as this end's QP needs them. */
 struct shfi_cm_conn_params {
 	uint32_t remote_id;
 	uint32_t remote_qpn;
@@ -95,11 +96,11 @@ struct shfi_cm_conn_params {
 };
 
 /*
- * Names the QP at the other end. A GUID is only what a message claims, so the address
- * that the message came from counts too. No host can then end another's connections.
+ * Identifies the QP at the other end, to detect stale connections. A message can claim any GUID, so
+ * its source address is part of the key. One host therefore cannot end another's connections.
  */
 struct shfi_cm_peer_qp {
-	uint8_t host[SHFI_GID_SIZE]; /* zero for this one */
+	uint8_t host[SHFI_GID_SIZE]; /* zero for the local host */
 	uint8_t ca_guid[8];
 	uint32_t qpn;
 	uint32_t is_remote;
@@ -107,19 +108,22 @@ struct shfi_cm_peer_qp {
 
 struct shfi_cm_id {
 	uint32_t handle;
-	uint32_t comm_id; /* by which its peer knows it */
-	struct shfi_fabric_device *device; /* the only one that it could have */
-	uint64_t uid; /* zero until a request has been accepted */
-	struct shfi_cm_channel
-		*channel; /* NULL until its request has been read */
+	/* The communication id, by which the peer knows this id. */
+	uint32_t comm_id;
+	/* The only device that the id can be bound to. */
+	struct shfi_fabric_device *device;
+	/* The application's cookie; on the passive side, zero until the request is accepted. */
+	uint64_t uid;
+	/* On the passive side, NULL until the connect request event has been read. */
+	struct shfi_cm_channel *channel;
 	LIST_ENTRY(shfi_cm_id) entry;
 	uint32_t events_reported;
-	TAILQ_HEAD(, shfi_cm_event) events; /* that are unread */
+	TAILQ_HEAD(, shfi_cm_event) events; /* unread events */
 	LIST_HEAD(, shfi_cm_group) groups;
-	/* If a peer's request has made it. */
+	/* Whether a peer's connect request created this id. */
 	bool is_child;
 	LIST_ENTRY(shfi_cm_id) child_entry;
-	/* From a request or a reply on, until a later connection names the same QP. */
+	/* Set by the peer's REQ or REP, until a later connection names the same remote QP. */
 	bool has_peer_qp;
 	struct shfi_cm_peer_qp peer_qp;
 	LIST_ENTRY(shfi_cm_id) peer_qp_entry;
@@ -134,17 +138,19 @@ struct shfi_cm_id {
 	uint8_t mtu;
 	uint64_t transaction;
 	struct event *timer;
-	struct shfi_cm_msg last; /* that it sent */
-	int resends; /* of that */
-	int backlog, unread; /* a listener's requests */
+	struct shfi_cm_msg last; /* the last message sent */
+	int resends; /* how often @last has been resent */
+	/* A listener's limit on unread connect requests, and their number. */
+	int backlog, unread;
 
 	uint32_t qkey;
 	uint8_t type_of_service;
 	uint8_t ack_timeout;
 	bool reuses_address;
-	int family_only; /* negative until it is set */
+	/* The AFONLY option, or negative if it was never set. */
+	int family_only;
 
-	/* The port space and port that it holds, or zero. */
+	/* The port space and port that the id is bound to, or zero. */
 	uint32_t service;
 	LIST_ENTRY(shfi_cm_id) port_entry;
 };
@@ -158,12 +164,12 @@ extern uint32_t shfi_cm_salt;
 
 struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 				     uint16_t port_space, uint8_t qp_type);
-/* NULL unless the id's peer is at @host. */
+/* Returns the id with @comm_id, or NULL unless its peer is at @host. */
 struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host);
 void shfi_cm_add_child(struct shfi_cm_id *id, uint32_t remote_id);
-/* The id that a peer's request has made, or NULL. */
+/* Returns the id that this peer's connect request created, or NULL. */
 struct shfi_cm_id *shfi_cm_find_child(uint32_t remote_id, const uint8_t *host);
-/* Whether there was one a short while ago. */
+/* Whether such an id existed recently, and has been destroyed. */
 bool shfi_cm_had_child(uint32_t remote_id, const uint8_t *host);
 void shfi_cm_destroy_id(struct shfi_cm_id *id);
 
@@ -172,7 +178,7 @@ void shfi_cm_destroy_id(struct shfi_cm_id *id);
 struct shfi_cm_peer_qp shfi_cm_name_peer_qp(const struct shfi_cm_msg *msg,
 					    const uint8_t ca_guid[8],
 					    uint32_t qpn);
-/* The id whose connection to that QP has begun and not yet ended, or NULL. */
+/* Returns the id whose connection to @qp has begun and not yet ended, or NULL. */
 struct shfi_cm_id *shfi_cm_find_by_peer_qp(const struct shfi_cm_peer_qp *qp);
 void shfi_cm_set_peer_qp(struct shfi_cm_id *id,
 			 const struct shfi_cm_peer_qp *qp);
@@ -183,7 +189,10 @@ struct shfi_cm_channel *shfi_cm_find_channel(uint64_t cookie);
 void shfi_cm_adopt(struct shfi_cm_channel *channel, struct shfi_cm_id *id);
 void shfi_cm_migrate(struct shfi_cm_id *id, struct shfi_cm_channel *to);
 
-/* The caller fills in the rest. An event that cannot be queued goes nowhere. */
+/*
+ * Queues an event, whose other fields the caller fills in. If the event cannot be queued, what the
+ * caller writes is discarded.
+ */
 struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
 				    enum shfi_cm_event_type type, int status);
 /* Returns the id that the event is about, or NULL if there is no event. */
@@ -191,7 +200,7 @@ struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
 				      struct rdma_ucm_event_resp *resp);
 void shfi_cm_token_taken(struct shfi_cm_channel *channel);
 
-/* Takes back the unread events of @group, or with NULL all of the id's. */
+/* Removes the unread events of @group or, if @group is NULL, all unread events of @id. */
 void shfi_cm_withdraw_events(struct shfi_cm_id *id,
 			     struct shfi_cm_group *group);
 
@@ -206,7 +215,7 @@ void shfi_cm_gid_address(union shfi_cm_address *address, const uint8_t *gid,
 void shfi_cm_encode_ip(struct shfi_cm_ip_header *header,
 		       const struct shfi_cm_id *id);
 
-/* Gives the addresses as the listener's side has them. False if there are none. */
+/* Gives the addresses as the listener sees them. Returns false if the header holds none. */
 bool shfi_cm_decode_ip(const struct shfi_cm_ip_header *header, uint16_t port,
 		       union shfi_cm_address *source,
 		       union shfi_cm_address *destination);
@@ -250,25 +259,28 @@ void shfi_cm_capture(const struct shfi_cm_id *id, const struct shfi_cm_msg *msg,
 
 struct shfi_mad;
 
-/* The letter that shfi_cm_receive() is dealing with, or NULL. */
+/* The message that shfi_cm_receive() is handling, or NULL. */
 extern const struct shfi_cm_msg *shfi_cm_arriving;
 
 void shfi_cm_encode_mad(const struct shfi_cm_msg *msg, struct shfi_mad *mad);
 
-/* Returns true if it is on this host, and sure to arrive. It then waits for shfi_cm_deliver(). */
+/*
+ * Sends @msg. Returns true if it was queued for an id on this host, where shfi_cm_deliver() is sure
+ * to deliver it. Otherwise it may be lost.
+ */
 bool shfi_cm_post(const struct shfi_cm_msg *msg);
-/* Once the command that caused them has been carried out. */
+/* Delivers the queued local messages. Call after the command that sent them has finished. */
 void shfi_cm_deliver(void);
 
 /* timers.c */
 
-/* Enters @state. If that awaits an answer, the message is repeated until one comes. */
+/* Sends a message and enters @state. If @state awaits an answer, resends until one comes. */
 void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 		  enum shfi_cm_attribute attribute,
 		  const union shfi_cm_message *message);
-/* The peer has the message, and needs more time. */
+/* Handles an MRA: the peer has our message, and needs more time to answer. */
 void shfi_cm_keep_waiting(struct shfi_cm_id *id);
-/* The network has sent a message back, with an errno. */
+/* Handles an ICMP error, given as an errno, for a message that @comm_id sent to @host. */
 void shfi_cm_icmp_error(uint32_t comm_id, const uint8_t *host, int error);
 
 void shfi_cm_enter_time_wait(struct shfi_cm_id *id);
@@ -282,11 +294,11 @@ int shfi_cm_reject(struct shfi_cm_id *id, enum shfi_cm_reason reason,
 		   const void *data, size_t length);
 int shfi_cm_disconnect(struct shfi_cm_id *id);
 
-/* Tells the peer of an id that is about to be destroyed. */
+/* Tells the peer that @id is about to be destroyed. */
 void shfi_cm_abandon(struct shfi_cm_id *id);
 uint32_t shfi_cm_choose_psn(void);
 
-/* receive.c: what the peer does to it */
+/* receive.c: what the peer does to a connection */
 void shfi_cm_receive(const struct shfi_cm_msg *msg);
 int shfi_cm_establish(struct shfi_cm_id *id);
 

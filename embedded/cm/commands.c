@@ -61,7 +61,7 @@ static int set_option(struct shfi_cm_id *id,
 	bool is_byte = option->optlen == sizeof(uint8_t);
 	bool is_int = option->optlen == sizeof(int);
 
-	/* Whatever the application was told, there is only one path. */
+	/* There is only one path, so the path record that the application gives is ignored. */
 	if (option->level == RDMA_OPTION_IB &&
 	    option->optname == RDMA_OPTION_IB_PATH)
 		return resolve_route(id);
@@ -71,7 +71,10 @@ static int set_option(struct shfi_cm_id *id,
 	case RDMA_OPTION_ID_TOS:
 		if (!is_byte)
 			return -EINVAL;
-		/* It goes into the path, so it is too late once there is one. */
+		/*
+		 * The type of service goes into the path, so it has no effect once the route is
+		 * resolved.
+		 */
 		if (id->state < SHFI_CM_ROUTED)
 			id->type_of_service = value;
 		return 0;
@@ -179,8 +182,8 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
 		offsetof(struct shfi_cm_request, in.member.id)
 
 /*
- * Where each command names its id. The forms that know only IP are missing:
- * librdmacm uses them only if it cannot bind an InfiniBand address.
+ * The offset of the id's handle in each command. The older commands that take only IP addresses are
+ * missing: librdmacm uses them only if it cannot bind an InfiniBand address.
  */
 static const size_t id_offsets[] = {
 	NAMES_ID(DESTROY_ID, destroy_id),
@@ -248,7 +251,10 @@ void shfi_cm_command(struct shfi_cm_channel *channel,
 
 	reply->error = -dispatch(channel, request, reply);
 	shfi_cm_deliver();
-	/* The command may have destroyed it, or given it away. */
+	/*
+	 * Look the id up again: the command may have destroyed it, or migrated it to another
+	 * channel.
+	 */
 	id = shfi_table_get(&shfi_cm_ids, reply->description.handle);
 	if (id && id->channel == channel)
 		shfi_cm_describe(id, &reply->description);

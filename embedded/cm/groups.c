@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Joining multicast groups. That only names one: its members are the QPs that attach. */
+/* Multicast joins. A join only resolves the group's address; QPs become members by attaching. */
 #include <infiniband/verbs.h>
 #include <stdlib.h>
 
@@ -11,14 +11,14 @@
 #define ASSIGNED_MASK 0xfff0ffff
 #define ASSIGNED_GROUPS 0xff10a01b
 
-/* The UDP port space keeps its groups apart from IPoIB's by this. */
+/* The byte of the MGID that keeps the groups of the UDP port space apart from IPoIB's. */
 #define SIGNATURE_BYTE 7
 
 static struct shfi_table groups = { .min_size = 1024,
 				    .max_size = 2 * SHFI_CM_MAX_IDS,
 				    .limit = SHFI_CM_MAX_IDS };
 
-/* Leaves @mgid zero for a new group. */
+/* Leaves @mgid zero if the address asks for a new group. */
 static void map_to_mgid(const struct shfi_cm_id *id,
 			const union shfi_cm_address *address, uint8_t mgid[16])
 {

@@ -11,10 +11,10 @@ struct shfi_table shfi_cm_ids = { .min_size = 1024,
 #define REMEMBERED 1024
 #define BUCKETS 16384
 
-/* By their peers' ids. */
+/* The ids that connect requests have created, hashed by the peer's communication id. */
 static LIST_HEAD(, shfi_cm_id) children[BUCKETS];
 
-/* The peers of ids that have ended, whose requests may still be on their way. */
+/* The peers of destroyed ids, remembered because duplicates of their REQs may still arrive. */
 static struct {
 	uint32_t remote_id;
 	uint8_t host[SHFI_GID_SIZE];
@@ -33,7 +33,9 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 	TAILQ_INIT(&id->events);
 	id->device = device;
 	id->mtu = device->mtu;
-	/* A handle comes round sooner than peers forget it. */
+	/*
+	 * Handles are reused sooner than peers forget them, so mix in the table's count of wraps.
+	 */
 	id->comm_id = (shfi_cm_ids.laps * shfi_cm_ids.max_size | id->handle) %
 			      (1U << 31) ^
 		      shfi_cm_salt;

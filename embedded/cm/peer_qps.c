@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Finds a connection by the QP at its other end, to tell when it has gone stale. */
+/* Finds a connection by its remote QP, in order to detect stale connections. */
 #include "cm.h"
 
 #define BUCKET_BITS 16
 /* 2^64 divided by the golden ratio, which spreads numbers that follow in turn. */
 #define MULTIPLIER 0x9e3779b97f4a7c15
 
-/* No QP is in it twice. */
+/* Each remote QP appears at most once in this hash table. */
 static LIST_HEAD(bucket, shfi_cm_id) buckets[1 << BUCKET_BITS];
 
 SHFI_ASSERT_SIZE(struct shfi_cm_peer_qp, 4 * sizeof(uint64_t));

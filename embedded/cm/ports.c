@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Who holds which port. */
+/* Binding ids to ports, and finding the listener for a request. */
 #include "cm.h"
 
 #define PORTS 65536
@@ -11,7 +11,7 @@
 
 #define BUCKETS 1024
 
-/* By port, for every port space. */
+/* The bound ids of all port spaces, hashed by port. */
 static LIST_HEAD(, shfi_cm_id) holders[BUCKETS];
 
 bool shfi_cm_is_for_any_host(const union shfi_cm_address *address)
@@ -59,7 +59,7 @@ static bool is_held(uint16_t port)
 	return false;
 }
 
-/* It goes round, so that a port which was freed is the last to be used again. */
+/* Ports are allocated cyclically, so that one which was freed is the last to be used again. */
 static uint16_t find_free_port(void)
 {
 	static unsigned int next;
@@ -73,7 +73,7 @@ static uint16_t find_free_port(void)
 	return 0;
 }
 
-/* An InfiniBand address may name the space itself. Zero if the id cannot use that. */
+/* An AF_IB address may name the port space itself. Returns zero if the id cannot use that space. */
 static uint16_t choose_space(const struct shfi_cm_id *id,
 			     const union shfi_cm_address *address)
 {
@@ -128,7 +128,10 @@ int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 	if (address->family == AF_IB)
 		SHFI_PUT(id->source.ib.service_id, id->service);
 	shfi_cm_set_port(&id->source, port);
-	/* Or libfabric would offer other hosts a loopback address. */
+	/*
+	 * On RoCE a loopback address binds to no device, or libfabric would offer that address to
+	 * other hosts.
+	 */
 	id->has_device = !shfi_cm_is_for_any_host(address) &&
 			 !(id->device->ifindex && shfi_cm_is_loopback(address));
 	id->state = SHFI_CM_BOUND;

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* What an id says of itself: its addresses, its path, and its QP's attributes. */
+/* Queries on an id: its addresses, its path, and the attributes for its QP. */
 #include <infiniband/verbs.h>
 
 #include "cm.h"
 
-/* Global and persistent, which libibverbs names from release 45 on. */
+/* IBV_ACCESS_FLUSH_GLOBAL and _PERSISTENT, which libibverbs names from release 45 on. */
 #define ACCESS_FLUSH (3 << 8)
 
 static void query_addresses(const struct shfi_cm_id *id, bool as_gids,

@@ -5,7 +5,7 @@
 
 #include "cm.h"
 
-/* The two kinds of event parameter differ in where they have it. */
+/* A macro, because the connected and UD event parameters keep private data in different places. */
 #define COPY_DATA(param, field, offset)                               \
 	do {                                                          \
 		(param)->private_data_len = sizeof(field) - (offset); \
@@ -13,7 +13,7 @@
 		       (param)->private_data_len);                    \
 	} while (0)
 
-/* What we say of a request that is unread or unanswered: 4.3 s more. */
+/* The service timeout in our MRA for a request that is unread or unanswered: 4.3 s more. */
 #define SERVICE_TIMEOUT 20
 
 static struct shfi_cm_id *find_id(const struct shfi_cm_msg *msg,
@@ -70,7 +70,7 @@ static void refuse(const struct shfi_cm_msg *msg, enum shfi_cm_reason reason)
 	shfi_cm_post(&answer);
 }
 
-/* The peer has sent a request or a reply again, for want of our answer. */
+/* Answers a duplicate request or reply, which the peer resent because it had no answer. */
 static void answer_again(const struct shfi_cm_id *id,
 			 const struct shfi_cm_msg *msg)
 {
@@ -88,14 +88,14 @@ static void answer_again(const struct shfi_cm_id *id,
 	}
 }
 
-/* The reply of a connection that has ended must not begin it again. */
+/* Once a connection has ended its REP must not be resent, as that would start it again. */
 static bool has_nothing_to_repeat(const struct shfi_cm_id *id)
 {
 	return id->state >= SHFI_CM_TIME_WAIT &&
 	       id->last.attribute != SHFI_CM_REJ;
 }
 
-/* Returns true, having answered it, if the request has come before. */
+/* If the request is a duplicate, answers it and returns true. */
 static bool is_repeated(const struct shfi_cm_msg *msg)
 {
 	uint32_t remote_id = SHFI_GET(msg->message.ids.local_id);
@@ -116,8 +116,8 @@ static bool is_repeated(const struct shfi_cm_msg *msg)
 }
 
 /*
- * A QP has one connection, so a peer that names it again has forgotten the first.
- * Returns true if so, having rejected the second and begun to end the first.
+ * A QP has only one connection, so a peer that names the same QP again has forgotten the first. In
+ * that case, rejects the new connection, starts to end the stale one, and returns true.
  */
 static bool is_stale(const struct shfi_cm_msg *msg,
 		     const struct shfi_cm_peer_qp *qp)
@@ -132,7 +132,7 @@ static bool is_stale(const struct shfi_cm_msg *msg,
 	return true;
 }
 
-/* Another host must not reach a listener on a loopback address, nor pose as a third. */
+/* A remote host must not reach a listener on a loopback address, nor pose as another host. */
 static bool may_reach(const struct shfi_cm_msg *msg,
 		      const struct shfi_cm_id *listener,
 		      const union shfi_cm_address *own,
@@ -171,7 +171,10 @@ static struct shfi_cm_event *make_child(const struct shfi_cm_msg *msg,
 	return event;
 }
 
-/* Makes an id for a request, and returns its listener's event. NULL if it was dealt with. */
+/*
+ * Creates an id for a connect request, and returns the event for its listener. Returns NULL if the
+ * request was instead rejected, dropped or answered as a duplicate.
+ */
 static struct shfi_cm_event *admit(const struct shfi_cm_msg *msg,
 				   uint64_t service_id, uint8_t qp_type,
 				   const uint8_t *private_data)
@@ -188,7 +191,7 @@ static struct shfi_cm_event *admit(const struct shfi_cm_msg *msg,
 		refuse(msg, SHFI_REJ_INVALID_SERVICE_ID);
 		return NULL;
 	}
-	/* It will come again. */
+	/* The backlog is full. Drop the request, as a remote peer will resend it. */
 	if (msg->is_remote && listener->unread >= listener->backlog)
 		return NULL;
 	event = make_child(msg, listener);
@@ -283,7 +286,7 @@ static void receive_rep(const struct shfi_cm_msg *msg)
 						      rep->eecn :
 						      rep->qpn,
 					      sizeof(rep->qpn)));
-	/* As in Linux, our id goes on waiting, and is rejected when it asks again. */
+	/* As in Linux, our id goes on waiting, and is rejected when it resends its REQ. */
 	if (is_stale(msg, &qp))
 		return;
 	shfi_cm_set_peer_qp(id, &qp);
@@ -314,7 +317,7 @@ int shfi_cm_establish(struct shfi_cm_id *id)
 static void receive_rej(const struct shfi_cm_msg *msg)
 {
 	const struct shfi_cm_rej *rej = &msg->message.rej;
-	/* A requester that gives up has not been told our id. */
+	/* An active side that gives up before it has a REP does not know our communication id. */
 	struct shfi_cm_id *id =
 		SHFI_GET(rej->remote_id) ?
 			find_id(msg, rej->remote_id) :
@@ -325,7 +328,7 @@ static void receive_rej(const struct shfi_cm_msg *msg)
 	if (!id || id->state < SHFI_CM_REQ_SENT ||
 	    id->state > SHFI_CM_CONNECTED)
 		return;
-	/* It may be a late answer to a request that was sent twice. */
+	/* Ignore what may be a late REJ of a request that was sent twice. */
 	if (id->state != SHFI_CM_REQ_SENT &&
 	    id->params.remote_id != SHFI_GET(rej->local_id))
 		return;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* How an id that is to connect comes by its two addresses. */
+/* Address resolution: choosing the source and destination addresses of an active id. */
 #include "cm.h"
 
 static void set_host(const struct shfi_cm_id *id, union shfi_cm_address *to,
@@ -55,7 +55,7 @@ int shfi_cm_resolve(struct shfi_cm_id *id,
 				   request->source_is_local);
 	if (err)
 		return err;
-	/* Or a failure could be repeated, and fill the queue, without end. */
+	/* Otherwise a program could repeat a failing call, and queue events without limit. */
 	if (!TAILQ_EMPTY(&id->events))
 		return -EBUSY;
 	if (id->state != SHFI_CM_BOUND ||

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Between which two GIDs an id's packets go. */
+/* Route resolution: the source and destination GIDs of an id's packets. */
 #include <unistd.h>
 
 #include "cm.h"
@@ -29,7 +29,7 @@ bool shfi_cm_is_on_device(const struct shfi_cm_id *id,
 	return shfi_device_find_gid(id->device, gid) >= 0;
 }
 
-/* The kernel chooses, as it would for any socket on the interface. */
+/* Lets the kernel choose the source address, as it would for any socket on the interface. */
 static int choose_source(struct shfi_ip_route *route)
 {
 	union shfi_socket_address address;

@@ -55,7 +55,7 @@ static int put_request_data(const struct shfi_cm_id *id, uint8_t *field,
 			param->private_data_len);
 }
 
-/* So that a packet of a QP's last connection is not taken for one of this. */
+/* The PSN is random, so that a packet of the QP's previous connection is not accepted. */
 uint32_t shfi_cm_choose_psn(void)
 {
 	return random() & 0xffffff;
@@ -227,7 +227,7 @@ int shfi_cm_reject(struct shfi_cm_id *id, enum shfi_cm_reason reason,
 		rejected = SHFI_REJECTS_REP;
 	rej->rejected = rejected << 6;
 	SHFI_PUT(rej->reason, reason);
-	/* By this a listener's side finds a request whose id we never learnt. */
+	/* The passive side needs our CA GUID to find a request whose id we never learnt. */
 	if (reason == SHFI_REJ_TIMEOUT) {
 		rej->info_length = sizeof(id->device->guid) << 1;
 		memcpy(rej->info, &id->device->guid, sizeof(id->device->guid));

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Waiting for a peer: what is sent again, and when an id gives up. */
+/* CM timeouts: resending unanswered messages, giving up, and the time-wait state. */
 #include <infiniband/verbs.h>
 #include <sys/param.h>
 
 #include "cm.h"
 
-/* As long in all as Linux waits, but it starts sooner. */
+/* The total wait is as long as Linux's, but the first resends come sooner. */
 #define FIRST_WAIT_MS 250
 #define MAX_DOUBLINGS 4
 #define MAX_RESENDS 20
@@ -86,7 +86,7 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 		id->resends = MAX_RESENDS;
 		set_timer(id, WHOLE_WAIT_MS);
 	} else if (awaits_answer(id)) {
-		/* The answer is lost if the port is down by then. */
+		/* The message arrives, but the answer is lost if the port has gone down by then. */
 		id->resends = MAX_DOUBLINGS;
 		set_timer(id, FIRST_WAIT_MS << MAX_DOUBLINGS);
 	}
@@ -104,7 +104,7 @@ void shfi_cm_icmp_error(uint32_t comm_id, const uint8_t *host, int error)
 
 	if (!id || !awaits_answer(id))
 		return;
-	/* A host's service runs only while it has programs, so this is no listener. */
+	/* A host's service runs only while it has programs, so a closed port means no listener. */
 	if (error != ECONNREFUSED)
 		give_up(id, SHFI_CM_UNREACHABLE, -error);
 	else if (id->qp_type == IBV_QPT_UD)

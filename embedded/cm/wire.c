@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Carries messages: to the ids of this fabric, losing none, and to other hosts as
- * management datagrams on QP1.
+ * Carries CM messages: to ids of this fabric by a queue that loses none, and to other hosts as MADs
+ * on QP1.
  */
 #include <time.h>
 
-/* It needs the header above. */
+/* This header needs <time.h> first. */
 #include <linux/errqueue.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -59,7 +59,7 @@ static void send_to_host(const struct shfi_cm_msg *msg)
 	struct shfi_mad mad;
 
 	shfi_cm_encode_mad(msg, &mad);
-	/* The first may only report what became of an earlier one. */
+	/* A send can fail only to report an ICMP error for an earlier datagram, so try twice. */
 	if (shfi_udp_send_mad(&shfi_fabric, &mad))
 		shfi_udp_send_mad(&shfi_fabric, &mad);
 }
@@ -129,7 +129,7 @@ static void on_arrival(evutil_socket_t fd, short what, void *unused)
 	}
 }
 
-/* ICMP quotes a message that found no host, or nothing on the port. */
+/* An ICMP error for an unreachable host or port quotes our MAD, which names the sending id. */
 static void on_icmp_error(evutil_socket_t fd, short what, void *unused)
 {
 	uint8_t packet[SHFI_MAD_PACKET_SIZE] = {};
@@ -142,7 +142,7 @@ static void on_icmp_error(evutil_socket_t fd, short what, void *unused)
 	uint8_t host[SHFI_GID_SIZE];
 
 	if (recvmsg(fd, &message, MSG_ERRQUEUE | MSG_DONTWAIT) < 0) {
-		/* Nothing is meant to come to this socket. */
+		/* Nothing should arrive on the send socket, so discard whatever has. */
 		recv(fd, packet, sizeof(packet), MSG_DONTWAIT);
 		return;
 	}
@@ -161,7 +161,9 @@ int shfi_cm_open_wire(void)
 
 	if (getrandom(random, sizeof(random), 0) < 0)
 		return -errno;
-	/* Peers remember the ids and sequence numbers of our last life. */
+	/*
+	 * Peers may remember the communication ids and PSNs of the previous service, so vary both.
+	 */
 	shfi_cm_salt = random[0] | 1U << 31;
 	srandom(random[1]);
 	shfi_socket_set(udp->mad_tx_socket, IPPROTO_IP, IP_RECVERR, 1);

@@ -21,7 +21,7 @@ SHFI_EXPORT int ioctl(int fd, unsigned long request, ...)
 	if (request != RDMA_VERBS_IOCTL || !shfi_is_connection(fd))
 		return NEXT(ioctl)(fd, request, argument);
 
-	/* A thread cannot be cancelled in the real one. */
+	/* The real ioctl() is not a cancellation point, so this must not be one either. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	err = shfi_forward_ioctl(fd, argument);
 	pthread_setcancelstate(cancel_state, NULL);

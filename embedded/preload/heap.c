@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The functions inside which glibc gives pages back by calls that nobody can hook. Most
- * frees give none back, and must leave their region alone: registration caches rely on that.
- * Other allocators call munmap() and madvise(), and need nothing here.
+ * Hooks for the allocator functions in which glibc returns pages to the kernel, by internal calls
+ * that cannot be hooked. Most frees return none, and must leave their region valid: registration
+ * caches rely on that. Other allocators call munmap() and madvise(), and need nothing here.
  */
 #include <alloca.h>
 #include <errno.h>
@@ -220,7 +220,7 @@ SHFI_EXPORT int dlclose(void *handle)
 	return COMPARING_PRESENCE(NEXT(dlclose)(handle));
 }
 
-/* It runs before libc has set up getenv(). */
+/* This constructor runs before getenv() works, so it reads the environment from its arguments. */
 static __attribute__((constructor)) void
 identify_allocator(int argc, char **argv, char **variables)
 {

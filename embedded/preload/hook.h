@@ -7,7 +7,7 @@
 
 #include "preload.h"
 
-/* Calls that are none of our business take no more stack than before. */
+/* Calls on paths that are not RDMA's use no more stack than they would without the preload. */
 #define REDIRECT(path, failure)                                         \
 	do {                                                            \
 		if (shfi_is_rdma_path(path)) {                          \

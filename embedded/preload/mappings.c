@@ -166,7 +166,7 @@ static bool extend_segment(const struct shfi_mapping *mapping, void *argument)
 	return true;
 }
 
-/* For the calls whose arguments do not say it. */
+/* Finds the address range for the calls whose arguments do not give it. */
 static void find_range(struct call *call)
 {
 	const uintptr_t *given = call->arguments;
@@ -280,7 +280,7 @@ SHFI_EXPORT int mprotect(void *start, size_t length, int protection)
 		       (uintptr_t)start, length, protection);
 }
 
-/* Any key but the first may forbid a thread everything, without a system call. */
+/* With any protection key but 0, a thread can lose all access without making a system call. */
 SHFI_EXPORT int pkey_mprotect(void *start, size_t length, int protection,
 			      int key)
 {

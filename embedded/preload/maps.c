@@ -25,7 +25,7 @@ static struct shfi_mapping parse(char *line)
 	return mapping;
 }
 
-/* By syscall(), as the calls that we stand in for are no cancellation points. */
+/* Uses syscall(), as open() and read() are cancellation points and the hooked calls are not. */
 void shfi_visit_mappings(uintptr_t start,
 			 bool (*visit)(const struct shfi_mapping *mapping,
 				       void *argument),

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Finds the functions that the hooks stand in front of. dlsym() is not safe in a signal
- * handler, and discards the message that a caller of dlerror() is about to ask for. So that
- * is done at the very start: the preload is linked to be the first that is initialised.
+ * Looks up the real functions behind the hooks. dlsym() is not safe in a signal handler, and it
+ * discards the message that a caller of dlerror() is about to ask for. So all look-ups are done at
+ * start-up: the preload is linked to be the first library that is initialised.
  */
 #include "preload.h"
 
@@ -14,7 +14,7 @@ static void keep(void *block)
 {
 }
 
-/* The loader, or a sanitizer, may call a hook even before that. */
+/* The loader, or a sanitizer, may call a hook even before the preload is initialised. */
 void *shfi_find_next(struct shfi_next *next)
 {
 	static __thread __attribute__((

@@ -13,7 +13,9 @@
 
 #define SHFI_EXPORT __attribute__((visibility("default")))
 
-/* They form one array, which next.c fills in before any other code of the process runs. */
+/*
+ * These structures form one array, which next.c fills in before any other code of the process runs.
+ */
 struct shfi_next {
 	_Alignas(16) const char *name;
 	void *function;
@@ -43,15 +45,15 @@ static inline bool shfi_is_node_path(const char *path)
 }
 
 /*
- * Where such a path is in the service's tree, which is kept there for as long
- * as this process runs. Sets errno and returns NULL if there is no service.
+ * Translates an RDMA path into the service's tree, and keeps the service running for as long as
+ * this process does. Sets errno and returns NULL if there is no service.
  */
 const char *shfi_redirect(const char *path, char buffer[PATH_MAX]);
 
 /* Returns a descriptor, or sets errno and returns -1. */
 int shfi_open_node(const char *path, int flags);
 
-/* Until it has, the process's writes need not be looked at. */
+/* Until the process has opened rdma_cm, its write() calls need not be inspected. */
 extern bool shfi_has_opened_cm;
 
 #endif

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* This process's hold on the service, from the first time that it looks for RDMA. */
+/*
+ * The connection that keeps the service running, from the first time this process looks for RDMA.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>

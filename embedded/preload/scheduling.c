@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The calls that make a thread real-time, of which the provider's threads must keep ahead. */
+/* Hooks for the calls that make a thread real-time. The provider's threads must outrank it. */
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>

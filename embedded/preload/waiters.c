@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Threads that wait for an event while another tears down. In Linux a completion channel
- * ends with its context, and a read of it then fails with EIO. That holds even after
- * ibv_destroy_comp_channel(), as a blocked read keeps the channel. Ours is a socket, which
- * somebody must still hold in order to shut it down, and whose reads then give no error.
+ * Handles threads that wait for an event while another thread tears down. In Linux a completion
+ * channel ends with its context, and a read of it then fails with EIO. That holds even after
+ * ibv_destroy_comp_channel(), as a blocked read keeps the channel. Here the channel is a socket: a
+ * descriptor must be kept in order to shut it down, and its reads then return zero, not an error.
  */
 #include <err.h>
 #include <errno.h>
@@ -20,7 +20,7 @@
 
 struct channel {
 	LIST_ENTRY(channel) entry;
-	/* These two are only compared. */
+	/* These two pointers are only compared, never followed. */
 	const struct ibv_comp_channel *ibv;
 	const struct ibv_context *context;
 	int fd;
@@ -144,7 +144,7 @@ static void in_parent(void)
 	pthread_mutex_unlock(&mutex);
 }
 
-/* The channels are the parent's to end, and the waiters have stayed there. */
+/* After fork(): only the parent may end the channels, and no waiting thread exists in the child. */
 static void in_child(void)
 {
 	struct channel *channel, *next;
@@ -284,7 +284,7 @@ SHFI_EXPORT int ibv_close_device(struct ibv_context *context)
 	return VERB(ibv_close_device)(context);
 }
 
-/* At the end of a socket libibverbs fails, and leaves errno at the zero that we gave it. */
+/* When the socket is shut down, libibverbs fails but leaves errno at the zero that we set. */
 static int finish_wait(int result, int saved_errno)
 {
 	if (!errno)

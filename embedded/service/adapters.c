@@ -102,7 +102,7 @@ static int follow(struct shfi_adapter *adapter,
 	return -err;
 }
 
-/* Its memory stays, for the contexts and ids that have it. */
+/* The adapter is not freed, because contexts and CM ids still point to it. */
 static void retire(struct shfi_adapter *adapter)
 {
 	shfi_remove_tree(adapter->device.netdev);
@@ -130,7 +130,7 @@ static void follow_all(void)
 	}
 }
 
-/* What the kernel says is only the cue to look, so none can be missed. */
+/* A netlink message is only the cue to read every interface again, so no change can be missed. */
 static void on_change(evutil_socket_t fd, short what, void *unused)
 {
 	char ignored;

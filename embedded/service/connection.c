@@ -9,7 +9,7 @@
 struct connection {
 	struct event *readable;
 	struct shfi_adapter *adapter;
-	unsigned int ports; /* that it can see */
+	unsigned int ports; /* how many ports its view has */
 	struct shfi_context *context;
 	struct shfi_cm_channel *cm_channel;
 	void (*on_close)(void);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Event queues. The application reads a socket, and what does not fit in that
- * waits in a backlog here. A completion channel is a socket connected to itself,
- * so that the provider can queue an event with no word to us.
+ * Event queues. The application reads events from a socket, and those that do not fit there wait in
+ * a backlog in the service. A completion channel is a socket connected to itself, so that the
+ * provider can queue an event without calling the service.
  */
 #include <fcntl.h>
 #include <stdlib.h>
@@ -17,7 +17,9 @@ typedef struct ib_uverbs_async_event_desc record_t;
 
 struct shfi_waiting_event {
 	TAILQ_ENTRY(shfi_waiting_event) entry;
-	/* One that was taken back from the socket is neither, and comes before all others. */
+	/*
+	 * Both are false for an event that was read back from the socket. Such events come first.
+	 */
 	bool has_source, is_charged;
 	LIST_ENTRY(shfi_waiting_event) of_source;
 	record_t record;
@@ -29,19 +31,25 @@ struct shfi_channel {
 	LIST_ENTRY(shfi_channel) entry;
 	size_t record_size;
 	int writer;
-	int reader; /* events are taken back through it */
+	/* The service's copy, to read events back and withdraw them. */
+	int reader;
 	ino_t reader_inode;
 	unsigned int references;
 	struct backlog backlog;
-	uint32_t uid; /* who is charged for the events there that are new */
+	/* The user who is charged for events that go straight into the backlog. */
+	uint32_t uid;
 	struct event *writable;
-	struct event *deserted; /* once it has outlived its context */
+	/* After the context has ended, waits for the last reader to go. */
+	struct event *deserted;
 };
 
-/* A socket is writable only when nearly empty, which the provider may never let it be. */
+/*
+ * Retry on a timer too: a socket polls writable only when it is nearly empty, and the provider may
+ * never let it become so.
+ */
 static const struct timeval retry_time = { .tv_usec = 1000 };
 
-/* More than a socket holds. Its owner could otherwise keep us reading for ever. */
+/* More events than a socket holds. Without a bound, its owner could keep us reading for ever. */
 #define MOST_IN_SOCKET 65536
 
 static LIST_HEAD(, shfi_channel) channels;
@@ -148,7 +156,7 @@ int shfi_open_async_channel(uint32_t uid, struct shfi_channel **channel)
 	return -ENOMEM;
 }
 
-/* Being connected, it takes nothing from any other socket. */
+/* The socket is connected to itself, so it accepts nothing from any other socket. */
 int shfi_open_comp_channel(void)
 {
 	struct sockaddr_un name = { .sun_family = AF_UNIX };
@@ -165,7 +173,7 @@ int shfi_open_comp_channel(void)
 		close(fd);
 		return err;
 	}
-	/* For a moment, anyone could have sent to it. */
+	/* Between bind() and connect(), any process could have sent to the socket. */
 	while (recv(fd, &stray, sizeof(stray), MSG_DONTWAIT) >= 0)
 		;
 	return fd;
@@ -212,7 +220,9 @@ static bool post(struct shfi_channel *channel, struct shfi_event_source *source,
 	struct shfi_waiting_event *event;
 
 	flush(channel);
-	/* That costs its user nothing, so a flood elsewhere loses no wake-up. */
+	/*
+	 * An event that fits in the socket takes no quota, so a flood elsewhere loses no wake-up.
+	 */
 	if (TAILQ_EMPTY(&channel->backlog) && try_send(channel, &record))
 		return true;
 	event = calloc(1, sizeof(*event));
@@ -269,7 +279,7 @@ static void take_back(struct shfi_channel *channel)
 
 void shfi_end_channel(struct shfi_channel *channel)
 {
-	/* Its events name CQs that have gone. */
+	/* The channel's remaining events name CQs that have been destroyed. */
 	if (channel->references == 1) {
 		take_back(channel);
 		shfi_end_comp_channel(channel->reader);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Reads how a network interface is. */
+/* Reads the state and addresses of a network interface. */
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -7,7 +7,7 @@
 
 #include "service.h"
 
-/* It has a carrier. Unlike IFF_RUNNING, this does not lag. */
+/* IFF_LOWER_UP: the interface has a carrier. Unlike IFF_RUNNING, this does not lag. */
 #define LOWER_UP 0x10000
 
 static int read_link(struct shfi_interface *interface)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Started by the first user of a fabric, which passes the listening socket and
- * the directory. It leaves, with its files, after the last.
+ * The service is started by the first user of a fabric, which passes it the listening socket and
+ * the directory. It removes its files and exits once the last user has gone.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -72,7 +72,7 @@ static void leave_if_unused(void)
 {
 	if (users && !is_terminated)
 		return;
-	/* Whoever has the lock may have been stopped. */
+	/* Do not block: the process that holds the lock may have been stopped. */
 	if (flock(directory_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
 		evtimer_add(retrying, &retry_time);
 		return;
@@ -116,7 +116,7 @@ static void furnish_directory(const char *name)
 		 name);
 	snprintf(shfi_tree_name, sizeof(shfi_tree_name), "%s" SHFI_TREE_SUFFIX,
 		 name);
-	/* A service that was killed has left its own. */
+	/* A service that was killed may have left its tree behind. */
 	shfi_remove_tree("");
 	shfi_fabric_init(&shfi_fabric, true);
 	if (!strcmp(name, SHFI_INFINIBAND_SERVICE))
@@ -141,7 +141,7 @@ int main(int argc, char **argv)
 	furnish_directory(argv[2]);
 	shfi_close_standard_streams();
 
-	/* A lock of our own: the starter's is shared with the descriptor. */
+	/* Reopen the directory, as the inherited descriptor shares its flock() with our starter. */
 	directory_fd = open(".", O_RDONLY | O_DIRECTORY);
 	close(SHFI_DIRECTORY_FD);
 

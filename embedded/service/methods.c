@@ -86,8 +86,8 @@ static int raise_event(struct shfi_exchange *exchange, enum shfi_kind kind)
 }
 
 /*
- * A context's events go to its first queue. Each import of it opens another,
- * which has only to stay silent, as a completion channel with no CQ does.
+ * A context's events go to its first async queue. Each ibv_import_device() opens another queue,
+ * which only has to stay silent, so a completion channel with no CQ serves for it.
  */
 static int open_event_queue(struct shfi_exchange *exchange)
 {

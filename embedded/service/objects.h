@@ -10,7 +10,7 @@
 /* In an order in which they can be destroyed. */
 enum shfi_kind {
 	SHFI_KIND_QP,
-	SHFI_KIND_TARGET, /* one opening of an XRC target QP */
+	SHFI_KIND_TARGET, /* one handle to an XRC target QP */
 	SHFI_KIND_SRQ,
 	SHFI_KIND_MW,
 	SHFI_KIND_MR,
@@ -24,7 +24,7 @@ struct shfi_object {
 	enum shfi_kind kind;
 	uint32_t handle;
 	unsigned int children;
-	/* Each of these must have been found. */
+	/* The objects that this one depends on. None may be NULL, as from a failed look-up. */
 	unsigned int parent_count;
 	struct shfi_object *parents[SHFI_MAX_PARENTS];
 	struct shfi_event_source async, completions;
@@ -39,7 +39,7 @@ struct shfi_object {
 struct shfi_context {
 	struct shfi_fabric_context fabric;
 	LIST_ENTRY(shfi_context) entry; /* in its adapter */
-	unsigned int ports; /* that it can see */
+	unsigned int ports; /* how many ports its view has */
 	struct shfi_channel *async;
 	struct shfi_table objects;
 };

@@ -24,7 +24,7 @@ struct shfi_adapter {
 	LIST_HEAD(, shfi_context) contexts;
 };
 
-/* To those that can see the port. */
+/* Raises a port event on each context whose view includes the port. */
 void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
 			uint32_t event);
 /* For RoCE. */
@@ -40,7 +40,7 @@ extern struct shfi_adapter *shfi_first_adapter;
 int shfi_open_infiniband(void);
 int shfi_choose_infiniband(const struct shfi_choice *choice,
 			   struct shfi_adapter **chosen);
-/* @events has a bit for each. */
+/* @events has a bit for each event type to raise. */
 void shfi_show_port_change(struct shfi_adapter *adapter, unsigned int port,
 			   uint32_t events);
 
@@ -79,7 +79,7 @@ struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument);
 /* A completion channel, or a context's queue of asynchronous events. */
 struct shfi_channel;
 
-/* Who raises events on a channel, and how many it has. */
+/* An object that raises events on a channel, and its events that wait in the backlog. */
 struct shfi_event_source {
 	struct shfi_channel *channel; /* or NULL */
 	uint64_t user_handle;
@@ -94,9 +94,12 @@ int shfi_open_async_channel(uint32_t uid, struct shfi_channel **channel);
 /* Takes a reference to the completion channel whose reading end is @fd. */
 struct shfi_channel *shfi_find_comp_channel(uint32_t uid, int fd);
 void shfi_channel_put(struct shfi_channel *channel);
-/* The same, when a CQ ends with its context. After the last, every wait on it fails. */
+/* Drops the reference of a CQ that ends with its context. After the last, every wait fails. */
 void shfi_end_channel(struct shfi_channel *channel);
-/* Its context has ended. It stays open while it has a reader, who stays blocked as in Linux. */
+/*
+ * For a context that has ended. The channel stays open while it has a reader, which stays blocked
+ * as it would in Linux.
+ */
 void shfi_retire_async_channel(struct shfi_channel *channel);
 
 void shfi_raise(struct shfi_event_source *source, uint32_t type);
@@ -105,7 +108,7 @@ void shfi_raise_on_port(struct shfi_channel *channel, unsigned int port,
 
 /* Takes back the events that nobody has read, and returns how many were read. */
 uint32_t shfi_withdraw_events(struct shfi_event_source *source);
-/* Before it is freed. Its events stay. */
+/* Call before @source is freed. Its events stay queued. */
 void shfi_forget_source(struct shfi_event_source *source);
 
 /* connection.c */
@@ -115,7 +118,7 @@ struct shfi_context;
 /* One request, and its reply in the making. */
 struct shfi_exchange {
 	struct shfi_adapter *adapter;
-	unsigned int ports; /* that the connection can see */
+	unsigned int ports; /* how many ports the connection's view has */
 	struct shfi_context **context; /* the connection's, once it has one */
 	struct shfi_request request;
 	struct shfi_envelope received;
@@ -150,13 +153,13 @@ void shfi_cm_lose_device(const struct shfi_fabric_device *device);
 
 /* tree.c */
 
-/* Again whenever the device changes. Returns a positive errno. */
+/* Writes a device's files. Call again whenever the device changes. Returns a positive errno. */
 int shfi_write_tree(const struct shfi_choice *view,
 		    struct shfi_fabric_device *device);
-/* Only the counters that the view names. */
+/* Writes only the counter files that match view->counters. */
 int shfi_write_counters(const struct shfi_choice *view,
 			struct shfi_fabric_device *device);
-/* An interface's part, or with an empty name all of it. */
+/* Removes the files for @netdev or, if that is empty, the whole tree. */
 void shfi_remove_tree(const char *netdev);
 
 #endif

@@ -12,7 +12,7 @@
 #include "../../fabric/counters.h"
 #include "service.h"
 
-/* While a tree is being written. */
+/* The state of the tree that is being written. */
 static struct shfi_fabric_device *device;
 static char view_name[SHFI_VIEW_NAME_SIZE];
 static char directory[128]; /* in the view */
@@ -39,8 +39,8 @@ static bool holds(const char *path, const char *text)
 }
 
 /*
- * A reader sees the old file or the new, and never half of one. One that is right is left
- * alone: libibverbs takes a device whose directory has changed for another device.
+ * Replaces the file atomically. A file whose content is already right is left alone, because
+ * libibverbs takes a device whose directory has changed for a different device.
  */
 static void put_file(const char *name, mode_t mode, const char *text)
 {
@@ -134,7 +134,7 @@ static void put_port(unsigned int number)
 		put(name, "0x%04x\n", port->pkeys[index]);
 	}
 	put_gids(number);
-	/* Their files are written when somebody looks. */
+	/* The counter files are written when a program looks at them. */
 	put("counters/symbol_error", "0\n");
 	put("hw_counters/lifespan", "0\n");
 }
@@ -162,7 +162,10 @@ int shfi_write_tree(const struct shfi_choice *view,
 	put("device/modalias", "platform:softhfi\n");
 	put_groups("node_guid", &device->guid, sizeof(device->guid));
 	put_groups("sys_image_guid", &device->guid, sizeof(device->guid));
-	/* On InfiniBand every address is the first device's, and lo is the interface that is always there. */
+	/*
+	 * On InfiniBand every address is the first device's, and lo is the one interface that
+	 * always exists.
+	 */
 	snprintf(name, sizeof(name), "device/net/%s/dev_port",
 		 device->ifindex ? device->netdev : "lo");
 	if (!device_index())

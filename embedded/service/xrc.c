@@ -19,11 +19,12 @@ struct shfi_target {
 	struct shfi_fabric_qp qp;
 	LIST_ENTRY(shfi_target) entry;
 	unsigned int openings;
-	struct shfi_object *first_opening; /* or NULL once it has closed */
+	/* The creator's handle, or NULL once that is closed. */
+	struct shfi_object *first_opening;
 };
 
 static LIST_HEAD(, shfi_domain) domains;
-/* Those of every domain, by their numbers. Numbers come in runs, so they spread evenly. */
+/* The target QPs of all domains, hashed by number. Numbers come in runs, so they spread evenly. */
 static LIST_HEAD(, shfi_target) targets[SHFI_TARGET_SLOTS];
 
 static struct shfi_domain *find_domain(const struct stat *identity)

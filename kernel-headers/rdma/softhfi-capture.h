@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* What leads each captured packet, whether a provider or a back end has seen it. */
+/* The header of each captured packet, whether a provider or a back end reports it. */
 #ifndef SHFI_CAPTURE_H
 #define SHFI_CAPTURE_H
 
@@ -13,7 +13,8 @@ enum shfi_framing {
 
 struct shfi_record {
 	__aligned_u64 time; /* in nanoseconds, by CLOCK_REALTIME */
-	struct shfi_ip_route route; /* unless it is local */
+	/* Unused if the packet has only local (LID) addresses. */
+	struct shfi_ip_route route;
 	__u32 flow_label;
 	__u16 slid, dlid;
 	__u16 ip_id;
@@ -21,7 +22,7 @@ struct shfi_record {
 	__u8 framing;
 	__u8 was_received;
 	__u8 wants_answer;
-	__u8 has_icrc; /* or only room for one */
+	__u8 has_icrc; /* if zero, the packet has only room for an ICRC */
 	__u8 reserved;
 };
 

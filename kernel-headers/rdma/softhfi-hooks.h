@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What the preload tells the provider of their process. The embedded back end cannot pin
- * pages, so the provider has to hear of every call that takes them from under a region.
- * SHFI_ABI_VERSION covers this too, as both are checked against the service.
+ * The hooks by which the preload calls the provider in the same process. The embedded back end
+ * cannot pin pages, so the provider has to hear of every call that unmaps or replaces a region's
+ * pages. SHFI_ABI_VERSION covers this interface too, as both sides are checked against the service.
  */
 #ifndef SHFI_HOOKS_H
 #define SHFI_HOOKS_H
@@ -29,26 +29,29 @@ enum shfi_page_step {
 struct shfi_page_change {
 	const char *call; /* its name, for messages */
 	uintptr_t start, end; /* of whole pages */
-	/* The count as the call began. A later region has the new pages, and is left alone. */
+	/*
+	 * shfi_hooks.registrations as the call began. A later region has the new pages, and is left
+	 * alone.
+	 */
 	uint64_t registrations;
 	int protection;
 };
 
 struct shfi_hooks {
 	_Atomic uint64_t registrations;
-	atomic_uint
-		regions; /* that are watched now; the functions are set before it rises */
+	/* How many regions are watched; the hooks below are set before this rises. */
+	atomic_uint regions;
 	/* Returns false if no region has any of the pages. It calls no allocator. */
 	bool (*_Atomic change_pages)(const struct shfi_page_change *change,
 				     enum shfi_page_step step);
 	/*
- * May be NULL. It is called with the priority that a thread is about to get, as that thread
- * may then keep the caller from its core; and afterwards with zero.
- */
+	 * May be NULL. Called with the real-time priority that a thread is about to get, because
+	 * that thread may then keep the caller off its core. Called again afterwards, with zero.
+	 */
 	void (*_Atomic change_scheduling)(int priority);
 };
 
-/* The preload exports one by this name, and the provider fills it in. */
+/* The preload exports a struct shfi_hooks by this name, and the provider fills it in. */
 #define SHFI_HOOKS_SYMBOL "softhfi_hooks"
 
 #endif

@@ -24,7 +24,10 @@
 
 #define SHFI_ICRC_MEMOS 16
 
-/* Starts zeroed. A factor takes as long to find as a packet does to check. */
+/*
+ * Caches shfi_icrc_factor() by packet size, as it costs as much as checking a packet. Starts
+ * zeroed.
+ */
 struct shfi_icrc_memo {
 	__u32 sizes[SHFI_ICRC_MEMOS], factors[SHFI_ICRC_MEMOS];
 };
@@ -42,7 +45,9 @@ static inline __u32 shfi_icrc(const struct shfi_ip_route *route,
 	__u8 *udp = headers + NO_LRH + SHFI_GRH_SIZE;
 	__u8 *bth = udp + SHFI_UDP_HEADER_SIZE;
 	size_t covered = size - SHFI_ICRC_SIZE;
-	/* The CRC of a few bytes is slow, so those go in one call with the headers. */
+	/*
+	 * A CRC call on a few bytes is slow, so a short packet goes in one call with the headers.
+	 */
 	size_t copied = covered <= SHORT ? covered : SHFI_BTH_SIZE;
 	__u32 crc;
 
@@ -74,7 +79,7 @@ static inline void shfi_icrc_seal(const struct shfi_ip_route *route,
 		    __builtin_bswap32(shfi_icrc(route, packet, size, id)));
 }
 
-/* For a packet that was sealed with another id. One that was damaged stays so. */
+/* Updates the ICRC of a packet for a different IPv4 id. An ICRC that was wrong stays wrong. */
 static inline void shfi_icrc_renumber(const struct shfi_ip_route *route,
 				      __u8 *packet, size_t size, __u16 old_id,
 				      __u16 id)
@@ -99,7 +104,7 @@ static inline __u32 shfi_crc_multiply(__u32 a, __u32 b)
 	return product;
 }
 
-/* What undoes the passage of a CRC from the id to the end of the packet. */
+/* The polynomial that runs a CRC backwards, from the end of the packet to the IPv4 id. */
 static inline __u32 shfi_icrc_factor(struct shfi_icrc_memo *memo, size_t size)
 {
 	size_t bits = 8 * (SHFI_IPV4_HEADER_SIZE - 4 + SHFI_UDP_HEADER_SIZE +
@@ -133,7 +138,10 @@ static inline int shfi_icrc_check(struct shfi_icrc_memo *memo,
 		return guess;
 	if (!shfi_gid_is_ipv4(route->destination))
 		return -1;
-	/* A CRC is linear, so this is the change to four bytes, from the id on. */
+	/*
+	 * A CRC is linear, so this gives the difference in the four header bytes that start at the
+	 * id.
+	 */
 	difference =
 		shfi_crc_multiply(difference, shfi_icrc_factor(memo, size));
 	return difference >> 16 ? -1 :

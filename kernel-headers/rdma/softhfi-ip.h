@@ -59,7 +59,7 @@ struct shfi_bth {
 #define SHFI_BTH_FECN 0x80
 #define SHFI_BTH_BECN 0x40
 
-/* As a full member, or a limited one. */
+/* Whether @pkey is the default partition's, as either a full or a limited member. */
 static inline bool shfi_pkey_is_default(__u16 pkey)
 {
 	return (pkey & 0x7fff) == 0x7fff;
@@ -136,7 +136,7 @@ static inline __u8 *shfi_put_ip_header(__u8 area[SHFI_GRH_SIZE],
 	return ipv4;
 }
 
-/* What a receive holds in a GRH's place. Readers tell IPv4 by its checksum. */
+/* Writes what a UD receive holds in place of a GRH. Readers recognise IPv4 by its checksum. */
 static inline void shfi_put_grh(__u8 area[SHFI_GRH_SIZE],
 				const struct shfi_ip_route *route, size_t size,
 				__u16 id)

@@ -51,7 +51,7 @@ static inline void shfi_lid_gid(__u32 lid, __u8 gid[SHFI_GID_SIZE])
 	shfi_put_be(gid + 8, 8, SHFI_LID_GID_OUI << 40 | lid);
 }
 
-/* Zero for a GID of another kind. */
+/* Returns the LID that @gid holds, or zero for a GID of another kind. */
 static inline __u32 shfi_lid_in_gid(const __u8 gid[SHFI_GID_SIZE])
 {
 	return shfi_get_be(gid + 8, 3) == SHFI_LID_GID_OUI ?
@@ -64,7 +64,7 @@ static inline __u16 shfi_partition_of(__u16 pkey)
 	return pkey & ~SHFI_FULL_MEMBER;
 }
 
-/* Two limited members do not hear each other. */
+/* Two limited members of a partition cannot communicate. */
 static inline bool shfi_pkeys_match(__u16 a, __u16 b)
 {
 	return shfi_partition_of(a) &&

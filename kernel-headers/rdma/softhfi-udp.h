@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* A route as sendmsg() takes it, and as recvmsg() gives it. */
+/* Converts between an IP route and the address and control messages of sendmsg() and recvmsg(). */
 #ifndef SHFI_UDP_H
 #define SHFI_UDP_H
 
@@ -22,14 +22,14 @@ union shfi_socket_address {
 	struct sockaddr_in6 ipv6;
 };
 
-/* What travels beside a datagram. */
+/* The peer address and the control messages of one datagram. */
 struct shfi_udp_control {
 	union shfi_socket_address peer;
 	__u32 peer_size, control_size;
 	__aligned_u64 control[20];
 };
 
-/* Returns its size. */
+/* Fills in @address for the RoCE port at @gid, and returns the size of the address. */
 static inline __u32 shfi_socket_address(union shfi_socket_address *address,
 					const __u8 *gid, __u32 ifindex)
 {
@@ -75,7 +75,7 @@ static inline void shfi_cmsg_add(struct shfi_udp_control *cmsg, int level,
 	cmsg->control_size += CMSG_SPACE(size);
 }
 
-/* With a @segment size, the kernel cuts the datagram into several. */
+/* With a nonzero @segment size the datagram is a GSO batch, which the kernel cuts into packets. */
 static inline void shfi_cmsg_write(struct shfi_udp_control *cmsg,
 				   const struct shfi_ip_route *route,
 				   __u16 segment)
@@ -111,7 +111,7 @@ static inline void shfi_cmsg_write(struct shfi_udp_control *cmsg,
 			      sizeof(segment));
 }
 
-/* Before a receive, which leaves the size of the control messages to be noted. */
+/* Prepares @cmsg for a receive. Afterwards the caller must set control_size to what arrived. */
 static inline struct shfi_udp_control *
 shfi_cmsg_clear(struct shfi_udp_control *cmsg)
 {
@@ -120,7 +120,9 @@ shfi_cmsg_clear(struct shfi_udp_control *cmsg)
 	return cmsg;
 }
 
-/* The kernel passes its data apart, and gives NULL. */
+/*
+ * The module passes NULL for @data, as kernel_sendmsg() and kernel_recvmsg() take that separately.
+ */
 static inline struct msghdr shfi_cmsg_message(struct shfi_udp_control *cmsg,
 					      struct iovec *data)
 {
@@ -138,7 +140,7 @@ static inline struct msghdr shfi_cmsg_message(struct shfi_udp_control *cmsg,
 
 #define SHFI_CONTROL_KIND(level, type) ((level) << 8 | (type))
 
-/* Returns the size of the segments if several came as one datagram, or else zero. */
+/* Fills in @route. Returns the segment size if GRO merged several packets, or else zero. */
 static inline __u32 shfi_cmsg_read(const struct shfi_udp_control *cmsg,
 				   struct shfi_ip_route *route)
 {

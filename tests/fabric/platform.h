@@ -5,9 +5,9 @@
 
 #include "../../fabric/udp.h"
 
-/* Before one fails, unless this is negative. */
+/* How many allocations succeed before one fails. If negative, none fails. */
 extern long allocations_left;
-/* That have not been freed. */
+/* How many allocations have not been freed. */
 extern long allocations;
 
 #endif

@@ -68,7 +68,7 @@ static void send_message(struct input *input)
 	run_service();
 }
 
-/* As if its time had come. */
+/* Runs an id's timer as if it had expired. */
 static void fire_timer(struct input *input)
 {
 	struct shfi_cm_id *id = some_id(input);

@@ -119,7 +119,7 @@ static void fill_in(struct shfi_cm_request *request,
 		request->option_value = (int32_t)about(input, 1);
 		break;
 	default:
-		/* Each of the rest has it first, or after the address of a response. */
+		/* Every other command has the id first, or after the address of its response. */
 		in->listen.id = in->destroy_id.id = handle;
 	}
 }

@@ -11,7 +11,7 @@
 /* For InfiniBand if @netdev is empty. */
 void start_service(const char *netdev);
 void connect_clients(void);
-/* Requires that the service has kept nothing of theirs. */
+/* Also asserts that the service has freed everything that the clients held. */
 void disconnect_clients(void);
 
 void run_service(void);
@@ -21,7 +21,7 @@ void run_short(struct input *input);
 /* Returns false if there was no reply. The descriptors in one are kept until the end. */
 bool ask(unsigned int client, const void *request, size_t size, int named_fd,
 	 void *reply, size_t reply_size);
-/* The last that a reply has brought, or -1. */
+/* The last descriptor that a reply carried, or -1. */
 int newest_descriptor(void);
 
 /* A command of the connection manager, mostly for an id that exists. */

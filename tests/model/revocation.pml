@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * How an owner ends a grant that a visitor uses by system call, as in
- * direct/board.h and shfi_peer_see_out().
+ * How the owner of a region revokes a TID entry while a peer copies under it by system call
+ * (process_vm_writev or process_vm_readv), as the embedded back end's direct placement does.
  *
- * No byte may move once the owner has finished, and the owner must finish even
- * if the visitor is stopped for good. Stores wait in store buffers, as on real
- * processors. Each BROKEN_ macro takes one step out, and must make the check fail.
+ * No byte may move once the owner has finished, and the owner must finish even if the peer is
+ * stopped for good. Stores wait in store buffers, as on real processors. Each BROKEN_ macro takes
+ * one step out, and must make the check fail.
  */
 #define COPIES 2
 
@@ -51,7 +51,7 @@ end:	do
 	od
 }
 
-/* A thread stops only outside a system call, and with its stores out. */
+/* A thread stops only outside a system call, and with its store buffer drained. */
 active proctype job_control() {
 end:	atomic { !in_call && peer_flushed -> stopped = 1 }
 	if
