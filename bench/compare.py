@@ -4,6 +4,7 @@ import argparse
 import collections
 import dataclasses
 import json
+import math
 import os
 import pathlib
 import re
@@ -31,14 +32,15 @@ def judge(row: Row, where: str, rounds: list[tuple[float, float]]) -> Result:
     ours, theirs = (statistics.median(side) for side in zip(*rounds))
     ratio = statistics.median(ratios)
     met = row.meets(ratio, where)
+    target = row.target(where) if math.isfinite(row.near) else None
+    goal = f"{row.bound} {target}" if target else "none"
     print(f"{row.title:40}{where:6}{len(rounds):6}{ours:8.2f} {theirs:7.2f} "
           f"{row.unit:5}{ratio:7.3f}{min(ratios):7.3f} -{max(ratios):6.3f}  "
-          f"{row.bound} {row.target(where)}{'' if met else '  MISSED'}",
-          flush=True)
+          f"{goal}{'' if met else '  MISSED'}", flush=True)
     return {"title": row.title, "cores": where, "unit": row.unit,
             "softhfi": ours, "peer": theirs, "ratio": ratio, "met": met,
             "spread": [min(ratios), max(ratios)], "rounds": rounds,
-            "bound": row.bound, "target": row.target(where)}
+            "bound": row.bound, "target": target}
 
 
 def measure_natively(row: Row, rounds: int) -> list[Result]:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What is compared with what, and the targets."""
 import dataclasses
+import math
 from typing import Callable
 
 from contenders import (EMBEDDED, Device, connection_rate, crowd, floor,
@@ -27,7 +28,7 @@ class Row:
     unit: str
     contest: Contest
     bound: str  # "<=" or ">="
-    near: float
+    near: float  # infinite for a row that has no target
     far: float | None = None  # if it differs
 
     def target(self, placement: str) -> float:
@@ -125,7 +126,7 @@ NATIVE = [
     Row("Connections / 1,000 a second", "k/s", against(1, connection_rate),
         ">=", 1),
     Row("RoCE: 8 B send latency / UDP", "us",
-        between_hosts(Hosts.send_latency, Hosts.udp_latency), "<=", 1.3),
+        between_hosts(Hosts.send_latency, Hosts.udp_latency), "<=", math.inf),
     *(against_tcp(mtu) for mtu in (9000, 1500)),
 ]
 

@@ -12,7 +12,7 @@
 #include "spawn.h"
 
 /* Traffic waits for the file, but not for ever. */
-#define PATIENCE_SECONDS 10
+#define TIMEOUT_SECONDS 10
 
 bool shfi_capture_await(int fd, char answer[SHFI_ANSWER_SIZE])
 {
@@ -33,15 +33,14 @@ int shfi_capture_connect(const char *program, const char *how, const char *file,
 			 char answer[SHFI_ANSWER_SIZE])
 {
 	const char *argv[] = { program, how, file, NULL };
-	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
 	int ends[2], err;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends)) {
 		snprintf(answer, SHFI_ANSWER_SIZE, "%m");
 		return -1;
 	}
-	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience,
-		   sizeof(patience));
+	setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
 	err = shfi_spawn((char *const *)argv, &ends[1], 1);
 	syscall(SYS_close, ends[1]);
 	if (err)

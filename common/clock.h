@@ -24,7 +24,7 @@ static inline uint64_t shfi_now(void)
 	return shfi_read_clock(CLOCK_MONOTONIC);
 }
 
-/* The cycle counter: 2 to 4 ticks a nanosecond, with no system call. Zero where there is none. */
+/* The cycle counter: 2 to 4 ticks a nanosecond, with no system call. Elsewhere, the clock stands in for it. */
 static inline uint64_t shfi_cycles(void)
 {
 #ifdef __x86_64__
@@ -33,7 +33,7 @@ static inline uint64_t shfi_cycles(void)
 	__asm__ volatile("rdtsc" : "=a"(low), "=d"(high));
 	return (uint64_t)high << 32 | low;
 #else
-	return 0;
+	return 3 * shfi_now();
 #endif
 }
 

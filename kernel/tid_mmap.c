@@ -63,7 +63,7 @@ static vm_fault_t map_dummy_page(struct shfi_tid_mapping *mapping,
 		mapping->dummy = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	if (!mapping->dummy)
 		return VM_FAULT_OOM;
-	WRITE_ONCE(status->spoiled, true);
+	WRITE_ONCE(status->missed, true);
 	return vmf_insert_pfn(fault->vma, fault->address,
 			      page_to_pfn(mapping->dummy));
 }

@@ -67,7 +67,7 @@ if(SOFTHFI_SANITIZE)
   softhfi_test(fabric 300 ${embedded} env SOFTHFI_DEVICES=2 SOFTHFI_PORTS=2
     VERBS_SOFTHFI=$<TARGET_FILE:softhfi> ${verbs} "fabric*")
   softhfi_test(roce 300 tests/on-two-hosts $<TARGET_FILE:softhfi> ${verbs}
-    "@(roce/*|roce_faults/some_*|roce_echoes/!(no_*)|connections/private_*|errors/a_bad_remote_key|extended/threads_*|manners/*child*|revocation/*_read_*)")
+    "@(roce/*|sdma/eager*|roce_faults/some_*|roce_echoes/!(no_*)|connections/private_*|errors/a_bad_remote_key|extended/threads_*|manners/*child*|revocation/*_read_*)")
   softhfi_test(soak 300 ${embedded} ${trust} "soak/with*")
   if(NOT SOFTHFI_SANITIZE STREQUAL "thread")
     softhfi_test(transport 300 $<TARGET_FILE:transport-tests>)
@@ -131,7 +131,7 @@ softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
   -k "test_module or test_pyverbs or test_fabric or management or rping or devinfo")
 # What differs most between kernels. All the rest on 6.1 is among the slow tests.
 softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
-  "@(objects/*|regions/*|xrc/*|direct/*warm*|transfer/write_every*|connections/private_*)")
+  "@(objects/*|regions/*|xrc/*|sdma/*|direct/*warm*|transfer/write_every*|connections/private_*)")
 softhfi_test(stacks-linux-6.12 2400 scripts/guest --fast ${tools} --back-end=module -m stack)
 # Debugging is for the module's own part: its sockets, QP1 and lifetimes.
 softhfi_test(mpi-linux-6.12 600 scripts/guest --fast ${tools} --back-end=module

@@ -349,7 +349,7 @@ struct shfi_open_tid {
 
 struct shfi_tid_status {
 	__u32 closed; /* by its owner, or by that process's end */
-	__u32 spoiled; /* an access came after it closed, and met a dummy page */
+	__u32 missed; /* an access came after it closed, and met a dummy page */
 };
 
 enum shfi_control_op {

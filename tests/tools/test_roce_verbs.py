@@ -9,12 +9,14 @@ pytestmark = pytest.mark.roce
 
 LEFT_OUT = [
     # These look into rings, or rely on what a ring says of its peer's life.
-    "direct*", "system_calls/*", "peers/death_*", "peers/garbage_*",
+    "direct*", "sdma/so_is_direct_*", "system_calls/*",
+    "peers/death_*", "peers/garbage_*",
     "peers/a_stopped_peer_*", "peers/a_peer_stopped_*",
     "last_sends/by_ring_*", "threads/*real_time*",
     "datagrams/a_forged_source_*", "datagrams/a_stopped_receiver_*",
     # Nothing holds a sender of datagrams back, so these need large sockets.
     "datagrams/a_burst_longer_*", "unreliable/uc_sends_and_writes_of_*",
+    "sdma/*unreliable*",
     # These are about InfiniBand's addresses. roce.c has their counterparts.
     "datagrams/a_datagram_can_be_answered_*", "datagrams/bad_datagrams_*",
     "datagrams/groups_hold_*", "connections/loopback_wildcard_*",
@@ -30,15 +32,15 @@ ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
 @pytest.mark.stack
 def test_the_verbs_between_two_hosts(two):
     with on_the_wire(*two, payload=100 << 20):
-        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 179
+        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 182
 
 
 @pytest.mark.only("module")
 def test_the_modules_own_part_between_two_hosts(two):
     with on_the_wire(*two):
-        assert run_verbs(*two, "@(roce/*|datagrams/a_multicast_*|"
+        assert run_verbs(*two, "@(roce/*|sdma/eager*|datagrams/a_multicast_*|"
                          "connections/@(private|refusals|a_killed|a_data)*)"
-                         ) == 9
+                         ) == 11
 
 
 def test_peers_on_one_host_meet_by_rings(lan):

@@ -24,6 +24,7 @@ struct node {
 	struct shfi_flow flow;
 	struct shfi_congestion congestion;
 	struct shfi_peer_buffer buffer;
+	uint32_t other_traffic; /* what other QPs would have in the window */
 	struct shfi_qp_status status;
 	struct shfi_completion_queue send_cq, recv_cq;
 	struct network *network;

@@ -120,10 +120,24 @@ static void check_receives(struct node *node, struct model *model)
 	}
 }
 
+/* Other QPs fill the window now and then. They would wait for ever behind one that has nothing to send. */
+static void share_window(struct node *node)
+{
+	uint32_t before = node->other_traffic;
+
+	assert_true(TAILQ_EMPTY(&node->congestion.waiting) ||
+		    shfi_qp_has_output(&node->qp));
+	if (!draw(node->network, 20))
+		node->other_traffic = before ? 0 : SHFI_LEAST_WINDOW;
+	shfi_congestion_charge(&node->congestion, before, node->other_traffic);
+}
+
 static void take_turn(struct node *node, struct model *model)
 {
 	struct node *peer = node->peer;
 
+	if (node->network->has_flows)
+		share_window(node);
 	check_sends(node, model);
 	check_receives(peer, model);
 	if (model->posted < REQUESTS &&
@@ -166,6 +180,8 @@ static void run_seed(uint64_t seed, bool has_flows, struct shfi_counters *total)
 	while (network_step(&network))
 		assert_true(++steps < MAX_STEPS);
 	for (int i = 0; i < 2; i++) {
+		assert_int_equal(network.nodes[i].congestion.in_flight,
+				 network.nodes[i].other_traffic);
 		check_receives(&network.nodes[!i], &models[i]);
 		while (models[i].received < REQUESTS)
 			assert_false(takes_receive(
@@ -260,12 +276,31 @@ static void rnr_waits_as_long_as_the_code_says(void **state)
 	}
 }
 
+static void a_late_ack_ends_the_wait_for_the_window(void **state)
+{
+	struct network network = { .mtus_per_packet = 1, .has_flows = true };
+	struct node *node = &network.nodes[0];
+
+	network_open(&network, 10, 0);
+	queue_request(node, IBV_WR_RDMA_WRITE, 0, 8);
+	network_step(&network);
+	shfi_congestion_charge(&node->congestion, 0, SHFI_LEAST_WINDOW);
+	shfi_requester_go_back(&node->qp);
+	network_step(&network);
+	assert_false(TAILQ_EMPTY(&node->congestion.waiting));
+	run_out(&network);
+	expect_status(node, IBV_WC_SUCCESS);
+	assert_true(TAILQ_EMPTY(&node->congestion.waiting));
+	network_close(&network);
+}
+
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_requests_happen_once_and_in_order),
 		cmocka_unit_test(so_they_do_within_a_congestion_window),
 		cmocka_unit_test(total_loss_ends_after_exactly_the_retries),
+		cmocka_unit_test(a_late_ack_ends_the_wait_for_the_window),
 		cmocka_unit_test(rnr_waits_as_long_as_the_code_says),
 	};
 

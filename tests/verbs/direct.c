@@ -101,7 +101,7 @@ PAIR_TEST(long_writes_with_immediate_are_fetched)
 	fetch_every_size(pair, IBV_WR_RDMA_WRITE_WITH_IMM);
 }
 
-PAIR_TEST(a_long_send_opens_no_window_on_a_region_with_no_remote_rights)
+PAIR_TEST(a_long_send_opens_no_tid_mapping_on_a_region_with_no_remote_rights)
 {
 	struct end end;
 	int count;
@@ -137,6 +137,30 @@ PAIR_TEST(a_target_that_is_stopped_is_still_written_and_read)
 	finish(&end);
 }
 
+PAIR_TEST(so_is_one_for_which_another_qp_has_used_up_the_credit)
+{
+	struct end end, other;
+
+	open_end(&end, pair);
+	/* One service level has one lane. */
+	end.attr.ah_attr.sl = 1;
+	connect_end(&end);
+	connect_another(&other, &end);
+	if (pair->client) {
+		warm_up(&end, IBV_WR_RDMA_WRITE, LONG);
+		stop_peer(pair);
+		post(&other, IBV_WR_RDMA_WRITE, MIB, 2 * MIB);
+		expect_silence(&end, 0.02);
+		post(&end, IBV_WR_RDMA_WRITE, 0, LONG);
+		assert_int_equal(succeed(&end).wr_id, 0);
+		kill(pair->peer_pid, SIGCONT);
+		assert_int_equal(succeed(&end).wr_id, MIB);
+	}
+	meet_end(&end);
+	assert_int_equal(ibv_destroy_qp(other.qp), 0);
+	finish(&end);
+}
+
 PAIR_TEST(a_long_write_ends_though_its_poster_never_calls_again)
 {
 	struct end end;
@@ -159,7 +183,7 @@ PAIR_TEST(a_long_write_ends_though_its_poster_never_calls_again)
 	finish(&end);
 }
 
-/* Through a window, one core is as fast as the memory. */
+/* Through a TID mapping, one core is as fast as the memory. */
 PAIR_TEST(by_system_call_both_cores_copy_and_the_end_lands_last)
 {
 	struct end end;
@@ -197,7 +221,7 @@ PAIR_TEST(by_system_call_both_cores_copy_and_the_end_lands_last)
 	finish(&end);
 }
 
-PAIR_TEST(a_grant_gives_no_more_than_its_key)
+PAIR_TEST(a_tid_entry_gives_no_more_than_its_key)
 {
 	static const struct {
 		enum ibv_wr_opcode opcode;
@@ -240,8 +264,8 @@ PAIR_TEST(a_grant_gives_no_more_than_its_key)
 	finish(&end);
 }
 
-/* A grant covers no more than one window of the module's. */
-PAIR_TEST(a_request_may_cross_from_one_grant_into_the_next)
+/* A TID entry covers no more than one zone. */
+PAIR_TEST(a_request_may_cross_from_one_zone_into_the_next)
 {
 	uint64_t iova = 5ULL * SHFI_MAX_TID_SIZE - MIB - 4096;
 	struct request request;
@@ -268,7 +292,7 @@ PAIR_TEST(a_request_may_cross_from_one_grant_into_the_next)
 	finish(&end);
 }
 
-PAIR_TEST(there_may_be_more_keys_than_grants)
+PAIR_TEST(there_may_be_more_keys_than_tid_entries)
 {
 	enum {
 		KEYS = 300,
@@ -309,8 +333,8 @@ PAIR_TEST(there_may_be_more_keys_than_grants)
 	finish(&end);
 }
 
-/* A change to the QP ends the grant, and a fork must leave it alone. */
-PAIR_TEST(an_atomic_is_done_once_while_its_grant_comes_and_goes)
+/* A change to the QP revokes the TID entry, and a fork must leave it alone. */
+PAIR_TEST(an_atomic_is_done_once_while_its_tid_entry_comes_and_goes)
 {
 	uint64_t done = 0;
 	struct end end;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Every way to end a grant, raced against a client that is using it. In every
+ * Every way to revoke a TID entry, raced against a client that is using it. In every
  * other round the client is stopped, wherever it happens to be.
  */
 #include <sys/mman.h>
@@ -335,12 +335,12 @@ static void outlive_the_target(struct pair *pair, bool by_exec)
 	close_end(&end);
 }
 
-PAIR_TEST(death_ends_a_grant)
+PAIR_TEST(death_ends_a_tid_entry)
 {
 	outlive_the_target(pair, false);
 }
 
-PAIR_TEST(exec_ends_a_grant)
+PAIR_TEST(exec_ends_a_tid_entry)
 {
 	outlive_the_target(pair, true);
 }

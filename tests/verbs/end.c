@@ -30,7 +30,7 @@ void *map_memory(size_t length)
 	return memory;
 }
 
-/* So that one grant of direct placement covers it, wherever it falls. */
+/* So that one TID entry covers it, wherever it falls. */
 static void *map_aligned(size_t length)
 {
 	uint8_t *room = map_memory(2 * length);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* ibv_wr_flush(), which libibverbs has from release 45 on. */
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
-#include "end.h"
+#include "warm.h"
 
 #ifdef HAVE_IBV_WR_FLUSH
 
@@ -69,6 +70,37 @@ PAIR_TEST(a_flush_completes_after_the_writes_before_it)
 	}
 	meet_end(&end);
 	assert_true(pair->client || holds(mr->addr, MIB, 1));
+	close_file(&end, mr);
+}
+
+static _Atomic bool holds_msync, is_in_msync;
+
+/* This stands between the provider and libc. */
+int msync(void *address, size_t length, int flags)
+{
+	is_in_msync = true;
+	wait_until(!holds_msync);
+	return (int)syscall(SYS_msync, address, length, flags);
+}
+
+PAIR_TEST(a_slow_disk_holds_up_no_verb)
+{
+	struct end end;
+	struct ibv_mr *mr =
+		open_on_file(&end, pair, FLUSH_ACCESS, FLUSH_ACCESS);
+
+	holds_msync = true;
+	meet_end(&end);
+	if (pair->client) {
+		flush(&end, 0, 0, IBV_FLUSH_PERSISTENT, IBV_FLUSH_MR);
+		assert_int_equal(succeed(&end).opcode, IBV_WC_FLUSH);
+	} else {
+		/* The module's pages are pinned, and so are not written through. */
+		wait_until(is_in_msync || !is_embedded());
+		post_recv(&end, 0, 8);
+		assert_int_equal(state_of(&end), IBV_QPS_RTS);
+		holds_msync = false;
+	}
 	close_file(&end, mr);
 }
 

@@ -206,7 +206,7 @@ static void try_way(struct end *end, const struct way *way)
 		mr = register_memory(end, memory, LENGTH, ALL_ACCESS);
 	}
 	point_at(end, mr);
-	/* So that the client has a grant, where there are any. */
+	/* So that the client has a TID entry, where there are any. */
 	for (int i = 0; i < 20 && !is_server; i++) {
 		post(end, IBV_WR_RDMA_READ, 0, LENGTH);
 		succeed(end);
@@ -219,7 +219,7 @@ static void try_way(struct end *end, const struct way *way)
 	if (is_reused)
 		fill(memory, LENGTH, NEW);
 	meet_end(end);
-	/* This one may use the grant, which a reset would end. */
+	/* This one may use the TID entry, which a reset would revoke. */
 	if (!is_server) {
 		post(end, IBV_WR_RDMA_READ, 0, LENGTH);
 		expect(end,

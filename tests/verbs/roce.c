@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What is particular to a RoCE device. These run only with VERBS_HOSTS. */
 #include <netinet/ip.h>
+#include <pthread.h>
 
 #include "end.h"
 
@@ -128,5 +129,58 @@ PAIR_TEST(a_qp_whose_peer_is_gone_holds_up_no_other)
 		post(&doomed, IBV_WR_RDMA_WRITE, 0, BUFFER_SIZE);
 	ping_pong(&end, 3, MIB);
 	assert_int_equal(ibv_destroy_qp(doomed.qp), 0);
+	finish(&end);
+}
+
+static _Atomic bool is_parked, may_go_on, is_done;
+
+static void park(int signo)
+{
+	is_parked = true;
+	while (!may_go_on)
+		sched_yield();
+	is_parked = false;
+}
+
+static void *keep_writing(void *end)
+{
+	while (!is_done) {
+		post(end, IBV_WR_RDMA_WRITE, 0, 0);
+		succeed((struct end *)end);
+	}
+	return NULL;
+}
+
+/* The other thread is stopped wherever it is, which is mostly in its send, with its QP locked. */
+PAIR_TEST(a_thread_that_is_held_up_on_one_qp_holds_up_no_other)
+{
+	struct end end, other;
+	pthread_t thread;
+
+	open_typed(&end, pair, IBV_QPT_UC);
+	connect_end(&end);
+	other = end;
+	other.cq = other.init.send_cq = other.init.recv_cq =
+		ibv_create_cq(end.context, DEPTH, NULL, NULL, 0);
+	connect_end(&other);
+	if (pair->client) {
+		signal(SIGUSR1, park);
+		assert_int_equal(
+			pthread_create(&thread, NULL, keep_writing, &other), 0);
+		for (int round = 0; round < 20; round++) {
+			may_go_on = false;
+			pthread_kill(thread, SIGUSR1);
+			wait_until(is_parked);
+			post(&end, IBV_WR_RDMA_WRITE, 0, 0);
+			may_go_on = true;
+			succeed(&end);
+			wait_until(!is_parked);
+		}
+		is_done = true;
+		pthread_join(thread, NULL);
+	}
+	meet_end(&end);
+	assert_int_equal(ibv_destroy_qp(other.qp), 0);
+	assert_int_equal(ibv_destroy_cq(other.cq), 0);
 	finish(&end);
 }

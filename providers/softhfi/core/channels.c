@@ -7,22 +7,6 @@
 #include "../roce/roce.h"
 #include "../shm/links.h"
 
-/* For a caller that may be the holder. Returns false if the lock was not had within @timeout. */
-static bool lock_within(struct shfi_lock *lock, uint64_t timeout)
-{
-	uint64_t began = 0;
-
-	for (unsigned int attempt = 0; !shfi_trylock(lock); attempt++) {
-		began = began ?: shfi_now();
-		if (shfi_now() - began >= timeout)
-			return false;
-		WRITE_ONCE(lock->wanted, true);
-		shfi_back_off(attempt);
-	}
-	WRITE_ONCE(lock->wanted, false);
-	return true;
-}
-
 int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn)
 {
 	struct shfi_qp_table *table = &endpoint->qp_table;
@@ -74,7 +58,7 @@ bool shfi_endpoint_revoke(struct shfi_endpoint *endpoint, uint32_t qp_num,
 	bool passed = true;
 
 	shfi_for_each_channel(channel, &endpoint->poll_set) {
-		if (!lock_within(&channel->lock, timeout)) {
+		if (!shfi_lock_within(&channel->lock, timeout)) {
 			passed = false;
 			continue;
 		}
@@ -121,7 +105,7 @@ void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint)
 	struct shfi_channel *channel;
 
 	shfi_for_each_channel(channel, &endpoint->poll_set) {
-		if (!lock_within(&channel->lock, 10 * SHFI_MS))
+		if (!shfi_lock_within(&channel->lock, 10 * SHFI_MS))
 			continue;
 		shfi_debug_flush(channel);
 		channel->ops->unlock(channel);

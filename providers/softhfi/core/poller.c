@@ -36,7 +36,7 @@ static bool waits_for_holder(const struct shfi_completion_queue *cq,
 			     const struct shfi_channel *channel)
 {
 	return !shfi_cq_count(cq) &&
-	       (shfi_cq_sources(cq) & shfi_channel_bit(channel->index));
+	       (cq->sources & shfi_channel_bit(channel->index));
 }
 
 /* Returns false if there is no need to, or if another thread is at it. */
@@ -78,7 +78,7 @@ static unsigned int poll_channel(struct shfi_channel *channel,
 static unsigned int look(struct shfi_progress *progress,
 			 const struct shfi_completion_queue *cq)
 {
-	uint64_t among = shfi_cq_sources(cq);
+	uint64_t among = cq->sources;
 	struct shfi_channel *channel;
 	unsigned int found = 0;
 
@@ -172,7 +172,7 @@ void shfi_progress_took(struct shfi_progress *progress,
 
 	note_useful_poll();
 	shfi_for_each_hot_channel_among(channel, &progress->endpoint.poll_set,
-					shfi_cq_sources(cq))
+					cq->sources)
 		shfi_channel_await_acks_sent(channel);
 }
 

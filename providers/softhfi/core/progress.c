@@ -58,7 +58,8 @@ static bool work_on_hot_channels(struct shfi_poll_set *set, bool may_pause)
 static bool arm(struct shfi_channel *channel)
 {
 	return channel->open &&
-	       (channel->ops->arm(channel) || channel->runnable);
+	       ((channel->ops->arm && channel->ops->arm(channel)) ||
+		channel->runnable);
 }
 
 bool shfi_arm_channels(struct shfi_poll_set *set)
@@ -183,14 +184,8 @@ static int sleep_time(struct shfi_poll_set *set, uint64_t now)
 		       (int)MIN(howmany(deadline - now, SHFI_MS), INT_MAX);
 }
 
-struct schedule {
-	uint64_t lease_end;
-	uint64_t next_cooling;
-};
-
 /* Does one round of the thread's work, and returns how long the thread may sleep. */
-static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
-		     bool woken)
+static int take_turn(struct shfi_progress *progress, bool woken)
 {
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
 	uint64_t now = shfi_now(), claimed;
@@ -198,9 +193,9 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 
 	if (atomic_exchange_explicit(&progress->polled, false,
 				     memory_order_relaxed))
-		schedule->lease_end = now + LEASE;
+		progress->lease_end = now + LEASE;
 	/* Relaxed: whoever has armed a CQ since then has armed the channels too. */
-	leased = now < schedule->lease_end &&
+	leased = now < progress->lease_end &&
 		 atomic_load_explicit(progress->armed_cqs,
 				      memory_order_relaxed) <= 0;
 
@@ -209,9 +204,9 @@ static int take_turn(struct shfi_progress *progress, struct schedule *schedule,
 	progress->covered = leased ? claimed : 0;
 
 	shfi_run_timers(set, now);
-	if (now >= schedule->next_cooling) {
+	if (now >= progress->next_cooling) {
 		cool_idle_channels(set);
-		schedule->next_cooling = now + COOLING_TIME;
+		progress->next_cooling = now + COOLING_TIME;
 	}
 	if (!leased) {
 		bool peer_is_here = shfi_note_waiter(set, false);
@@ -235,7 +230,6 @@ static void *run(void *argument)
 	struct shfi_progress *progress = argument;
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
 	struct epoll_event events[EVENTS_AT_ONCE];
-	struct schedule schedule = {};
 	struct shfi_thread self = {};
 	int timeout = 0;
 
@@ -257,7 +251,7 @@ static void *run(void *argument)
 
 			handler->handle(handler);
 		}
-		timeout = take_turn(progress, &schedule, count > 0);
+		timeout = take_turn(progress, count > 0);
 		pthread_mutex_unlock(&progress->busy);
 	}
 	shfi_liveness_set(&progress->endpoint.links->liveness, false);

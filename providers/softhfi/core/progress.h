@@ -24,6 +24,7 @@ struct shfi_progress {
 	atomic_bool owes_quiesce;
 
 	struct shfi_fd_handler notice_handler, wake_handler;
+	uint64_t lease_end, next_cooling; /* the progress thread's own */
 	pthread_t thread;
 	sem_t started;
 	/* Held by the progress thread whenever it is awake. */

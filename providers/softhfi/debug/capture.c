@@ -17,15 +17,18 @@ static void describe_infiniband(const struct shfi_subnet *subnet,
 				const struct shfi_address *address,
 				struct shfi_record *record)
 {
-	uint32_t slid = shfi_path_slid(subnet, path),
-		 dlid = shfi_path_dlid(subnet, path);
+	uint32_t slid = shfi_path_slid(subnet, path);
 	bool is_multicast = path.destination == SHFI_TO_GROUP;
 
 	record->framing = address->global || shfi_lid_is_long(slid) ?
 				  SHFI_FRAMED_GLOBAL :
 				  SHFI_FRAMED_LOCAL;
 	record->slid = shfi_short_lid(slid);
-	record->dlid = is_multicast ? dlid : shfi_short_lid(dlid);
+	record->dlid =
+		is_multicast ?
+			SHFI_FIRST_MULTICAST_LID :
+			shfi_short_lid(subnet->ports[path.destination].lid |
+				       path.destination_bits);
 	record->sl = path.sl;
 	record->flow_label = address->route.class_and_flow &
 			     IB_GRH_FLOWLABEL_MASK;

@@ -20,8 +20,7 @@ struct shfi_fault_rng {
 	uint32_t series, drawn;
 };
 
-/* Call once, before any other function here. */
-/* With @queue_anyway, packets take the fault queue, one MTU each, even if no fault is set. */
+/* First, and once. With @queue_anyway, packets take the fault queue even if no fault is set. */
 void shfi_faults_init(bool queue_anyway);
 /* Returns false, and logs why, if the fault specification could not be parsed. */
 bool shfi_faults_are_sound(void);

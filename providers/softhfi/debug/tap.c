@@ -48,25 +48,25 @@ static void await_answer(bool was_sent)
 
 void shfi_tap_management(int cmd_fd)
 {
-	static _Atomic pid_t witnessed;
+	static _Atomic pid_t tapped;
 	struct shfi_control request = { .op = SHFI_OPEN_CM_TAP };
-	struct shfi_attachment witness;
+	struct shfi_attachment tap;
 	int err;
 
 	if (!shfi_tap_is_wanted ||
-	    atomic_exchange(&witnessed, getpid()) == getpid())
+	    atomic_exchange(&tapped, getpid()) == getpid())
 		return;
-	err = shfi_control(cmd_fd, request, SHFI_BUFFER(witness));
+	err = shfi_control(cmd_fd, request, SHFI_BUFFER(tap));
 	/* The embedded connection manager connects to the capture itself, so needs no CM tap. */
 	if (err == EOPNOTSUPP)
 		return;
-	if (err || witness.error) {
+	if (err || tap.error) {
 		shfi_error("connection management is not captured: %s",
-			   strerror(err ?: witness.error));
+			   strerror(err ?: tap.error));
 		return;
 	}
-	await_answer(shfi_capture_bring(fd, witness.bell_fd));
-	SHFI_UNCANCELLED(close(witness.bell_fd));
+	await_answer(shfi_capture_bring(fd, tap.bell_fd));
+	SHFI_UNCANCELLED(close(tap.bell_fd));
 }
 
 SHFI_COLD void shfi_tap(struct shfi_record record, const void *packet,

@@ -107,7 +107,7 @@ static bool pass_on(struct shfi_channel *channel,
 		if (wrapper_of(channel)->inner->send(channel, packet->qp,
 						     message) != SHFI_SENT)
 			return false;
-		if (channel->ops->received && channel->open &&
+		if (channel->ops->capture && channel->open &&
 		    !(message->flags & SHFI_DAMAGED))
 			shfi_capture(channel, packet->qp,
 				     &(struct shfi_packet){ message->header,
@@ -163,13 +163,6 @@ static void put_route(struct shfi_channel *channel,
 	wrapper_of(channel)->inner->put_route(channel, route);
 }
 
-static void capture_received(struct shfi_channel *channel,
-			     const struct shfi_qp *qp,
-			     const struct shfi_packet *packet)
-{
-	shfi_capture(channel, qp, packet, true);
-}
-
 void shfi_debug_wrap(struct shfi_debug_wrapper *wrapper,
 		     struct shfi_channel *channel, uint32_t buffer_size)
 {
@@ -190,7 +183,7 @@ void shfi_debug_wrap(struct shfi_debug_wrapper *wrapper,
 			     buffer_size);
 	channel->congestion = &wrapper->congestion;
 	if (shfi_tap_is_wanted)
-		wrapper->ops.received = capture_received;
+		wrapper->ops.capture = shfi_capture;
 }
 
 void shfi_debug_flush(struct shfi_channel *channel)

@@ -56,7 +56,7 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 			key);
 	address = shfi_region_address(region, iova);
 	/* A window loses a page whenever its region does. */
-	return shfi_key_is_special(base) ?
+	return base->is_special ?
 		       shfi_pages_reach(base->pages, address, length) :
 		       address;
 }

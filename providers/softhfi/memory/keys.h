@@ -141,12 +141,6 @@ static inline bool shfi_range_holds(uint64_t start, uint64_t size,
 	return end >= offset && end <= size;
 }
 
-static inline bool shfi_key_is_special(const struct shfi_key_entry *entry)
-{
-	/* Relaxed: whoever sets it goes on to pass through the lock that we hold. */
-	return atomic_load_explicit(&entry->is_special, memory_order_relaxed);
-}
-
 /* The region's own entry, if @entry is a window's. */
 static inline struct shfi_key_entry *shfi_key_base(struct shfi_key_entry *keys,
 						   struct shfi_key_entry *entry)
@@ -162,7 +156,7 @@ static inline bool shfi_key_is_plain(struct shfi_key_entry *keys, uint32_t key)
 	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
 
 	return entry->key == key && !entry->region.qp_num &&
-	       !shfi_key_is_special(shfi_key_base(keys, entry));
+	       !shfi_key_base(keys, entry)->is_special;
 }
 
 /* The first step of shfi_key_translate(). It is NULL for a special key too, and logs nothing. */

@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "pages.h"
 
+#include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
+#include <rdma/softhfi-hooks.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "../util/hooks.h"
 #include "../util/intervals.h"
 #include "../util/lock.h"
 #include "copy.h"
@@ -290,7 +291,8 @@ void shfi_pages_init(void)
 {
 	page_size = getpagesize();
 	pthread_key_create(&registrant_key, on_thread_end);
-	hooks = shfi_find_hooks() ?: hooks;
+	/* A process that has no preload has no hooks. */
+	hooks = dlsym(RTLD_DEFAULT, SHFI_HOOKS_SYMBOL) ?: hooks;
 	hooks->change_pages = change_pages;
 }
 

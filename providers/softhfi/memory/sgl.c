@@ -15,12 +15,13 @@ static inline bool move(void *memory, char *flat, uint32_t length,
 	return true;
 }
 
-SHFI_SIDE_PATH bool shfi_sgl_walk(const struct shfi_domain *domain,
-				  const struct ibv_sge *sge, uint32_t access,
-				  uint32_t offset, char *flat, uint32_t length,
+SHFI_SIDE_PATH bool shfi_sgl_walk(struct shfi_sgl list, uint32_t offset,
+				  char *flat, uint32_t length,
 				  enum shfi_sgl_action action,
 				  enum shfi_copy_mode mode)
 {
+	const struct ibv_sge *sge = list.sge;
+
 	for (uint32_t done = 0; done < length; sge++) {
 		uint32_t piece;
 		void *memory;
@@ -30,8 +31,9 @@ SHFI_SIDE_PATH bool shfi_sgl_walk(const struct shfi_domain *domain,
 			continue;
 		}
 		piece = MIN(length - done, sge->length - offset);
-		memory = shfi_key_translate(domain, sge->lkey,
-					    sge->addr + offset, piece, access);
+		memory = shfi_key_translate(list.domain, sge->lkey,
+					    sge->addr + offset, piece,
+					    list.access);
 		if (!memory ||
 		    (action != SHFI_SGL_CHECK &&
 		     !move(memory, flat + done, piece, action, mode)))

@@ -32,8 +32,7 @@ enum shfi_sgl_action {
 
 /* In all of these, the list must be long enough for the bytes named. */
 
-bool shfi_sgl_walk(const struct shfi_domain *domain, const struct ibv_sge *sge,
-		   uint32_t access, uint32_t offset, char *flat,
+bool shfi_sgl_walk(struct shfi_sgl list, uint32_t offset, char *flat,
 		   uint32_t length, enum shfi_sgl_action action,
 		   enum shfi_copy_mode mode);
 
@@ -51,8 +50,8 @@ static inline void *shfi_sgl_start(const struct shfi_sgl *list, uint32_t offset,
 
 static inline bool shfi_sgl_check(const struct shfi_sgl *list, uint32_t length)
 {
-	return shfi_sgl_walk(list->domain, list->sge, list->access, 0, NULL,
-			     length, SHFI_SGL_CHECK, SHFI_COPY_PLAIN);
+	return shfi_sgl_walk(*list, 0, NULL, length, SHFI_SGL_CHECK,
+			     SHFI_COPY_PLAIN);
 }
 
 static inline bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset,
@@ -64,8 +63,7 @@ static inline bool shfi_sgl_gather(const struct shfi_sgl *list, uint32_t offset,
 				   NULL;
 
 	return likely(from && shfi_copy_inline(to, from, length)) ||
-	       shfi_sgl_walk(list->domain, list->sge, list->access, offset, to,
-			     length, SHFI_SGL_GATHER, mode);
+	       shfi_sgl_walk(*list, offset, to, length, SHFI_SGL_GATHER, mode);
 }
 
 static inline bool shfi_sgl_scatter(const struct shfi_sgl *list,
@@ -75,9 +73,8 @@ static inline bool shfi_sgl_scatter(const struct shfi_sgl *list,
 	void *to = shfi_sgl_start(list, offset, length);
 
 	return likely(to && shfi_copy_inline(to, from, length)) ||
-	       shfi_sgl_walk(list->domain, list->sge, list->access, offset,
-			     (char *)from, length, SHFI_SGL_SCATTER,
-			     SHFI_COPY_PLAIN);
+	       shfi_sgl_walk(*list, offset, (char *)from, length,
+			     SHFI_SGL_SCATTER, SHFI_COPY_PLAIN);
 }
 
 bool shfi_sgl_fetch(const struct shfi_sgl *list, uint32_t offset,

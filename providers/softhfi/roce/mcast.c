@@ -5,16 +5,8 @@
 #include "roce.h"
 #include <common/log.h>
 
-struct shfi_subscription {
-	LIST_ENTRY(shfi_subscription) entry;
-	uint8_t gid[SHFI_GID_SIZE];
-	int fd;
-	uint32_t count;
-	uint32_t qpns[SHFI_MAX_MEMBERS];
-};
-
-static struct shfi_subscription *find(struct shfi_roce *roce,
-				      const uint8_t *gid)
+struct shfi_subscription *shfi_roce_find_group(struct shfi_roce *roce,
+					       const uint8_t *gid)
 {
 	struct shfi_subscription *subscription;
 
@@ -82,7 +74,7 @@ int shfi_roce_subscribe(struct shfi_roce *roce, const uint8_t *gid,
 	int err = 0;
 
 	pthread_mutex_lock(&roce->channel.endpoint->mutex);
-	subscription = find(roce, gid);
+	subscription = shfi_roce_find_group(roce, gid);
 	if (!subscription)
 		err = open_subscription(roce, gid, &subscription);
 	else if (subscription->count == SHFI_MAX_MEMBERS)
@@ -107,7 +99,7 @@ void shfi_roce_unsubscribe(struct shfi_roce *roce, const uint8_t *gid,
 	struct shfi_subscription *subscription;
 
 	pthread_mutex_lock(&roce->channel.endpoint->mutex);
-	subscription = find(roce, gid);
+	subscription = shfi_roce_find_group(roce, gid);
 	shfi_lock(&roce->channel.lock);
 	for (uint32_t i = 0; i < subscription->count; i++)
 		if (subscription->qpns[i] == qpn)
@@ -122,16 +114,6 @@ void shfi_roce_unsubscribe(struct shfi_roce *roce, const uint8_t *gid,
 		close_subscription(subscription);
 	}
 	pthread_mutex_unlock(&roce->channel.endpoint->mutex);
-}
-
-uint32_t shfi_roce_next_subscriber(struct shfi_roce *roce, const uint8_t *gid,
-				   uint32_t *place)
-{
-	struct shfi_subscription *subscription = find(roce, gid);
-
-	return subscription && *place < subscription->count ?
-		       subscription->qpns[(*place)++] :
-		       0;
 }
 
 void shfi_roce_receive_multicasts(struct shfi_fd_handler *handler)

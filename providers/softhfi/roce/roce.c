@@ -160,17 +160,11 @@ static bool nothing_comes(struct shfi_channel *channel, bool by_poller)
 	return false;
 }
 
-static bool nothing_to_arm(struct shfi_channel *channel)
-{
-	return false;
-}
-
 static const struct shfi_channel_ops lane_ops = {
 	.send = shfi_roce_send,
 	.unlock = shfi_roce_unlock,
 	.poll = nothing_comes,
 	.receive = nothing_comes,
-	.arm = nothing_to_arm,
 	.is_from_peer = shfi_roce_is_from_peer,
 	.route_back = shfi_roce_route_back,
 	.put_route = shfi_roce_put_route,

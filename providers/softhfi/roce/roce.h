@@ -7,8 +7,37 @@
 #ifndef SHFI_ROCE_ROCE_H
 #define SHFI_ROCE_ROCE_H
 
+#include <rdma/softhfi-icrc.h>
+#include <rdma/softhfi-udp.h>
+
 #include "../debug/wrapper.h"
-#include "rx_socket.h"
+
+#define SHFI_DATAGRAMS_AT_ONCE 8
+/* The kernel merges packets up to this. */
+#define SHFI_DATAGRAM_ROOM 65536
+
+/* It starts zeroed, but for @channel. */
+struct shfi_rx_socket {
+	struct shfi_channel *channel; /* for its counters */
+	uint64_t charge; /* about what all that has ever come took of the socket's buffer */
+
+	/* The packet at hand, while @has_packet. */
+	bool has_packet;
+	struct shfi_packet packet;
+	struct shfi_ip_route route;
+	uint16_t id; /* of its IPv4 header */
+	uint16_t size;
+
+	/* Where the next packet is, among the @count datagrams that were last read. */
+	int count, index;
+	uint32_t at, segment;
+
+	struct shfi_icrc_memo memo;
+	struct mmsghdr messages[SHFI_DATAGRAMS_AT_ONCE];
+	struct iovec rooms[SHFI_DATAGRAMS_AT_ONCE];
+	struct shfi_udp_control controls[SHFI_DATAGRAMS_AT_ONCE];
+	uint8_t buffers[SHFI_DATAGRAMS_AT_ONCE][SHFI_DATAGRAM_ROOM];
+};
 
 /*
  * A receiving host may merge packets that have one source port, and then steers them all by the
@@ -32,6 +61,7 @@ struct shfi_tx_queue {
 	struct shfi_congestion congestion;
 	/* The batches that the socket had no room for. */
 	unsigned int held_count;
+	uint64_t moved_at; /* when the first of them came to be first */
 	STAILQ_HEAD(, shfi_gso_batch) held;
 	TAILQ_ENTRY(shfi_tx_queue) holding;
 };
@@ -46,6 +76,15 @@ struct shfi_tx_socket {
 	uint16_t port;
 	struct shfi_peer_buffer buffer;
 	struct shfi_tx_queue queues[SHFI_LANES];
+};
+
+/* A multicast group that QPs here have attached to. */
+struct shfi_subscription {
+	LIST_ENTRY(shfi_subscription) entry;
+	uint8_t gid[SHFI_GID_SIZE];
+	int fd;
+	uint32_t count;
+	uint32_t qpns[SHFI_MAX_MEMBERS];
 };
 
 struct shfi_roce_flow {
@@ -144,6 +183,13 @@ void shfi_roce_unlock(struct shfi_channel *channel);
 void shfi_roce_put_route(struct shfi_channel *channel,
 			 const struct shfi_route *route);
 
+/* rx_socket.c */
+
+/* Makes one system call, once all that was read before has been taken. False if there was nothing. */
+bool shfi_rx_socket_read(struct shfi_rx_socket *rx, int fd);
+/* Moves on to the next sound packet, and counts the others. Returns @rx->has_packet. */
+bool shfi_rx_socket_next(struct shfi_rx_socket *rx);
+
 /* rx.c */
 
 bool shfi_roce_is_from_peer(struct shfi_channel *channel,
@@ -157,9 +203,8 @@ int shfi_roce_subscribe(struct shfi_roce *roce, const uint8_t *gid,
 			uint32_t qpn);
 void shfi_roce_unsubscribe(struct shfi_roce *roce, const uint8_t *gid,
 			   uint32_t qpn);
-/* The next QP here that has subscribed to a group, from *@place on; or zero. */
-uint32_t shfi_roce_next_subscriber(struct shfi_roce *roce, const uint8_t *gid,
-				   uint32_t *place);
+struct shfi_subscription *shfi_roce_find_group(struct shfi_roce *roce,
+					       const uint8_t *gid);
 void shfi_roce_receive_multicasts(struct shfi_fd_handler *handler);
 void shfi_roce_forget_groups(struct shfi_roce *roce);
 

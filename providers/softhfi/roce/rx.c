@@ -89,7 +89,7 @@ static SHFI_COLD void notify_congestion(struct shfi_qp *qp)
 		return;
 	flow->notified_at = now;
 	shfi_qp_count(qp, SHFI_COUNT_CNPS_SENT, 1);
-	shfi_qp_pio(qp, &cnp);
+	qp->channel->ops->send(qp->channel, qp, &cnp);
 }
 
 static SHFI_COLD void heed_congestion(struct shfi_qp *qp)
@@ -167,15 +167,15 @@ static bool deliver_datagram(struct shfi_roce *roce, uint32_t qpn)
 
 static bool deliver_multicast(struct shfi_roce *roce)
 {
-	uint32_t place = 0, qpn;
+	struct shfi_subscription *group =
+		shfi_roce_find_group(roce, roce->rx.route.destination);
 
 	/* If it is from another interface of this host, it has already come by the rings. */
 	if (has_address(roce, roce->rx.route.source, 0))
 		return true;
-	while ((qpn = shfi_roce_next_subscriber(
-			roce, roce->rx.route.destination, &place)))
-		deliver_datagram(roce, qpn);
-	return place;
+	for (uint32_t i = 0; group && i < group->count; i++)
+		deliver_datagram(roce, group->qpns[i]);
+	return group;
 }
 
 /* Batches */

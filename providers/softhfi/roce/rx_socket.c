@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-#include "rx_socket.h"
-
+/* Reads UDP datagrams, each of which may hold many packets, and gives the packets that are sound. */
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "../debug/tap.h"
 #include "../transport/codec.h"
+#include "roce.h"
 
 /* What the kernel adds to each datagram in a socket's buffer. */
 #define DATAGRAM_OVERHEAD 1024

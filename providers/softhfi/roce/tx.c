@@ -14,6 +14,9 @@
 /* For what has found no room in a socket, as no event tells when there is some again. */
 #define RETRY_INTERVAL (SHFI_PACING_PERIOD / 8)
 
+/* After this long, a destination that takes nothing loses packets rather than fill the SDMA ring. */
+#define STUCK_TIME (20 * SHFI_MS)
+
 /* Handing batches to the kernel */
 
 static SHFI_COLD void lose(struct shfi_roce_lane *lane,
@@ -88,6 +91,7 @@ static bool retry_held(struct shfi_roce_lane *lane, struct shfi_tx_queue *queue)
 	       transmit(lane, queue->socket->fd, batch)) {
 		STAILQ_REMOVE_HEAD(&queue->held, entry);
 		queue->held_count--;
+		queue->moved_at = shfi_now();
 		free(batch);
 	}
 	return !batch;
@@ -107,7 +111,8 @@ static SHFI_COLD void hold(struct shfi_roce_lane *lane,
 	}
 	memcpy(copy, &lane->batch, size);
 	STAILQ_INSERT_TAIL(&queue->held, copy, entry);
-	queue->held_count++;
+	if (!queue->held_count++)
+		queue->moved_at = shfi_now();
 	if (!SHFI_IS_LISTED(queue, holding))
 		shfi_tx_socket_hold(lane->roce, queue->socket);
 	SHFI_JOIN(&lane->holding, queue, holding);
@@ -245,10 +250,12 @@ static bool has_to_wait(struct shfi_roce_lane *lane,
 	bool is_unanswered = shfi_op_is_response(header->op) ||
 			     (header->flags & SHFI_UNRELIABLE);
 
-	return !retry_held(lane, queue) ||
-	       (is_unanswered &&
-		!shfi_congestion_pace(&queue->congestion,
-				      shfi_packet_cost(header->mtu_shift)));
+	if (!retry_held(lane, queue))
+		return !shfi_sdma_is_full(&lane->channel.sdma) ||
+		       shfi_now() - queue->moved_at < STUCK_TIME;
+	return is_unanswered &&
+	       !shfi_congestion_pace(&queue->congestion,
+				     shfi_packet_cost(header->mtu_shift));
 }
 
 SHFI_FLAT enum shfi_send_result

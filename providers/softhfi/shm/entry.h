@@ -130,12 +130,6 @@ static inline bool shfi_entry_decode_reference(struct shfi_entry_body *body,
 	       !shfi_header_service(header);
 }
 
-static inline bool shfi_entry_has_valid_mtu(const struct shfi_header *header)
-{
-	return header->mtu_shift >= SHFI_MIN_MTU_SHIFT &&
-	       header->mtu_shift <= SHFI_MAX_MTU_SHIFT;
-}
-
 static inline struct shfi_entry_head
 shfi_entry_read_head(struct shfi_entry_body *body)
 {

@@ -205,7 +205,8 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
 	if (unlikely(!shfi_entry_decode(lane->inbox, body,
 					shfi_entry_read_head(body), op, flags,
 					&packet) ||
-		     !shfi_entry_has_valid_mtu(&packet.header) ||
+		     packet.header.mtu_shift < SHFI_MIN_MTU_SHIFT ||
+		     packet.header.mtu_shift > SHFI_MAX_MTU_SHIFT ||
 		     (shfi_entry_has_reference(&packet.header) &&
 		      !shfi_entry_decode_reference(body, &packet.header,
 						   &fetch.reference)))) {
@@ -224,8 +225,8 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
 				  SHFI_REFUSED;
 	if (!shfi_channel_finish_packet(channel))
 		return BATCH_BYTES;
-	if (unlikely(channel->ops->received))
-		channel->ops->received(channel, qp, &packet);
+	if (unlikely(channel->ops->capture))
+		channel->ops->capture(channel, qp, &packet, true);
 	if (unlikely(refusal != SHFI_TAKEN))
 		refuse(lane, refusal);
 	consume(lane, 1, packet.header.length);
@@ -283,7 +284,7 @@ static SHFI_FLAT uint32_t receive_entry(struct shfi_lane *lane,
 	uint32_t bytes = 0;
 
 	if (shfi_is_plain_send(control.op, control.flags) &&
-	    !lane->channel.ops->received &&
+	    !lane->channel.ops->capture &&
 	    receive_plain(lane, control,
 			  SHFI_ONLY | (control.flags & SHFI_PLAIN_FLAGS), most,
 			  &bytes))
@@ -309,7 +310,7 @@ static bool receive_batch(struct shfi_lane *lane,
 		}
 		if (unlikely(control.op != SHFI_OP_SEND ||
 			     control.flags != SHFI_ONLY ||
-			     lane->channel.ops->received ||
+			     lane->channel.ops->capture ||
 			     !receive_plain(lane, control, SHFI_ONLY, left,
 					    bytes)))
 			*bytes += receive_entry(lane, control, left);

@@ -45,12 +45,14 @@ static bool copy_remotely(struct shfi_tid *tid, struct permission permission,
 				 { piece.local, piece.length - tail },
 				 { piece.local + piece.length - tail, tail } };
 	struct shfi_peer *peer = tid->peer;
+	char *probe_byte = (char *)(uintptr_t)peer->identity_address +
+			   offsetof(struct shfi_liveness_page, probe_byte);
 	int saved_errno = errno;
 	ssize_t moved = 0;
 
 	if (shfi_remote_copy_begin(record, own_thread(peer), permission.basis,
-				   shfi_peer_probe_byte(peer), remote,
-				   permission.word, permission.value) &&
+				   probe_byte, remote, permission.word,
+				   permission.value) &&
 	    shfi_is_alive(peer->liveness))
 		moved = (piece.direction == SHFI_TO_PEER ? process_vm_writev :
 							   process_vm_readv)(

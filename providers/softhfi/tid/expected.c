@@ -73,8 +73,7 @@ static bool is_in_stream(struct shfi_tid *tid, const struct shfi_qp *qp)
 	}
 	/* An application that has polled the last completion was waiting for it. */
 	now = shfi_now();
-	if (now - tid->last_ended > BURST_GAP ||
-	    shfi_work_queue_released(&qp->sq) == qp->sq.tail)
+	if (now - tid->last_ended > BURST_GAP || qp->sq.released == qp->sq.tail)
 		tid->burst_began = now;
 	if (now - tid->burst_began < WAKING_TIME)
 		return false;
@@ -111,7 +110,7 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 
 /* Placing */
 
-/* An access either reaches the owner's word or spoils the mapping, and never does both. */
+/* An access either reaches the owner's word or meets the dummy page, and never does both. */
 static enum shfi_send_result place_atomic(struct shfi_tid *tid,
 					  struct shfi_cached_tid *cached,
 					  const struct shfi_header *request,

@@ -110,12 +110,6 @@ static SHFI_SIDE_PATH void fill_slot(struct shfi_tid *tid, unsigned int slot,
 				       record->mapping);
 }
 
-static bool has_failed(struct shfi_tid *tid, unsigned int slot)
-{
-	return shfi_hint(&tid->own_table->entries[slot].failed) ==
-	       tid->records[slot].generation;
-}
-
 /* Returns the slot of the matching TID entry and sets *@found; else a slot to fill; else -1. */
 static int find_slot(struct shfi_tid *tid, uint32_t qp_num, uint32_t key,
 		     uint64_t zone, bool *found)
@@ -157,7 +151,8 @@ int shfi_tid_register(struct shfi_tid *tid, const struct shfi_qp *qp,
 	slot = find_slot(tid, domain->qp_num, key, zone, &found);
 	if (slot < 0)
 		return -1;
-	if (!found || has_failed(tid, slot))
+	if (!found || shfi_hint(&tid->own_table->entries[slot].failed) ==
+			      tid->records[slot].generation)
 		fill_slot(tid, slot, qp, key, zone);
 	return tid->records[slot].refused ? -1 : slot;
 }

@@ -51,13 +51,6 @@ static inline bool shfi_peer_is_trusted(struct shfi_peer *peer)
 	return trust == SHFI_TRUSTED && !shfi_hint(&peer->theirs->declines);
 }
 
-/* The address of the peer's probe byte, in the peer's address space. */
-static inline void *shfi_peer_probe_byte(const struct shfi_peer *peer)
-{
-	return (char *)(uintptr_t)peer->identity_address +
-	       offsetof(struct shfi_liveness_page, probe_byte);
-}
-
 /* Reads the identity in the peer's memory. Returns zero, an errno, or EFAULT if it differs. */
 int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity);
 

@@ -98,7 +98,7 @@ static inline bool shfi_mapping_was_valid(struct shfi_tid *tid,
 {
 	/* A compiler barrier is enough: this thread's own page fault sets the flag. */
 	atomic_signal_fence(memory_order_seq_cst);
-	if (likely(!READ_ONCE(cached->mapping->spoiled)))
+	if (likely(!READ_ONCE(cached->mapping->missed)))
 		return true;
 	shfi_tid_cache_invalidate(tid, cached);
 	return false;

@@ -152,7 +152,7 @@ SHFI_SIDE_PATH void shfi_channel_set_runnable(struct shfi_channel *channel)
 
 void shfi_channel_set_timer(struct shfi_qp *qp, uint64_t deadline)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	qp->deadline = deadline;
 	if (deadline == SHFI_NEVER) {
@@ -199,18 +199,20 @@ void shfi_channel_add_qp(struct shfi_qp *qp, const struct shfi_route *route)
 
 	qp->flow = route->flow;
 	qp->route_handle = route->handle;
-	/* Release: pairs with shfi_qp_channel(). */
-	atomic_store_explicit(&qp->channel, channel, memory_order_release);
+	qp->channel = channel;
 	TAILQ_INSERT_TAIL(&channel->qps, qp, member);
-	shfi_cq_add_sources(qp->send_cq, sources);
-	shfi_cq_add_sources(qp->recv_cq, sources);
+	qp->recv_cq->sources |= sources;
+	/* An XRC responder has none. */
+	if (qp->send_cq)
+		qp->send_cq->sources |= sources;
 	/* The QP's last channel may not have seen the subnet as it is. */
 	shfi_path_refresh(qp);
+	shfi_sdma_schedule(qp);
 }
 
 void shfi_channel_remove_qp(struct shfi_qp *qp)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	shfi_qp_stop(qp);
 	channel->ops->put_route(
@@ -227,8 +229,6 @@ void shfi_channel_close(struct shfi_channel *channel, bool has_misbehaved)
 {
 	struct shfi_qp *qp;
 
-	WRITE_ONCE(channel->open, false);
-	shfi_channel_set_heat(channel, SHFI_COLD_CHANNEL);
 	channel->peer_gone = true;
 	/* A blocking call that is under way was for a packet that is now lost. */
 	shfi_channel_finish_packet(channel);

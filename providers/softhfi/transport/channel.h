@@ -42,8 +42,6 @@ struct shfi_channel_ops {
 	bool (*poll)(struct shfi_channel *channel, bool may_pause);
 	/* Passes a bounded number of packets to their QPs. Returns false if there was nothing. */
 	bool (*receive)(struct shfi_channel *channel, bool by_poller);
-	/* Has the next packet wake the progress thread. Returns true if one has come already. */
-	bool (*arm)(struct shfi_channel *channel);
 
 	/* Whether the XRC request being received comes from the initiator of @target. */
 	bool (*is_from_peer)(struct shfi_channel *channel,
@@ -57,6 +55,8 @@ struct shfi_channel_ops {
 
 	/* The rest may be NULL. */
 
+	/* Has the next packet wake the progress thread. Returns true if one has come already. */
+	bool (*arm)(struct shfi_channel *channel);
 	/* The PIO fast path: sends the payload at @data as the QP's next SEND, or returns false. */
 	bool (*send_plain)(struct shfi_channel *channel, struct shfi_qp *qp,
 			   const void *data, uint32_t length);
@@ -73,9 +73,9 @@ struct shfi_channel_ops {
 			    bool is_poller);
 	/* With no lock: a poller has waited for long, so the peer may have stopped polling. */
 	void (*nudge)(struct shfi_channel *channel);
-	/* For a capture: @packet has been received. @qp is NULL if it was for no QP. */
-	void (*received)(struct shfi_channel *channel, const struct shfi_qp *qp,
-			 const struct shfi_packet *packet);
+	/* Records a packet in the capture file. @qp is NULL if the packet was for no QP. */
+	void (*capture)(struct shfi_channel *channel, const struct shfi_qp *qp,
+			const struct shfi_packet *packet, bool was_received);
 
 	/* Direct placement. These are called only while the channel has a @reference_size. */
 
@@ -321,7 +321,7 @@ void shfi_channel_set_timer(struct shfi_qp *qp, uint64_t deadline);
 void shfi_channel_add_qp(struct shfi_qp *qp, const struct shfi_route *route);
 void shfi_channel_remove_qp(struct shfi_qp *qp);
 
-/* Closes the channel, as its peer has gone, or @has_misbehaved. */
+/* Tells the QPs of a channel that is no longer @open that its peer has gone, or @has_misbehaved. */
 void shfi_channel_close(struct shfi_channel *channel, bool has_misbehaved);
 
 #endif

@@ -50,7 +50,7 @@ static uint64_t rnr_delay(unsigned int code)
 
 static SHFI_SIDE_PATH void recall(struct shfi_qp *qp)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	shfi_sdma_cancel(qp, SHFI_REQUESTER);
 	qp->req.queued = false;

@@ -77,19 +77,6 @@ void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num);
 
 #define SHFI_ANY_SOURCE UINT64_MAX
 
-/* @cq may be NULL, as for the half that an XRC QP lacks. */
-static inline void shfi_cq_add_sources(struct shfi_completion_queue *cq,
-				       uint64_t sources)
-{
-	if (cq)
-		cq->sources |= sources;
-}
-
-static inline uint64_t shfi_cq_sources(const struct shfi_completion_queue *cq)
-{
-	return atomic_load_explicit(&cq->sources, memory_order_relaxed);
-}
-
 static inline uint32_t shfi_cq_count(const struct shfi_completion_queue *cq)
 {
 	return READ_ONCE(cq->count);

@@ -5,10 +5,10 @@
 /* A BTH and an ICRC. */
 #define PACKET_OVERHEAD 16
 /*
- * A response comes as fast as the peer can send it. So a READ is asked for in pieces, none of
- * them larger than a socket holds.
+ * A response comes as fast as the peer can send it. So a READ is asked for in pieces, so small
+ * that a socket holds one for each lane.
  */
-#define READ_PIECE (SHFI_FIRST_WINDOW / 4 * 3)
+#define READ_PIECE (SHFI_FIRST_WINDOW / 8 * 3)
 /* A shorter silence than this may be just the scheduler, at either end. */
 #define LEAST_TIMEOUT (4 * SHFI_MS)
 
@@ -41,7 +41,8 @@ void shfi_flow_settle(struct shfi_qp *qp)
 
 	shfi_congestion_charge(congestion, flow->charge, charge);
 	flow->charge = charge;
-	if (!flow->needed)
+	/* A late ACK may have completed the very packets that waited to be sent again. */
+	if (!flow->needed || qp->req.next == qp->sq.head)
 		SHFI_LEAVE(&congestion->waiting, flow, waiting);
 	first = TAILQ_FIRST(&congestion->waiting);
 	if (first && has_room(congestion, first->needed))

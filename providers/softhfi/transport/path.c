@@ -248,7 +248,7 @@ SHFI_SIDE_PATH bool shfi_path_admit_connected(struct shfi_qp *qp,
 {
 	uint8_t flags = header->path.flags;
 
-	if (!shfi_path_admit(qp, shfi_qp_channel(qp), header->path))
+	if (!shfi_path_admit(qp, qp->channel, header->path))
 		return false;
 	qp->path.flags &= ~SHFI_PATH_BECN;
 	if (flags & SHFI_PATH_FECN) {
@@ -256,6 +256,7 @@ SHFI_SIDE_PATH bool shfi_path_admit_connected(struct shfi_qp *qp,
 		qp->path.flags |= SHFI_PATH_BECN;
 		qp->admitted = SHFI_NO_PATH;
 	}
+	shfi_qp_review(qp);
 	if (flags & SHFI_PATH_BECN) {
 		shfi_qp_count(qp, SHFI_COUNT_CNPS_RECEIVED, 1);
 		shfi_qp_count(qp, SHFI_COUNT_SLOWDOWNS,

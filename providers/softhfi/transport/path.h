@@ -43,14 +43,6 @@ static inline uint32_t shfi_path_slid(const struct shfi_subnet *subnet,
 	return subnet->ports[path.source].lid | path.source_bits;
 }
 
-static inline uint32_t shfi_path_dlid(const struct shfi_subnet *subnet,
-				      union shfi_path path)
-{
-	if (path.destination == SHFI_TO_GROUP)
-		return SHFI_FIRST_MULTICAST_LID;
-	return subnet->ports[path.destination].lid | path.destination_bits;
-}
-
 /* What stands in a GRH for the port, with @bits. */
 void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t port, uint8_t bits,
 		   uint8_t gid[SHFI_GID_SIZE]);

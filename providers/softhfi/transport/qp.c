@@ -9,12 +9,14 @@
 struct shfi_channel *shfi_qp_lock(struct shfi_qp *qp)
 {
 	for (;;) {
-		struct shfi_channel *channel = shfi_qp_channel(qp);
+		struct shfi_channel *channel = qp->channel;
+		struct shfi_lock *lock = channel ? &channel->lock :
+						   &qp->own_lock;
 
-		shfi_lock(channel ? &channel->lock : &qp->own_lock);
-		if (shfi_qp_channel(qp) == channel)
+		shfi_lock(lock);
+		if (qp->channel == channel)
 			return channel;
-		shfi_qp_unlock_quietly(qp, channel);
+		shfi_unlock(lock);
 	}
 }
 
@@ -24,14 +26,13 @@ void shfi_qp_move(struct shfi_qp *qp, const struct shfi_route *route,
 {
 	struct shfi_qp_slot *slot =
 		shfi_find_slot(&qp->endpoint->qp_table, qp->qp_num);
-	struct shfi_channel *former = shfi_qp_channel(qp);
+	struct shfi_channel *former = qp->channel;
 
 	if (former) {
 		WRITE_ONCE(slot->channel, NULL);
 		shfi_channel_remove_qp(qp);
 		shfi_lock(&qp->own_lock);
-		/* Release: pairs with shfi_qp_channel(). */
-		atomic_store_explicit(&qp->channel, NULL, memory_order_release);
+		qp->channel = NULL;
 		shfi_channel_unlock_nested(former);
 	}
 	if (route) {
@@ -59,12 +60,13 @@ SHFI_COLD void shfi_qp_defer(struct shfi_qp *qp, uint64_t deadline)
 
 void shfi_qp_review(struct shfi_qp *qp)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 	bool is_unusual = qp->service || qp->flow || !channel ||
 			  channel->peer_gone;
 
-	qp->req.is_unusual = is_unusual || !channel->ops->send_plain ||
-			     qp->is_watched || qp->state != IBV_QPS_RTS;
+	qp->req.is_unusual =
+		is_unusual || !channel->ops->send_plain || qp->is_watched ||
+		(qp->path.flags & SHFI_PATH_BECN) || qp->state != IBV_QPS_RTS;
 	qp->resp.is_unusual = is_unusual || !shfi_qp_is_live(qp);
 
 	qp->recv_domain = qp->srq ? &qp->srq->domain : &qp->domain;
@@ -91,7 +93,7 @@ static void publish_state(struct shfi_qp *qp, enum ibv_qp_state state)
 
 static void revoke_tids(struct shfi_qp *qp)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	if (channel && channel->reference_size)
 		channel->ops->revoke(channel, qp->qp_num);
@@ -106,7 +108,7 @@ void shfi_qp_stop(struct shfi_qp *qp)
 
 static void halt(struct shfi_qp *qp, enum ibv_qp_state state)
 {
-	if (shfi_qp_channel(qp))
+	if (qp->channel)
 		shfi_qp_stop(qp);
 	qp->resp.due = 0;
 	qp->resp.ack_due = 0;
@@ -151,7 +153,7 @@ SHFI_COLD void shfi_fail_send(struct shfi_qp *qp, enum ibv_wc_status status)
 	}
 
 	/* An unreliable QP goes on receiving. */
-	if (shfi_qp_channel(qp))
+	if (qp->channel)
 		shfi_requester_stop(qp);
 	publish_state(qp, IBV_QPS_SQE);
 	shfi_report_failed_send(qp, status);

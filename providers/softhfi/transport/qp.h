@@ -24,7 +24,10 @@ struct shfi_qp_owner {
 };
 
 struct shfi_qp {
-	/* From RTR until reset; never for UD. Its lock is then the QP's, in place of @own_lock. */
+	/*
+	 * From RTR until reset; never for UD. Its lock is then the QP's, in place of @own_lock.
+	 * Sequentially consistent, and stable while the QP is locked.
+	 */
 	struct shfi_channel *_Atomic channel;
 	struct shfi_flow *flow;
 	struct shfi_lock own_lock;
@@ -72,21 +75,14 @@ struct shfi_qp {
 
 /* The lock */
 
-/* Stable while the QP is locked. */
-static inline struct shfi_channel *shfi_qp_channel(const struct shfi_qp *qp)
-{
-	/* Acquire: pairs with shfi_channel_add_qp(), for a channel that is new to us. */
-	return atomic_load_explicit(&qp->channel, memory_order_acquire);
-}
-
 /* Returns the QP's channel, locked; or NULL if it has none, or that is busy, or the QP has left it. */
 static inline struct shfi_channel *shfi_qp_trylock(struct shfi_qp *qp)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	if (unlikely(!channel || !shfi_trylock(&channel->lock)))
 		return NULL;
-	if (likely(shfi_qp_channel(qp) == channel))
+	if (likely(qp->channel == channel))
 		return channel;
 	shfi_unlock(&channel->lock);
 	return NULL;
@@ -95,16 +91,9 @@ static inline struct shfi_channel *shfi_qp_trylock(struct shfi_qp *qp)
 /* Returns the QP's channel, or NULL. */
 struct shfi_channel *shfi_qp_lock(struct shfi_qp *qp);
 
-/* For a caller that has given the QP nothing to send, and has raised no event. */
-static inline void shfi_qp_unlock_quietly(struct shfi_qp *qp,
-					  struct shfi_channel *channel)
-{
-	shfi_unlock(likely(channel) ? &channel->lock : &qp->own_lock);
-}
-
 static inline void shfi_qp_unlock(struct shfi_qp *qp)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	if (likely(channel))
 		shfi_channel_unlock_nested(channel);
@@ -181,14 +170,6 @@ void shfi_qp_start(struct shfi_qp *qp, struct shfi_channel *channel);
 /* Returns true if the packet was a request, and has been taken. */
 bool shfi_qp_receive(struct shfi_qp *qp, struct shfi_packet *packet);
 
-static inline enum shfi_send_result
-shfi_qp_pio(struct shfi_qp *qp, const struct shfi_message *message)
-{
-	struct shfi_channel *channel = shfi_qp_channel(qp);
-
-	return channel->ops->send(channel, qp, message);
-}
-
 /* A longer message must not take the credit that the SDMA engine is waiting for. */
 static inline bool shfi_suits_pio(const struct shfi_channel *channel,
 				  uint32_t length)
@@ -201,16 +182,16 @@ static inline bool shfi_suits_pio(const struct shfi_channel *channel,
 static inline enum shfi_send_result
 shfi_qp_try_pio(struct shfi_qp *qp, const struct shfi_message *message)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 	uint32_t length = message->header.length;
 	enum shfi_send_result result;
 
 	if (!shfi_suits_pio(channel, length))
 		return SHFI_QUEUED;
 	result = channel->ops->send(channel, qp, message);
-	return unlikely(result == SHFI_BLOCKED) && length > SHFI_SHORT_MESSAGE ?
-		       SHFI_QUEUED :
-		       result;
+	if (unlikely(result == SHFI_BLOCKED) && length > SHFI_SHORT_MESSAGE)
+		return SHFI_QUEUED;
+	return result;
 }
 
 /* Copies out the payload of a message that @qp sends. Returns false if it cannot be read. */
@@ -218,13 +199,14 @@ static inline bool shfi_message_gather(const struct shfi_message *message,
 				       const struct shfi_qp *qp, void *to,
 				       enum shfi_copy_mode mode)
 {
+	const char *data = (const char *)message->data + message->offset;
 	uint32_t length = message->header.length;
 	struct shfi_sgl list;
 
 	if (message->flags & SHFI_INLINE)
-		return shfi_copy_inline(
-			to, (const char *)message->data + message->offset,
-			length);
+		return mode == SHFI_COPY_PLAIN ?
+			       shfi_copy_inline(to, data, length) :
+			       shfi_copy(to, data, length, mode);
 	list = shfi_message_list(&qp->domain, message->header.op,
 				 message->data);
 	return shfi_sgl_gather(&list, message->offset, to, length, mode);
@@ -235,7 +217,7 @@ static inline bool shfi_message_gather(const struct shfi_message *message,
 static inline void shfi_qp_count(struct shfi_qp *qp, enum shfi_counter counter,
 				 uint64_t amount)
 {
-	shfi_count_at(shfi_qp_channel(qp), qp->path.source, counter, amount);
+	shfi_count_at(qp->channel, qp->path.source, counter, amount);
 }
 
 /* For a packet that the QP drops. A UD QP has no channel of its own. */

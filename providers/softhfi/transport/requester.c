@@ -78,7 +78,7 @@ submit(struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
        const struct shfi_message *message)
 {
 	const struct shfi_header *header = &message->header;
-	uint32_t reference_size = shfi_qp_channel(qp)->reference_size;
+	uint32_t reference_size = qp->channel->reference_size;
 	/* Only a reliable QP keeps its buffer until the peer has finished with it. */
 	bool by_reference = reference_size &&
 			    header->length >= reference_size && !qp->service &&
@@ -101,7 +101,7 @@ submit(struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
 static enum shfi_placement choose_placement(struct shfi_qp *qp,
 					    const struct shfi_send_wqe *wqe)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 	const struct shfi_requester *req = &qp->req;
 	enum shfi_placement placement;
 
@@ -237,7 +237,7 @@ static bool needs_deferred_work(const struct shfi_qp *qp,
 static SHFI_SIDE_PATH bool is_held_back(struct shfi_qp *qp,
 					const struct shfi_send_wqe *wqe)
 {
-	struct shfi_channel *channel = shfi_qp_channel(qp);
+	struct shfi_channel *channel = qp->channel;
 
 	qp->path.flags &= ~SHFI_PATH_FECN;
 	if (qp->controls_congestion && channel->ops->is_congested &&
@@ -278,7 +278,7 @@ static bool may_send(struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
 	}
 	if (unlikely(qp->is_watched) && is_new && is_held_back(qp, wqe))
 		return false;
-	if (unlikely(shfi_qp_channel(qp)->peer_gone) &&
+	if (unlikely(qp->channel->peer_gone) &&
 	    qp->service != SHFI_UNRELIABLE) {
 		fail_for_lost_peer(qp);
 		return false;
@@ -304,8 +304,7 @@ static SHFI_FLAT enum step check_and_send(struct shfi_qp *qp,
 		qp->flow->needed = 0;
 	/* A flow is charged for its packets before it submits them, so that must not fail. */
 	if (may_send(qp, wqe))
-		step = qp->flow && shfi_sdma_is_full(
-					   &shfi_qp_channel(qp)->sdma) ?
+		step = qp->flow && shfi_sdma_is_full(&qp->channel->sdma) ?
 			       NO_ROOM :
 			       send_request(qp, wqe);
 	if (qp->flow)
@@ -319,7 +318,8 @@ static SHFI_COLD bool send_probe(struct shfi_qp *qp)
 	struct shfi_message message;
 
 	shfi_qp_begin_message(qp, SHFI_OP_PROBE, qp->req.sent - 1, &message);
-	qp->req.probe_due = shfi_qp_pio(qp, &message) == SHFI_BLOCKED;
+	qp->req.probe_due = qp->channel->ops->send(qp->channel, qp, &message) ==
+			    SHFI_BLOCKED;
 	return !qp->req.probe_due;
 }
 
@@ -328,7 +328,7 @@ static SHFI_COLD bool send_probe(struct shfi_qp *qp)
  * a QP that needs no checks. It reports no error, and leaves whatever it cannot do to the next step.
  */
 bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
-			       struct shfi_send_wqe *wqe)
+			       struct shfi_send_wqe *wqe, uint32_t position)
 {
 	struct shfi_sgl list =
 		shfi_message_list(&qp->domain, SHFI_OP_SEND, wqe->sge);
@@ -336,8 +336,9 @@ bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
 	const void *data = wqe->sge;
 	uint32_t length = wqe->length;
 
-	if (unlikely(req->needs_checks || wqe->opcode != IBV_WR_SEND ||
-		     wqe->status || !shfi_suits_pio(channel, length) ||
+	if (unlikely(req->needs_checks || position != req->next ||
+		     wqe->opcode != IBV_WR_SEND || wqe->status ||
+		     !shfi_suits_pio(channel, length) ||
 		     (wqe->flags & IBV_SEND_SOLICITED)))
 		return false;
 	if (!(wqe->flags & IBV_SEND_INLINE) &&
@@ -360,8 +361,8 @@ SHFI_FLAT bool shfi_requester_transmit(struct shfi_qp *qp)
 	while (step == GO_ON && req->next != qp->sq.head) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->next);
 
-		if (req->next != req->started ||
-		    !shfi_requester_send_plain(qp, shfi_qp_channel(qp), wqe))
+		if (!shfi_requester_send_plain(qp, qp->channel, wqe,
+					       req->started))
 			step = check_and_send(qp, wqe);
 	}
 	return (unlikely(req->probe_due) && !send_probe(qp)) || step == NO_ROOM;

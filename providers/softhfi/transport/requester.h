@@ -69,9 +69,9 @@ struct shfi_requester {
 
 /* Returns true if there is more to send, and the channel has no room. */
 bool shfi_requester_transmit(struct shfi_qp *qp);
-/* Its first step, for a new @wqe at the position @next. Returns false if that takes more than PIO. */
+/* Its first step, for a @wqe at @position that has never been sent. False if that takes more than PIO. */
 bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
-			       struct shfi_send_wqe *wqe);
+			       struct shfi_send_wqe *wqe, uint32_t position);
 /* The completion of the requester's descriptor. */
 void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status);
 

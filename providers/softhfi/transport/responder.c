@@ -193,7 +193,7 @@ static bool execute_flush(struct shfi_qp *qp, const struct shfi_header *request)
 		return true;
 	start = shfi_region_address(region, whole ? region->iova : request->va);
 	err = shfi_channel_call(
-		shfi_qp_channel(qp),
+		qp->channel,
 		(struct shfi_blocking_call){
 			persist,
 			{ (uintptr_t)start,

@@ -57,7 +57,8 @@ static bool send_syndrome(struct shfi_qp *qp, uint8_t syndrome, uint32_t psn)
 	shfi_qp_begin_message(qp, SHFI_OP_ACK, psn, &message);
 	message.header.syndrome = syndrome;
 	message.header.msn = qp->resp.msn;
-	return shfi_qp_pio(qp, &message) != SHFI_BLOCKED;
+	return qp->channel->ops->send(qp->channel, qp, &message) !=
+	       SHFI_BLOCKED;
 }
 
 /* An ACK never names a READ or an atomic: rxe would complete that even if its response was lost. */

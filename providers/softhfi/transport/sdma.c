@@ -45,7 +45,7 @@ SHFI_SIDE_PATH enum shfi_send_result
 shfi_sdma_submit(struct shfi_qp *qp, const struct shfi_message *message,
 		 enum shfi_sdma_type type)
 {
-	struct shfi_sdma *sdma = &shfi_qp_channel(qp)->sdma;
+	struct shfi_sdma *sdma = &qp->channel->sdma;
 	struct shfi_sdma_descriptor *descriptor;
 	unsigned int index;
 
@@ -69,7 +69,7 @@ shfi_sdma_submit(struct shfi_qp *qp, const struct shfi_message *message,
 
 void shfi_sdma_cancel(struct shfi_qp *qp, enum shfi_role role)
 {
-	struct shfi_sdma *sdma = &shfi_qp_channel(qp)->sdma;
+	struct shfi_sdma *sdma = &qp->channel->sdma;
 	unsigned int kept = 0;
 
 	for (unsigned int nth = 0; nth < sdma->count; nth++) {
@@ -152,7 +152,9 @@ static enum shfi_send_result take_turn(struct shfi_channel *channel,
 	enum shfi_send_result result = SHFI_QUEUED;
 	uint32_t before = *moved;
 
-	if (unlikely(shfi_qp_is_stale(qp)))
+	if (unlikely(
+		    shfi_qp_is_stale(qp) ||
+		    (!channel->open && descriptor->type != SHFI_SDMA_EXPECTED)))
 		result = SHFI_SENT;
 	while (result == SHFI_QUEUED && *moved - before < channel->turn_size)
 		result = send_fragment(channel, qp, descriptor, moved);
@@ -174,11 +176,30 @@ static enum shfi_send_result take_turn(struct shfi_channel *channel,
 	return result;
 }
 
+/* Moves the oldest descriptor that needs no credit to the front. Returns false if there is none. */
+static bool overtake(struct shfi_sdma *sdma)
+{
+	struct shfi_sdma_descriptor expected;
+	unsigned int nth = 1;
+
+	while (nth < sdma->count &&
+	       descriptor_at(sdma, nth)->type != SHFI_SDMA_EXPECTED)
+		nth++;
+	if (nth == sdma->count)
+		return false;
+	move_descriptor(&expected, descriptor_at(sdma, nth));
+	for (; nth; nth--)
+		move_descriptor(descriptor_at(sdma, nth),
+				descriptor_at(sdma, nth - 1));
+	move_descriptor(descriptor_at(sdma, 0), &expected);
+	return true;
+}
+
 /* Scheduling QPs */
 
 void shfi_sdma_schedule(struct shfi_qp *qp)
 {
-	struct shfi_sdma *sdma = &shfi_qp_channel(qp)->sdma;
+	struct shfi_sdma *sdma = &qp->channel->sdma;
 
 	if (!shfi_qp_has_output(qp))
 		return;
@@ -188,7 +209,7 @@ void shfi_sdma_schedule(struct shfi_qp *qp)
 
 SHFI_SIDE_PATH void shfi_sdma_wait(struct shfi_qp *qp)
 {
-	struct shfi_sdma *sdma = &shfi_qp_channel(qp)->sdma;
+	struct shfi_sdma *sdma = &qp->channel->sdma;
 
 	SHFI_JOIN(&sdma->waiting, qp, waiting);
 	sdma->has_work = true;
@@ -239,7 +260,7 @@ SHFI_FLAT void shfi_sdma_run(struct shfi_channel *channel)
 			break;
 		}
 		result = take_turn(channel, &moved);
-		if (result == SHFI_BLOCKED)
+		if (result == SHFI_BLOCKED && !overtake(sdma))
 			break;
 		delayed = result == SHFI_DELAYED ? delayed + 1 : 0;
 	}

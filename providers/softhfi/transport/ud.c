@@ -76,7 +76,6 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 			"QP %#x: dropped a datagram, as it has no P_Key, or no path between active ports",
 			qp->qp_num);
 	}
-	shfi_channel_keep_hot(channel);
 	return channel->ops->send(channel, qp, &message);
 }
 

@@ -88,13 +88,6 @@ static inline bool shfi_wqe_is_local(const struct shfi_send_wqe *wqe)
 	return wqe->opcode == IBV_WR_LOCAL_INV || wqe->opcode == IBV_WR_BIND_MW;
 }
 
-static inline bool shfi_wqe_is_atomic(const struct shfi_send_wqe *wqe)
-{
-	return wqe->opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
-	       wqe->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
-	       wqe->opcode == IBV_WR_ATOMIC_WRITE;
-}
-
 static inline bool shfi_wqe_has_payload(const struct shfi_send_wqe *wqe)
 {
 	return wqe->opcode <= IBV_WR_SEND_WITH_IMM ||
@@ -155,13 +148,6 @@ static inline void shfi_work_queue_release(atomic_uint *released,
 {
 	/* Release: by shfi_work_queue_full(), the slots are finished with. */
 	atomic_store_explicit(released, position, memory_order_release);
-}
-
-/* Only a hint. */
-static inline uint32_t
-shfi_work_queue_released(const struct shfi_work_queue *queue)
-{
-	return atomic_load_explicit(&queue->released, memory_order_relaxed);
 }
 
 /* Whether there is no place for a request at @position. */

@@ -3,6 +3,7 @@
 #include "xrc.h"
 
 #include <common/log.h>
+#include <unistd.h>
 
 struct responder {
 	struct shfi_qp qp;
@@ -192,6 +193,13 @@ static void load_target(struct shfi_qp *qp,
 	shfi_path_refresh(qp);
 }
 
+/* The holder of a target's mutex may have lost its core. If it has been stopped, the request is refused. */
+static int let_holder_run(struct shfi_channel *channel, const uint64_t *unused)
+{
+	SHFI_UNCANCELLED(usleep(1000));
+	return 0;
+}
+
 struct shfi_qp *shfi_xrc_enter(struct shfi_channel *channel,
 			       struct shfi_qp_slot *slot,
 			       const struct shfi_header *request)
@@ -210,6 +218,8 @@ struct shfi_qp *shfi_xrc_enter(struct shfi_channel *channel,
 				   "SRQ %#x: its XRC domain has no QP %#x",
 				   request->dest_qp, request->xrc_target);
 	if (!shfi_target_trylock(target)) {
+		shfi_channel_call(channel, (struct shfi_blocking_call){
+						   .run = let_holder_run });
 		backlog->wants_repeat = true;
 		return NULL;
 	}

@@ -19,15 +19,20 @@ void shfi_back_off(unsigned int attempt)
 		SHFI_UNCANCELLED(nanosleep(&nap, NULL));
 }
 
-SHFI_COLD void shfi_lock_contended(struct shfi_lock *lock)
+SHFI_SIDE_PATH bool shfi_lock_within(struct shfi_lock *lock, uint64_t timeout)
 {
-	unsigned int attempt = 0;
+	uint64_t began = 0;
 
-	while (atomic_load_explicit(&lock->held, memory_order_relaxed) ||
-	       !shfi_trylock(lock)) {
-		if (attempt >= SPINS)
+	for (unsigned int attempt = 0;
+	     shfi_is_locked(lock) || !shfi_trylock(lock); attempt++) {
+		if (attempt >= SPINS) {
+			began = began ?: shfi_now();
+			if (shfi_now() - began >= timeout)
+				return false;
 			WRITE_ONCE(lock->wanted, true);
-		shfi_back_off(attempt++);
+		}
+		shfi_back_off(attempt);
 	}
 	WRITE_ONCE(lock->wanted, false);
+	return true;
 }

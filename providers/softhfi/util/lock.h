@@ -19,7 +19,8 @@ struct shfi_lock {
 /* Waits a little, and longer as @attempt, counted from zero, grows. */
 void shfi_back_off(unsigned int attempt);
 
-void shfi_lock_contended(struct shfi_lock *lock);
+/* Returns false if the lock was not had within @timeout nanoseconds. */
+bool shfi_lock_within(struct shfi_lock *lock, uint64_t timeout);
 
 static inline bool shfi_trylock(struct shfi_lock *lock)
 {
@@ -52,7 +53,7 @@ static inline bool shfi_trylock_last(struct shfi_lock *lock)
 static inline void shfi_lock(struct shfi_lock *lock)
 {
 	if (unlikely(!shfi_trylock(lock)))
-		shfi_lock_contended(lock);
+		shfi_lock_within(lock, UINT64_MAX);
 }
 
 static inline void shfi_unlock(struct shfi_lock *lock)

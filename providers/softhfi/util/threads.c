@@ -2,9 +2,11 @@
 #include "threads.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
+#include <rdma/softhfi-hooks.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,8 +14,6 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-#include "hooks.h"
 
 /* Linux does not report a thread's exit, so /proc is polled, at growing intervals. */
 #define FIRST_INTERVAL (10 * SHFI_MS)
@@ -203,7 +203,7 @@ void shfi_thread_end(struct shfi_thread *thread)
 
 void shfi_threads_init(void)
 {
-	struct shfi_hooks *hooks = shfi_find_hooks();
+	struct shfi_hooks *hooks = dlsym(RTLD_DEFAULT, SHFI_HOOKS_SYMBOL);
 
 	pthread_key_create(&known_key, on_known_thread_end);
 	if (hooks)

@@ -16,8 +16,8 @@ static bool has_gid(struct ibv_context *context, const struct ibv_ah_attr *attr)
 	       gid.global.interface_id;
 }
 
-int shfi_check_ah_attr(struct ibv_context *context, const char *verb,
-		       const struct ibv_ah_attr *attr)
+static int check_ah_attr(struct ibv_context *context, const char *verb,
+			 const struct ibv_ah_attr *attr)
 {
 	const struct shfi_session *session = shfi_session_of(context);
 	bool is_roce = session->is_roce;
@@ -86,7 +86,7 @@ int shfi_resolve_address(struct ibv_context *context, const char *verb,
 			 const struct ibv_ah_attr *attr,
 			 struct shfi_address *address)
 {
-	if (shfi_check_ah_attr(context, verb, attr))
+	if (check_ah_attr(context, verb, attr))
 		return EINVAL;
 	*address = (struct shfi_address){
 		.route.class_and_flow =

@@ -157,7 +157,6 @@ int shfi_resize_cq(struct ibv_cq *ibv, int cqe)
 
 	if (!err)
 		err = shfi_cq_resize(&cq->queue, cqe);
-
 	if (err)
 		return err;
 	ibv->cqe = (int)cq->queue.capacity;

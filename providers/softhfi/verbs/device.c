@@ -81,7 +81,6 @@ int shfi_query_device(struct ibv_context *context,
 {
 	struct ib_uverbs_query_device request = {};
 	struct ib_uverbs_query_device_resp resp;
-
 	struct ibv_device_attr_ex full = own_attr;
 	int err;
 

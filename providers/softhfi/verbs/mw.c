@@ -37,7 +37,7 @@ struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 /* Deferred work is what changes windows, so this waits for it. */
 static void withdraw(struct shfi_session *session, uint32_t key)
 {
-	struct shfi_progress *progress = shfi_session_progress(session);
+	struct shfi_progress *progress = session->progress;
 
 	if (progress)
 		pthread_mutex_lock(&progress->endpoint.deferred_mutex);

@@ -168,7 +168,6 @@ SHFI_CONVERTER(cq, ibv)
 SHFI_CONVERTER(dm, ibv)
 SHFI_CONVERTER(mw, ibv)
 SHFI_CONVERTER(pd, ibv)
-
 SHFI_CONVERTER(srq, ibv)
 SHFI_CONVERTER(td, ibv)
 SHFI_CONVERTER(xrcd, ibv)

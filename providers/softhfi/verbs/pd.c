@@ -137,7 +137,6 @@ static int map_xrcd(int cmd_fd, struct shfi_xrcd *xrcd)
 	if (!err)
 		err = shfi_attach(cmd_fd, &attachment, sizeof(*xrcd->memory),
 				  &memory);
-
 	xrcd->memory = memory;
 	return err;
 }

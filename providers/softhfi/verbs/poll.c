@@ -30,7 +30,7 @@ static inline int take_entries(struct shfi_cq *cq,
 SHFI_FLAT int shfi_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 {
 	struct shfi_cq *cq = to_shfi_cq(ibv);
-	struct shfi_progress *progress = shfi_session_progress(cq->session);
+	struct shfi_progress *progress = cq->session->progress;
 
 	fill_queue(cq, progress, count);
 	return take_entries(cq, progress, count, wc, NULL);
@@ -39,7 +39,7 @@ SHFI_FLAT int shfi_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 {
 	struct shfi_cq *cq = to_shfi_cq(ibv);
-	struct shfi_progress *progress = shfi_session_progress(cq->session);
+	struct shfi_progress *progress = cq->session->progress;
 
 	/* With no channel, nobody can be waiting for the event. */
 	if (!ibv->channel)
@@ -60,8 +60,8 @@ static struct shfi_cq *from_ex(struct ibv_cq_ex *ex)
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct shfi_cq *cq = from_ex(ex);
-	int taken = take_entries(cq, shfi_session_progress(cq->session), 1,
-				 &cq->current, &cq->timestamp);
+	int taken = take_entries(cq, cq->session->progress, 1, &cq->current,
+				 &cq->timestamp);
 
 	if (taken <= 0)
 		return taken ? -taken : ENOENT;
@@ -86,8 +86,7 @@ static SHFI_FLAT int start_poll(struct ibv_cq_ex *ex,
 			shfi_refuse(EINVAL, "start_poll: unknown comp_mask %#x",
 				    attr->comp_mask));
 	/* Before the lock, as driving the channels can block. */
-	fill_queue(from_ex(ex), shfi_session_progress(from_ex(ex)->session),
-		   POLL_BATCH);
+	fill_queue(from_ex(ex), from_ex(ex)->session->progress, POLL_BATCH);
 	if (!from_ex(ex)->single_threaded)
 		shfi_lock(&from_ex(ex)->poll_lock);
 	err = next_poll(ex);

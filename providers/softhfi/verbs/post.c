@@ -97,12 +97,12 @@ static bool send_at_once(struct shfi_verbs_qp *qp, struct shfi_channel *channel,
 			 const struct ibv_send_wr *wr)
 {
 	struct shfi_work_queue *sq = &qp->transport.sq;
-	struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
+	uint32_t head = sq->head;
+	struct shfi_send_wqe *wqe = shfi_wqe_at(sq, head);
 	struct ibv_sge sge = *wr->sg_list;
 	unsigned int flags = wr->send_flags;
 
-	if (unlikely(qp->transport.req.next != sq->head ||
-		     shfi_work_queue_full(sq, sq->head) ||
+	if (unlikely(shfi_work_queue_full(sq, head) ||
 		     !shfi_channel_is_prepared(channel) ||
 		     channel->sdma.has_work))
 		return false;
@@ -110,7 +110,8 @@ static bool send_at_once(struct shfi_verbs_qp *qp, struct shfi_channel *channel,
 			  (flags | qp->forced_flags) & IBV_SEND_SIGNALED);
 	wqe->length = sge.length;
 	wqe->sge[0] = sge;
-	if (unlikely(!shfi_requester_send_plain(&qp->transport, channel, wqe)))
+	if (unlikely(!shfi_requester_send_plain(&qp->transport, channel, wqe,
+						head)))
 		return false;
 	sq->head++;
 	return true;
@@ -189,8 +190,7 @@ static SHFI_FLAT int post_receives(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 	int err = shfi_check_owner(qp->creator, "QP");
 
 	if (likely(!err)) {
-		struct shfi_channel *channel = shfi_qp_lock(transport);
-
+		shfi_qp_lock(transport);
 		if (likely(transport->state != IBV_QPS_RESET &&
 			   qp->has_own_receives))
 			err = queue_receives(&transport->rq,
@@ -201,12 +201,9 @@ static SHFI_FLAT int post_receives(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
 				qp->has_own_receives ?
 					"is in RESET" :
 					"has no receive queue of its own");
-		if (likely(transport->state != IBV_QPS_ERR)) {
-			shfi_qp_unlock_quietly(transport, channel);
-		} else {
+		if (unlikely(transport->state == IBV_QPS_ERR))
 			shfi_qp_flush(transport);
-			shfi_qp_unlock(transport);
-		}
+		shfi_qp_unlock(transport);
 	}
 	if (unlikely(err))
 		*bad_wr = wr;

@@ -121,7 +121,6 @@ static int create_target(struct shfi_verbs_qp *qp,
 	int err = create_in_back_end(qp, xrcd->handle, &slot);
 
 	count_use(qp, 1);
-
 	if (err)
 		return err;
 	qp->target = shfi_target_create(xrcd->memory, qp->verbs.qp.qp_num);
@@ -227,8 +226,8 @@ static int create_with_queues(struct shfi_verbs_qp *qp,
 	transport->status = &qp->transport.endpoint->memory->qps[slot];
 	*transport->status = (struct shfi_qp_status){};
 	if (attr->qp_type == IBV_QPT_UD) {
-		shfi_cq_add_sources(transport->send_cq, SHFI_ANY_SOURCE);
-		shfi_cq_add_sources(transport->recv_cq, SHFI_ANY_SOURCE);
+		transport->send_cq->sources = SHFI_ANY_SOURCE;
+		transport->recv_cq->sources = SHFI_ANY_SOURCE;
 		shfi_find_slot(&transport->endpoint->qp_table, ibv->qp_num)
 			->ud_qp = transport;
 	}
@@ -325,7 +324,7 @@ struct ibv_qp *shfi_open_qp(struct ibv_context *context,
 static int close_target(struct shfi_verbs_qp *qp)
 {
 	struct shfi_progress *progress =
-		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
+		shfi_session_of(qp->verbs.qp.context)->progress;
 	int err = shfi_destroy_qp_in_back_end(&qp->verbs.qp);
 
 	if (err)

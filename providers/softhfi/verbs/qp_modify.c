@@ -21,7 +21,8 @@ static int find_paths(struct shfi_verbs_qp *qp, const struct ibv_qp_attr *attr,
 	int err = 0;
 
 	if (mask & IBV_QP_ALT_PATH)
-		err = shfi_resolve_address(context, "modify_qp",
+		err = shfi_resolve_address(context,
+					   "modify_qp, for its alternate path",
 					   &attr->alt_ah_attr,
 					   &paths->alternate);
 	if (err || !(mask & IBV_QP_AV))
@@ -126,7 +127,7 @@ static bool starts_receiving(const struct ibv_qp_attr *attr, int mask)
 static void catch_up_before_stopping(struct shfi_verbs_qp *qp,
 				     const struct ibv_qp_attr *attr, int mask)
 {
-	struct shfi_channel *channel = shfi_qp_channel(&qp->transport);
+	struct shfi_channel *channel = qp->transport.channel;
 
 	if (channel && (mask & IBV_QP_STATE) &&
 	    !shfi_state_is_live(attr->qp_state))
@@ -161,7 +162,7 @@ static int modify(struct shfi_verbs_qp *qp, const struct ibv_qp_attr *attr,
 	err = check(qp, attr, mask);
 	if (!err)
 		apply(qp, attr, mask, &paths);
-	shfi_send_and_unlock(qp, shfi_qp_channel(transport));
+	shfi_send_and_unlock(qp, transport->channel);
 	if (err)
 		shfi_close_route(&paths.route);
 	else if ((mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
@@ -173,7 +174,7 @@ static int modify_target(struct shfi_verbs_qp *qp,
 			 const struct ibv_qp_attr *attr, int mask)
 {
 	struct shfi_progress *progress =
-		shfi_session_progress(shfi_session_of(qp->verbs.qp.context));
+		shfi_session_of(qp->verbs.qp.context)->progress;
 	struct shfi_xrc_target *target = qp->target;
 	struct shfi_address address = { .reach = SHFI_REACHES_NOTHING };
 	bool ended = false, was_connected;

@@ -184,9 +184,7 @@ static int check_values(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
 				"modify_qp %#x: %s is %u, not from %u to %u",
 				qp->qp_num, rule->name, value, rule->min, max);
 	}
-	return mask & IBV_QP_AV ? shfi_check_ah_attr(qp->context, "modify_qp",
-						     &attr->ah_attr) :
-				  0;
+	return 0;
 }
 
 static int check_migration(const struct ibv_qp *qp,
@@ -202,10 +200,6 @@ static int check_migration(const struct ibv_qp *qp,
 			EOPNOTSUPP,
 			"modify_qp %#x: RoCE and XRC have no alternate paths",
 			qp->qp_num);
-	if (mask & IBV_QP_ALT_PATH)
-		return shfi_check_ah_attr(qp->context,
-					  "modify_qp, for its alternate path",
-					  &attr->alt_ah_attr);
 	return 0;
 }
 

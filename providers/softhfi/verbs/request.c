@@ -144,7 +144,9 @@ int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 				"a datagram of %u bytes is longer than the MTU",
 				wqe->length);
 	} else if (unlikely(wqe->opcode > IBV_WR_RDMA_READ)) {
-		if (shfi_wqe_is_atomic(wqe) && wqe->length != sizeof(uint64_t))
+		if ((wqe->opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD ||
+		     wqe->opcode == IBV_WR_ATOMIC_WRITE) &&
+		    wqe->length != sizeof(uint64_t))
 			fail_later(
 				qp, wqe, IBV_WC_LOC_LEN_ERR,
 				"the length is %u, but an atomic takes 8 bytes",

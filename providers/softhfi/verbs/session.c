@@ -122,7 +122,6 @@ static struct shfi_key_entry *map_keys(int cmd_fd, bool *pins_regions)
 		err = shfi_attach(cmd_fd, &resp.attachment, SHFI_KEY_TABLE_SIZE,
 				  &keys);
 	*pins_regions = resp.pins_regions;
-
 	return err ? shfi_fail(err) : keys;
 }
 
@@ -138,8 +137,8 @@ static uint64_t *identity_in(struct shfi_key_entry *keys)
  */
 static void quiesce_for_pages(struct shfi_page_owner *owner)
 {
-	struct shfi_progress *progress = shfi_session_progress(
-		container_of(owner, struct shfi_session, pages));
+	struct shfi_progress *progress =
+		container_of(owner, struct shfi_session, pages)->progress;
 
 	if (!progress ||
 	    shfi_endpoint_revoke(&progress->endpoint, 0, SHFI_SECOND))
@@ -251,9 +250,7 @@ struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
 		shfi_guard_init();
 		SHFI_UNCANCELLED(progress = shfi_progress_start(
 					 session->cmd_fd, &session->armed_cqs));
-		/* Release: pairs with shfi_session_progress(). */
-		atomic_store_explicit(&session->progress, progress,
-				      memory_order_release);
+		session->progress = progress;
 	}
 	pthread_mutex_unlock(&session->mutex);
 	return progress ? &progress->endpoint : NULL;

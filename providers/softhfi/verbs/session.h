@@ -20,7 +20,7 @@ struct shfi_session {
 
 	/* Guards changes to the rest. */
 	pthread_mutex_t mutex;
-	/* This process's endpoint, from its first QP on. */
+	/* This process's endpoint, from its first QP on; or NULL. Sequentially consistent. */
 	struct shfi_progress *_Atomic progress;
 	/* For regions that are not writable, and that are. */
 	struct shfi_aperture apertures[2];
@@ -54,13 +54,5 @@ void shfi_session_leave(struct shfi_session *session);
 
 /* Waits for every packet that is being sent or received at this moment. */
 void shfi_session_quiesce(struct shfi_session *session);
-
-/* NULL until this process has made a QP. */
-static inline struct shfi_progress *
-shfi_session_progress(struct shfi_session *session)
-{
-	/* Acquire: pairs with shfi_session_endpoint(). */
-	return atomic_load_explicit(&session->progress, memory_order_acquire);
-}
 
 #endif

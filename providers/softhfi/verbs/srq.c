@@ -82,7 +82,7 @@ static int create_xrc(struct shfi_srq *srq,
 	srq->xrcd->users++;
 	srq->cq = to_shfi_cq(attr->cq);
 	srq->cq->users++;
-	shfi_cq_add_sources(&srq->cq->queue, SHFI_ANY_SOURCE);
+	srq->cq->queue.sources = SHFI_ANY_SOURCE;
 	srq->xrc = (struct shfi_xrc_srq){ &srq->queue, &srq->cq->queue,
 					  srq->xrcd->memory };
 	srq->endpoint =

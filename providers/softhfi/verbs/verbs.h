@@ -71,8 +71,6 @@ struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int shfi_dealloc_mw(struct ibv_mw *mw);
 
 /* ah.c */
-int shfi_check_ah_attr(struct ibv_context *context, const char *verb,
-		       const struct ibv_ah_attr *attr);
 int shfi_resolve_address(struct ibv_context *context, const char *verb,
 			 const struct ibv_ah_attr *attr,
 			 struct shfi_address *address);
