@@ -218,7 +218,7 @@ int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,
 	}
 	if (attachment->memory_fd >= 0)
 		close(attachment->memory_fd);
-	if (err && attachment->bell_fd >= 0)
-		close(attachment->bell_fd);
+	if (err && attachment->sock_fd >= 0)
+		close(attachment->sock_fd);
 	return err;
 }

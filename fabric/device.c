@@ -67,7 +67,7 @@ void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone)
 				  sizeof(udp->addresses));
 	}
 	if (gone)
-		shfi_bell_ring(endpoint->notice);
+		shfi_doorbell_ring(endpoint->notice);
 }
 
 void shfi_fabric_tell_all(struct shfi_fabric *fabric)

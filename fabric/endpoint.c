@@ -22,7 +22,7 @@ static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
 		"softhfi-endpoint", sizeof(struct shfi_endpoint_memory));
 	if (!endpoint->numbers.memory)
 		return -ENOMEM;
-	err = shfi_bell_create(ends);
+	err = shfi_doorbell_create(ends);
 	if (err)
 		return err;
 	endpoint->notice = ends[0];

@@ -56,7 +56,7 @@ static void let_go(struct link_side *side)
 	shfi_file_put(side->memory);
 	shfi_file_put(side->doorbell);
 	if (link->doorbell)
-		shfi_bell_hang_up(link->doorbell);
+		shfi_doorbell_hang_up(link->doorbell);
 	/* Keep the link for the peer, which gets what was sent even if it has yet to accept. */
 	if (!side->peer->endpoint)
 		free_link(link);
@@ -87,7 +87,7 @@ static int equip(struct shfi_fabric_link *link)
 		return -ENOMEM;
 	if (far == near)
 		return 0;
-	err = shfi_bell_create(ends);
+	err = shfi_doorbell_create(ends);
 	if (err)
 		return err;
 	far->memory = shfi_file_get(near->memory);
@@ -145,7 +145,7 @@ static int create_link(struct shfi_fabric_endpoint *endpoint,
 		return err;
 	}
 	if (far != near)
-		shfi_bell_ring(peer->notice);
+		shfi_doorbell_ring(peer->notice);
 	*id = link->id;
 	return 0;
 }

@@ -49,9 +49,9 @@ static inline void shfi_memory_set(struct shfi_file *memory, __u64 offset,
 }
 
 /* A doorbell is a socket pair. Neither ringing it nor hanging it up ever blocks. */
-int shfi_bell_create(struct shfi_file *ends[2]);
-void shfi_bell_ring(struct shfi_file *end);
-void shfi_bell_hang_up(struct shfi_file *end);
+int shfi_doorbell_create(struct shfi_file *ends[2]);
+void shfi_doorbell_ring(struct shfi_file *end);
+void shfi_doorbell_hang_up(struct shfi_file *end);
 
 /* A UDP socket in a fabric's network namespace. No call on it blocks. */
 struct shfi_socket;

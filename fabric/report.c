@@ -163,7 +163,7 @@ int shfi_fabric_want_depths(struct shfi_fabric *fabric, struct shfi_call *call)
 	if (!endpoint || !may_see(call, endpoint))
 		return -ENOENT;
 	shfi_memory_set(endpoint->numbers.memory, FIELD(wants_depths), true);
-	shfi_bell_ring(endpoint->notice);
+	shfi_doorbell_ring(endpoint->notice);
 	return 0;
 }
 

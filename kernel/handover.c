@@ -29,7 +29,7 @@ static void prepare(struct shfi_ucontext *context, struct shfi_call *call)
 	int fd = call->doorbell ? get_unused_fd_flags(O_CLOEXEC) : -1;
 
 	attachment->memory_fd = -1;
-	attachment->bell_fd = max(fd, -1);
+	attachment->sock_fd = max(fd, -1);
 	if (call->doorbell && fd < 0) {
 		attachment->error = -fd;
 		shfi_file_put(call->memory);
@@ -51,13 +51,13 @@ int shfi_answer(struct shfi_ucontext *context, struct shfi_call *call,
 				     call->resp_size);
 
 	/* A descriptor cannot be taken back, so it is installed last. */
-	if (call->doorbell && call->resp.attachment.bell_fd >= 0) {
+	if (call->doorbell && call->resp.attachment.sock_fd >= 0) {
 		if (!err) {
-			fd_install(call->resp.attachment.bell_fd,
+			fd_install(call->resp.attachment.sock_fd,
 				   to_file(call->doorbell));
 			return 0;
 		}
-		put_unused_fd(call->resp.attachment.bell_fd);
+		put_unused_fd(call->resp.attachment.sock_fd);
 	}
 	shfi_file_put(call->doorbell);
 	return err;

@@ -76,7 +76,7 @@ void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
 	}
 }
 
-int shfi_bell_create(struct shfi_file *ends[2])
+int shfi_doorbell_create(struct shfi_file *ends[2])
 {
 	struct socket *first, *second;
 	int err;
@@ -107,7 +107,7 @@ err_first:
 	return err;
 }
 
-void shfi_bell_ring(struct shfi_file *end)
+void shfi_doorbell_ring(struct shfi_file *end)
 {
 	struct msghdr message = { .msg_flags = MSG_DONTWAIT | MSG_NOSIGNAL };
 	char ring = 0;
@@ -117,7 +117,7 @@ void shfi_bell_ring(struct shfi_file *end)
 		       sizeof(ring));
 }
 
-void shfi_bell_hang_up(struct shfi_file *end)
+void shfi_doorbell_hang_up(struct shfi_file *end)
 {
 	kernel_sock_shutdown(sock_from_file(to_file(end)), SHUT_RDWR);
 }

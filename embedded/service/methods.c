@@ -49,7 +49,7 @@ static int call_fabric(struct shfi_exchange *exchange)
 	memcpy(resp, &call.resp, call.resp_size);
 	if (call.memory || call.doorbell) {
 		attach_file(exchange, call.memory, &resp->attachment.memory_fd);
-		attach_file(exchange, call.doorbell, &resp->attachment.bell_fd);
+		attach_file(exchange, call.doorbell, &resp->attachment.sock_fd);
 	}
 	return 0;
 }

@@ -79,7 +79,7 @@ void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
 	pwrite(memory->fd, from, size, (off_t)offset);
 }
 
-int shfi_bell_create(struct shfi_file *ends[2])
+int shfi_doorbell_create(struct shfi_file *ends[2])
 {
 	int fds[2];
 
@@ -94,12 +94,12 @@ int shfi_bell_create(struct shfi_file *ends[2])
 	return -ENOMEM;
 }
 
-void shfi_bell_ring(struct shfi_file *end)
+void shfi_doorbell_ring(struct shfi_file *end)
 {
 	send(end->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
-void shfi_bell_hang_up(struct shfi_file *end)
+void shfi_doorbell_hang_up(struct shfi_file *end)
 {
 	shutdown(end->fd, SHUT_RDWR);
 }

@@ -436,7 +436,7 @@ struct shfi_control {
 struct shfi_attachment {
 	__aligned_u64 offset; /* for mmap, and good for one call */
 	__s32 memory_fd; /* -1: map the command descriptor */
-	__s32 bell_fd; /* a socket, or -1 */
+	__s32 sock_fd; /* a socket, or -1 */
 	__s32 error; /* an errno: the command worked, the handover did not */
 	__u32 reserved;
 };

@@ -59,18 +59,18 @@ void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
 {
 }
 
-int shfi_bell_create(struct shfi_file *ends[2])
+int shfi_doorbell_create(struct shfi_file *ends[2])
 {
 	ends[0] = shfi_memory_create("", 0);
 	ends[1] = ends[0] ? shfi_file_get(ends[0]) : NULL;
 	return ends[0] ? 0 : -ENOMEM;
 }
 
-void shfi_bell_ring(struct shfi_file *end)
+void shfi_doorbell_ring(struct shfi_file *end)
 {
 }
 
-void shfi_bell_hang_up(struct shfi_file *end)
+void shfi_doorbell_hang_up(struct shfi_file *end)
 {
 }
 

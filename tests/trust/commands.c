@@ -42,7 +42,7 @@ static void spoil_memory(int cmd_fd, const struct shfi_attachment *attachment,
 		((uint32_t *)memory)[i ? below(input, size / 4) : 0] =
 			take(input, 4);
 	munmap(memory, size);
-	keep(attachment->bell_fd);
+	keep(attachment->sock_fd);
 }
 
 static int give_control(int cmd_fd, struct shfi_control request,
@@ -62,7 +62,7 @@ static int give_control(int cmd_fd, struct shfi_control request,
 	     request.op == SHFI_ACCEPT_LINK))
 		spoil_memory(cmd_fd, attachment, input);
 	else if (!err && request.op == SHFI_OPEN_CM_TAP)
-		keep(attachment->bell_fd);
+		keep(attachment->sock_fd);
 	return err;
 }
 

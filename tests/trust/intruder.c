@@ -35,7 +35,7 @@ void arrive(struct intruder *intruder)
 				     1, &memory),
 			 0);
 	munmap(memory, 1);
-	intruder->notice = opened.attachment.bell_fd;
+	intruder->notice = opened.attachment.sock_fd;
 	intruder->endpoint = owner.endpoint = opened.endpoint;
 	assert_int_equal(
 		shfi_execute(end->context->cmd_fd,
@@ -96,7 +96,7 @@ void break_in(struct intruder *intruder, const struct target *target)
 				     &memory),
 			 0);
 	intruder->memory = memory;
-	intruder->bell = offer.attachment.bell_fd;
+	intruder->bell = offer.attachment.sock_fd;
 	intruder->in = &intruder->memory->rings[VICTIM_SL][offer.side];
 	intruder->out = &intruder->memory->rings[VICTIM_SL][offer.peer_side];
 	intruder->position = 0;

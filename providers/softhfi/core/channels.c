@@ -154,7 +154,7 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 			  &memory);
 	if (!err) {
 		endpoint->memory = memory;
-		endpoint->notice_fd = resp.attachment.bell_fd;
+		endpoint->notice_fd = resp.attachment.sock_fd;
 		err = open_channels(endpoint, resp.direct_route);
 	}
 	if (err)

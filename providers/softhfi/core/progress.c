@@ -130,7 +130,7 @@ static void take_notice(struct shfi_fd_handler *handler)
 {
 	struct shfi_progress *progress =
 		container_of(handler, struct shfi_progress, notice_handler);
-	bool is_there = shfi_hear_bell(progress->endpoint.notice_fd) ==
+	bool is_there = shfi_doorbell_read(progress->endpoint.notice_fd) ==
 			SHFI_RUNG;
 	struct shfi_endpoint *endpoint = &progress->endpoint;
 

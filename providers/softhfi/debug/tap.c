@@ -65,8 +65,8 @@ void shfi_tap_management(int cmd_fd)
 			   strerror(err ?: tap.error));
 		return;
 	}
-	await_answer(shfi_capture_bring(fd, tap.bell_fd));
-	SHFI_UNCANCELLED(close(tap.bell_fd));
+	await_answer(shfi_capture_bring(fd, tap.sock_fd));
+	SHFI_UNCANCELLED(close(tap.sock_fd));
 }
 
 SHFI_COLD void shfi_tap(struct shfi_record record, const void *packet,

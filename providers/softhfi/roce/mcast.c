@@ -54,7 +54,7 @@ static int open_subscription(struct shfi_roce *roce, const uint8_t *gid,
 		return err;
 	}
 	memcpy(subscription->gid, gid, SHFI_GID_SIZE);
-	subscription->fd = resp.attachment.bell_fd;
+	subscription->fd = resp.attachment.sock_fd;
 	err = join(roce, subscription->fd, gid) ?:
 		      shfi_poll_set_add_fd(&roce->channel.endpoint->poll_set,
 					   subscription->fd,

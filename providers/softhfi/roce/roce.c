@@ -200,7 +200,7 @@ static int open_sockets(struct shfi_roce *roce)
 			"the RoCE device's interface is in another network namespace");
 	if (err)
 		return err;
-	roce->fd = resp.attachment.bell_fd;
+	roce->fd = resp.attachment.sock_fd;
 	if (getsockopt(roce->fd, SOL_SOCKET, SO_RCVBUF, &roce->socket_size,
 		       &size))
 		return errno;

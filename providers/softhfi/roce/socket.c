@@ -99,7 +99,7 @@ static struct shfi_tx_socket *open_socket(struct shfi_roce *roce,
 	}
 	memcpy(opened->host, host, SHFI_GID_SIZE);
 	opened->process = process;
-	opened->fd = resp.attachment.bell_fd;
+	opened->fd = resp.attachment.sock_fd;
 	opened->port = resp.port;
 	for (struct shfi_tx_queue *queue = opened->queues;
 	     queue < opened->queues + SHFI_LANES; queue++) {

@@ -29,7 +29,7 @@ void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd)
 	atomic_store(&doorbell->halted, false);
 }
 
-enum shfi_ringing shfi_hear_bell(int fd)
+enum shfi_ringing shfi_doorbell_read(int fd)
 {
 	char rings[RINGS_AT_ONCE];
 	struct msghdr message = { .msg_iov = &(struct iovec){ rings,
@@ -79,14 +79,14 @@ static bool discard_fds(int fd)
 	return done;
 }
 
-void shfi_close_bell(int fd)
+void shfi_doorbell_drop(int fd)
 {
 	if (fd < 0)
 		return;
 	shutdown(fd, SHUT_RDWR);
 	keep_urgent_data_in_line(fd);
 	for (int i = 0; i < MOST_MESSAGES; i++) {
-		enum shfi_ringing heard = shfi_hear_bell(fd);
+		enum shfi_ringing heard = shfi_doorbell_read(fd);
 
 		if (heard == SHFI_HUNG_UP ||
 		    (heard == SHFI_SENT_FDS && !discard_fds(fd)))
@@ -102,6 +102,6 @@ void shfi_doorbell_close(struct shfi_doorbell *doorbell)
 	/* Acquire: pairs with ring() in lane.c. */
 	while (atomic_load_explicit(&doorbell->ringers, memory_order_acquire))
 		shfi_back_off(attempt++);
-	shfi_close_bell(doorbell->fd);
+	shfi_doorbell_drop(doorbell->fd);
 	doorbell->fd = -1;
 }

@@ -29,8 +29,8 @@ enum shfi_ringing {
 	SHFI_SENT_FDS, /* which no softhfi does */
 };
 
-enum shfi_ringing shfi_hear_bell(int fd);
+enum shfi_ringing shfi_doorbell_read(int fd);
 /* Hangs up, for every holder of the socket. No descriptor that the peer has sent makes this wait. */
-void shfi_close_bell(int fd);
+void shfi_doorbell_drop(int fd);
 
 #endif

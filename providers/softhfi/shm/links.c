@@ -104,7 +104,7 @@ static void answer_doorbell(struct shfi_fd_handler *handler)
 
 	pthread_mutex_lock(&endpoint->mutex);
 	if (link->doorbell.fd >= 0 &&
-	    shfi_hear_bell(link->doorbell.fd) != SHFI_RUNG)
+	    shfi_doorbell_read(link->doorbell.fd) != SHFI_RUNG)
 		close_link(endpoint, link);
 	/* The peer will not ring again for a lane that is marked as watched. */
 	for (struct shfi_lane *lane = link->lanes;
@@ -157,30 +157,30 @@ static int open_link(struct shfi_endpoint *endpoint,
 {
 	struct shfi_link *link = find_link(endpoint->links, 0) ?:
 					 add_link(endpoint);
-	int bell_fd = offer->attachment.bell_fd;
+	int sock_fd = offer->attachment.sock_fd;
 	void *memory = link ? link->memory : NULL;
 	int err;
 
 	if (!link)
 		offer->attachment.error = ENOMEM;
 	/* A doorbell must not be closed like any other descriptor, as shfi_attach() would. */
-	offer->attachment.bell_fd = -1;
+	offer->attachment.sock_fd = -1;
 	err = shfi_attach(endpoint->cmd_fd, &offer->attachment,
 			  SHFI_LINK_MEMORY_SIZE, &memory);
-	if (!err && link && bell_fd >= 0) {
-		err = shfi_poll_set_add_fd(&endpoint->poll_set, bell_fd,
+	if (!err && link && sock_fd >= 0) {
+		err = shfi_poll_set_add_fd(&endpoint->poll_set, sock_fd,
 					   &link->handler);
 		if (err)
 			map_blank(memory);
 	}
 	if (err || !link) {
-		shfi_close_bell(bell_fd);
+		shfi_doorbell_drop(sock_fd);
 		return err;
 	}
 	link->id = offer->link;
 	for (size_t i = 0; i < ARRAY_SIZE(link->peer_blocks); i++)
 		link->peer_blocks[i] = 0;
-	shfi_doorbell_open(&link->doorbell, bell_fd);
+	shfi_doorbell_open(&link->doorbell, sock_fd);
 	shfi_peer_open(&link->peer, endpoint->cmd_fd, offer,
 		       link->memory->peer_info, &endpoint->links->liveness);
 	for (unsigned int i = 0; i < SHFI_LANES; i++)
