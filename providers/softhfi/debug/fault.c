@@ -9,19 +9,20 @@
 struct shfi_fault_spec shfi_faults;
 
 static char complaint[SHFI_COMPLAINT_SIZE];
+static bool sound;
 
 void shfi_faults_init(bool queue_anyway)
 {
-	shfi_parse_faults(secure_getenv(SHFI_FAULT_VARIABLE) ?: "",
-			  &shfi_faults, complaint);
+	sound = shfi_parse_faults(secure_getenv(SHFI_FAULT_VARIABLE) ?: "",
+				  &shfi_faults, complaint);
 	shfi_faults.queues_packets |= queue_anyway;
 }
 
 bool shfi_faults_are_sound(void)
 {
-	if (*complaint)
+	if (!sound)
 		shfi_error(SHFI_FAULT_VARIABLE ": %s", complaint);
-	return !*complaint;
+	return sound;
 }
 
 void shfi_fault_rng_init(struct shfi_fault_rng rng[2])
