@@ -103,6 +103,9 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
     def descriptors():
         return len(list((service / "fd").iterdir()))
 
+    def sockets():
+        return sum(path.is_socket() for path in (service / "fd").iterdir())
+
     def resident_kib():
         return int(re.search(r"RssAnon:\s+(\d+)",
                              (service / "status").read_text())[1])
@@ -110,6 +113,8 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
     connections = host.installation / "bench/programs/connections"
     host.hold_fabric()
     [service] = host.services()
+    # The holder's first connection has ended, but may not be closed yet.
+    wait_until(lambda: sockets() == 2)
     idle = descriptors()
     host.run(connections, 1500)
     wait_until(lambda: descriptors() == idle)
