@@ -38,7 +38,7 @@ bool shfi_guard_faulted(void);
  */
 #if defined(__x86_64__) && !defined(__CHECKER__) && \
 	!defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-#define SHFI_SHORT_COPY 64
+#define SHFI_SHORT_COPY 256
 
 /* Each address is relative to its own field, so the table needs no relocation. */
 struct shfi_fixup {

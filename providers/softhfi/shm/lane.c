@@ -179,6 +179,8 @@ static const struct shfi_channel_ops ops = {
 void shfi_lane_init(struct shfi_lane *lane, struct shfi_link *link,
 		    struct shfi_endpoint *endpoint)
 {
+	memset(lane, 0, offsetof(struct shfi_lane, pio.sent));
+	lane->pio.sent[SHFI_RING_ENTRIES].requester = NULL;
 	lane->link = link;
 	lane->inbox = &link->memory->rings[lane - link->lanes][0];
 	lane->pio.path = SHFI_NO_PATH;

@@ -17,7 +17,7 @@
 /* What we remember of an entry until the peer has consumed it. */
 struct shfi_sent_entry {
 	struct shfi_qp *requester; /* NULL if nobody wants a receipt */
-	uint32_t psn_and_receipt; /* the last PSN, above 8 bits */
+	uint32_t psn_and_receipt; /* its last PSN, and 8 bits above that */
 	uint32_t eager_end;
 };
 
@@ -59,8 +59,8 @@ struct shfi_lane {
 	struct shfi_counters *rx_counters; /* of their port */
 
 	struct shfi_tid tid;
-	struct shfi_pio pio;
 	struct shfi_debug_wrapper wrapper;
+	struct shfi_pio pio;
 };
 
 /*
@@ -92,7 +92,7 @@ static inline bool shfi_pio_in_flight(const struct shfi_pio *pio)
 
 /* lane.c */
 
-/* Once, on zeroed memory. */
+/* Once. It leaves @pio.sent untouched, so that an idle lane takes little memory. */
 void shfi_lane_init(struct shfi_lane *lane, struct shfi_link *link,
 		    struct shfi_endpoint *endpoint);
 /* These take the lock. */

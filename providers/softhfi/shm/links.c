@@ -128,7 +128,7 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	link = aligned_alloc(_Alignof(struct shfi_link), sizeof(*link));
 	if (!link)
 		return NULL;
-	memset(link, 0, sizeof(*link));
+	memset(link, 0, offsetof(struct shfi_link, lanes));
 	link->doorbell.fd = -1;
 	link->handler.handle = answer_doorbell;
 	link->memory = map_blank(NULL);

@@ -50,19 +50,20 @@ static bool find_eager(struct shfi_pio *pio, uint32_t length, uint32_t spare,
  * Takes lines from the reader's cache before we need them. An entry's line is taken only in a
  * stream, as a reader that has caught up looks at the next entry, and would take it back.
  */
-static void claim_lines_ahead(struct shfi_ring *ring, uint32_t head,
-			      uint32_t in_flight, struct eager_room room)
+static void claim_lines_ahead(const struct shfi_pio *pio,
+			      struct eager_room room)
 {
 	uint32_t size = room.end - room.start, next = room.end;
 
-	if (in_flight >= STREAM_ENTRIES) {
-		shfi_claim_line(
-			shfi_ring_entry(ring, head + PREFETCH_DISTANCE));
+	if (pio->head - pio->tail >= STREAM_ENTRIES) {
+		shfi_claim_line(shfi_ring_entry(pio->ring,
+						pio->head + PREFETCH_DISTANCE));
 		next = room.start + PREFETCH_BYTES;
 	}
 	for (uint32_t at = 0; at < size && size <= PREFETCH_MOST;
 	     at += SHFI_CACHE_LINE)
-		shfi_claim_line(ring->eager + (next + at) % SHFI_EAGER_SIZE);
+		shfi_claim_line(pio->ring->eager +
+				(next + at) % SHFI_EAGER_SIZE);
 }
 
 /* Notes who wants the receipt of the entry at the head. This has no effect until that is published. */
@@ -74,14 +75,14 @@ static void remember(struct shfi_pio *pio, struct shfi_qp *qp,
 	uint32_t last_psn = header->length <= SHFI_ENTRY_ROOM ?
 				    header->psn :
 				    shfi_header_last_psn(header);
+	enum shfi_receipt receipt = shfi_op_needs_response(header->op) ?
+					    SHFI_ACCEPTED :
+					    SHFI_EXECUTED;
 	bool unanswered = shfi_op_is_response(header->op) ||
 			  (header->flags & SHFI_UNRELIABLE);
 
 	sent->requester = unanswered ? NULL : qp;
-	sent->psn_and_receipt = last_psn << 8 |
-				(shfi_op_needs_response(header->op) ?
-					 SHFI_ACCEPTED :
-					 SHFI_EXECUTED);
+	sent->psn_and_receipt = (last_psn & SHFI_PSN_MASK) | receipt << 24;
 	sent->eager_end = room.end;
 }
 
@@ -160,8 +161,8 @@ send_packet(struct shfi_lane *lane, struct shfi_qp *qp,
 	entry = shfi_ring_entry(pio->ring, pio->head);
 	remember(pio, message->flags & SHFI_NO_RECEIPT ? NULL : qp, header,
 		 room);
-	claim_lines_ahead(pio->ring, pio->head, pio->head - pio->tail, room);
 	if (is_small) {
+		claim_lines_ahead(pio, room);
 		shfi_entry_encode(&entry->body, header, 0);
 		if (!shfi_message_gather(message, qp,
 					 shfi_entry_payload(&entry->body,
@@ -178,6 +179,8 @@ send_packet(struct shfi_lane *lane, struct shfi_qp *qp,
 		pio->eager_head = room.end;
 	}
 	publish(lane, entry, header->op, header->flags);
+	if (!is_small)
+		claim_lines_ahead(pio, room);
 	count(pio, message->flags & SHFI_BY_SDMA, header->length);
 	if (lane->unanswered && !shfi_op_is_response(header->op)) {
 		lane->unanswered = 0;
@@ -294,7 +297,7 @@ static bool is_executed_for(const struct shfi_sent_entry *sent,
 			    const struct shfi_qp *qp)
 {
 	return sent->requester == qp &&
-	       (uint8_t)sent->psn_and_receipt == SHFI_EXECUTED;
+	       sent->psn_and_receipt >> 24 == SHFI_EXECUTED;
 }
 
 SHFI_FLAT void shfi_pio_take_credit(struct shfi_lane *lane,
@@ -330,8 +333,8 @@ SHFI_FLAT void shfi_pio_take_credit(struct shfi_lane *lane,
 		if (!qp)
 			continue;
 		shfi_requester_receipt(
-			qp, sent->psn_and_receipt >> 8,
-			refusal == SHFI_TAKEN ? (uint8_t)sent->psn_and_receipt :
+			qp, sent->psn_and_receipt & SHFI_PSN_MASK,
+			refusal == SHFI_TAKEN ? sent->psn_and_receipt >> 24 :
 			refusal == SHFI_SEND_AGAIN ? SHFI_RETURNED :
 						     SHFI_IN_DOUBT);
 		shfi_sdma_schedule(qp);

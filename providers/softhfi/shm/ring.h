@@ -72,11 +72,6 @@ enum shfi_refusal {
 
 /* One direction of a lane. All zeroes is its state at the start. */
 struct shfi_ring {
-	/* The writer writes these, and the eager buffers. */
-	struct shfi_entry entries[SHFI_RING_ENTRIES];
-	/* Never published, so that a reader that walks through a batch stops at the ring's end. */
-	struct shfi_entry past_end[SHFI_BATCH_ENTRIES];
-
 	/* The reader writes these. */
 	SHFI_APART _Atomic uint32_t credit;
 	SHFI_APART _Atomic uint32_t
@@ -84,6 +79,10 @@ struct shfi_ring {
 	_Atomic uint32_t cpu; /* where the reader last waited, plus one */
 	SHFI_APART _Atomic uint8_t refused[SHFI_RING_ENTRIES];
 
+	/* The writer writes these. An idle ring keeps to one page. */
+	SHFI_APART struct shfi_entry entries[SHFI_RING_ENTRIES];
+	/* Never published, so that a reader that walks through a batch stops at the ring's end. */
+	struct shfi_entry past_end[SHFI_BATCH_ENTRIES];
 	_Alignas(4096) char eager[SHFI_EAGER_SIZE];
 };
 
@@ -111,7 +110,7 @@ union shfi_credit_word {
 static inline struct shfi_entry *shfi_ring_entry(struct shfi_ring *ring,
 						 uint32_t position)
 {
-	return &ring->entries[position % SHFI_RING_ENTRIES];
+	return ring->entries + position % SHFI_RING_ENTRIES;
 }
 
 /* Entries */

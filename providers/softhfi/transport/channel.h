@@ -125,8 +125,8 @@ struct shfi_channel {
 	_Atomic uint8_t heat;
 	const struct shfi_channel_ops *ops;
 	/* Not zero from the first packet of a batch until the batch's ACKs have left. */
-	atomic_uint unacked_batch;
-	uint32_t batches;
+	_Atomic uint64_t unacked_batch;
+	uint64_t batches;
 	uint32_t subnet_changes; /* that the paths of its QPs have followed */
 	struct shfi_endpoint_memory *memory;
 
@@ -215,8 +215,8 @@ static inline bool shfi_channel_awaits_acks(struct shfi_channel *channel)
 static inline void shfi_channel_await_acks_sent(struct shfi_channel *channel)
 {
 	/* Acquire, both: they pair with shfi_channel_release(). */
-	unsigned int batch = atomic_load_explicit(&channel->unacked_batch,
-						  memory_order_acquire);
+	uint64_t batch = atomic_load_explicit(&channel->unacked_batch,
+					      memory_order_acquire);
 
 	for (unsigned int attempt = 0;
 	     unlikely(batch) &&
@@ -280,9 +280,8 @@ static inline void shfi_channel_prepare(struct shfi_channel *channel)
 static inline void shfi_channel_begin_batch(struct shfi_channel *channel)
 {
 	shfi_channel_prepare(channel);
-	channel->batches += 2;
 	/* Relaxed: the CQ's lock carries it to shfi_channel_await_acks_sent(). */
-	atomic_store_explicit(&channel->unacked_batch, channel->batches + 1,
+	atomic_store_explicit(&channel->unacked_batch, ++channel->batches,
 			      memory_order_relaxed);
 }
 

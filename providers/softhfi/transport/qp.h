@@ -195,9 +195,10 @@ shfi_qp_try_pio(struct shfi_qp *qp, const struct shfi_message *message)
 }
 
 /* Copies out the payload of a message that @qp sends. Returns false if it cannot be read. */
-static inline bool shfi_message_gather(const struct shfi_message *message,
-				       const struct shfi_qp *qp, void *to,
-				       enum shfi_copy_mode mode)
+static SHFI_ALWAYS_INLINE bool
+shfi_message_gather(const struct shfi_message *message,
+		    const struct shfi_qp *qp, void *to,
+		    enum shfi_copy_mode mode)
 {
 	const char *data = (const char *)message->data + message->offset;
 	uint32_t length = message->header.length;
