@@ -6,7 +6,7 @@ pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 # The provider's lower layers, for the tests that drive the transport or forge its packets.
 set(provider ${PROJECT_SOURCE_DIR}/providers/softhfi)
 file(GLOB lower_layers CONFIGURE_DEPENDS ${provider}/util/*.c ${provider}/memory/*.c
-  ${provider}/transport/*.c ${provider}/debug/fault.c)
+  ${provider}/transport/*.c)
 add_library(lower-layers STATIC ${lower_layers})
 target_link_libraries(lower-layers PUBLIC common)
 set_target_properties(lower-layers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -8,7 +8,6 @@ rdma_provider(softhfi
   core/routes.c
   core/ud_send.c
   debug/capture.c
-  debug/fault.c
   debug/tap.c
   debug/wrapper.c
   memory/aperture.c
@@ -55,6 +54,7 @@ rdma_provider(softhfi
   transport/wq.c
   transport/xrc.c
   transport/xrc_target.c
+  util/fault.c
   util/intervals.c
   util/lock.c
   util/threads.c

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../debug/fault.h"
+#include "../util/fault.h"
 #include <common/log.h>
 
 #define CANARY_STACK (32 << 10)

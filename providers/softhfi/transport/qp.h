@@ -3,7 +3,7 @@
 #ifndef SHFI_TRANSPORT_QP_H
 #define SHFI_TRANSPORT_QP_H
 
-#include "../debug/fault.h"
+#include "../util/fault.h"
 #include "cq.h"
 #include "path.h"
 #include "requester.h"
