@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What is particular to a RoCE device. These run only with VERBS_HOSTS. */
 #include <netinet/ip.h>
+#include <poll.h>
 #include <pthread.h>
 
 #include "end.h"
@@ -138,7 +139,7 @@ static void park(int signo)
 {
 	is_parked = true;
 	while (!may_go_on)
-		sched_yield();
+		poll(NULL, 0, 1);
 	is_parked = false;
 }
 
