@@ -101,7 +101,7 @@ static bool receive(struct shfi_channel *channel, bool by_poller)
 
 	if (!receive_batch(roce, by_poller))
 		return false;
-	/* An XRC responder's doubt ends with the backlog, and must before the request is repeated. */
+	/* After an XRC target's reset, read the older requests first, or a repeated one is refused with them. */
 	if (unlikely(channel->backlog.wants_repeat))
 		drain(roce, by_poller);
 	if (unlikely(roce->rx.charge - roce->looked_at >=

@@ -209,7 +209,7 @@ static enum shfi_send_result add_packet(struct shfi_roce_lane *lane,
 	shfi_codec_encode(packet, layout, &message->header);
 	/* Its place in the batch is the IPv4 id that Linux will give it. */
 	shfi_icrc_seal(route, packet, layout.size, batch->packets++);
-	/* No change of one bit passes for another id. */
+	/* An injected fault flips one bit, which the receiver cannot mistake for another IPv4 id. */
 	packet[layout.size - SHFI_ICRC_SIZE - 1] ^=
 		!!(message->flags & SHFI_DAMAGED);
 	shfi_tap_udp(route, batch->packets - 1, false, packet, layout.size);

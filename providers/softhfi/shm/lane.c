@@ -98,17 +98,17 @@ static bool awaits_acks(struct shfi_channel *channel)
 
 /* Direct placement */
 
-static enum shfi_placement choose_placement(struct shfi_channel *channel,
-					    struct shfi_qp *qp,
-					    uint32_t position)
+static SHFI_FLAT enum shfi_placement
+choose_placement(struct shfi_channel *channel, struct shfi_qp *qp,
+		 uint32_t position)
 {
 	return shfi_tid_choose(&shfi_lane_of(channel)->tid, qp, position);
 }
 
-static enum shfi_send_result place(struct shfi_channel *channel,
-				   struct shfi_qp *qp,
-				   struct shfi_message *message,
-				   enum shfi_sdma_type type)
+static SHFI_FLAT enum shfi_send_result place(struct shfi_channel *channel,
+					     struct shfi_qp *qp,
+					     struct shfi_message *message,
+					     enum shfi_sdma_type type)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
 	struct shfi_reference reference;

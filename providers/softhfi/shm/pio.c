@@ -242,7 +242,7 @@ static inline bool send_plain(struct shfi_lane *lane, struct shfi_qp *qp,
 		.flags = SHFI_INLINE
 	};
 
-	/* A closed lane has no path. */
+	/* Only the general steps announce a path. A closed lane has none, so it fails this test too. */
 	return likely(qp->path.word == lane->pio.path) &&
 	       send_packet(lane, qp, &message) == SHFI_SENT;
 }

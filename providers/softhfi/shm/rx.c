@@ -239,7 +239,7 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
 /*
  * The PIO fast path: passes up to @most plain SENDs to the responder's first step, for as long as
  * they are for one QP and bring no new credit. Returns how many it took. Their own credit is
- * returned once, before any of them can be polled.
+ * returned once, and ibv_poll_cq() returns none of their completions before that.
  */
 static inline unsigned int receive_plain(struct shfi_lane *lane,
 					 struct shfi_entry_control control,
@@ -327,7 +327,7 @@ SHFI_SIDE_PATH void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
 	shfi_set_hint(&lane->tid.own_table->passive, passive);
 }
 
-/* Unlike the one in an entry, this credit return is never old. If it stayed so, it would always look like news. */
+/* This credit return never lags, as an entry's copy may. If it went back, every poll would find work. */
 static void read_credit(struct shfi_lane *lane)
 {
 	struct shfi_credit credit = shfi_ring_credit(lane->pio.ring);
@@ -403,7 +403,7 @@ SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 	channel->backlog.turnover +=
 		emptied ? SHFI_LANE_BACKLOG :
 			  (uint16_t)(lane->consumed.consumed - first);
-	/* Only with the inbox empty, so that the credit returns in its entries are never a lap behind. */
+	/* Only once all entries are read: the credit in those left could seem a lap old, and so invalid. */
 	if (emptied && shfi_pio_in_flight(&lane->pio))
 		read_credit(lane);
 	return true;

@@ -93,7 +93,7 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 		return SHFI_AS_PACKETS;
 	if (!wqe->length || !wqe_may_be_expected(tid, wqe))
 		return SHFI_AS_PACKETS;
-	/* Unless it waited for those before it, a stream that began on the ring would never leave it. */
+	/* A short request waits for earlier ones only in a one-sided stream, which would else never leave the ring. */
 	if (!is_oldest && wqe->length < tid->channel->reference_size &&
 	    !wqe_may_be_expected(tid, shfi_wqe_at(&qp->sq, position - 1)))
 		return SHFI_AS_PACKETS;
@@ -170,9 +170,9 @@ static void count(struct shfi_channel *channel,
 		      SHFI_COUNT_DIRECT_RX_BYTES, request->total);
 }
 
-SHFI_FLAT enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
-					       const struct shfi_qp *qp,
-					       struct shfi_message *message)
+enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
+				     const struct shfi_qp *qp,
+				     struct shfi_message *message)
 {
 	const struct shfi_header *request = &message->header;
 	struct shfi_sgl buffer =

@@ -21,7 +21,7 @@ struct shfi_flow {
 	TAILQ_ENTRY(shfi_flow) waiting;
 	uint32_t needed; /* the room that it waits for, or zero */
 
-	/* Sequence numbers are as wide as the requester's. */
+	/* PSNs are as wide as the requester's. */
 	uint64_t frontier; /* one past the last that was submitted since the requester went back */
 	uint32_t charge; /* to the window */
 	/* Where each READ and atomic ends that the peer has yet to answer. */

@@ -205,7 +205,7 @@ static inline uint32_t shfi_psn_distance(uint32_t from, uint32_t to)
 	return (to - from) & SHFI_PSN_MASK;
 }
 
-/* The bytes that a request's sequence numbers stand for. */
+/* The bytes that a request's PSNs stand for. */
 static inline uint32_t shfi_request_span(const struct shfi_header *request)
 {
 	return request->op == SHFI_OP_READ ? request->total : request->length;

@@ -114,7 +114,7 @@ static enum shfi_placement choose_placement(struct shfi_qp *qp,
 		       placement;
 }
 
-/* An expected descriptor takes no sequence number, and is complete once the engine has done it. */
+/* An expected descriptor takes no PSN, and is complete once the engine has done it. */
 static enum step submit_expected(struct shfi_qp *qp,
 				 const struct shfi_send_wqe *wqe,
 				 struct shfi_message *message)
@@ -293,8 +293,7 @@ static void number_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	wqe->packets = shfi_psn_count(length, qp->mtu_shift);
 }
 
-static SHFI_FLAT enum step check_and_send(struct shfi_qp *qp,
-					  struct shfi_send_wqe *wqe)
+static enum step check_and_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 {
 	enum step step = WAIT;
 
@@ -394,7 +393,7 @@ void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status)
 	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->queued_at);
 
 	req->queued = false;
-	if (req->begun) {
+	if (req->begun) { /* only an expected descriptor sets it */
 		finish_expected(qp, status);
 	} else if (unlikely(status == SHFI_FAULT)) {
 		if (req->next != req->queued_at)

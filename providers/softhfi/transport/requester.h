@@ -52,7 +52,7 @@ struct shfi_requester {
 
 	bool draining;
 
-	/* Sequence numbers, widened so that they never wrap. */
+	/* PSNs, widened so that they never wrap. */
 	uint64_t unacked; /* the oldest that is not complete */
 	uint64_t acked; /* may run ahead, past a response that is still due */
 	uint64_t sent; /* one past the last of the requests before @started */

@@ -414,7 +414,7 @@ static bool receive_in_order(struct shfi_qp *qp,
 	return is_valid(qp, &packet->header) && execute(qp, packet);
 }
 
-/* A READ is executed again, for what it asks now, as far as its sequence numbers reach. */
+/* A READ is executed again, for what it asks now, as far as its PSNs reach. */
 static void repeat(struct shfi_qp *qp, struct shfi_response *response,
 		   const struct shfi_header *request, uint32_t skipped)
 {

@@ -41,9 +41,9 @@ static void copy_data(struct shfi_sdma_descriptor *descriptor,
 	descriptor->size = count * sizeof(*list);
 }
 
-SHFI_SIDE_PATH enum shfi_send_result
-shfi_sdma_submit(struct shfi_qp *qp, const struct shfi_message *message,
-		 enum shfi_sdma_type type)
+enum shfi_send_result shfi_sdma_submit(struct shfi_qp *qp,
+				       const struct shfi_message *message,
+				       enum shfi_sdma_type type)
 {
 	struct shfi_sdma *sdma = &qp->channel->sdma;
 	struct shfi_sdma_descriptor *descriptor;

@@ -3,7 +3,7 @@
  * The target's side of XRC. An initiator sends each request straight to the
  * process that has the SRQ, and finishes with one SRQ before it turns to
  * another. So those processes need share only the target QP's attributes and
- * its next sequence number, and each runs a responder of its own for it.
+ * its next PSN, and each runs a responder of its own for it.
  */
 #ifndef SHFI_TRANSPORT_XRC_H
 #define SHFI_TRANSPORT_XRC_H

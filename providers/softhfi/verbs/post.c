@@ -117,7 +117,7 @@ static bool send_at_once(struct shfi_verbs_qp *qp, struct shfi_channel *channel,
 	return true;
 }
 
-/* One SEND from one buffer first tries the requester's first step, which needs no more checks. */
+/* A lone SEND from one buffer tries the PIO fast path. All else goes to post_list(). */
 SHFI_FLAT int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 			     struct ibv_send_wr **bad_wr)
 {
