@@ -5,10 +5,10 @@
 /* A BTH and an ICRC. */
 #define PACKET_OVERHEAD 16
 /*
- * A response comes as fast as the peer can send it. So a READ is asked for in pieces, so small
- * that a socket holds one for each lane.
+ * A response comes as fast as the peer can send it. So a READ is asked for in pieces that a
+ * socket holds. They are no smaller, as the responder checks only the range of each piece.
  */
-#define READ_PIECE (SHFI_FIRST_WINDOW / 8 * 3)
+#define READ_PIECE (SHFI_FIRST_WINDOW / 4 * 3)
 /* A shorter silence than this may be just the scheduler, at either end. */
 #define LEAST_TIMEOUT (4 * SHFI_MS)
 
