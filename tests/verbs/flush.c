@@ -76,7 +76,8 @@ PAIR_TEST(a_flush_completes_after_the_writes_before_it)
 static _Atomic bool holds_msync, is_in_msync;
 
 /* This stands between the provider and libc. */
-int msync(void *address, size_t length, int flags)
+__attribute__((visibility("default"))) int msync(void *address, size_t length,
+						 int flags)
 {
 	is_in_msync = true;
 	wait_until(!holds_msync);
