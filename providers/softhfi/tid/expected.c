@@ -53,15 +53,16 @@ find_entry(struct shfi_tid *tid, const struct shfi_qp *qp, enum shfi_op op,
 			      remote.addr, remote.length))
 		return NULL;
 	/* A requester that may ask for too much at once must meet the target's refusal. */
-	return op == SHFI_OP_WRITE || qp->attr.max_rd_atomic <=
-					      cached->range.response_slots ?
-		       cached :
-		       NULL;
+	if (op != SHFI_OP_WRITE &&
+	    qp->attr.max_rd_atomic > cached->range.response_slots)
+		return NULL;
+	return cached;
 }
 
 /* Choosing */
 
-static bool is_in_stream(struct shfi_tid *tid, const struct shfi_qp *qp)
+static SHFI_SIDE_PATH bool is_in_stream(struct shfi_tid *tid,
+					const struct shfi_qp *qp)
 {
 	uint64_t now;
 
@@ -82,6 +83,15 @@ static bool is_in_stream(struct shfi_tid *tid, const struct shfi_qp *qp)
 	return true;
 }
 
+static SHFI_SIDE_PATH bool has_entry(struct shfi_tid *tid,
+				     const struct shfi_qp *qp,
+				     const struct shfi_send_wqe *wqe)
+{
+	struct ibv_sge remote = { wqe->remote_addr, wqe->length, wqe->rkey };
+
+	return find_entry(tid, qp, shfi_op_of(wqe), remote, 0);
+}
+
 enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 				    const struct shfi_qp *qp, uint32_t position)
 {
@@ -97,10 +107,9 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 	if (!is_oldest && wqe->length < tid->channel->reference_size &&
 	    !wqe_may_be_expected(tid, shfi_wqe_at(&qp->sq, position - 1)))
 		return SHFI_AS_PACKETS;
-	if (!find_entry(tid, qp, shfi_op_of(wqe),
-			(struct ibv_sge){ wqe->remote_addr, wqe->length,
-					  wqe->rkey },
-			0))
+	/* The engine looks the entry up in any case, so a key that it has just used needs no look here. */
+	if (!(is_oldest && wqe->rkey == tid->placed_key) &&
+	    !has_entry(tid, qp, wqe))
 		return SHFI_AS_PACKETS;
 	if (!is_oldest)
 		return SHFI_DIRECTLY_LATER;
@@ -177,17 +186,16 @@ enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
 	const struct shfi_header *request = &message->header;
 	struct shfi_sgl buffer =
 		shfi_message_list(&qp->domain, request->op, message->data);
-	struct shfi_cached_tid *cached = find_entry(
-		tid, qp, request->op,
-		(struct ibv_sge){ request->va, request->total, request->rkey },
-		message->offset);
-	enum shfi_send_result result;
+	struct ibv_sge remote = { request->va, request->total, request->rkey };
+	struct shfi_cached_tid *cached =
+		find_entry(tid, qp, request->op, remote, message->offset);
+	enum shfi_send_result result = SHFI_NO_TID;
 
-	if (!cached)
-		return SHFI_NO_TID;
-	result = request->op > SHFI_OP_READ ?
-			 place_atomic(tid, cached, request, &buffer) :
-			 place_piece(tid, cached, message, &buffer);
+	if (cached && request->op > SHFI_OP_READ)
+		result = place_atomic(tid, cached, request, &buffer);
+	else if (cached)
+		result = place_piece(tid, cached, message, &buffer);
+	tid->placed_key = result == SHFI_SENT ? request->rkey : 0;
 	if (result == SHFI_SENT && (request->flags & SHFI_LAST))
 		count(tid->channel, request);
 	if (is_short_call(tid, request->total))
