@@ -72,6 +72,8 @@ PAIR_TEST(each_datagram_has_its_own_traffic_class)
 		for (size_t i = 0; i <= run % 5; i++)
 			echo(&end, (run * 97 + i) % MTU, classes[run % 2]);
 	}
+	/* rxe reads an address handle as the packet leaves, so the last one must have arrived. */
+	meet_end(&end);
 	end.ah = ahs[0];
 	assert_int_equal(ibv_destroy_ah(ahs[1]), 0);
 	finish(&end);
