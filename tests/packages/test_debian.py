@@ -13,7 +13,8 @@ USE_THE_MODULE = f"""
     runuser -u user -- sh -ec {shlex.quote(PINGPONG + '''
         for address in $ADDRESSES; do
             rping -s -a $address -C 3 &
-            until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
+            timeout 60 sh -c "until rdma resource show cm_id | grep -q LISTEN
+                do sleep 0.1; done"
             rping -c -a $address -C 3 -V -v
             wait $!
         done
@@ -105,9 +106,11 @@ def test_so_does_the_list_of_modules_with_addresses_of_choice(root, kernels):
                'SOFTHFI_ADDRESSES="192.0.2.1/32 2001:db8::1/128"\n')
     output = root.boot(kernels["6.1"], f"""
         export ADDRESSES='192.0.2.1 2001:db8::1 ::1'
-        {USE_THE_MODULE}""")
+        {USE_THE_MODULE}
+        ip address show shfi0""")
     (root.path / "etc/rdma/softhfi.conf").unlink()
     assert output.count("ping data") == 9, output
+    assert "nodad" in output, output
     assert "No unit failed." in output, output
 
 
