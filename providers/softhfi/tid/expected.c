@@ -53,16 +53,15 @@ find_entry(struct shfi_tid *tid, const struct shfi_qp *qp, enum shfi_op op,
 			      remote.addr, remote.length))
 		return NULL;
 	/* A requester that may ask for too much at once must meet the target's refusal. */
-	if (op != SHFI_OP_WRITE &&
-	    qp->attr.max_rd_atomic > cached->range.response_slots)
-		return NULL;
-	return cached;
+	return op == SHFI_OP_WRITE || qp->attr.max_rd_atomic <=
+					      cached->range.response_slots ?
+		       cached :
+		       NULL;
 }
 
 /* Choosing */
 
-static SHFI_SIDE_PATH bool is_in_stream(struct shfi_tid *tid,
-					const struct shfi_qp *qp)
+static bool is_in_stream(struct shfi_tid *tid, const struct shfi_qp *qp)
 {
 	uint64_t now;
 
@@ -83,15 +82,6 @@ static SHFI_SIDE_PATH bool is_in_stream(struct shfi_tid *tid,
 	return true;
 }
 
-static SHFI_SIDE_PATH bool has_entry(struct shfi_tid *tid,
-				     const struct shfi_qp *qp,
-				     const struct shfi_send_wqe *wqe)
-{
-	struct ibv_sge remote = { wqe->remote_addr, wqe->length, wqe->rkey };
-
-	return find_entry(tid, qp, shfi_op_of(wqe), remote, 0);
-}
-
 enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 				    const struct shfi_qp *qp, uint32_t position)
 {
@@ -107,9 +97,10 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 	if (!is_oldest && wqe->length < tid->channel->reference_size &&
 	    !wqe_may_be_expected(tid, shfi_wqe_at(&qp->sq, position - 1)))
 		return SHFI_AS_PACKETS;
-	/* The engine looks the entry up in any case, so a key that it has just used needs no look here. */
-	if (!(is_oldest && wqe->rkey == tid->placed_key) &&
-	    !has_entry(tid, qp, wqe))
+	if (!find_entry(tid, qp, shfi_op_of(wqe),
+			(struct ibv_sge){ wqe->remote_addr, wqe->length,
+					  wqe->rkey },
+			0))
 		return SHFI_AS_PACKETS;
 	if (!is_oldest)
 		return SHFI_DIRECTLY_LATER;
@@ -186,16 +177,17 @@ enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
 	const struct shfi_header *request = &message->header;
 	struct shfi_sgl buffer =
 		shfi_message_list(&qp->domain, request->op, message->data);
-	struct ibv_sge remote = { request->va, request->total, request->rkey };
-	struct shfi_cached_tid *cached =
-		find_entry(tid, qp, request->op, remote, message->offset);
-	enum shfi_send_result result = SHFI_NO_TID;
+	struct shfi_cached_tid *cached = find_entry(
+		tid, qp, request->op,
+		(struct ibv_sge){ request->va, request->total, request->rkey },
+		message->offset);
+	enum shfi_send_result result;
 
-	if (cached && request->op > SHFI_OP_READ)
-		result = place_atomic(tid, cached, request, &buffer);
-	else if (cached)
-		result = place_piece(tid, cached, message, &buffer);
-	tid->placed_key = result == SHFI_SENT ? request->rkey : 0;
+	if (!cached)
+		return SHFI_NO_TID;
+	result = request->op > SHFI_OP_READ ?
+			 place_atomic(tid, cached, request, &buffer) :
+			 place_piece(tid, cached, message, &buffer);
 	if (result == SHFI_SENT && (request->flags & SHFI_LAST))
 		count(tid->channel, request);
 	if (is_short_call(tid, request->total))

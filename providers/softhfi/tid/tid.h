@@ -50,7 +50,6 @@ struct shfi_tid {
 	struct shfi_key_entry *keys;
 	uint32_t count; /* records in use; only a hint without the lock */
 	uint32_t last_generation, conflicts;
-	uint32_t placed_key; /* of the last expected descriptor, if that succeeded */
 
 	uint32_t last_offer; /* of ours */
 	uint32_t seen_offer; /* of the peer's; READ_ONCE() gives a hint */
