@@ -54,9 +54,23 @@ PAIR_TEST(rc_qps_share_receives_for_messages_that_interleave)
 	interleave(pair, IBV_QPT_RC, 200 * KIB);
 }
 
+static size_t most_in_a_socket(void)
+{
+	FILE *file = fopen("/proc/sys/net/core/rmem_max", "r");
+	char text[32];
+
+	assert_non_null(file);
+	assert_non_null(fgets(text, sizeof(text), file));
+	fclose(file);
+	return strtoul(text, NULL, 10);
+}
+
+/* Nothing holds a UC sender back on RoCE, so all eight messages have to fit in the receiver's socket. */
 PAIR_TEST(uc_qps_share_receives)
 {
-	interleave(pair, IBV_QPT_UC, 200 * KIB);
+	size_t most = here.is_roce ? most_in_a_socket() / 16 : SIZE_MAX;
+
+	interleave(pair, IBV_QPT_UC, most < 200 * KIB ? most : 200 * KIB);
 }
 
 PAIR_TEST(ud_qps_share_receives)
