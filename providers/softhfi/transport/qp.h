@@ -200,17 +200,17 @@ shfi_message_gather(const struct shfi_message *message,
 		    const struct shfi_qp *qp, void *to,
 		    enum shfi_copy_mode mode)
 {
-	const char *data = (const char *)message->data + message->offset;
-	uint32_t length = message->header.length;
+	uint32_t offset = message->offset, length = message->header.length;
+	const char *data = message->data;
 	struct shfi_sgl list;
 
 	if (message->flags & SHFI_INLINE)
 		return mode == SHFI_COPY_PLAIN ?
-			       shfi_copy_inline(to, data, length) :
-			       shfi_copy(to, data, length, mode);
+			       shfi_copy_inline(to, data + offset, length) :
+			       shfi_copy(to, data + offset, length, mode);
 	list = shfi_message_list(&qp->domain, message->header.op,
 				 message->data);
-	return shfi_sgl_gather(&list, message->offset, to, length, mode);
+	return shfi_sgl_gather(&list, offset, to, length, mode);
 }
 
 /* For the two halves, and for UD */
