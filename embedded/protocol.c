@@ -89,7 +89,10 @@ void shfi_close_envelope(struct shfi_envelope *envelope)
 
 void shfi_end_comp_channel(int fd)
 {
-	shutdown(fd, SHUT_RDWR);
-	/* A datagram socket reports its end only to a read that may block. */
+	/*
+	 * A datagram socket reports its end only to a read that may block. The flag is cleared
+	 * first, as the shutdown wakes pollers, which then read at once.
+	 */
 	fcntl(fd, F_SETFL, 0);
+	shutdown(fd, SHUT_RDWR);
 }
