@@ -16,7 +16,7 @@
 #define MOST_LOOKS 33
 
 /* This thread's current run of polls that have found nothing. */
-static SHFI_THREAD_LOCAL struct {
+static SHFI_THREAD_LOCAL struct idle_run {
 	unsigned int polls;
 	uint16_t yields;
 	bool has_given_way;
@@ -25,8 +25,7 @@ static SHFI_THREAD_LOCAL struct {
 
 /* What one look at the channels has found. */
 #define WORKED 1
-#define AWAITS_ACKS \
-	2 /* on a channel where it worked, and with the CQ still empty */
+#define AWAITS_ACKS 2 /* where it worked, and the CQ is still empty */
 
 /*
  * Another thread that holds the channel may be about to complete the very request that the poller
@@ -128,13 +127,6 @@ static SHFI_SIDE_PATH void give_way(struct shfi_poll_set *set)
 		sched_yield();
 }
 
-static void note_useful_poll(void)
-{
-	idle.polls = 0;
-	idle.yields = 0;
-	idle.has_given_way = false;
-}
-
 /*
  * Giving way lets a peer run, and so may work, which rings doorbells and sends packets. What was
  * seen before either is no longer the answer, so both call for another look.
@@ -149,7 +141,7 @@ static SHFI_FLAT void look_again(struct shfi_progress *progress,
 		unsigned int found = look(progress, cq);
 
 		if (found || has_worked)
-			note_useful_poll();
+			idle = (struct idle_run){};
 		if (shfi_cq_count(cq) || !(found & AWAITS_ACKS))
 			return;
 	}
@@ -170,7 +162,7 @@ void shfi_progress_took(struct shfi_progress *progress,
 {
 	struct shfi_channel *channel;
 
-	note_useful_poll();
+	idle = (struct idle_run){};
 	shfi_for_each_hot_channel_among(channel, &progress->endpoint.poll_set,
 					cq->sources)
 		shfi_channel_await_acks_sent(channel);

@@ -32,12 +32,6 @@ struct shfi_progress {
 	struct shfi_endpoint endpoint;
 };
 
-static inline struct shfi_progress *
-shfi_progress_of(struct shfi_endpoint *endpoint)
-{
-	return container_of(endpoint, struct shfi_progress, endpoint);
-}
-
 /* poller.c: for the application's threads */
 
 /*

@@ -105,22 +105,14 @@ choose_placement(struct shfi_channel *channel, struct shfi_qp *qp,
 	return shfi_tid_choose(&shfi_lane_of(channel)->tid, qp, position);
 }
 
-static SHFI_FLAT enum shfi_send_result place(struct shfi_channel *channel,
-					     struct shfi_qp *qp,
-					     struct shfi_message *message,
-					     enum shfi_sdma_type type)
+static SHFI_FLAT enum shfi_send_result
+place(struct shfi_channel *channel, const struct shfi_qp *qp,
+      const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
 {
-	struct shfi_lane *lane = shfi_lane_of(channel);
-	struct shfi_reference reference;
-
 	if (unlikely(!channel->open))
 		return SHFI_NO_TID;
-	if (type == SHFI_SDMA_EXPECTED)
-		return shfi_tid_place(&lane->tid, qp, message);
-	if (!shfi_tid_refer(&lane->tid, qp, message, &reference))
-		return SHFI_NO_TID;
-	shfi_header_cut(&message->header, reference.length);
-	return shfi_pio_send_reference(lane, qp, &message->header, &reference);
+	return shfi_tid_place(&shfi_lane_of(channel)->tid, qp, descriptor,
+			      length);
 }
 
 static void revoke_tids(struct shfi_channel *channel, uint32_t qp_num)
@@ -171,6 +163,7 @@ static const struct shfi_channel_ops ops = {
 	.nudge = nudge,
 	.choose_placement = choose_placement,
 	.place = place,
+	.refer = shfi_pio_refer,
 	.revoke = revoke_tids,
 };
 

@@ -114,10 +114,9 @@ enum shfi_send_result shfi_pio_send(struct shfi_channel *channel,
 				    const struct shfi_message *message);
 bool shfi_pio_send_plain(struct shfi_channel *channel, struct shfi_qp *qp,
 			 const void *data, uint32_t length);
-enum shfi_send_result
-shfi_pio_send_reference(struct shfi_lane *lane, struct shfi_qp *qp,
-			const struct shfi_header *header,
-			const struct shfi_reference *reference);
+enum shfi_send_result shfi_pio_refer(struct shfi_channel *channel,
+				     struct shfi_qp *qp,
+				     struct shfi_message *message);
 /* Frees the entries that the peer has consumed, and gives their QPs the receipts. */
 void shfi_pio_take_credit(struct shfi_lane *lane, struct shfi_credit credit);
 void shfi_pio_forget_receipts(struct shfi_channel *channel,

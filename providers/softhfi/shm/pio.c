@@ -265,19 +265,24 @@ SHFI_FLAT bool shfi_pio_send_plain(struct shfi_channel *channel,
 	return send_plain(shfi_lane_of(channel), qp, data, length);
 }
 
-enum shfi_send_result
-shfi_pio_send_reference(struct shfi_lane *lane, struct shfi_qp *qp,
-			const struct shfi_header *header,
-			const struct shfi_reference *reference)
+enum shfi_send_result shfi_pio_refer(struct shfi_channel *channel,
+				     struct shfi_qp *qp,
+				     struct shfi_message *message)
 {
+	struct shfi_lane *lane = shfi_lane_of(channel);
+	struct shfi_header *header = &message->header;
 	struct shfi_pio *pio = &lane->pio;
+	struct shfi_reference reference;
 	struct shfi_entry *entry;
 	struct eager_room room;
 
+	if (!shfi_tid_refer(&lane->tid, qp, message, &reference))
+		return SHFI_NO_TID;
+	shfi_header_cut(header, reference.length);
 	if (!reserve(lane, header, REFERENCE_CHARGE, &room))
 		return SHFI_BLOCKED;
 	entry = shfi_ring_entry(pio->ring, pio->head);
-	shfi_entry_encode_reference(&entry->body, *header, reference);
+	shfi_entry_encode_reference(&entry->body, *header, &reference);
 	remember(pio, qp, header, room);
 	publish(lane, entry, header->op, header->flags);
 	pio->eager_head = room.end;

@@ -177,8 +177,10 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 	shfi_channel_linger(tid->channel);
 }
 
-static bool copy_by_calls(struct shfi_tid *tid, struct shfi_cached_tid *cached,
-			  struct shfi_tid_piece piece, uint32_t tail)
+static SHFI_SIDE_PATH bool copy_by_calls(struct shfi_tid *tid,
+					 struct shfi_cached_tid *cached,
+					 struct shfi_tid_piece piece,
+					 uint32_t tail)
 {
 	struct shfi_tid_piece end;
 

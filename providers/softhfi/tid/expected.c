@@ -14,15 +14,11 @@
 #define WAKING_TIME (30 * SHFI_US)
 #define LONG_BURST 16
 
-static bool is_by_call(const struct shfi_tid *tid)
-{
-	return tid->peer->route == SHFI_DIRECT_BY_CALL;
-}
-
 /* A call pays for a short request only if the ring would have to wake the target's thread. */
 static bool is_short_call(const struct shfi_tid *tid, uint32_t length)
 {
-	return is_by_call(tid) && length < SHFI_LONG_BY_CALL;
+	return tid->peer->route == SHFI_DIRECT_BY_CALL &&
+	       length < SHFI_LONG_BY_CALL;
 }
 
 /* A WRITE with immediate needs a receive, and a system call cannot do an atomic. */
@@ -30,7 +26,7 @@ static bool may_be_expected(const struct shfi_tid *tid, enum shfi_op op,
 			    bool has_immediate)
 {
 	return (op == SHFI_OP_WRITE && !has_immediate) || op == SHFI_OP_READ ||
-	       (shfi_op_fetches(op) && !is_by_call(tid));
+	       (shfi_op_fetches(op) && tid->peer->route != SHFI_DIRECT_BY_CALL);
 }
 
 static bool wqe_may_be_expected(const struct shfi_tid *tid,
@@ -53,15 +49,16 @@ find_entry(struct shfi_tid *tid, const struct shfi_qp *qp, enum shfi_op op,
 			      remote.addr, remote.length))
 		return NULL;
 	/* A requester that may ask for too much at once must meet the target's refusal. */
-	return op == SHFI_OP_WRITE || qp->attr.max_rd_atomic <=
-					      cached->range.response_slots ?
-		       cached :
-		       NULL;
+	if (op != SHFI_OP_WRITE &&
+	    qp->attr.max_rd_atomic > cached->range.response_slots)
+		return NULL;
+	return cached;
 }
 
 /* Choosing */
 
-static bool is_in_stream(struct shfi_tid *tid, const struct shfi_qp *qp)
+static SHFI_SIDE_PATH bool is_in_stream(struct shfi_tid *tid,
+					const struct shfi_qp *qp)
 {
 	uint64_t now;
 
@@ -82,6 +79,15 @@ static bool is_in_stream(struct shfi_tid *tid, const struct shfi_qp *qp)
 	return true;
 }
 
+static SHFI_SIDE_PATH bool has_entry(struct shfi_tid *tid,
+				     const struct shfi_qp *qp,
+				     const struct shfi_send_wqe *wqe)
+{
+	struct ibv_sge remote = { wqe->remote_addr, wqe->length, wqe->rkey };
+
+	return find_entry(tid, qp, shfi_op_of(wqe), remote, 0);
+}
+
 enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 				    const struct shfi_qp *qp, uint32_t position)
 {
@@ -89,18 +95,17 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 	bool short_call = is_short_call(tid, wqe->length);
 	bool is_oldest = position == qp->sq.tail;
 
-	if (short_call && (!is_oldest || !shfi_hint(&tid->peer_table->passive)))
-		return SHFI_AS_PACKETS;
-	if (!wqe->length || !wqe_may_be_expected(tid, wqe))
+	if (!wqe->length || !wqe_may_be_expected(tid, wqe) ||
+	    (short_call &&
+	     !(is_oldest && shfi_hint(&tid->peer_table->passive))))
 		return SHFI_AS_PACKETS;
 	/* A short request waits for earlier ones only in a one-sided stream, which would else never leave the ring. */
 	if (!is_oldest && wqe->length < tid->channel->reference_size &&
 	    !wqe_may_be_expected(tid, shfi_wqe_at(&qp->sq, position - 1)))
 		return SHFI_AS_PACKETS;
-	if (!find_entry(tid, qp, shfi_op_of(wqe),
-			(struct ibv_sge){ wqe->remote_addr, wqe->length,
-					  wqe->rkey },
-			0))
+	/* The engine looks the entry up in any case, so a key that it has just used needs no look here. */
+	if (!(is_oldest && wqe->rkey == tid->placed_key) &&
+	    !has_entry(tid, qp, wqe))
 		return SHFI_AS_PACKETS;
 	if (!is_oldest)
 		return SHFI_DIRECTLY_LATER;
@@ -127,31 +132,31 @@ static enum shfi_send_result place_atomic(struct shfi_tid *tid,
 								    SHFI_FAULT;
 }
 
-static enum shfi_send_result place_piece(struct shfi_tid *tid,
-					 struct shfi_cached_tid *cached,
-					 struct shfi_message *message,
-					 const struct shfi_sgl *buffer)
+static enum shfi_send_result
+place_piece(struct shfi_tid *tid, struct shfi_cached_tid *cached,
+	    const struct shfi_sdma_descriptor *descriptor,
+	    const struct shfi_sgl *buffer, uint32_t *length)
 {
-	struct shfi_header *request = &message->header;
+	const struct shfi_header *request = &descriptor->header;
 	bool writes = request->op == SHFI_OP_WRITE;
-	struct shfi_tid_piece piece = { .iova = request->va + message->offset,
-					.direction = writes ? SHFI_TO_PEER :
-							      SHFI_FROM_PEER };
+	struct shfi_tid_piece piece = {
+		.iova = request->va + descriptor->offset,
+		.direction = writes ? SHFI_TO_PEER : SHFI_FROM_PEER
+	};
 	struct ibv_sge local = { .length = MIN(MIN(request->length,
 						   SHFI_DIRECT_SLICE),
 					       shfi_left_in_zone(piece.iova)) };
 
-	if (message->flags & SHFI_INLINE)
-		piece.local = (char *)message->data + message->offset;
+	if (descriptor->flags & SHFI_INLINE)
+		piece.local =
+			(char *)descriptor->inline_data + descriptor->offset;
 	else
-		piece.local = shfi_sgl_piece(buffer, message->offset,
+		piece.local = shfi_sgl_piece(buffer, descriptor->offset,
 					     local.length, &local);
-	piece.length = local.length;
+	*length = piece.length = local.length;
 	piece.end_last = writes && piece.length == request->length;
-	if (!piece.local || !shfi_tid_copy(tid, cached, piece))
-		return SHFI_NO_TID;
-	shfi_header_cut(request, piece.length);
-	return SHFI_SENT;
+	return piece.local && shfi_tid_copy(tid, cached, piece) ? SHFI_SENT :
+								  SHFI_NO_TID;
 }
 
 static void count(struct shfi_channel *channel,
@@ -170,25 +175,25 @@ static void count(struct shfi_channel *channel,
 		      SHFI_COUNT_DIRECT_RX_BYTES, request->total);
 }
 
-enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
-				     const struct shfi_qp *qp,
-				     struct shfi_message *message)
+enum shfi_send_result
+shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
+	       const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
 {
-	const struct shfi_header *request = &message->header;
+	const struct shfi_header *request = &descriptor->header;
 	struct shfi_sgl buffer =
-		shfi_message_list(&qp->domain, request->op, message->data);
-	struct shfi_cached_tid *cached = find_entry(
-		tid, qp, request->op,
-		(struct ibv_sge){ request->va, request->total, request->rkey },
-		message->offset);
-	enum shfi_send_result result;
+		shfi_message_list(&qp->domain, request->op, descriptor->list);
+	struct ibv_sge remote = { request->va, request->total, request->rkey };
+	struct shfi_cached_tid *cached =
+		find_entry(tid, qp, request->op, remote, descriptor->offset);
+	enum shfi_send_result result = SHFI_NO_TID;
 
-	if (!cached)
-		return SHFI_NO_TID;
-	result = request->op > SHFI_OP_READ ?
-			 place_atomic(tid, cached, request, &buffer) :
-			 place_piece(tid, cached, message, &buffer);
-	if (result == SHFI_SENT && (request->flags & SHFI_LAST))
+	*length = request->length;
+	if (cached && request->op > SHFI_OP_READ)
+		result = place_atomic(tid, cached, request, &buffer);
+	else if (cached)
+		result = place_piece(tid, cached, descriptor, &buffer, length);
+	tid->placed_key = result == SHFI_SENT ? request->rkey : 0;
+	if (result == SHFI_SENT && *length == request->length)
 		count(tid->channel, request);
 	if (is_short_call(tid, request->total))
 		tid->last_ended = shfi_now();

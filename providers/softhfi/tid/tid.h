@@ -50,6 +50,7 @@ struct shfi_tid {
 	struct shfi_key_entry *keys;
 	uint32_t count; /* records in use; only a hint without the lock */
 	uint32_t last_generation, conflicts;
+	uint32_t placed_key; /* of the last expected descriptor, if that succeeded */
 
 	uint32_t last_offer; /* of ours */
 	uint32_t seen_offer; /* of the peer's; READ_ONCE() gives a hint */
@@ -143,9 +144,9 @@ static inline bool shfi_tid_has_offer(struct shfi_tid *tid)
 enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 				    const struct shfi_qp *qp,
 				    uint32_t position);
-enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
-				     const struct shfi_qp *qp,
-				     struct shfi_message *message);
+enum shfi_send_result
+shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
+	       const struct shfi_sdma_descriptor *descriptor, uint32_t *length);
 /* A request has come by the ring and been executed. This publishes TID entries for the next. */
 void shfi_tid_invite(struct shfi_tid *tid, const struct shfi_qp *qp,
 		     const struct shfi_header *request);

@@ -83,11 +83,15 @@ struct shfi_channel_ops {
 	enum shfi_placement (*choose_placement)(struct shfi_channel *channel,
 						struct shfi_qp *qp,
 						uint32_t position);
-	/* Moves the start of @message by a TID entry, and cuts its header down to that part. */
-	enum shfi_send_result (*place)(struct shfi_channel *channel,
+	/* Moves the next piece of an expected descriptor, and gives its length. */
+	enum shfi_send_result (*place)(
+		struct shfi_channel *channel, const struct shfi_qp *qp,
+		const struct shfi_sdma_descriptor *descriptor,
+		uint32_t *length);
+	/* Sends the start of @message by reference, and cuts its header down to that part. */
+	enum shfi_send_result (*refer)(struct shfi_channel *channel,
 				       struct shfi_qp *qp,
-				       struct shfi_message *message,
-				       enum shfi_sdma_type type);
+				       struct shfi_message *message);
 	/* Revokes the TID entries of keys that were withdrawn, and those of the QP @qp_num, if any. */
 	void (*revoke)(struct shfi_channel *channel, uint32_t qp_num);
 };

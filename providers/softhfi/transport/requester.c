@@ -116,11 +116,13 @@ static enum shfi_placement choose_placement(struct shfi_qp *qp,
 
 /* An expected descriptor takes no PSN, and is complete once the engine has done it. */
 static enum step submit_expected(struct shfi_qp *qp,
-				 const struct shfi_send_wqe *wqe,
-				 struct shfi_message *message)
+				 const struct shfi_send_wqe *wqe)
 {
-	message->header.length = wqe->length;
-	if (shfi_sdma_submit(qp, message, SHFI_SDMA_EXPECTED) == SHFI_BLOCKED)
+	struct shfi_message message;
+
+	build_request(qp, wqe, &message);
+	message.header.length = wqe->length;
+	if (shfi_sdma_submit(qp, &message, SHFI_SDMA_EXPECTED) == SHFI_BLOCKED)
 		return NO_ROOM;
 	qp->req.queued = qp->req.begun = true;
 	qp->req.queued_at = qp->req.next;
@@ -163,11 +165,10 @@ static enum step send_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 
 	if (shfi_op_of(wqe) != SHFI_OP_SEND)
 		placement = choose_placement(qp, wqe);
-	if (placement == SHFI_DIRECTLY_LATER)
-		return WAIT;
+	if (placement != SHFI_AS_PACKETS)
+		return placement == SHFI_DIRECTLY ? submit_expected(qp, wqe) :
+						    WAIT;
 	build_request(qp, wqe, &message);
-	if (placement == SHFI_DIRECTLY)
-		return submit_expected(qp, wqe, &message);
 	left = qp->flow || req->next != req->started ?
 		       limit_request(qp, wqe, &message) :
 		       0;

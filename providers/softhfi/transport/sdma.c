@@ -88,39 +88,52 @@ void shfi_sdma_cancel(struct shfi_qp *qp, enum shfi_role role)
 
 /* Moving the bytes */
 
-/* Sends the next fragment. Returns SHFI_QUEUED if it has, and more of the descriptor is left. */
 static enum shfi_send_result
 send_fragment(struct shfi_channel *channel, struct shfi_qp *qp,
-	      struct shfi_sdma_descriptor *descriptor, uint32_t *moved)
+	      const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
 {
 	struct shfi_message fragment = { descriptor->header, descriptor->list,
 					 descriptor->offset,
 					 descriptor->flags };
 	struct shfi_header *header = &fragment.header;
 	enum shfi_send_result result = SHFI_NO_TID;
-	struct shfi_counters *counters;
 
-	if (descriptor->type != SHFI_SDMA_EAGER)
-		result = channel->ops->place(channel, qp, &fragment,
-					     descriptor->type);
-	if (result == SHFI_NO_TID && descriptor->type != SHFI_SDMA_EXPECTED) {
+	if (descriptor->type == SHFI_SDMA_REFERENCE)
+		result = channel->ops->refer(channel, qp, &fragment);
+	if (result == SHFI_NO_TID) {
 		shfi_header_cut(header, MAX(channel->fragment_size,
 					    1U << header->mtu_shift));
 		result = channel->ops->send(channel, qp, &fragment);
 	}
+	*length = header->length;
+	return result;
+}
+
+/* Moves the next piece. Returns SHFI_QUEUED if it has, and more of the descriptor is left. */
+static enum shfi_send_result advance(struct shfi_channel *channel,
+				     struct shfi_qp *qp,
+				     struct shfi_sdma_descriptor *descriptor,
+				     uint32_t *moved)
+{
+	struct shfi_counters *counters =
+		shfi_counters_at(channel, descriptor->header.path.source);
+	uint32_t length;
+	enum shfi_send_result result =
+		descriptor->type == SHFI_SDMA_EXPECTED ?
+			channel->ops->place(channel, qp, descriptor, &length) :
+			send_fragment(channel, qp, descriptor, &length);
+
 	if (result != SHFI_SENT)
 		return result;
-
-	counters = shfi_counters_at(channel, header->path.source);
 	counters->value[SHFI_COUNT_SDMA_PACKETS]++;
-	counters->value[SHFI_COUNT_SDMA_BYTES] += header->length;
-	*moved += header->length;
-	if (header->length == descriptor->header.length) {
+	counters->value[SHFI_COUNT_SDMA_BYTES] += length;
+	*moved += length;
+	if (length == descriptor->header.length) {
 		counters->value[SHFI_COUNT_SDMA_DESCRIPTORS]++;
 		return SHFI_SENT;
 	}
-	descriptor->offset += header->length;
-	shfi_header_skip(&descriptor->header, header->length);
+	descriptor->offset += length;
+	shfi_header_skip(&descriptor->header, length);
 	return SHFI_QUEUED;
 }
 
@@ -157,7 +170,7 @@ static enum shfi_send_result take_turn(struct shfi_channel *channel,
 		    (!channel->open && descriptor->type != SHFI_SDMA_EXPECTED)))
 		result = SHFI_SENT;
 	while (result == SHFI_QUEUED && *moved - before < channel->turn_size)
-		result = send_fragment(channel, qp, descriptor, moved);
+		result = advance(channel, qp, descriptor, moved);
 	if (result == SHFI_BLOCKED)
 		return result;
 	if (result == SHFI_QUEUED || result == SHFI_DELAYED) {
@@ -177,7 +190,7 @@ static enum shfi_send_result take_turn(struct shfi_channel *channel,
 }
 
 /* Moves the oldest descriptor that needs no credit to the front. Returns false if there is none. */
-static bool overtake(struct shfi_sdma *sdma)
+static SHFI_SIDE_PATH bool overtake(struct shfi_sdma *sdma)
 {
 	struct shfi_sdma_descriptor expected;
 	unsigned int nth = 1;

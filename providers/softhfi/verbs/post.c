@@ -92,49 +92,49 @@ static SHFI_FLAT int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 	return shfi_set_errno(err);
 }
 
-/* With the channel locked. Returns false, having posted nothing, unless the request has left. */
-static bool send_at_once(struct shfi_verbs_qp *qp, struct shfi_channel *channel,
-			 const struct ibv_send_wr *wr)
+static SHFI_FLAT int post_lone_send(struct shfi_verbs_qp *qp,
+				    struct ibv_send_wr *wr,
+				    struct ibv_send_wr **bad_wr)
 {
 	struct shfi_work_queue *sq = &qp->transport.sq;
-	uint32_t head = sq->head;
-	struct shfi_send_wqe *wqe = shfi_wqe_at(sq, head);
-	struct ibv_sge sge = *wr->sg_list;
-	unsigned int flags = wr->send_flags;
-
-	if (unlikely(shfi_work_queue_full(sq, head) ||
-		     !shfi_channel_is_prepared(channel) ||
-		     channel->sdma.has_work))
-		return false;
-	shfi_request_init(wqe, wr->wr_id, IBV_WR_SEND,
-			  (flags | qp->forced_flags) & IBV_SEND_SIGNALED);
-	wqe->length = sge.length;
-	wqe->sge[0] = sge;
-	if (unlikely(!shfi_requester_send_plain(&qp->transport, channel, wqe,
-						head)))
-		return false;
-	sq->head++;
-	return true;
-}
-
-/* A lone SEND from one buffer tries the PIO fast path. All else goes to post_list(). */
-SHFI_FLAT int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
-			     struct ibv_send_wr **bad_wr)
-{
-	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
 	struct shfi_channel *channel;
+	uint32_t head;
 
-	if (likely(wr && !wr->next && wr->opcode == IBV_WR_SEND &&
-		   wr->num_sge == 1 && !(wr->send_flags & ~IBV_SEND_SIGNALED) &&
-		   qp->plain_sender == shfi_pid &&
-		   (channel = shfi_qp_trylock(&qp->transport)))) {
-		if (likely(send_at_once(qp, channel, wr))) {
+	if (unlikely((wr->send_flags & ~IBV_SEND_SIGNALED) ||
+		     qp->plain_sender != shfi_pid ||
+		     !(channel = shfi_qp_trylock(&qp->transport))))
+		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+	head = sq->head;
+	if (likely(!shfi_work_queue_full(sq, head) &&
+		   shfi_channel_is_prepared(channel) &&
+		   !channel->sdma.has_work)) {
+		struct shfi_send_wqe *wqe = shfi_wqe_at(sq, head);
+		struct ibv_sge sge = *wr->sg_list;
+
+		shfi_request_init(wqe, wr->wr_id, IBV_WR_SEND,
+				  (wr->send_flags | qp->forced_flags) &
+					  IBV_SEND_SIGNALED);
+		wqe->length = sge.length;
+		wqe->sge[0] = sge;
+		if (likely(shfi_requester_send_plain(&qp->transport, channel,
+						     wqe, head))) {
+			sq->head++;
 			channel->ops->unlock(channel);
 			return 0;
 		}
-		shfi_unlock(&channel->lock);
 	}
+	shfi_unlock(&channel->lock);
 	return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+}
+
+/* A lone SEND from one buffer tries the PIO fast path. */
+int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
+		   struct ibv_send_wr **bad_wr)
+{
+	if (likely(wr && !wr->next && wr->opcode == IBV_WR_SEND &&
+		   wr->num_sge == 1))
+		return post_lone_send(to_verbs_qp(ibv), wr, bad_wr);
+	return post_list(to_verbs_qp(ibv), wr, bad_wr, IBV_MW_TYPE_2);
 }
 
 int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)

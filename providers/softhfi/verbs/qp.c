@@ -26,7 +26,8 @@ static void deliver_event(struct shfi_event_source *source,
 	pthread_mutex_lock(&qp->verbs.qp.mutex);
 	qp->verbs.qp.events_completed++;
 	pthread_mutex_unlock(&qp->verbs.qp.mutex);
-	shfi_progress_of(endpoint)->fails_every_qp = true;
+	container_of(endpoint, struct shfi_progress, endpoint)->fails_every_qp =
+		true;
 	shfi_wake_thread(&endpoint->poll_set);
 }
 
