@@ -6,25 +6,25 @@
 #define UVERBS_MODULE_NAME shfi
 #include <rdma/uverbs_named_ioctl.h>
 
-/* Returns memory that lasts as long as the method, or an error pointer. */
-static struct shfi_call *begin_call(struct uverbs_attr_bundle *attrs)
+/*
+ * Returns memory that lasts as long as the method, or an error pointer. The core gives the context
+ * only until the device's removal begins, so it is asked once. It then stays until the method ends.
+ */
+static struct shfi_call *begin_call(struct uverbs_attr_bundle *attrs,
+				    struct shfi_ucontext **caller)
 {
 	struct ib_ucontext *context = ib_uverbs_get_ucontext(attrs);
 	struct shfi_call *call;
 
 	if (IS_ERR(context))
 		return ERR_CAST(context);
+	*caller = to_shfi_ucontext(context);
 	call = uverbs_zalloc(attrs, sizeof(*call));
 	if (!IS_ERR(call)) {
 		call->pid = task_tgid_vnr(current);
 		call->uid = shfi_current_uid();
 	}
 	return call;
-}
-
-static struct shfi_ucontext *caller_of(struct uverbs_attr_bundle *attrs)
-{
-	return to_shfi_ucontext(ib_uverbs_get_ucontext(attrs));
 }
 
 static void raise_port_events(struct ib_device *device,
@@ -43,7 +43,8 @@ static void raise_port_events(struct ib_device *device,
 
 static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 {
-	struct shfi_call *call = begin_call(attrs);
+	struct shfi_ucontext *caller = NULL;
+	struct shfi_call *call = begin_call(attrs, &caller);
 	int err;
 
 	if (IS_ERR(call))
@@ -60,25 +61,25 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 	if (call->request.op == SHFI_OPEN_CM_TAP)
 		err = shfi_cm_tap_open(call);
 	else
-		LOCKED(err = shfi_fabric_control(&caller_of(attrs)->fabric,
-						 call));
+		LOCKED(err = shfi_fabric_control(&caller->fabric, call));
 	if (call->watch)
 		shfi_unwatch_process(call->watch);
-	raise_port_events(caller_of(attrs)->ib.device, call);
-	return err ?: shfi_answer(caller_of(attrs), call, attrs);
+	raise_port_events(caller->ib.device, call);
+	return err ?: shfi_answer(caller, call, attrs);
 }
 
 static int
 UVERBS_HANDLER(SHFI_METHOD_MAP_XRCD)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_xrcd *xrcd = uverbs_attr_get_obj(attrs, SHFI_ATTR_HANDLE);
-	struct shfi_call *call = begin_call(attrs);
+	struct shfi_ucontext *caller = NULL;
+	struct shfi_call *call = begin_call(attrs, &caller);
 	int err;
 
 	if (IS_ERR(call))
 		return (int)PTR_ERR(call);
 	LOCKED(err = shfi_fabric_map_xrcd(to_fabric_xrcd(xrcd), call));
-	return err ?: shfi_answer(caller_of(attrs), call, attrs);
+	return err ?: shfi_answer(caller, call, attrs);
 }
 
 static int UVERBS_HANDLER(SHFI_METHOD_MR_KEY)(struct uverbs_attr_bundle *attrs)
