@@ -21,9 +21,15 @@ def moved_directly(host, program, client_uid):
     return sum(after[name] - before[name] for name in DIRECT)
 
 
-@pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw"])
+@pytest.mark.parametrize("program", ["ib_send_bw", "ib_write_bw",
+                                     "ib_read_bw"])
 def test_one_user_does(host, program):
-    assert moved_directly(host, program, host.uid) >= SIZE * COUNT / 2
+    """The module maps only regions that peers may read, as ib_read_bw's."""
+    moved = moved_directly(host, program, host.uid)
+    if host.embedded or program == "ib_read_bw":
+        assert moved >= SIZE * COUNT / 2
+    else:
+        assert moved == 0
 
 
 @pytest.mark.only("module")
