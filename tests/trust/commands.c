@@ -68,7 +68,7 @@ static int give_control(int cmd_fd, struct shfi_control request,
 
 #define APERTURE_SIZE (2 * ORDERS_BUFFER_SIZE)
 
-static uint8_t *aperture = MAP_FAILED;
+static uint8_t *aperture = MAP_FAILED, *view = MAP_FAILED;
 
 static void aim_at_aperture(struct order *order, struct input *input)
 {
@@ -147,7 +147,6 @@ static int give(int cmd_fd, struct order *order, struct shfi_reply *reply,
 static void play_with_windows(int cmd_fd, struct orders *orders,
 			      struct input *input)
 {
-	static uint8_t *view = MAP_FAILED;
 	struct shfi_open_tid window = { about(input, 0), about(input, 2 * PAGE),
 					about(input, true) };
 	uint64_t token = recall(orders, input, TOKEN);
@@ -219,14 +218,15 @@ PAIR_TEST(random_commands_leave_the_back_end_sound)
 		shared->orders.buffer = (uintptr_t)buffer;
 		shared->orders.channel = channel->fd;
 		child = fork();
-		/* A child does not inherit the mapping, and something else may take its place. */
+		/* A child does not inherit the mappings, and something else may take their places. */
 		if (!child)
-			aperture = MAP_FAILED;
+			aperture = view = MAP_FAILED;
 		give_orders(context->cmd_fd, shared, seed + 2 * !child);
 		give_orders(context->cmd_fd, shared, seed + 2 * !child + 1);
 		if (!child)
 			_exit(EXIT_SUCCESS);
-		assert_true(waitpid(child, &status, 0) == child && !status);
+		assert_int_equal(waitpid(child, &status, 0), child);
+		assert_int_equal(status, 0);
 		assert_false(ibv_destroy_comp_channel(channel) ||
 			     ibv_close_device(context));
 	}
