@@ -278,6 +278,8 @@ void shfi_cm_deliver(void);
 void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 		  enum shfi_cm_attribute attribute,
 		  const union shfi_cm_message *message);
+/* Has a request to this host that was sent only once repeated shortly. Otherwise returns false. */
+bool shfi_cm_resend_soon(struct shfi_cm_id *id);
 /* Handles an MRA: the peer has our message, and needs more time to answer. */
 void shfi_cm_keep_waiting(struct shfi_cm_id *id);
 /* Handles an ICMP error, given as an errno, for a message that @comm_id sent to @host. */

@@ -186,6 +186,15 @@ static struct shfi_cm_event *admit(const struct shfi_cm_msg *msg,
 		shfi_cm_find_listener(service_id, has_ip ? &source : NULL);
 	struct shfi_cm_event *event;
 
+	/*
+	 * With an adapter, a client needs milliseconds to resolve its route and make its QP. Servers
+	 * such as perftest's rely on that, and begin to listen only as their client begins to connect.
+	 */
+	if (!listener && !msg->is_remote &&
+	    shfi_cm_resend_soon(
+		    shfi_cm_find_id(SHFI_GET(msg->message.ids.local_id),
+				    msg->route.destination)))
+		return NULL;
 	if (!listener || listener->qp_type != qp_type ||
 	    !may_reach(msg, listener, &source, &destination)) {
 		refuse(msg, SHFI_REJ_INVALID_SERVICE_ID);

@@ -10,6 +10,8 @@
 #define MAX_DOUBLINGS 4
 #define MAX_RESENDS 20
 #define WHOLE_WAIT_MS 69000
+/* Longer than a process that is about to listen waits for a core on a busy machine. */
+#define LISTENER_WAIT_MS 20
 /* Twice a packet's lifetime. */
 #define TIME_WAIT_MS 135
 
@@ -90,6 +92,15 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 		id->resends = MAX_DOUBLINGS;
 		set_timer(id, FIRST_WAIT_MS << MAX_DOUBLINGS);
 	}
+}
+
+bool shfi_cm_resend_soon(struct shfi_cm_id *id)
+{
+	if (!id || id->state != SHFI_CM_REQ_SENT ||
+	    id->resends != MAX_DOUBLINGS)
+		return false;
+	set_timer(id, LISTENER_WAIT_MS);
+	return true;
 }
 
 void shfi_cm_keep_waiting(struct shfi_cm_id *id)

@@ -344,6 +344,42 @@ PAIR_TEST(refusals_have_the_standard_reasons)
 	close_call(&call);
 }
 
+/* Returns the first event, which is the listener's or else the client's rejection. */
+static enum rdma_cm_event_type connect_and_then_listen(struct pair *pair)
+{
+	struct call call = { .pair = pair,
+			     .channel = rdma_create_event_channel(),
+			     .space = RDMA_PS_TCP,
+			     .address = parse("127.0.0.1") };
+	struct rdma_cm_event *event;
+	enum rdma_cm_event_type type;
+
+	call.listener = create_id(&call);
+	assert_return_code(rdma_bind_addr(call.listener, &call.address.any),
+			   errno);
+	call.address.ipv4.sin_port = rdma_get_src_port(call.listener);
+	request(&call, NULL);
+	assert_return_code(rdma_listen(call.listener, 1), errno);
+	assert_return_code(rdma_get_cm_event(call.channel, &event), errno);
+	type = event->event;
+	if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
+		rdma_destroy_id(event->id);
+	rdma_ack_cm_event(event);
+	close_call(&call);
+	return type;
+}
+
+/* As perftest's server does. A busy machine may make it later than that, so it has several tries. */
+PAIR_TEST(embedded_a_listener_may_come_a_moment_after_the_request)
+{
+	int tries = 20;
+
+	if (!pair->client || !is_embedded())
+		return;
+	while (connect_and_then_listen(pair) != RDMA_CM_EVENT_CONNECT_REQUEST)
+		assert_true(--tries);
+}
+
 PAIR_TEST(addresses_that_are_taken_or_nobodys_are_refused)
 {
 	union address nobodys = parse("198.51.100.9");
