@@ -197,15 +197,20 @@ PAIR_TEST(a_bad_local_key_shows_only_with_the_response)
 	finish(&end);
 }
 
-/* The target is stopped meanwhile, so that they are surely outstanding together. */
+/*
+ * The target is stopped meanwhile, so that they are surely outstanding together. On RoCE that holds
+ * only for READs of which the first congestion window has room for two: longer ones may go one
+ * piece at a time, and then exceed nothing.
+ */
 PAIR_TEST(more_reads_than_the_target_takes_are_refused_at_every_size)
 {
+	size_t longest = here.is_roce ? 32 * KIB : MIB;
 	struct end end;
 
 	open_end(&end, pair);
 	end.attr.max_dest_rd_atomic = 1;
 	connect_end(&end);
-	for (size_t length = 8; length <= MIB; length *= 16) {
+	for (size_t length = 8; length <= longest; length *= 16) {
 		enum ibv_wc_status first_failure = IBV_WC_SUCCESS;
 
 		reconnect(&end);
