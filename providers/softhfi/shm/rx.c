@@ -392,8 +392,11 @@ SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 			follow_stream(lane, control.op);
 		emptied = receive_batch(lane, control, &bytes);
 		return_credit(lane);
-		/* On an endpoint's link to itself, no cache line has another core to go to. */
-		if (lane->inbox != lane->pio.ring)
+		/*
+ * On an endpoint's link to itself, no cache line has another core to go to. After a batch
+ * that was ended by its bytes, a pause would only leave both ends idle.
+ */
+		if (lane->inbox != lane->pio.ring && bytes < BATCH_BYTES)
 			note_batch(lane, lane->consumed.consumed - first,
 				   shfi_is_plain_send(control.op,
 						      control.flags) &&
