@@ -109,6 +109,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	shfi_shed_inheritance(1);
+	shfi_shed_scheduling();
 	/* Do this first, or the file could take the number of a standard stream that is closed. */
 	shfi_close_standard_streams();
 	if (!capture(argv[2], !strcmp(argv[1], SHFI_CAPTURE_REPLACE))) {

@@ -72,10 +72,15 @@ void shfi_warn_if_out_of_reach(const char *command);
 
 /* launch.c */
 
+/* NULL for InfiniBand. It exits if the options also ask for InfiniBand devices. */
+const char *shfi_chosen_netdev(const struct shfi_options *options);
 /* Puts the programs that this one starts on the embedded back end. */
 void shfi_enter_embedded(const struct shfi_options *options);
 int shfi_run(const struct shfi_options *options);
 int shfi_env(const struct shfi_options *options);
+
+/* serve.c */
+int shfi_serve(const struct shfi_options *options);
 
 /* devices.c */
 

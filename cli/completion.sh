@@ -8,7 +8,7 @@ _softhfi() {
 
 	_init_completion -s || return
 	if ((COMP_CWORD == 1)); then
-		mapfile -t COMPREPLY < <(compgen -W "run env stat port doctor --help --version" -- "$cur")
+		mapfile -t COMPREPLY < <(compgen -W "run env serve stat port doctor --help --version" -- "$cur")
 		return
 	fi
 
@@ -26,6 +26,7 @@ _softhfi() {
 
 	case ${COMP_WORDS[1]} in
 	run | env) options+=" --netdev --devices --ports --capture --fault" ;;
+	serve) options+=" --netdev --devices --ports" ;;
 	stat) options+=" --json --watch" ;;
 	port) options+=" --json --state --lid --lmc --pkeys --congestion" ;;
 	esac

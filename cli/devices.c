@@ -21,19 +21,31 @@ struct visitor {
 };
 
 /* The provider's commands end here, so this program needs no preload. */
-int __wrap_ioctl(int fd, unsigned long request, void *argument);
-int __wrap_ioctl(int fd, unsigned long request, void *argument)
+int __wrap_ioctl(int fd, unsigned long number, void *argument);
+int __wrap_ioctl(int fd, unsigned long number, void *argument)
 {
+	struct shfi_service_request request;
+	struct shfi_request command;
+	struct shfi_answer answer;
+
 	if (!shfi_is_connection(fd))
-		return (int)syscall(SYS_ioctl, fd, request, argument);
-	errno = shfi_forward_ioctl(fd, argument);
-	return errno ? -1 : 0;
+		return (int)syscall(SYS_ioctl, fd, number, argument);
+	shfi_read_ioctl(argument, &command);
+	shfi_begin_request(&request, SHFI_DO_CONTROL);
+	request.control = command.driver_in.control;
+	errno = -shfi_exchange(fd, &request, &answer, NULL);
+	if (errno)
+		return -1;
+	shfi_answer_ioctl(argument,
+			  &(struct shfi_reply){ .driver_out.control =
+							answer.control });
+	return 0;
 }
 
 /* Takes over @fd. */
 static void visit(const struct visitor *visitor, int fd, const char *name)
 {
-	int problem = shfi_get_context(fd);
+	int problem = shfi_is_connection(fd) ? 0 : shfi_get_context(fd);
 
 	if (problem)
 		errx(EXIT_TROUBLE, "%s: %s", name, strerror(problem));
@@ -43,9 +55,13 @@ static void visit(const struct visitor *visitor, int fd, const char *name)
 
 static void visit_node(const struct visitor *visitor, const char *node)
 {
-	char path[PATH_MAX], line[IBV_SYSFS_NAME_MAX];
+	char path[PATH_MAX], target[PATH_MAX], line[IBV_SYSFS_NAME_MAX];
 	int fd;
 
+	/* Under the preload these are the embedded devices, which are visited through their service. */
+	snprintf(path, sizeof(path), VERBS_CLASS "/%s", node);
+	if (!realpath(path, target) || strstr(target, "/" SHFI_PARENT_STEM))
+		return;
 	snprintf(path, sizeof(path), VERBS_CLASS "/%s/device/modalias", node);
 	shfi_read_line(path, line, sizeof(line));
 	if (strcmp(line, "platform:softhfi") != 0)
@@ -59,7 +75,6 @@ static void visit_node(const struct visitor *visitor, const char *node)
 	visit(visitor, fd, line);
 }
 
-/* Under the preload this finds nothing: its nodes have no such parent. */
 static void visit_module(const struct visitor *visitor)
 {
 	struct dirent **nodes = NULL;

@@ -83,16 +83,24 @@ static int reach_service(const char *chosen, const char *netdev,
 	return fd;
 }
 
+const char *shfi_chosen_netdev(const struct shfi_options *options)
+{
+	const char *netdev = options->netdev ?: getenv(SHFI_NETDEV_VARIABLE);
+
+	if (!netdev || !*netdev)
+		return NULL;
+	if (options->devices || options->ports)
+		errx(EXIT_TROUBLE,
+		     "--devices and --ports are for InfiniBand; with --netdev there is one of each");
+	return netdev;
+}
+
 static void shape_device(const char *fabric, const struct shfi_options *options,
 			 const char *libraries, setter_t *set)
 {
-	const char *netdev = options->netdev ?: getenv(SHFI_NETDEV_VARIABLE);
-	bool is_shaped = options->devices || options->ports;
+	const char *netdev = shfi_chosen_netdev(options);
 
-	if (netdev && *netdev) {
-		if (is_shaped)
-			errx(EXIT_TROUBLE,
-			     "--devices and --ports are for InfiniBand; with --netdev there is one of each");
+	if (netdev) {
 		close(reach_service(fabric, netdev, options, libraries));
 		set(SHFI_NETDEV_VARIABLE, netdev);
 	}
@@ -100,7 +108,7 @@ static void shape_device(const char *fabric, const struct shfi_options *options,
 	 * The command inherits the connection, which keeps the service, and so the ports' settings,
 	 * alive between the command's children.
 	 */
-	if (is_shaped)
+	if (options->devices || options->ports)
 		fcntl(reach_service(fabric, NULL, options, libraries), F_SETFD,
 		      0);
 	if (options->devices)

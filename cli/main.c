@@ -11,6 +11,7 @@ static const char usage[] =
 	"Usage: softhfi run [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
 	"                   [--capture FILE] [--fault SPEC] [--] COMMAND [ARGUMENT...]\n"
 	"       softhfi env [the options of run]\n"
+	"       softhfi serve [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
 	"       softhfi stat [--fabric DIR] [--json] [--watch]\n"
 	"       softhfi port [--fabric DIR] [--json] [DEVICE[/PORT]] [--state up|down] [--lid N]\n"
 	"                    [--lmc N] [--pkeys LIST] [--congestion on|off]\n"
@@ -21,6 +22,7 @@ static const char usage[] =
 	"\n"
 	"  run     Run COMMAND and its children with the RDMA device softhfi0.\n"
 	"  env     Print the same settings as shell commands.\n"
+	"  serve   Run the fabric's service in the foreground, and print where its sysfs is.\n"
 	"  stat    Show devices, processes, QPs and counters.\n"
 	"  port    Show ports, or change one while it is in use.\n"
 	"  doctor  Check the set-up, and say how to mend what is wrong.\n"
@@ -52,6 +54,7 @@ enum {
 	STAT = 1 << 2,
 	DOCTOR = 1 << 3,
 	PORT = 1 << 4,
+	SERVE = 1 << 5,
 };
 
 static const struct subcommand {
@@ -61,7 +64,7 @@ static const struct subcommand {
 } subcommands[] = {
 	{ "run", shfi_run, RUN },	   { "env", shfi_env, ENV },
 	{ "stat", shfi_stat, STAT },	   { "port", shfi_port, PORT },
-	{ "doctor", shfi_doctor, DOCTOR },
+	{ "doctor", shfi_doctor, DOCTOR }, { "serve", shfi_serve, SERVE },
 };
 
 #define FIELD(name) #name, offsetof(struct shfi_options, name)
@@ -73,11 +76,11 @@ static const struct known_option {
 	const char *argument; /* or NULL */
 } known_options[] = {
 	{ FIELD(fabric), ~0U, "a directory" },
-	{ FIELD(netdev), RUN | ENV, "the name of an interface" },
+	{ FIELD(netdev), RUN | ENV | SERVE, "the name of an interface" },
 	{ FIELD(fault), RUN | ENV, "a list such as drop=0.01,seed=7" },
 	{ FIELD(capture), RUN | ENV, "the name of a file" },
-	{ FIELD(devices), RUN | ENV, "a number" },
-	{ FIELD(ports), RUN | ENV, "a number" },
+	{ FIELD(devices), RUN | ENV | SERVE, "a number" },
+	{ FIELD(ports), RUN | ENV | SERVE, "a number" },
 	{ FIELD(state), PORT, "up or down" },
 	{ FIELD(lid), PORT, "a number" },
 	{ FIELD(lmc), PORT, "a number" },
@@ -159,7 +162,7 @@ int main(int argc, char **argv)
 	struct shfi_options options = {};
 
 	if (argc < 2)
-		misuse("say run, env, stat, port or doctor");
+		misuse("say run, env, serve, stat, port or doctor");
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
 	    !strcmp(argv[1], "help"))
 		help();

@@ -139,13 +139,13 @@ static const char *port_space_name(uint16_t port_space)
 
 static json_t *survey_listeners(int fd)
 {
-	struct shfi_cm_request request = { .command = SHFI_CM_FIND_LISTENER };
 	json_t *listeners = json_array();
-	struct shfi_cm_reply reply;
+	struct shfi_service_request request;
+	struct shfi_answer answer;
 
-	while (!shfi_ask_cm(fd, &request, &reply)) {
-		const union shfi_cm_address *address =
-			&reply.out.listener.address;
+	shfi_begin_request(&request, SHFI_DO_FIND_LISTENER);
+	while (!shfi_exchange(fd, &request, &answer, NULL)) {
+		const union shfi_cm_address *address = &answer.listener.address;
 		char host[INET6_ADDRSTRLEN];
 
 		if (address->family == AF_INET)
@@ -157,10 +157,9 @@ static json_t *survey_listeners(int fd)
 		json_array_append_new(
 			listeners,
 			json_pack("{ss si ss}", "address", host, "port",
-				  reply.out.listener.port, "port_space",
-				  port_space_name(
-					  reply.out.listener.port_space)));
-		request.in.listen.id = reply.out.listener.handle + 1;
+				  answer.listener.port, "port_space",
+				  port_space_name(answer.listener.port_space)));
+		request.place = answer.listener.place + 1;
 	}
 	return listeners;
 }

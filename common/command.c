@@ -222,3 +222,16 @@ int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,
 		close(attachment->sock_fd);
 	return err;
 }
+
+void *shfi_map_sparse(size_t size)
+{
+	void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+			     0);
+
+	if (mapping == MAP_FAILED)
+		return NULL;
+	madvise(mapping, size, MADV_NOHUGEPAGE);
+	madvise(mapping, size, MADV_DONTDUMP);
+	return mapping;
+}

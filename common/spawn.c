@@ -4,10 +4,14 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <gnu/lib-names.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,10 +31,25 @@ void shfi_find_beside(char path[PATH_MAX], const char *name)
 		 name);
 }
 
-/* Like fork(), but with no handlers run and no SIGCHLD afterwards. */
+/*
+ * Like fork(), but no handlers run, no debugger follows, and the child is hidden from SIGCHLD and
+ * wait(). qemu-user offers only an ordinary fork.
+ */
 static pid_t quiet_fork(void)
 {
-	return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+	pid_t child = (pid_t)syscall(SYS_clone, CLONE_UNTRACED, 0, 0, 0, 0);
+
+	return child >= 0 || errno != EINVAL ?
+		       child :
+		       (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
+bool shfi_adopts_orphans(void)
+{
+	int is_subreaper = 0;
+
+	prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+	return is_subreaper || getpid() == 1;
 }
 
 static __attribute__((noreturn)) void become(char *const argv[], const int *fds,
@@ -53,23 +72,80 @@ static __attribute__((noreturn)) void become(char *const argv[], const int *fds,
 	__builtin_unreachable();
 }
 
+/* The helper kills its parent, because valgrind would print a report for a parent that exited. */
+static __attribute__((noreturn)) void start_orphan(char *const argv[],
+						   const int *fds, int count)
+{
+	pid_t parent = (pid_t)syscall(SYS_getpid), helper = quiet_fork();
+
+	if (!helper) {
+		syscall(SYS_kill, parent, SIGKILL);
+		become(argv, fds, count);
+	}
+	if (helper > 0)
+		syscall(SYS_wait4, helper, NULL, __WALL, NULL);
+	syscall(SYS_exit_group, 0);
+	__builtin_unreachable();
+}
+
+typedef long system_call_t(long number, ...);
+
+/* libc's own, which needs none of the process's data. A hook does, and so does a call through the PLT. */
+static system_call_t *find_system_call(void)
+{
+	return dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), "syscall");
+}
+
+/*
+ * An orphan would come back to an application that adopts them, and exec() makes any child
+ * visible to wait(). So this process stays as the helper's parent, with no descriptors, and no
+ * memory but the stack.
+ */
+static __attribute__((noreturn, no_sanitize_address, no_sanitize_thread)) void
+start_and_stay(char *const argv[], const int *fds, int count,
+	       system_call_t *volatile call)
+{
+	uintptr_t page = getpagesize(),
+		  stack = (uintptr_t)__builtin_frame_address(0) / page * page;
+	pid_t helper = quiet_fork();
+
+	if (!helper)
+		become(argv, fds, count);
+	setsid();
+	prctl(PR_SET_NAME, "softhfi-parent");
+	closefrom(0);
+	call(SYS_chdir, "/");
+	call(SYS_madvise, 0UL, stack - page, MADV_DONTNEED);
+	call(SYS_madvise, stack + 2 * page, UINTPTR_MAX / 2 - stack - 2 * page,
+	     MADV_DONTNEED);
+	call(SYS_wait4, helper, NULL, __WALL, NULL);
+	call(SYS_exit_group, 0);
+	__builtin_unreachable();
+}
+
 /* As a grandchild, so that the application never sees it among its children. */
 int shfi_spawn(char *const argv[], const int *fds, int count)
 {
+	static pid_t last_parent;
+	bool stays = shfi_adopts_orphans();
+	system_call_t *call = stays ? find_system_call() : NULL;
 	sigset_t all, saved;
 	pid_t child;
 	int err;
 
+	if (last_parent)
+		waitpid(last_parent, NULL, WNOHANG | __WCLONE);
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &saved);
 	child = quiet_fork();
-	if (!child) {
-		if (!quiet_fork())
-			become(argv, fds, count);
-		syscall(SYS_exit_group, 0);
-	}
+	if (!child && stays)
+		start_and_stay(argv, fds, count, call);
+	if (!child)
+		start_orphan(argv, fds, count);
 	err = child < 0 ? -errno : 0;
-	if (!err)
+	if (!err && stays)
+		last_parent = child;
+	else if (!err)
 		waitpid(child, NULL, __WALL);
 	pthread_sigmask(SIG_SETMASK, &saved, NULL);
 	return err;
@@ -77,15 +153,33 @@ int shfi_spawn(char *const argv[], const int *fds, int count)
 
 void shfi_shed_inheritance(int count)
 {
-	struct rlimit files;
-	cpu_set_t cores;
+	struct rlimit limit;
 	sigset_t none;
 
 	closefrom(SHFI_FIRST_SPAWNED_FD + count);
-	if (!getrlimit(RLIMIT_NOFILE, &files)) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
+	/* Or a file that the program opens would get the number, and be closed with the streams. */
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR);
+	for (int resource = 0; resource < RLIM_NLIMITS; resource++) {
+		if (resource == RLIMIT_CORE || resource == RLIMIT_STACK ||
+		    getrlimit(resource, &limit))
+			continue;
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(resource, &limit);
 	}
+	signal(SIGTERM, SIG_DFL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	umask(0);
+}
+
+void shfi_shed_scheduling(void)
+{
+	cpu_set_t cores;
+
 	/*
 	 * Allow all cores. Pinned to its starter's, the program could be starved by a real-time
 	 * thread, and so could every process that waits for it.
@@ -93,11 +187,7 @@ void shfi_shed_inheritance(int count)
 	memset(&cores, UCHAR_MAX, sizeof(cores));
 	sched_setaffinity(0, sizeof(cores), &cores);
 	sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){});
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-	umask(0);
+	setpriority(PRIO_PROCESS, 0, 0);
 }
 
 void shfi_close_standard_streams(void)

@@ -4,6 +4,7 @@
 #define SHFI_COMMON_SPAWN_H
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define SHFI_FIRST_SPAWNED_FD 3
@@ -18,8 +19,12 @@ void shfi_find_beside(char path[PATH_MAX], const char *name);
  */
 int shfi_spawn(char *const argv[], const int *fds, int count);
 
+/* Whether this process is a subreaper, or the first of its PID namespace. */
+bool shfi_adopts_orphans(void);
+
 /* Called by the helper, to drop the descriptors and settings of the application that started it. */
 void shfi_shed_inheritance(int count);
+void shfi_shed_scheduling(void);
 void shfi_close_standard_streams(void);
 
 #endif

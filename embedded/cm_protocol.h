@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The protocol for the rdma_cm node, between the preload and the service. The connection is
- * readable exactly while events wait: the service keeps one token message in it, and a client that
- * reads the token reports so in a request.
+ * Connection management's part of the protocol. The service runs the ids' state machines. Each
+ * process keeps its own event channels, and a snapshot of each id, which it gives to a new service.
  */
 #ifndef SHFI_EMBEDDED_CM_PROTOCOL_H
 #define SHFI_EMBEDDED_CM_PROTOCOL_H
@@ -11,18 +10,34 @@
 #include <rdma/rdma_user_cm.h>
 #include <stdbool.h>
 
-#include "protocol.h"
+#define SHFI_CM_MAX_IDS (1 << 17)
 
-#define SHFI_CM_NODE_NAME "rdma_cm"
-
-/* Commands of our own, beside RDMA_USER_CM_CMD_*. */
+/* Commands that the headers of older systems lack, and one of our own. */
 enum {
-	SHFI_CM_TOOK_TOKEN = 0x100, /* GET_EVENT implies this too */
-	/* A cookie names this channel in a request on another channel. */
-	SHFI_CM_ASK_COOKIE,
-	/* The first listener whose handle is at least in.listen.id. */
-	SHFI_CM_FIND_LISTENER,
-	SHFI_CM_CAPTURE, /* brings a connection to softhfi-capture */
+	SHFI_CM_RESOLVE_IB_SERVICE = RDMA_USER_CM_CMD_JOIN_MCAST + 1,
+	SHFI_CM_WRITE_EVENT,
+	/* The application has read one of a listener's connect requests. */
+	SHFI_CM_TOOK_REQUEST = 0x100,
+};
+
+/* The numbers of librdmacm's enum rdma_cm_event_type. */
+enum shfi_cm_event_type {
+	SHFI_CM_ADDR_RESOLVED = 0,
+	SHFI_CM_ADDR_ERROR = 1,
+	SHFI_CM_ROUTE_RESOLVED = 2,
+	SHFI_CM_CONNECT_REQUEST = 4,
+	SHFI_CM_CONNECT_RESPONSE = 5,
+	SHFI_CM_UNREACHABLE = 7,
+	SHFI_CM_REJECTED = 8,
+	SHFI_CM_ESTABLISHED = 9,
+	SHFI_CM_DISCONNECTED = 10,
+	SHFI_CM_DEVICE_REMOVAL = 11,
+	SHFI_CM_MULTICAST_JOIN = 12,
+	SHFI_CM_MULTICAST_ERROR = 13,
+	SHFI_CM_TIMEWAIT_EXIT = 15,
+	SHFI_CM_ADDRINFO_ERROR = 17,
+	SHFI_CM_USER = 18,
+	SHFI_CM_INTERNAL = 19,
 };
 
 /* librdmacm's struct sockaddr_ib. */
@@ -60,15 +75,15 @@ bool shfi_cm_same_host(const union shfi_cm_address *a,
 struct shfi_cm_request {
 	uint32_t command;
 	/* Only the caller can work these out, as it may be in another network namespace. */
-	bool source_is_local, destination_is_local;
-	uint64_t cookie; /* of the channel to migrate to */
-	int32_t option_value;
+	uint8_t source_is_local, destination_is_local;
+	int32_t option_value; /* or the handle for a multicast group that is joined */
 	union {
 		struct rdma_ucm_create_id create_id;
 		struct rdma_ucm_destroy_id destroy_id; /* or LEAVE_MCAST */
 		struct rdma_ucm_bind bind;
 		struct rdma_ucm_resolve_addr resolve_addr;
-		struct rdma_ucm_resolve_route resolve_route;
+		struct rdma_ucm_resolve_route
+			resolve_route; /* or RESOLVE_IB_SERVICE */
 		struct rdma_ucm_query query;
 		struct rdma_ucm_connect connect;
 		struct rdma_ucm_listen listen;
@@ -81,6 +96,11 @@ struct shfi_cm_request {
 		struct rdma_ucm_get_event get_event;
 		struct rdma_ucm_set_option set_option;
 		struct rdma_ucm_migrate_id migrate_id;
+		struct {
+			uint32_t id, reserved;
+			uint32_t event, status;
+			uint64_t argument;
+		} write_event;
 	} in;
 };
 
@@ -89,12 +109,8 @@ struct shfi_cm_qp_attr {
 	struct ib_uverbs_qp_attr attr;
 };
 
-/*
- * The answers to every QUERY and INIT_QP_ATTR for an id. librdmacm asks for several after each step
- * of a connection, so every reply includes them, which saves those round trips.
- */
+/* The answers to every QUERY and INIT_QP_ATTR for an id, which so need no round trip. */
 struct shfi_cm_description {
-	uint32_t handle; /* zero if the command left no id to describe */
 	struct rdma_ucm_query_addr_resp addresses, gids;
 	struct {
 		uint32_t count;
@@ -105,27 +121,30 @@ struct shfi_cm_description {
 	struct shfi_cm_qp_attr qp[4];
 };
 
-struct shfi_cm_reply {
-	int32_t error; /* an errno */
-	/* The events behind the token have been withdrawn. */
-	bool token_is_stale;
-	uint32_t size; /* of @out */
-	union {
-		uint32_t number; /* a lone handle or count */
-		uint64_t cookie;
-		struct {
-			uint32_t handle;
-			uint16_t port_space, port;
-			union shfi_cm_address address;
-		} listener;
-		struct rdma_ucm_event_resp event;
-		struct rdma_ucm_query_addr_resp
-			query; /* the largest such answer */
-	} out;
+/* Holds the service's struct shfi_cm_record. */
+struct shfi_cm_blob {
+	uint64_t words[80];
+};
+
+struct shfi_cm_snapshot {
+	uint32_t handle;
+	uint8_t is_new; /* this is its first */
+	uint8_t is_listening;
+	uint16_t port; /* that it holds, or zero */
+	struct shfi_cm_blob record;
 	struct shfi_cm_description description;
 };
 
-_Static_assert(sizeof(struct shfi_cm_request) > sizeof(struct shfi_request),
-	       "the service tells the two kinds of request apart by their size");
+/* An event. It follows the snapshot of the id that it is about. The member fills in resp.uid. */
+struct shfi_cm_notice {
+	uint32_t owner; /* the handle of the id that has the event; of a connect request, the listener */
+	struct rdma_ucm_event_resp resp;
+};
+
+struct shfi_cm_listener {
+	uint64_t place;
+	uint16_t port_space, port;
+	union shfi_cm_address address;
+};
 
 #endif

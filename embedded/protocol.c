@@ -2,12 +2,15 @@
 #include "protocol.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <common/rights.h>
+
+#define PAUSE_US 1000
+#define MOST_PAUSES 10000
 
 void shfi_name_view(const struct shfi_choice *choice,
 		    char name[SHFI_VIEW_NAME_SIZE])
@@ -31,11 +34,18 @@ ssize_t shfi_send_message(int fd, const void *data, size_t size,
 	struct iovec piece = { (void *)data, size };
 	struct msghdr message = { .msg_iov = &piece, .msg_iovlen = 1 };
 	union ancillary ancillary;
+	int pauses = flags & MSG_DONTWAIT ? 0 : MOST_PAUSES;
+	ssize_t sent;
 
 	if (envelope->fd_count)
 		shfi_attach_fds(&message, &ancillary, envelope->fds,
 				envelope->fd_count);
-	return TEMP_FAILURE_RETRY(sendmsg(fd, &message, flags | MSG_NOSIGNAL));
+	/* Linux limits a user's descriptors in flight, and a burst of link offers can reach that. */
+	while ((sent = TEMP_FAILURE_RETRY(
+			sendmsg(fd, &message, flags | MSG_NOSIGNAL))) < 0 &&
+	       errno == ETOOMANYREFS && pauses--)
+		usleep(PAUSE_US);
+	return sent;
 }
 
 static void take_fds(struct shfi_envelope *envelope,
@@ -70,6 +80,7 @@ ssize_t shfi_receive_message(int fd, void *data, size_t size,
 	*envelope = (struct shfi_envelope){ .sender.uid = (uid_t)-1 };
 	if (got < 0)
 		return got;
+	envelope->is_cut = message.msg_flags & MSG_CTRUNC;
 	for (struct cmsghdr *header = CMSG_FIRSTHDR(&message); header;
 	     header = CMSG_NXTHDR(&message, header)) {
 		if (header->cmsg_type == SCM_RIGHTS)
@@ -87,12 +98,24 @@ void shfi_close_envelope(struct shfi_envelope *envelope)
 		close(envelope->fds[--envelope->fd_count]);
 }
 
-void shfi_end_comp_channel(int fd)
+int shfi_open_queue(void)
 {
-	/*
-	 * A datagram socket reports its end only to a read that may block. The flag is cleared
-	 * first, as the shutdown wakes pollers, which then read at once.
-	 */
-	fcntl(fd, F_SETFL, 0);
-	shutdown(fd, SHUT_RDWR);
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), err;
+	struct sockaddr *address = (struct sockaddr *)&name;
+	socklen_t size = sizeof(name);
+	char stray;
+
+	if (fd < 0)
+		return -errno;
+	if (bind(fd, address, sizeof(name.sun_family)) ||
+	    getsockname(fd, address, &size) || connect(fd, address, size)) {
+		err = -errno;
+		close(fd);
+		return err;
+	}
+	/* Between bind() and connect(), any process could have sent to the socket. */
+	while (recv(fd, &stray, sizeof(stray), MSG_DONTWAIT) >= 0)
+		;
+	return fd;
 }

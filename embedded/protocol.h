@@ -1,19 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The protocol between the preload and the service. A connection stands for an open device node,
- * and so is shared by dup() and fork(). That is why each request brings its own socket for the
- * reply.
+ * The protocol between a process and the service. The process keeps the record of all that it
+ * holds, so that it can restore that to a new service.
+ *
+ * A process that has looked for RDMA devices has a connection, which keeps the service running.
+ * Its children inherit that, so each request on it brings its own socket for the answer. A process
+ * that has a device node open is a member. It also has a command socket, for its requests and for
+ * the service's notices, and it is offered links on its connection. The offers go apart because
+ * they must stay in their socket while the process has no descriptor free.
  */
 #ifndef SHFI_EMBEDDED_PROTOCOL_H
 #define SHFI_EMBEDDED_PROTOCOL_H
 
-#include <rdma/ib_user_verbs.h>
-#include <rdma/softhfi-abi.h>
+#include <errno.h>
 #include <stddef.h>
-#include <stdint.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include "cm_protocol.h"
+#include "uverbs.h"
 #include <common/spawn.h>
 
 /*
@@ -33,27 +39,36 @@
 #define SHFI_NODE_STEM "uverbs"
 #define SHFI_NODE_MAJOR 231
 #define SHFI_NODE_MINOR 192
+#define SHFI_CM_NODE_NAME "rdma_cm"
+#define SHFI_CM_NODE_MAJOR 10
+#define SHFI_CM_NODE_MINOR 121
+/* The same goes for the device's parent in /sys/devices/platform. */
+#define SHFI_PARENT_STEM "softhfi-embedded."
 
 /* The service starts with these descriptors. */
 #define SHFI_LISTENER_FD SHFI_FIRST_SPAWNED_FD
 #define SHFI_DIRECTORY_FD (SHFI_FIRST_SPAWNED_FD + 1)
 
-/* The service sends this first, once its tree exists. The layout is the same in every version. */
+/* Its arguments are the directory and its name, and then this if it is to stay with no users. */
+#define SHFI_STAY_OPTION "--stay"
+
+/* Its exit statuses for a socket that has been removed, and for one that is now another service's. */
+#define SHFI_EXIT_CLEANED 3
+#define SHFI_EXIT_REPLACED 4
+
+/* The service sends this first. It begins alike in every version. */
 struct shfi_greeting {
 	/* Or zero if the service refuses the connection for lack of descriptors. */
 	uint32_t abi_version;
+	uint32_t stays; /* as "softhfi serve" has started it */
 };
 
-/* A connection's first request, which chooses its view. The reply is an errno, as an int32_t. */
+/* A connection's view. */
 struct shfi_choice {
 	char netdev[24]; /* empty for InfiniBand */
 	/* If both are zero, no device or port is added, and the program sees all that exist. */
 	uint8_t devices, ports;
 	uint8_t device; /* which device the connection is to */
-	/*
-	 * If not empty, a pattern of counter files to refresh. Such a request may come at any time.
-	 */
-	char counters[45];
 };
 
 #define SHFI_VIEW_NAME_SIZE 24
@@ -62,72 +77,190 @@ struct shfi_choice {
 void shfi_name_view(const struct shfi_choice *choice,
 		    char name[SHFI_VIEW_NAME_SIZE]);
 
-/* One uverbs ioctl. */
-struct shfi_request {
-	uint16_t object;
-	uint16_t method;
-	uint32_t selector; /* the standard command, or an event's handle */
-	union {
-		/* How each of the simplest commands begins. */
-		uint32_t handle;
-		struct {
-			__aligned_u64 response;
-			uint32_t handle;
-		} answered;
-		struct ib_uverbs_query_port query_port;
-		struct ib_uverbs_reg_mr reg_mr;
-		struct ib_uverbs_rereg_mr rereg_mr;
-		struct ib_uverbs_create_cq create_cq;
-		struct ib_uverbs_resize_cq resize_cq;
-		struct ib_uverbs_create_qp create_qp;
-		struct ib_uverbs_open_qp open_qp;
-		struct ib_uverbs_attach_mcast mcast;
-		struct ib_uverbs_create_xsrq create_xsrq;
-		struct ib_uverbs_open_xrcd open_xrcd;
-	} in;
-	union {
-		struct shfi_get_context get_context;
-		struct shfi_destroy_cq destroy_cq;
-		struct shfi_create_qp create_qp;
-		struct shfi_control control;
-		struct shfi_event event;
-	} driver_in;
+/* The settings of a fabric. Each member has a copy, from which a new service takes them. */
+struct shfi_fabric_settings {
+	struct shfi_subnet subnet;
+	struct shfi_ip_address addresses[SHFI_MAX_ADDRESSES];
 };
 
-_Static_assert(sizeof(struct shfi_request) > sizeof(struct shfi_choice),
-	       "the service tells the kinds of request apart by their size");
+/* A message on a member's connection, with the link's memory and then its doorbell, if any. */
+struct shfi_link_offer {
+	struct shfi_accept_link_resp resp;
+	uint32_t endpoint;
+	uint32_t peer_member, peer_endpoint;
+	uint32_t reserved;
+};
+
+/* Each comment names the part of the request that is used, and the descriptors that go with it. */
+enum shfi_service_op {
+	/* On a connection. */
+
+	SHFI_DO_CHOOSE, /* @choice. A connection's first request, unless it joins. */
+	SHFI_DO_WRITE_TREE,
+	SHFI_DO_WRITE_COUNTERS, /* @pattern */
+	SHFI_DO_NETLINK, /* @netlink. The answer brings a file of netlink messages. */
+	SHFI_DO_FIND_LISTENER, /* the first whose place is at least @place */
+	SHFI_DO_ADD_CONNECTION, /* the socket becomes a connection, and gets a greeting */
+	/*
+	 * A struct shfi_join_request; the socket becomes the command socket. A member that comes
+	 * back adds its RoCE vault. The answer brings the ledger, and the vault.
+	 */
+	SHFI_DO_JOIN,
+
+	/* On either socket. */
+
+	SHFI_DO_CONTROL, /* @control */
+
+	/* On a command socket. Up to SHFI_DO_END_RESTORING, they may restore. */
+
+	SHFI_DO_OPEN_CONTEXT, /* @device */
+	SHFI_DO_OPEN_ENDPOINT, /* the answer brings its memory; to restore, that and @rx_slot */
+	SHFI_DO_TAKE_BLOCK, /* @block */
+	SHFI_DO_ATTACH, /* @attachment */
+	SHFI_DO_LEASE, /* @lease */
+	/* @domain, and its file if any. The answer brings its memory; to restore, that goes last. */
+	SHFI_DO_OPEN_DOMAIN,
+	SHFI_DO_OPEN_TARGET, /* @target */
+	SHFI_DO_CAPTURE, /* a connection to softhfi-capture */
+	SHFI_DO_RESTORE_LINK, /* @link */
+	SHFI_DO_RESTORE_CM_ID, /* @cm_id */
+	SHFI_DO_END_RESTORING,
+	SHFI_DO_CLOSE_CONTEXT,
+	SHFI_DO_QUERY_PORT, /* @port */
+	SHFI_DO_DETACH, /* @attachment */
+	SHFI_DO_CLOSE_XRC, /* a handle to a domain, or to a target */
+	SHFI_DO_RAISE_ON_TARGET, /* @event, with the handle of a domain */
+	SHFI_DO_CM, /* @cm, for the id @handle */
+	SHFI_SERVICE_OPS
+};
+
+struct shfi_service_request {
+	uint16_t op;
+	/* It restores what an earlier service gave, and so does not wait for other members to come back. */
+	uint8_t restores;
+	uint8_t wants_no_answer;
+	/* The member chooses these numbers, so they stay the same from one service to the next. */
+	uint32_t context, endpoint, handle;
+	union {
+		struct shfi_choice choice;
+		char pattern[48]; /* of the names of counters */
+		struct {
+			uint32_t size, port;
+			uint8_t message[504];
+		} netlink;
+		uint64_t place;
+		struct shfi_control control;
+		struct {
+			uint32_t index;
+			uint32_t ifindex; /* to restore: that the RoCE device had */
+		} device;
+		uint32_t rx_slot, port;
+		struct {
+			uint32_t run, number;
+		} block;
+		struct {
+			struct shfi_group group;
+			uint32_t qpn;
+		} attachment;
+		struct {
+			uint32_t quota, amount; /* in all */
+		} lease;
+		struct {
+			uint64_t id; /* to restore */
+			uint32_t oflags, has_file;
+		} domain;
+		struct {
+			uint32_t domain; /* a handle */
+			uint32_t qpn; /* zero to create one */
+			uint32_t is_creator;
+		} target;
+		struct shfi_link_offer link;
+		struct {
+			struct shfi_cm_blob record;
+			uint32_t unread; /* connect requests */
+		} cm_id;
+		struct shfi_event event;
+		struct shfi_cm_request cm;
+	};
+};
+
+/* @request has the choice, and in @handle the member's number if it had one. */
+struct shfi_join_request {
+	struct shfi_service_request request;
+	struct shfi_fabric_settings settings;
+};
+
+/* Zeroes the padding too, which valgrind would otherwise report in the application. */
+static inline void shfi_begin_request(struct shfi_service_request *request,
+				      enum shfi_service_op op)
+{
+	memset(request, 0, sizeof(*request));
+	request->op = op;
+}
+
+struct shfi_answer {
+	int32_t error; /* an errno. ENFILE: the service has no descriptor left. */
+	uint32_t fd_count;
+	union {
+		uint32_t number; /* of a member, a block, a target QP or a CM id */
+		uint64_t domain;
+		struct {
+			struct ib_uverbs_query_device_resp attributes;
+			uint32_t ifindex;
+		} device;
+		struct ib_uverbs_query_port_resp port;
+		union shfi_control_resp control;
+		struct shfi_cm_listener listener;
+	};
+};
+
+enum shfi_notice_kind {
+	SHFI_NOTICE_ANSWER,
+	SHFI_NOTICE_SETTINGS,
+	SHFI_NOTICE_PORT_EVENT,
+	SHFI_NOTICE_TARGET_EVENT,
+	SHFI_NOTICE_RING, /* for endpoint @number: there are offers, or its memory has news */
+	/* Member @number has ended, but another process may still hold its doorbells. */
+	SHFI_NOTICE_MEMBER_GONE,
+	SHFI_NOTICE_CM_ID,
+	SHFI_NOTICE_CM_EVENT,
+};
+
+/*
+ * A message on the command socket is a row of these, each cut to @size bytes. What is in one
+ * message arrives whole or not at all, however the service ends.
+ */
+struct shfi_notice {
+	uint32_t kind, size;
+	union {
+		struct shfi_answer answer;
+		struct shfi_fabric_settings settings;
+		struct {
+			uint64_t time; /* tells a parent and its child that they have heard of one event */
+			uint32_t context, port, type;
+		} port_event;
+		struct {
+			uint32_t handle, type;
+		} target_event;
+		uint32_t number;
+		struct shfi_cm_snapshot cm_id;
+		struct shfi_cm_notice cm_event;
+	};
+};
+
+#define SHFI_NOTICE_SIZE(member)                              \
+	((offsetof(struct shfi_notice, member) +              \
+	  sizeof(((struct shfi_notice *)NULL)->member) + 7) / \
+	 8 * 8)
+#define SHFI_MAX_NOTICES_SIZE 16384
 
 #define SHFI_MAX_FDS 2
-
-struct shfi_reply {
-	int32_t error; /* an errno */
-	/* Where in this structure the number of each descriptor belongs. */
-	uint32_t fd_count;
-	uint32_t fd_offsets[SHFI_MAX_FDS];
-	union {
-		struct ib_uverbs_query_device_resp query_device;
-		struct ib_uverbs_query_port_resp query_port;
-		uint32_t number; /* a lone handle, descriptor or count */
-		struct ib_uverbs_reg_mr_resp reg_mr;
-		struct ib_uverbs_rereg_mr_resp rereg_mr;
-		struct ib_uverbs_alloc_mw_resp alloc_mw;
-		struct ib_uverbs_create_cq_resp create_cq;
-		struct ib_uverbs_destroy_cq_resp destroy_cq;
-		struct ib_uverbs_create_qp_resp create_qp;
-		struct ib_uverbs_create_srq_resp create_srq;
-	} out;
-	union {
-		struct shfi_create_cq_resp create_cq;
-		struct shfi_create_qp_resp create_qp;
-		uint32_t key;
-		union shfi_control_resp control;
-	} driver_out;
-};
 
 /* The ancillary data of a message on a Unix socket. */
 struct shfi_envelope {
 	unsigned int fd_count;
 	int fds[SHFI_MAX_FDS];
+	bool is_cut; /* descriptors were dropped, as none was free */
 	struct ucred sender; /* on a socket with SO_PASSCRED */
 };
 
@@ -139,7 +272,24 @@ ssize_t shfi_receive_message(int fd, void *data, size_t size,
 
 void shfi_close_envelope(struct shfi_envelope *envelope);
 
-/* Wakes every waiter on a completion channel, and makes each later read return zero. */
-void shfi_end_comp_channel(int fd);
+static inline bool shfi_is_hang_up(int err)
+{
+	return err == EPIPE || err == ECONNRESET || err == ENOTCONN;
+}
+
+/* Zero or a negative errno, for an answer that came with @envelope. */
+static inline int shfi_error_of(const struct shfi_answer *answer,
+				const struct shfi_envelope *envelope)
+{
+	if (answer->error)
+		return answer->error > 0 ? -answer->error : -EIO;
+	return envelope->fd_count == answer->fd_count ? 0 : -EMFILE;
+}
+
+/*
+ * A datagram socket that is connected to itself, and so is a queue that needs one descriptor.
+ * Returns that, or a negative errno.
+ */
+int shfi_open_queue(void);
 
 #endif

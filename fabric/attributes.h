@@ -12,6 +12,9 @@
 #define SHFI_DEVICE_STEM "softhfi"
 #define SHFI_DEVICE_NAME SHFI_DEVICE_STEM "0"
 #define SHFI_BOARD_ID "softhfi"
+#define SHFI_TEXT_OF(number) #number
+#define SHFI_VALUE_OF(macro) SHFI_TEXT_OF(macro)
+#define SHFI_FIRMWARE_VERSION SHFI_VALUE_OF(SHFI_ABI_VERSION) ".0.0"
 #define SHFI_NODE_DESCRIPTION "softhfi software adapter"
 
 /* Locally administered, so it is no vendor's. */

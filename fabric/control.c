@@ -2,26 +2,6 @@
 /* The driver's own commands. */
 #include "udp.h"
 
-bool shfi_fabric_may_raise(__u32 method, __u32 type)
-{
-	switch (method) {
-	case SHFI_METHOD_CQ_EVENT:
-		return type == SHFI_EVENT_CQ_ERR ||
-		       type == SHFI_EVENT_COMPLETION;
-	case SHFI_METHOD_SRQ_EVENT:
-		return type == SHFI_EVENT_SRQ_LIMIT_REACHED;
-	case SHFI_METHOD_QP_EVENT:
-	case SHFI_METHOD_XRCD_EVENT:
-		return (type >= SHFI_EVENT_QP_FATAL &&
-			type <= SHFI_EVENT_PATH_MIG_ERR) ||
-		       type == SHFI_EVENT_QP_LAST_WQE_REACHED ||
-		       (type == SHFI_EVENT_DEVICE_FATAL &&
-			method == SHFI_METHOD_QP_EVENT);
-	default:
-		return false;
-	}
-}
-
 static int control_endpoint(struct shfi_fabric_endpoint *endpoint,
 			    struct shfi_call *call)
 {
@@ -55,10 +35,10 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 			struct shfi_call *call)
 {
 	switch (call->request.op) {
-	case SHFI_MAP_KEYS:
-		call->memory = shfi_file_get(context->key_memory);
-		call->resp.map_keys.pins_regions = !context->fabric->embedded;
-		call->resp_size = sizeof(call->resp.map_keys);
+	case SHFI_QUERY_CONTEXT:
+		call->resp.context.identity = context->identity;
+		call->resp.context.pins_regions = !context->fabric->embedded;
+		call->resp_size = sizeof(call->resp.context);
 		return 0;
 	case SHFI_OPEN_ENDPOINT:
 		return shfi_fabric_open_endpoint(context, call);

@@ -52,6 +52,8 @@ static inline const char *shfi_counter_name(enum shfi_counter counter)
 		[SHFI_COUNT_SDMA_DESCRIPTORS] = "sdma_descriptors",
 		[SHFI_COUNT_SDMA_RING_PACKETS] = "sdma_ring_packets",
 		[SHFI_COUNT_SDMA_RING_BYTES] = "sdma_ring_bytes",
+		[SHFI_COUNT_MULTICAST_TX] = "multicast_tx_packets",
+		[SHFI_COUNT_MULTICAST_RX] = "multicast_rx_packets",
 	};
 
 	return names[counter];
@@ -61,6 +63,7 @@ static inline const char *shfi_counter_name(enum shfi_counter counter)
 struct shfi_standard_counters {
 	__u64 port_xmit_data, port_rcv_data;
 	__u64 port_xmit_packets, port_rcv_packets;
+	__u64 multicast_xmit_packets, multicast_rcv_packets;
 	__u64 port_xmit_discards, port_rcv_errors;
 	__u64 port_xmit_constraint_errors, port_rcv_constraint_errors;
 };
@@ -77,6 +80,8 @@ shfi_standard_counters(const struct shfi_counters *counters)
 		.port_xmit_packets = OF(PIO_PACKETS) + OF(SDMA_RING_PACKETS) +
 				     OF(UDP_TX_PACKETS) + OF(DIRECT_REQUESTS),
 		.port_rcv_packets = OF(RX_PACKETS) + OF(DIRECT_SERVED),
+		.multicast_xmit_packets = OF(MULTICAST_TX),
+		.multicast_rcv_packets = OF(MULTICAST_RX),
 		.port_xmit_discards = OF(TX_NO_PATH) + OF(DATAGRAMS_DROPPED) +
 				      OF(UDP_SEND_ERRORS),
 		.port_rcv_errors = OF(UDP_MALFORMED) + OF(UDP_CORRUPT),

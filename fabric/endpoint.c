@@ -5,6 +5,7 @@
 static void free_endpoint(struct shfi_fabric_endpoint *endpoint)
 {
 	shfi_numbers_destroy(&endpoint->numbers);
+	shfi_file_put(endpoint->numbers.memory);
 	shfi_table_destroy(&endpoint->links);
 	shfi_file_put(endpoint->notice);
 	shfi_fabric_uncharge(endpoint->context, SHFI_RESOURCE_ENDPOINT);
@@ -67,8 +68,7 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	endpoint->numbers.endpoint = endpoint;
 	endpoint->numbers.uid = context->uid;
 	endpoint->numbers.rotation = shfi_random();
-	endpoint->numbers.qps = SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS,
-					   SHFI_MAX_QP + SHFI_MAX_SRQ);
+	endpoint->numbers.qps = SHFI_QP_TABLE;
 	err = start_endpoint(endpoint, call);
 	if (err) {
 		free_endpoint(endpoint);
@@ -115,31 +115,15 @@ shfi_fabric_endpoint(struct shfi_fabric_context *context, __u32 id)
 	return endpoint && endpoint->context == context ? endpoint : NULL;
 }
 
-static enum shfi_resource resource_of(__u32 type)
-{
-	return type == SHFI_QPT_SRQ ? SHFI_RESOURCE_SRQ : SHFI_RESOURCE_QP;
-}
-
 int shfi_fabric_add_qp(struct shfi_fabric_context *context,
 		       const struct shfi_create_qp *request, __u32 type,
 		       struct shfi_fabric_qp *qp)
 {
 	struct shfi_fabric_endpoint *endpoint =
 		shfi_fabric_endpoint(context, request->endpoint);
-	int err;
 
-	if (type != SHFI_QPT_RC && type != SHFI_QPT_UC && type != SHFI_QPT_UD &&
-	    type != SHFI_QPT_XRC_INITIATOR && type != SHFI_QPT_SRQ)
-		return -EOPNOTSUPP;
-	if (!endpoint)
-		return -EINVAL;
-	err = shfi_fabric_charge(context, resource_of(type));
-	if (err)
-		return err;
-	err = shfi_numbers_add(&endpoint->numbers, type, qp);
-	if (err)
-		shfi_fabric_uncharge(context, resource_of(type));
-	return err;
+	return shfi_numbers_add_charged(
+		context, endpoint ? &endpoint->numbers : NULL, type, qp);
 }
 
 void shfi_fabric_remove_qp(struct shfi_fabric_qp *qp)
@@ -147,8 +131,7 @@ void shfi_fabric_remove_qp(struct shfi_fabric_qp *qp)
 	struct shfi_fabric_endpoint *endpoint = qp->owner->endpoint;
 
 	shfi_fabric_detach_all(qp);
-	shfi_fabric_uncharge(endpoint->context, resource_of(qp->type));
-	shfi_table_remove(&qp->owner->qps, qp->slot);
+	shfi_numbers_remove_charged(endpoint->context, qp);
 	if (!endpoint->id && !qp->owner->qps.count)
 		free_endpoint(endpoint);
 }

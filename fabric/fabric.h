@@ -15,6 +15,8 @@
 
 /* A set of devices whose endpoints can reach one another through shared-memory rings. */
 struct shfi_fabric {
+	/* May be NULL. Tells whether a process still has a block that an earlier service gave it. */
+	bool (*is_block_reserved)(__u32 block);
 	bool embedded;
 	struct shfi_table endpoints;
 	/* Maps each block of QP numbers to the struct shfi_numbers that owns it. */
@@ -97,7 +99,7 @@ struct shfi_fabric_context {
 	struct shfi_fabric_device *device;
 	__u32 uid; /* the user who is charged for the context's objects */
 	__u32 key_salt;
-	struct shfi_file *key_memory;
+	__u64 identity;
 	struct shfi_table keys;
 	__u32 used[SHFI_RESOURCES];
 };
@@ -115,6 +117,11 @@ struct shfi_numbers {
 	 */
 	__u32 blocks[SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE];
 };
+
+/* An endpoint's @qps. */
+#define SHFI_QP_TABLE                                  \
+	SHFI_TABLE(SHFI_QPN_BLOCK_SIZE, SHFI_QP_SLOTS, \
+		   SHFI_MAX_QP + SHFI_MAX_SRQ)
 
 struct shfi_fabric_xrcd {
 	struct shfi_numbers numbers;
@@ -183,6 +190,10 @@ int shfi_fabric_open_context(struct shfi_fabric_device *device,
 /* Call after the context's keys and QPs have been freed. */
 void shfi_fabric_close_context(struct shfi_fabric_context *context);
 
+/* resources.c. It needs no fabric, so the embedded back end runs it in each process. */
+
+void shfi_context_init(struct shfi_fabric_context *context, __u32 uid);
+
 int shfi_fabric_charge(struct shfi_fabric_context *context,
 		       enum shfi_resource resource);
 void shfi_fabric_uncharge(struct shfi_fabric_context *context,
@@ -193,6 +204,8 @@ int shfi_fabric_alloc_key(struct shfi_fabric_context *context,
 			  enum shfi_resource resource, __u32 *key);
 void shfi_fabric_free_key(struct shfi_fabric_context *context,
 			  enum shfi_resource resource, __u32 key);
+
+bool shfi_fabric_may_raise(__u32 method, __u32 type);
 
 /* device.c */
 
@@ -263,12 +276,26 @@ int shfi_device_change_port(struct shfi_fabric_device *device,
 /* control.c */
 int shfi_fabric_control(struct shfi_fabric_context *context,
 			struct shfi_call *call);
-bool shfi_fabric_may_raise(__u32 method, __u32 type);
 
 /* numbers.c */
 int shfi_numbers_add(struct shfi_numbers *numbers, __u32 type,
 		     struct shfi_fabric_qp *qp);
 void shfi_numbers_destroy(struct shfi_numbers *numbers);
+/* For a QP of an endpoint, whose @numbers are NULL if it does not exist. The QP is charged to @context. */
+int shfi_numbers_add_charged(struct shfi_fabric_context *context,
+			     struct shfi_numbers *numbers, __u32 type,
+			     struct shfi_fabric_qp *qp);
+void shfi_numbers_remove_charged(struct shfi_fabric_context *context,
+				 struct shfi_fabric_qp *qp);
+
+/* blocks.c. The embedded back end's processes have their own first two, which ask the service. */
+
+/* @block is an element of numbers->blocks. */
+int shfi_block_take(struct shfi_numbers *numbers, __u32 *block);
+void shfi_block_give_back(struct shfi_numbers *numbers, __u32 *block);
+/* Takes block @number again, which an earlier service had given out. It is not yet steered. */
+int shfi_block_restore(struct shfi_numbers *numbers, __u32 *block,
+		       __u32 number);
 
 /* The open endpoint that owns a number, or NULL. */
 struct shfi_fabric_endpoint *shfi_fabric_owner(struct shfi_fabric *fabric,
@@ -316,6 +343,13 @@ int shfi_fabric_drop_link(struct shfi_fabric_endpoint *endpoint,
 int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
 			     struct shfi_call *call);
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint);
+/*
+ * Records again that @endpoint has accepted @offer from an earlier service. @peer is the other
+ * end, or NULL if that has not come back.
+ */
+int shfi_fabric_restore_link(struct shfi_fabric_endpoint *endpoint,
+			     const struct shfi_accept_link_resp *offer,
+			     struct shfi_fabric_endpoint *peer);
 
 /* report.c */
 /* Adds the counters of an endpoint that is closing to the totals of its ports. */

@@ -37,9 +37,12 @@ static void free_link(struct shfi_fabric_link *link)
 
 static __u32 *copy_blocks(const struct shfi_numbers *numbers)
 {
-	__u32 runs = numbers->qps.size / SHFI_QPN_BLOCK_SIZE, count = 0;
-	__u32 *copy = shfi_zalloc((runs + 1) * sizeof(*copy));
+	__u32 runs = 0, count = 0, *copy;
 
+	for (__u32 run = 0; run < SHFI_QP_SLOTS / SHFI_QPN_BLOCK_SIZE; run++)
+		if (numbers->blocks[run])
+			runs = run + 1;
+	copy = shfi_zalloc((runs + 1) * sizeof(*copy));
 	for (__u32 run = 0; copy && run < runs; run++)
 		if (numbers->blocks[run])
 			copy[count++] = numbers->blocks[run];
@@ -111,24 +114,42 @@ static int charge_link(__u32 uid, const struct shfi_fabric_endpoint *peer)
 		       -EDQUOT;
 }
 
-static int create_link(struct shfi_fabric_endpoint *endpoint,
-		       struct shfi_fabric_endpoint *peer, __u64 *id)
+/* Makes a link that neither endpoint has joined yet, and charges it to @uid. */
+static int allocate_link(__u32 uid, const struct shfi_fabric_endpoint *peer,
+			 __u64 id, bool has_two_sides,
+			 struct shfi_fabric_link **made)
 {
 	struct shfi_fabric_link *link = shfi_zalloc(sizeof(*link));
-	int err = link ? charge_link(endpoint->context->uid, peer) : -ENOMEM;
-	struct link_side *near, *far;
+	int err = link ? charge_link(uid, peer) : -ENOMEM;
 
 	if (err) {
 		shfi_free(link);
 		return err;
 	}
-	link->uid = endpoint->context->uid;
-	link->id = ++endpoint->context->fabric->last_link;
-	near = &link->sides[0];
-	far = &link->sides[peer != endpoint];
-	*near = (struct link_side){ .link = link, .peer = far };
-	*far = (struct link_side){ .link = link, .peer = near };
+	link->uid = uid;
+	link->id = id;
+	link->sides[0] =
+		(struct link_side){ .link = link,
+				    .peer = &link->sides[has_two_sides] };
+	link->sides[1] =
+		(struct link_side){ .link = link, .peer = link->sides };
+	*made = link;
+	return 0;
+}
 
+static int create_link(struct shfi_fabric_endpoint *endpoint,
+		       struct shfi_fabric_endpoint *peer, __u64 *id)
+{
+	struct link_side *near, *far;
+	struct shfi_fabric_link *link;
+	int err = allocate_link(endpoint->context->uid, peer,
+				++endpoint->context->fabric->last_link,
+				peer != endpoint, &link);
+
+	if (err)
+		return err;
+	near = link->sides;
+	far = near->peer;
 	err = join(near, endpoint);
 	if (err) {
 		free_link(link);
@@ -244,15 +265,16 @@ int shfi_fabric_check_source(struct shfi_fabric_endpoint *endpoint,
 			     struct shfi_call *call)
 {
 	struct link_side *side = find_side(endpoint, call->request.link);
-
 	__u32 qpn = call->request.source_qpn;
+	struct shfi_fabric_endpoint *owner =
+		shfi_fabric_owner(endpoint->context->fabric, qpn);
 
 	if (!side)
 		return -ENOENT;
-	return is_of(side->peer,
-		     shfi_fabric_owner(endpoint->context->fabric, qpn), qpn) ?
-		       0 :
-		       -EPERM;
+	/* A peer that has not come back to a new service may have had any number that nobody else has. */
+	if (!side->peer->endpoint && !side->peer->last_blocks)
+		return owner ? -ENOENT : 0;
+	return is_of(side->peer, owner, qpn) ? 0 : -EPERM;
 }
 
 void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint)
@@ -262,4 +284,26 @@ void shfi_fabric_drop_links(struct shfi_fabric_endpoint *endpoint)
 
 	shfi_table_for_each(&endpoint->links, index, side)
 		let_go(side);
+}
+
+int shfi_fabric_restore_link(struct shfi_fabric_endpoint *endpoint,
+			     const struct shfi_accept_link_resp *offer,
+			     struct shfi_fabric_endpoint *peer)
+{
+	struct link_side *side = peer ? find_side(peer, offer->link) : NULL;
+	struct shfi_fabric_link *link;
+	int err;
+
+	if (side)
+		return side->peer->endpoint || side->peer->last_blocks ?
+			       -EEXIST :
+			       join(side->peer, endpoint);
+	err = allocate_link(endpoint->context->uid, endpoint, offer->link,
+			    offer->side != offer->peer_side, &link);
+	if (err)
+		return err;
+	err = join(link->sides, endpoint);
+	if (err)
+		free_link(link);
+	return err;
 }

@@ -37,6 +37,23 @@ int shfi_table_add(struct shfi_table *table, void *entry, __u32 *number)
 	return 0;
 }
 
+int shfi_table_put(struct shfi_table *table, void *entry, __u32 number)
+{
+	if (!number || number >= table->max_size)
+		return -EINVAL;
+	if (table->count >= table->limit)
+		return -ENOMEM;
+	while (number >= table->size)
+		if (grow(table))
+			return -ENOMEM;
+	if (table->slots[number])
+		return -EEXIST;
+	table->slots[number] = entry;
+	table->count++;
+	table->next = number;
+	return 0;
+}
+
 void shfi_table_remove(struct shfi_table *table, __u32 number)
 {
 	table->slots[number] = NULL;
@@ -46,6 +63,7 @@ void shfi_table_remove(struct shfi_table *table, __u32 number)
 void shfi_table_destroy(struct shfi_table *table)
 {
 	shfi_free(table->slots);
+	*table = SHFI_TABLE(table->min_size, table->max_size, table->limit);
 }
 
 void *shfi_table_get(const struct shfi_table *table, __u32 number)

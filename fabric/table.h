@@ -25,7 +25,10 @@ struct shfi_table {
 		.min_size = (min), .max_size = (max), .limit = (most) })
 
 int shfi_table_add(struct shfi_table *table, void *entry, __u32 *number);
+/* For a number that was chosen elsewhere. -EEXIST if it is in use. */
+int shfi_table_put(struct shfi_table *table, void *entry, __u32 number);
 void shfi_table_remove(struct shfi_table *table, __u32 number);
+/* Leaves the table empty. */
 void shfi_table_destroy(struct shfi_table *table);
 
 /* Both accept any number. shfi_table_find() returns the first entry at or after *@number. */

@@ -119,31 +119,59 @@ static int add_rx_socket(struct shfi_fabric *fabric, int traits)
 	return 0;
 }
 
-int shfi_udp_open(struct shfi_fabric *fabric, bool users_share)
+static int begin_opening(struct shfi_fabric *fabric, int family,
+			 bool users_share)
 {
-	struct shfi_fabric_udp *udp = shfi_zalloc(sizeof(*udp));
-	struct shfi_socket *tx_socket = NULL;
-	int result;
-
-	if (!udp)
+	fabric->udp = shfi_zalloc(sizeof(*fabric->udp));
+	if (!fabric->udp)
 		return -ENOMEM;
-	fabric->udp = udp;
-	udp->users_share = users_share;
-	udp->family = AF_INET6;
-	result = add_rx_socket(fabric, 0);
-	if (result == -EAFNOSUPPORT) {
-		udp->family = AF_INET;
-		result = add_rx_socket(fabric, 0);
-	}
+	fabric->udp->users_share = users_share;
+	fabric->udp->family = family;
+	return 0;
+}
+
+/* @result is that of getting the receive sockets. */
+static int finish_opening(struct shfi_fabric *fabric, int result)
+{
+	struct shfi_socket *tx_socket = NULL;
+
 	if (!result)
 		result = open_tx_socket(fabric, 0, &tx_socket);
 	if (result <= 0) {
 		shfi_udp_close(fabric);
 		return result;
 	}
-	udp->mad_tx_socket = tx_socket;
-	udp->mad_port = result;
+	fabric->udp->mad_tx_socket = tx_socket;
+	fabric->udp->mad_port = result;
 	return 0;
+}
+
+int shfi_udp_open(struct shfi_fabric *fabric, bool users_share)
+{
+	int result = begin_opening(fabric, AF_INET6, users_share);
+
+	if (result)
+		return result;
+	result = add_rx_socket(fabric, 0);
+	if (result == -EAFNOSUPPORT) {
+		fabric->udp->family = AF_INET;
+		result = add_rx_socket(fabric, 0);
+	}
+	return finish_opening(fabric, result);
+}
+
+int shfi_udp_reopen(struct shfi_fabric *fabric, int family,
+		    struct shfi_socket *const *sockets, __u32 count)
+{
+	int err = begin_opening(fabric, family, true);
+
+	for (__u32 slot = 0; slot < count; slot++)
+		if (err)
+			shfi_socket_put(sockets[slot]);
+		else
+			fabric->udp->rx_sockets[fabric->udp->rx_socket_count++]
+				.socket = sockets[slot];
+	return err ?: finish_opening(fabric, 0);
 }
 
 void shfi_udp_close(struct shfi_fabric *fabric)

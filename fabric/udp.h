@@ -59,6 +59,9 @@ struct shfi_captured_mad {
 
 /* Opens QP1's sockets, which makes a new fabric a RoCE one. -EADDRINUSE if the port is taken. */
 int shfi_udp_open(struct shfi_fabric *fabric, bool users_share);
+/* The same with the receive sockets of an earlier service, in order. It takes them over. */
+int shfi_udp_reopen(struct shfi_fabric *fabric, int family,
+		    struct shfi_socket *const *sockets, __u32 count);
 void shfi_udp_close(struct shfi_fabric *fabric);
 /* Handles SHFI_OPEN_RX_SOCKET, SHFI_OPEN_TX_SOCKET and SHFI_OPEN_GROUP. */
 int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint,

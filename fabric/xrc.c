@@ -29,6 +29,7 @@ int shfi_fabric_open_xrcd(struct shfi_fabric *fabric,
 void shfi_fabric_close_xrcd(struct shfi_fabric_xrcd *xrcd)
 {
 	shfi_numbers_destroy(&xrcd->numbers);
+	shfi_file_put(xrcd->numbers.memory);
 	shfi_quota_return(xrcd->numbers.uid, SHFI_QUOTA_OBJECTS, XRCD_WEIGHT);
 }
 

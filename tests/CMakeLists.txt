@@ -38,7 +38,9 @@ set_target_properties(verbs-tests trust-tests PROPERTIES ENABLE_EXPORTS ON)
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_INCLUDES ${IBVERBS_INCLUDE_DIRS})
 check_symbol_exists(ibv_wr_flush infiniband/verbs.h HAVE_IBV_WR_FLUSH)
-target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HAVE_IBV_WR_FLUSH>)
+check_symbol_exists(RAI_DNS rdma/rdma_cma.h HAVE_NEW_CM_EVENTS)
+target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HAVE_IBV_WR_FLUSH>
+  $<$<BOOL:${HAVE_NEW_CM_EVENTS}>:HAVE_NEW_CM_EVENTS>)
 
 add_executable(transport-tests transport/network.c transport/reliability.c)
 target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
@@ -72,7 +74,7 @@ if(SOFTHFI_SANITIZE)
   if(NOT SOFTHFI_SANITIZE STREQUAL "thread")
     softhfi_test(transport 300 $<TARGET_FILE:transport-tests>)
     softhfi_test(trust 300 ${embedded} env TRUST_PERCENT=10 ${trust}
-      "@(commands|death|exhaustion|hostile|orphans)/!(debug_*)")
+      "@(commands|death|exhaustion|hostile|orphans|service_killed)/!(debug_*)")
   endif()
   return()
 endif()
@@ -124,7 +126,8 @@ foreach(kernel 6.1 6.12)
   softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
   softhfi_test(tools-whole-linux-${kernel} 900 ${guest} ${module_tools})
   softhfi_test(roce-whole-linux-${kernel} 900 ${guest} ${module_roce})
-  softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn} "!(large/*|orphans/*|*/debug_*)")
+  softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn}
+    "!(large/*|orphans/*|service_*|*/debug_*)")
 endforeach()
 # What only the module has, and the suites that the verbs tests do not stand in for.
 softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}

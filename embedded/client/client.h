@@ -7,7 +7,7 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <stdbool.h>
 
-#include "../cm_protocol.h"
+#include "../protocol.h"
 
 #define SHFI_FABRIC_VARIABLE "SOFTHFI_FABRIC"
 #define SHFI_NETDEV_VARIABLE "SOFTHFI_NETDEV"
@@ -17,10 +17,12 @@
 /* In the same directory as the preload. */
 #define SHFI_SERVICE_NAME "softhfi-service"
 
+#define SHFI_SERVICE_NAME_SIZE 32
+
 struct shfi_fabric_path {
 	char directory[PATH_MAX];
 	bool is_default; /* in a place where anyone could have made it */
-	char service[32];
+	char service[SHFI_SERVICE_NAME_SIZE];
 	struct shfi_choice choice;
 };
 
@@ -37,6 +39,9 @@ void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev);
 void shfi_choose_shape(struct shfi_fabric_path *fabric, const char *devices,
 		       const char *ports);
 
+/* False if the caller has left the network namespace of the RoCE service that it chose. */
+bool shfi_is_in_network_of(const struct shfi_fabric_path *fabric);
+
 /* Returns a descriptor, or a negative errno. EPERM: others could tamper. */
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create);
 
@@ -47,49 +52,69 @@ const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err);
 /* Prints both the problem and the remedy. */
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
 
-/* connect.c */
+/* sockets.c */
 
 /*
- * Returns a connection, or a negative errno. If no service is there it runs
- * the program @service, or without one fails with ENOENT or ECONNREFUSED.
+ * Our sockets have abstract names, by which any holder can recognise them. One that stands for an
+ * open uverbs node has the index of its device as its role.
  */
+enum shfi_role_of_socket {
+	SHFI_CM_NODE = SHFI_MAX_DEVICES,
+	SHFI_CONNECTION,
+};
+
+struct shfi_socket_name {
+	int role;
+	pid_t opener;
+	uint32_t number; /* of a node, in its opener's table */
+	uint32_t salt;
+};
+
+/* Fills in the opener and the salt. Returns zero or a negative errno. */
+int shfi_name_socket(int fd, struct shfi_socket_name *name);
+/* Returns false, with errno unchanged, if @fd is no socket of ours. */
+bool shfi_read_socket_name(int fd, struct shfi_socket_name *name);
+bool shfi_is_connection(int fd);
+
+/* connect.c. Functions that return int give a negative errno on failure. */
+
+/* What a greeting has shown of a service. */
+struct shfi_service_traits {
+	/* It runs as root or as our own user, and so could reach our memory in any case. */
+	bool is_trusted;
+};
+
+/*
+ * Returns a connection that has yet to choose or join. If no service is there it runs the program
+ * @service, or without one fails with ENOENT or ECONNREFUSED.
+ */
+int shfi_reach_service(const struct shfi_fabric_path *fabric,
+		       const char *service, struct shfi_service_traits *traits);
+/* The same, and then chooses the fabric's view. */
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service);
-/* The index of the device that @fd is a connection to, or -1. */
-int shfi_connection_device(int fd);
-
-static inline bool shfi_is_connection(int fd)
-{
-	return shfi_connection_device(fd) >= 0;
-}
-
-/* Whether this process opened the connection, and did not inherit it. */
-bool shfi_is_own_connection(int fd);
-
-/* Returns an errno. */
-int shfi_send_choice(int fd, const struct shfi_choice *choice);
+/* Returns another connection to the service of @fd. That needs no right to the directory. */
+int shfi_connect_through(int fd);
+int shfi_choose_view(int fd, const struct shfi_choice *choice);
 
 /*
- * Sends a request, with @named_fd unless that is negative, and waits for the
- * reply. Returns an errno.
+ * Returns a socket that listens in place of any other service's, which then leaves. The caller has
+ * @directory open and locked.
  */
-int shfi_exchange(int fd, const void *request, size_t request_size,
-		  int named_fd, void *reply, size_t reply_size,
-		  struct shfi_envelope *received);
+int shfi_listen(const struct shfi_fabric_path *fabric, int directory);
 
-/* cm.c */
-
-/* One request, and its reply. Returns an errno. */
-int shfi_ask_cm(int fd, const struct shfi_cm_request *request,
-		struct shfi_cm_reply *reply);
-
-bool shfi_is_cm_command(const void *data, size_t size);
-
-/* Does on a connection what the kernel would on rdma_cm. Returns an errno. */
-int shfi_forward_cm_command(int fd, const void *data);
+/*
+ * Sends a request on a connection, and waits for the answer. Returns the answer's error too, or
+ * ECONNRESET if the service has ended. @received may be NULL.
+ */
+int shfi_exchange(int fd, const struct shfi_service_request *request,
+		  struct shfi_answer *answer, struct shfi_envelope *received);
 
 /* ioctl.c */
 
-/* Does on a connection what the kernel would on a node. Returns an errno. */
-int shfi_forward_ioctl(int fd, struct ib_uverbs_ioctl_hdr *header);
+/* Returns false for an ioctl that libibverbs is to get EPROTONOSUPPORT for, and so do by sysfs. */
+bool shfi_read_ioctl(const struct ib_uverbs_ioctl_hdr *header,
+		     struct shfi_request *request);
+void shfi_answer_ioctl(struct ib_uverbs_ioctl_hdr *header,
+		       const struct shfi_reply *reply);
 
 #endif

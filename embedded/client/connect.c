@@ -4,71 +4,19 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "client.h"
-#include <common/clock.h>
 
-#define SPIN_TIME (25 * SHFI_US)
-
-/* An attempt fails only when a service exits just as we connect. */
+/* An attempt fails only when a service ends just as we connect. */
 #define ATTEMPTS 32
-
-/*
- * A connection has an abstract name, by which any holder can recognise it, its device and
- * the process that opened it: the prefix, and then DEVICE/PID/RANDOM.
- */
-static const char name_prefix[] = "\0softhfi/";
-#define NAME_PREFIX_SIZE (sizeof(name_prefix) - 1)
-
-/* What follows the prefix, or NULL if @fd is no connection. */
-static const char *read_name(int fd, struct sockaddr_un *name)
-{
-	socklen_t size = sizeof(*name) - 1;
-
-	*name = (struct sockaddr_un){};
-	if (getsockname(fd, (struct sockaddr *)name, &size) ||
-	    name->sun_family != AF_UNIX ||
-	    memcmp(name->sun_path, name_prefix, NAME_PREFIX_SIZE) != 0)
-		return NULL;
-	return name->sun_path + NAME_PREFIX_SIZE;
-}
-
-int shfi_connection_device(int fd)
-{
-	struct sockaddr_un name;
-	const char *fields = read_name(fd, &name);
-
-	return fields ? *fields - '0' : -1;
-}
-
-bool shfi_is_own_connection(int fd)
-{
-	struct sockaddr_un name;
-	const char *fields = read_name(fd, &name);
-
-	return fields && strtol(fields + strlen("0/"), NULL, 10) == getpid();
-}
-
-static int name_connection(int fd, unsigned int device)
-{
-	struct sockaddr_un name = { .sun_family = AF_UNIX };
-	char *unique = name.sun_path + NAME_PREFIX_SIZE;
-	uint64_t random;
-
-	if (getrandom(&random, sizeof(random), 0) < 0)
-		return -1;
-	memcpy(name.sun_path, name_prefix, NAME_PREFIX_SIZE);
-	unique += sprintf(unique, "%u/%d/%016llx", device, getpid(),
-			  (unsigned long long)random);
-	return bind(fd, (struct sockaddr *)&name, unique - (char *)&name);
-}
+/* Of a service that cannot run, or that is killed as it starts. */
+#define FAILED_STARTS 4
+#define REAPING_TIME_MS 1000
 
 static struct sockaddr_un service_address(const struct shfi_fabric_path *fabric,
 					  int directory)
@@ -93,31 +41,42 @@ static int close_and_fail(int fd)
 	return err;
 }
 
-static int dial(const struct shfi_fabric_path *fabric,
-		const struct sockaddr_un *address)
+/* With SO_PASSCRED, the greeting tells which process the service is. */
+static int prepare_connection(int fd)
 {
+	struct shfi_socket_name name = { .role = SHFI_CONNECTION };
+
+	return shfi_name_socket(fd, &name) ||
+	       setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){ 1 },
+			  sizeof(int));
+}
+
+static int dial(const struct shfi_fabric_path *fabric, int directory)
+{
+	struct sockaddr_un address = service_address(fabric, directory);
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
 	if (fd < 0)
 		return -errno;
-	if (name_connection(fd, fabric->choice.device) ||
-	    TEMP_FAILURE_RETRY(connect(fd, (const struct sockaddr *)address,
-				       sizeof(*address))))
+	if (prepare_connection(fd) ||
+	    TEMP_FAILURE_RETRY(
+		    connect(fd, (struct sockaddr *)&address, sizeof(address))))
 		return close_and_fail(fd);
 	return fd;
 }
 
-static int listen_at(const struct sockaddr_un *address)
+int shfi_listen(const struct shfi_fabric_path *fabric, int directory)
 {
+	struct sockaddr_un address = service_address(fabric, directory);
 	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK,
 			0);
 
 	if (fd < 0)
 		return -errno;
-	unlink(address->sun_path);
+	unlink(address.sun_path);
 	/* The directory's permissions alone decide who may connect. */
-	if (bind(fd, (const struct sockaddr *)address, sizeof(*address)) ||
-	    chmod(address->sun_path, 0666) || listen(fd, SOMAXCONN))
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) ||
+	    chmod(address.sun_path, 0666) || listen(fd, SOMAXCONN))
 		return close_and_fail(fd);
 	return fd;
 }
@@ -128,20 +87,19 @@ static bool nobody_there(int err)
 }
 
 /* Called with the directory locked. A service that is exiting takes the same lock. */
-static int start_service(const struct shfi_fabric_path *fabric,
-			 const struct sockaddr_un *address, int directory,
+static int start_service(const struct shfi_fabric_path *fabric, int directory,
 			 const char *service)
 {
 	char *argv[] = { (char *)service, (char *)fabric->directory,
 			 (char *)fabric->service, NULL };
 	int fd, listener;
 
-	if (access(service, X_OK))
+	if (access(service, X_OK) || !shfi_is_in_network_of(fabric))
 		return -ECHILD;
-	listener = listen_at(address);
+	listener = shfi_listen(fabric, directory);
 	if (listener < 0)
 		return listener;
-	fd = dial(fabric, address);
+	fd = dial(fabric, directory);
 	if (fd >= 0 && shfi_spawn(argv, (int[]){ listener, directory }, 2)) {
 		close(fd);
 		fd = -ECHILD;
@@ -150,126 +108,213 @@ static int start_service(const struct shfi_fabric_path *fabric,
 	return fd;
 }
 
-/* Returns @fd, or closes it. */
-static int await_greeting(int fd)
-{
-	struct shfi_greeting greeting = {};
-	ssize_t got =
-		TEMP_FAILURE_RETRY(recv(fd, &greeting, sizeof(greeting), 0));
+/* One attempt to reach a service. */
+struct attempt {
+	const char *service; /* the program to start, or NULL */
+	bool replaces; /* any service that is running */
+	bool has_started;
+	struct shfi_greeting greeting;
+	struct ucred greeter;
+};
 
-	if (got == sizeof(greeting) && greeting.abi_version == SHFI_ABI_VERSION)
+/* Returns @fd, or closes it. */
+static int await_greeting(int fd, struct attempt *attempt)
+{
+	struct shfi_greeting *greeting = &attempt->greeting;
+	struct shfi_envelope envelope;
+	ssize_t got = shfi_receive_message(fd, greeting, sizeof(*greeting),
+					   &envelope, 0);
+
+	shfi_close_envelope(&envelope);
+	attempt->greeter = envelope.sender;
+	if (got == sizeof(*greeting) &&
+	    greeting->abi_version == SHFI_ABI_VERSION)
 		return fd;
 	close(fd);
 	if (got <= 0)
 		return -ECONNREFUSED;
-	return greeting.abi_version ? -EPROTO : -ENFILE;
+	return greeting->abi_version ? -EPROTO : -ENFILE;
 }
 
 static int try_to_connect(const struct shfi_fabric_path *fabric,
-			  const char *service)
+			  struct attempt *attempt)
 {
-	int directory = shfi_open_fabric(fabric, service != NULL);
-	struct sockaddr_un address;
-	bool started = false;
+	int directory = shfi_open_fabric(fabric, attempt->service != NULL);
+	struct stat status;
 	int fd;
 
+	attempt->has_started = false;
 	if (directory < 0)
 		return directory;
-	address = service_address(fabric, directory);
-	fd = dial(fabric, &address);
-	if (nobody_there(fd) && service) {
-		struct stat status;
-
+	fd = attempt->replaces ? -ENOENT : dial(fabric, directory);
+	if (nobody_there(fd) && attempt->service) {
 		/* A service that left meanwhile may have removed the directory. */
 		if (!TEMP_FAILURE_RETRY(flock(directory, LOCK_EX)) &&
 		    !fstat(directory, &status) && status.st_nlink) {
-			fd = dial(fabric, &address);
-			started = nobody_there(fd);
-			if (started)
-				fd = start_service(fabric, &address, directory,
-						   service);
+			if (!attempt->replaces)
+				fd = dial(fabric, directory);
+			attempt->has_started = nobody_there(fd);
+			if (attempt->has_started)
+				fd = start_service(fabric, directory,
+						   attempt->service);
 		}
 		/* Not left to close(): a child may have inherited the lock. */
 		flock(directory, LOCK_UN);
 	}
 	close(directory);
-	if (fd < 0)
-		return fd;
-	fd = await_greeting(fd);
-	return started && nobody_there(fd) ? -ECHILD : fd;
+	return fd < 0 ? fd : await_greeting(fd, attempt);
 }
 
-int shfi_send_choice(int fd, const struct shfi_choice *choice)
+static int keep_trying(const struct shfi_fabric_path *fabric,
+		       struct attempt *attempt)
 {
-	struct shfi_envelope envelope = {};
-	int32_t refusal = 0;
+	int attempts = attempt->service ? ATTEMPTS : 1, starts = FAILED_STARTS,
+	    fd;
 
-	return shfi_exchange(fd, choice, sizeof(*choice), -1, &refusal, sizeof(refusal), &envelope) ?:
-		       refusal;
+	do {
+		fd = try_to_connect(fabric, attempt);
+		if (nobody_there(fd) && attempt->has_started && !--starts)
+			return -ECHILD;
+	} while (nobody_there(fd) && --attempts);
+	return fd;
+}
+
+/* A descendant of ours has started the service, and we have adopted it. */
+static bool is_our_orphan(const struct attempt *attempt)
+{
+	siginfo_t info;
+
+	return attempt->service && !attempt->greeting.stays &&
+	       attempt->greeter.pid && shfi_adopts_orphans() &&
+	       !waitid(P_PID, attempt->greeter.pid, &info,
+		       WEXITED | WNOHANG | WNOWAIT);
+}
+
+/* Starts a service that wait() does not see, or the application could wait for the orphan for ever. */
+static int replace_orphan(const struct shfi_fabric_path *fabric,
+			  struct attempt *attempt, int old)
+{
+	struct pollfd hung_up = { .fd = old };
+	pid_t orphan = attempt->greeter.pid;
+	int fd;
+
+	attempt->replaces = true;
+	fd = keep_trying(fabric, attempt);
+	if (fd < 0)
+		return old;
+	if (TEMP_FAILURE_RETRY(poll(&hung_up, 1, REAPING_TIME_MS)) > 0)
+		TEMP_FAILURE_RETRY(waitpid(orphan, NULL, 0));
+	close(old);
+	return fd;
+}
+
+int shfi_reach_service(const struct shfi_fabric_path *fabric,
+		       const char *service, struct shfi_service_traits *traits)
+{
+	struct attempt attempt = { .service = service };
+	int fd = keep_trying(fabric, &attempt);
+
+	if (fd >= 0 && is_our_orphan(&attempt))
+		fd = replace_orphan(fabric, &attempt, fd);
+	traits->is_trusted = fd >= 0 && (!attempt.greeter.uid ||
+					 attempt.greeter.uid == geteuid() ||
+					 attempt.greeter.uid == getuid());
+	return fd;
+}
+
+int shfi_choose_view(int fd, const struct shfi_choice *choice)
+{
+	struct shfi_service_request request;
+	struct shfi_answer answer;
+
+	shfi_begin_request(&request, SHFI_DO_CHOOSE);
+	request.choice = *choice;
+	return shfi_exchange(fd, &request, &answer, NULL);
 }
 
 int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
 {
-	int attempts = service ? ATTEMPTS : 1;
-	int fd, err;
+	int err = -ECONNRESET;
 
-	do
-		fd = try_to_connect(fabric, service);
-	while (nobody_there(fd) && --attempts);
-	if (fd < 0)
-		return fd;
-	err = shfi_send_choice(fd, &fabric->choice);
-	if (err)
+	for (int i = 0; i < ATTEMPTS && err == -ECONNRESET; i++) {
+		int fd = shfi_reach_service(fabric, service,
+					    &(struct shfi_service_traits){});
+
+		if (fd < 0)
+			return fd;
+		err = shfi_choose_view(fd, &fabric->choice);
+		if (!err)
+			return fd;
 		close(fd);
-	return err ? -err : fd;
+	}
+	return err;
 }
 
-/* The service mostly answers in less time than it takes to wake an idle core. */
-static bool is_answered_at_once(struct pollfd *mailbox)
+/* Sends @request with one end of a new socket pair, and returns the other. */
+static int send_with_socket(int fd, const struct shfi_service_request *request)
 {
-	uint64_t end = shfi_now() + SPIN_TIME;
+	int ends[2], err = 0;
 
-	while (poll(mailbox, 1, 0) <= 0)
-		if (shfi_now() >= end)
-			return false;
-	return true;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
+		return -errno;
+	if ((request->op == SHFI_DO_ADD_CONNECTION &&
+	     prepare_connection(ends[0])) ||
+	    shfi_send_message(fd, request, sizeof(*request),
+			      &(struct shfi_envelope){ .fd_count = 1,
+						       .fds = { ends[1] } },
+			      0) < 0)
+		err = shfi_is_hang_up(errno) ? -ECONNRESET : -errno;
+	close(ends[1]);
+	if (err)
+		close(ends[0]);
+	return err ?: ends[0];
 }
 
 /*
- * Watches the connection as well as the reply socket. If the service dies, the reply socket may
+ * Watches the connection as well as the socket for the answer. If the service dies, that socket may
  * stay open, in a child that another thread has forked.
  */
-static ssize_t await_reply(int fd, int mailbox, void *reply, size_t size,
-			   struct shfi_envelope *received)
+static bool await_message(int fd, int mailbox)
 {
 	struct pollfd watched[] = { { mailbox, POLLIN, 0 }, { fd, 0, 0 } };
-	bool ready = is_answered_at_once(watched) ||
-		     TEMP_FAILURE_RETRY(poll(watched, 2, -1)) > 0;
 
-	return shfi_receive_message(mailbox, reply, size, received,
-				    ready ? MSG_DONTWAIT : 0);
+	return TEMP_FAILURE_RETRY(poll(watched, 2, -1)) < 0 ||
+	       watched[0].revents;
 }
 
-int shfi_exchange(int fd, const void *request, size_t request_size,
-		  int named_fd, void *reply, size_t reply_size,
-		  struct shfi_envelope *received)
+int shfi_connect_through(int fd)
 {
-	struct shfi_envelope sent = {};
-	int mailbox[2];
-	int err = 0;
+	struct shfi_service_request request;
+	int added;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, mailbox))
-		return errno;
-	sent.fds[sent.fd_count++] = mailbox[1];
-	if (named_fd >= 0)
-		sent.fds[sent.fd_count++] = named_fd;
-	if (shfi_send_message(fd, request, request_size, &sent, 0) < 0)
-		err = errno;
-	close(mailbox[1]);
-	if (!err && await_reply(fd, mailbox[0], reply, reply_size, received) !=
-			    (ssize_t)reply_size)
-		err = EIO;
-	close(mailbox[0]);
-	/* As from a kernel device that has been removed. */
-	return err == EPIPE || err == ECONNRESET || err == ENOTCONN ? EIO : err;
+	shfi_begin_request(&request, SHFI_DO_ADD_CONNECTION);
+	added = send_with_socket(fd, &request);
+	if (added < 0)
+		return added;
+	if (!await_message(fd, added)) {
+		close(added);
+		return -ECONNRESET;
+	}
+	added = await_greeting(added, &(struct attempt){});
+	return added == -ECONNREFUSED ? -ECONNRESET : added;
+}
+
+int shfi_exchange(int fd, const struct shfi_service_request *request,
+		  struct shfi_answer *answer, struct shfi_envelope *received)
+{
+	int mailbox = send_with_socket(fd, request), err = -ECONNRESET;
+	struct shfi_envelope envelope = {};
+
+	if (mailbox < 0)
+		return mailbox;
+	if (await_message(fd, mailbox) &&
+	    shfi_receive_message(mailbox, answer, sizeof(*answer), &envelope,
+				 0) == sizeof(*answer))
+		err = shfi_error_of(answer, &envelope);
+	close(mailbox);
+	if (received && !err)
+		*received = envelope;
+	else
+		shfi_close_envelope(&envelope);
+	return err;
 }

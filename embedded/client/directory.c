@@ -23,15 +23,30 @@ void shfi_choose_fabric(struct shfi_fabric_path *fabric, const char *chosen)
 			 chosen);
 }
 
-void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev)
+static void name_roce_service(char name[SHFI_SERVICE_NAME_SIZE])
 {
 	struct stat network = {};
 
+	stat("/proc/thread-self/ns/net", &network);
+	snprintf(name, SHFI_SERVICE_NAME_SIZE, "roce-%ju",
+		 (uintmax_t)network.st_ino);
+}
+
+bool shfi_is_in_network_of(const struct shfi_fabric_path *fabric)
+{
+	char name[SHFI_SERVICE_NAME_SIZE];
+
+	if (!*fabric->choice.netdev)
+		return true;
+	name_roce_service(name);
+	return !strcmp(name, fabric->service);
+}
+
+void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev)
+{
 	if (!netdev || !*netdev)
 		return;
-	stat("/proc/self/ns/net", &network);
-	snprintf(fabric->service, sizeof(fabric->service), "roce-%ju",
-		 (uintmax_t)network.st_ino);
+	name_roce_service(fabric->service);
 	/* A name that is cut short is still too long for any interface. */
 	snprintf(fabric->choice.netdev, sizeof(fabric->choice.netdev), "%s",
 		 netdev);

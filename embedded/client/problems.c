@@ -15,6 +15,10 @@ const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err)
 		return "its service is from another release";
 	if (err == -ENFILE)
 		return "its service has no descriptor left";
+	if (err == -ECONNRESET)
+		return "its service keeps ending";
+	if (err == -ETOOMANYREFS)
+		return "this user has more descriptors in flight than this process may have open";
 	return err == -ECHILD ? "its service did not start" : strerror(-err);
 }
 
@@ -24,10 +28,14 @@ const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
 		return "remove it, or choose a directory with --fabric";
 	if (err == -EPROTO)
 		return "end the programs that use it, or choose a directory with --fabric";
+	if (err == -ECONNRESET)
+		return "\"softhfi serve\" shows how it ends";
+	if (err == -ETOOMANYREFS)
+		return "continue the programs that are stopped, or raise \"ulimit -n\"";
 	if (err == -EMFILE)
 		return "raise \"ulimit -n\"";
 	if (err == -ENFILE)
-		return "end some of its programs, or raise \"ulimit -Hn\" before the first starts";
+		return "end some of its programs, or raise the \"ulimit -Hn\" that it starts with";
 	if (err == -ECHILD)
 		return "check that " SHFI_SERVICE_NAME
 		       " can be run, and has room to write";

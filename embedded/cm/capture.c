@@ -10,11 +10,11 @@ void shfi_cm_capture(const struct shfi_cm_id *id, const struct shfi_cm_msg *msg,
 	struct shfi_captured_mad captured;
 	struct shfi_mad mad;
 
-	if (!id->channel || id->channel->capture_fd < 0)
+	if (id->user->capture_fd < 0)
 		return;
 	shfi_cm_encode_mad(msg, &mad);
 	shfi_mad_describe(&captured, id->device, &mad, was_received);
 	/* No answer is asked for, because the service must never wait for another process. */
-	shfi_capture_send(id->channel->capture_fd, captured.record,
+	shfi_capture_send(id->user->capture_fd, captured.record,
 			  captured.packet, sizeof(captured.packet));
 }

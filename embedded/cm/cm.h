@@ -9,22 +9,6 @@
 #include "../../fabric/cm_messages.h"
 #include "../service/service.h"
 
-/* The numbers of librdmacm's enum rdma_cm_event_type. */
-enum shfi_cm_event_type {
-	SHFI_CM_ADDR_RESOLVED = 0,
-	SHFI_CM_ADDR_ERROR = 1,
-	SHFI_CM_ROUTE_RESOLVED = 2,
-	SHFI_CM_CONNECT_REQUEST = 4,
-	SHFI_CM_CONNECT_RESPONSE = 5,
-	SHFI_CM_UNREACHABLE = 7,
-	SHFI_CM_REJECTED = 8,
-	SHFI_CM_ESTABLISHED = 9,
-	SHFI_CM_DISCONNECTED = 10,
-	SHFI_CM_DEVICE_REMOVAL = 11,
-	SHFI_CM_MULTICAST_JOIN = 12,
-	SHFI_CM_TIMEWAIT_EXIT = 15,
-};
-
 /* The order matters: an id has a route from ROUTED on, and a peer in every later state. */
 enum shfi_cm_state {
 	SHFI_CM_IDLE,
@@ -43,7 +27,6 @@ enum shfi_cm_state {
 	SHFI_CM_ENDED,
 };
 
-#define SHFI_CM_MAX_IDS (1 << 17)
 #define SHFI_CM_UDP_QKEY 0x01234567
 #define SHFI_CM_HOP_LIMIT 64
 #define SHFI_CM_MAX_BACKLOG 1024
@@ -54,36 +37,25 @@ struct shfi_cm_msg {
 	enum shfi_cm_attribute attribute;
 	uint64_t transaction;
 	union shfi_cm_message message;
+	uint32_t sender; /* the member whose id sends it, or zero */
 	/* These are set when the message is received. */
 	struct shfi_fabric_device *device;
 	bool is_remote;
 };
 
+/* An event that has yet to be sent to its member. */
 struct shfi_cm_event {
-	TAILQ_ENTRY(shfi_cm_event) entry, of_owner;
-	struct shfi_cm_id *owner;
-	/* The multicast group of a join event, or NULL. */
-	struct shfi_cm_group *group;
-	struct shfi_cm_id *child; /* the new id of a connect request, or NULL */
-	struct rdma_ucm_event_resp resp;
+	STAILQ_ENTRY(shfi_cm_event) entry;
+	struct shfi_cm_notice notice;
 };
 
-struct shfi_cm_channel {
-	LIST_ENTRY(shfi_cm_channel) entry;
-	struct shfi_fabric_device *device;
-	int fd;
+/* A member's part of the connection manager. */
+struct shfi_cm_user {
+	struct shfi_member *member;
 	int capture_fd; /* or -1 */
-	uint64_t cookie;
-	bool token_is_out;
-	TAILQ_HEAD(, shfi_cm_event) events;
-	LIST_HEAD(, shfi_cm_id) ids;
-};
-
-struct shfi_cm_group {
-	LIST_ENTRY(shfi_cm_group) entry;
-	struct shfi_cm_id *id;
-	uint32_t handle;
-	uint32_t events_reported;
+	struct shfi_table ids; /* by handle */
+	/* The ids of which the member is to get a snapshot. */
+	TAILQ_HEAD(, shfi_cm_id) changed;
 };
 
 /* The connection parameters that the two ends agreed on, as this end's QP needs them. */
@@ -106,64 +78,83 @@ struct shfi_cm_peer_qp {
 	uint32_t is_remote;
 };
 
-struct shfi_cm_id {
-	uint32_t handle;
-	/* The communication id, by which the peer knows this id. */
-	uint32_t comm_id;
-	/* The only device that the id can be bound to. */
-	struct shfi_fabric_device *device;
-	/* The application's cookie; on the passive side, zero until the request is accepted. */
-	uint64_t uid;
-	/* On the passive side, NULL until the connect request event has been read. */
-	struct shfi_cm_channel *channel;
-	LIST_ENTRY(shfi_cm_id) entry;
-	uint32_t events_reported;
-	TAILQ_HEAD(, shfi_cm_event) events; /* unread events */
-	LIST_HEAD(, shfi_cm_group) groups;
-	/* Whether a peer's connect request created this id. */
-	bool is_child;
-	LIST_ENTRY(shfi_cm_id) child_entry;
-	/* Set by the peer's REQ or REP, until a later connection names the same remote QP. */
-	bool has_peer_qp;
-	struct shfi_cm_peer_qp peer_qp;
-	LIST_ENTRY(shfi_cm_id) peer_qp_entry;
+/* All of an id that a new service needs. It has no pointer that is followed. */
+#define SHFI_CM_RECORD_FIELDS                                                                    \
+	uint32_t handle;                                                                         \
+	uint32_t comm_id; /* by which the peer knows this id */                                  \
+	uint32_t ifindex; /* of its device */                                                    \
+	uint32_t peer_member; /* zero unless the peer is known, and on this fabric */            \
+	/* The application's cookie; on the passive side, zero until the request is accepted. */ \
+	uint64_t uid;                                                                            \
+	uint8_t is_child; /* a peer's connect request has created it */                          \
+	/* Set by the peer's REQ or REP, until a later connection names the same remote QP. */   \
+	uint8_t has_peer_qp;                                                                     \
+	uint8_t has_device;                                                                      \
+	uint8_t reuses_address;                                                                  \
+	struct shfi_cm_peer_qp peer_qp;                                                          \
+	uint32_t state; /* enum shfi_cm_state */                                                 \
+	uint16_t port_space;                                                                     \
+	uint8_t qp_type, mtu;                                                                    \
+	union shfi_cm_address source, destination;                                               \
+	struct shfi_cm_conn_params params;                                                       \
+	struct shfi_ip_route route;                                                              \
+	uint64_t transaction;                                                                    \
+	struct shfi_cm_msg last; /* the last message sent */                                     \
+	int backlog; /* a listener's limit on unread connect requests */                         \
+	uint32_t qkey;                                                                           \
+	uint8_t type_of_service, ack_timeout;                                                    \
+	int family_only; /* the AFONLY option, or negative if it was never set */                \
+	uint32_t service; /* the port space and port that the id is bound to, or zero */
 
-	enum shfi_cm_state state;
-	uint16_t port_space;
-	uint8_t qp_type;
-	bool has_device;
-	union shfi_cm_address source, destination;
-	struct shfi_cm_conn_params params;
-	struct shfi_ip_route route;
-	uint8_t mtu;
-	uint64_t transaction;
-	struct event *timer;
-	struct shfi_cm_msg last; /* the last message sent */
-	int resends; /* how often @last has been resent */
-	/* A listener's limit on unread connect requests, and their number. */
-	int backlog, unread;
-
-	uint32_t qkey;
-	uint8_t type_of_service;
-	uint8_t ack_timeout;
-	bool reuses_address;
-	/* The AFONLY option, or negative if it was never set. */
-	int family_only;
-
-	/* The port space and port that the id is bound to, or zero. */
-	uint32_t service;
-	LIST_ENTRY(shfi_cm_id) port_entry;
+struct shfi_cm_record {
+	SHFI_CM_RECORD_FIELDS
 };
 
-extern struct shfi_table shfi_cm_ids;
+_Static_assert(sizeof(struct shfi_cm_record) <= sizeof(struct shfi_cm_blob),
+	       "the record outgrew its room");
 
-/* Mixed into every communication id. */
+struct shfi_cm_id {
+	/* As with Linux's struct_group(), the fields can be reached alone or as a whole. */
+	union {
+		struct shfi_cm_record record;
+		struct {
+			SHFI_CM_RECORD_FIELDS
+		};
+	};
+	struct shfi_cm_user *user;
+	/* The only device that the id can be bound to. */
+	struct shfi_fabric_device *device;
+	LIST_ENTRY(shfi_cm_id)
+	comm_entry, child_entry, peer_qp_entry, port_entry;
+	struct event *timer;
+	int resends; /* how often @last has been resent */
+	int unread; /* connect requests, of a listener on RoCE */
+	/* It has been restored, and may have missed a message while there was no service. */
+	bool is_unsettled;
+
+	TAILQ_ENTRY(shfi_cm_id) changed_entry;
+	bool is_changed, is_known_to_member;
+	/* Those about this id. A connect request is about its new id. */
+	STAILQ_HEAD(, shfi_cm_event) events;
+};
+
+/* Mixed into hashes of what other hosts send. */
 extern uint32_t shfi_cm_salt;
+extern unsigned int shfi_cm_id_count;
+
+/* The body may destroy @id. A break leaves only the member's ids. */
+#define shfi_cm_for_each_id(member, handle, id)     \
+	TAILQ_FOREACH(member, &shfi_members, entry) \
+		if ((member)->cm)                   \
+			shfi_table_for_each(&(member)->cm->ids, handle, id)
 
 /* ids.c */
 
-struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
+struct shfi_cm_id *shfi_cm_create_id(struct shfi_cm_user *user,
+				     struct shfi_fabric_device *device,
 				     uint16_t port_space, uint8_t qp_type);
+/* Enters an id that has its record and device. A zero handle is replaced by a new one. */
+int shfi_cm_enter_id(struct shfi_cm_user *user, struct shfi_cm_id *id);
 /* Returns the id with @comm_id, or NULL unless its peer is at @host. */
 struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host);
 void shfi_cm_add_child(struct shfi_cm_id *id, uint32_t remote_id);
@@ -184,25 +175,24 @@ void shfi_cm_set_peer_qp(struct shfi_cm_id *id,
 			 const struct shfi_cm_peer_qp *qp);
 void shfi_cm_forget_peer_qp(struct shfi_cm_id *id);
 
-/* channel.c */
-struct shfi_cm_channel *shfi_cm_find_channel(uint64_t cookie);
-void shfi_cm_adopt(struct shfi_cm_channel *channel, struct shfi_cm_id *id);
-void shfi_cm_migrate(struct shfi_cm_id *id, struct shfi_cm_channel *to);
+/* users.c */
+
+/* NULL if there is no memory. */
+struct shfi_cm_user *shfi_cm_user_of(struct shfi_member *member);
+/* Has the member sent a snapshot of @id, after those of the ids that changed before. */
+void shfi_cm_touch(struct shfi_cm_id *id);
+/* Withdraws whatever the member was to be sent about @id. */
+void shfi_cm_untouch(struct shfi_cm_id *id);
 
 /*
  * Queues an event, whose other fields the caller fills in. If the event cannot be queued, what the
  * caller writes is discarded.
  */
-struct shfi_cm_event *shfi_cm_raise(struct shfi_cm_id *id,
-				    enum shfi_cm_event_type type, int status);
-/* Returns the id that the event is about, or NULL if there is no event. */
-struct shfi_cm_id *shfi_cm_take_event(struct shfi_cm_channel *channel,
-				      struct rdma_ucm_event_resp *resp);
-void shfi_cm_token_taken(struct shfi_cm_channel *channel);
-
-/* Removes the unread events of @group or, if @group is NULL, all unread events of @id. */
-void shfi_cm_withdraw_events(struct shfi_cm_id *id,
-			     struct shfi_cm_group *group);
+struct rdma_ucm_event_resp *
+shfi_cm_raise(struct shfi_cm_id *id, enum shfi_cm_event_type type, int status);
+/* The same for a connect request. Returns NULL if it cannot be queued. */
+struct rdma_ucm_event_resp *shfi_cm_raise_request(struct shfi_cm_id *listener,
+						  struct shfi_cm_id *child);
 
 /* address.c */
 size_t shfi_cm_address_size(const union shfi_cm_address *address);
@@ -227,6 +217,8 @@ bool shfi_cm_is_ours(const struct shfi_cm_id *id,
 int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 		 bool is_local);
 int shfi_cm_listen(struct shfi_cm_id *id, int backlog);
+/* For an id whose @service has been restored. */
+void shfi_cm_hold_port(struct shfi_cm_id *id);
 void shfi_cm_release_port(struct shfi_cm_id *id);
 
 /* @address is NULL for a request that has no IP header. */
@@ -286,6 +278,8 @@ void shfi_cm_keep_waiting(struct shfi_cm_id *id);
 void shfi_cm_icmp_error(uint32_t comm_id, const uint8_t *host, int error);
 
 void shfi_cm_enter_time_wait(struct shfi_cm_id *id);
+/* For a restored id: repeats its message if that awaits an answer, and starts its timer again. */
+void shfi_cm_resume(struct shfi_cm_id *id);
 
 /* send.c: what the application does to a connection */
 int shfi_cm_connect(struct shfi_cm_id *id,
@@ -298,7 +292,6 @@ int shfi_cm_disconnect(struct shfi_cm_id *id);
 
 /* Tells the peer that @id is about to be destroyed. */
 void shfi_cm_abandon(struct shfi_cm_id *id);
-uint32_t shfi_cm_choose_psn(void);
 
 /* receive.c: what the peer does to a connection */
 void shfi_cm_receive(const struct shfi_cm_msg *msg);
@@ -307,13 +300,10 @@ int shfi_cm_establish(struct shfi_cm_id *id);
 /* query.c */
 void shfi_cm_describe(const struct shfi_cm_id *id,
 		      struct shfi_cm_description *description);
-int shfi_cm_report_listener(const struct shfi_fabric_device *device,
-			    uint32_t first_handle, struct shfi_cm_reply *reply);
 
 /* groups.c */
+/* @group is the member's handle for it. */
 int shfi_cm_join(struct shfi_cm_id *id,
-		 const struct rdma_ucm_join_mcast *request, uint32_t *handle);
-struct shfi_cm_group *shfi_cm_find_group(uint32_t handle);
-void shfi_cm_leave(struct shfi_cm_group *group);
+		 const struct rdma_ucm_join_mcast *request, uint32_t group);
 
 #endif

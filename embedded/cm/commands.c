@@ -1,22 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The commands of the rdma_cm node. */
+/* The commands of the rdma_cm node that a process cannot do by itself. */
 #include <infiniband/verbs.h>
 
 #include "cm.h"
 
 #define MAX_ACK_TIMEOUT 31
 
-static int answer_number(struct shfi_cm_reply *reply, uint32_t number)
+static int create_id(struct shfi_exchange *exchange, struct shfi_cm_user *user)
 {
-	reply->out.number = number;
-	reply->size = sizeof(number);
-	return 0;
-}
-
-static int create_id(struct shfi_cm_channel *channel,
-		     const struct rdma_ucm_create_id *request,
-		     struct shfi_cm_reply *reply)
-{
+	const struct rdma_ucm_create_id *request =
+		&exchange->request->cm.in.create_id;
+	struct shfi_adapter *adapter =
+		shfi_adapter_in_view(exchange->caller, 0);
 	uint8_t qp_type = request->qp_type;
 	struct shfi_cm_id *id;
 
@@ -26,23 +21,24 @@ static int create_id(struct shfi_cm_channel *channel,
 		qp_type = IBV_QPT_UD;
 	else if (request->ps != RDMA_PS_IB)
 		return -EINVAL;
-	id = shfi_cm_create_id(channel->device, request->ps, qp_type);
+	if (!adapter)
+		return -ENODEV;
+	id = shfi_cm_create_id(user, &adapter->device, request->ps, qp_type);
 	if (!id)
 		return -ENOMEM;
 	id->uid = request->uid;
-	shfi_cm_adopt(channel, id);
-	return answer_number(reply, id->handle);
+	exchange->answer.number = id->handle;
+	return 0;
 }
 
-static int leave_group(struct shfi_cm_channel *channel, uint32_t handle,
-		       struct shfi_cm_reply *reply)
+/* No service records are registered, so the subnet administrator finds none. */
+static int resolve_service(struct shfi_cm_id *id)
 {
-	struct shfi_cm_group *group = shfi_cm_find_group(handle);
-
-	if (!group || group->id->channel != channel)
-		return -ENOENT;
-	answer_number(reply, group->events_reported);
-	shfi_cm_leave(group);
+	if (id->state != SHFI_CM_BOUND || !id->has_device)
+		return -EINVAL;
+	if (id->ifindex)
+		return -EOPNOTSUPP;
+	shfi_cm_raise(id, SHFI_CM_ADDRINFO_ERROR, -ENOENT);
 	return 0;
 }
 
@@ -122,25 +118,12 @@ static int reject_peer(struct shfi_cm_id *id,
 			      request->private_data_len);
 }
 
-static int migrate(struct shfi_cm_id *id, uint64_t cookie,
-		   struct shfi_cm_reply *reply)
-{
-	struct shfi_cm_channel *to = shfi_cm_find_channel(cookie);
-
-	if (!to)
-		return -ENOENT;
-	shfi_cm_migrate(id, to);
-	return answer_number(reply, id->events_reported);
-}
-
-static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
-		  struct shfi_cm_reply *reply)
+static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request)
 {
 	const typeof(request->in) *in = &request->in;
 
 	switch (request->command) {
 	case RDMA_USER_CM_CMD_DESTROY_ID:
-		answer_number(reply, id->events_reported);
 		shfi_cm_destroy_id(id);
 		return 0;
 	case RDMA_USER_CM_CMD_BIND:
@@ -150,9 +133,10 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
 		return shfi_cm_resolve(id, request);
 	case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
 		return resolve_route(id);
+	case SHFI_CM_RESOLVE_IB_SERVICE:
+		return resolve_service(id);
 	case RDMA_USER_CM_CMD_QUERY:
-	case RDMA_USER_CM_CMD_INIT_QP_ATTR:
-		return 0; /* the description has the answer */
+		return 0; /* the snapshot has the answer */
 	case RDMA_USER_CM_CMD_CONNECT:
 		return shfi_cm_connect(id, &in->connect.conn_param);
 	case RDMA_USER_CM_CMD_LISTEN:
@@ -168,98 +152,35 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request,
 			       shfi_cm_establish(id) :
 			       -EINVAL;
 	case RDMA_USER_CM_CMD_JOIN_MCAST:
-		reply->size = sizeof(reply->out.number);
-		return shfi_cm_join(id, &in->join_mcast, &reply->out.number);
+		return shfi_cm_join(id, &in->join_mcast, request->option_value);
 	case RDMA_USER_CM_CMD_SET_OPTION:
 		return set_option(id, &in->set_option, request->option_value);
+	case SHFI_CM_TOOK_REQUEST:
+		id->unread -= id->unread > 0;
+		return 0;
 	default:
-		return migrate(id, request->cookie, reply);
-	}
-}
-
-#define NAMES_ID(command, member)      \
-	[RDMA_USER_CM_CMD_##command] = \
-		offsetof(struct shfi_cm_request, in.member.id)
-
-/*
- * The offset of the id's handle in each command. The older commands that take only IP addresses are
- * missing: librdmacm uses them only if it cannot bind an InfiniBand address.
- */
-static const size_t id_offsets[] = {
-	NAMES_ID(DESTROY_ID, destroy_id),
-	NAMES_ID(BIND, bind),
-	NAMES_ID(RESOLVE_ADDR, resolve_addr),
-	NAMES_ID(RESOLVE_ROUTE, resolve_route),
-	NAMES_ID(QUERY, query),
-	NAMES_ID(CONNECT, connect),
-	NAMES_ID(LISTEN, listen),
-	NAMES_ID(ACCEPT, accept),
-	NAMES_ID(REJECT, reject),
-	NAMES_ID(DISCONNECT, disconnect),
-	NAMES_ID(INIT_QP_ATTR, init_qp_attr),
-	NAMES_ID(NOTIFY, notify),
-	NAMES_ID(JOIN_MCAST, join_mcast),
-	NAMES_ID(SET_OPTION, set_option),
-	NAMES_ID(MIGRATE_ID, migrate_id),
-};
-
-static int dispatch(struct shfi_cm_channel *channel,
-		    const struct shfi_cm_request *request,
-		    struct shfi_cm_reply *reply)
-{
-	uint32_t command = request->command, handle;
-	struct shfi_cm_id *id;
-
-	switch (command) {
-	case RDMA_USER_CM_CMD_CREATE_ID:
-		return create_id(channel, &request->in.create_id, reply);
-	case RDMA_USER_CM_CMD_LEAVE_MCAST:
-		return leave_group(channel, request->in.destroy_id.id, reply);
-	case SHFI_CM_FIND_LISTENER:
-		return shfi_cm_report_listener(channel->device,
-					       request->in.listen.id, reply);
-	case SHFI_CM_ASK_COOKIE:
-		reply->out.cookie = channel->cookie;
-		return 0;
-	case RDMA_USER_CM_CMD_GET_EVENT:
-		reply->size = sizeof(reply->out.event);
-		id = shfi_cm_take_event(channel, &reply->out.event);
-		shfi_cm_token_taken(channel);
-		reply->description.handle = id ? id->handle : 0;
-		return id ? 0 : -EAGAIN;
-	case SHFI_CM_TOOK_TOKEN:
-		shfi_cm_token_taken(channel);
-		return 0;
-	}
-	if (command >= sizeof(id_offsets) / sizeof(*id_offsets) ||
-	    !id_offsets[command])
 		return -ENOSYS;
-	memcpy(&handle, (const char *)request + id_offsets[command],
-	       sizeof(handle));
-	id = shfi_table_get(&shfi_cm_ids, handle);
-	if (!id || id->channel != channel)
-		return -ENOENT;
-	reply->description.handle = handle;
-	return act_on(id, request, reply);
+	}
 }
 
-void shfi_cm_command(struct shfi_cm_channel *channel,
-		     const struct shfi_cm_request *request,
-		     struct shfi_cm_reply *reply)
+int shfi_cm_command(struct shfi_exchange *exchange)
 {
-	const struct shfi_cm_id *id;
+	const struct shfi_service_request *request = exchange->request;
+	struct shfi_cm_user *user = shfi_cm_user_of(exchange->member);
+	struct shfi_cm_id *id;
+	int err = -ENOENT;
 
-	reply->error = -dispatch(channel, request, reply);
+	if (!user)
+		return -ENOMEM;
+	exchange->answer.number = request->handle;
+	if (request->cm.command == RDMA_USER_CM_CMD_CREATE_ID)
+		err = create_id(exchange, user);
+	else if ((id = shfi_table_get(&user->ids, request->handle)))
+		err = act_on(id, &request->cm);
 	shfi_cm_deliver();
-	/*
-	 * Look the id up again: the command may have destroyed it, or migrated it to another
-	 * channel.
-	 */
-	id = shfi_table_get(&shfi_cm_ids, reply->description.handle);
-	if (id && id->channel == channel)
-		shfi_cm_describe(id, &reply->description);
-	else
-		reply->description.handle = 0;
-	reply->token_is_stale = channel->token_is_out &&
-				TAILQ_EMPTY(&channel->events);
+	/* Last, so that its snapshot goes with the answer. The command may have destroyed it. */
+	id = shfi_table_get(&user->ids, exchange->answer.number);
+	if (id && !request->wants_no_answer)
+		shfi_cm_touch(id);
+	return err;
 }

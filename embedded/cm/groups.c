@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Multicast joins. A join only resolves the group's address; QPs become members by attaching. */
 #include <infiniband/verbs.h>
-#include <stdlib.h>
 
 #include "cm.h"
 
@@ -13,10 +12,6 @@
 
 /* The byte of the MGID that keeps the groups of the UDP port space apart from IPoIB's. */
 #define SIGNATURE_BYTE 7
-
-static struct shfi_table groups = { .min_size = 1024,
-				    .max_size = 2 * SHFI_CM_MAX_IDS,
-				    .limit = SHFI_CM_MAX_IDS };
 
 /* Leaves @mgid zero if the address asks for a new group. */
 static void map_to_mgid(const struct shfi_cm_id *id,
@@ -60,12 +55,11 @@ static int find_group(const struct shfi_cm_id *id,
 }
 
 int shfi_cm_join(struct shfi_cm_id *id,
-		 const struct rdma_ucm_join_mcast *request, uint32_t *handle)
+		 const struct rdma_ucm_join_mcast *request, uint32_t group)
 {
 	const union shfi_cm_address *address = (const void *)&request->addr;
 	struct ib_uverbs_ah_attr attr = {};
-	struct shfi_cm_group *group;
-	struct shfi_cm_event *event;
+	struct rdma_ucm_event_resp *event;
 	int err;
 
 	if (!id->has_device || id->qp_type != IBV_QPT_UD ||
@@ -76,34 +70,10 @@ int shfi_cm_join(struct shfi_cm_id *id,
 	err = find_group(id, address, &attr);
 	if (err)
 		return err;
-	group = calloc(1, sizeof(*group));
-	if (!group || shfi_table_add(&groups, group, &group->handle)) {
-		free(group);
-		return -ENOMEM;
-	}
-	group->id = id;
-	LIST_INSERT_HEAD(&id->groups, group, entry);
-	*handle = group->handle;
-
 	event = shfi_cm_raise(id, SHFI_CM_MULTICAST_JOIN, 0);
-	event->group = group;
-	event->resp.uid = request->uid;
-	event->resp.id = group->handle;
-	event->resp.param.ud.qp_num = SHFI_MULTICAST_QPN;
-	event->resp.param.ud.qkey = id->qkey;
-	event->resp.param.ud.ah_attr = attr;
+	event->id = group;
+	event->param.ud.qp_num = SHFI_MULTICAST_QPN;
+	event->param.ud.qkey = id->qkey;
+	event->param.ud.ah_attr = attr;
 	return 0;
-}
-
-struct shfi_cm_group *shfi_cm_find_group(uint32_t handle)
-{
-	return shfi_table_get(&groups, handle);
-}
-
-void shfi_cm_leave(struct shfi_cm_group *group)
-{
-	shfi_cm_withdraw_events(group->id, group);
-	LIST_REMOVE(group, entry);
-	shfi_table_remove(&groups, group->handle);
-	free(group);
 }

@@ -4,13 +4,13 @@
 
 #include "cm.h"
 
-struct shfi_table shfi_cm_ids = { .min_size = 1024,
-				  .max_size = 2 * SHFI_CM_MAX_IDS,
-				  .limit = SHFI_CM_MAX_IDS };
+unsigned int shfi_cm_id_count;
 
 #define REMEMBERED 1024
 #define BUCKETS 16384
 
+/* Every id, hashed by its communication id. */
+static LIST_HEAD(, shfi_cm_id) by_comm_id[BUCKETS];
 /* The ids that connect requests have created, hashed by the peer's communication id. */
 static LIST_HEAD(, shfi_cm_id) children[BUCKETS];
 
@@ -21,24 +21,66 @@ static struct {
 } departed[REMEMBERED];
 static unsigned int departures;
 
-struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
+static struct shfi_cm_id *find(uint32_t comm_id)
+{
+	struct shfi_cm_id *id;
+
+	LIST_FOREACH(id, &by_comm_id[comm_id % BUCKETS], comm_entry)
+		if (id->comm_id == comm_id)
+			break;
+	return id;
+}
+
+/* Peers may remember those of an earlier service, so each starts at random. */
+static uint32_t choose_comm_id(void)
+{
+	static uint32_t last;
+
+	last = last ?: shfi_random();
+	while (!++last || find(last))
+		;
+	return last;
+}
+
+int shfi_cm_enter_id(struct shfi_cm_user *user, struct shfi_cm_id *id)
+{
+	int err;
+
+	if (shfi_cm_id_count == SHFI_CM_MAX_IDS)
+		return -ENOMEM;
+	if (find(id->comm_id))
+		return -EEXIST;
+	err = id->handle ? shfi_table_put(&user->ids, id, id->handle) :
+			   shfi_table_add(&user->ids, id, &id->handle);
+	if (err)
+		return err;
+	id->user = user;
+	STAILQ_INIT(&id->events);
+	LIST_INSERT_HEAD(&by_comm_id[id->comm_id % BUCKETS], id, comm_entry);
+	shfi_cm_id_count++;
+	return 0;
+}
+
+struct shfi_cm_id *shfi_cm_create_id(struct shfi_cm_user *user,
+				     struct shfi_fabric_device *device,
 				     uint16_t port_space, uint8_t qp_type)
 {
 	struct shfi_cm_id *id = calloc(1, sizeof(*id));
 
-	if (!id || shfi_table_add(&shfi_cm_ids, id, &id->handle)) {
+	if (id)
+		id->comm_id = choose_comm_id();
+	if (!id || shfi_cm_enter_id(user, id)) {
 		free(id);
 		return NULL;
 	}
-	TAILQ_INIT(&id->events);
 	id->device = device;
+	id->ifindex = device->ifindex;
 	id->mtu = device->mtu;
 	/*
-	 * Handles are reused sooner than peers forget them, so mix in the table's count of wraps.
+	 * The PSN is random, so that a packet of the QP's previous connection is not accepted. It is
+	 * chosen now, so that a command that is repeated at a new service sends the same one.
 	 */
-	id->comm_id = (shfi_cm_ids.laps * shfi_cm_ids.max_size | id->handle) %
-			      (1U << 31) ^
-		      shfi_cm_salt;
+	id->params.rq_psn = shfi_random() & 0xffffff;
 	id->transaction = id->comm_id;
 	id->port_space = port_space;
 	id->qp_type = qp_type;
@@ -52,13 +94,9 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_fabric_device *device,
 
 struct shfi_cm_id *shfi_cm_find_id(uint32_t comm_id, const uint8_t *host)
 {
-	struct shfi_cm_id *id = shfi_table_get(
-		&shfi_cm_ids, (comm_id ^ shfi_cm_salt) % shfi_cm_ids.max_size);
+	struct shfi_cm_id *id = find(comm_id);
 
-	return id && id->comm_id == comm_id &&
-			       shfi_gid_equals(id->route.destination, host) ?
-		       id :
-		       NULL;
+	return id && shfi_gid_equals(id->route.destination, host) ? id : NULL;
 }
 
 void shfi_cm_add_child(struct shfi_cm_id *id, uint32_t remote_id)
@@ -90,12 +128,13 @@ bool shfi_cm_had_child(uint32_t remote_id, const uint8_t *host)
 
 void shfi_cm_lose_device(const struct shfi_fabric_device *device)
 {
+	struct shfi_member *member;
 	struct shfi_cm_id *id;
 	uint32_t handle;
 
-	shfi_table_for_each(&shfi_cm_ids, handle, id)
-		if (id->device == device && id->has_device)
-			shfi_cm_raise(id, SHFI_CM_DEVICE_REMOVAL, 0);
+	shfi_cm_for_each_id(member, handle,
+			    id) if (id->device == device && id->has_device)
+		shfi_cm_raise(id, SHFI_CM_DEVICE_REMOVAL, 0);
 }
 
 void shfi_cm_destroy_id(struct shfi_cm_id *id)
@@ -110,15 +149,12 @@ void shfi_cm_destroy_id(struct shfi_cm_id *id)
 	}
 	shfi_cm_forget_peer_qp(id);
 	shfi_cm_abandon(id);
-	while (!LIST_EMPTY(&id->groups))
-		shfi_cm_leave(LIST_FIRST(&id->groups));
-	if (id->channel) {
-		shfi_cm_withdraw_events(id, NULL);
-		LIST_REMOVE(id, entry);
-	}
+	shfi_cm_untouch(id);
 	if (id->timer)
 		event_free(id->timer);
 	shfi_cm_release_port(id);
-	shfi_table_remove(&shfi_cm_ids, id->handle);
+	LIST_REMOVE(id, comm_entry);
+	shfi_table_remove(&id->user->ids, id->handle);
+	shfi_cm_id_count--;
 	free(id);
 }

@@ -46,7 +46,10 @@ static int check_port(const struct shfi_cm_id *id,
 		if (shfi_cm_same_host(address, &other->source))
 			return -EADDRINUSE;
 	}
-	return 0;
+	return !id->service && shfi_may_be_absentees(SHFI_RESERVED_PORT,
+						     service % PORTS) ?
+		       -EADDRINUSE :
+		       0;
 }
 
 static bool is_held(uint16_t port)
@@ -56,13 +59,16 @@ static bool is_held(uint16_t port)
 	LIST_FOREACH(id, &holders[port % BUCKETS], port_entry)
 		if (id->service % PORTS == port)
 			return true;
-	return false;
+	return shfi_may_be_absentees(SHFI_RESERVED_PORT, port);
 }
 
 /* Ports are allocated cyclically, so that one which was freed is the last to be used again. */
 static uint16_t find_free_port(void)
 {
 	static unsigned int next;
+
+	/* A stopped process may still have ports from an earlier service. */
+	next = next ?: shfi_random();
 
 	for (int tries = 0; tries < EPHEMERAL_PORTS; tries++) {
 		uint16_t port = FIRST_EPHEMERAL + next++ % EPHEMERAL_PORTS;
@@ -102,6 +108,11 @@ bool shfi_cm_is_ours(const struct shfi_cm_id *id,
 		       is_local;
 }
 
+void shfi_cm_hold_port(struct shfi_cm_id *id)
+{
+	LIST_INSERT_HEAD(&holders[id->service % BUCKETS], id, port_entry);
+}
+
 int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 		 bool is_local)
 {
@@ -123,7 +134,7 @@ int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 		return err;
 
 	id->service = SERVICE(space, port);
-	LIST_INSERT_HEAD(&holders[port % BUCKETS], id, port_entry);
+	shfi_cm_hold_port(id);
 	memcpy(&id->source, address, shfi_cm_address_size(address));
 	if (address->family == AF_IB)
 		SHFI_PUT(id->source.ib.service_id, id->service);

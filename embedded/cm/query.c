@@ -51,19 +51,24 @@ static void query_path(const struct shfi_cm_id *id,
 	memcpy(data->path_rec, &path, sizeof(data->path_rec));
 }
 
-int shfi_cm_report_listener(const struct shfi_fabric_device *device,
-			    uint32_t first_handle, struct shfi_cm_reply *reply)
+/* A listener's place is its member's serial number, and then its handle. */
+int shfi_cm_report_listener(struct shfi_exchange *exchange)
 {
+	struct shfi_cm_listener *listener = &exchange->answer.listener;
+	struct shfi_member *member;
 	const struct shfi_cm_id *id;
+	uint32_t handle;
 
-	for (uint32_t handle = first_handle;
-	     (id = shfi_table_find(&shfi_cm_ids, &handle)); handle++) {
-		if (id->state != SHFI_CM_LISTENING || id->device != device)
+	shfi_cm_for_each_id(member, handle, id)
+	{
+		listener->place = (uint64_t)member->serial << 32 | handle;
+		if (listener->place < exchange->request->place ||
+		    id->state != SHFI_CM_LISTENING ||
+		    id->device != &exchange->caller->adapter->device)
 			continue;
-		reply->out.listener.handle = handle;
-		reply->out.listener.port_space = id->port_space;
-		reply->out.listener.port = shfi_cm_port(&id->source);
-		reply->out.listener.address = id->source;
+		listener->port_space = id->port_space;
+		listener->port = shfi_cm_port(&id->source);
+		listener->address = id->source;
 		return 0;
 	}
 	return -ENOENT;
@@ -147,7 +152,6 @@ static int qp_attr(const struct shfi_cm_id *id, uint32_t state,
 void shfi_cm_describe(const struct shfi_cm_id *id,
 		      struct shfi_cm_description *description)
 {
-	description->handle = id->handle;
 	query_addresses(id, false, &description->addresses);
 	query_addresses(id, true, &description->gids);
 	description->paths.count = id->state >= SHFI_CM_ROUTED;

@@ -78,7 +78,12 @@ static void answer_again(const struct shfi_cm_id *id,
 
 	if (id->state != SHFI_CM_REQ_RECEIVED &&
 	    id->state != SHFI_CM_REP_RECEIVED) {
-		if (id->last.attribute)
+		/* Only an answer is repeated, or two ids could set each other off for ever. */
+		if (id->last.attribute == SHFI_CM_REQ ||
+		    id->last.attribute == SHFI_CM_SIDR_REQ ||
+		    id->last.attribute == msg->attribute)
+			refuse(msg, SHFI_REJ_CONSUMER);
+		else if (id->last.attribute)
 			shfi_cm_post(&id->last);
 	} else if (msg->attribute != SHFI_CM_SIDR_REQ) {
 		SHFI_PUT(answer.message.ids.local_id, id->comm_id);
@@ -145,47 +150,55 @@ static bool may_reach(const struct shfi_cm_msg *msg,
 		 shfi_cm_has_gid(peer, msg->route.source)));
 }
 
-static struct shfi_cm_event *make_child(const struct shfi_cm_msg *msg,
-					struct shfi_cm_id *listener)
-{
-	struct shfi_cm_id *child = shfi_cm_create_id(
-		listener->device, listener->port_space, listener->qp_type);
-	struct shfi_cm_event *event =
-		child ? shfi_cm_raise(listener, SHFI_CM_CONNECT_REQUEST, 0) :
-			NULL;
+/* A connect request that has been admitted. */
+struct request {
+	struct shfi_cm_id *child;
+	struct rdma_ucm_event_resp *event;
+};
 
-	if (!event || !event->owner) {
+static struct request make_child(const struct shfi_cm_msg *msg,
+				 struct shfi_cm_id *listener)
+{
+	struct shfi_cm_id *child =
+		shfi_cm_create_id(listener->user, listener->device,
+				  listener->port_space, listener->qp_type);
+	struct rdma_ucm_event_resp *event =
+		child ? shfi_cm_raise_request(listener, child) : NULL;
+
+	if (!event) {
 		if (child)
 			shfi_cm_destroy_id(child);
 		refuse(msg, SHFI_REJ_NO_RESOURCES);
-		return NULL;
+		return (struct request){};
 	}
-	listener->unread++;
+	listener->unread += !!listener->ifindex;
 	child->route = shfi_cm_reverse(&msg->route);
 	child->transaction = msg->transaction;
+	child->peer_member = msg->sender;
 	child->has_device = true;
 	child->state = SHFI_CM_REQ_RECEIVED;
 	shfi_cm_add_child(child, SHFI_GET(msg->message.ids.local_id));
-	event->child = child;
-	event->resp.id = child->handle;
-	return event;
+	return (struct request){ child, event };
 }
 
 /*
- * Creates an id for a connect request, and returns the event for its listener. Returns NULL if the
+ * Creates an id for a connect request, and the event for its listener. Both are NULL if the
  * request was instead rejected, dropped or answered as a duplicate.
  */
-static struct shfi_cm_event *admit(const struct shfi_cm_msg *msg,
-				   uint64_t service_id, uint8_t qp_type,
-				   const uint8_t *private_data)
+static struct request admit(const struct shfi_cm_msg *msg, uint64_t service_id,
+			    uint8_t qp_type, const uint8_t *private_data)
 {
 	union shfi_cm_address source = {}, destination = {};
 	bool has_ip = shfi_cm_decode_ip((const void *)private_data, service_id,
 					&source, &destination);
 	struct shfi_cm_id *listener =
 		shfi_cm_find_listener(service_id, has_ip ? &source : NULL);
-	struct shfi_cm_event *event;
+	struct request request = {};
 
+	/* The listener may be an absent member's. The peer will repeat its request. */
+	if (!listener &&
+	    shfi_may_be_absentees(SHFI_RESERVED_PORT, (uint16_t)service_id))
+		return request;
 	/*
 	 * With an adapter, a client needs milliseconds to resolve its route and make its QP. Servers
 	 * such as perftest's rely on that, and begin to listen only as their client begins to connect.
@@ -194,26 +207,26 @@ static struct shfi_cm_event *admit(const struct shfi_cm_msg *msg,
 	    shfi_cm_resend_soon(
 		    shfi_cm_find_id(SHFI_GET(msg->message.ids.local_id),
 				    msg->route.destination)))
-		return NULL;
+		return request;
 	if (!listener || listener->qp_type != qp_type ||
 	    !may_reach(msg, listener, &source, &destination)) {
 		refuse(msg, SHFI_REJ_INVALID_SERVICE_ID);
-		return NULL;
+		return request;
 	}
 	/* The backlog is full. Drop the request, as a remote peer will resend it. */
 	if (msg->is_remote && listener->unread >= listener->backlog)
-		return NULL;
-	event = make_child(msg, listener);
-	if (!event)
-		return NULL;
+		return request;
+	request = make_child(msg, listener);
+	if (!request.child)
+		return request;
 	if (listener->source.family == AF_IB) {
 		shfi_cm_gid_address(&source, msg->route.destination,
 				    service_id);
 		shfi_cm_gid_address(&destination, msg->route.source, 0);
 	}
-	event->child->source = source;
-	event->child->destination = destination;
-	return event;
+	request.child->source = source;
+	request.child->destination = destination;
+	return request;
 }
 
 static size_t data_offset(const struct shfi_cm_id *id)
@@ -240,7 +253,7 @@ static void receive_req(const struct shfi_cm_msg *msg)
 	struct shfi_cm_peer_qp qp =
 		shfi_cm_name_peer_qp(msg, req->ca_guid, SHFI_GET(req->qpn));
 	struct rdma_ucm_conn_param *param;
-	struct shfi_cm_event *event;
+	struct request request;
 	struct shfi_cm_conn_params *params;
 
 	if (msg->is_remote && (!mtu || mtu > msg->device->mtu)) {
@@ -249,30 +262,30 @@ static void receive_req(const struct shfi_cm_msg *msg)
 	}
 	if (is_repeated(msg) || is_stale(msg, &qp))
 		return;
-	event = admit(msg, SHFI_GET(req->service_id),
+	request =
+		admit(msg, SHFI_GET(req->service_id),
 		      qp_types[req->timeout_service_and_flow_control >> 1 & 3],
 		      req->private_data);
-	if (!event)
+	if (!request.child)
 		return;
-	shfi_cm_set_peer_qp(event->child, &qp);
-	event->child->mtu = mtu;
-	event->child->type_of_service = req->primary.traffic_class;
-	event->child->ack_timeout = req->primary.ack_timeout >> 3;
-	params = &event->child->params;
+	shfi_cm_set_peer_qp(request.child, &qp);
+	request.child->mtu = mtu;
+	request.child->type_of_service = req->primary.traffic_class;
+	request.child->ack_timeout = req->primary.ack_timeout >> 3;
+	params = &request.child->params;
 	params->remote_qpn = qp.qpn;
 	params->sq_psn = SHFI_GET(req->psn);
-	params->rq_psn = shfi_cm_choose_psn();
 	params->responder_resources = req->initiator_depth;
 	params->initiator_depth = req->responder_resources;
 	params->retry_count = req->timeout_and_retry_count & 7;
 	params->rnr_retry_count = req->mtu_and_rnr_retry_count & 7;
 
-	param = &event->resp.param.conn;
+	param = &request.event->param.conn;
 	report_terms(param, params);
 	param->retry_count = params->retry_count;
 	param->flow_control = req->timeout_service_and_flow_control & 1;
 	param->srq = req->retries_srq_and_extended_service >> 3 & 1;
-	COPY_DATA(param, req->private_data, data_offset(event->child));
+	COPY_DATA(param, req->private_data, data_offset(request.child));
 }
 
 static void receive_rep(const struct shfi_cm_msg *msg)
@@ -286,6 +299,9 @@ static void receive_rep(const struct shfi_cm_msg *msg)
 		answer_again(id, msg);
 		return;
 	}
+	/* The id may be an absent member's. The peer will repeat its reply. */
+	if (!id && shfi_anyone_is_absent())
+		return;
 	if (!id || id->state != SHFI_CM_REQ_SENT || id->qp_type == IBV_QPT_UD) {
 		refuse(msg, SHFI_REJ_INVALID_COMM_ID);
 		return;
@@ -300,6 +316,7 @@ static void receive_rep(const struct shfi_cm_msg *msg)
 		return;
 	shfi_cm_set_peer_qp(id, &qp);
 	id->state = SHFI_CM_REP_RECEIVED;
+	id->peer_member = msg->sender;
 	id->params.remote_id = SHFI_GET(rep->local_id);
 	id->params.remote_qpn = qp.qpn;
 	id->params.sq_psn = SHFI_GET(rep->psn);
@@ -307,7 +324,7 @@ static void receive_rep(const struct shfi_cm_msg *msg)
 	id->params.initiator_depth = rep->responder_resources;
 	id->params.rnr_retry_count = rep->rnr_retry_count_and_srq >> 5;
 
-	param = &shfi_cm_raise(id, SHFI_CM_CONNECT_RESPONSE, 0)->resp.param.conn;
+	param = &shfi_cm_raise(id, SHFI_CM_CONNECT_RESPONSE, 0)->param.conn;
 	report_terms(param, &id->params);
 	param->flow_control = rep->delay_failover_and_flow_control & 1;
 	param->srq = rep->rnr_retry_count_and_srq >> 4 & 1;
@@ -332,7 +349,7 @@ static void receive_rej(const struct shfi_cm_msg *msg)
 			find_id(msg, rej->remote_id) :
 			shfi_cm_find_child(SHFI_GET(rej->local_id),
 					   msg->route.source);
-	struct shfi_cm_event *event;
+	struct rdma_ucm_event_resp *event;
 
 	if (!id || id->state < SHFI_CM_REQ_SENT ||
 	    id->state > SHFI_CM_CONNECTED)
@@ -343,7 +360,7 @@ static void receive_rej(const struct shfi_cm_msg *msg)
 		return;
 	id->state = SHFI_CM_ENDED;
 	event = shfi_cm_raise(id, SHFI_CM_REJECTED, (int)SHFI_GET(rej->reason));
-	COPY_DATA(&event->resp.param.conn, rej->private_data, 0);
+	COPY_DATA(&event->param.conn, rej->private_data, 0);
 	if (SHFI_GET(rej->reason) == SHFI_REJ_STALE_CONNECTION)
 		shfi_cm_enter_time_wait(id);
 }
@@ -366,15 +383,15 @@ static void receive_dreq(const struct shfi_cm_msg *msg)
 static void receive_sidr_req(const struct shfi_cm_msg *msg)
 {
 	const struct shfi_cm_sidr_req *req = &msg->message.sidr_req;
-	struct shfi_cm_event *event;
+	struct request request;
 
 	if (is_repeated(msg))
 		return;
-	event = admit(msg, SHFI_GET(req->service_id), IBV_QPT_UD,
-		      req->private_data);
-	if (event)
-		COPY_DATA(&event->resp.param.ud, req->private_data,
-			  data_offset(event->child));
+	request = admit(msg, SHFI_GET(req->service_id), IBV_QPT_UD,
+			req->private_data);
+	if (request.child)
+		COPY_DATA(&request.event->param.ud, req->private_data,
+			  data_offset(request.child));
 }
 
 static void receive_sidr_rep(const struct shfi_cm_msg *msg)
@@ -390,7 +407,7 @@ static void receive_sidr_rep(const struct shfi_cm_msg *msg)
 			       rep->status ? SHFI_CM_UNREACHABLE :
 					     SHFI_CM_ESTABLISHED,
 			       rep->status)
-			 ->resp.param.ud;
+			 ->param.ud;
 	COPY_DATA(param, rep->private_data, 0);
 	if (rep->status)
 		return;

@@ -55,9 +55,6 @@ int shfi_cm_resolve(struct shfi_cm_id *id,
 				   request->source_is_local);
 	if (err)
 		return err;
-	/* Otherwise a program could repeat a failing call, and queue events without limit. */
-	if (!TAILQ_EMPTY(&id->events))
-		return -EBUSY;
 	if (id->state != SHFI_CM_BOUND ||
 	    id->source.family != destination->family)
 		return -EINVAL;

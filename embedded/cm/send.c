@@ -55,12 +55,6 @@ static int put_request_data(const struct shfi_cm_id *id, uint8_t *field,
 			param->private_data_len);
 }
 
-/* The PSN is random, so that a packet of the QP's previous connection is not accepted. */
-uint32_t shfi_cm_choose_psn(void)
-{
-	return random() & 0xffffff;
-}
-
 static void put_path(struct shfi_cm_path *path, const struct shfi_cm_id *id)
 {
 	bool is_roce = id->device->ifindex;
@@ -90,7 +84,7 @@ static int send_req(struct shfi_cm_id *id,
 
 	if (err)
 		return err;
-	id->params.rq_psn = shfi_cm_choose_psn();
+
 	id->params.retry_count = MIN(param->retry_count, MAX_COUNT);
 	id->params.responder_resources = param->responder_resources;
 	id->params.initiator_depth = param->initiator_depth;

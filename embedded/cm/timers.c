@@ -70,6 +70,16 @@ static void on_timer(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
+void shfi_cm_resume(struct shfi_cm_id *id)
+{
+	if (id->state == SHFI_CM_TIME_WAIT) {
+		shfi_cm_enter_time_wait(id);
+	} else if (awaits_answer(id)) {
+		set_timer(id, FIRST_WAIT_MS);
+		shfi_cm_post(&id->last);
+	}
+}
+
 void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 		  enum shfi_cm_attribute attribute,
 		  const union shfi_cm_message *message)
@@ -79,6 +89,7 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 	id->last = (struct shfi_cm_msg){ .route = id->route,
 					 .attribute = attribute,
 					 .transaction = id->transaction,
+					 .sender = id->user->member->number,
 					 .message = *message };
 	shfi_cm_capture(id, &id->last, false);
 	if (!shfi_cm_post(&id->last)) {

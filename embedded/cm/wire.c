@@ -8,7 +8,6 @@
 /* This header needs <time.h> first. */
 #include <linux/errqueue.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "../../fabric/udp.h"
 #include "cm.h"
@@ -157,15 +156,8 @@ static void on_icmp_error(evutil_socket_t fd, short what, void *unused)
 int shfi_cm_open_wire(void)
 {
 	struct shfi_fabric_udp *udp = shfi_fabric.udp;
-	uint32_t random[2];
 
-	if (getrandom(random, sizeof(random), 0) < 0)
-		return -errno;
-	/*
-	 * Peers may remember the communication ids and PSNs of the previous service, so vary both.
-	 */
-	shfi_cm_salt = random[0] | 1U << 31;
-	srandom(random[1]);
+	shfi_cm_salt = shfi_random();
 	shfi_socket_set(udp->mad_tx_socket, IPPROTO_IP, IP_RECVERR, 1);
 	shfi_socket_set(udp->mad_tx_socket, IPPROTO_IPV6, IPV6_RECVERR, 1);
 	arrivals = shfi_watch_fd(shfi_socket_fd(udp->rx_sockets[0].socket),
@@ -177,6 +169,14 @@ int shfi_cm_open_wire(void)
 	if (!icmp_errors)
 		event_free(arrivals);
 	return icmp_errors ? 0 : -ENOMEM;
+}
+
+void shfi_cm_hear_wire(bool hears)
+{
+	if (hears)
+		event_add(arrivals, NULL);
+	else
+		event_del(arrivals);
 }
 
 void shfi_cm_close_wire(void)

@@ -1,57 +1,54 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The calls that would otherwise reach the kernel's RDMA core. */
+/* The calls on an open node, which would otherwise reach the kernel's RDMA core. */
 #include <errno.h>
-#include <linux/netlink.h>
-#include <pthread.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "preload.h"
 
+static bool is_node(int fd, struct shfi_socket_name *name)
+{
+	return shfi_read_socket_name(fd, name) && name->role <= SHFI_CM_NODE;
+}
+
+static ssize_t conclude(int err, int saved_errno, ssize_t result)
+{
+	errno = err ? -err : saved_errno;
+	return err ? -1 : result;
+}
+
 SHFI_EXPORT int ioctl(int fd, unsigned long request, ...)
 {
-	int err, cancel_state;
+	struct shfi_socket_name name;
+	int saved_errno = errno;
 	void *argument;
 	va_list rest;
 
 	va_start(rest, request);
 	argument = va_arg(rest, void *);
 	va_end(rest);
-	if (request != RDMA_VERBS_IOCTL || !shfi_is_connection(fd))
+	if (request != RDMA_VERBS_IOCTL || !is_node(fd, &name))
 		return NEXT(ioctl)(fd, request, argument);
-
-	/* The real ioctl() is not a cancellation point, so this must not be one either. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	err = shfi_forward_ioctl(fd, argument);
-	pthread_setcancelstate(cancel_state, NULL);
-	if (!err)
-		return 0;
-	errno = err;
-	return -1;
+	return (int)conclude(shfi_node_ioctl(&name, argument), saved_errno, 0);
 }
 
 SHFI_EXPORT ssize_t write(int fd, const void *data, size_t size)
 {
-	int err, saved = errno;
+	struct shfi_socket_name name;
+	int saved_errno = errno;
 
-	if (!__atomic_load_n(&shfi_has_opened_cm, __ATOMIC_RELAXED) ||
-	    !shfi_is_cm_command(data, size) || !shfi_is_connection(fd)) {
-		errno = saved;
+	if (!shfi_has_opened_node || !is_node(fd, &name))
 		return NEXT(write)(fd, data, size);
-	}
-	err = shfi_forward_cm_command(fd, data);
-	errno = err ?: saved;
-	return err ? -1 : (ssize_t)size;
+	return conclude(shfi_node_write(fd, &name, data, size), saved_errno,
+			(ssize_t)size);
 }
 
-/* If RDMA netlink answers, even with no devices, libibverbs skips sysfs. */
-SHFI_EXPORT int socket(int domain, int type, int protocol)
+/* glibc gives a constructor the arguments of main(), even before it has set its own variables. */
+static __attribute__((constructor)) void init(int count, char **arguments,
+					      char **environment)
 {
-	if (domain != AF_NETLINK || protocol != NETLINK_RDMA)
-		return NEXT(socket)(domain, type, protocol);
-	errno = EPROTONOSUPPORT;
-	return -1;
+	shfi_keep_environment(environment);
 }
 
 /* A program built with AddressSanitizer refuses to start behind any preload. */

@@ -6,10 +6,6 @@
  */
 #include "preload.h"
 
-extern struct shfi_next __start_shfi_next[]
-	__attribute__((visibility("hidden"))),
-	__stop_shfi_next[] __attribute__((visibility("hidden")));
-
 static void keep(void *block)
 {
 }

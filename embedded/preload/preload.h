@@ -9,7 +9,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-#include "../client/client.h"
+#include "../driver/driver.h"
 
 #define SHFI_EXPORT __attribute__((visibility("default")))
 
@@ -24,36 +24,30 @@ struct shfi_next {
 void *shfi_find_next(struct shfi_next *next);
 
 /* The definition of @name that ours hides. */
-#define NEXT(name)                                                                   \
-	({                                                                           \
-		static struct shfi_next next                                         \
-			__attribute__((section("shfi_next"))) = { #name,             \
-								  NULL };            \
-		(typeof(&name))(__atomic_load_n(&next.function, __ATOMIC_RELAXED) ?: \
-					shfi_find_next(&next));                      \
+#define NEXT(name)                                                                     \
+	({                                                                             \
+		static struct shfi_next hidden                                         \
+			__attribute__((section("shfi_next"))) = { #name,               \
+								  NULL };              \
+		(typeof(&name))(__atomic_load_n(&hidden.function, __ATOMIC_RELAXED) ?: \
+					shfi_find_next(&hidden));                      \
 	})
 
-/* Whether @path is among the RDMA classes in sysfs, or the RDMA nodes. */
-bool shfi_is_rdma_path(const char *path);
-bool shfi_is_cm_path(const char *path);
-/* The index of the device whose node this is, or -1. The connection manager's is the first. */
-int shfi_node_device(const char *path);
+/* The bounds of that array. */
+extern struct shfi_next __start_shfi_next[]
+	__attribute__((visibility("hidden"))),
+	__stop_shfi_next[] __attribute__((visibility("hidden")));
 
-static inline bool shfi_is_node_path(const char *path)
-{
-	return shfi_node_device(path) >= 0;
-}
+/* For a function of libc that has a second name, which on a 64-bit system differs in no other way. */
+#define ALIAS(name, hook)                                                   \
+	__asm__(".globl " #name "\n.type " #name ", %function\n.set " #name \
+		", " #hook)
 
-/*
- * Translates an RDMA path into the service's tree, and keeps the service running for as long as
- * this process does. Sets errno and returns NULL if there is no service.
- */
-const char *shfi_redirect(const char *path, char buffer[PATH_MAX]);
+/* loader.c */
 
-/* Returns a descriptor, or sets errno and returns -1. */
-int shfi_open_node(const char *path, int flags);
-
-/* Until the process has opened rdma_cm, its write() calls need not be inspected. */
-extern bool shfi_has_opened_cm;
+/* Called when a program begins to look for devices. */
+void shfi_load_provider_if_needed(void);
+/* Says once that the program has a libibverbs of its own, if it has. */
+void shfi_check_for_libibverbs(void);
 
 #endif

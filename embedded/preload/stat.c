@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Makes the node, and descriptors opened from it, look like a character device. */
-#include <errno.h>
+/* Makes the nodes, and descriptors opened from them, look like character devices. */
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -10,82 +9,104 @@
 
 /* What programs built for glibc before 2.33 call. */
 int __xstat(int version, const char *path, struct stat *status);
-int __xstat64(int version, const char *path, struct stat64 *status);
 int __lxstat(int version, const char *path, struct stat *status);
-int __lxstat64(int version, const char *path, struct stat64 *status);
 int __fxstat(int version, int fd, struct stat *status);
-int __fxstat64(int version, int fd, struct stat64 *status);
+int __fxstatat(int version, int at, const char *path, struct stat *status,
+	       int flags);
 
-#define DISGUISE(status, device)                                              \
-	do {                                                                  \
-		(status)->st_mode = NODE_MODE;                                \
-		(status)->st_rdev =                                           \
-			makedev(SHFI_NODE_MAJOR, SHFI_NODE_MINOR + (device)); \
-	} while (0)
+static dev_t number_of(int role)
+{
+	return role == SHFI_CM_NODE ?
+		       makedev(SHFI_CM_NODE_MAJOR, SHFI_CM_NODE_MINOR) :
+		       makedev(SHFI_NODE_MAJOR, SHFI_NODE_MINOR + role);
+}
 
-#define HOOK_STAT(name, parameters, arguments)       \
-	SHFI_EXPORT int name parameters              \
-	{                                            \
-		int device = shfi_node_device(path); \
-		int result;                          \
-                                                     \
-		REDIRECT(path, -1);                  \
-		result = NEXT(name) arguments;       \
-		if (!result && device >= 0)          \
-			DISGUISE(status, device);    \
-		return result;                       \
+/* The role of the node that a call has described, given what it has found. */
+static int node_of(int at, const char *path, mode_t mode)
+{
+	struct shfi_socket_name name;
+
+	if (path && *path)
+		return S_ISREG(mode) ? shfi_node_at(at, path) : SHFI_NO_NODE;
+	return S_ISSOCK(mode) && shfi_has_opened_node &&
+			       shfi_read_socket_name(at, &name) &&
+			       name.role <= SHFI_CM_NODE ?
+		       name.role :
+		       SHFI_NO_NODE;
+}
+
+static int disguise(int result, int at, const char *path, struct stat *status)
+{
+	int role = result ? SHFI_NO_NODE : node_of(at, path, status->st_mode);
+
+	if (role != SHFI_NO_NODE) {
+		status->st_mode = NODE_MODE;
+		status->st_rdev = number_of(role);
 	}
+	return result;
+}
 
-#define HOOK_FSTAT(name, parameters, arguments)                       \
-	SHFI_EXPORT int name parameters                               \
-	{                                                             \
-		int result = NEXT(name) arguments;                    \
-                                                                      \
-		if (!result && S_ISSOCK(status->st_mode) &&           \
-		    shfi_is_connection(fd))                           \
-			DISGUISE(status, shfi_connection_device(fd)); \
-		return result;                                        \
+#define HOOK_STAT(name, at, parameters, arguments)                        \
+	SHFI_EXPORT int name parameters                                   \
+	{                                                                 \
+		const char *given = path;                                 \
+                                                                          \
+		REDIRECT(at, path, -1);                                   \
+		return disguise(NEXT(name) arguments, at, given, status); \
 	}
 
 /* clang-format off */
-HOOK_STAT(stat, (const char *path, struct stat *status), (path, status))
-HOOK_STAT(stat64, (const char *path, struct stat64 *status), (path, status))
-HOOK_STAT(lstat, (const char *path, struct stat *status), (path, status))
-HOOK_STAT(lstat64, (const char *path, struct stat64 *status), (path, status))
-HOOK_STAT(fstatat, (int at, const char *path, struct stat *status, int flags),
+HOOK_STAT(stat, AT_FDCWD, (const char *path, struct stat *status),
+	  (path, status))
+HOOK_STAT(lstat, AT_FDCWD, (const char *path, struct stat *status),
+	  (path, status))
+HOOK_STAT(fstatat, at,
+	  (int at, const char *path, struct stat *status, int flags),
 	  (at, path, status, flags))
-HOOK_STAT(fstatat64,
-	  (int at, const char *path, struct stat64 *status, int flags),
-	  (at, path, status, flags))
-HOOK_STAT(__xstat, (int version, const char *path, struct stat *status),
+HOOK_STAT(__xstat, AT_FDCWD,
+	  (int version, const char *path, struct stat *status),
 	  (version, path, status))
-HOOK_STAT(__xstat64, (int version, const char *path, struct stat64 *status),
+HOOK_STAT(__lxstat, AT_FDCWD,
+	  (int version, const char *path, struct stat *status),
 	  (version, path, status))
-HOOK_STAT(__lxstat, (int version, const char *path, struct stat *status),
-	  (version, path, status))
-HOOK_STAT(__lxstat64, (int version, const char *path, struct stat64 *status),
-	  (version, path, status))
-
-HOOK_FSTAT(fstat, (int fd, struct stat *status), (fd, status))
-HOOK_FSTAT(fstat64, (int fd, struct stat64 *status), (fd, status))
-HOOK_FSTAT(__fxstat, (int version, int fd, struct stat *status),
-	   (version, fd, status))
-HOOK_FSTAT(__fxstat64, (int version, int fd, struct stat64 *status),
-	   (version, fd, status))
+HOOK_STAT(__fxstatat, at,
+	  (int version, int at, const char *path, struct stat *status,
+	   int flags),
+	  (version, at, path, status, flags))
 /* clang-format on */
+
+SHFI_EXPORT int fstat(int fd, struct stat *status)
+{
+	return disguise(NEXT(fstat)(fd, status), fd, NULL, status);
+}
+
+SHFI_EXPORT int __fxstat(int version, int fd, struct stat *status)
+{
+	return disguise(NEXT(__fxstat)(version, fd, status), fd, NULL, status);
+}
 
 SHFI_EXPORT int statx(int at, const char *path, int flags, unsigned int mask,
 		      struct statx *status)
 {
-	int device = shfi_node_device(path);
-	int result;
+	const char *given = path;
+	int result, role;
 
-	REDIRECT(path, -1);
+	REDIRECT(at, path, -1);
 	result = NEXT(statx)(at, path, flags, mask, status);
-	if (!result && device >= 0) {
+	role = result ? SHFI_NO_NODE : node_of(at, given, status->stx_mode);
+	if (role != SHFI_NO_NODE) {
 		status->stx_mode = NODE_MODE;
-		status->stx_rdev_major = SHFI_NODE_MAJOR;
-		status->stx_rdev_minor = SHFI_NODE_MINOR + device;
+		status->stx_rdev_major = major(number_of(role));
+		status->stx_rdev_minor = minor(number_of(role));
 	}
 	return result;
 }
+
+ALIAS(stat64, stat);
+ALIAS(lstat64, lstat);
+ALIAS(fstat64, fstat);
+ALIAS(fstatat64, fstatat);
+ALIAS(__xstat64, __xstat);
+ALIAS(__lxstat64, __lxstat);
+ALIAS(__fxstat64, __fxstat);
+ALIAS(__fxstatat64, __fxstatat);

@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
-#include <rdma/ib_user_ioctl_cmds.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -228,26 +227,6 @@ SHFI_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 	return err;
 }
 
-/*
- * Only the service knows when a context ends, as a child or an importer may share it. It
- * then shuts down the channel of each CQ that is left, so the channel is given such a CQ.
- */
-static void end_with_context(const struct channel *channel, int cmd_fd)
-{
-	struct shfi_request request;
-	struct shfi_reply reply;
-
-	memset(&request, 0, sizeof(request));
-	request.object = UVERBS_OBJECT_DEVICE;
-	request.method = UVERBS_METHOD_INVOKE_WRITE;
-	request.selector = IB_USER_VERBS_CMD_CREATE_CQ;
-	request.in.create_cq.comp_channel = channel->fd;
-	if (shfi_exchange(cmd_fd, &request, sizeof(request), channel->fd,
-			  &reply, sizeof(reply), &(struct shfi_envelope){}) ||
-	    reply.error)
-		shfi_end_comp_channel(channel->fd);
-}
-
 static void take_channels(const struct ibv_context *context,
 			  struct channel_list *taken)
 {
@@ -268,52 +247,90 @@ SHFI_EXPORT int ibv_close_device(struct ibv_context *context)
 {
 	struct channel_list taken = LIST_HEAD_INITIALIZER(taken);
 	struct channel *channel, *next;
-	int cancel_state;
+	int cancel_state, result;
 
-	/* Requests may take long, so they are made with no lock held. */
 	take_channels(context, &taken);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	for (channel = LIST_FIRST(&taken); channel; channel = next) {
 		next = LIST_NEXT(channel, entry);
-		if (is_still_open(channel) &&
-		    shfi_is_connection(context->cmd_fd))
-			end_with_context(channel, context->cmd_fd);
+		/* Only the driver knows when the context ends, as an importer may share it. */
+		if (is_still_open(channel))
+			shfi_end_with_context(context->cmd_fd, channel->fd);
 		release(channel);
 	}
 	pthread_setcancelstate(cancel_state, NULL);
-	return VERB(ibv_close_device)(context);
+	result = VERB(ibv_close_device)(context);
+	shfi_end_closed_nodes();
+	return result;
 }
 
 /* When the socket is shut down, libibverbs fails but leaves errno at the zero that we set. */
-static int finish_wait(int result, int saved_errno)
+static int wait_for(int (*read)(void *argument), void *argument)
 {
-	if (!errno)
-		errno = result ? EIO : saved_errno;
+	unsigned int searches = shfi_queue_searches;
+	int saved_errno = errno, result = read(argument);
+
+	/* The queue may have seemed empty only because the driver was searching it. */
+	if (result && errno == EAGAIN &&
+	    (searches % 2 || searches != shfi_queue_searches))
+		result = shfi_read_settled_queue(read, argument);
+	if (!result)
+		errno = saved_errno;
+	else if (!errno)
+		errno = EIO;
 	return result;
+}
+
+struct cq_event_call {
+	typeof(&ibv_get_cq_event) get;
+	struct ibv_comp_channel *channel;
+	struct ibv_cq **cq;
+	void **cq_context;
+};
+
+static int read_cq_event(void *argument)
+{
+	struct cq_event_call *call = argument;
+
+	errno = 0;
+	return call->get(call->channel, call->cq, call->cq_context);
 }
 
 SHFI_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel,
 				 struct ibv_cq **cq, void **cq_context)
 {
-	typeof(&ibv_get_cq_event) get = VERB(ibv_get_cq_event);
-	int saved_errno = errno, result;
+	struct cq_event_call call = { VERB(ibv_get_cq_event), channel, cq,
+				      cq_context };
+	int result;
 
 	if (!self.is_listed)
 		join();
 	self.awaited = channel;
-	errno = 0;
-	result = get(channel, cq, cq_context);
+	result = wait_for(read_cq_event, &call);
 	self.awaited = NULL;
-	return finish_wait(result, saved_errno);
+	return result;
 }
 
-/* This queue ends only if the service is killed. */
+struct async_event_call {
+	typeof(&ibv_get_async_event) get;
+	struct ibv_context *context;
+	struct ibv_async_event *event;
+};
+
+static int read_async_event(void *argument)
+{
+	struct async_event_call *call = argument;
+
+	errno = 0;
+	return call->get(call->context, call->event);
+}
+
 SHFI_EXPORT int ibv_get_async_event(struct ibv_context *context,
 				    struct ibv_async_event *event)
 {
-	typeof(&ibv_get_async_event) get = VERB(ibv_get_async_event);
-	int saved_errno = errno;
+	struct async_event_call call = { VERB(ibv_get_async_event), context,
+					 event };
 
-	errno = 0;
-	return finish_wait(get(context, event), saved_errno);
+	shfi_read_settled_queue(NULL, NULL);
+	return wait_for(read_async_event, &call);
 }

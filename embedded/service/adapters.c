@@ -1,231 +1,83 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/*
- * The RoCE devices: one for each interface of the service's network namespace that a
- * program has chosen.
- */
-#include <infiniband/verbs.h>
-#include <linux/rtnetlink.h>
-#include <net/if.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
+/* The devices as the callers' views show them, for InfiniBand and RoCE alike. */
+#include <sys/param.h>
 
 #include "../../fabric/udp.h"
-#include "objects.h"
+#include "service.h"
+#include <common/clock.h>
 
-/* A program may keep its socket for a moment after the last service has left. */
-#define PORT_ATTEMPTS 50
-#define PORT_PAUSE_US 20000
+int shfi_choose_adapter(struct shfi_choice *view, struct shfi_adapter **chosen)
+{
+	view->netdev[sizeof(view->netdev) - 1] = '\0';
+	if (shfi_first_adapter) {
+		*view->netdev = '\0';
+		return shfi_choose_infiniband(view, chosen);
+	}
+	view->devices = view->ports = 1;
+	return shfi_choose_netdev_adapter(view->netdev, chosen);
+}
 
-static LIST_HEAD(, shfi_adapter) adapters;
-static struct event *changes;
+unsigned int shfi_ports_in_view(const struct shfi_choice *view,
+				const struct shfi_adapter *adapter)
+{
+	return view->ports ?: adapter->device.ports;
+}
+
+/* An interface that is deleted and made again has a new device. */
+struct shfi_adapter *shfi_adapter_in_view(struct shfi_caller *caller,
+					  unsigned int index)
+{
+	unsigned int devices = caller->view.devices ?: SHFI_MAX_DEVICES;
+	struct shfi_adapter *adapter = caller->adapter;
+
+	if (!adapter || index >= devices)
+		return NULL;
+	if (shfi_first_adapter)
+		return shfi_infiniband_adapter(index);
+	if (adapter->device.gone &&
+	    shfi_choose_adapter(&caller->view, &adapter))
+		return NULL;
+	return caller->adapter = adapter;
+}
 
 void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
 			uint32_t event)
 {
+	static uint64_t now;
 	struct shfi_context *context;
 
-	LIST_FOREACH(context, &adapter->contexts, entry)
-		if (port <= context->ports)
-			shfi_raise_on_port(context->async, port, event);
-}
+	now = MAX(now + 1, shfi_now());
 
-static int write_tree(struct shfi_fabric_device *device)
-{
-	struct shfi_choice view = { .devices = 1, .ports = 1 };
+	LIST_FOREACH(context, &adapter->contexts, entry) {
+		struct shfi_notice *notice;
 
-	memcpy(view.netdev, device->netdev, sizeof(device->netdev));
-	return shfi_write_tree(&view, device);
-}
-
-static int place_in(const struct shfi_interface *interface, const uint8_t *gid)
-{
-	for (int i = 0; i < interface->gid_count; i++)
-		if (shfi_gid_equals(interface->gids[i], gid))
-			return i;
-	return -1;
-}
-
-/* An address keeps its index. The first is for a link-local one, as in Linux. */
-static bool follow_addresses(struct shfi_fabric_device *device,
-			     const struct shfi_interface *interface)
-{
-	bool changed = false;
-
-	for (int index = 0; index < SHFI_ROCE_GID_TABLE_LEN; index++) {
-		const struct shfi_ip_address *address =
-			shfi_device_address(device, index);
-
-		if (address && place_in(interface, address->gid) < 0) {
-			shfi_device_remove_address(device, index);
-			changed = true;
-		}
-	}
-	for (int i = 0; i < interface->gid_count; i++) {
-		int index = !shfi_gid_is_link_local(interface->gids[i]);
-
-		while (shfi_device_address(device, index))
-			index++;
-		if (shfi_device_find_gid(device, interface->gids[i]) < 0 &&
-		    index < SHFI_ROCE_GID_TABLE_LEN)
-			changed |= !shfi_device_add_address(device, index,
-							    interface->gids[i],
-							    device->ifindex);
-	}
-	return changed;
-}
-
-static int follow(struct shfi_adapter *adapter,
-		  struct shfi_interface *interface)
-{
-	struct shfi_fabric_device *device = &adapter->device;
-	bool has_link_local = false, readdressed, toggled;
-	uint8_t mtu = device->mtu;
-	int err = 0;
-
-	for (int i = 0; i < interface->gid_count; i++)
-		has_link_local |= shfi_gid_is_link_local(interface->gids[i]);
-	if (!has_link_local && interface->gid_count < SHFI_ROCE_GID_TABLE_LEN)
-		shfi_device_default_gid(
-			device, interface->gids[interface->gid_count++]);
-	readdressed = follow_addresses(device, interface);
-	toggled = shfi_device_follow(device, interface->name, interface->mtu,
-				     interface->up);
-	if (readdressed || toggled || mtu != device->mtu)
-		err = write_tree(device);
-	if (readdressed)
-		shfi_tell_contexts(adapter, SHFI_PORT, IBV_EVENT_GID_CHANGE);
-	if (toggled)
-		shfi_tell_contexts(adapter, SHFI_PORT,
-				   device->active ? IBV_EVENT_PORT_ACTIVE :
-						    IBV_EVENT_PORT_ERR);
-	return -err;
-}
-
-/* The adapter is not freed, because contexts and CM ids still point to it. */
-static void retire(struct shfi_adapter *adapter)
-{
-	shfi_remove_tree(adapter->device.netdev);
-	shfi_device_remove(&adapter->device);
-	shfi_tell_contexts(adapter, SHFI_PORT, IBV_EVENT_DEVICE_FATAL);
-	shfi_cm_lose_device(&adapter->device);
-}
-
-static void follow_all(void)
-{
-	struct shfi_interface interface;
-	struct shfi_adapter *adapter;
-
-	LIST_FOREACH(adapter, &adapters, entry) {
-		int err;
-
-		if (adapter->device.gone)
+		if (port >
+		    shfi_ports_in_view(&context->member->caller.view, adapter))
 			continue;
-		err = shfi_read_interface(adapter->device.netdev, &interface);
-		if (err == -ENODEV ||
-		    (!err && interface.index != adapter->device.ifindex))
-			retire(adapter);
-		else if (!err)
-			follow(adapter, &interface);
+		notice = shfi_notify(context->member, SHFI_NOTICE_PORT_EVENT,
+				     SHFI_NOTICE_SIZE(port_event));
+		notice->port_event.time = now;
+		notice->port_event.context = context->number;
+		notice->port_event.port = port;
+		notice->port_event.type = event;
 	}
 }
 
-/* A netlink message is only the cue to read every interface again, so no change can be missed. */
-static void on_change(evutil_socket_t fd, short what, void *unused)
+void shfi_send_settings(struct shfi_member *member)
 {
-	char ignored;
+	struct shfi_fabric_settings *settings =
+		SHFI_NOTIFY(member, SETTINGS, settings);
 
-	for (int i = 0; i < SOMAXCONN; i++)
-		if (recv(fd, &ignored, sizeof(ignored), MSG_DONTWAIT) < 0)
-			break;
-	follow_all();
-}
-
-static int watch_interfaces(void)
-{
-	struct sockaddr_nl groups = { .nl_family = AF_NETLINK,
-				      .nl_groups = RTMGRP_LINK |
-						   RTMGRP_IPV4_IFADDR |
-						   RTMGRP_IPV6_IFADDR };
-	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-
-	if (fd < 0)
-		return -errno;
-	if (!bind(fd, (struct sockaddr *)&groups, sizeof(groups)))
-		changes = shfi_watch_fd(fd, on_change, NULL);
-	if (changes)
-		return 0;
-	close(fd);
-	return -ENOMEM;
-}
-
-static int take_port(void)
-{
-	int attempts = PORT_ATTEMPTS, err;
-
-	/* All who share a fabric trust one another. */
-	while ((err = shfi_udp_open(&shfi_fabric, true)) == -EADDRINUSE &&
-	       --attempts)
-		usleep(PORT_PAUSE_US);
-	if (err)
-		return err;
-	err = shfi_cm_open_wire();
-	if (err)
-		shfi_udp_close(&shfi_fabric);
-	return err;
-}
-
-static int add_adapter(struct shfi_interface *interface,
-		       struct shfi_adapter **added)
-{
-	struct shfi_adapter *adapter = calloc(1, sizeof(*adapter));
-	int err;
-
-	if (!adapter)
-		return -ENOMEM;
-	shfi_device_init_roce(&adapter->device, &shfi_fabric, interface->index,
-			      interface->mac);
-	err = follow(adapter, interface);
-	if (!err && !shfi_device_is_addressed(&adapter->device))
-		err = -EADDRNOTAVAIL;
-	if (err) {
-		retire(adapter);
-		free(adapter);
-		return err;
-	}
-	LIST_INSERT_HEAD(&adapters, adapter, entry);
-	*added = adapter;
-	return 0;
-}
-
-int shfi_choose_adapter(const char *netdev, struct shfi_adapter **chosen)
-{
-	struct shfi_interface interface;
-	int err = changes ? 0 : watch_interfaces();
-
-	if (err)
-		return err;
-	follow_all();
-	LIST_FOREACH(*chosen, &adapters, entry)
-		if (!(*chosen)->device.gone &&
-		    !strcmp((*chosen)->device.netdev, netdev))
-			return 0;
-	err = shfi_read_interface(netdev, &interface);
-	if (!err && !shfi_fabric.udp)
-		err = take_port();
-	return err ?: add_adapter(&interface, chosen);
-}
-
-void shfi_close_adapters(void)
-{
-	struct shfi_adapter *adapter, *next;
-
+	settings->subnet = shfi_fabric.subnet;
 	if (shfi_fabric.udp)
-		shfi_cm_close_wire();
-	if (changes)
-		event_free(changes);
-	for (adapter = LIST_FIRST(&adapters); adapter; adapter = next) {
-		next = LIST_NEXT(adapter, entry);
-		free(adapter);
-	}
+		memcpy(settings->addresses, shfi_fabric.udp->addresses,
+		       sizeof(settings->addresses));
+}
+
+void shfi_send_settings_to_all(void)
+{
+	struct shfi_member *member;
+
+	TAILQ_FOREACH(member, &shfi_members, entry)
+		shfi_send_settings(member);
 }

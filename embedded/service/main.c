@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * The service is started by the first user of a fabric, which passes it the listening socket and
- * the directory. It removes its files and exits once the last user has gone.
+ * the directory. It removes its files and exits once the last user has gone. It may also end at
+ * any other moment, and its members then start the next.
  */
 #include <err.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/resource.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,18 +20,21 @@
 
 struct event_base *shfi_loop;
 struct shfi_fabric shfi_fabric;
+struct shfi_reservations shfi_reservations;
 char shfi_tree_name[NAME_MAX];
+bool shfi_stays;
 
 static const struct timeval retry_time = { .tv_usec = 10000 };
+/* Lets a program that is removing the directory finish, before the members make it again. */
+static const struct timeval cleaning_time = { .tv_usec = 20000 };
+/* For a user who has no inotify instance left. */
+static const struct timeval checking_time = { .tv_sec = 1 };
 
-static struct event *retrying;
+static struct event *retrying, *checking;
 static bool is_terminated;
-static unsigned int users;
-static int directory_fd;
 static const char *directory_path;
-static char socket_name[NAME_MAX];
-
-static void user_left(void);
+static char socket_name[NAME_MAX], socket_path[PATH_MAX + NAME_MAX];
+static struct stat own_socket;
 
 static int take_caller(void)
 {
@@ -40,13 +45,13 @@ static int take_caller(void)
 static void admit(void)
 {
 	static const struct shfi_greeting refusal;
-	/* One descriptor must stay free, or no request could bring the socket for its reply. */
-	int spare = dup(directory_fd), fd;
+	/* One descriptor must stay free, or no request could bring the socket for its answer. */
+	int spare = dup(shfi_reservations.directory), fd;
 	bool is_full = true;
 
 	if (spare >= 0) {
 		while ((fd = take_caller()) >= 0)
-			users += shfi_serve(fd, user_left);
+			shfi_add_connection(fd);
 		is_full = errno == EMFILE || errno == ENFILE;
 		close(spare);
 	}
@@ -56,110 +61,199 @@ static void admit(void)
 	}
 }
 
+/* Returns zero while new programs can reach us, and otherwise the status to exit with. */
+static int look_at_socket(void)
+{
+	struct stat status;
+
+	if (stat(socket_path, &status))
+		return errno == ENOENT || errno == ENOTDIR ? SHFI_EXIT_CLEANED :
+							     0;
+	return status.st_ino == own_socket.st_ino &&
+			       status.st_dev == own_socket.st_dev ?
+		       0 :
+		       SHFI_EXIT_REPLACED;
+}
+
 /* With the directory locked, so that no new service starts meanwhile. */
 static void remove_files(void)
 {
 	struct stat status;
 
+	if (look_at_socket() == SHFI_EXIT_REPLACED)
+		return;
 	unlink(socket_name);
+	/* Members go on reading the tree while they start the next service. */
+	if (!TAILQ_EMPTY(&shfi_members))
+		return;
 	shfi_remove_tree("");
 	if (!stat(".", &status) &&
 	    (status.st_mode & ALLPERMS & ~S_ISGID) == SHFI_TEMPORARY_MODE)
 		rmdir(directory_path);
 }
 
-static void leave_if_unused(void)
+static bool is_wanted(void)
 {
-	if (users && !is_terminated)
-		return;
+	return shfi_stays || shfi_connection_count ||
+	       !TAILQ_EMPTY(&shfi_members);
+}
+
+/* Returns true once the service has removed its files. */
+static bool leave_if_unused(void)
+{
+	int directory = shfi_reservations.directory;
+
+	if (is_wanted() && !is_terminated)
+		return false;
 	/* Do not block: the process that holds the lock may have been stopped. */
-	if (flock(directory_fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+	if (flock(directory, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
 		evtimer_add(retrying, &retry_time);
-		return;
+		return false;
 	}
+	/* Not by way of closing the members, whose providers would take their device for gone. */
 	if (is_terminated) {
 		remove_files();
 		_exit(EXIT_SUCCESS);
 	}
 	admit();
-	if (users) {
-		flock(directory_fd, LOCK_UN);
-		return;
+	if (is_wanted()) {
+		flock(directory, LOCK_UN);
+		return false;
 	}
+	shfi_drop_claim();
 	remove_files();
-	event_base_loopbreak(shfi_loop);
-}
-
-static void user_left(void)
-{
-	users--;
-	leave_if_unused();
+	return true;
 }
 
 static void on_caller(evutil_socket_t fd, short what, void *unused)
 {
 	admit();
-	leave_if_unused();
 }
 
 static void on_signal(evutil_socket_t signo, short what, void *unused)
 {
 	is_terminated = true;
-	leave_if_unused();
+}
+
+static void check_socket(evutil_socket_t fd, short what, void *unused)
+{
+	int status = look_at_socket();
+
+	if (!status)
+		return;
+	if (!flock(shfi_reservations.directory, LOCK_EX | LOCK_NB))
+		remove_files();
+	_exit(status);
+}
+
+static void on_directory_change(evutil_socket_t fd, short what, void *unused)
+{
+	char events[4096];
+
+	if (read(fd, events, sizeof(events)) > 0 &&
+	    !evtimer_pending(checking, NULL))
+		evtimer_add(checking, &cleaning_time);
+}
+
+/* Returns the watch, or NULL if a timer does instead. */
+static struct event *watch_directory(void)
+{
+	int fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	struct event *watch = NULL;
+
+	if (fd >= 0 &&
+	    inotify_add_watch(fd, ".",
+			      IN_DELETE | IN_MOVED_FROM | IN_MOVE_SELF) >= 0)
+		watch = shfi_watch_fd(fd, on_directory_change, NULL);
+	checking = event_new(shfi_loop, -1, watch ? 0 : EV_PERSIST,
+			     check_socket, NULL);
+	if (!checking)
+		errx(EXIT_FAILURE, "no memory");
+	/* Once in any case, for what has happened before the watch began. */
+	evtimer_add(checking, watch ? &cleaning_time : &checking_time);
+	return watch;
+}
+
+/* By a member that is absent, or by QPs that have outlived their endpoint. */
+static bool is_block_reserved(uint32_t block)
+{
+	return shfi_is_reserved(&shfi_reservations, SHFI_RESERVED_BLOCK, block);
 }
 
 static void furnish_directory(const char *name)
 {
+	struct shfi_choice view = { .devices = 1, .ports = 1 };
+	struct shfi_adapter *adapter;
 	int err = 0;
 
 	snprintf(socket_name, sizeof(socket_name), "%s" SHFI_SOCKET_SUFFIX,
 		 name);
+	snprintf(socket_path, sizeof(socket_path), "%s/%s", directory_path,
+		 socket_name);
 	snprintf(shfi_tree_name, sizeof(shfi_tree_name), "%s" SHFI_TREE_SUFFIX,
 		 name);
+	stat(socket_name, &own_socket);
+	shfi_fabric_init(&shfi_fabric, true);
+	shfi_fabric.is_block_reserved = is_block_reserved;
+	/* The members may know links and lists of groups from an earlier service. */
+	shfi_fabric.last_link = (uint64_t)shfi_random() << 32;
+	shfi_fabric.group_changes = shfi_random();
+	if (!strcmp(name, SHFI_INFINIBAND_SERVICE))
+		shfi_open_infiniband();
+	if (shfi_begin_grace(socket_path))
+		return;
 	/* A service that was killed may have left its tree behind. */
 	shfi_remove_tree("");
-	shfi_fabric_init(&shfi_fabric, true);
-	if (!strcmp(name, SHFI_INFINIBAND_SERVICE))
-		err = shfi_open_infiniband();
+	if (shfi_first_adapter)
+		err = shfi_choose_adapter(&view, &adapter);
 	if (err) {
 		remove_files();
 		errx(EXIT_FAILURE, "cannot write to %s: %s", directory_path,
-		     strerror(err));
+		     strerror(-err));
 	}
 }
 
 int main(int argc, char **argv)
 {
 	static char path[PATH_MAX];
-	struct event *listening, *terminating;
+	struct event *listening, *terminating, *watch;
 
-	if (argc != 3 || fchdir(SHFI_DIRECTORY_FD))
+	shfi_stays = argc == 4 && !strcmp(argv[3], SHFI_STAY_OPTION);
+	if (argc != 3 + shfi_stays || fchdir(SHFI_DIRECTORY_FD))
 		errx(EXIT_FAILURE,
-		     "this program is started by \"softhfi run\", when needed");
+		     "this program is started by \"softhfi run\" when needed, or by \"softhfi serve\"");
 	directory_path = getcwd(path, sizeof(path)) ?: argv[1];
 	shfi_shed_inheritance(2);
-	furnish_directory(argv[2]);
-	shfi_close_standard_streams();
-
+	if (!shfi_stays)
+		shfi_shed_scheduling();
 	/* Reopen the directory, as the inherited descriptor shares its flock() with our starter. */
-	directory_fd = open(".", O_RDONLY | O_DIRECTORY);
+	shfi_reservations =
+		(struct shfi_reservations){ open(".", O_RDONLY | O_DIRECTORY),
+					    argv[2] };
 	close(SHFI_DIRECTORY_FD);
-
 	shfi_loop = event_base_new();
 	if (!shfi_loop)
 		return EXIT_FAILURE;
-	listening = event_new(shfi_loop, SHFI_LISTENER_FD, EV_READ | EV_PERSIST,
-			      on_caller, NULL);
+	furnish_directory(argv[2]);
+	watch = watch_directory();
+	shfi_close_standard_streams();
+
+	listening = shfi_watch_fd(SHFI_LISTENER_FD, on_caller, NULL);
 	terminating = evsignal_new(shfi_loop, SIGTERM, on_signal, NULL);
 	retrying = evtimer_new(shfi_loop, on_caller, NULL);
 	if (!retrying || !listening || !terminating ||
-	    event_add(listening, NULL) || event_add(terminating, NULL))
+	    event_add(terminating, NULL))
 		return EXIT_FAILURE;
-	event_base_dispatch(shfi_loop);
+	do {
+		event_base_loop(shfi_loop, EVLOOP_ONCE);
+		shfi_flush();
+	} while (!leave_if_unused());
 
 	event_free(retrying);
+	event_free(checking);
 	event_free(terminating);
-	event_free(listening);
+	shfi_close_watched(listening);
+	shfi_close_watched(watch);
 	shfi_close_adapters();
 	shfi_fabric_destroy(&shfi_fabric);
 	return EXIT_SUCCESS;

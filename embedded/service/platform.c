@@ -1,31 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Memory, doorbells and the watching of processes, for the fabric. */
+/* Memory and doorbells, for the fabric. */
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/random.h>
-#include <sys/syscall.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "service.h"
 
-void *shfi_zalloc(size_t size)
-{
-	return calloc(1, size);
-}
-
-void shfi_free(void *memory)
-{
-	free(memory);
-}
-
-__u32 shfi_random(void)
-{
-	__u32 number = 0;
-
-	getrandom(&number, sizeof(number), 0);
-	return number;
-}
+bool shfi_lacks_descriptors;
 
 struct shfi_file *shfi_file_wrap(int fd)
 {
@@ -46,18 +30,45 @@ struct shfi_file *shfi_file_get(struct shfi_file *file)
 
 void shfi_file_put(struct shfi_file *file)
 {
-	if (file && !--file->references) {
+	if (!file || --file->references)
+		return;
+	if (file->mapping)
+		munmap(file->mapping, file->size);
+	if (file->fd >= 0)
 		close(file->fd);
-		free(file);
-	}
+	free(file);
+}
+
+int shfi_file_give_up_fd(struct shfi_file *file)
+{
+	int fd = file->fd;
+
+	file->fd = -1;
+	return fd;
+}
+
+int shfi_file_map(struct shfi_file *file, size_t size)
+{
+	void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+			     file->fd, 0);
+
+	if (mapping == MAP_FAILED)
+		return -errno;
+	/* Dumping would allocate every page that is untouched. */
+	madvise(mapping, size, MADV_DONTDUMP);
+	file->mapping = mapping;
+	file->size = size;
+	return 0;
 }
 
 struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 {
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
-	if (fd < 0)
+	if (fd < 0) {
+		shfi_lacks_descriptors = errno == EMFILE || errno == ENFILE;
 		return NULL;
+	}
 	if (ftruncate(fd, (off_t)size) ||
 	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
 		close(fd);
@@ -66,17 +77,37 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 	return shfi_file_wrap(fd);
 }
 
+struct shfi_file *shfi_memory_wrap(int fd, size_t size)
+{
+	int seals = fcntl(fd, F_GET_SEALS);
+	struct stat status;
+
+	if (seals >= 0 && (seals & F_SEAL_SHRINK) && !fstat(fd, &status) &&
+	    status.st_size == (off_t)size)
+		return shfi_file_wrap(fd);
+	if (fd >= 0)
+		close(fd);
+	return NULL;
+}
+
 void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		      size_t size)
 {
-	if (pread(memory->fd, to, size, (off_t)offset) != (ssize_t)size)
+	if (memory->mapping)
+		memcpy(to, (char *)memory->mapping + offset, size);
+	else if (pread(memory->fd, to, size, (off_t)offset) != (ssize_t)size)
 		memset(to, 0, size);
 }
 
 void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,
 		       size_t size)
 {
-	pwrite(memory->fd, from, size, (off_t)offset);
+	/* Pairs with the provider's acquire of a count of changes, which is written after what has changed. */
+	atomic_thread_fence(memory_order_release);
+	if (memory->mapping)
+		memcpy((char *)memory->mapping + offset, from, size);
+	else
+		pwrite(memory->fd, from, size, (off_t)offset);
 }
 
 int shfi_doorbell_create(struct shfi_file *ends[2])
@@ -94,29 +125,16 @@ int shfi_doorbell_create(struct shfi_file *ends[2])
 	return -ENOMEM;
 }
 
+/* Only an endpoint's own doorbell is ever rung. */
 void shfi_doorbell_ring(struct shfi_file *end)
 {
-	send(end->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+	if (end->member)
+		*SHFI_NOTIFY(end->member, RING, number) = end->endpoint;
 }
 
+/* The service has no descriptor for that. A process hangs up its own doorbells. */
 void shfi_doorbell_hang_up(struct shfi_file *end)
 {
-	shutdown(end->fd, SHUT_RDWR);
-}
-
-/*
- * The endpoint's doorbell hangs up at exit and at exec, unless a child that
- * ran no fork handlers still has it. A pidfd covers that, for any process that
- * is in our PID namespace.
- */
-struct shfi_process_watch {
-	struct event *hung_up, *exited;
-	int pidfd;
-};
-
-static void on_process_end(evutil_socket_t fd, short what, void *endpoint)
-{
-	shfi_fabric_close_endpoint(endpoint);
 }
 
 struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument)
@@ -131,33 +149,12 @@ struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument)
 	return event;
 }
 
-struct shfi_process_watch *
-shfi_watch_process(struct shfi_fabric_endpoint *endpoint,
-		   struct shfi_call *call)
+void shfi_close_watched(struct event *event)
 {
-	struct shfi_process_watch *watch = calloc(1, sizeof(*watch));
+	int fd = event ? event_get_fd(event) : -1;
 
-	if (!watch)
-		return NULL;
-	watch->pidfd = (int)syscall(SYS_pidfd_open, endpoint->pid, 0);
-	if (watch->pidfd >= 0)
-		watch->exited =
-			shfi_watch_fd(watch->pidfd, on_process_end, endpoint);
-	watch->hung_up =
-		shfi_watch_fd(endpoint->notice->fd, on_process_end, endpoint);
-	if (watch->hung_up)
-		return watch;
-	shfi_unwatch_process(watch);
-	return NULL;
-}
-
-void shfi_unwatch_process(struct shfi_process_watch *watch)
-{
-	if (watch->hung_up)
-		event_free(watch->hung_up);
-	if (watch->exited)
-		event_free(watch->exited);
-	if (watch->pidfd >= 0)
-		close(watch->pidfd);
-	free(watch);
+	if (!event)
+		return;
+	event_free(event);
+	close(fd);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* The service does the kernel module's job, in one thread. */
+/*
+ * The service does what concerns several processes, in one thread: numbers, links, ports, multicast
+ * groups, XRC domains, RoCE's sockets and connection management.
+ */
 #ifndef SHFI_EMBEDDED_SERVICE_SERVICE_H
 #define SHFI_EMBEDDED_SERVICE_SERVICE_H
 
@@ -7,16 +10,17 @@
 #include <sys/queue.h>
 
 #include "../../fabric/fabric.h"
-#include "../cm_protocol.h"
+#include "../ledger.h"
+#include "../protocol.h"
+#include "../reservations.h"
+#include <common/compiler.h>
 
 extern struct event_base *shfi_loop;
 extern struct shfi_fabric shfi_fabric;
+extern struct shfi_reservations shfi_reservations;
 /* In the current directory, which is the fabric's. */
 extern char shfi_tree_name[];
-
-/* Functions here that return int give zero or a negative errno, unless they say. */
-
-/* adapters.c */
+extern bool shfi_stays;
 
 struct shfi_adapter {
 	struct shfi_fabric_device device;
@@ -24,11 +28,95 @@ struct shfi_adapter {
 	LIST_HEAD(, shfi_context) contexts;
 };
 
+/* A socket on which requests come: a connection, or a member's command socket. */
+struct shfi_caller {
+	struct event *readable;
+	/* While its next request waits for the members of an earlier service to come back. */
+	TAILQ_ENTRY(shfi_caller) waiting_entry;
+	bool is_waiting;
+	struct shfi_choice view;
+	struct shfi_adapter *adapter; /* NULL until it has chosen */
+};
+
+struct shfi_connection {
+	struct shfi_caller caller;
+	struct shfi_member *member; /* that is offered links here, or NULL */
+	/* The member that it had, and a timer for telling the others that this has gone. */
+	uint32_t former_member;
+	struct event *outlived;
+};
+
+/* A process that has a device node open. */
+struct shfi_member {
+	struct shfi_caller caller;
+	TAILQ_ENTRY(shfi_member) entry;
+	uint32_t number; /* which it keeps from one service to the next */
+	uint32_t serial; /* the order in which members have joined this service */
+	struct ucred credentials; /* at joining */
+	struct shfi_connection *connection; /* NULL once that has closed */
+	struct event *exited;
+	bool is_restoring;
+	const struct shfi_ledger *ledger;
+	struct shfi_file *ledger_file;
+	uint32_t leased[SHFI_QUOTAS];
+	/* Each by the numbers that the member has chosen. */
+	struct shfi_table contexts, endpoints, xrc_handles;
+	struct shfi_cm_user *cm;
+
+	/* outbox.c */
+	STAILQ_HEAD(, shfi_outgoing) outbox;
+	/* The last in @outbox, if more may be added to it. */
+	struct shfi_outgoing *open_message;
+	TAILQ_ENTRY(shfi_member) flush_entry;
+	bool needs_flush, has_lost_notices;
+	struct event *writable;
+};
+
+extern TAILQ_HEAD(shfi_members, shfi_member) shfi_members;
+
+struct shfi_context {
+	struct shfi_fabric_context fabric;
+	LIST_ENTRY(shfi_context) entry; /* in its adapter */
+	struct shfi_member *member;
+	uint32_t number;
+};
+
+/* One request, and its answer in the making. */
+struct shfi_exchange {
+	struct shfi_caller *caller;
+	struct shfi_member *member; /* NULL on a connection */
+	const struct shfi_service_request *request;
+	/* A handler that keeps a descriptor takes it with shfi_take_fd(). */
+	struct shfi_envelope received;
+	struct shfi_answer answer;
+	struct shfi_envelope sent; /* closed once it has been sent */
+};
+
+/* Functions here that return int give zero or a negative errno, unless they say. */
+
+/* adapters.c */
+
+/* Makes @view canonical, and gives the device that it names. A new view gets its tree. */
+int shfi_choose_adapter(struct shfi_choice *view, struct shfi_adapter **chosen);
+/* How many ports a view has of its @adapter. */
+unsigned int shfi_ports_in_view(const struct shfi_choice *view,
+				const struct shfi_adapter *adapter);
+/* The device at @index of the caller's view, or NULL. */
+struct shfi_adapter *shfi_adapter_in_view(struct shfi_caller *caller,
+					  unsigned int index);
 /* Raises a port event on each context whose view includes the port. */
 void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
 			uint32_t event);
-/* For RoCE. */
-int shfi_choose_adapter(const char *netdev, struct shfi_adapter **chosen);
+void shfi_send_settings(struct shfi_member *member);
+void shfi_send_settings_to_all(void);
+
+/* roce.c */
+
+int shfi_choose_netdev_adapter(const char *netdev,
+			       struct shfi_adapter **chosen);
+int shfi_write_netdev_tree(struct shfi_fabric_device *device);
+/* Takes over the sockets in @vault, and the addresses as an earlier service had numbered them. */
+int shfi_restore_roce(int vault, const struct shfi_fabric_settings *settings);
 void shfi_close_adapters(void);
 
 /* infiniband.c */
@@ -36,13 +124,16 @@ void shfi_close_adapters(void);
 /* NULL in a service for RoCE. */
 extern struct shfi_adapter *shfi_first_adapter;
 
-/* Returns a positive errno. */
-int shfi_open_infiniband(void);
+void shfi_open_infiniband(void);
 int shfi_choose_infiniband(const struct shfi_choice *choice,
 			   struct shfi_adapter **chosen);
+/* Returns NULL unless the device exists. */
+struct shfi_adapter *shfi_infiniband_adapter(unsigned int index);
 /* @events has a bit for each event type to raise. */
 void shfi_show_port_change(struct shfi_adapter *adapter, unsigned int port,
 			   uint32_t events);
+/* Takes the ports as a member last knew them, unless later settings are known. */
+void shfi_restore_subnet(const struct shfi_subnet *subnet);
 
 /* interface.c */
 
@@ -62,103 +153,184 @@ int shfi_read_interface(const char *name, struct shfi_interface *interface);
 
 int shfi_socket_fd(struct shfi_socket *socket);
 
+/* vault.c */
+
+/* Returns the vault's descriptor, which stays the service's, or -1. */
+int shfi_vault_fd(void);
+/* Puts in those of the fabric's receive sockets that are not there yet. */
+int shfi_fill_vault(void);
+/* Reopens the fabric's UDP port with the sockets in @fd, and keeps a copy of @fd. */
+int shfi_open_vault(int fd);
+void shfi_close_vault(void);
+
 /* platform.c */
 
+/* Shared memory, a socket, or the way to ring an endpoint. */
 struct shfi_file {
-	int fd;
+	int fd; /* -1 once the service needs it no more */
 	unsigned int references;
+	void *mapping; /* or NULL */
+	size_t size;
+	struct shfi_member *member; /* to ring, or NULL */
+	uint32_t endpoint;
 };
+
+/* Set when a descriptor could not be made, as the fabric reports that as a lack of memory. */
+extern bool shfi_lacks_descriptors;
 
 /* Takes over @fd. */
 struct shfi_file *shfi_file_wrap(int fd);
+/* The same for memory from a member. Returns NULL unless it has @size bytes, and cannot shrink. */
+struct shfi_file *shfi_memory_wrap(int fd, size_t size);
+/* Maps the first @size bytes, so that the descriptor can go. */
+int shfi_file_map(struct shfi_file *file, size_t size);
+/* Returns the descriptor, which the caller then owns. */
+int shfi_file_give_up_fd(struct shfi_file *file);
 /* Has @callback called whenever @fd is readable. NULL on failure. */
 struct event *shfi_watch_fd(int fd, event_callback_fn callback, void *argument);
-
-/* events.c */
-
-/* A completion channel, or a context's queue of asynchronous events. */
-struct shfi_channel;
-
-/* An object that raises events on a channel, and its events that wait in the backlog. */
-struct shfi_event_source {
-	struct shfi_channel *channel; /* or NULL */
-	uint64_t user_handle;
-	uint32_t raised;
-	LIST_HEAD(, shfi_waiting_event) waiting;
-};
-
-/* Both return the reading end, for the caller to close, or a negative errno. */
-int shfi_open_comp_channel(void);
-int shfi_open_async_channel(uint32_t uid, struct shfi_channel **channel);
-
-/* Takes a reference to the completion channel whose reading end is @fd. */
-struct shfi_channel *shfi_find_comp_channel(uint32_t uid, int fd);
-void shfi_channel_put(struct shfi_channel *channel);
-/* Drops the reference of a CQ that ends with its context. After the last, every wait fails. */
-void shfi_end_channel(struct shfi_channel *channel);
-/*
- * For a context that has ended. The channel stays open while it has a reader, which stays blocked
- * as it would in Linux.
- */
-void shfi_retire_async_channel(struct shfi_channel *channel);
-
-void shfi_raise(struct shfi_event_source *source, uint32_t type);
-void shfi_raise_on_port(struct shfi_channel *channel, unsigned int port,
-			uint32_t type);
-
-/* Takes back the events that nobody has read, and returns how many were read. */
-uint32_t shfi_withdraw_events(struct shfi_event_source *source);
-/* Call before @source is freed. Its events stay queued. */
-void shfi_forget_source(struct shfi_event_source *source);
+/* Frees such an event, if there is one, and closes its descriptor. */
+void shfi_close_watched(struct event *event);
 
 /* connection.c */
 
-struct shfi_context;
+/* Takes over @fd. */
+void shfi_add_connection(int fd);
+extern unsigned int shfi_connection_count;
+void shfi_connection_lose_member(struct shfi_connection *connection);
 
-/* One request, and its reply in the making. */
-struct shfi_exchange {
-	struct shfi_adapter *adapter;
-	unsigned int ports; /* how many ports the connection's view has */
-	struct shfi_context **context; /* the connection's, once it has one */
-	struct shfi_request request;
-	struct shfi_envelope received;
-	struct shfi_reply reply;
-	struct shfi_envelope sent;
+/* requests.c */
+
+/* Returns the request's first descriptor that is still there, or -1. */
+int shfi_take_fd(struct shfi_exchange *exchange);
+/* Sends @fd with the answer, and closes it. A negative @fd is a failure to get one. */
+int shfi_attach_fd(struct shfi_exchange *exchange, int fd);
+int shfi_attach_copy(struct shfi_exchange *exchange, int fd);
+/* Does the request, and fills in the answer. */
+void shfi_handle(struct shfi_exchange *exchange);
+
+/* members.c */
+
+/* On failure the answer has been sent, if it can be. */
+void shfi_join(struct shfi_connection *connection,
+	       const struct shfi_join_request *join,
+	       struct shfi_envelope *received);
+struct shfi_member *shfi_find_member(uint32_t number);
+void shfi_end_member(struct shfi_member *member);
+
+/* outbox.c */
+
+/* Returns a zeroed notice to fill in. If there is no memory, the member is disconnected at the flush. */
+struct shfi_notice *shfi_notify(struct shfi_member *member,
+				enum shfi_notice_kind kind, size_t size);
+#define SHFI_NOTIFY(member, kind, field)                                   \
+	(&shfi_notify(member, SHFI_NOTICE_##kind, SHFI_NOTICE_SIZE(field)) \
+		  ->field)
+
+/* The next @size bytes of notices will be in one message. */
+void shfi_keep_together(struct shfi_member *member, size_t size);
+/* Queues the answer, unless none is wanted, and sends it before anything to other members. */
+void shfi_answer_member(struct shfi_exchange *exchange);
+void shfi_want_flush(struct shfi_member *member);
+/* Sends all notices that have been queued. Call at the end of each turn of the loop. */
+void shfi_flush(void);
+void shfi_empty_outbox(struct shfi_member *member);
+
+/* grace.c */
+
+/* Finds the members of an earlier service. Returns false if there are none. */
+bool shfi_begin_grace(const char *socket_path);
+/* Call before leaving with no members, so that the next service does not wait for any. */
+void shfi_drop_claim(void);
+/* If the caller's next request has to wait, stops reading from the caller and returns true. */
+bool shfi_holds_back(struct shfi_caller *caller);
+void shfi_forget_caller(struct shfi_caller *caller);
+void shfi_note_return(struct shfi_member *member);
+void shfi_note_restored(struct shfi_member *member);
+/* Whether such a member lives, but has yet to restore what it holds. */
+bool shfi_is_absent(uint32_t member);
+bool shfi_anyone_is_absent(void);
+/* Whether a number that nobody present has may be an absent member's. */
+bool shfi_may_be_absentees(enum shfi_reserved kind, uint32_t number);
+
+/* contexts.c, endpoints.c, links.c and xrc.c, which handle the requests of those names */
+
+int shfi_open_context(struct shfi_exchange *exchange);
+int shfi_close_context(struct shfi_exchange *exchange);
+void shfi_free_context(struct shfi_context *context);
+int shfi_query_port(struct shfi_exchange *exchange);
+int shfi_lease(struct shfi_exchange *exchange);
+int shfi_do_control(struct shfi_exchange *exchange);
+
+/* The service's part of an endpoint. The fabric frees it as it closes the endpoint. */
+struct shfi_process_watch {
+	struct shfi_fabric_endpoint *endpoint;
+	struct shfi_member *member;
+	uint32_t number;
+	LIST_HEAD(, shfi_attached_qp) attached;
 };
 
-/* Sends @fd with the reply, and closes it. Its number goes into @field. */
-void shfi_attach_fd(struct shfi_exchange *exchange, int fd, void *field);
+struct shfi_fabric_endpoint *shfi_find_endpoint(struct shfi_member *member,
+						uint32_t number);
+int shfi_open_endpoint(struct shfi_exchange *exchange);
+int shfi_take_block(struct shfi_exchange *exchange);
+int shfi_change_attachment(struct shfi_exchange *exchange);
 
-/* Takes over @fd. Calls @on_close once the connection has ended. */
-bool shfi_serve(int fd, void (*on_close)(void));
+int shfi_connect_endpoint(struct shfi_fabric_endpoint *endpoint,
+			  struct shfi_call *call);
+int shfi_restore_link(struct shfi_exchange *exchange);
+
+int shfi_open_domain(struct shfi_exchange *exchange);
+int shfi_open_target(struct shfi_exchange *exchange);
+int shfi_close_xrc(struct shfi_exchange *exchange);
+void shfi_close_all_xrc(struct shfi_member *member);
+int shfi_raise_on_target(struct shfi_exchange *exchange);
+/* Destroys the targets that no member has come back for. */
+void shfi_settle_xrc(void);
+
+/* reports.c */
+
+/* Copies out the member's first object from *@handle on. Returns false if there is none. */
+bool shfi_next_object(const struct shfi_member *member, uint32_t *handle,
+		      struct shfi_ledger_entry *object);
+/* For a QP or a target. Returns false if it has gone. */
+bool shfi_read_qp_status(struct shfi_member *member, uint32_t handle,
+			 const struct shfi_ledger_entry *qp,
+			 struct shfi_qp_status *status);
+int shfi_report_qps(struct shfi_call *call);
+/* In xrc.c. NULL unless @handle is the one by which the member created a target. */
+const struct shfi_fabric_qp *shfi_created_target(struct shfi_member *member,
+						 uint32_t handle);
+
+/* netlink.c */
+int shfi_answer_netlink(struct shfi_exchange *exchange);
 
 /* ../cm/ */
 
-struct shfi_cm_channel;
-
-/* @fd is the connection, which stays the caller's. */
-struct shfi_cm_channel *shfi_cm_open_channel(int fd,
-					     struct shfi_fabric_device *device);
-void shfi_cm_close_channel(struct shfi_cm_channel *channel);
-/* Takes over @fd. */
-void shfi_cm_begin_capture(struct shfi_cm_channel *channel, int fd);
-void shfi_cm_command(struct shfi_cm_channel *channel,
-		     const struct shfi_cm_request *request,
-		     struct shfi_cm_reply *reply);
+int shfi_cm_command(struct shfi_exchange *exchange);
+int shfi_cm_restore(struct shfi_exchange *exchange);
+int shfi_cm_begin_capture(struct shfi_exchange *exchange);
+int shfi_cm_report_listener(struct shfi_exchange *exchange);
+/* Turns the member's changed ids and their events into notices. */
+void shfi_cm_publish(struct shfi_member *member);
+void shfi_cm_lose_member(struct shfi_member *member);
+/* Resumes the restored ids whose peers are no longer absent. */
+void shfi_cm_settle(void);
 
 /* Once the fabric has its UDP sockets. */
 int shfi_cm_open_wire(void);
 void shfi_cm_close_wire(void);
+/* While it does not, what other hosts send waits in the socket. */
+void shfi_cm_hear_wire(bool hears);
 void shfi_cm_lose_device(const struct shfi_fabric_device *device);
 
 /* tree.c */
 
-/* Writes a device's files. Call again whenever the device changes. Returns a positive errno. */
+/* Writes a device's files. Call again whenever the device changes. */
 int shfi_write_tree(const struct shfi_choice *view,
 		    struct shfi_fabric_device *device);
-/* Writes only the counter files that match view->counters. */
+/* Writes only the counter files that match @pattern. */
 int shfi_write_counters(const struct shfi_choice *view,
-			struct shfi_fabric_device *device);
+			struct shfi_fabric_device *device, const char *pattern);
 /* Removes the files for @netdev or, if that is empty, the whole tree. */
 void shfi_remove_tree(const char *netdev);
 

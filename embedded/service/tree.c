@@ -4,9 +4,12 @@
 #include <fnmatch.h>
 #include <ftw.h>
 #include <limits.h>
+#include <rdma/ib_user_mad.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "../../fabric/counters.h"
@@ -15,12 +18,19 @@
 /* The state of the tree that is being written. */
 static struct shfi_fabric_device *device;
 static char view_name[SHFI_VIEW_NAME_SIZE];
-static char directory[128]; /* in the view */
+static char directory[192]; /* in the view */
 static int first_error;
 
-#define TEXT_SIZE 64
+#define TEXT_SIZE 2560
 #define go_to(...) snprintf(directory, sizeof(directory), __VA_ARGS__)
-#define DEVICE "sys/class/infiniband/" SHFI_DEVICE_STEM "%u"
+
+/* As in Linux, a device's files lie under its parent, and each class has links to them. */
+#define PARENT_NAME SHFI_PARENT_STEM "%1$u"
+#define PARENT_IN_SYS "devices/platform/" PARENT_NAME
+#define DEVICE_IN_SYS PARENT_IN_SYS "/infiniband/" SHFI_DEVICE_STEM "%1$u"
+#define NODE_IN_SYS PARENT_IN_SYS "/infiniband_verbs/" SHFI_NODE_STEM "%1$u"
+
+#define MOST_CORES 8192
 
 static unsigned int device_index(void)
 {
@@ -38,6 +48,26 @@ static bool holds(const char *path, const char *text)
 	return size == (ssize_t)strlen(text) && !memcmp(found, text, size);
 }
 
+static void make_path(char path[PATH_MAX], const char *name)
+{
+	snprintf(path, PATH_MAX, "%s/%s/%s/%s", shfi_tree_name, view_name,
+		 directory, name);
+}
+
+/* Whoever may write to the fabric's directory may start the next service, which rewrites the tree. */
+static void make_parents(char *path)
+{
+	struct stat fabric = {};
+
+	stat(".", &fabric);
+	for (char *slash = strchr(path, '/'); slash;
+	     slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		mkdir(path, 0755 | (fabric.st_mode & 0022));
+		*slash = '/';
+	}
+}
+
 /*
  * Replaces the file atomically. A file whose content is already right is left alone, because
  * libibverbs takes a device whose directory has changed for a different device.
@@ -47,25 +77,34 @@ static void put_file(const char *name, mode_t mode, const char *text)
 	char path[PATH_MAX], draft[PATH_MAX];
 	int fd;
 
-	snprintf(path, sizeof(path), "%s/%s/%s/%s", shfi_tree_name, view_name,
-		 directory, name);
+	make_path(path, name);
 	if (holds(path, text))
 		return;
-	snprintf(draft, sizeof(draft), "%s/%s/draft", shfi_tree_name,
-		 view_name);
-	for (char *slash = strchr(path, '/'); slash;
-	     slash = strchr(slash + 1, '/')) {
-		*slash = '\0';
-		mkdir(path, 0755);
-		*slash = '/';
-	}
+	make_parents(path);
+	snprintf(draft, sizeof(draft), "%s/draft-%d", shfi_tree_name, getpid());
+	unlink(draft);
 	fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (fd < 0 || dprintf(fd, "%s", text) < 0 || rename(draft, path)) {
-		first_error = first_error ?: errno;
+		first_error = first_error ?: -errno;
 		unlink(draft);
 	}
 	if (fd >= 0)
 		close(fd);
+}
+
+static __attribute__((format(printf, 2, 3))) void
+put_link(const char *name, const char *format, ...)
+{
+	char path[PATH_MAX], target[PATH_MAX];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(target, sizeof(target), format, args);
+	va_end(args);
+	make_path(path, name);
+	make_parents(path);
+	if (symlink(target, path) && errno != EEXIST)
+		first_error = first_error ?: -errno;
 }
 
 static __attribute__((format(printf, 2, 3))) void put(const char *name,
@@ -114,7 +153,7 @@ static void put_port(unsigned int number)
 	const struct shfi_subnet_port *port = shfi_port_of(device, number);
 	char name[32];
 
-	go_to(DEVICE "/ports/%u", device_index(), number);
+	go_to("sys/" DEVICE_IN_SYS "/ports/%2$u", device_index(), number);
 	put("link_layer", device->ifindex ? "Ethernet\n" : "InfiniBand\n");
 	if (shfi_port_is_active(device, number)) {
 		put("state", "%d: ACTIVE\n", SHFI_PORT_ACTIVE);
@@ -146,55 +185,100 @@ static void begin(const struct shfi_choice *view, struct shfi_fabric_device *of)
 	first_error = 0;
 }
 
-int shfi_write_tree(const struct shfi_choice *view,
-		    struct shfi_fabric_device *of)
+/* The device is as near to one core as to any other. */
+static void put_cores(void)
+{
+	int cores = MIN(get_nprocs_conf(), MOST_CORES);
+	char mask[TEXT_SIZE], *end = mask;
+
+	end += sprintf(end, "%x", ~0U >> (-cores % 32 + 32) % 32);
+	for (int left = (cores - 1) / 32; left; left--)
+		end += sprintf(end, ",ffffffff");
+	put("local_cpus", "%s\n", mask);
+	put("local_cpulist", cores > 1 ? "0-%d\n" : "%d\n", cores - 1);
+	put("numa_node", "-1\n");
+}
+
+static void put_parent(unsigned int index)
 {
 	char name[64];
 
-	begin(view, of);
-	for (unsigned int port = 1; port <= view->ports; port++)
-		put_port(port);
-
-	go_to(DEVICE, device_index());
-	put("node_type", "1: CA\n");
-	put("node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
-	put("board_id", "%s\n", SHFI_BOARD_ID);
-	put("device/modalias", "platform:softhfi\n");
-	put_groups("node_guid", &device->guid, sizeof(device->guid));
-	put_groups("sys_image_guid", &device->guid, sizeof(device->guid));
+	go_to("sys/" PARENT_IN_SYS, index);
+	put("modalias", "platform:softhfi\n");
+	put("uevent", "DRIVER=softhfi\nMODALIAS=platform:softhfi\n");
+	put_cores();
 	/*
 	 * On InfiniBand every address is the first device's, and lo is the one interface that
 	 * always exists.
 	 */
-	snprintf(name, sizeof(name), "device/net/%s/dev_port",
+	snprintf(name, sizeof(name), "net/%s/dev_port",
 		 device->ifindex ? device->netdev : "lo");
-	if (!device_index())
+	if (!index)
 		put(name, "0\n");
+}
 
+static void put_device(unsigned int index)
+{
+	char name[32];
+
+	go_to("sys/" DEVICE_IN_SYS, index);
+	put("node_type", "1: CA\n");
+	put("node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
+	put("board_id", "%s\n", SHFI_BOARD_ID);
+	put("hca_type", "softhfi\n");
+	put("hw_rev", "1\n");
+	put("fw_ver", SHFI_FIRMWARE_VERSION "\n");
+	put("uevent", "NAME=" SHFI_DEVICE_STEM "%u\n", index);
+	put_groups("node_guid", &device->guid, sizeof(device->guid));
+	put_groups("sys_image_guid", &device->guid, sizeof(device->guid));
+	put_link("device", "../../../" PARENT_NAME, index);
+	put_link("subsystem", "../../../../../class/infiniband");
+	go_to("sys/class/infiniband");
+	snprintf(name, sizeof(name), SHFI_DEVICE_STEM "%u", index);
+	put_link(name, "../../" DEVICE_IN_SYS, index);
+}
+
+static void put_nodes(unsigned int index)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), SHFI_NODE_STEM "%u", index);
+	go_to("sys/" NODE_IN_SYS, index);
+	put("abi_version", "%d\n", SHFI_ABI_VERSION);
+	put("ibdev", SHFI_DEVICE_STEM "%u\n", index);
+	put("dev", "%d:%u\n", SHFI_NODE_MAJOR, SHFI_NODE_MINOR + index);
+	put_link("device", "../../../" PARENT_NAME, index);
+	put_link("subsystem", "../../../../../class/infiniband_verbs");
 	go_to("sys/class/infiniband_verbs");
 	put("abi_version", "%d\n", IB_USER_VERBS_ABI_VERSION);
-	go_to("sys/class/infiniband_verbs/" SHFI_NODE_STEM "%u",
-	      device_index());
-	put("abi_version", "%d\n", SHFI_ABI_VERSION);
-	put("ibdev", SHFI_DEVICE_STEM "%u\n", device_index());
-	put("dev", "%d:%u\n", SHFI_NODE_MAJOR,
-	    SHFI_NODE_MINOR + device_index());
+	put_link(name, "../../" NODE_IN_SYS, index);
+	go_to("sys/class/infiniband_mad");
+	put("abi_version", "%d\n", IB_USER_MAD_ABI_VERSION);
 
 	go_to("dev/infiniband");
-	snprintf(name, sizeof(name), SHFI_NODE_STEM "%u", device_index());
 	put_file(name, 0666, "");
 	put_file(SHFI_CM_NODE_NAME, 0666, "");
+}
+
+int shfi_write_tree(const struct shfi_choice *view,
+		    struct shfi_fabric_device *of)
+{
+	begin(view, of);
+	for (unsigned int port = 1; port <= view->ports; port++)
+		put_port(port);
+	put_parent(device_index());
+	put_device(device_index());
+	put_nodes(device_index());
 	return first_error;
 }
 
-static void put_counter(const struct shfi_choice *view, const char *name,
-			uint64_t value)
+static void put_counter(const char *pattern, const char *name, uint64_t value)
 {
-	if (!fnmatch(view->counters, name, 0))
+	if (!fnmatch(pattern, name, 0))
 		put(name, "%ju\n", (uintmax_t)value);
 }
 
-static void put_standard_counters(const struct shfi_choice *view,
+static void put_standard_counters(const char *pattern,
 				  struct shfi_standard_counters standard)
 {
 	static const char *const about_cables[] = {
@@ -208,33 +292,43 @@ static void put_standard_counters(const struct shfi_choice *view,
 		"port_xmit_wait",
 	};
 
-#define PUT(name) put_counter(view, #name, standard.name)
+#define PUT(name) put_counter(pattern, #name, standard.name)
 	PUT(port_xmit_data);
 	PUT(port_rcv_data);
 	PUT(port_xmit_packets);
 	PUT(port_rcv_packets);
+	PUT(multicast_xmit_packets);
+	PUT(multicast_rcv_packets);
+	put_counter(pattern, "unicast_xmit_packets",
+		    standard.port_xmit_packets -
+			    standard.multicast_xmit_packets);
+	put_counter(pattern, "unicast_rcv_packets",
+		    standard.port_rcv_packets - standard.multicast_rcv_packets);
 	PUT(port_xmit_discards);
 	PUT(port_rcv_errors);
 	PUT(port_xmit_constraint_errors);
 	PUT(port_rcv_constraint_errors);
 	for (size_t i = 0; i < sizeof(about_cables) / sizeof(*about_cables);
 	     i++)
-		put_counter(view, about_cables[i], 0);
+		put_counter(pattern, about_cables[i], 0);
 }
 
 int shfi_write_counters(const struct shfi_choice *view,
-			struct shfi_fabric_device *of)
+			struct shfi_fabric_device *of, const char *pattern)
 {
 	struct shfi_counters counters;
 
 	begin(view, of);
 	for (unsigned int port = 1; port <= view->ports; port++) {
 		shfi_port_counters(device, port, &counters);
-		go_to(DEVICE "/ports/%u/counters", device_index(), port);
-		put_standard_counters(view, shfi_standard_counters(&counters));
-		go_to(DEVICE "/ports/%u/hw_counters", device_index(), port);
+		go_to("sys/" DEVICE_IN_SYS "/ports/%2$u/counters",
+		      device_index(), port);
+		put_standard_counters(pattern,
+				      shfi_standard_counters(&counters));
+		go_to("sys/" DEVICE_IN_SYS "/ports/%2$u/hw_counters",
+		      device_index(), port);
 		for (int counter = 0; counter < SHFI_COUNTERS; counter++)
-			put_counter(view, shfi_counter_name(counter),
+			put_counter(pattern, shfi_counter_name(counter),
 				    counters.value[counter]);
 	}
 	return first_error;

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1010
+#define SHFI_ABI_VERSION 1011
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -146,6 +146,8 @@ enum shfi_counter {
 	SHFI_COUNT_SDMA_DESCRIPTORS,
 	SHFI_COUNT_SDMA_RING_PACKETS,
 	SHFI_COUNT_SDMA_RING_BYTES,
+	SHFI_COUNT_MULTICAST_TX,
+	SHFI_COUNT_MULTICAST_RX,
 	SHFI_COUNTERS
 };
 
@@ -189,7 +191,8 @@ struct shfi_network {
 };
 
 struct shfi_qp_status {
-	__u32 state;
+	__u16 state;
+	__u16 port;
 	__u32 dest_qpn;
 	__u32 sq_psn;
 	__u32 rq_psn;
@@ -219,6 +222,7 @@ struct shfi_endpoint_memory {
 	__u8 reserved[3028];
 	struct shfi_counters lanes[SHFI_SUBNET_PORTS][SHFI_MAX_LANES];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
+	/* Not used with the embedded back end, whose service could write to them. */
 	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
 };
 
@@ -353,7 +357,7 @@ struct shfi_tid_status {
 };
 
 enum shfi_control_op {
-	SHFI_MAP_KEYS,
+	SHFI_QUERY_CONTEXT,
 	SHFI_OPEN_ENDPOINT,
 	SHFI_CLOSE_ENDPOINT,
 	/* Finds or makes the link to a QP's owner. EHOSTUNREACH if none. */
@@ -441,8 +445,9 @@ struct shfi_attachment {
 	__u32 reserved;
 };
 
-struct shfi_map_keys_resp {
-	struct shfi_attachment attachment;
+struct shfi_context_resp {
+	__aligned_u64
+		identity; /* by which an importer finds the context in its process */
 	__u32 pins_regions; /* and has apertures */
 	__u32 reserved;
 };
@@ -525,7 +530,7 @@ struct shfi_qps_report {
 
 union shfi_control_resp {
 	struct shfi_attachment attachment;
-	struct shfi_map_keys_resp map_keys;
+	struct shfi_context_resp context;
 	struct shfi_open_endpoint_resp open_endpoint;
 	struct shfi_connect_resp connect;
 	struct shfi_accept_link_resp accept_link;
@@ -553,7 +558,7 @@ SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 8392704);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
 SHFI_ASSERT_SIZE(struct shfi_get_context, 8);
 SHFI_ASSERT_SIZE(struct shfi_reg_mr, 8);
-SHFI_ASSERT_SIZE(struct shfi_map_keys_resp, 32);
+SHFI_ASSERT_SIZE(struct shfi_context_resp, 16);
 SHFI_ASSERT_SIZE(struct shfi_create_cq_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_destroy_cq, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);

@@ -49,6 +49,8 @@ struct shfi_hooks {
 	 * that thread may then keep the caller off its core. Called again afterwards, with zero.
 	 */
 	void (*_Atomic change_scheduling)(int priority);
+	/* The list of the threads that the preload and the provider have started. */
+	struct shfi_threads *_Atomic threads;
 };
 
 /* The preload exports a struct shfi_hooks by this name, and the provider fills it in. */

@@ -57,7 +57,6 @@ rdma_provider(softhfi
   util/fault.c
   util/intervals.c
   util/lock.c
-  util/threads.c
   verbs/ah.c
   verbs/backing.c
   verbs/cq.c
@@ -74,6 +73,7 @@ rdma_provider(softhfi
   verbs/qp_modify.c
   verbs/qp_rules.c
   verbs/request.c
+  verbs/sanitizer.c
   verbs/session.c
   verbs/srq.c
   verbs/wr.c

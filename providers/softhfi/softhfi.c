@@ -37,6 +37,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
 	if (!context)
 		return NULL;
 	verbs_set_ops(&context->verbs, &shfi_context_ops);
+	shfi_sanitize_context(&context->verbs);
 	/* One vector per CPU, as on adapters. With no interrupts to steer, all are alike. */
 	context->verbs.context.num_comp_vectors = get_nprocs_conf();
 	err = find_session(context, imports);
@@ -69,7 +70,7 @@ static void shfi_uninit_device(struct verbs_device *device)
 	free(device);
 }
 
-/* The driver id comes by netlink, which the embedded back end lacks; so match a modalias too. */
+/* The driver id comes by netlink, which a sandbox may forbid; so match a modalias too. */
 static const struct verbs_match_ent match_table[] = {
 	VERBS_DRIVER_ID(SHFI_DRIVER_ID),
 	VERBS_MODALIAS_MATCH("platform:softhfi", NULL),

@@ -8,6 +8,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	open_wire();
 	start_service("near");
+	rehearse();
 	return 0;
 }
 
@@ -76,29 +77,54 @@ static void fire_timer(struct input *input)
 	for (int times = ONE_OF(input, 1, 1, 25);
 	     times && id && id->timer && evtimer_pending(id->timer, NULL);
 	     times--) {
-		uint32_t handle = id->handle;
+		uint32_t number = id->user->member->number, handle = id->handle;
+		struct shfi_member *member;
 
 		evtimer_add(id->timer, &(struct timeval){});
 		run_service();
-		id = shfi_table_get(&shfi_cm_ids, handle);
+		member = shfi_find_member(number);
+		id = member && member->cm ?
+			     shfi_table_get(&member->cm->ids, handle) :
+			     NULL;
 	}
+}
+
+/* No ICMP error comes by itself, as the peer's address is in our own network namespace. */
+static void report_icmp_error(struct input *input)
+{
+	const struct shfi_cm_id *id = some_id(input);
+
+	if (id)
+		shfi_cm_icmp_error(id->comm_id, id->route.destination,
+				   (int)ONE_OF(input, ECONNREFUSED,
+					       EHOSTUNREACH));
+	run_service();
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 
-	connect_clients();
+	begin_input();
+	join_clients(PLAIN);
 	while (input.left) {
-		unsigned int kind = below(&input, 16);
+		unsigned int kind = below(&input, 22);
 
 		if (kind < 9)
 			give_cm_order(&input);
 		else if (kind < 15)
 			send_message(&input);
-		else
+		else if (kind < 16)
 			fire_timer(&input);
+		else if (kind < 17)
+			connect_ids(&input);
+		else if (kind < 18)
+			restart_service(&input);
+		else if (kind < 19)
+			report_icmp_error(&input);
+		else
+			give_order(&input);
 	}
-	disconnect_clients();
+	end_input();
 	return 0;
 }

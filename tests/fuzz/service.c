@@ -1,25 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/* Stands in for the service's main.c, and for its clock, its luck and its allocator. */
 #include "service.h"
 
+#include <fcntl.h>
 #include <limits.h>
+#include <sys/syscall.h>
 
-#include "../verbs/inspect.h"
+#include <common/clock.h>
 
 struct event_base *shfi_loop;
 struct shfi_fabric shfi_fabric;
+struct shfi_reservations shfi_reservations = { -1, SHFI_INFINIBAND_SERVICE };
 char shfi_tree_name[NAME_MAX] = "tree";
+bool shfi_stays;
 
-static struct shfi_choice choice = { .devices = 1, .ports = 1 };
-static int clients[CLIENTS], connected;
-static int kept[64], kept_count, descriptors;
-static bool is_warm; /* the service has opened what it keeps */
+struct shfi_choice usual_view = { .devices = 1, .ports = 1 };
+bool is_disposable;
+
+static struct shfi_reservations of_members = { -1, SHFI_INFINIBAND_SERVICE };
 static int allocations_left = -1, doomed_allocation = -1;
+static uint64_t now = SHFI_SECOND;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 void *__real_calloc(size_t count, size_t size);
 void *__real_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 void *__wrap_malloc(size_t size);
+uint32_t __wrap_shfi_random(void);
+int __wrap_usleep(useconds_t microseconds);
 
 static bool is_short(void)
 {
@@ -35,7 +43,32 @@ void *__wrap_malloc(size_t size)
 {
 	return is_short() ? NULL : __real_malloc(size);
 }
+
+/* So that an input that has failed fails again. */
+uint32_t __wrap_shfi_random(void)
+{
+	static uint32_t last;
+
+	return last += 0x9e3779b9;
+}
+
+int __wrap_usleep(useconds_t microseconds)
+{
+	now += microseconds * (SHFI_MS / 1000);
+	return 0;
+}
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* Not a wrapper, as libevent must see it too. libFuzzer goes by the time of day. */
+__attribute__((visibility("default"))) int clock_gettime(clockid_t clock,
+							 struct timespec *time)
+{
+	if (clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_COARSE)
+		return (int)syscall(SYS_clock_gettime, clock, time);
+	time->tv_sec = (time_t)(now / SHFI_SECOND);
+	time->tv_nsec = (long)(now % SHFI_SECOND);
+	return 0;
+}
 
 void run_short(struct input *input)
 {
@@ -46,84 +79,56 @@ void run_service(void)
 {
 	allocations_left = doomed_allocation;
 	event_base_loop(shfi_loop, EVLOOP_NONBLOCK | EVLOOP_ONCE);
+	shfi_flush();
 	allocations_left = doomed_allocation = -1;
 }
 
-int newest_descriptor(void)
+void pass_time(unsigned int milliseconds)
 {
-	return kept_count ? kept[kept_count - 1] : -1;
-}
-
-bool ask(unsigned int client, const void *request, size_t size, int named_fd,
-	 void *reply, size_t reply_size)
-{
-	struct shfi_envelope envelope = { .fd_count = named_fd < 0 ? 1 : 2 };
-	int mailbox[2];
-	ssize_t got;
-
-	assert_false(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, mailbox));
-	envelope.fds[0] = mailbox[1];
-	envelope.fds[1] = named_fd;
-	shfi_send_message(clients[client], request, size, &envelope,
-			  MSG_DONTWAIT);
+	now += milliseconds * SHFI_MS;
 	run_service();
-	got = shfi_receive_message(mailbox[0], reply, reply_size, &envelope,
-				   MSG_DONTWAIT);
-	while (envelope.fd_count && kept_count < (int)ARRAY_SIZE(kept))
-		kept[kept_count++] = envelope.fds[--envelope.fd_count];
-	shfi_close_envelope(&envelope);
-	close(mailbox[0]);
-	close(mailbox[1]);
-	return got == (ssize_t)reply_size;
 }
 
-static void on_close(void)
+void reserve(enum shfi_reserved kind, uint32_t number)
 {
-	connected--;
+	if (of_members.directory < 0)
+		of_members.directory = open(".", O_RDONLY | O_DIRECTORY);
+	shfi_reserve(&of_members, kind, number, true);
 }
 
-void connect_clients(void)
+static bool is_in_use(void)
 {
-	descriptors = is_warm ? count_descriptors() : 0;
-	for (unsigned int client = 0; client < CLIENTS; client++) {
-		int32_t error = 0;
-		int ends[2];
-
-		assert_false(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK,
-					0, ends));
-		connected += shfi_serve(ends[0], on_close);
-		clients[client] = ends[1];
-		assert_true(ask(client, &choice, sizeof(choice), -1, &error,
-				sizeof(error)));
-		assert_int_equal(error, 0);
-	}
+	return shfi_connection_count || !TAILQ_EMPTY(&shfi_members) ||
+	       shfi_anyone_is_absent();
 }
 
-void disconnect_clients(void)
+void assert_service_is_empty(void)
 {
-	for (unsigned int client = 0; client < CLIENTS; client++)
-		close(clients[client]);
-	while (kept_count)
-		close(kept[--kept_count]);
-	for (int turn = 0; turn < 10000 && connected; turn++)
-		run_service();
-	/* A queue of events is closed in the turn after its context. */
-	run_service();
-	assert_false(connected || shfi_cm_ids.count ||
+	replace_fd(&of_members.directory, -1);
+	for (int turn = 0; turn < 10000 && is_in_use(); turn++)
+		pass_time(1000);
+	/* A grace period may outlast its members. */
+	pass_time(1000);
+	shfi_drop_claim();
+	assert_false(is_in_use() || shfi_cm_id_count ||
 		     shfi_fabric.endpoints.count || shfi_fabric.blocks.count ||
 		     shfi_fabric.groups.count);
 	for (enum shfi_quota quota = 0; quota < SHFI_QUOTAS; quota++)
 		assert_int_equal(shfi_quota_held(getuid(), quota), 0);
-	assert_true(!descriptors || count_descriptors() == descriptors);
+}
+
+static bool is_block_reserved(uint32_t block)
+{
+	return shfi_is_reserved(&shfi_reservations, SHFI_RESERVED_BLOCK, block);
 }
 
 void start_service(const char *netdev)
 {
-	snprintf(choice.netdev, sizeof(choice.netdev), "%s", netdev);
+	snprintf(usual_view.netdev, sizeof(usual_view.netdev), "%s", netdev);
+	shfi_reservations.directory = open(".", O_RDONLY | O_DIRECTORY);
 	shfi_loop = event_base_new();
 	shfi_fabric_init(&shfi_fabric, true);
-	assert_true(*netdev || !shfi_open_infiniband());
-	connect_clients();
-	disconnect_clients();
-	is_warm = true;
+	shfi_fabric.is_block_reserved = is_block_reserved;
+	if (!*netdev)
+		shfi_open_infiniband();
 }

@@ -5,6 +5,7 @@ import pytest
 from host import finish, wait_until
 
 pytestmark = pytest.mark.only("embedded")
+RPING = ["rping", "-a", "127.0.0.1", "-C", 10, "-S", 60000, "-V"]
 
 
 def start_container(host, name, *command):
@@ -18,18 +19,22 @@ def start_container(host, name, *command):
 
 def test_two_containers_connect_through_the_fabric_alone(host):
     host.run_plain("mkdir", host.fabric)
-    keeper = start_container(host, "keeper", "stdbuf", "-oL", "ibv_asyncwatch")
-    assert "async event FD" in keeper.stdout.readline()
-    rping = ["rping", "-a", "127.0.0.1", "-C", 10, "-S", 60000, "-V"]
-    server = start_container(host, "server", *rping, "-s")
+    server = start_container(host, "server", *RPING, "-s")
     wait_until(lambda: server.poll() is not None or host.count_listeners())
-    client = start_container(host, "client", *rping, "-c", "-v")
+    client = start_container(host, "client", *RPING, "-c", "-v")
     assert finish(client).count("ping data: rdma-ping-") == 10
     finish(server)
-
-    # The service is killed with its container, and the next one replaces it.
-    keeper.kill()
-    finish(keeper, None)
-    wait_until(lambda: "No softhfi" in host.run_plain(host.softhfi, "stat",
-                                                      status=None))
     assert "PORT_ACTIVE" in finish(start_container(host, "new", "ibv_devinfo"))
+
+
+def test_the_container_that_has_the_service_may_end_first(host):
+    host.run_plain("mkdir", host.fabric)
+    first = start_container(host, "first", "stdbuf", "-oL", "ibv_asyncwatch")
+    assert "async event FD" in first.stdout.readline()
+    server = start_container(host, "server", *RPING, "-s")
+    wait_until(lambda: server.poll() is not None or host.count_listeners())
+    first.kill()
+    finish(first, None)
+    client = start_container(host, "client", *RPING, "-c", "-v")
+    assert finish(client).count("ping data: rdma-ping-") == 10
+    finish(server)

@@ -113,8 +113,8 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
     connections = host.installation / "bench/programs/connections"
     host.hold_fabric()
     [service] = host.services()
-    # The holder's first connection has ended, but may not be closed yet.
-    wait_until(lambda: sockets() == 2)
+    # Its listener, its claim and the holder's. Others may not be closed yet.
+    wait_until(lambda: sockets() == 3)
     idle = descriptors()
     host.run(connections, 1500)
     wait_until(lambda: descriptors() == idle)

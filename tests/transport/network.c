@@ -115,6 +115,7 @@ static void open_channel(struct node *node, unsigned int mtu_shift)
 	endpoint->memory = mmap(NULL, sizeof(*endpoint->memory),
 				PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	endpoint->sdma_rings = endpoint->memory->sdma_rings;
 	endpoint->memory->subnet.ports[0].active = true;
 	endpoint->memory->subnet.ports[0].pkeys[0] = SHFI_DEFAULT_PKEY;
 	channel->ops = &channel_ops;

@@ -1,21 +1,65 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "census.h"
 
+#include <fcntl.h>
 #include <glob.h>
+#include <limits.h>
 #include <malloc.h>
+#include <poll.h>
+#include <sys/pidfd.h>
 
 #include "../verbs/inspect.h"
 
 #define PATIENCE 20
 
-/* It has made the queue of events, and so is at its other end. */
-pid_t service_of(struct ibv_context *context)
+static bool serves(pid_t pid, const char *fabric)
 {
-	struct ucred peer = {};
+	char path[64], words[2 * PATH_MAX] = "";
+	int fd;
 
-	getsockopt(context->async_fd, SOL_SOCKET, SO_PEERCRED, &peer,
-		   &(socklen_t){ sizeof(peer) });
-	return peer.pid;
+	sprintf(path, "/proc/%d/cmdline", pid);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return false;
+	read(fd, words, sizeof(words) - 2);
+	close(fd);
+	return strstr(words, "/softhfi-service") &&
+	       !strcmp(words + strlen(words) + 1, fabric);
+}
+
+/* By its arguments, as a connection to it would change what is being counted. */
+pid_t find_service(void)
+{
+	const char *fabric = getenv("SOFTHFI_FABRIC");
+	static pid_t last;
+	glob_t processes;
+
+	if (!fabric || serves(last, fabric))
+		return fabric ? last : 0;
+	last = 0;
+	assert_int_equal(glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes),
+			 0);
+	for (size_t i = 0; i < processes.gl_pathc && !last; i++) {
+		pid_t pid = atoi(processes.gl_pathv[i] + strlen("/proc/"));
+
+		last = serves(pid, fabric) ? pid : 0;
+	}
+	globfree(&processes);
+	return last;
+}
+
+bool end_service(void)
+{
+	pid_t service = find_service();
+	struct pollfd gone = { service ? pidfd_open(service, 0) : -1, POLLIN,
+			       0 };
+
+	if (gone.fd < 0)
+		return false;
+	assert_true(!pidfd_send_signal(gone.fd, SIGKILL, NULL, 0) &&
+		    poll(&gone, 1, -1) == 1);
+	close(gone.fd);
+	return true;
 }
 
 /* The number after @name, at the start of a line. */
@@ -65,7 +109,7 @@ static void count_in_kernel(struct census *census)
 	census->held[SHARED_MEMORY] = read_field("/proc/meminfo", "Shmem:");
 }
 
-struct census take_census(struct ibv_context *context)
+struct census take_census(void)
 {
 	struct mallinfo2 heap = mallinfo2();
 	struct census census = { { count_descriptors() } };
@@ -74,8 +118,8 @@ struct census take_census(struct ibv_context *context)
 	find_mapping("softhfi-", &mappings);
 	census.held[OWN_MAPPINGS] = mappings;
 	census.held[OWN_HEAP] = (long)((heap.uordblks + heap.hblkhd) / KIB);
-	if (service_of(context))
-		count_in_service(service_of(context), &census);
+	if (find_service())
+		count_in_service(find_service(), &census);
 	else
 		count_in_kernel(&census);
 #ifdef __SANITIZE_ADDRESS__
@@ -85,7 +129,7 @@ struct census take_census(struct ibv_context *context)
 	return census;
 }
 
-void expect_return_to(const struct census *before, struct ibv_context *context)
+void expect_return_to(const struct census *before)
 {
 	static const char *const names[] = {
 		"descriptors",	       "mappings",
@@ -94,18 +138,17 @@ void expect_return_to(const struct census *before, struct ibv_context *context)
 		"KiB shared"
 	};
 	/* The kernel counts files for each CPU apart, and its caches grow. */
-	long slack[HOLDINGS] = {
-		[OWN_HEAP] = 512,
-		[BACK_END_FILES] = service_of(context) ? 0 : 96,
-		[BACK_END_MEMORY] = service_of(context) ? 2048 : 8192,
-		[SHARED_MEMORY] = 1024
-	};
+	long slack[HOLDINGS] = { [OWN_HEAP] = 512,
+				 [BACK_END_FILES] = find_service() ? 0 : 96,
+				 [BACK_END_MEMORY] = find_service() ? 2048 :
+								      8192,
+				 [SHARED_MEMORY] = 1024 };
 	double deadline = seconds() + PATIENCE;
 
 	for (enum holding what = 0; what < HOLDINGS; what++) {
 		long now;
 
-		wait_until((now = take_census(context).held[what]) <=
+		wait_until((now = take_census().held[what]) <=
 				   before->held[what] + slack[what] ||
 			   seconds() > deadline);
 		if (now > before->held[what] + slack[what])

@@ -20,10 +20,12 @@ struct census {
 	long held[HOLDINGS];
 };
 
-/* Zero with the module. */
-pid_t service_of(struct ibv_context *context);
-struct census take_census(struct ibv_context *context);
+/* Zero with the module, or while there is no service. */
+pid_t find_service(void);
+/* Kills the service, and waits until it has gone. Returns false if there was none. */
+bool end_service(void);
+struct census take_census(void);
 /* Waits, as some things are freed by other threads. Memory may be a little more. */
-void expect_return_to(const struct census *before, struct ibv_context *context);
+void expect_return_to(const struct census *before);
 
 #endif

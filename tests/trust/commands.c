@@ -57,9 +57,8 @@ static int give_control(int cmd_fd, struct shfi_control request,
 		request.port.mask = 0;
 	err = shfi_control(cmd_fd, request,
 			   SHFI_BUFFER(reply->driver_out.control));
-	if (!err &&
-	    (request.op == SHFI_MAP_KEYS || request.op == SHFI_OPEN_ENDPOINT ||
-	     request.op == SHFI_ACCEPT_LINK))
+	if (!err && (request.op == SHFI_OPEN_ENDPOINT ||
+		     request.op == SHFI_ACCEPT_LINK))
 		spoil_memory(cmd_fd, attachment, input);
 	else if (!err && request.op == SHFI_OPEN_CM_TAP)
 		keep(attachment->sock_fd);

@@ -253,7 +253,7 @@ PAIR_TEST(peers_killed_or_stopped_at_any_moment_leave_nothing)
 		lifetime = seconds() - start;
 	}
 	meet(pair);
-	before = take_census(end.context);
+	before = take_census();
 	meet(pair);
 	for (unsigned int round = 0; round < rounds; round++) {
 		bool was_whole = outlive(&end, listener, rand_r(&seed),
@@ -268,7 +268,7 @@ PAIR_TEST(peers_killed_or_stopped_at_any_moment_leave_nothing)
 	printf("%u of %u peers got through their traffic\n", whole, rounds);
 	assert_true(outlive(&end, listener, 0, 0, 0));
 	meet(pair);
-	expect_return_to(&before, end.context);
+	expect_return_to(&before);
 	meet(pair);
 	_exit(EXIT_SUCCESS);
 }

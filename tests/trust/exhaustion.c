@@ -84,8 +84,8 @@ static void set_up_and_down(const struct end *model)
 
 	/* libibverbs goes on to look for the node elsewhere, and gives the error of that. */
 	PERSIST((end.context = ibv_open_device(model->context->device)) ? 0 :
-		shortage.of == OF_MEMORY ? errno :
-					   shortage_error());
+		shortage.of == OF_MEMORY && errno != ENOENT ? errno :
+							      shortage_error());
 	MAKE(end.pd = ibv_alloc_pd(end.context));
 	MAKE(end.channel = ibv_create_comp_channel(end.context));
 	MAKE(end.cq = ibv_create_cq(end.context, 16, NULL, end.channel, 0));
@@ -124,12 +124,12 @@ static void run_short(struct pair *pair)
 	setenv("SOFTHFI_LOG", "none", 1);
 	open_end(&end, pair);
 	meet_every_shortage(&end);
-	before = take_census(end.context);
+	before = take_census();
 	for (int pass = 0; pass < 3; pass++)
 		meet_every_shortage(&end);
 	printf("%u attempts ran short, and %u of them failed\n", shortage.met,
 	       shortage.refusals);
-	expect_return_to(&before, end.context);
+	expect_return_to(&before);
 	assert_true(shortage.refusals >= 4 * 5);
 	close_end(&end);
 }

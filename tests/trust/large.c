@@ -15,7 +15,7 @@
 
 static long memory_in_use(struct end *end)
 {
-	return touched_kib() + take_census(end->context).held[BACK_END_MEMORY];
+	return touched_kib() + take_census().held[BACK_END_MEMORY];
 }
 
 /* @job makes and uses the objects of a range. They are left for the process's end to free. */

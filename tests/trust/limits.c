@@ -40,13 +40,14 @@ PAIR_TEST(a_flood_of_events_is_bounded_and_loses_nobody_a_wake_up)
 	if (pair->client) {
 		flood(&end, SHFI_USER_EVENTS + 2000);
 		assert_int_equal(ibv_dealloc_pd(ibv_alloc_pd(end.context)), 0);
-		before = take_census(end.context);
+		before = take_census();
 		flood(&end, SHFI_USER_EVENTS);
 		assert_int_equal(ibv_dealloc_pd(ibv_alloc_pd(end.context)), 0);
-		after = take_census(end.context);
+		after = take_census();
 		/* Each takes at least 64 bytes. */
-		assert_true(after.held[BACK_END_MEMORY] -
-				    before.held[BACK_END_MEMORY] <
+		assert_true(after.held[BACK_END_MEMORY] + after.held[OWN_HEAP] -
+				    before.held[BACK_END_MEMORY] -
+				    before.held[OWN_HEAP] <
 			    SHFI_USER_EVENTS * 16 / 1024);
 	}
 	meet_end(&end);
@@ -174,7 +175,7 @@ PAIR_TEST(a_limit_on_file_sizes_is_nothing_to_the_module)
 	struct end end;
 
 	open_end(&end, pair);
-	if (!service_of(end.context))
+	if (!find_service())
 		assert_false(setrlimit(RLIMIT_FSIZE, &(struct rlimit){}));
 	connect_end(&end);
 	ping_pong(&end, 3, 8);
@@ -192,7 +193,7 @@ PAIR_TEST(a_context_cannot_outlive_its_process)
 	if (pair->client)
 		return;
 	open_end(&end, pair);
-	before = take_census(end.context);
+	before = take_census();
 	child = fork();
 	if (!child) {
 		open_end(&intruder.end, pair);
@@ -206,6 +207,6 @@ PAIR_TEST(a_context_cannot_outlive_its_process)
 		_exit(EXIT_SUCCESS);
 	}
 	assert_int_equal(waitpid(child, NULL, 0), child);
-	expect_return_to(&before, end.context);
+	expect_return_to(&before);
 	close_end(&end);
 }

@@ -1,25 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Programs whose back end goes away under them. Each of these ends the fabric that it runs on. */
 #include <fcntl.h>
-#include <poll.h>
-#include <sys/pidfd.h>
 #include <sys/syscall.h>
 
 #include "census.h"
 
 /* No window may be mapped, as that keeps the module loaded. */
-static void end_back_end(struct end *end)
+static void end_back_end(void)
 {
-	pid_t service = service_of(end->context);
-	struct pollfd gone = { service ? pidfd_open(service, 0) : -1, POLLIN,
-			       0 };
-
-	if (!service)
+	if (find_service())
+		assert_true(end_service());
+	else
 		assert_return_code(syscall(SYS_delete_module, "softhfi", 0),
 				   errno);
-	else
-		assert_true(!kill(service, SIGKILL) && poll(&gone, 1, -1) == 1);
-	close(gone.fd);
 }
 
 PAIR_TEST(they_keep_their_traffic_or_are_told_and_can_clean_up)
@@ -29,7 +22,7 @@ PAIR_TEST(they_keep_their_traffic_or_are_told_and_can_clean_up)
 	bool is_embedded;
 
 	open_connected(&end, pair);
-	is_embedded = service_of(end.context);
+	is_embedded = find_service();
 	/* A CQ and a QP that have an event each, which nobody reads. */
 	spare = end;
 	spare.cq = ibv_create_cq(end.context, 8, NULL, end.channel, 0);
@@ -44,7 +37,7 @@ PAIR_TEST(they_keep_their_traffic_or_are_told_and_can_clean_up)
 		   is_readable(end.context->async_fd));
 	meet_end(&end);
 	if (pair->client)
-		end_back_end(&end);
+		end_back_end();
 	meet(pair);
 
 	assert_int_equal(ibv_destroy_cq(spare.cq), EBUSY);
@@ -53,15 +46,16 @@ PAIR_TEST(they_keep_their_traffic_or_are_told_and_can_clean_up)
 		     ibv_destroy_srq(spare.init.srq) ||
 		     ibv_destroy_cq(spare.cq));
 	fcntl(end.context->async_fd, F_SETFL, O_NONBLOCK);
-	expect_failure(ibv_alloc_pd(end.context), EIO);
 	if (is_embedded) {
+		assert_int_equal(ibv_dealloc_pd(ibv_alloc_pd(end.context)), 0);
 		assert_false(is_readable(end.channel->fd));
 		errno = 0;
 		assert_int_equal(ibv_get_async_event(end.context, &event), -1);
-		assert_int_equal(errno, EIO);
+		assert_int_equal(errno, EAGAIN);
 		wake_each_other(&end, 100);
 		ping_pong(&end, 10, MIB);
 	} else {
+		expect_failure(ibv_alloc_pd(end.context), EIO);
 		expect_event(&end, IBV_EVENT_DEVICE_FATAL);
 	}
 	finish(&end);

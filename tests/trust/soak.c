@@ -280,7 +280,7 @@ static void soak(struct pair *pair, const char *faults)
 	}
 	run_workers(workers, duration / 8);
 	meet(pair);
-	before = take_census(first.context);
+	before = take_census();
 	meet(pair);
 	run_workers(workers, duration * 7 / 8);
 	meet(pair);
@@ -288,7 +288,7 @@ static void soak(struct pair *pair, const char *faults)
 	before.held[SHARED_MEMORY] += 16384;
 	before.held[PINNED_PAGES] += 4096;
 	before.held[OWN_MAPPINGS] += 8;
-	expect_return_to(&before, first.context);
+	expect_return_to(&before);
 	for (int i = 0; pair->client && i < HABITS; i++)
 		printf("thread %d: %lu batches, %lu MiB each way\n", i,
 		       workers[i].batches + 0, workers[i].bytes / MIB);

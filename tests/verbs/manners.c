@@ -96,7 +96,7 @@ PAIR_TEST(descriptors_close_on_exec_and_none_is_left_behind)
 	assert_int_equal(count_descriptors(), descriptors);
 	assert_null(find_mapping("softhfi-link", &count));
 	assert_null(find_mapping("softhfi-endpoint", &count));
-	assert_null(find_mapping("softhfi-keys", &count));
+	assert_null(find_mapping("softhfi-ledger", &count));
 }
 
 static void join_child(pid_t child)

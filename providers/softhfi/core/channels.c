@@ -119,6 +119,12 @@ static int open_channels(struct shfi_endpoint *endpoint,
 {
 	struct shfi_poll_set *set = &endpoint->poll_set;
 
+	endpoint->sdma_rings =
+		direct_route == SHFI_DIRECT_BY_MAPPING ?
+			endpoint->memory->sdma_rings :
+			shfi_map_sparse(sizeof(endpoint->memory->sdma_rings));
+	if (!endpoint->sdma_rings)
+		return errno;
 	endpoint->links = calloc(1, sizeof(*endpoint->links));
 	if (!endpoint->links)
 		return ENOMEM;
@@ -197,6 +203,10 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		close(set->wake_fd);
 	if (set->epoll_fd >= 0)
 		close(set->epoll_fd);
+	if (endpoint->sdma_rings &&
+	    endpoint->sdma_rings != endpoint->memory->sdma_rings)
+		munmap(endpoint->sdma_rings,
+		       sizeof(endpoint->memory->sdma_rings));
 	if (endpoint->memory)
 		munmap(endpoint->memory, sizeof(*endpoint->memory));
 	for (unsigned int block = 0; block < SHFI_QPN_BLOCKS; block++)

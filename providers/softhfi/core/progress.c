@@ -7,8 +7,8 @@
 
 #include "../shm/doorbell.h"
 #include "../shm/links.h"
-#include "../util/threads.h"
 #include "deferred.h"
+#include <common/threads.h>
 
 #define TICK_MS 1
 #define LEASE (TICK_MS * SHFI_MS)
@@ -233,7 +233,7 @@ static void *run(void *argument)
 	struct shfi_thread self = {};
 	int timeout = 0;
 
-	shfi_thread_begin(&self, set->wake_fd);
+	shfi_thread_begin(&self, "softhfi", set->wake_fd);
 	shfi_liveness_set(&progress->endpoint.links->liveness, true);
 	sem_post(&progress->started);
 	while (!atomic_load(&progress->stopping) &&

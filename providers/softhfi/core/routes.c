@@ -10,7 +10,7 @@ static int open_to_host(struct shfi_qp *qp, const struct shfi_address *address,
 			enum ibv_mtu path_mtu, struct shfi_route *route)
 {
 	uint32_t wanted = 1U << shfi_mtu_shift(path_mtu),
-		 mtu = READ_ONCE(qp->endpoint->memory->network.mtu);
+		 mtu = shfi_endpoint_mtu(qp->endpoint);
 
 	if (wanted > mtu)
 		return shfi_refuse(

@@ -5,36 +5,42 @@
 #include <signal.h>
 
 #include <common/log.h>
+#include <common/tsan.h>
 
 SHFI_THREAD_LOCAL sigjmp_buf *volatile shfi_recovery;
 
 static struct sigaction former_segv, former_bus;
 
-/* Handles a signal that is not ours as the application's former disposition would have. */
-static void pass_on(int signo, siginfo_t *info, void *context)
+extern typeof(sigaction) __sigaction;
+
+typedef void handler_t(int signo, siginfo_t *info, void *context);
+
+/*
+ * Prepares for a signal that is not ours as the application's former disposition would have.
+ * Returns the handler to call, if there is one.
+ */
+static SHFI_COLD handler_t *pass_on(int signo, const siginfo_t *info)
 {
 	struct sigaction *saved = signo == SIGSEGV ? &former_segv : &former_bus;
 	struct sigaction former = *saved;
 	bool sent = info->si_code <= 0;
 
 	if (former.sa_handler == SIG_IGN && sent)
-		return;
+		return NULL;
 	if (former.sa_handler == SIG_DFL || former.sa_handler == SIG_IGN) {
 		/* A real fault recurs when we return, with its original siginfo. */
 		signal(signo, SIG_DFL);
 		if (sent)
 			raise(signo);
-		return;
+		return NULL;
 	}
 	if (former.sa_flags & SA_RESETHAND)
 		saved->sa_handler = SIG_DFL;
 	if (!(former.sa_flags & SA_NODEFER))
 		sigaddset(&former.sa_mask, signo);
 	pthread_sigmask(SIG_BLOCK, &former.sa_mask, NULL);
-	if (former.sa_flags & SA_SIGINFO)
-		former.sa_sigaction(signo, info, context);
-	else
-		former.sa_handler(signo);
+	/* As the kernel does, give all three arguments even to a handler that takes one. */
+	return former.sa_sigaction;
 }
 
 #ifdef SHFI_SHORT_COPY
@@ -65,6 +71,8 @@ static bool fix_up(ucontext_t *context)
 
 static void handle_fault(int signo, siginfo_t *info, void *context)
 {
+	handler_t *former;
+
 	if (info->si_code > 0 && fix_up(context))
 		return;
 	if (shfi_recovery && info->si_code > 0) {
@@ -73,19 +81,25 @@ static void handle_fault(int signo, siginfo_t *info, void *context)
 				&((ucontext_t *)context)->uc_sigmask, NULL);
 		siglongjmp(*shfi_recovery, 1);
 	}
-	pass_on(signo, info, context);
+	former = pass_on(signo, info);
+	/* A tail call, so that the application's crash report has no frame of ours in it. */
+	if (former)
+		former(signo, info, context);
 }
 
 static void install_handler(void)
 {
+	/* ThreadSanitizer cannot report a crash from within a handler that it knows of. */
+	typeof(&sigaction) install = shfi_hides_from_tsan() ? __sigaction :
+							      sigaction;
 	/* Block no signals here: pass_on() applies the former handler's mask. */
 	struct sigaction action = {
 		.sa_sigaction = handle_fault,
 		.sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART,
 	};
 
-	sigaction(SIGSEGV, &action, &former_segv);
-	sigaction(SIGBUS, &action, &former_bus);
+	install(SIGSEGV, &action, &former_segv);
+	install(SIGBUS, &action, &former_bus);
 }
 
 void shfi_guard_init(void)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The key table: what each memory key of a context grants. The back end owns
- * the table and hands out the keys; whoever registers fills in the entry.
+ * The key table: what each memory key of a context grants. The table is private, and
+ * the back end only hands out the keys; whoever registers fills in the entry.
  */
 #ifndef SHFI_MEMORY_KEYS_H
 #define SHFI_MEMORY_KEYS_H

@@ -19,7 +19,7 @@ void shfi_channel_init(struct shfi_channel *channel,
 	channel->first_port = memory->subnet.first_port % SHFI_SUBNET_PORTS;
 	channel->counters = &memory->lanes[0][index];
 	channel->sdma.rings =
-		(struct shfi_sdma_rings *)memory->sdma_rings[index];
+		(struct shfi_sdma_rings *)endpoint->sdma_rings[index];
 	TAILQ_INIT(&channel->sdma.ready);
 	TAILQ_INIT(&channel->sdma.waiting);
 	TAILQ_INIT(&channel->qps);

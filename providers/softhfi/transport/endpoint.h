@@ -6,6 +6,7 @@
 #include <common/command.h>
 
 #include "../util/list.h"
+#include "packet.h"
 #include "poll_set.h"
 #include "qp_table.h"
 
@@ -23,6 +24,8 @@ struct shfi_endpoint {
 	int notice_fd; /* rung by the back end, as when there are links to accept */
 	uint32_t id; /* the back end's name for it */
 	struct shfi_endpoint_memory *memory;
+	/* In @memory with the module. Embedded, a mapping that the service does not share. */
+	uint8_t (*sdma_rings)[SHFI_SDMA_RINGS_SIZE];
 	/* Their channels are in the poll set. Only core/ looks behind these two. */
 	struct shfi_links *links;
 	struct shfi_roce *roce; /* NULL on InfiniBand */
@@ -41,6 +44,14 @@ struct shfi_endpoint {
 	struct shfi_lock groups_lock;
 	struct shfi_known_group groups[SHFI_KNOWN_GROUPS];
 };
+
+/* The port's MTU in bytes. Buffers are sized for the largest, so the back end may not exceed that. */
+static inline uint32_t shfi_endpoint_mtu(const struct shfi_endpoint *endpoint)
+{
+	uint32_t mtu = READ_ONCE(endpoint->memory->network.mtu);
+
+	return MIN(mtu, 1U << SHFI_MAX_MTU_SHIFT);
+}
 
 /* A call to the back end, which can block. Returns zero or a positive errno. */
 static inline int shfi_endpoint_control(struct shfi_endpoint *endpoint,

@@ -52,6 +52,7 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 	struct shfi_path_attr attr = qp->primary;
 	struct shfi_message message;
 	struct shfi_header *header = &message.header;
+	enum shfi_send_result result;
 
 	shfi_qp_begin_request(qp, wqe, qp->req.sent, &message);
 	header->op = address->global ? SHFI_OP_GLOBAL_DATAGRAM :
@@ -76,7 +77,12 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 			"QP %#x: dropped a datagram, as it has no P_Key, or no path between active ports",
 			qp->qp_num);
 	}
-	return channel->ops->send(channel, qp, &message);
+	result = channel->ops->send(channel, qp, &message);
+	if (unlikely(address->reach == SHFI_REACHES_GROUP) &&
+	    result == SHFI_SENT)
+		shfi_count_at(channel, header->path.source,
+			      SHFI_COUNT_MULTICAST_TX, 1);
+	return result;
 }
 
 void shfi_ud_finish(struct shfi_qp *qp, bool fault)
@@ -158,7 +164,7 @@ static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
 			qp->qp_num, header->datagram.qkey, qp->attr.qkey);
 	}
 	/* Otherwise any sender could fail a QP whose receives are right for its port. */
-	if (header->length > READ_ONCE(channel->memory->network.mtu))
+	if (header->length > shfi_endpoint_mtu(channel->endpoint))
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a datagram of %u bytes, which is longer than the MTU",
@@ -185,6 +191,10 @@ bool shfi_ud_receive(struct shfi_qp *qp, struct shfi_channel *channel,
 {
 	bool taken;
 
+	if (unlikely(packet->header.op == SHFI_OP_GLOBAL_DATAGRAM &&
+		     shfi_gid_is_multicast(packet->header.datagram.route.dgid)))
+		shfi_count_at(channel, qp->path.source, SHFI_COUNT_MULTICAST_RX,
+			      1);
 	shfi_lock(&qp->own_lock);
 	taken = receive(qp, channel, packet, grh);
 	shfi_unlock(&qp->own_lock);

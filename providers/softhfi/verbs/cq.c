@@ -8,7 +8,7 @@
 	(IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | \
 	 IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK)
 
-/* Writes the event to an embedded completion channel with no call to the service, unless that is full. */
+/* Writes the event to an embedded completion channel with no call to the back end, unless that is full. */
 static bool queue_own_event(struct shfi_cq *cq)
 {
 	struct ib_uverbs_comp_event_desc event = { (uintptr_t)&cq->ibv };

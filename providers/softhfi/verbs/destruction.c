@@ -1,45 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Destroys QPs, SRQs and CQs. The application must never read an event of a destroyed object. */
-#include <sys/socket.h>
-
 #include "verbs.h"
-
-/* More events than a socket can hold. */
-#define MOST_QUEUED 65536
-
-/*
- * A killed service leaves its events in the socket. Nothing can be put back there, so drop them
- * all. With the module this does nothing: its queue is not a socket, and it withdraws a removed
- * device's events itself.
- */
-static void drop_async_events(struct ibv_context *context)
-{
-	struct ib_uverbs_async_event_desc event;
-
-	for (int i = 0; i < MOST_QUEUED; i++)
-		if (recv(context->async_fd, &event, sizeof(event),
-			 MSG_DONTWAIT) <= 0)
-			break;
-}
-
-/*
- * Drops the events of @cq. The completion channel is a socket connected to itself, so the events of
- * other CQs are read and then sent back into it.
- */
-static void drop_completion_events(struct ibv_cq *cq)
-{
-	uint64_t *events = malloc(MOST_QUEUED * sizeof(*events));
-	size_t count = 0;
-
-	while (events && count < MOST_QUEUED &&
-	       recv(cq->channel->fd, &events[count], sizeof(*events),
-		    MSG_DONTWAIT) > 0)
-		count += events[count] != (uintptr_t)cq;
-	for (size_t i = 0; i < count; i++)
-		send(cq->channel->fd, &events[i], sizeof(*events),
-		     MSG_DONTWAIT | MSG_NOSIGNAL);
-	free(events);
-}
 
 /* EIO means that the back end has gone, and so has destroyed everything already. */
 static int destroy(struct ibv_context *context,
@@ -48,16 +9,12 @@ static int destroy(struct ibv_context *context,
 {
 	/* The requests for a CQ and an SRQ are laid out alike. */
 	struct ib_uverbs_destroy_qp request = { .qp_handle = handle };
-	int err =
-		shfi_execute(context->cmd_fd,
-			     &(struct shfi_command){ .number = number,
-						     .in = SHFI_BUFFER(request),
-						     .driver_in = driver_in,
-						     .out = reported });
 
-	if (err == EIO)
-		drop_async_events(context);
-	return err;
+	return shfi_execute(context->cmd_fd,
+			    &(struct shfi_command){ .number = number,
+						    .in = SHFI_BUFFER(request),
+						    .driver_in = driver_in,
+						    .out = reported });
 }
 
 /* Waits until the application has acknowledged every event that it has read. */
@@ -103,8 +60,6 @@ int shfi_destroy_cq_in_back_end(struct ibv_cq *cq)
 	int err = destroy(cq->context, IB_USER_VERBS_CMD_DESTROY_CQ, cq->handle,
 			  SHFI_BUFFER(own), SHFI_BUFFER(resp));
 
-	if (err == EIO && to_shfi_cq(cq)->takes_own_events && cq->channel)
-		drop_completion_events(cq);
 	if (err)
 		return err == EIO ? 0 : err;
 	await_acks(&cq->mutex, &cq->cond, &cq->comp_events_completed,

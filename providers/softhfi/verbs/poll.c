@@ -141,4 +141,5 @@ void shfi_init_poll_ops(struct ibv_cq_ex *ex)
 	ex->read_dlid_path_bits = read_dlid_path_bits;
 	ex->read_completion_ts = read_completion_ts;
 	ex->read_completion_wallclock_ns = read_completion_wallclock_ns;
+	shfi_sanitize_cq(ex);
 }

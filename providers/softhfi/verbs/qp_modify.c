@@ -2,8 +2,8 @@
 /* Changing and reading a QP's state and attributes. */
 #include "../core/deferred.h"
 #include "../core/routes.h"
-#include "../util/threads.h"
 #include "request.h"
+#include <common/threads.h>
 
 /* What a call needs from the back end, and so has to have before the QP is locked. */
 struct paths {
@@ -47,19 +47,19 @@ static void take_route(struct shfi_qp *transport, const struct paths *paths)
 	transport->primary.address = paths->primary;
 }
 
-/* Makes @attr what the call asks for, and publishes it. Returns the new state. */
-static enum ibv_qp_state update(struct ibv_qp_attr *attr,
+/* Makes @attr what the call asks for, and publishes it. Returns the state that follows @old. */
+static enum ibv_qp_state update(struct ibv_qp_attr *attr, enum ibv_qp_state old,
 				struct shfi_qp_status *status,
 				const struct ibv_qp_attr *change, int mask)
 {
-	enum ibv_qp_state state = mask & IBV_QP_STATE ? change->qp_state :
-							status->state;
+	enum ibv_qp_state state = mask & IBV_QP_STATE ? change->qp_state : old;
 
 	if (state == IBV_QPS_RESET)
 		*attr = (struct ibv_qp_attr){};
-	else if (status->state != IBV_QPS_SQD)
+	else if (old != IBV_QPS_SQD)
 		attr->en_sqd_async_notify = 0;
 	shfi_merge_attr(attr, change, mask);
+	status->port = attr->port_num;
 	status->dest_qpn = attr->dest_qp_num;
 	status->rq_psn = attr->rq_psn & SHFI_PSN_MASK;
 	status->sq_psn = attr->sq_psn & SHFI_PSN_MASK;
@@ -95,8 +95,8 @@ static void apply(struct shfi_verbs_qp *qp, const struct ibv_qp_attr *attr,
 		  int mask, const struct paths *paths)
 {
 	struct shfi_qp *transport = &qp->transport;
-	enum ibv_qp_state state =
-		update(&transport->attr, transport->status, attr, mask);
+	enum ibv_qp_state state = update(&transport->attr, transport->state,
+					 transport->status, attr, mask);
 
 	if (mask & IBV_QP_AV)
 		take_route(transport, paths);
@@ -192,8 +192,9 @@ static int modify_target(struct shfi_verbs_qp *qp,
 	err = shfi_check_modify(&qp->verbs.qp, target->status.state, attr,
 				mask);
 	if (!err) {
-		target->status.state =
-			update(&target->attr, &target->status, attr, mask);
+		target->status.state = update(&target->attr,
+					      target->status.state,
+					      &target->status, attr, mask);
 		if (mask & IBV_QP_AV)
 			target->address = address;
 		if (mask & IBV_QP_RQ_PSN) {

@@ -137,8 +137,7 @@ int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 		if (unlikely(!wqe->addressed))
 			return refuse(qp, "a datagram has no address");
 		if (unlikely(wqe->length >
-			     READ_ONCE(qp->transport.endpoint->memory->network
-					       .mtu)))
+			     shfi_endpoint_mtu(qp->transport.endpoint)))
 			fail_later(
 				qp, wqe, IBV_WC_LOC_LEN_ERR,
 				"a datagram of %u bytes is longer than the MTU",

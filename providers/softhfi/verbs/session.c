@@ -2,12 +2,11 @@
 /* Sessions, and what becomes of their endpoints at fork and exit. */
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 
 #include "../debug/tap.h"
 #include "../memory/guard.h"
-#include "../util/threads.h"
 #include "objects.h"
+#include <common/threads.h>
 
 pid_t shfi_pid;
 
@@ -111,24 +110,11 @@ void shfi_init_process(void)
 	shfi_note_application_thread();
 }
 
-static struct shfi_key_entry *map_keys(int cmd_fd, bool *pins_regions)
+static int query_context(int cmd_fd, struct shfi_context_resp *resp)
 {
-	struct shfi_control request = { .op = SHFI_MAP_KEYS };
-	struct shfi_map_keys_resp resp;
-	void *keys = NULL;
-	int err = shfi_control(cmd_fd, request, SHFI_BUFFER(resp));
-
-	if (!err)
-		err = shfi_attach(cmd_fd, &resp.attachment, SHFI_KEY_TABLE_SIZE,
-				  &keys);
-	*pins_regions = resp.pins_regions;
-	return err ? shfi_fail(err) : keys;
-}
-
-/* A random number, by which an importer finds the session again. */
-static uint64_t *identity_in(struct shfi_key_entry *keys)
-{
-	return &keys[0].region.iova;
+	return shfi_control(cmd_fd,
+			    (struct shfi_control){ .op = SHFI_QUERY_CONTEXT },
+			    SHFI_BUFFER(*resp));
 }
 
 /*
@@ -150,15 +136,21 @@ static void quiesce_for_pages(struct shfi_page_owner *owner)
 
 struct shfi_session *shfi_session_create(int cmd_fd)
 {
-	struct shfi_session *session = calloc(1, sizeof(*session));
+	struct shfi_context_resp context;
+	struct shfi_session *session;
+	int err = query_context(cmd_fd, &context);
 
+	if (err)
+		return shfi_fail(err);
+	session = calloc(1, sizeof(*session));
 	if (!session)
 		return NULL;
-	session->keys = map_keys(cmd_fd, &session->pins_regions);
+	session->identity = context.identity;
+	session->pins_regions = context.pins_regions;
+	/* The table holds addresses, so no back end may share it. */
+	session->keys = shfi_map_sparse(SHFI_KEY_TABLE_SIZE);
 	if (!session->keys)
 		goto err_free;
-	if (getrandom(identity_in(session->keys), sizeof(uint64_t), 0) < 0)
-		goto err_unmap;
 	session->cmd_fd = fcntl(cmd_fd, F_DUPFD_CLOEXEC, 0);
 	if (session->cmd_fd < 0)
 		goto err_unmap;
@@ -180,19 +172,19 @@ err_free:
 
 struct shfi_session *shfi_session_join(int cmd_fd)
 {
-	struct shfi_key_entry *keys = map_keys(cmd_fd, &(bool){ false });
+	struct shfi_context_resp context;
 	struct shfi_session *session;
+	int err = query_context(cmd_fd, &context);
 
-	if (!keys)
-		return NULL;
+	if (err)
+		return shfi_fail(err);
 	pthread_mutex_lock(&sessions_mutex);
 	LIST_FOREACH(session, &sessions, entry)
-		if (*identity_in(session->keys) == *identity_in(keys))
+		if (session->identity == context.identity)
 			break;
 	if (session)
 		session->contexts++;
 	pthread_mutex_unlock(&sessions_mutex);
-	munmap(keys, SHFI_KEY_TABLE_SIZE);
 
 	/* Its regions are addresses in the other process, which we cannot reach. */
 	if (!session)

@@ -9,6 +9,7 @@
 
 struct shfi_session {
 	int cmd_fd; /* our own, as any of the contexts may be closed first */
+	uint64_t identity; /* of the context, in the back end */
 	struct shfi_key_entry *keys;
 	bool pins_regions;
 	bool is_roce;

@@ -143,4 +143,9 @@ int shfi_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 /* wr.c */
 void shfi_init_batch_ops(struct shfi_verbs_qp *qp);
 
+/* sanitizer.c. Each wraps the functions that the object already has. */
+void shfi_sanitize_context(struct verbs_context *context);
+void shfi_sanitize_qp(struct ibv_qp_ex *qp);
+void shfi_sanitize_cq(struct ibv_cq_ex *cq);
+
 #endif

@@ -275,4 +275,5 @@ void shfi_init_batch_ops(struct shfi_verbs_qp *qp)
 	ex->wr_set_inline_data_list = wr_set_inline_data_list;
 	verbs_qp_extend(&qp->verbs,
 			&(struct verbs_qp_tail){ wr_atomic_write, wr_flush });
+	shfi_sanitize_qp(ex);
 }

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * Scheduling and lifetime of the progress threads. An adapter makes progress however the program
+ * Scheduling and lifetime of softhfi's threads. An adapter makes progress however the program
  * uses its cores, and does not keep the process alive. These threads must behave the same way.
  */
-#ifndef SHFI_UTIL_THREADS_H
-#define SHFI_UTIL_THREADS_H
+#ifndef SHFI_COMMON_THREADS_H
+#define SHFI_COMMON_THREADS_H
 
+#include <sys/queue.h>
 #include <sys/types.h>
 
-#include "list.h"
-#include <common/clock.h>
-#include <common/compiler.h>
+#include "clock.h"
+#include "compiler.h"
 
 struct shfi_thread {
 	LIST_ENTRY(shfi_thread) entry;
@@ -26,13 +26,14 @@ void shfi_threads_forget(void);
 /* Called by set-up verbs. While a noted thread lives, /proc need not be polled for others. */
 void shfi_note_application_thread(void);
 
-/* A progress thread calls the rest on itself. */
+/* Each of our threads calls the rest on itself. */
 
-void shfi_thread_begin(struct shfi_thread *thread, int wake_fd);
+void shfi_thread_begin(struct shfi_thread *thread, const char *name,
+		       int wake_fd);
 void shfi_thread_end(struct shfi_thread *thread);
 /*
  * Call before each sleep; it may shorten @timeout, in milliseconds. Returns true once the
- * application has no thread left. The process then ends when the last progress thread returns.
+ * application has no thread left. The process then ends when the last of ours returns.
  */
 bool shfi_thread_is_last(struct shfi_thread *thread, int *timeout);
 

@@ -2,41 +2,64 @@
 /* The standard uverbs commands. */
 #include <infiniband/verbs.h>
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "objects.h"
 
+/*
+ * The part of pinning that needs no privilege: the range is checked, and its
+ * pages are brought in. Before Linux 5.14 the first access has to do that.
+ */
+static int touch_range(uint64_t address, uint64_t length, uint32_t access)
+{
+	int advice = access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE :
+						       MADV_POPULATE_READ;
+	size_t slack = address % getpagesize();
+	void *start = (void *)(uintptr_t)(address - slack);
+
+	if ((access & IBV_ACCESS_ON_DEMAND) ||
+	    !madvise(start, length + slack, advice) ||
+	    madvise(start, 0, advice))
+		return 0;
+	return -EFAULT;
+}
+
+int shfi_touch_region(const struct shfi_request *request)
+{
+	const struct ib_uverbs_rereg_mr *again = &request->in.rereg_mr;
+	const struct ib_uverbs_reg_mr *first = &request->in.reg_mr;
+
+	if (request->object != UVERBS_OBJECT_DEVICE)
+		return 0;
+	if (request->selector == IB_USER_VERBS_CMD_REG_MR)
+		return touch_range(first->start, first->length,
+				   first->access_flags);
+	if (request->selector == IB_USER_VERBS_CMD_REREG_MR &&
+	    (again->flags & IBV_REREG_MR_CHANGE_TRANSLATION))
+		return touch_range(again->start, again->length,
+				   again->access_flags);
+	return 0;
+}
+
 static int query_device(struct shfi_exchange *exchange)
 {
-	exchange->reply.out.query_device = (struct ib_uverbs_query_device_resp){
-		SHFI_DEVICE_ATTRIBUTES(&exchange->adapter->device),
-		.node_guid = exchange->adapter->device.guid,
-		.max_sge = SHFI_MAX_SGE,
-		.phys_port_cnt = exchange->ports,
-	};
+	exchange->reply.out.query_device = exchange->node->context->attributes;
 	return 0;
 }
 
 static int query_port(struct shfi_exchange *exchange)
 {
-	struct shfi_fabric_device *device = &exchange->adapter->device;
-	unsigned int number = exchange->request.in.query_port.port_num;
-	struct ib_uverbs_query_port_resp *port =
-		&exchange->reply.out.query_port;
+	struct shfi_service_call call;
+	int err;
 
-	if (!number || number > exchange->ports)
-		return -EINVAL;
-	*port = (struct ib_uverbs_query_port_resp){
-		SHFI_PORT_ATTRIBUTES(device, number),
-		.link_layer = IBV_LINK_LAYER_INFINIBAND,
-	};
-	shfi_port_violations(device, number, &port->bad_pkey_cntr,
-			     &port->qkey_viol_cntr);
-	if (device->ifindex) {
-		port->link_layer = IBV_LINK_LAYER_ETHERNET;
-		port->port_cap_flags |= IBV_PORT_IP_BASED_GIDS;
-		port->flags = IBV_QPF_GRH_REQUIRED;
-	}
-	return 0;
+	shfi_begin_call(&call, SHFI_DO_QUERY_PORT);
+	call.request.context = exchange->node->context->number;
+	call.request.port = exchange->request.in.query_port.port_num;
+	err = shfi_ask(&call);
+	if (!err)
+		exchange->reply.out.query_port = call.answer.port;
+	return err;
 }
 
 static int create_domain(struct shfi_exchange *exchange)
@@ -53,7 +76,9 @@ static int create_domain(struct shfi_exchange *exchange)
 
 static int reg_mr(struct shfi_exchange *exchange)
 {
-	struct shfi_object *mr, model = { .kind = SHFI_KIND_MR };
+	struct shfi_object *mr,
+		model = { .kind = SHFI_KIND_MR,
+			  .size = exchange->request.in.reg_mr.length };
 	int err;
 
 	shfi_add_parent(exchange, &model, SHFI_KIND_PD,
@@ -77,10 +102,15 @@ static int rereg_mr(struct shfi_exchange *exchange)
 		shfi_find(exchange, SHFI_KIND_PD, request->pd_handle);
 
 	if (!mr || !pd)
-		return -EINVAL;
+		return mr ? -EINVAL : -ENOENT;
 	mr->parents[0]->children--;
+	shfi_enter_in_ledger(mr->parents[0]);
 	mr->parents[0] = pd;
 	pd->children++;
+	shfi_enter_in_ledger(pd);
+	if (request->flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+		mr->size = request->length;
+	shfi_enter_in_ledger(mr);
 	exchange->reply.out.rereg_mr.lkey = mr->key;
 	exchange->reply.out.rereg_mr.rkey = mr->key;
 	return 0;
@@ -103,11 +133,11 @@ static int alloc_mw(struct shfi_exchange *exchange)
 
 static int create_comp_channel(struct shfi_exchange *exchange)
 {
-	int fd = shfi_open_comp_channel();
+	int fd = shfi_open_queue();
 
 	if (fd < 0)
 		return fd;
-	shfi_attach_fd(exchange, fd, &exchange->reply.out.number);
+	exchange->reply.out.number = fd;
 	return 0;
 }
 
@@ -117,18 +147,19 @@ static int create_cq(struct shfi_exchange *exchange)
 		&exchange->request.in.create_cq;
 	struct shfi_object *cq, model = {
 		.kind = SHFI_KIND_CQ,
+		.size = request->cqe,
 		.async.user_handle = request->user_handle,
 		.completions.user_handle = request->user_handle,
 	};
 	int err;
 
 	if (request->comp_channel >= 0) {
-		if (exchange->received.fd_count == 2)
-			model.completions.channel = shfi_find_comp_channel(
-				(*exchange->context)->fabric.uid,
-				exchange->received.fds[1]);
+		errno = EBADF;
+		model.completions.channel = shfi_find_channel(
+			request->comp_channel,
+			sizeof(struct ib_uverbs_comp_event_desc));
 		if (!model.completions.channel)
-			return -EBADF;
+			return errno == ENOMEM ? -ENOMEM : -EBADF;
 	}
 	err = shfi_create(exchange, &model, &cq);
 	if (!err) {
@@ -145,10 +176,14 @@ static int resize_cq(struct shfi_exchange *exchange)
 {
 	const struct ib_uverbs_resize_cq *request =
 		&exchange->request.in.resize_cq;
+	struct shfi_object *cq =
+		shfi_find(exchange, SHFI_KIND_CQ, request->cq_handle);
 
-	exchange->reply.out.number = request->cqe;
-	return shfi_find(exchange, SHFI_KIND_CQ, request->cq_handle) ? 0 :
-								       -EINVAL;
+	if (!cq)
+		return -EINVAL;
+	cq->size = exchange->reply.out.number = request->cqe;
+	shfi_enter_in_ledger(cq);
+	return 0;
 }
 
 static int create_srq(struct shfi_exchange *exchange)
@@ -157,6 +192,7 @@ static int create_srq(struct shfi_exchange *exchange)
 		&exchange->request.in.create_xsrq;
 	struct shfi_object *srq,
 		model = { .kind = SHFI_KIND_SRQ,
+			  .type = request->srq_type == IBV_SRQT_XRC,
 			  .async.user_handle = request->user_handle };
 	int err;
 
@@ -182,13 +218,14 @@ static int create_qp(struct shfi_exchange *exchange)
 		&exchange->request.in.create_qp;
 	struct shfi_object *qp,
 		model = { .kind = SHFI_KIND_QP,
+			  .type = request->qp_type,
 			  .async.user_handle = request->user_handle };
-	const struct shfi_fabric_qp *number;
 	int err;
 
 	if (exchange->request.selector == IB_USER_VERBS_CMD_OPEN_QP ||
 	    request->qp_type == IBV_QPT_XRC_RECV) {
 		model.kind = SHFI_KIND_TARGET;
+		model.type = IBV_QPT_XRC_RECV;
 		shfi_add_parent(exchange, &model, SHFI_KIND_XRCD,
 				request->pd_handle);
 	} else {
@@ -205,12 +242,11 @@ static int create_qp(struct shfi_exchange *exchange)
 	err = shfi_create(exchange, &model, &qp);
 	if (err)
 		return err;
-	number = model.kind == SHFI_KIND_QP ? &qp->qp :
-					      shfi_target_qp(qp->target);
 	exchange->reply.out.create_qp.qp_handle = qp->handle;
-	exchange->reply.out.create_qp.qpn = number->qpn;
+	exchange->reply.out.create_qp.qpn =
+		model.kind == SHFI_KIND_QP ? qp->qp.qpn : qp->target.qpn;
 	if (model.kind == SHFI_KIND_QP)
-		exchange->reply.driver_out.create_qp.slot = number->slot;
+		exchange->reply.driver_out.create_qp.slot = qp->qp.slot;
 	return 0;
 }
 
@@ -230,12 +266,14 @@ static int change_membership(struct shfi_exchange *exchange)
 		&exchange->request.in.mcast;
 	struct shfi_object *qp =
 		shfi_find(exchange, SHFI_KIND_QP, request->qp_handle);
+	struct shfi_group group = { .lid = request->mlid };
 
 	if (!qp)
 		return -EINVAL;
+	memcpy(group.gid, request->gid, sizeof(group.gid));
 	if (exchange->request.selector == IB_USER_VERBS_CMD_ATTACH_MCAST)
-		return shfi_fabric_attach(&qp->qp, request->gid, request->mlid);
-	return shfi_fabric_detach(&qp->qp, request->gid, request->mlid);
+		return shfi_attach_qp(qp, &group);
+	return shfi_detach_qp(qp, &group);
 }
 
 static int destroy(struct shfi_exchange *exchange)
@@ -290,15 +328,19 @@ static int (*const handlers[])(struct shfi_exchange *exchange) = {
 	[IB_USER_VERBS_CMD_DETACH_MCAST] = change_membership,
 };
 
-int shfi_do_command(struct shfi_exchange *exchange)
+int shfi_do_request(struct shfi_exchange *exchange)
 {
-	uint32_t command = exchange->request.selector;
+	const struct shfi_request *request = &exchange->request;
+	bool is_standard = request->object == UVERBS_OBJECT_DEVICE;
+	uint32_t command = request->selector;
 
-	if (exchange->request.method == UVERBS_METHOD_GET_CONTEXT)
-		return *exchange->context ? -EINVAL :
-					    shfi_open_context(exchange);
-	if (!*exchange->context)
+	if (is_standard && request->method == UVERBS_METHOD_GET_CONTEXT)
+		return exchange->node->context ? -EINVAL :
+						 shfi_open_context(exchange);
+	if (!exchange->node->context)
 		return -EINVAL;
+	if (!is_standard)
+		return shfi_do_method(exchange);
 	if (command >= sizeof(handlers) / sizeof(*handlers) ||
 	    !handlers[command])
 		return -EOPNOTSUPP;

@@ -15,16 +15,26 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "tsan.h"
+
 /* Linux does not report a thread's exit, so /proc is polled, at growing intervals. */
 #define FIRST_INTERVAL (10 * SHFI_MS)
 #define LONGEST_INTERVAL SHFI_SECOND
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static SHFI_LIST_HEAD(, shfi_thread) own_threads;
+struct shfi_threads {
+	pthread_mutex_t mutex;
+	LIST_HEAD(, shfi_thread) own;
+	_Atomic pid_t
+		changer; /* the thread that is changing their priorities, or zero */
+	pthread_key_t known_key;
+	bool is_ready; /* the key exists */
+	/* Live application threads that have called shfi_note_application_thread(). */
+	atomic_uint known;
+};
 
-static pthread_key_t known_key;
-/* Live application threads that have called shfi_note_application_thread(). */
-static atomic_uint known_threads;
+/* The provider and the preload each have this code, and share the list of whichever came first. */
+static struct shfi_threads *threads =
+	&(struct shfi_threads){ .mutex = PTHREAD_MUTEX_INITIALIZER };
 
 /* Scheduling */
 
@@ -64,7 +74,7 @@ static bool is_own(pid_t id)
 {
 	struct shfi_thread *thread;
 
-	LIST_FOREACH(thread, &own_threads, entry)
+	LIST_FOREACH(thread, &threads->own, entry)
 		if (thread->id == id)
 			break;
 	return thread;
@@ -83,7 +93,7 @@ static void keep_ahead_of_all(void)
 		int priority = id && !is_own(id) ? priority_of(id) : 0;
 
 		if (priority)
-			LIST_FOREACH(thread, &own_threads, entry)
+			LIST_FOREACH(thread, &threads->own, entry)
 				keep_ahead(thread->id, id, priority);
 	}
 	closedir(tasks);
@@ -92,21 +102,20 @@ static void keep_ahead_of_all(void)
 /* The hook in struct shfi_hooks. @priority is what a thread is about to get; zero afterwards. */
 static void change_scheduling(int priority)
 {
-	/* Prevents recursion, as the preload reports our own scheduling calls too. */
-	static SHFI_THREAD_LOCAL bool is_at_it;
 	struct shfi_thread *thread;
 
-	if (is_at_it)
+	/* The preload reports our own changes too. */
+	if (threads->changer == gettid())
 		return;
-	is_at_it = true;
-	pthread_mutex_lock(&mutex);
+	pthread_mutex_lock(&threads->mutex);
+	threads->changer = gettid();
 	if (!priority)
 		SHFI_UNCANCELLED(keep_ahead_of_all());
 	else
-		LIST_FOREACH(thread, &own_threads, entry)
+		LIST_FOREACH(thread, &threads->own, entry)
 			rise_above(thread->id, priority);
-	pthread_mutex_unlock(&mutex);
-	is_at_it = false;
+	threads->changer = 0;
+	pthread_mutex_unlock(&threads->mutex);
 }
 
 /* Lifetimes */
@@ -115,12 +124,12 @@ static void on_known_thread_end(void *unused)
 {
 	struct shfi_thread *thread;
 
-	if (--known_threads)
+	if (--threads->known)
 		return;
-	pthread_mutex_lock(&mutex);
-	LIST_FOREACH(thread, &own_threads, entry)
+	pthread_mutex_lock(&threads->mutex);
+	LIST_FOREACH(thread, &threads->own, entry)
 		SHFI_UNCANCELLED(eventfd_write(thread->wake_fd, 1));
-	pthread_mutex_unlock(&mutex);
+	pthread_mutex_unlock(&threads->mutex);
 }
 
 void shfi_note_application_thread(void)
@@ -128,9 +137,9 @@ void shfi_note_application_thread(void)
 	static SHFI_THREAD_LOCAL int noted_priority;
 	int priority = priority_of(0);
 
-	if (!pthread_getspecific(known_key) &&
-	    !pthread_setspecific(known_key, &known_key))
-		known_threads++;
+	if (!pthread_getspecific(threads->known_key) &&
+	    !pthread_setspecific(threads->known_key, &threads->known_key))
+		threads->known++;
 	if (priority > noted_priority)
 		change_scheduling(0);
 	noted_priority = priority;
@@ -146,16 +155,16 @@ static bool are_all_threads_own(void)
 
 	if (fd < 0)
 		return false;
-	pthread_mutex_lock(&mutex);
+	pthread_mutex_lock(&threads->mutex);
 	fields = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') :
 							NULL;
 	if (fields)
 		sscanf(fields,
 		       ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %d",
 		       &state, &others);
-	LIST_FOREACH(thread, &own_threads, entry)
+	LIST_FOREACH(thread, &threads->own, entry)
 		others--;
-	pthread_mutex_unlock(&mutex);
+	pthread_mutex_unlock(&threads->mutex);
 	close(fd);
 	return state == 'Z' && others == 1;
 }
@@ -165,7 +174,7 @@ bool shfi_thread_is_last(struct shfi_thread *thread, int *timeout)
 	uint64_t now;
 	int wait;
 
-	if (likely(known_threads)) {
+	if (likely(threads->known)) {
 		thread->interval = thread->next_look = 0;
 		return false;
 	}
@@ -183,36 +192,49 @@ bool shfi_thread_is_last(struct shfi_thread *thread, int *timeout)
 	return false;
 }
 
-void shfi_thread_begin(struct shfi_thread *thread, int wake_fd)
+void shfi_thread_begin(struct shfi_thread *thread, const char *name,
+		       int wake_fd)
 {
-	pthread_setname_np(pthread_self(), "softhfi");
+	shfi_tsan_ignore(true);
+	pthread_setname_np(pthread_self(), name);
 	thread->id = gettid();
 	thread->wake_fd = wake_fd;
-	pthread_mutex_lock(&mutex);
-	LIST_INSERT_HEAD(&own_threads, thread, entry);
-	pthread_mutex_unlock(&mutex);
+	pthread_mutex_lock(&threads->mutex);
+	LIST_INSERT_HEAD(&threads->own, thread, entry);
+	pthread_mutex_unlock(&threads->mutex);
 	change_scheduling(0);
 }
 
 void shfi_thread_end(struct shfi_thread *thread)
 {
-	pthread_mutex_lock(&mutex);
+	pthread_mutex_lock(&threads->mutex);
 	LIST_REMOVE(thread, entry);
-	pthread_mutex_unlock(&mutex);
+	pthread_mutex_unlock(&threads->mutex);
+	shfi_tsan_ignore(false);
 }
 
 void shfi_threads_init(void)
 {
 	struct shfi_hooks *hooks = dlsym(RTLD_DEFAULT, SHFI_HOOKS_SYMBOL);
 
-	pthread_key_create(&known_key, on_known_thread_end);
-	if (hooks)
+	if (hooks && hooks->threads) {
+		threads = hooks->threads;
+		return;
+	}
+	threads->is_ready =
+		!pthread_key_create(&threads->known_key, on_known_thread_end);
+	if (hooks) {
+		hooks->threads = threads;
 		hooks->change_scheduling = change_scheduling;
+	}
 }
 
 void shfi_threads_forget(void)
 {
-	pthread_mutex_init(&mutex, NULL);
-	LIST_INIT(&own_threads);
-	known_threads = !!pthread_getspecific(known_key);
+	if (!threads->is_ready)
+		return;
+	pthread_mutex_init(&threads->mutex, NULL);
+	LIST_INIT(&threads->own);
+	threads->changer = 0;
+	threads->known = !!pthread_getspecific(threads->known_key);
 }

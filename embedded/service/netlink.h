@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* RDMA netlink. The answer to a request is a file that holds its messages in a row. */
+#ifndef SHFI_EMBEDDED_SERVICE_NETLINK_H
+#define SHFI_EMBEDDED_SERVICE_NETLINK_H
+
+#include <libmnl/libmnl.h>
+#include <rdma/rdma_netlink.h>
+#include <stdio.h>
+
+#include "service.h"
+
+#define ATTR(name) RDMA_NLDEV_ATTR_##name
+
+struct shfi_netlink_query {
+	struct shfi_caller *caller;
+	const struct nlmsghdr *request;
+	uint32_t netlink_port; /* the caller's */
+	const struct nlattr *attributes[RDMA_NLDEV_ATTR_MAX];
+	bool dumps;
+	/* The device that is being described, and its index. */
+	struct shfi_adapter *adapter;
+	unsigned int index;
+	FILE *answer;
+	/* Less than the smallest buffer that libnl and libmnl receive into. */
+	_Alignas(struct nlmsghdr) char buffer[4096];
+};
+
+/* netlink.c */
+
+/* Returns false if the request has no such number. */
+bool shfi_netlink_number(const struct shfi_netlink_query *query, int type,
+			 uint32_t *number);
+/* The message names the query's device, if that has one. */
+struct nlmsghdr *shfi_netlink_begin(struct shfi_netlink_query *query);
+void shfi_netlink_end(struct shfi_netlink_query *query,
+		      const struct nlmsghdr *message);
+
+/* resources.c. These answer for one device. */
+int shfi_netlink_summary(struct shfi_netlink_query *query);
+int shfi_netlink_resources(struct shfi_netlink_query *query);
+
+#endif
