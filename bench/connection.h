@@ -19,6 +19,7 @@ static inline struct ibv_pd *open_pd(void)
 
 	alarm(TIME_LIMIT);
 	CHECK(list && *list && (context = ibv_open_device(*list)));
+	ibv_free_device_list(list);
 	CHECK(pd = ibv_alloc_pd(context));
 	return pd;
 }

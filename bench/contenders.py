@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import tempfile
+import time
 
 from processes import PORT, TOP, Command, run_alone, run_pair
 
@@ -87,6 +88,23 @@ def connection_rate() -> float:
     """Thousands of rounds of connecting and disconnecting a second."""
     output = run_alone([*EMBEDDED, PROGRAMS / "connections", 2000])
     return float(output.split()[0]) / 1e3
+
+
+def set_up(kind: str) -> float:
+    """To make and destroy one object, or with no softhfi one TCP socket."""
+    prefix = [] if kind == "socket" else EMBEDDED
+    return float(run_alone([*prefix, PROGRAMS / "set_up", kind]))
+
+
+def build_time(prefix: Command) -> float:
+    """In seconds, for make and the compiler to build the programs here."""
+    names = [source.stem for source in (TOP / "bench").glob("*.c")]
+    with tempfile.TemporaryDirectory() as directory:
+        start = time.monotonic()
+        run_alone([*prefix, "make", "-C", directory, f"VPATH={TOP}/bench",
+                   "CFLAGS=-O2 -D_GNU_SOURCE", "LDLIBS=-lrdmacm -libverbs",
+                   *names])
+        return time.monotonic() - start
 
 
 def crowd(qps: int, peers: int) -> list[float]:

@@ -4,8 +4,9 @@ import dataclasses
 import math
 from typing import Callable
 
-from contenders import (EMBEDDED, Device, connection_rate, crowd, floor,
-                        instructions, libfabric, mpi, tcp_on_one_core, ucx)
+from contenders import (EMBEDDED, Device, build_time, connection_rate, crowd,
+                        floor, instructions, libfabric, mpi, set_up,
+                        tcp_on_one_core, ucx)
 from hosts import Hosts, rxe_write_bandwidth, two_hosts
 
 KIB = 1 << 10
@@ -78,6 +79,11 @@ def against(limit: float, measure: Callable[[], float]) -> Contest:
     return lambda _: (measure(), limit)
 
 
+def against_socket(name: str, kind: str, target: float) -> Row:
+    return Row(f"{name} / TCP socket", "us", versus(
+        lambda: set_up(kind), lambda: set_up("socket")), "<=", target)
+
+
 def between_hosts(ours: Callable[[Hosts], float],
                   theirs: Callable[[Hosts], float], mtu: int = 9000,
                   is_embedded: bool = True) -> Contest:
@@ -123,8 +129,13 @@ NATIVE = [
         against(4, lambda: crowd(2000, 0)[2]), "<=", 1),
     Row("Memory of an idle link / 128 KiB", "KiB",
         against(128, lambda: crowd(0, 64)[2]), "<=", 1),
-    Row("Connections / 1,000 a second", "k/s", against(1, connection_rate),
+    Row("Connections / 5,000 a second", "k/s", against(5, connection_rate),
         ">=", 1),
+    against_socket("Register and deregister", "mr", 0.5),
+    against_socket("Make and destroy a CQ", "cq", 2),
+    against_socket("Make and destroy a QP", "qp", 2),
+    Row("A build under softhfi run / without", "s", versus(
+        lambda: build_time(EMBEDDED), lambda: build_time([])), "<=", 1.03),
     Row("RoCE: 8 B send latency / UDP", "us",
         between_hosts(Hosts.send_latency, Hosts.udp_latency), "<=", math.inf),
     *(against_tcp(mtu) for mtu in (9000, 1500)),
