@@ -361,14 +361,17 @@ static void close_copy(void *fd)
 	close(*(int *)fd);
 }
 
-/* In Linux a blocked reader keeps its channel, even if the descriptor is closed. */
+/*
+ * In Linux a reader keeps its channel from the start of its call, even if the descriptor is closed.
+ * So the copy is made before any wait, even that for the mutex.
+ */
 static int get_event(struct command *command)
 {
-	int err = perform_locked(command, false), copy;
+	int copy = fcntl(command->fd, F_DUPFD_CLOEXEC, 0), err;
 
-	if (err != -EAGAIN)
-		return err;
-	copy = fcntl(command->fd, F_DUPFD_CLOEXEC, 0);
+	/* It has been closed since this call began, so no event will ever come. */
+	if (copy < 0 && errno == EBADF)
+		return pause() ? -errno : 0;
 	if (copy < 0)
 		return await_event(command);
 	command->fd = copy;
