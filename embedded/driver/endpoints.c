@@ -276,7 +276,8 @@ static void detach(struct shfi_object *qp,
 		   struct shfi_attachment_record *record)
 {
 	LIST_REMOVE(record, entry);
-	change_attachment(shfi_tell, SHFI_DO_DETACH, qp, &record->group);
+	/* A new service knows nothing of it, but answers only once senders have dropped their lists. */
+	change_attachment(shfi_ask, SHFI_DO_DETACH, qp, &record->group);
 	free(record);
 }
 

@@ -18,7 +18,11 @@ static void close_in_service(const struct shfi_object *object)
 	struct shfi_service_call call;
 
 	begin_call(&call, SHFI_DO_CLOSE_XRC, object);
-	shfi_tell(&call);
+	/* Only a service can stop a target. A new one does so before it answers. */
+	if (object->kind == SHFI_KIND_TARGET && object->target.qpn)
+		shfi_ask(&call);
+	else
+		shfi_tell(&call);
 }
 
 static void begin_opening_domain(struct shfi_service_call *call,
