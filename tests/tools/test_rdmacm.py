@@ -116,7 +116,8 @@ def test_thousands_of_connections_leave_the_service_as_it_was(host):
     # Its listener, its claim and the holder's. Others may not be closed yet.
     wait_until(lambda: sockets() == 3)
     idle = descriptors()
-    host.run(connections, 1500)
+    # Enough to have touched every page of its hash tables.
+    host.run(connections, 9000)
     wait_until(lambda: descriptors() == idle)
     warm = resident_kib()
     host.run(connections, 5000)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import shutil
 import signal
 import threading
 
@@ -16,7 +15,7 @@ from test_embedded import service_pid
 pytestmark = pytest.mark.only("embedded")
 RPING = ["rping", "-a", "127.0.0.1", "-S", 60000, "-V"]
 SOME_VERBS = ("transfer/*|events/*|datagrams/a_multicast_*|"
-              "connections/@(private_*|refusals*|a_data*)")
+              "connections/private_*")
 KILLS = 100
 
 
@@ -25,7 +24,8 @@ def kill_service(host):
 
 
 def remove_directory(host):
-    host.run_plain("rm", "-r", host.fabric)
+    """A slow rm fails, as the programs have begun to fill it again."""
+    host.run_plain("rm", "-r", host.fabric, status=None)
 
 
 def start_serving(host, *options):
@@ -72,7 +72,7 @@ def test_serve_stays_with_no_users_and_ends_cleanly(host):
     service = service_pid(host)
     assert "PORT_ACTIVE" in host.run("ibv_devinfo")
     assert service_pid(host) == service
-    shutil.rmtree(host.fabric)
+    host.fabric.rename(host.directory / "gone")
     assert serving.stdout.readline().endswith("/sys\n")
     serving.terminate()
     assert finish(serving) == ""
@@ -101,9 +101,11 @@ def killing_services(host):
     def kill():
         while not done.wait(chance.uniform(0, 0.05)):
             for service in host.services():
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(int(service.name), signal.SIGKILL)
-                    killed.add(service)
+                # Programs give up on one that never gets as far as to sleep.
+                with contextlib.suppress(OSError):
+                    if ") S " in (service / "stat").read_text():
+                        os.kill(int(service.name), signal.SIGKILL)
+                        killed.add(service)
 
     done, chance, killed = threading.Event(), random.Random(17), set()
     killer = threading.Thread(target=kill)

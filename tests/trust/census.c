@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sys/pidfd.h>
+#include <sys/stat.h>
 
 #include "../verbs/inspect.h"
 
@@ -15,6 +16,7 @@
 static bool serves(pid_t pid, const char *fabric)
 {
 	char path[64], words[2 * PATH_MAX] = "";
+	struct stat directory;
 	int fd;
 
 	sprintf(path, "/proc/%d/cmdline", pid);
@@ -23,8 +25,13 @@ static bool serves(pid_t pid, const char *fabric)
 		return false;
 	read(fd, words, sizeof(words) - 2);
 	close(fd);
-	return strstr(words, "/softhfi-service") &&
-	       !strcmp(words + strlen(words) + 1, fabric);
+	if (!strstr(words, "/softhfi-service") ||
+	    strcmp(words + strlen(words) + 1, fabric) != 0)
+		return false;
+	/* One that is leaving has removed its directory, and may still be there beside the next. */
+	sprintf(path, "/proc/%d/cwd", pid);
+	return stat(path, &directory) ? errno != ENOENT :
+					directory.st_nlink > 0;
 }
 
 /* By its arguments, as a connection to it would change what is being counted. */
@@ -56,8 +63,9 @@ bool end_service(void)
 
 	if (gone.fd < 0)
 		return false;
-	assert_true(!pidfd_send_signal(gone.fd, SIGKILL, NULL, 0) &&
-		    poll(&gone, 1, -1) == 1);
+	assert_true(!pidfd_send_signal(gone.fd, SIGKILL, NULL, 0) ||
+		    errno == ESRCH);
+	assert_int_equal(poll(&gone, 1, -1), 1);
 	close(gone.fd);
 	return true;
 }

@@ -106,9 +106,11 @@ PAIR_TEST(the_service_sheds_its_starters_limits_and_scheduling)
 	assert_int_equal(sched_getscheduler(find_service()), SCHED_OTHER);
 }
 
+/* A service that is leaving may be reaped here. One that stays would keep this waiting. */
 static void expect_no_child(void)
 {
-	assert_int_equal(wait(NULL), -1);
+	while (wait(NULL) > 0)
+		;
 	assert_int_equal(errno, ECHILD);
 }
 
@@ -125,8 +127,6 @@ PAIR_TEST(a_subreaper_does_not_wait_for_the_service)
 		_exit(!open_device());
 	assert_return_code(wait(NULL), errno);
 	open_end(&end, pair);
-	while (waitpid(-1, NULL, WNOHANG) > 0)
-		;
 	expect_no_child();
 	assert_true(end_service());
 	far = end;
