@@ -4,7 +4,6 @@ import argparse
 import collections
 import dataclasses
 import json
-import math
 import os
 import pathlib
 import re
@@ -14,6 +13,7 @@ import sys
 from typing import Any
 
 import sizes
+import survey
 from contenders import placement
 from hosts import RXE_SET_UP
 from processes import TOP
@@ -21,7 +21,7 @@ from rows import GUEST, NATIVE, Row
 
 RESULTS = TOP / "build/bench"
 
-HEADING = (f"{'':39} cores rounds softhfi    peer        ratio  "
+HEADING = (f"{'':45} cores rounds softhfi    peer        ratio  "
            "spread         target")
 
 Result = dict[str, Any]
@@ -32,11 +32,10 @@ def judge(row: Row, where: str, rounds: list[tuple[float, float]]) -> Result:
     ours, theirs = (statistics.median(side) for side in zip(*rounds))
     ratio = statistics.median(ratios)
     met = row.meets(ratio, where)
-    target = row.target(where) if math.isfinite(row.near) else None
-    goal = f"{row.bound} {target}" if target else "none"
-    print(f"{row.title:40}{where:6}{len(rounds):6}{ours:8.2f} {theirs:7.2f} "
+    target = row.target(where)
+    print(f"{row.title:46}{where:6}{len(rounds):6}{ours:8.2f} {theirs:7.2f} "
           f"{row.unit:5}{ratio:7.3f}{min(ratios):7.3f} -{max(ratios):6.3f}  "
-          f"{goal}{'' if met else '  MISSED'}", flush=True)
+          f"{row.bound} {target}{'' if met else '  MISSED'}", flush=True)
     return {"title": row.title, "cores": where, "unit": row.unit,
             "softhfi": ours, "peer": theirs, "ratio": ratio, "met": met,
             "spread": [min(ratios), max(ratios)], "rounds": rounds,
@@ -63,7 +62,7 @@ def measure_sizes(rounds: int, report: Result) -> list[Result]:
     report["sizes"] = {"bytes": sizes.SIZES, "cores": where,
                        "latency": latencies, "bandwidth": bandwidths}
     results = []
-    for operation in "send", "write", "read":
+    for operation in "send", "write", "read", "write, forbidden":
         size, *step = sizes.steepest_fall(bandwidths[f"softhfi {operation}"])
         row = dataclasses.replace(
             NATIVE[0], title=f"Worst step of {operation}, to {size} B",
@@ -77,13 +76,30 @@ def measure_in_guest(options: argparse.Namespace) -> list[Result]:
     subprocess.run([TOP / "scripts/guest", "--fast", sys.executable, "-B",
                     __file__, f"--inside-guest={path}",
                     f"--rounds={options.rounds}",
-                    f"--rows={options.rows.pattern}"], check=True, cwd=TOP)
+                    f"--rows={options.rows.pattern}",
+                    *["--survey"] * options.survey], check=True, cwd=TOP)
     return list(json.loads(path.read_text()))
+
+
+def run_survey(options: argparse.Namespace) -> None:
+    if options.inside_guest:
+        options.inside_guest.write_text(json.dumps(
+            survey.of_module(options.rows)))
+        return
+    results = []
+    if options.only in (None, "native"):
+        results += survey.natively(options.rows)
+    if options.only in (None, "guest"):
+        results += measure_in_guest(options)
+    survey.show(results)
+    (RESULTS / "survey.json").write_text(json.dumps(results, indent=1))
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--survey", action="store_true",
+                        help="time every verb, and list the worst first")
     parser.add_argument("--only", choices=["native", "sizes", "guest"])
     parser.add_argument("--rows", default="", metavar="TEXT",
                         type=lambda text: re.compile(text, re.I),
@@ -100,6 +116,9 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
+    if options.survey:
+        run_survey(options)
+        return 0
     native, guest = ([row for row in rows if options.rows.search(row.title)]
                      for rows in (NATIVE, GUEST))
     if options.inside_guest:

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* RC QPs on the first device, for the benchmark's own programs. */
+/* QPs on the first device, for the benchmark's own programs. */
 #ifndef SHFI_BENCH_CONNECTION_H
 #define SHFI_BENCH_CONNECTION_H
 
@@ -9,7 +9,8 @@
 
 #define ALL_ACCESS                                          \
 	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | \
-	 IBV_ACCESS_REMOTE_READ)
+	 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define QKEY 1
 
 static inline struct ibv_pd *open_pd(void)
 {
@@ -37,34 +38,63 @@ static inline struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq,
 	return qp;
 }
 
-static inline void move_to_rts(struct ibv_qp *qp, uint32_t dest_qp)
+/* The attributes that a QP of @type needs on its way to @state. */
+static inline int attributes_for(enum ibv_qp_type type, enum ibv_qp_state state)
 {
-	static const int masks[] = {
-		[IBV_QPS_INIT] = IBV_QP_PKEY_INDEX | IBV_QP_PORT |
-				 IBV_QP_ACCESS_FLAGS,
-		[IBV_QPS_RTR] = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
-				IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-				IBV_QP_MIN_RNR_TIMER,
-		[IBV_QPS_RTS] = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-				IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-				IBV_QP_MAX_QP_RD_ATOMIC,
-	};
+	bool is_reliable = type != IBV_QPT_UC && type != IBV_QPT_UD;
+
+	if (state == IBV_QPS_INIT)
+		return IBV_QP_PKEY_INDEX | IBV_QP_PORT |
+		       (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
+	if (state == IBV_QPS_RTS && type == IBV_QPT_XRC_RECV)
+		return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT;
+	if (state == IBV_QPS_RTS)
+		return IBV_QP_SQ_PSN |
+		       (is_reliable ? IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+					      IBV_QP_RNR_RETRY |
+					      IBV_QP_MAX_QP_RD_ATOMIC :
+				      0);
+	if (type == IBV_QPT_UD)
+		return 0;
+	return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+	       (is_reliable && type != IBV_QPT_XRC_SEND ?
+			IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER :
+			0);
+}
+
+static inline void connect_by_path(struct ibv_qp *qp,
+				   const struct ibv_ah_attr *path,
+				   uint32_t dest_qp)
+{
 	struct ibv_qp_attr attr = { .port_num = 1,
 				    .qp_access_flags = ALL_ACCESS,
+				    .qkey = QKEY,
 				    .path_mtu = IBV_MTU_4096,
 				    .dest_qp_num = dest_qp,
 				    .max_rd_atomic = 16,
 				    .max_dest_rd_atomic = 16,
 				    .min_rnr_timer = 1,
+				    .timeout = 14,
+				    .retry_cnt = 7,
 				    .rnr_retry = 7,
-				    .ah_attr.port_num = 1 };
+				    .ah_attr = *path };
+
+	while (++attr.qp_state <= IBV_QPS_RTS)
+		CHECK(!ibv_modify_qp(qp, &attr,
+				     IBV_QP_STATE |
+					     attributes_for(qp->qp_type,
+							    attr.qp_state)));
+}
+
+/* For a peer on the same port. */
+static inline void move_to_rts(struct ibv_qp *qp, uint32_t dest_qp)
+{
 	struct ibv_port_attr port;
 
 	CHECK(!ibv_query_port(qp->context, 1, &port));
-	attr.ah_attr.dlid = port.lid;
-	while (++attr.qp_state <= IBV_QPS_RTS)
-		CHECK(!ibv_modify_qp(qp, &attr,
-				     IBV_QP_STATE | masks[attr.qp_state]));
+	connect_by_path(
+		qp, &(struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 },
+		dest_qp);
 }
 
 static inline void post_receive(struct ibv_qp *qp, struct ibv_sge sge)

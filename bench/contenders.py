@@ -9,6 +9,8 @@ from processes import PORT, TOP, Command, run_alone, run_pair
 
 PROGRAMS = TOP / "build/bench/programs"
 EMBEDDED: Command = [TOP / "build/bin/softhfi", "run"]
+# As between containers, neither end can name the other's process.
+FORBIDDEN: Command = [*EMBEDDED, "unshare", "--pid", "--kill-child"]
 HOST = "127.0.0.1"
 
 
@@ -30,12 +32,11 @@ class Device:
         output = run_pair(command, [*client_prefix, *command, HOST], cores)
         return perftest_columns(output, size, count)
 
-    def latency(self, operation: str, size: int, count: int) -> float:
-        """For a READ, there and back."""
-        return self.perftest(f"ib_{operation}_lat", size, count)[5]
-
-    def latency_on_one_core(self, count: int) -> float:
-        return self.perftest("ib_send_lat", 8, count, "-e", cores=1)[5]
+    def latency(self, operation: str, size: int, count: int, *flags: str,
+                cores: int = 2) -> float:
+        """For a READ or an atomic, there and back."""
+        return self.perftest(f"ib_{operation}_lat", size, count, *flags,
+                             cores=cores)[5]
 
     def rate(self, operation: str, size: int, count: int) -> float:
         """In millions of messages a second."""
@@ -49,14 +50,24 @@ class Device:
             return len(log.readlines())
 
 
-def ucx(test: str, size: int, count: int) -> float:
+def ucx(test: str, size: int, count: int, *flags: str) -> float:
     """Millions of messages a second, over the whole run."""
     command = ["env", "UCX_TLS=sm,self", "ucx_perftest", "-t", test,
                "-s", size, "-n", count, "-w", count // 10, "-f", "-v",
-               "-p", PORT]
+               "-p", PORT, *flags]
     output = run_pair(command, [*command, HOST])
     [line] = re.findall(rf"^ *{count},.*", output, re.M)
     return float(line.split(",")[-1]) / 1e6
+
+
+def ucx_latency(size: int, count: int, *flags: str) -> float:
+    return 1 / ucx("tag_lat", size, count, *flags)
+
+
+def traffic(prefix: Command, words: str) -> float:
+    """For each message of the kind that bench/traffic.c has those words for."""
+    command = [*prefix, PROGRAMS / "traffic", *words.split(), f"port={PORT}"]
+    return float(run_pair(command, [*command, f"to={HOST}"]))
 
 
 def libfabric(prefix: Command, provider: str, size: int, count: int) -> float:
@@ -90,20 +101,18 @@ def connection_rate() -> float:
     return float(output.split()[0]) / 1e3
 
 
-def set_up(kind: str) -> float:
+def set_up(prefix: Command, kind: str) -> float:
     """To make and destroy one object, or with no softhfi one TCP socket."""
-    prefix = [] if kind == "socket" else EMBEDDED
     return float(run_alone([*prefix, PROGRAMS / "set_up", kind]))
 
 
 def build_time(prefix: Command) -> float:
-    """In seconds, for make and the compiler to build the programs here."""
-    names = [source.stem for source in (TOP / "bench").glob("*.c")]
+    """In seconds, for make and the compiler to compile the programs here."""
+    names = [f"{source.stem}.o" for source in (TOP / "bench").glob("*.c")]
     with tempfile.TemporaryDirectory() as directory:
         start = time.monotonic()
         run_alone([*prefix, "make", "-C", directory, f"VPATH={TOP}/bench",
-                   "CFLAGS=-O2 -D_GNU_SOURCE", "LDLIBS=-lrdmacm -libverbs",
-                   *names])
+                   "CFLAGS=-O2 -D_GNU_SOURCE", *names])
         return time.monotonic() - start
 
 

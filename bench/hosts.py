@@ -34,22 +34,31 @@ class Hosts:
         output = self.run(server, [*client, SERVER])
         return perftest_columns(output, size, count)
 
-    def send_latency(self) -> float:
-        return self.perftest("ib_send_lat", 8, 100000)[5]
+    def latency(self, operation: str) -> float:
+        return self.perftest(f"ib_{operation}_lat", 8, 30000)[5]
 
-    def write_bandwidth(self, size: int, count: int) -> float:
+    def bandwidth(self, operation: str, size: int, count: int) -> float:
         """In GB/s."""
-        return self.perftest("ib_write_bw", size, count)[4] * size / 1e3
+        return self.perftest(f"ib_{operation}_bw", size, count)[4] * size / 1e3
+
+    def traffic(self, words: str) -> float:
+        command = [*EMBEDDED, "--netdev", "eth0", PROGRAMS / "traffic",
+                   *words.split(), f"port={PORT}"]
+        return float(self.run(command, [*command, f"to={SERVER}"]))
 
     def udp_latency(self) -> float:
         command = [PROGRAMS / "udp", PORT]
         return float(self.run(command, [*command, SERVER]))
 
-    def tcp_bandwidth(self, size: int) -> float:
+    def qperf(self, test: str, size: int) -> float:
+        """In nanoseconds, or in bytes a second."""
         qperf = ["qperf", "-lp", PORT]
         output = self.run(qperf, [*qperf, SERVER, "-t", 1, "-m", size, "-uu",
-                                  "tcp_bw", "quit"])
-        return float(re.findall(r"bw += +(\S+) bytes", output)[0]) / 1e9
+                                  test, "quit"])
+        return float(re.findall(r"= +(\S+)", output)[0])
+
+    def tcp_bandwidth(self, size: int) -> float:
+        return self.qperf("tcp_bw", size) / 1e9
 
 
 # rxe stays in the first namespace, so both ends of its veth are there. It
@@ -69,8 +78,8 @@ def rxe_write_bandwidth(size: int, count: int) -> float:
     """Across that veth, in GB/s."""
     received = pathlib.Path("/sys/class/net/bench0/statistics/rx_bytes")
     before = int(received.read_text())
-    bandwidth = Hosts((), (), False, ("rxe0", "rxe1")).write_bandwidth(
-        size, count)
+    bandwidth = Hosts((), (), False, ("rxe0", "rxe1")).bandwidth(
+        "write", size, count)
     if int(received.read_text()) - before < size * count:
         raise SystemExit("rxe's packets did not cross the veth")
     return bandwidth

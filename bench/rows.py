@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """What is compared with what, and the targets."""
 import dataclasses
-import math
 from typing import Callable
 
-from contenders import (EMBEDDED, Device, build_time, connection_rate, crowd,
-                        floor, instructions, libfabric, mpi, set_up,
-                        tcp_on_one_core, ucx)
+from contenders import (EMBEDDED, FORBIDDEN, Device, build_time,
+                        connection_rate, crowd, floor, instructions, libfabric,
+                        mpi, set_up, tcp_on_one_core, ucx, ucx_latency)
 from hosts import Hosts, rxe_write_bandwidth, two_hosts
 
 KIB = 1 << 10
@@ -16,6 +15,7 @@ MPI_ON_VERBS = ("--mca pml cm --mca mtl ofi --mca btl self "
 MPI_ON_VADER = "--mca pml ob1 --mca btl self,vader"
 
 embedded = Device("softhfi0", EMBEDDED)
+forbidden = Device("softhfi0", FORBIDDEN)
 module = Device("softhfi0")
 rxe = Device("rxe0")
 
@@ -29,7 +29,7 @@ class Row:
     unit: str
     contest: Contest
     bound: str  # "<=" or ">="
-    near: float  # infinite for a row that has no target
+    near: float
     far: float | None = None  # if it differs
 
     def target(self, placement: str) -> float:
@@ -50,16 +50,52 @@ def versus(ours: Callable[[], float], theirs: Callable[[], float]) -> Contest:
     return contest
 
 
-def bandwidth(operation: str, name: str, size: int, count: int) -> Row:
-    return Row(f"{name} {operation} / UCX tag_bw", "GB/s", versus(
-        lambda: embedded.rate(operation, size, count) * size / 1e3,
-        lambda: ucx("tag_bw", size, count) * size / 1e3), ">=", 1.4)
+def of_device(device: Device) -> list[Row]:
+    """The rows that hold with direct placement allowed, and forbidden."""
+    def latency(name: str, operation: str, near: float, *flags: str,
+                far: float | None = None) -> Row:
+        trips = 1 if operation == "send" else 2
+        return Row(f"8 B {name} latency / {trips} tag_lat", "us", versus(
+            lambda: device.latency(operation, 8, 300000, *flags),
+            lambda: trips * ucx_latency(8, 300000)), "<=", near, far)
+
+    def rate(operation: str, near: float, far: float | None = None) -> Row:
+        return Row(f"8 B {operation} rate / tag_bw", "M/s", versus(
+            lambda: device.rate(operation, 8, 3000000),
+            lambda: ucx("tag_bw", 8, 3000000)), ">=", near, far)
+
+    def bandwidth(operation: str, name: str, size: int) -> Row:
+        count = min(4000 * MIB // size, 500000)
+        return Row(f"{name} {operation} / tag_bw", "GB/s", versus(
+            lambda: device.rate(operation, size, count) * size / 1e3,
+            lambda: ucx("tag_bw", size, count) * size / 1e3), ">=",
+            1.8 if size > 4 * KIB and device is embedded else 1.5)
+
+    return [
+        latency("send", "send", 0.9, far=0.75),
+        *(latency(kind, "send", 1.2, "-c", kind)
+          for kind in ("UD", "UC", "XRC")),
+        latency("SRQ", "send", 1.2, "--use-srq"),
+        *(rate(operation, 2, far=4) for operation in ("send", "write")),
+        *(latency(name, name, 1.5) for name in ("read", "atomic")),
+        *(rate(operation, 0.75) for operation in ("read", "atomic")),
+        Row("Events / UCX asleep", "us", versus(
+            lambda: device.latency("send", 8, 20000, "-e"), ucx_asleep),
+            "<=", 1.5),
+        Row("Events on one core / TCP", "us", versus(
+            lambda: device.latency("send", 8, 20000, "-e", cores=1),
+            tcp_on_one_core), "<=", 1.5),
+        *(bandwidth(operation, name, size) for name, size in
+          (("4 KiB", 4 * KIB), ("64 KiB", 64 * KIB), ("1 MiB", MIB))
+          for operation in ("send", "write", "read")),
+        Row("8 B fi_pingpong / shm", "us", versus(
+            lambda: libfabric(device.prefix, "verbs;ofi_rxm", 8, 300000),
+            lambda: libfabric([], "shm", 8, 300000)), "<=", 1.1),
+    ]
 
 
-def over_libfabric(name: str, size: int, count: int) -> Row:
-    return Row(f"{name} fi_pingpong / shm", "us", versus(
-        lambda: libfabric(EMBEDDED, "verbs;ofi_rxm", size, count),
-        lambda: libfabric([], "shm", size, count)), "<=", 1)
+def ucx_asleep() -> float:
+    return ucx_latency(8, 20000, "-E", "sleep")
 
 
 def over_mpi(name: str, size: int, count: int, target: float) -> Row:
@@ -81,7 +117,8 @@ def against(limit: float, measure: Callable[[], float]) -> Contest:
 
 def against_socket(name: str, kind: str, target: float) -> Row:
     return Row(f"{name} / TCP socket", "us", versus(
-        lambda: set_up(kind), lambda: set_up("socket")), "<=", target)
+        lambda: set_up(EMBEDDED, kind), lambda: set_up([], "socket")),
+        "<=", target)
 
 
 def between_hosts(ours: Callable[[Hosts], float],
@@ -93,36 +130,38 @@ def between_hosts(ours: Callable[[Hosts], float],
     return contest
 
 
-def against_tcp(mtu: int) -> Row:
-    return Row(f"RoCE: 1 MiB write, MTU {mtu} / TCP", "GB/s", between_hosts(
-        lambda hosts: hosts.write_bandwidth(MIB, 2000),
-        lambda hosts: hosts.tcp_bandwidth(MIB), mtu), ">=", 0.6)
+def against_tcp(operation: str, mtu: int) -> Row:
+    title = f"RoCE: 1 MiB {operation}, MTU {mtu} / TCP"
+    return Row(title, "GB/s", between_hosts(
+        lambda hosts: hosts.bandwidth(operation, MIB, 2000),
+        lambda hosts: hosts.tcp_bandwidth(MIB), mtu), ">=", 1.2)
+
+
+def against_udp(operation: str, trips: int) -> Row:
+    title = f"RoCE: 8 B {operation} latency / {trips} UDP"
+    return Row(title, "us", between_hosts(
+        lambda hosts: hosts.latency(operation),
+        lambda hosts: trips * hosts.udp_latency()), "<=", 2)
 
 
 NATIVE = [
-    Row("8 B send latency / UCX tag_lat", "us", versus(
-        lambda: embedded.latency("send", 8, 500000),
-        lambda: 1 / ucx("tag_lat", 8, 500000)), "<=", 1, far=0.8),
-    Row("8 B send rate / UCX tag_bw", "M/s", versus(
-        lambda: embedded.rate("send", 8, 5000000),
-        lambda: ucx("tag_bw", 8, 5000000)), ">=", 1.5, far=2.2),
+    *of_device(embedded),
+    *(dataclasses.replace(row, title=f"Forbidden: {row.title}")
+      for row in of_device(forbidden)),
+    Row("8 B write latency / process_vm_writev", "us", versus(
+        lambda: embedded.latency("write", 8, 100000),
+        lambda: floor("call")), "<=", 1.2),
+    Row("Forbidden: 8 B write latency / UCX asleep", "us", versus(
+        lambda: forbidden.latency("write", 8, 10000), ucx_asleep), "<=", 3),
     Row("Instructions, 16 sends at once / 500", "",
         against(500, lambda: instructions(16)), "<=", 1),
     Row("Instructions, one send at once / 1,000", "",
         against(1000, lambda: instructions(1)), "<=", 1),
-    bandwidth("send", "64 KiB", 64 * KIB, 50000),
-    *(bandwidth(operation, "1 MiB", MIB, 4000)
-      for operation in ("send", "write", "read")),
-    Row("8 B write latency / process_vm_writev", "us", versus(
-        lambda: embedded.latency("write", 8, 100000),
-        lambda: floor("call")), "<=", 1.2),
-    over_libfabric("8 B", 8, 500000),
-    over_libfabric("1 MiB", MIB, 2000),
-    over_mpi("8 B", 8, 50000, 3),
+    Row("1 MiB fi_pingpong / shm", "us", versus(
+        lambda: libfabric(EMBEDDED, "verbs;ofi_rxm", MIB, 2000),
+        lambda: libfabric([], "shm", MIB, 2000)), "<=", 1),
+    over_mpi("8 B", 8, 50000, 2.5),
     over_mpi("1 MiB", MIB, 500, 1),
-    Row("Events on one core / TCP", "us", versus(
-        lambda: embedded.latency_on_one_core(20000), tcp_on_one_core),
-        "<=", 1.5),
     in_company("10,000 idle QPs", 10000, 0),
     in_company("64 idle peers", 0, 64),
     Row("Memory of an idle QP / 4 KiB", "KiB",
@@ -136,16 +175,18 @@ NATIVE = [
     against_socket("Make and destroy a QP", "qp", 2),
     Row("A build under softhfi run / without", "s", versus(
         lambda: build_time(EMBEDDED), lambda: build_time([])), "<=", 1.03),
-    Row("RoCE: 8 B send latency / UDP", "us",
-        between_hosts(Hosts.send_latency, Hosts.udp_latency), "<=", math.inf),
-    *(against_tcp(mtu) for mtu in (9000, 1500)),
+    against_udp("send", 1),
+    against_udp("write", 1),
+    against_udp("read", 2),
+    *(against_tcp(operation, mtu) for operation in ("write", "read")
+      for mtu in (9000, 1500)),
 ]
 
 
 def against_rxe(operation: str) -> Row:
     return Row(f"Module: {operation} latency / rxe", "us", versus(
-        lambda: module.latency(operation, 8, 100000),
-        lambda: rxe.latency(operation, 8, 2000)), "<=", 1 / 40)
+        lambda: module.latency(operation, 8, 20000),
+        lambda: rxe.latency(operation, 8, 2000)), "<=", 1 / 50)
 
 
 def against_memcpy(operation: str) -> Row:
@@ -162,12 +203,12 @@ def calls_in_a_longer_run(_: int) -> tuple[float, float]:
 
 
 GUEST = [
-    *(against_rxe(operation) for operation in ("send", "write", "read")),
+    *map(against_rxe, ("send", "write", "read", "atomic")),
     *(against_memcpy(operation) for operation in ("write", "read")),
     Row("Module: system calls / reads", "", calls_in_a_longer_run,
         "<=", 0.001),
     Row("RoCE: module's 1 MiB write / rxe", "GB/s", between_hosts(
-        lambda hosts: hosts.write_bandwidth(MIB, 200),
+        lambda hosts: hosts.bandwidth("write", MIB, 200),
         lambda _: rxe_write_bandwidth(MIB, 200),
         mtu=1500, is_embedded=False), ">=", 3),
 ]

@@ -4,8 +4,8 @@ import pathlib
 import statistics
 from typing import Callable
 
-from contenders import placement, ucx
-from rows import MIB, embedded
+from contenders import Device, placement, ucx, ucx_latency
+from rows import MIB, embedded, forbidden
 
 SIZES = [1 << shift for shift in range(24)]
 
@@ -17,20 +17,21 @@ def count_for(size: int, most: int) -> int:
     return min(most, 2000 * MIB // size)
 
 
-def bandwidth(operation: str) -> Callable[[int], float]:
-    return lambda size: embedded.rate(
+def bandwidth(device: Device, operation: str) -> Callable[[int], float]:
+    return lambda size: device.rate(
         operation, size, count_for(size, 1000000)) * size / 1e3
 
 
 LATENCIES: dict[str, Callable[[int], float]] = {
     "softhfi send": lambda size: embedded.latency(
         "send", size, count_for(2 * size, 100000)),
-    "UCX tag_lat": lambda size: 1 / ucx(
-        "tag_lat", size, count_for(2 * size, 100000)),
+    "UCX tag_lat": lambda size: ucx_latency(
+        size, count_for(2 * size, 100000)),
 }
 BANDWIDTHS: dict[str, Callable[[int], float]] = {
-    **{f"softhfi {operation}": bandwidth(operation)
+    **{f"softhfi {operation}": bandwidth(embedded, operation)
        for operation in ("send", "write", "read")},
+    "softhfi write, forbidden": bandwidth(forbidden, "write"),
     "UCX tag_bw": lambda size: ucx(
         "tag_bw", size, count_for(size, 1000000)) * size / 1e3,
 }
