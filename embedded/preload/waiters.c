@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "preload.h"
+#include "pages.h"
 
 struct channel {
 	LIST_ENTRY(channel) entry;
@@ -296,17 +296,54 @@ static int read_cq_event(void *argument)
 	return call->get(call->channel, call->cq, call->cq_context);
 }
 
+/* What is left to read of a channel that may have been destroyed; or -1 if its context has ended. */
+static int fd_of_orphan(const struct ibv_comp_channel *ibv)
+{
+	int cancel_state = lock(), fd = -1;
+	struct channel *channel;
+
+	/* The oldest is last, and a newer one has only been given the same address. */
+	LIST_FOREACH(channel, &channels, entry)
+		if (channel->ibv == ibv)
+			fd = channel->fd;
+	unlock(cancel_state);
+	return fd;
+}
+
+/* Lets the provider wait first, as peers can wake it in one step. Returns zero or an errno. */
+static int wait_in_provider(const struct ibv_comp_channel *ibv, int *fd)
+{
+	typeof(*softhfi_hooks.wait_for_event) *wait =
+		softhfi_hooks.wait_for_event;
+	int saved_errno = errno;
+	enum shfi_wait_result result = wait ? wait(ibv, *fd) : SHFI_WAIT_OVER;
+
+	errno = saved_errno;
+	if (result == SHFI_WAIT_INTERRUPTED)
+		return EINTR;
+	if (result == SHFI_WAIT_ORPHANED && (*fd = fd_of_orphan(ibv)) < 0)
+		return EIO;
+	return 0;
+}
+
 SHFI_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel,
 				 struct ibv_cq **cq, void **cq_context)
 {
-	struct cq_event_call call = { VERB(ibv_get_cq_event), channel, cq,
+	/* Another thread may free the channel while this one waits. */
+	struct ibv_comp_channel copy = { .context = channel->context,
+					 .fd = channel->fd };
+	struct cq_event_call call = { VERB(ibv_get_cq_event), &copy, cq,
 				      cq_context };
-	int result;
+	int result = -1, err;
 
 	if (!self.is_listed)
 		join();
 	self.awaited = channel;
-	result = wait_for(read_cq_event, &call);
+	err = wait_in_provider(channel, &copy.fd);
+	if (err)
+		errno = err;
+	else
+		result = wait_for(read_cq_event, &call);
 	self.awaited = NULL;
 	return result;
 }

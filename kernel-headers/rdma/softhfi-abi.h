@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1011
+#define SHFI_ABI_VERSION 1012
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357

@@ -37,6 +37,14 @@ struct shfi_page_change {
 	int protection;
 };
 
+struct ibv_comp_channel;
+
+enum shfi_wait_result {
+	SHFI_WAIT_OVER, /* whether or not there is an event to read */
+	SHFI_WAIT_INTERRUPTED, /* as a read would have been */
+	SHFI_WAIT_ORPHANED, /* the channel has no CQ any more, and may have been destroyed */
+};
+
 struct shfi_hooks {
 	_Atomic uint64_t registrations;
 	/* How many regions are watched; the hooks below are set before this rises. */
@@ -49,6 +57,9 @@ struct shfi_hooks {
 	 * that thread may then keep the caller off its core. Called again afterwards, with zero.
 	 */
 	void (*_Atomic change_scheduling)(int priority);
+	/* May be NULL. Called before a completion channel is read. It does not follow @channel. */
+	enum shfi_wait_result (*_Atomic wait_for_event)(
+		const struct ibv_comp_channel *channel, int fd);
 	/* The list of the threads that the preload and the provider have started. */
 	struct shfi_threads *_Atomic threads;
 };

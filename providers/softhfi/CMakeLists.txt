@@ -3,10 +3,12 @@ add_compile_definitions(_GNU_SOURCE)
 rdma_provider(softhfi
   core/channels.c
   core/deferred.c
+  core/linger.c
   core/poller.c
   core/progress.c
   core/routes.c
   core/ud_send.c
+  core/waiter.c
   debug/capture.c
   debug/tap.c
   debug/wrapper.c
@@ -55,10 +57,13 @@ rdma_provider(softhfi
   transport/xrc.c
   transport/xrc_target.c
   util/fault.c
+  util/futex.c
   util/intervals.c
   util/lock.c
+  util/seccomp.c
   verbs/ah.c
   verbs/backing.c
+  verbs/comp_channel.c
   verbs/cq.c
   verbs/destruction.c
   verbs/device.c

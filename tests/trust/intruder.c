@@ -151,9 +151,9 @@ void send_entry(struct intruder *intruder, const struct shfi_header *packet,
 
 void listen_in(struct intruder *intruder, unsigned int most)
 {
-	struct shfi_entry_control control;
 	struct shfi_entry_body body;
 	struct shfi_packet packet;
+	uint64_t control;
 
 	for (; most && shfi_ring_peek(intruder->in, intruder->credit.consumed,
 				      &control);
@@ -163,7 +163,9 @@ void listen_in(struct intruder *intruder, unsigned int most)
 			       ->body;
 		assert_false(holds_secret(&body, sizeof(body)));
 		if (!shfi_entry_decode(intruder->in, &body, body.head,
-				       control.op, control.flags, &packet) ||
+				       shfi_control_of(control).op,
+				       shfi_control_of(control).flags,
+				       &packet) ||
 		    shfi_entry_has_reference(&packet.header))
 			continue;
 		assert_false(

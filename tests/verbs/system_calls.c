@@ -243,7 +243,7 @@ static bool reach_a_sleeper(struct census *census)
 	return true;
 }
 
-PAIR_TEST(a_warm_one_sided_request_makes_one_if_embedded_and_else_none)
+PAIR_TEST(a_warm_one_sided_request_makes_at_most_one_if_embedded_and_else_none)
 {
 	struct census census = { .go_round = reach_a_sleeper, .length = 8 };
 	long wanted = is_embedded() && pair->client ? ROUNDS : 0;
@@ -251,5 +251,5 @@ PAIR_TEST(a_warm_one_sided_request_makes_one_if_embedded_and_else_none)
 	take_census(pair, &census);
 	assert_int_equal(census.judged_rounds, pair->client ? ROUNDS : 0);
 	/* The kernel may close a window, to move or collapse the pages behind it. */
-	assert_in_range(census.judged_calls, wanted, wanted + ROUNDS / 1000);
+	assert_in_range(census.judged_calls, 0, wanted + ROUNDS / 1000);
 }

@@ -81,11 +81,7 @@ static unsigned int look(struct shfi_progress *progress,
 	struct shfi_channel *channel;
 	unsigned int found = 0;
 
-	/* Relaxed: at worst the progress thread takes over a tick early or late. */
-	if (unlikely(!atomic_load_explicit(&progress->polled,
-					   memory_order_relaxed)))
-		atomic_store_explicit(&progress->polled, true,
-				      memory_order_relaxed);
+	shfi_note_poll(progress);
 	if (unlikely(among & ~atomic_load_explicit(&progress->claimed,
 						   memory_order_relaxed)))
 		progress->claimed |= among;
@@ -166,11 +162,4 @@ void shfi_progress_took(struct shfi_progress *progress,
 	shfi_for_each_hot_channel_among(channel, &progress->endpoint.poll_set,
 					cq->sources)
 		shfi_channel_await_acks_sent(channel);
-}
-
-void shfi_progress_hand_over(struct shfi_progress *progress)
-{
-	if (shfi_arm_channels(&progress->endpoint.poll_set))
-		shfi_wake_thread(&progress->endpoint.poll_set);
-	shfi_run_any_deferred(&progress->endpoint, true);
 }

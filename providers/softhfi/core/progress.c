@@ -4,14 +4,17 @@
 
 #include <limits.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #include "../shm/doorbell.h"
 #include "../shm/links.h"
+#include "../util/seccomp.h"
 #include "deferred.h"
 #include <common/threads.h>
 
 #define TICK_MS 1
 #define LEASE (TICK_MS * SHFI_MS)
+#define SLICE (100 * SHFI_US) /* the least that Linux gives */
 #define EVENTS_AT_ONCE 32
 
 /* A channel that has no traffic for between one and two of these is no longer polled. */
@@ -34,46 +37,47 @@ void shfi_run_timers(struct shfi_poll_set *set, uint64_t now)
 	}
 }
 
-/* Returns true if there was work, and there may be more. */
-static bool work_on(struct shfi_channel *channel, bool may_pause)
+bool shfi_work_on(struct shfi_channel *channel, bool may_pause,
+		  uint64_t *served)
 {
+	bool worked;
+
 	if (!shfi_channel_has_work(channel, may_pause))
 		return false;
 	shfi_lock(&channel->lock);
-	return shfi_channel_service(channel, false) &&
-	       shfi_channel_has_work(channel, false);
-}
-
-static bool work_on_hot_channels(struct shfi_poll_set *set, bool may_pause)
-{
-	struct shfi_channel *channel;
-	bool left = false;
-
-	shfi_for_each_hot_channel(channel, set)
-		left |= work_on(channel, may_pause);
-	return left;
+	WRITE_ONCE(channel->has_served, false);
+	worked = shfi_channel_service(channel, false);
+	if (READ_ONCE(channel->has_served))
+		*served |= shfi_channel_bit(channel->index);
+	return worked && shfi_channel_has_work(channel, false);
 }
 
 /* With the channel locked. Returns true if it has work for which nothing will wake the thread. */
-static bool arm(struct shfi_channel *channel)
+static bool arm(struct shfi_channel *channel, bool is_leased)
 {
 	return channel->open &&
-	       ((channel->ops->arm && channel->ops->arm(channel)) ||
-		channel->runnable);
+	       ((channel->ops->arm && channel->ops->arm(channel, is_leased)) ||
+		(channel->runnable && !is_leased));
 }
 
-bool shfi_arm_channels(struct shfi_poll_set *set)
+bool shfi_arm_channels(struct shfi_poll_set *set, uint64_t among,
+		       uint64_t leased)
 {
 	struct shfi_channel *channel;
 	bool left = false;
 
-	shfi_for_each_hot_channel(channel, set) {
+	shfi_for_each_hot_channel_among(channel, set, among) {
+		bool is_leased = leased & shfi_channel_bit(channel->index);
 		bool has_work;
 
+		/* Its lock may be held by a poller that we have just preempted. */
+		if (is_leased && !READ_ONCE(channel->passive))
+			continue;
 		shfi_lock(&channel->lock);
-		has_work = arm(channel);
+		has_work = arm(channel, is_leased);
 		shfi_unlock(&channel->lock);
-		left |= has_work && work_on(channel, false);
+		left |= has_work &&
+			shfi_work_on(channel, false, &(uint64_t){ 0 });
 	}
 	return left;
 }
@@ -88,7 +92,10 @@ static void cool_idle_channels(struct shfi_poll_set *set)
 			continue;
 		}
 		shfi_lock(&channel->lock);
-		if (!arm(channel) && !shfi_channel_awaits_acks(channel))
+		/* A waiter looks only at hot channels. */
+		if (channel->ops->remove_waiter)
+			channel->ops->remove_waiter(channel);
+		if (!arm(channel, false) && !shfi_channel_awaits_acks(channel))
 			shfi_channel_set_heat(channel, SHFI_COLD_CHANNEL);
 		shfi_unlock(&channel->lock);
 	}
@@ -104,16 +111,6 @@ bool shfi_note_waiter(struct shfi_poll_set *set, bool is_poller)
 		is_shared |= channel->ops->note_waiter &&
 			     channel->ops->note_waiter(channel, cpu, is_poller);
 	return is_shared;
-}
-
-static bool lingers(struct shfi_poll_set *set, uint64_t now)
-{
-	struct shfi_channel *channel;
-
-	shfi_for_each_hot_channel(channel, set)
-		if (now < READ_ONCE(channel->linger_until))
-			return true;
-	return false;
 }
 
 /* Being woken */
@@ -184,45 +181,89 @@ static int sleep_time(struct shfi_poll_set *set, uint64_t now)
 		       (int)MIN(howmany(deadline - now, SHFI_MS), INT_MAX);
 }
 
+/*
+ * Returns the channels that are left to the pollers. A thread may be asleep on an armed CQ, so then
+ * that takes a poller that spins, and the CQ must have lain idle for a tick.
+ */
+static uint64_t renew_lease(struct shfi_progress *progress, uint64_t now)
+{
+	struct shfi_lease *lease = &progress->lease;
+	/* Relaxed, as in shfi_note_poll(). */
+	unsigned int polls = atomic_exchange_explicit(&progress->polls, 0,
+						      memory_order_relaxed);
+
+	if (polls)
+		lease->end = now + LEASE;
+	lease->polls += polls;
+	if (now >= lease->tick_end) {
+		uint64_t armed = atomic_exchange(&progress->armed_lately, 0);
+		bool spins = lease->polls >= SHFI_SPINNING_POLLS &&
+			     progress->ticks;
+
+		lease->despite_arming = spins ? ~armed : 0;
+		lease->polls = 0;
+		lease->tick_end = now + LEASE;
+	}
+	/* Sequentially consistent, and before any channel is armed: pairs with shfi_progress_hand_over(). */
+	atomic_store(&progress->ticks, now < lease->end);
+	if (now >= lease->end)
+		return 0;
+	/* Relaxed: whoever has armed a CQ since then has seen to the channels too. */
+	if (atomic_load_explicit(progress->armed_cqs, memory_order_relaxed) <=
+	    0)
+		return SHFI_ANY_SOURCE;
+	return lease->despite_arming & ~progress->armed_lately;
+}
+
 /* Does one round of the thread's work, and returns how long the thread may sleep. */
 static int take_turn(struct shfi_progress *progress, bool woken)
 {
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
-	uint64_t now = shfi_now(), claimed;
-	bool leased, left = false;
-
-	if (atomic_exchange_explicit(&progress->polled, false,
-				     memory_order_relaxed))
-		progress->lease_end = now + LEASE;
-	/* Relaxed: whoever has armed a CQ since then has armed the channels too. */
-	leased = now < progress->lease_end &&
-		 atomic_load_explicit(progress->armed_cqs,
-				      memory_order_relaxed) <= 0;
+	uint64_t now = shfi_now(), leased = renew_lease(progress, now),
+		 served = 0;
+	struct shfi_channel *channel;
+	bool left = false;
 
 	/* With no tick to come, nobody would notice that a CQ is no longer polled. */
-	claimed = atomic_exchange(&progress->claimed, 0);
-	progress->covered = leased ? claimed : 0;
+	progress->covered = atomic_exchange(&progress->claimed, 0) & leased;
 
 	shfi_run_timers(set, now);
 	if (now >= progress->next_cooling) {
 		cool_idle_channels(set);
 		progress->next_cooling = now + COOLING_TIME;
 	}
-	if (!leased) {
-		bool peer_is_here = shfi_note_waiter(set, false);
-
-		left = work_on_hot_channels(set, true) ||
-		       (!peer_is_here && lingers(set, now)) ||
-		       shfi_arm_channels(set);
-	} else if (woken) {
-		work_on_hot_channels(set, false);
-	}
+	if (!leased)
+		shfi_note_waiter(set, false);
+	shfi_for_each_hot_channel_among(channel, set,
+					woken ? SHFI_ANY_SOURCE : ~leased)
+		left |= shfi_work_on(channel, false, &served) &&
+			!(leased & shfi_channel_bit(channel->index));
+	left = shfi_begin_to_linger(progress, served, now) || left ||
+	       shfi_arm_channels(set, SHFI_ANY_SOURCE, leased);
 
 	/* Last, as any of the above may have brought the credit that a datagram needs. */
 	shfi_run_any_deferred(&progress->endpoint, true);
-	if (leased)
-		return TICK_MS;
-	return left ? 0 : sleep_time(set, now);
+	return left ? 0 : progress->ticks ? TICK_MS : sleep_time(set, now);
+}
+
+/* From Linux 6.12 on, a thread with a shorter slice preempts one that spins on its core as it wakes. */
+static void ask_for_short_slice(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = {};
+
+	if (!shfi_survives_call(SYS_sched_getattr) ||
+	    !shfi_survives_call(SYS_sched_setattr) ||
+	    syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
+	    attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = SLICE;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
 static void *run(void *argument)
@@ -233,6 +274,7 @@ static void *run(void *argument)
 	struct shfi_thread self = {};
 	int timeout = 0;
 
+	ask_for_short_slice();
 	shfi_thread_begin(&self, "softhfi", set->wake_fd);
 	shfi_liveness_set(&progress->endpoint.links->liveness, true);
 	sem_post(&progress->started);
@@ -253,6 +295,8 @@ static void *run(void *argument)
 		}
 		timeout = take_turn(progress, count > 0);
 		pthread_mutex_unlock(&progress->busy);
+		if (set->lingers)
+			shfi_linger(progress);
 	}
 	shfi_liveness_set(&progress->endpoint.links->liveness, false);
 	shfi_thread_end(&self);

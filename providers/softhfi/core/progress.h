@@ -2,7 +2,8 @@
 /*
  * Who drives an endpoint's channels. Threads that poll a CQ do, and while they keep polling they
  * hold a lease: peers need not wake us, and the progress thread only ticks. When the lease lapses,
- * or a CQ is armed, the progress thread takes over.
+ * or a CQ is armed, the progress thread takes over, unless a thread waits for that CQ's event in
+ * ibv_get_cq_event(), and is woken in its place.
  */
 #ifndef SHFI_CORE_PROGRESS_H
 #define SHFI_CORE_PROGRESS_H
@@ -11,11 +12,33 @@
 
 #include "channels.h"
 
+/* So many polls in a tick are those of a thread that spins, and soon finds whatever comes. */
+#define SHFI_SPINNING_POLLS 200
+
+/* The progress thread's own, as is the next. */
+struct shfi_lease {
+	uint64_t end, tick_end;
+	unsigned int polls; /* in this tick */
+	uint64_t despite_arming; /* the channels that it covers even while a CQ is armed */
+};
+
+struct shfi_linger {
+	uint64_t channels; /* those on which the thread has served one-sided requests lately */
+	uint64_t served_at;
+	uint64_t batches; /* that it has served since it began to linger */
+	uint64_t pause, paused_until;
+};
+
 struct shfi_progress {
-	atomic_bool polled; /* since the progress thread last looked */
+	/* Since the progress thread last looked, up to SHFI_SPINNING_POLLS. */
+	atomic_uint polls;
 	/* Sets of channels whose own CQs were polled: since then, and in the tick before. */
 	_Atomic uint64_t claimed, covered;
+	_Atomic uint64_t
+		armed_lately; /* and those whose CQs were armed in this tick */
 	const atomic_int *armed_cqs;
+	/* The progress thread will take another turn within a tick, and arm the channels if need be. */
+	atomic_bool ticks;
 
 	/* What the progress thread is asked to do when it is next woken. */
 	atomic_bool stopping;
@@ -24,10 +47,12 @@ struct shfi_progress {
 	atomic_bool owes_quiesce;
 
 	struct shfi_fd_handler notice_handler, wake_handler;
-	uint64_t lease_end, next_cooling; /* the progress thread's own */
+	struct shfi_lease lease;
+	struct shfi_linger linger;
+	uint64_t next_cooling;
 	pthread_t thread;
 	sem_t started;
-	/* Held by the progress thread whenever it is awake. */
+	/* Held by the progress thread whenever it is awake, except while it lingers. */
 	pthread_mutex_t busy;
 	struct shfi_endpoint endpoint;
 };
@@ -43,14 +68,58 @@ void shfi_progress_poll(struct shfi_progress *progress,
 /* For poll_cq, before it returns any entry of @cq. */
 void shfi_progress_took(struct shfi_progress *progress,
 			const struct shfi_completion_queue *cq);
-/* For a thread that has armed a CQ, and may now go to sleep. */
-void shfi_progress_hand_over(struct shfi_progress *progress);
+
+/* waiter.c: for the application's threads that sleep until an event. Each names the @sources of its CQs. */
+
+/* A CQ has been armed. If the caller @will_wait by the functions below, those arm the channels instead. */
+void shfi_progress_hand_over(struct shfi_progress *progress, uint64_t sources,
+			     bool will_wait);
+/*
+ * Has the next packet wake one of @futexes, of which it fills in up to @most, and returns how many.
+ * Returns -1 if one has come already.
+ */
+int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
+			     struct shfi_futex *futexes, int most);
+/*
+ * Receives what has come. The channels may be left unarmed, so the caller goes on to wait again, or
+ * hands them over. Only one that @is_alone in waiting may withdraw the futexes that were not woken.
+ * Returns true if one-sided requests were among it.
+ */
+bool shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
+			    bool is_alone);
+
+/* linger.c: for the progress thread */
+
+/* After it has @served one-sided requests on those channels, or none. Returns whether to linger. */
+bool shfi_begin_to_linger(struct shfi_progress *progress, uint64_t served,
+			  uint64_t now);
+/* Polls for a short time, or until it is time to stop lingering. */
+void shfi_linger(struct shfi_progress *progress);
 
 /* progress.c: the progress thread, and what pollers share with it */
 
 void shfi_run_timers(struct shfi_poll_set *set, uint64_t now);
-/* Has the next packet on any hot channel wake the thread. Returns true if work is left. */
-bool shfi_arm_channels(struct shfi_poll_set *set);
+/*
+ * Services a channel if it has work, and returns true if there may be more. It adds the channel to
+ * *@served if that work was for a one-sided request.
+ */
+bool shfi_work_on(struct shfi_channel *channel, bool may_pause,
+		  uint64_t *served);
+/* Arms the hot channels that are @among those, of which some are @leased. Returns true if work is left. */
+bool shfi_arm_channels(struct shfi_poll_set *set, uint64_t among,
+		       uint64_t leased);
+
+static inline void shfi_note_poll(struct shfi_progress *progress)
+{
+	/* Relaxed: at worst the progress thread takes over a tick early or late. */
+	unsigned int polls =
+		atomic_load_explicit(&progress->polls, memory_order_relaxed);
+
+	if (unlikely(polls < SHFI_SPINNING_POLLS))
+		atomic_store_explicit(&progress->polls, polls + 1,
+				      memory_order_relaxed);
+}
+
 /* Tells the peers which CPU we wait on. Returns true if one of them was last seen there too. */
 bool shfi_note_waiter(struct shfi_poll_set *set, bool is_poller);
 

@@ -54,6 +54,22 @@ static SHFI_ALWAYS_INLINE bool shfi_copy_inline(void *to, const void *from,
 	return shfi_copy(to, from, length, SHFI_COPY_PLAIN);
 }
 
+/* The same for SHFI_COPY_END_LAST. x86 keeps stores in order. */
+static SHFI_ALWAYS_INLINE bool
+shfi_copy_end_last_inline(char *to, const char *from, size_t length)
+{
+#ifdef SHFI_SHORT_COPY
+	size_t body = length - sizeof(uint64_t);
+
+	if (likely(body < SHFI_SHORT_COPY &&
+		   !((uintptr_t)(to + body) % sizeof(uint64_t))))
+		return (!body || shfi_short_copy(to, from, body)) &&
+		       shfi_short_copy(to + body, from + body,
+				       sizeof(uint64_t));
+#endif
+	return shfi_copy(to, from, length, SHFI_COPY_END_LAST);
+}
+
 /* Writes a range through to the file behind it, if there is one. */
 bool shfi_persist(void *start, size_t length);
 

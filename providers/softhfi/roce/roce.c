@@ -125,7 +125,7 @@ static void answer_socket(struct shfi_fd_handler *handler)
 	shfi_channel_service(&roce->channel, false);
 }
 
-static bool arm(struct shfi_channel *channel)
+static bool arm(struct shfi_channel *channel, bool is_leased)
 {
 	set_armed(to_roce(channel), true);
 	return to_roce(channel)->rx.has_packet;

@@ -193,13 +193,6 @@ static bool deliver(struct shfi_roce *roce)
 	       deliver_datagram(roce, header->dest_qp);
 }
 
-/* A request that gives the application no completion, so that it has no reason to be polling. */
-static bool is_one_sided(const struct shfi_header *header)
-{
-	return header->op < SHFI_OP_DATAGRAM &&
-	       !shfi_header_takes_receive(header);
-}
-
 SHFI_FLAT bool shfi_roce_receive_batch(struct shfi_roce *roce, int fd,
 				       bool by_poller)
 {
@@ -216,10 +209,12 @@ SHFI_FLAT bool shfi_roce_receive_batch(struct shfi_roce *roce, int fd,
 				   1);
 		if (!shfi_channel_finish_packet(&roce->channel))
 			break;
-		roce->attended =
-			by_poller || !is_one_sided(&rx->packet.header) ?
-				roce->attended + 1 :
-				0;
+		roce->attended++;
+		if (by_poller || !shfi_is_one_sided(rx->packet.header.op,
+						    rx->packet.header.flags))
+			continue;
+		roce->attended = 0;
+		WRITE_ONCE(roce->channel.has_served, true);
 	}
 	for (; roce->locked_lanes; roce->locked_lanes &= roce->locked_lanes - 1)
 		shfi_channel_unlock_nested(

@@ -15,8 +15,8 @@ static inline uint32_t shfi_entry_room(const struct shfi_header *header)
 	static const uint8_t rooms[SHFI_OPS] = {
 		[SHFI_OP_SEND] = SHFI_ENTRY_ROOM,
 		[SHFI_OP_READ_RESPONSE] = SHFI_ENTRY_ROOM,
-		[SHFI_OP_WRITE] = SHFI_ENTRY_ROOM - 16,
-		[SHFI_OP_ATOMIC_WRITE] = SHFI_ENTRY_ROOM - 16,
+		[SHFI_OP_WRITE] = SHFI_WRITE_ROOM,
+		[SHFI_OP_ATOMIC_WRITE] = SHFI_WRITE_ROOM,
 		[SHFI_OP_DATAGRAM] = SHFI_ENTRY_ROOM - 8,
 	};
 

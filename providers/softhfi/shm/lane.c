@@ -2,6 +2,7 @@
 /* A lane as a channel: its table of operations, its doorbell, and its life cycle. */
 #include "lane.h"
 
+#include "../util/futex.h"
 #include <common/log.h>
 
 /* Anything longer goes to the SDMA engine. */
@@ -11,22 +12,32 @@
 
 /* Waking the peer */
 
-/* The system call is made with no lock held, unless the caller @keeps_lock. */
-static SHFI_SIDE_PATH void ring(struct shfi_lane *lane, bool keeps_lock)
+static void wake_thread_of_peer(struct shfi_lane *lane)
+{
+	int fd = lane->link->doorbell.fd;
+
+	/* If the socket is full, the peer has yet to hear an earlier ring, which will do. */
+	if (fd < 0)
+		shfi_wake_thread(&lane->channel.endpoint->poll_set);
+	else
+		SHFI_UNCANCELLED(send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
+/* As the peer has @asked. The system call is made with no lock held, unless the caller @keeps_lock. */
+static SHFI_SIDE_PATH void ring(struct shfi_lane *lane, uint32_t asked,
+				bool keeps_lock)
 {
 	struct shfi_doorbell *doorbell = &lane->link->doorbell;
+	_Atomic uint32_t *word = &lane->pio.ring->watching;
 
 	shfi_count(&lane->channel, SHFI_COUNT_DOORBELLS, 1);
 	/* Relaxed: the lock carries this to whoever closes the link. */
 	atomic_fetch_add_explicit(&doorbell->ringers, 1, memory_order_relaxed);
 	if (!keeps_lock)
 		shfi_channel_release(&lane->channel);
-	/* If the socket is full, the peer has yet to hear an earlier ring, which will do. */
-	if (doorbell->fd < 0)
-		shfi_wake_thread(&lane->channel.endpoint->poll_set);
-	else
-		SHFI_UNCANCELLED(
-			send(doorbell->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+	/* A waiter that is not asleep may be in a signal handler, and never come back. */
+	if (asked != SHFI_HAS_WAITER || !shfi_futex_wake(word, true))
+		wake_thread_of_peer(lane);
 	/* Release: pairs with shfi_doorbell_close(). */
 	atomic_fetch_sub_explicit(&doorbell->ringers, 1, memory_order_release);
 }
@@ -36,9 +47,12 @@ static void unlock(struct shfi_channel *channel)
 	struct shfi_lane *lane = shfi_lane_of(channel);
 
 	if (lane->news) {
-		lane->news = false;
-		if (unlikely(shfi_ring_claim_doorbell(lane->pio.ring))) {
-			ring(lane, false);
+		uint32_t asked =
+			shfi_ring_claim_doorbell(lane->pio.ring, lane->news);
+
+		lane->news = 0;
+		if (unlikely(asked != SHFI_ALL_NEWS)) {
+			ring(lane, asked, false);
 			return;
 		}
 	}
@@ -54,7 +68,7 @@ static void nudge(struct shfi_channel *channel)
 		return;
 	if (channel->open && lane->pio.nudged != lane->pio.tail + 1) {
 		lane->pio.nudged = lane->pio.tail + 1;
-		ring(lane, false);
+		ring(lane, 0, false);
 	} else {
 		shfi_unlock(&channel->lock);
 	}
@@ -67,9 +81,9 @@ static bool note_waiter(struct shfi_channel *channel, int cpu, bool is_poller)
 			 *outbox = READ_ONCE(lane->pio.ring);
 
 	/* Not for a poller that awaits its own request, as that may go on to spin on memory. */
-	if (is_poller && READ_ONCE(lane->passive) &&
+	if (is_poller && READ_ONCE(channel->passive) &&
 	    !shfi_pio_in_flight(&lane->pio) && shfi_trylock(&channel->lock)) {
-		shfi_lane_set_passive(lane, false);
+		shfi_lane_set_passive(channel, false);
 		shfi_unlock(&channel->lock);
 	}
 	shfi_set_hint(&inbox->cpu, cpu + 1);
@@ -79,16 +93,34 @@ static bool note_waiter(struct shfi_channel *channel, int cpu, bool is_poller)
 static void wake_peer_to_help(struct shfi_tid *tid)
 {
 	struct shfi_lane *lane = container_of(tid, struct shfi_lane, tid);
+	uint32_t asked =
+		shfi_ring_claim_doorbell(lane->pio.ring, SHFI_NEWS_ONE_SIDED);
 
-	if (shfi_ring_claim_doorbell(lane->pio.ring))
-		ring(lane, true);
+	if (asked != SHFI_ALL_NEWS)
+		ring(lane, asked, true);
 }
 
-static bool arm(struct shfi_channel *channel)
+static bool arm(struct shfi_channel *channel, bool is_leased)
 {
-	shfi_ring_ask_for_doorbell(shfi_lane_of(channel)->inbox);
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+	shfi_ring_ask_for_doorbell(
+		lane->inbox, is_leased ? SHFI_NEWS_ONE_SIDED : SHFI_ALL_NEWS);
 	/* The second look, for what the peer wrote before it could see that. */
 	return shfi_lane_poll(channel, false);
+}
+
+static void add_waiter(struct shfi_channel *channel, struct shfi_futex *futex)
+{
+	struct shfi_ring *inbox = shfi_lane_of(channel)->inbox;
+
+	shfi_ring_add_waiter(inbox);
+	*futex = shfi_futex_on(&inbox->watching, SHFI_HAS_WAITER, true);
+}
+
+static void remove_waiter(struct shfi_channel *channel)
+{
+	shfi_ring_remove_waiter(READ_ONCE(shfi_lane_of(channel)->inbox));
 }
 
 static bool awaits_acks(struct shfi_channel *channel)
@@ -152,10 +184,15 @@ static const struct shfi_channel_ops ops = {
 	.poll = shfi_lane_poll,
 	.receive = shfi_lane_receive,
 	.arm = arm,
+	.add_waiter = add_waiter,
+	.remove_waiter = remove_waiter,
+	.set_passive = shfi_lane_set_passive,
 	.is_from_peer = shfi_lane_is_from_peer,
 	.route_back = shfi_lane_route,
 	.put_route = put_route,
+	.send_bare = shfi_pio_send_bare,
 	.send_plain = shfi_pio_send_plain,
+	.respond_plain = shfi_pio_respond_plain,
 	.awaits_acks = awaits_acks,
 	.forget_receipts = shfi_pio_forget_receipts,
 	.is_congested = shfi_pio_is_filling,
@@ -205,7 +242,7 @@ void shfi_lane_open(struct shfi_lane *lane,
 	lane->path = (union shfi_path){ .flags = SHFI_PATH_BARRED };
 	lane->rx_counters = shfi_counters_at(channel, channel->first_port);
 	lane->peer_first_port = offer->peer_first_port;
-	WRITE_ONCE(lane->passive, false);
+	WRITE_ONCE(channel->passive, false);
 
 	WRITE_ONCE(pio->ring, &rings[offer->peer_side]);
 	WRITE_ONCE(pio->head, 0);

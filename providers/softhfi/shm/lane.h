@@ -45,9 +45,8 @@ struct shfi_pio {
 struct shfi_lane {
 	SHFI_APART struct shfi_channel channel;
 	struct shfi_link *link;
-	bool news; /* for the peer, since the lock was taken */
+	uint8_t news; /* enum shfi_news: for the peer, since the lock was taken */
 	uint8_t unanswered; /* entries from another endpoint, since our last request */
-	bool passive; /* as the peer has been told */
 	uint8_t peer_first_port;
 	/* In cycles, or zero: when a pause ends. See shfi_lane_poll(). */
 	uint64_t expecting_until, gathering_until;
@@ -112,8 +111,13 @@ void shfi_lane_halt(struct shfi_lane *lane, const char *what);
 enum shfi_send_result shfi_pio_send(struct shfi_channel *channel,
 				    struct shfi_qp *qp,
 				    const struct shfi_message *message);
+bool shfi_pio_send_bare(struct shfi_channel *channel, struct shfi_qp *qp,
+			const void *data, uint32_t length);
 bool shfi_pio_send_plain(struct shfi_channel *channel, struct shfi_qp *qp,
-			 const void *data, uint32_t length);
+			 const struct shfi_send_wqe *wqe, const void *data);
+bool shfi_pio_respond_plain(struct shfi_channel *channel, struct shfi_qp *qp,
+			    const struct shfi_response *response,
+			    const void *data);
 enum shfi_send_result shfi_pio_refer(struct shfi_channel *channel,
 				     struct shfi_qp *qp,
 				     struct shfi_message *message);
@@ -129,8 +133,8 @@ bool shfi_lane_poll(struct shfi_channel *channel, bool may_pause);
 bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller);
 bool shfi_lane_is_from_peer(struct shfi_channel *channel,
 			    const struct shfi_xrc_target *target);
-/* Tells the peer whether a request in the ring has to wait for our progress thread to wake. */
-void shfi_lane_set_passive(struct shfi_lane *lane, bool passive);
+
+void shfi_lane_set_passive(struct shfi_channel *channel, bool passive);
 
 /* In entries. A batch is counted at its end. */
 #define SHFI_LANE_BACKLOG (SHFI_RING_ENTRIES + SHFI_BATCH_ENTRIES)

@@ -97,7 +97,8 @@ static void publish(struct shfi_lane *lane, struct shfi_entry *entry,
 		(struct shfi_entry_control){
 			.op = op, .flags = flags, .credit = lane->returned });
 	WRITE_ONCE(lane->pio.head, head + 1);
-	lane->news = true;
+	lane->news |= shfi_is_one_sided(op, flags) ? SHFI_NEWS_ONE_SIDED :
+						     SHFI_NEWS_FOR_POLLERS;
 }
 
 /* An entry has no room for a path, so each change of path is announced in an entry of its own. */
@@ -227,43 +228,130 @@ shfi_pio_send(struct shfi_channel *channel, struct shfi_qp *qp,
 	return SHFI_SENT;
 }
 
-static inline bool send_plain(struct shfi_lane *lane, struct shfi_qp *qp,
-			      const void *data, uint32_t length)
-{
-	struct shfi_message message = {
-		.header = { .op = SHFI_OP_SEND,
-			    .flags = SHFI_ONLY,
-			    .mtu_shift = qp->mtu_shift,
-			    .dest_qp = qp->dest_qp,
-			    .psn = qp->req.sent & SHFI_PSN_MASK,
-			    .length = length,
-			    .path.word = qp->path.word },
-		.data = data,
-		.flags = SHFI_INLINE
-	};
+/* The PIO fast path */
 
+static SHFI_ALWAYS_INLINE bool send_from(struct shfi_lane *lane,
+					 struct shfi_qp *qp,
+					 struct shfi_message message,
+					 const void *data)
+{
+	message.data = data;
+	message.flags = SHFI_INLINE;
 	/* Only the general steps announce a path. A closed lane has none, so it fails this test too. */
-	return likely(qp->path.word == lane->pio.path) &&
+	return likely(message.header.path.word == lane->pio.path) &&
 	       send_packet(lane, qp, &message) == SHFI_SENT;
 }
 
-static SHFI_FLAT bool send_plain_eager(struct shfi_lane *lane,
-				       struct shfi_qp *qp, const void *data,
-				       uint32_t length)
+static inline bool send_bare(struct shfi_lane *lane, struct shfi_qp *qp,
+			     const void *data, uint32_t length)
 {
-	return send_plain(lane, qp, data, length);
+	struct shfi_header header = { .op = SHFI_OP_SEND,
+				      .flags = SHFI_ONLY,
+				      .mtu_shift = qp->mtu_shift,
+				      .dest_qp = qp->dest_qp,
+				      .psn = qp->req.sent & SHFI_PSN_MASK,
+				      .length = length,
+				      .path.word = qp->path.word };
+
+	return send_from(lane, qp, (struct shfi_message){ .header = header },
+			 data);
+}
+
+static SHFI_FLAT bool send_bare_eager(struct shfi_lane *lane,
+				      struct shfi_qp *qp, const void *data,
+				      uint32_t length)
+{
+	return send_bare(lane, qp, data, length);
 }
 
 /* Compiled apart for a payload that fits in the entry, which needs no call and few registers. */
-SHFI_FLAT bool shfi_pio_send_plain(struct shfi_channel *channel,
-				   struct shfi_qp *qp, const void *data,
-				   uint32_t length)
+SHFI_FLAT bool shfi_pio_send_bare(struct shfi_channel *channel,
+				  struct shfi_qp *qp, const void *data,
+				  uint32_t length)
 {
 	if (length > SHFI_ENTRY_ROOM)
-		return send_plain_eager(shfi_lane_of(channel), qp, data,
-					length);
-	return send_plain(shfi_lane_of(channel), qp, data, length);
+		return send_bare_eager(shfi_lane_of(channel), qp, data, length);
+	return send_bare(shfi_lane_of(channel), qp, data, length);
 }
+
+static SHFI_ALWAYS_INLINE bool send_request(struct shfi_lane *lane,
+					    struct shfi_qp *qp,
+					    const struct shfi_send_wqe *wqe,
+					    enum ibv_wr_opcode opcode,
+					    const void *data)
+{
+	struct shfi_message message;
+
+	shfi_qp_build_request(qp, wqe, opcode, wqe->psn, &message);
+	/* No XRC QP comes this way. */
+	message.header.flags &= ~SHFI_XRC;
+	return send_from(lane, qp, message, data);
+}
+
+static SHFI_FLAT bool send_any_request(struct shfi_lane *lane,
+				       struct shfi_qp *qp,
+				       const struct shfi_send_wqe *wqe,
+				       const void *data)
+{
+	return send_request(lane, qp, wqe, wqe->opcode, data);
+}
+
+/* Likewise, and for each opcode. */
+SHFI_FLAT bool shfi_pio_send_plain(struct shfi_channel *channel,
+				   struct shfi_qp *qp,
+				   const struct shfi_send_wqe *wqe,
+				   const void *data)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+#define SEND_IF(which, most)                                 \
+	if (wqe->opcode == (which) && wqe->length <= (most)) \
+	return send_request(lane, qp, wqe, which, data)
+	SEND_IF(IBV_WR_RDMA_WRITE, SHFI_WRITE_ROOM);
+	SEND_IF(IBV_WR_RDMA_READ, UINT32_MAX);
+	SEND_IF(IBV_WR_ATOMIC_FETCH_AND_ADD, UINT32_MAX);
+	SEND_IF(IBV_WR_ATOMIC_CMP_AND_SWP, UINT32_MAX);
+	SEND_IF(IBV_WR_SEND, SHFI_ENTRY_ROOM);
+	SEND_IF(IBV_WR_SEND_WITH_IMM, SHFI_ENTRY_ROOM);
+	SEND_IF(IBV_WR_RDMA_WRITE_WITH_IMM, SHFI_WRITE_ROOM);
+#undef SEND_IF
+	return send_any_request(lane, qp, wqe, data);
+}
+
+static SHFI_ALWAYS_INLINE bool respond(struct shfi_lane *lane,
+				       struct shfi_qp *qp,
+				       const struct shfi_response *response,
+				       const void *data)
+{
+	struct shfi_message message;
+
+	shfi_qp_build_response(qp, response, &message);
+	message.header.flags = SHFI_ONLY;
+	return send_from(lane, qp, message, data);
+}
+
+static SHFI_FLAT bool respond_eager(struct shfi_lane *lane, struct shfi_qp *qp,
+				    const struct shfi_response *response,
+				    const void *data)
+{
+	return respond(lane, qp, response, data);
+}
+
+SHFI_FLAT bool shfi_pio_respond_plain(struct shfi_channel *channel,
+				      struct shfi_qp *qp,
+				      const struct shfi_response *response,
+				      const void *data)
+{
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+	if (response->op > SHFI_OP_READ)
+		return respond(lane, qp, response, NULL);
+	if (response->range.length > SHFI_ENTRY_ROOM)
+		return respond_eager(lane, qp, response, data);
+	return respond(lane, qp, response, data);
+}
+
+/* References */
 
 enum shfi_send_result shfi_pio_refer(struct shfi_channel *channel,
 				     struct shfi_qp *qp,
@@ -298,11 +386,11 @@ static const struct shfi_sent_entry *sent_at(const struct shfi_pio *pio,
 	return &pio->sent[position % SHFI_RING_ENTRIES];
 }
 
-static bool is_executed_for(const struct shfi_sent_entry *sent,
-			    const struct shfi_qp *qp)
+static bool wants_same_receipt(const struct shfi_sent_entry *a,
+			       const struct shfi_sent_entry *b)
 {
-	return sent->requester == qp &&
-	       sent->psn_and_receipt >> 24 == SHFI_EXECUTED;
+	return a->requester == b->requester &&
+	       a->psn_and_receipt >> 24 == b->psn_and_receipt >> 24;
 }
 
 SHFI_FLAT void shfi_pio_take_credit(struct shfi_lane *lane,
@@ -325,12 +413,14 @@ SHFI_FLAT void shfi_pio_take_credit(struct shfi_lane *lane,
 		struct shfi_qp *qp = sent->requester;
 		uint8_t refusal = SHFI_TAKEN;
 
-		/* One receipt will do for a run of a QP's packets that were all executed. */
+		/* One receipt will do for a run of a QP's packets that were all taken in the same way. */
 		if (unlikely(any_refused))
 			refusal =
 				shfi_ring_take_refused(pio->ring, position - 1);
-		else if (position != end && qp && is_executed_for(sent, qp))
-			for (; position != end && is_executed_for(sent + 1, qp);
+		else if (position != end && qp)
+			for (const struct shfi_sent_entry first = *sent;
+			     position != end &&
+			     wants_same_receipt(sent + 1, &first);
 			     position++)
 				sent++;
 		pio->eager_tail = sent->eager_end;

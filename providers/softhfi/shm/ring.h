@@ -17,6 +17,7 @@
 #define SHFI_BATCH_ENTRIES 16 /* the most that a reader takes at a time */
 #define SHFI_EAGER_SIZE (512U << 10)
 #define SHFI_ENTRY_ROOM 40
+#define SHFI_WRITE_ROOM (SHFI_ENTRY_ROOM - 16) /* after the RDMA header */
 #define SHFI_CLAIMS 1024
 
 /* An entry that is no packet. It announces the path of the packets that follow it. */
@@ -74,8 +75,7 @@ enum shfi_refusal {
 struct shfi_ring {
 	/* The reader writes these. */
 	SHFI_APART _Atomic uint32_t credit;
-	SHFI_APART _Atomic uint32_t
-		watching; /* zero: the reader wants the doorbell */
+	SHFI_APART _Atomic uint32_t watching; /* see enum shfi_news */
 	_Atomic uint32_t cpu; /* where the reader last waited, plus one */
 	SHFI_APART _Atomic uint8_t refused[SHFI_RING_ENTRIES];
 
@@ -133,19 +133,21 @@ static inline void shfi_entry_publish(struct shfi_entry *entry,
 			      memory_order_release);
 }
 
+/* A reader passes the control word around whole, as a compiler would keep putting its fields together again. */
+static inline struct shfi_entry_control shfi_control_of(uint64_t word)
+{
+	return (union shfi_control_word){ .word = word }.control;
+}
+
 /* Returns true if the entry at @position has been published. */
 static inline bool shfi_ring_peek(struct shfi_ring *ring, uint32_t position,
-				  struct shfi_entry_control *control)
+				  uint64_t *control)
 {
 	/* Acquire: pairs with shfi_entry_publish(). */
-	union shfi_control_word value = {
-		.word = atomic_load_explicit(
-			&shfi_ring_entry(ring, position)->control,
-			memory_order_acquire),
-	};
-
-	*control = value.control;
-	return control->sequence == shfi_sequence_at(position);
+	*control =
+		atomic_load_explicit(&shfi_ring_entry(ring, position)->control,
+				     memory_order_acquire);
+	return shfi_control_of(*control).sequence == shfi_sequence_at(position);
 }
 
 /*
@@ -153,15 +155,13 @@ static inline bool shfi_ring_peek(struct shfi_ring *ring, uint32_t position,
  * but for its sequence.
  */
 static inline bool shfi_entry_follows(struct shfi_entry *entry,
-				      struct shfi_entry_control control,
-				      unsigned int distance)
+				      uint64_t control, unsigned int distance)
 {
-	union shfi_control_word first = { control },
-				step = { { .sequence = 1 } };
+	union shfi_control_word step = { { .sequence = 1 } };
 
 	/* Acquire: pairs with shfi_entry_publish(). */
 	return atomic_load_explicit(&entry->control, memory_order_acquire) ==
-	       first.word + distance * step.word;
+	       control + distance * step.word;
 }
 
 /* Credit */
@@ -212,21 +212,53 @@ static inline uint8_t shfi_ring_take_refused(struct shfi_ring *ring,
  * each, at least one sees the other's store. tests/model/doorbell.pml checks this.
  */
 
-static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring)
+/* The reader wants to be woken by each kind of news whose bit is clear in @watching. */
+enum shfi_news {
+	SHFI_NEWS_FOR_POLLERS = 1, /* what may end in a completion */
+	SHFI_NEWS_ONE_SIDED = 2,
+	SHFI_ALL_NEWS = SHFI_NEWS_FOR_POLLERS | SHFI_NEWS_ONE_SIDED,
+	/* A waiter sleeps on @watching, as a futex, and is to be woken in place of the progress thread. */
+	SHFI_HAS_WAITER = 4,
+};
+
+static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring,
+					      enum shfi_news news)
 {
-	atomic_store_explicit(&ring->watching, false, memory_order_relaxed);
+	atomic_fetch_and_explicit(&ring->watching, ~news, memory_order_relaxed);
 	/* Pairs with the fence in shfi_ring_claim_doorbell(). */
 	atomic_thread_fence(memory_order_seq_cst);
 }
 
-/* Returns true if the caller must ring. The reader then watches again. */
-static inline bool shfi_ring_claim_doorbell(struct shfi_ring *ring)
+static inline void shfi_ring_add_waiter(struct shfi_ring *ring)
 {
-	/* Pairs with the fence in shfi_ring_ask_for_doorbell(). */
+	atomic_store_explicit(&ring->watching, SHFI_HAS_WAITER,
+			      memory_order_relaxed);
+	/* Likewise. */
 	atomic_thread_fence(memory_order_seq_cst);
-	return unlikely(!shfi_hint(&ring->watching)) &&
-	       !atomic_exchange_explicit(&ring->watching, true,
-					 memory_order_relaxed);
+}
+
+static inline void shfi_ring_remove_waiter(struct shfi_ring *ring)
+{
+	uint32_t expected = SHFI_HAS_WAITER;
+
+	/* Sequentially consistent: pairs with the store to @ticks in the progress thread's take_turn(). */
+	atomic_compare_exchange_strong(&ring->watching, &expected,
+				       SHFI_ALL_NEWS);
+}
+
+/*
+ * Returns SHFI_ALL_NEWS if the caller need not ring for its @news. Otherwise it returns what the
+ * reader had asked for, and the reader watches for all news again.
+ */
+static inline uint32_t shfi_ring_claim_doorbell(struct shfi_ring *ring,
+						uint8_t news)
+{
+	/* Pairs with the fences above. */
+	atomic_thread_fence(memory_order_seq_cst);
+	if (likely(!(news & ~shfi_hint(&ring->watching))))
+		return SHFI_ALL_NEWS;
+	return atomic_exchange_explicit(&ring->watching, SHFI_ALL_NEWS,
+					memory_order_relaxed);
 }
 
 /*

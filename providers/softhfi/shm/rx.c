@@ -34,7 +34,7 @@ static inline bool lasts(uint64_t *until)
 bool shfi_lane_poll(struct shfi_channel *channel, bool may_pause)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
-	struct shfi_entry_control control;
+	uint64_t control;
 
 	if (unlikely(!READ_ONCE(channel->open)) ||
 	    (may_pause && lasts(&lane->gathering_until) &&
@@ -139,6 +139,13 @@ static bool deliver(struct shfi_lane *lane, struct shfi_packet *packet,
 	return taken;
 }
 
+/* By value, so that the caller's header can stay in registers. */
+static SHFI_SIDE_PATH void invite(struct shfi_lane *lane, struct shfi_qp *qp,
+				  struct shfi_header request)
+{
+	shfi_tid_invite(&lane->tid, qp, &request);
+}
+
 /* Consuming entries */
 
 static void return_credit(struct shfi_lane *lane)
@@ -147,7 +154,7 @@ static void return_credit(struct shfi_lane *lane)
 		return;
 	lane->returned = lane->consumed;
 	shfi_ring_return_credit(lane->inbox, lane->returned);
-	lane->news = true;
+	lane->news |= SHFI_NEWS_FOR_POLLERS;
 }
 
 static void consume(struct shfi_lane *lane, unsigned int packets,
@@ -186,12 +193,12 @@ static bool hear_path(struct shfi_lane *lane, union shfi_path path)
 }
 
 /* Returns the length of the payload, or BATCH_BYTES if the batch has to end. */
-static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
-				      struct shfi_entry_control control)
+static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane, uint64_t control)
 {
 	struct shfi_entry_body *body =
 		&shfi_ring_entry(lane->inbox, lane->consumed.consumed)->body;
-	uint8_t op = control.op, flags = control.flags;
+	uint8_t op = shfi_control_of(control).op,
+		flags = shfi_control_of(control).flags;
 	struct shfi_channel *channel = &lane->channel;
 	enum shfi_refusal refusal = SHFI_TAKEN;
 	struct shfi_packet packet;
@@ -237,14 +244,14 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane,
 }
 
 /*
- * The PIO fast path: passes up to @most plain SENDs to the responder's first step, for as long as
- * they are for one QP and bring no new credit. Returns how many it took. Their own credit is
- * returned once, and ibv_poll_cq() returns none of their completions before that.
+ * The PIO fast path: passes up to @most plain packets to their QP's first step, for as long as they
+ * are alike and bring no new credit. Returns how many it took. Their own credit is returned once,
+ * and ibv_poll_cq() returns none of their completions before that. Each caller has its own copy of
+ * this, with @op and what it knows of @flags folded in.
  */
-static inline unsigned int receive_plain(struct shfi_lane *lane,
-					 struct shfi_entry_control control,
-					 uint8_t flags, unsigned int most,
-					 uint32_t *bytes)
+static SHFI_ALWAYS_INLINE unsigned int
+receive_plain(struct shfi_lane *lane, uint64_t control, enum shfi_op op,
+	      uint8_t flags, unsigned int most, uint32_t *bytes)
 {
 	struct shfi_entry *entry =
 		shfi_ring_entry(lane->inbox, lane->consumed.consumed);
@@ -254,47 +261,75 @@ static inline unsigned int receive_plain(struct shfi_lane *lane,
 		shfi_slot_qp(shfi_find_slot(&lane->channel.endpoint->qp_table,
 					    target & SHFI_PSN_MASK),
 			     &lane->channel);
+	bool is_response = shfi_op_is_response(op);
+	bool invites = op != SHFI_OP_SEND && !is_response &&
+		       shfi_tid_invites_short(&lane->tid);
 	unsigned int count = 0;
+	uint64_t unacked;
 
-	if (unlikely(!qp || !shfi_responder_admits_plain(qp, lane->path,
-							 target >> 24)))
+	if (unlikely(!qp ||
+		     !shfi_qp_admits_plain(qp, lane->path, target >> 24,
+					   flags) ||
+		     (is_response && qp->resp.is_unusual)))
 		return 0;
+	unacked = qp->req.unacked;
 	do {
 		struct shfi_entry_head head =
 			shfi_entry_read_head(&entry->body);
 		struct shfi_packet packet;
 
 		if (unlikely(head.dest_qp_and_mtu != target ||
-			     head.psn_and_syndrome > SHFI_PSN_MASK ||
+			     (op <= SHFI_OP_WRITE &&
+			      head.psn_and_syndrome > SHFI_PSN_MASK) ||
 			     !shfi_entry_decode(lane->inbox, &entry->body, head,
-						SHFI_OP_SEND, flags, &packet) ||
-			     !shfi_responder_take_plain(qp, &packet)))
+						op, flags, &packet) ||
+			     !(is_response ?
+				       shfi_requester_take_plain(qp, &packet,
+								 count) :
+				       shfi_responder_take_plain(qp, &packet))))
 			break;
+		if (unlikely(invites))
+			invite(lane, qp, packet.header);
 		length += packet.header.length;
 	} while (++count < most && shfi_entry_follows(++entry, control, count));
+	if (is_response && count)
+		shfi_requester_took_plain(qp, unacked);
 	consume(lane, count, length);
 	*bytes += length;
 	return count;
 }
 
 static SHFI_FLAT uint32_t receive_entry(struct shfi_lane *lane,
-					struct shfi_entry_control control,
-					unsigned int most)
+					uint64_t control, unsigned int most)
 {
+	uint8_t flags = SHFI_ONLY |
+			(shfi_control_of(control).flags & SHFI_PLAIN_FLAGS);
 	uint32_t bytes = 0;
 
-	if (shfi_is_plain_send(control.op, control.flags) &&
-	    !lane->channel.ops->capture &&
-	    receive_plain(lane, control,
-			  SHFI_ONLY | (control.flags & SHFI_PLAIN_FLAGS), most,
-			  &bytes))
-		return bytes;
+	if (!shfi_is_plain(shfi_control_of(control).flags) ||
+	    !lane->channel.ops->send_plain)
+		return receive_any(lane, control);
+#define RECEIVE_IF(which, its_flags)                                          \
+	if (shfi_control_of(control).op == (which) &&                         \
+	    shfi_control_of(control).flags == (its_flags))                    \
+	return receive_plain(lane, control, which, its_flags, most, &bytes) ? \
+		       bytes :                                                \
+		       receive_any(lane, control)
+	RECEIVE_IF(SHFI_OP_WRITE, SHFI_ONLY);
+	RECEIVE_IF(SHFI_OP_READ, SHFI_ONLY);
+	RECEIVE_IF(SHFI_OP_READ_RESPONSE, SHFI_ONLY);
+	RECEIVE_IF(SHFI_OP_FETCH_ADD, SHFI_ONLY);
+	RECEIVE_IF(SHFI_OP_COMPARE_SWAP, SHFI_ONLY);
+	RECEIVE_IF(SHFI_OP_ATOMIC_ACK, SHFI_ONLY);
+	RECEIVE_IF(SHFI_OP_SEND, flags);
+	RECEIVE_IF(SHFI_OP_WRITE, flags);
+#undef RECEIVE_IF
 	return receive_any(lane, control);
 }
 
 /* @control is that of the first entry. Returns true if it has left the inbox empty. */
-static bool receive_batch(struct shfi_lane *lane,
-			  struct shfi_entry_control control, uint32_t *bytes)
+static bool receive_batch(struct shfi_lane *lane, uint64_t control,
+			  uint32_t *bytes)
 {
 	uint16_t end = lane->consumed.consumed + SHFI_BATCH_ENTRIES;
 
@@ -303,16 +338,18 @@ static bool receive_batch(struct shfi_lane *lane,
 
 		if (!left)
 			return false;
-		if (control.credit.consumed != (uint16_t)lane->pio.tail) {
-			shfi_pio_take_credit(lane, control.credit);
+		if (shfi_control_of(control).credit.consumed !=
+		    (uint16_t)lane->pio.tail) {
+			shfi_pio_take_credit(lane,
+					     shfi_control_of(control).credit);
 			if (unlikely(!lane->channel.open))
 				return false;
 		}
-		if (unlikely(control.op != SHFI_OP_SEND ||
-			     control.flags != SHFI_ONLY ||
+		if (unlikely(shfi_control_of(control).op != SHFI_OP_SEND ||
+			     shfi_control_of(control).flags != SHFI_ONLY ||
 			     lane->channel.ops->capture ||
-			     !receive_plain(lane, control, SHFI_ONLY, left,
-					    bytes)))
+			     !receive_plain(lane, control, SHFI_OP_SEND,
+					    SHFI_ONLY, left, bytes)))
 			*bytes += receive_entry(lane, control, left);
 		if (*bytes >= BATCH_BYTES)
 			return false;
@@ -321,9 +358,12 @@ static bool receive_batch(struct shfi_lane *lane,
 	return true;
 }
 
-SHFI_SIDE_PATH void shfi_lane_set_passive(struct shfi_lane *lane, bool passive)
+SHFI_SIDE_PATH void shfi_lane_set_passive(struct shfi_channel *channel,
+					  bool passive)
 {
-	WRITE_ONCE(lane->passive, passive);
+	struct shfi_lane *lane = shfi_lane_of(channel);
+
+	WRITE_ONCE(channel->passive, passive);
 	shfi_set_hint(&lane->tid.own_table->passive, passive);
 }
 
@@ -342,15 +382,12 @@ static bool has_whole_batch(struct shfi_lane *lane)
 {
 	return shfi_ring_peek(lane->inbox,
 			      lane->consumed.consumed + SHFI_BATCH_ENTRIES - 1,
-			      &(struct shfi_entry_control){});
+			      &(uint64_t){ 0 });
 }
 
-/* Before each batch of a stream, which begins with @op. */
-static SHFI_SIDE_PATH void follow_stream(struct shfi_lane *lane,
-					 enum shfi_op op)
+/* Before each batch of a stream. */
+static SHFI_SIDE_PATH void follow_stream(struct shfi_lane *lane)
 {
-	if (lane->passive && op != SHFI_OP_SEND && !shfi_op_is_datagram(op))
-		shfi_channel_linger(&lane->channel);
 	if (has_whole_batch(lane))
 		for (int i = 1; i < SHFI_BATCH_ENTRIES - 1; i++)
 			__builtin_prefetch(shfi_ring_entry(
@@ -377,7 +414,7 @@ static void note_batch(struct shfi_lane *lane, uint16_t count, bool was_quick)
 SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
-	struct shfi_entry_control control;
+	uint64_t control;
 	uint16_t first = lane->consumed.consumed;
 	bool emptied = true;
 	uint32_t bytes = 0;
@@ -386,22 +423,27 @@ SHFI_FLAT bool shfi_lane_receive(struct shfi_channel *channel, bool by_poller)
 	if (unlikely(shfi_tid_has_offer(&lane->tid)))
 		shfi_tid_help(&lane->tid);
 	if (shfi_ring_peek(lane->inbox, first, &control)) {
-		if (unlikely(lane->passive == by_poller))
-			shfi_lane_set_passive(lane, !by_poller);
+		if (unlikely(channel->passive == by_poller) &&
+		    !READ_ONCE(channel->endpoint->poll_set.lingers))
+			shfi_lane_set_passive(channel, !by_poller);
 		if (unlikely(lane->unanswered >= STREAM_LENGTH))
-			follow_stream(lane, control.op);
+			follow_stream(lane);
 		emptied = receive_batch(lane, control, &bytes);
 		return_credit(lane);
 		/*
- * On an endpoint's link to itself, no cache line has another core to go to. After a batch
- * that was ended by its bytes, a pause would only leave both ends idle.
- */
-		if (lane->inbox != lane->pio.ring && bytes < BATCH_BYTES)
-			note_batch(lane, lane->consumed.consumed - first,
-				   shfi_is_plain_send(control.op,
-						      control.flags) &&
-					   bytes <= SHFI_BATCH_ENTRIES *
-							    SHFI_ENTRY_ROOM);
+		 * On an endpoint's link to itself, no cache line has another core to go to. After a batch
+		 * that was ended by its bytes, or whose sender awaits responses, a pause would only leave
+		 * both ends idle.
+		 */
+		if (lane->inbox != lane->pio.ring && bytes < BATCH_BYTES &&
+		    !shfi_op_needs_response(shfi_control_of(control).op))
+			note_batch(
+				lane, lane->consumed.consumed - first,
+				shfi_control_of(control).op <= SHFI_OP_WRITE &&
+					shfi_is_plain(shfi_control_of(control)
+							      .flags) &&
+					bytes <= SHFI_BATCH_ENTRIES *
+							 SHFI_ENTRY_ROOM);
 	}
 	channel->backlog.turnover +=
 		emptied ? SHFI_LANE_BACKLOG :

@@ -133,6 +133,13 @@ static bool copy_with_help(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 	return done;
 }
 
+void shfi_tid_rouse(struct shfi_tid *tid)
+{
+	shfi_offer_close(&tid->own_table->offer,
+			 ++tid->last_offer * SHFI_OFFER_STATES);
+	tid->wake_peer(tid);
+}
+
 SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 {
 	struct shfi_copy_offer *offer = &tid->peer_table->offer;
@@ -145,7 +152,7 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 	bool done;
 
 	WRITE_ONCE(tid->seen_offer, id / SHFI_OFFER_STATES);
-	shfi_channel_linger(tid->channel);
+	WRITE_ONCE(tid->channel->has_served, true);
 	if (tid->peer->route != SHFI_DIRECT_BY_CALL ||
 	    !shfi_peer_is_trusted(tid->peer) ||
 	    !shfi_offer_advance(offer, id + SHFI_OFFER_OPEN, permission.value))
@@ -174,7 +181,6 @@ SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)
 	    done)
 		shfi_count(tid->channel, SHFI_COUNT_HELPED_BYTES,
 			   wanted.length);
-	shfi_channel_linger(tid->channel);
 }
 
 static SHFI_SIDE_PATH bool copy_by_calls(struct shfi_tid *tid,

@@ -6,13 +6,15 @@
 #include "tid.h"
 
 /*
- * A system call for each short request is far slower than a stream through the ring, but that
- * begins by waking a thread. So calls that follow one another closely go on until they have cost
- * as much as the waking would. The ring is then kept for as long as its bursts stay long.
+ * The ring is far faster than a system call for each short request, but only once it has woken the
+ * target's thread, which then lingers. So calls that follow one another closely go on until they have
+ * cost as much as the waking would, and then the ring has a trial. It is kept while many requests go
+ * by it for each that finds the target asleep. Otherwise the next trial waits twice as long.
  */
-#define BURST_GAP 500
+#define SERIES_GAP (20 * SHFI_US)
 #define WAKING_TIME (30 * SHFI_US)
-#define LONG_BURST 16
+#define MOST_DOUBLINGS 9
+#define LONG_RUN 16
 
 /* A call pays for a short request only if the ring would have to wake the target's thread. */
 static bool is_short_call(const struct shfi_tid *tid, uint32_t length)
@@ -57,26 +59,34 @@ find_entry(struct shfi_tid *tid, const struct shfi_qp *qp, enum shfi_op op,
 
 /* Choosing */
 
-static SHFI_SIDE_PATH bool is_in_stream(struct shfi_tid *tid,
-					const struct shfi_qp *qp)
+/* For a short request that would have to wake the target. */
+static SHFI_SIDE_PATH bool wakes_by_ring(struct shfi_tid *tid,
+					 const struct shfi_qp *qp)
 {
+	/* An application that has polled the last completion was waiting for it. */
+	bool is_stream = qp->sq.released != qp->sq.tail;
+	bool has_paid = tid->channel->short_packets >= LONG_RUN;
+	struct shfi_series *series = &tid->series;
 	uint64_t now;
 
-	if (tid->streaming == qp) {
-		if (qp->sq.tail - tid->streamed_from < LONG_BURST)
-			tid->streaming = NULL;
-		tid->streamed_from = qp->sq.tail;
-		return tid->streaming;
-	}
-	/* An application that has polled the last completion was waiting for it. */
+	tid->channel->short_packets = 0;
+	if (has_paid)
+		series->doublings = 0;
+	series->is_stream &= has_paid;
+	if (series->is_stream)
+		return true;
 	now = shfi_now();
-	if (now - tid->last_ended > BURST_GAP || qp->sq.released == qp->sq.tail)
-		tid->burst_began = now;
-	if (now - tid->burst_began < WAKING_TIME)
+	if (now - series->last_call > SERIES_GAP)
+		series->began = now;
+	if (now - series->began < WAKING_TIME << series->doublings)
 		return false;
-	tid->streaming = qp;
-	tid->streamed_from = qp->sq.tail;
-	return true;
+	series->began = now;
+	series->doublings = MIN(series->doublings + 1, MOST_DOUBLINGS);
+	/* A stream gains even if the thread does not linger. Other requests wait for no target that is stopped. */
+	series->is_stream = is_stream;
+	if (!is_stream)
+		shfi_tid_rouse(tid);
+	return is_stream;
 }
 
 static SHFI_SIDE_PATH bool has_entry(struct shfi_tid *tid,
@@ -95,9 +105,8 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 	bool short_call = is_short_call(tid, wqe->length);
 	bool is_oldest = position == qp->sq.tail;
 
-	if (!wqe->length || !wqe_may_be_expected(tid, wqe) ||
-	    (short_call &&
-	     !(is_oldest && shfi_hint(&tid->peer_table->passive))))
+	if ((short_call && !shfi_channel_may_place(tid->channel, is_oldest)) ||
+	    !wqe->length || !wqe_may_be_expected(tid, wqe))
 		return SHFI_AS_PACKETS;
 	/* A short request waits for earlier ones only in a one-sided stream, which would else never leave the ring. */
 	if (!is_oldest && wqe->length < tid->channel->reference_size &&
@@ -109,8 +118,8 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 		return SHFI_AS_PACKETS;
 	if (!is_oldest)
 		return SHFI_DIRECTLY_LATER;
-	return short_call && is_in_stream(tid, qp) ? SHFI_AS_PACKETS :
-						     SHFI_DIRECTLY;
+	return short_call && wakes_by_ring(tid, qp) ? SHFI_AS_PACKETS :
+						      SHFI_DIRECTLY;
 }
 
 /* Placing */
@@ -196,7 +205,7 @@ shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
 	if (result == SHFI_SENT && *length == request->length)
 		count(tid->channel, request);
 	if (is_short_call(tid, request->total))
-		tid->last_ended = shfi_now();
+		tid->series.last_call = shfi_now();
 	return result;
 }
 
@@ -211,7 +220,7 @@ void shfi_tid_invite(struct shfi_tid *tid, const struct shfi_qp *qp,
 			     request->flags & SHFI_IMMEDIATE) ||
 	    !(request->flags & SHFI_FIRST) ||
 	    (is_short_call(tid, request->total) &&
-	     !shfi_hint(&tid->own_table->passive)) ||
+	     !shfi_tid_invites_short(tid)) ||
 	    qp->service || !shfi_qp_is_live(qp) ||
 	    request->mtu_shift != qp->mtu_shift)
 		return;

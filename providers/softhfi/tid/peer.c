@@ -2,19 +2,14 @@
 #include "peer.h"
 
 #include <errno.h>
-#include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "../util/fault.h"
+#include "../util/seccomp.h"
 #include <common/log.h>
-
-#define CANARY_STACK (32 << 10)
 
 bool shfi_is_dumpable(void)
 {
@@ -76,44 +71,12 @@ SHFI_COLD void shfi_peer_distrust(struct shfi_peer *peer, const char *why)
 	shfi_set_hint(&peer->ours->declines, true);
 }
 
-/* Sanitizers treat clone() as a fork, and would change memory that the child shares with us. */
-int __clone(int (*run)(void *), void *stack, int flags, void *argument, ...);
-
-/* Runs in the child. It shares our memory, so it calls nothing that sanitizers intercept. */
-static __attribute__((no_sanitize_address, no_sanitize_thread)) int
-canary(void *unused)
-{
-	/* A limit of 1 is the only one that also stops a core dump to a pipe. */
-	static const struct rlimit64 no_dump = { 1, 1 };
-
-	syscall(SYS_prlimit64, 0, RLIMIT_CORE, &no_dump, NULL);
-	syscall(SYS_process_vm_readv, 0, NULL, 0L, NULL, 0L, 0L);
-	syscall(SYS_process_vm_writev, 0, NULL, 0L, NULL, 0L, 0L);
-	return 0;
-}
-
 static bool calls_are_safe;
 
-/* A seccomp filter may kill the caller of process_vm_readv/writev, so a child tries them first. */
-static void send_canary(void)
+static void try_calls(void)
 {
-	static _Alignas(16) char stack[CANARY_STACK];
-	sigset_t all, saved;
-	int status = -1;
-	pid_t child;
-
-	calls_are_safe = !prctl(PR_GET_SECCOMP);
-	if (calls_are_safe)
-		return;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	/* The child has no exit signal, so the application's wait() does not see it. */
-	child = __clone(canary, stack + sizeof(stack), CLONE_VM | CLONE_VFORK,
-			NULL);
-	if (child > 0)
-		waitpid(child, &status, __WALL);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	calls_are_safe = !status;
+	calls_are_safe = shfi_survives_call(SYS_process_vm_readv) &&
+			 shfi_survives_call(SYS_process_vm_writev);
 }
 
 int shfi_peer_find_identity(const struct shfi_peer *peer, uint64_t identity)
@@ -138,7 +101,7 @@ static const char *examine(struct shfi_peer *peer, pid_t its_own_pid)
 	/* Use only the back end's pid for the peer: the peer could publish any pid. */
 	if (its_own_pid != peer->pid)
 		return "it is in another PID namespace than the service";
-	pthread_once(&once, send_canary);
+	pthread_once(&once, try_calls);
 	if (!calls_are_safe)
 		return "a seccomp filter kills for process_vm_readv";
 	peer->identity_address = READ_ONCE(peer->theirs->identity_address);

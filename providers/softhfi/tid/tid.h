@@ -38,6 +38,13 @@ struct shfi_cached_tid {
 	char *covered;
 };
 
+/* For choosing between system calls and the ring, for a series of short requests. */
+struct shfi_series {
+	uint64_t began, last_call;
+	uint8_t doublings;
+	bool is_stream; /* that is on the ring */
+};
+
 struct shfi_tid {
 	struct shfi_peer *peer;
 	struct shfi_tid_table *own_table, *peer_table;
@@ -55,10 +62,7 @@ struct shfi_tid {
 	uint32_t last_offer; /* of ours */
 	uint32_t seen_offer; /* of the peer's; READ_ONCE() gives a hint */
 
-	/* For telling a stream of short requests from a series that are each waited for. */
-	uint64_t burst_began, last_ended;
-	uint32_t streamed_from;
-	const struct shfi_qp *streaming;
+	struct shfi_series series;
 };
 
 /* owner.c: the entries that we give */
@@ -127,6 +131,8 @@ struct shfi_tid_piece {
 bool shfi_tid_copy(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 		   struct shfi_tid_piece piece);
 
+/* Wakes the peer's thread as a request would, by an offer that is closed at once. */
+void shfi_tid_rouse(struct shfi_tid *tid);
 /* Does the half of a long copy that the peer offers, if it still does. */
 void shfi_tid_help(struct shfi_tid *tid);
 
@@ -147,6 +153,15 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 enum shfi_send_result
 shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
 	       const struct shfi_sdma_descriptor *descriptor, uint32_t *length);
+/* Whether the next function may do anything for a request that suits PIO. */
+static inline bool shfi_tid_invites_short(const struct shfi_tid *tid)
+{
+	const struct shfi_channel *channel = tid->channel;
+
+	return channel->reference_size &&
+	       (tid->peer->route != SHFI_DIRECT_BY_CALL || channel->passive);
+}
+
 /* A request has come by the ring and been executed. This publishes TID entries for the next. */
 void shfi_tid_invite(struct shfi_tid *tid, const struct shfi_qp *qp,
 		     const struct shfi_header *request);
@@ -177,7 +192,10 @@ static inline void shfi_tid_open(struct shfi_tid *tid, struct shfi_peer *peer,
 	tid->peer = peer;
 	tid->own_table = own_table;
 	WRITE_ONCE(tid->peer_table, peer_table);
-	tid->streaming = NULL;
+	tid->series = (struct shfi_series){};
+	tid->channel->peer_is_passive = peer->route == SHFI_DIRECT_BY_CALL ?
+						&peer_table->passive :
+						NULL;
 	if (peer->trust != SHFI_DISTRUSTED)
 		tid->channel->reference_size =
 			peer->route == SHFI_DIRECT_BY_CALL ?

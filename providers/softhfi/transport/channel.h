@@ -11,6 +11,8 @@
 #include "event.h"
 #include "sdma.h"
 
+struct shfi_futex;
+struct shfi_response;
 struct shfi_xrc_target;
 
 /* What a connected QP holds of its channel, from RTR until it is reset. */
@@ -55,11 +57,30 @@ struct shfi_channel_ops {
 
 	/* The rest may be NULL. */
 
-	/* Has the next packet wake the progress thread. Returns true if one has come already. */
-	bool (*arm)(struct shfi_channel *channel);
-	/* The PIO fast path: sends the payload at @data as the QP's next SEND, or returns false. */
+	/*
+	 * Has the next packet wake the progress thread. Returns true if one has come already. While the
+	 * pollers hold the lease, this is only for a passive channel, and only for one-sided requests.
+	 * Those have been finding no poller, as when the application goes on to spin on memory.
+	 */
+	bool (*arm)(struct shfi_channel *channel, bool is_leased);
+	/* Has the next packet wake @futex instead. The caller then looks for one that has come already. */
+	void (*add_waiter)(struct shfi_channel *channel,
+			   struct shfi_futex *futex);
+	/* With no lock. No packet then wakes anyone, until the channel is armed. */
+	void (*remove_waiter)(struct shfi_channel *channel);
+	/* Tells the peer whether a request has to wait for our progress thread to wake. */
+	void (*set_passive)(struct shfi_channel *channel, bool passive);
+	/*
+	 * The PIO fast path. Each sends the QP's next packet, whose payload is at @data, or returns
+	 * false. See shfi_requester_send_bare(). A channel has all three if it has @send_plain.
+	 */
+	bool (*send_bare)(struct shfi_channel *channel, struct shfi_qp *qp,
+			  const void *data, uint32_t length);
 	bool (*send_plain)(struct shfi_channel *channel, struct shfi_qp *qp,
-			   const void *data, uint32_t length);
+			   const struct shfi_send_wqe *wqe, const void *data);
+	bool (*respond_plain)(struct shfi_channel *channel, struct shfi_qp *qp,
+			      const struct shfi_response *response,
+			      const void *data);
 
 	/* With no lock: whether an acknowledgement is to come, for which no QP has a timer. */
 	bool (*awaits_acks)(struct shfi_channel *channel);
@@ -126,6 +147,9 @@ struct shfi_channel {
 	bool runnable; /* it has work that no packet and no credit will announce */
 	bool has_timers;
 	bool polls_by_system_call;
+	bool passive; /* see set_passive() */
+	/* It has worked on a one-sided request. Whoever wants to know clears this first. */
+	bool has_served;
 	_Atomic uint8_t heat;
 	const struct shfi_channel_ops *ops;
 	/* Not zero from the first packet of a batch until the batch's ACKs have left. */
@@ -140,6 +164,9 @@ struct shfi_channel {
 	uint32_t fragment_size, turn_size;
 	/* From this length on, a SEND goes by reference. Zero if there is no direct placement. */
 	uint32_t reference_size;
+	/* If a short request is placed directly only for want of a poller: the peer's hint of that. */
+	_Atomic uint32_t *peer_is_passive;
+	uint32_t short_packets; /* counts the short requests that had no need of direct placement */
 	struct shfi_sdma sdma;
 
 	struct shfi_endpoint *endpoint;
@@ -147,7 +174,6 @@ struct shfi_channel {
 	uint8_t first_port; /* of the device */
 	struct shfi_counters *counters; /* for the first port of the subnet */
 	uint64_t deadline; /* no timer ends before this */
-	uint64_t linger_until; /* the progress thread is to poll until then, and not sleep */
 	TAILQ_HEAD(, shfi_qp) qps, timed_qps;
 	struct shfi_xrc_responders *xrc_responders;
 	/* Shared by its flows, if it has been made to lose packets and has no other. */
@@ -307,10 +333,17 @@ static inline bool shfi_channel_finish_packet(struct shfi_channel *rx)
 	return true;
 }
 
-/* For a stream, whose next request comes sooner than the progress thread could be woken. */
-static inline void shfi_channel_linger(struct shfi_channel *channel)
+/* The first step of choose_placement(), for a request that suits PIO. If false, it goes as a packet. */
+static inline bool shfi_channel_may_place(struct shfi_channel *channel,
+					  bool is_oldest)
 {
-	WRITE_ONCE(channel->linger_until, shfi_now() + 100 * SHFI_US);
+	/* Relaxed: it is a hint. */
+	if (!channel->peer_is_passive ||
+	    (is_oldest && atomic_load_explicit(channel->peer_is_passive,
+					       memory_order_relaxed)))
+		return true;
+	channel->short_packets++;
+	return false;
 }
 
 /* Has a poller or the progress thread come and service the channel. */

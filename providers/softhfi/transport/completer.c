@@ -380,6 +380,43 @@ static void receive_response(struct shfi_qp *qp, uint64_t psn,
 	advance(qp, psn);
 }
 
+bool shfi_requester_take_plain(struct shfi_qp *qp,
+			       const struct shfi_packet *packet,
+			       unsigned int nth)
+{
+	const struct shfi_header *response = &packet->header;
+	bool is_read = response->op == SHFI_OP_READ_RESPONSE;
+	struct shfi_requester *req = &qp->req;
+	const struct shfi_send_wqe *wqe =
+		shfi_wqe_at(&qp->sq, qp->sq.tail + nth);
+	struct shfi_sgl buffer =
+		shfi_message_list(&qp->domain, SHFI_OP_READ, wqe->sge);
+	uint32_t length = is_read ? response->length : sizeof(uint64_t);
+	uint64_t found = response->operand;
+	void *to;
+
+	if (unlikely(qp->sq.tail + nth == req->started ||
+		     response->psn != (req->unacked & SHFI_PSN_MASK) ||
+		     wqe->psn != req->unacked || wqe->length != length ||
+		     (is_read ? wqe->opcode != IBV_WR_RDMA_READ :
+				wqe->opcode != IBV_WR_ATOMIC_CMP_AND_SWP &&
+					wqe->opcode !=
+						IBV_WR_ATOMIC_FETCH_AND_ADD) ||
+		     !(to = shfi_sgl_start(&buffer, 0, length)) ||
+		     !shfi_copy_inline(to, is_read ? packet->payload : &found,
+				       length)))
+		return false;
+	req->unacked += wqe->packets;
+	return true;
+}
+
+void shfi_requester_took_plain(struct shfi_qp *qp, uint64_t unacked)
+{
+	qp->req.acked = MAX(qp->req.acked, unacked);
+	advance(qp, unacked);
+	shfi_sdma_schedule(qp);
+}
+
 SHFI_SIDE_PATH void shfi_requester_receive(struct shfi_qp *qp,
 					   const struct shfi_packet *response)
 {

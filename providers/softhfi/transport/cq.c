@@ -95,10 +95,19 @@ static void remove_oldest(struct shfi_completion_queue *cq, uint32_t count,
 		copy_out(cq->entries, count - before_end, wc + before_end);
 }
 
+void shfi_cq_set_arming(struct shfi_completion_queue *cq,
+			enum shfi_arming arming)
+{
+	int change = (arming != SHFI_UNARMED) - (cq->arming != SHFI_UNARMED);
+
+	for (size_t i = 0; change && i < ARRAY_SIZE(cq->armed_cqs); i++)
+		*cq->armed_cqs[i] += change;
+	cq->arming = arming;
+}
+
 static void fire(struct shfi_completion_queue *cq)
 {
-	cq->arming = SHFI_UNARMED;
-	--*cq->armed_cqs;
+	shfi_cq_set_arming(cq, SHFI_UNARMED);
 	shfi_queue_event(&cq->events, SHFI_EVENT_COMPLETION, 0);
 }
 
@@ -164,9 +173,7 @@ static bool holds_news(const struct shfi_completion_queue *cq)
 void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming)
 {
 	shfi_lock(&cq->lock);
-	if (cq->arming == SHFI_UNARMED)
-		++*cq->armed_cqs;
-	cq->arming = MAX(cq->arming, arming);
+	shfi_cq_set_arming(cq, MAX(cq->arming, arming));
 	cq->quick_limit = 0;
 	if (holds_news(cq)) {
 		cq->newest_was_announced = cq->count == 1;

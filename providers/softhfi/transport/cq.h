@@ -38,7 +38,8 @@ struct shfi_completion_queue {
 	bool stamps; /* each entry has a time, in an array that follows the entries */
 	struct shfi_storage storage;
 	struct shfi_event_source events;
-	atomic_int *armed_cqs; /* of its context */
+	/* Counts of the armed CQs: of its context, and of its completion channel. */
+	atomic_int *armed_cqs[2];
 };
 
 /* The first is for a zeroed CQ too. It rounds @capacity up. */
@@ -71,6 +72,9 @@ int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
 
 /* The entries that the CQ holds may raise the event at once. */
 void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);
+/* With the lock held, or as the CQ is destroyed. */
+void shfi_cq_set_arming(struct shfi_completion_queue *cq,
+			enum shfi_arming arming);
 
 /* Removes the entries of a QP that is being reset or destroyed. */
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num);

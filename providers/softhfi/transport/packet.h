@@ -49,7 +49,7 @@ enum shfi_packet_flags {
 	SHFI_XRC = 1 << 7,
 
 	SHFI_ONLY = SHFI_FIRST | SHFI_LAST,
-	SHFI_PLAIN_FLAGS = SHFI_IMMEDIATE | SHFI_SOLICITED,
+	SHFI_PLAIN_FLAGS = SHFI_IMMEDIATE | SHFI_SOLICITED | SHFI_UNRELIABLE,
 	SHFI_FLAGS_OF_LAST = SHFI_LAST | SHFI_IMMEDIATE | SHFI_SOLICITED |
 			     SHFI_ACK_REQUEST | SHFI_INVALIDATE,
 };
@@ -151,10 +151,15 @@ static inline unsigned int shfi_header_service(const struct shfi_header *header)
 	return header->flags & (SHFI_UNRELIABLE | SHFI_XRC);
 }
 
-/* A SEND of an RC QP, in one packet, that asks for nothing but a receive. */
+/* A whole message of an RC or UC QP, that asks for no ACK and no invalidation. */
+static inline bool shfi_is_plain(unsigned int flags)
+{
+	return (flags & ~SHFI_PLAIN_FLAGS) == SHFI_ONLY;
+}
+
 static inline bool shfi_is_plain_send(enum shfi_op op, unsigned int flags)
 {
-	return op == SHFI_OP_SEND && (flags & ~SHFI_PLAIN_FLAGS) == SHFI_ONLY;
+	return op == SHFI_OP_SEND && shfi_is_plain(flags);
 }
 
 /* For a header that has the flags of its message's last packet. */
@@ -162,6 +167,13 @@ static inline bool shfi_header_takes_receive(const struct shfi_header *header)
 {
 	return header->op == SHFI_OP_SEND || (header->op == SHFI_OP_WRITE &&
 					      (header->flags & SHFI_IMMEDIATE));
+}
+
+/* A request that gives the application no completion, so that it has no reason to be polling. */
+static inline bool shfi_is_one_sided(enum shfi_op op, unsigned int flags)
+{
+	return op != SHFI_OP_SEND && op < SHFI_OP_DATAGRAM &&
+	       !(flags & SHFI_IMMEDIATE);
 }
 
 static inline bool shfi_op_is_datagram(enum shfi_op op)

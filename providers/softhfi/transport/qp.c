@@ -61,9 +61,10 @@ SHFI_COLD void shfi_qp_defer(struct shfi_qp *qp, uint64_t deadline)
 void shfi_qp_review(struct shfi_qp *qp)
 {
 	struct shfi_channel *channel = qp->channel;
-	bool is_unusual = qp->service || qp->flow || !channel ||
+	bool is_unusual = qp->service == SHFI_XRC || qp->flow || !channel ||
 			  channel->peer_gone;
 
+	qp->req.is_unreliable = qp->service == SHFI_UNRELIABLE;
 	qp->req.is_unusual =
 		is_unusual || !channel->ops->send_plain || qp->is_watched ||
 		(qp->path.flags & SHFI_PATH_BECN) || qp->state != IBV_QPS_RTS;

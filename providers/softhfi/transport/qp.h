@@ -170,6 +170,15 @@ void shfi_qp_start(struct shfi_qp *qp, struct shfi_channel *channel);
 /* Returns true if the packet was a request, and has been taken. */
 bool shfi_qp_receive(struct shfi_qp *qp, struct shfi_packet *packet);
 
+/* Whether packets with these @flags that come by @path, with that MTU, may try the PIO fast path. */
+static inline bool shfi_qp_admits_plain(const struct shfi_qp *qp,
+					union shfi_path path, uint8_t mtu_shift,
+					uint8_t flags)
+{
+	return path.word == qp->admitted && mtu_shift == qp->mtu_shift &&
+	       (flags & SHFI_UNRELIABLE) == qp->service;
+}
+
 /* A longer message must not take the credit that the SDMA engine is waiting for. */
 static inline bool shfi_suits_pio(const struct shfi_channel *channel,
 				  uint32_t length)
@@ -230,7 +239,7 @@ static inline void shfi_count_violation(struct shfi_qp *qp,
 	WRITE_ONCE(channel->memory->has_violations, true);
 }
 
-static inline enum shfi_op shfi_op_of(const struct shfi_send_wqe *wqe)
+static inline enum shfi_op shfi_op_of_opcode(enum ibv_wr_opcode opcode)
 {
 	static const uint8_t ops[SHFI_WR_OPCODES] = {
 		[IBV_WR_SEND] = SHFI_OP_SEND,
@@ -245,7 +254,12 @@ static inline enum shfi_op shfi_op_of(const struct shfi_send_wqe *wqe)
 		[IBV_WR_ATOMIC_FETCH_AND_ADD] = SHFI_OP_FETCH_ADD,
 	};
 
-	return ops[wqe->opcode];
+	return ops[opcode];
+}
+
+static inline enum shfi_op shfi_op_of(const struct shfi_send_wqe *wqe)
+{
+	return shfi_op_of_opcode(wqe->opcode);
 }
 
 static inline bool shfi_wqe_needs_response(const struct shfi_send_wqe *wqe)
@@ -275,17 +289,18 @@ static inline void shfi_qp_begin_message(const struct shfi_qp *qp,
 	};
 }
 
-/* The same, with the payload and the flags of a work request. */
-static inline void shfi_qp_begin_request(const struct shfi_qp *qp,
-					 const struct shfi_send_wqe *wqe,
-					 uint64_t psn,
-					 struct shfi_message *message)
+/* The same for a work request. Its @opcode is given apart, so that a constant can be folded in. */
+static SHFI_ALWAYS_INLINE void
+shfi_qp_build_request(const struct shfi_qp *qp, const struct shfi_send_wqe *wqe,
+		      enum ibv_wr_opcode opcode, uint64_t psn,
+		      struct shfi_message *message)
 {
 	struct shfi_header *header = &message->header;
-	enum ibv_wr_opcode opcode = wqe->opcode;
+	enum shfi_op op = shfi_op_of_opcode(opcode);
 
-	shfi_qp_begin_message(qp, shfi_op_of(wqe), psn, message);
-	header->length = wqe->length;
+	shfi_qp_begin_message(qp, op, psn, message);
+	header->length = shfi_op_fetches(op) ? 0 : wqe->length;
+	header->total = wqe->length;
 	if (opcode == IBV_WR_SEND_WITH_IMM ||
 	    opcode == IBV_WR_RDMA_WRITE_WITH_IMM ||
 	    opcode == IBV_WR_SEND_WITH_INV) {
@@ -294,11 +309,46 @@ static inline void shfi_qp_begin_request(const struct shfi_qp *qp,
 					 SHFI_IMMEDIATE;
 		header->imm = wqe->imm;
 	}
-	if (header->op <= SHFI_OP_WRITE)
+	if (op <= SHFI_OP_WRITE)
 		header->flags |=
 			wqe->flags & IBV_SEND_SOLICITED ? SHFI_SOLICITED : 0;
 	message->data = wqe->sge;
 	message->flags = wqe->flags & IBV_SEND_INLINE ? SHFI_INLINE : 0;
+	if (op == SHFI_OP_SEND)
+		return;
+	header->va = wqe->remote_addr;
+	header->rkey = wqe->rkey;
+	if (shfi_op_needs_response(op))
+		header->awaited = qp->req.reads + qp->req.atomics;
+	if (op == SHFI_OP_COMPARE_SWAP || op == SHFI_OP_FETCH_ADD) {
+		header->compare = wqe->compare_add;
+		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
+							    wqe->swap;
+	} else if (unlikely(op == SHFI_OP_FLUSH)) {
+		header->operand = wqe->compare_add;
+		header->total = wqe->swap;
+	}
+}
+
+/* The same for the @response to a request. An atomic write and a flush are answered like a READ of nothing. */
+static SHFI_ALWAYS_INLINE void
+shfi_qp_build_response(const struct shfi_qp *qp,
+		       const struct shfi_response *response,
+		       struct shfi_message *message)
+{
+	if (response->op <= SHFI_OP_READ) {
+		shfi_qp_begin_message(qp, SHFI_OP_READ_RESPONSE,
+				      response->psn + response->skipped,
+				      message);
+		message->header.length = response->range.length;
+	} else {
+		shfi_qp_begin_message(qp, SHFI_OP_ATOMIC_ACK, response->psn,
+				      message);
+		message->header.operand = response->found;
+	}
+	message->data = &response->range;
+	message->header.syndrome = SHFI_ACK;
+	message->header.msn = response->msn;
 }
 
 static inline struct shfi_sgl

@@ -12,33 +12,6 @@ enum step {
 
 /* Building a message */
 
-static void build_request(const struct shfi_qp *qp,
-			  const struct shfi_send_wqe *wqe,
-			  struct shfi_message *message)
-{
-	struct shfi_header *header = &message->header;
-	enum shfi_op op = shfi_op_of(wqe);
-
-	shfi_qp_begin_request(qp, wqe, wqe->psn, message);
-	header->total = wqe->length;
-	if (op == SHFI_OP_SEND)
-		return;
-	header->va = wqe->remote_addr;
-	header->rkey = wqe->rkey;
-	if (shfi_op_needs_response(op))
-		header->awaited = qp->req.reads + qp->req.atomics;
-	if (shfi_op_fetches(op))
-		header->length = 0;
-	if (op == SHFI_OP_COMPARE_SWAP || op == SHFI_OP_FETCH_ADD) {
-		header->compare = wqe->compare_add;
-		header->operand = op == SHFI_OP_FETCH_ADD ? wqe->compare_add :
-							    wqe->swap;
-	} else if (unlikely(op == SHFI_OP_FLUSH)) {
-		header->operand = wqe->compare_add;
-		header->total = wqe->swap;
-	}
-}
-
 /* Cuts a message down to @packets packets, from the one that has @psn on. */
 static void take_part(struct shfi_message *message,
 		      const struct shfi_send_wqe *wqe, uint64_t psn,
@@ -120,7 +93,7 @@ static enum step submit_expected(struct shfi_qp *qp,
 {
 	struct shfi_message message;
 
-	build_request(qp, wqe, &message);
+	shfi_qp_build_request(qp, wqe, wqe->opcode, wqe->psn, &message);
 	message.header.length = wqe->length;
 	if (shfi_sdma_submit(qp, &message, SHFI_SDMA_EXPECTED) == SHFI_BLOCKED)
 		return NO_ROOM;
@@ -168,7 +141,7 @@ static enum step send_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 	if (placement != SHFI_AS_PACKETS)
 		return placement == SHFI_DIRECTLY ? submit_expected(qp, wqe) :
 						    WAIT;
-	build_request(qp, wqe, &message);
+	shfi_qp_build_request(qp, wqe, wqe->opcode, wqe->psn, &message);
 	left = qp->flow || req->next != req->started ?
 		       limit_request(qp, wqe, &message) :
 		       0;
@@ -212,11 +185,10 @@ static void fail_for_lost_peer(struct shfi_qp *qp)
 }
 
 static bool keeps_order(const struct shfi_qp *qp,
-			const struct shfi_send_wqe *wqe)
+			const struct shfi_send_wqe *wqe, enum shfi_op op)
 {
 	const struct shfi_requester *req = &qp->req;
 	unsigned int awaited = req->reads + req->atomics;
-	enum shfi_op op = shfi_op_of(wqe);
 
 	if (likely(!awaited))
 		return true;
@@ -224,6 +196,12 @@ static bool keeps_order(const struct shfi_qp *qp,
 	if ((wqe->flags & IBV_SEND_FENCE) || (req->reads && op != SHFI_OP_READ))
 		return false;
 	return !shfi_op_needs_response(op) || awaited < qp->attr.max_rd_atomic;
+}
+
+static bool fits_psn_window(const struct shfi_requester *req,
+			    const struct shfi_send_wqe *wqe)
+{
+	return req->sent + wqe->packets - req->unacked <= SHFI_PSN_WINDOW;
 }
 
 static bool needs_deferred_work(const struct shfi_qp *qp,
@@ -260,11 +238,10 @@ static bool may_send(struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
 	bool is_oldest = req->next == qp->sq.tail;
 
 	if (req->queued || req->deferred || req->timer == SHFI_TIMER_RNR ||
-	    !keeps_order(qp, wqe))
+	    !keeps_order(qp, wqe, shfi_op_of(wqe)))
 		return false;
-	if (is_new &&
-	    ((qp->state != IBV_QPS_RTS && !req->begun) ||
-	     req->sent + wqe->packets - req->unacked > SHFI_PSN_WINDOW))
+	if (is_new && ((qp->state != IBV_QPS_RTS && !req->begun) ||
+		       !fits_psn_window(req, wqe)))
 		return false;
 	if (unlikely(wqe->status)) {
 		if (is_oldest)
@@ -324,32 +301,86 @@ static SHFI_COLD bool send_probe(struct shfi_qp *qp)
 }
 
 /*
- * The PIO fast path, and the first step for every request: a new SEND that lies in one piece, of
- * a QP that needs no checks. It reports no error, and leaves whatever it cannot do to the next step.
+ * The PIO fast path, and the first step for every request: a new one that lies in one piece and
+ * takes one packet. It reports no error, and leaves whatever it cannot do to the next step.
  */
-bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
-			       struct shfi_send_wqe *wqe, uint32_t position)
+
+/* For a QP that @needs_checks: whether it has nothing in its way but the responses that it awaits. */
+static bool may_send_plain(const struct shfi_qp *qp,
+			   const struct shfi_send_wqe *wqe, enum shfi_op op)
+{
+	const struct shfi_requester *req = &qp->req;
+
+	return !(req->is_unusual | req->queued | req->deferred | req->begun) &&
+	       req->timer <= SHFI_TIMER_PROBE && keeps_order(qp, wqe, op) &&
+	       fits_psn_window(req, wqe);
+}
+
+/* Returns NULL unless the payload lies together. */
+static const void *payload_of(const struct shfi_qp *qp,
+			      const struct shfi_send_wqe *wqe, uint32_t length)
 {
 	struct shfi_sgl list =
 		shfi_message_list(&qp->domain, SHFI_OP_SEND, wqe->sge);
+
+	return wqe->flags & IBV_SEND_INLINE ? wqe->sge :
+					      shfi_sgl_start(&list, 0, length);
+}
+
+static void note_sent_plain(struct shfi_requester *req,
+			    const struct shfi_send_wqe *wqe)
+{
+	req->next++;
+	req->started++;
+	req->sent += wqe->packets;
+}
+
+bool shfi_requester_send_bare(struct shfi_qp *qp, struct shfi_channel *channel,
+			      struct shfi_send_wqe *wqe, uint32_t position)
+{
 	struct shfi_requester *req = &qp->req;
-	const void *data = wqe->sge;
 	uint32_t length = wqe->length;
+	const void *data;
 
 	if (unlikely(req->needs_checks || position != req->next ||
 		     wqe->opcode != IBV_WR_SEND || wqe->status ||
 		     !shfi_suits_pio(channel, length) ||
-		     (wqe->flags & IBV_SEND_SOLICITED)))
-		return false;
-	if (!(wqe->flags & IBV_SEND_INLINE) &&
-	    unlikely(!(data = shfi_sgl_start(&list, 0, length))))
+		     (wqe->flags & IBV_SEND_SOLICITED) ||
+		     !(data = payload_of(qp, wqe, length))))
 		return false;
 	number_request(qp, wqe, length);
-	if (unlikely(!channel->ops->send_plain(channel, qp, data, length)))
+	if (unlikely(!channel->ops->send_bare(channel, qp, data, length)))
 		return false;
-	req->next++;
-	req->started++;
-	req->sent += wqe->packets;
+	note_sent_plain(req, wqe);
+	return true;
+}
+
+bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
+			       struct shfi_send_wqe *wqe,
+			       enum ibv_wr_opcode opcode, uint32_t position)
+{
+	enum shfi_op op = shfi_op_of_opcode(opcode);
+	struct shfi_requester *req = &qp->req;
+	uint32_t length = wqe->length;
+	const void *data = NULL;
+
+	if (unlikely(position != req->next || position != req->started ||
+		     opcode > IBV_WR_ATOMIC_FETCH_AND_ADD || wqe->status ||
+		     !shfi_suits_pio(channel, length)))
+		return false;
+	number_request(qp, wqe, length);
+	if ((req->needs_checks && unlikely(!may_send_plain(qp, wqe, op))) ||
+	    (!shfi_op_fetches(op) &&
+	     unlikely(!(data = payload_of(qp, wqe, length)))) ||
+	    (op != SHFI_OP_SEND && channel->reference_size &&
+	     unlikely(shfi_channel_may_place(channel,
+					     position == qp->sq.tail))) ||
+	    unlikely(!channel->ops->send_plain(channel, qp, wqe, data)))
+		return false;
+	note_sent_plain(req, wqe);
+	shfi_count_awaited(req, op, 1);
+	if (unlikely(req->is_unreliable))
+		shfi_requester_receipt(qp, req->sent - 1, SHFI_EXECUTED);
 	return true;
 }
 
@@ -361,8 +392,10 @@ SHFI_FLAT bool shfi_requester_transmit(struct shfi_qp *qp)
 	while (step == GO_ON && req->next != qp->sq.head) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->next);
 
-		if (!shfi_requester_send_plain(qp, qp->channel, wqe,
-					       req->started))
+		if (!shfi_requester_send_bare(qp, qp->channel, wqe,
+					      req->started) &&
+		    !shfi_requester_send_plain(qp, qp->channel, wqe,
+					       wqe->opcode, req->next))
 			step = check_and_send(qp, wqe);
 	}
 	return (unlikely(req->probe_due) && !send_probe(qp)) || step == NO_ROOM;

@@ -35,7 +35,7 @@ struct shfi_requester {
 			bool queued; /* the request at @queued_at has a descriptor */
 			bool deferred; /* the oldest request waits for deferred work */
 			bool begun; /* the request at @started has had an expected descriptor */
-			bool probe_due;
+			bool is_unreliable;
 			bool is_unusual; /* see shfi_qp_review() */
 		};
 		uint64_t needs_checks;
@@ -51,6 +51,7 @@ struct shfi_requester {
 	bool recovering; /* it has gone back, so older NAKs mean nothing */
 
 	bool draining;
+	bool probe_due;
 
 	/* PSNs, widened so that they never wrap. */
 	uint64_t unacked; /* the oldest that is not complete */
@@ -69,9 +70,15 @@ struct shfi_requester {
 
 /* Returns true if there is more to send, and the channel has no room. */
 bool shfi_requester_transmit(struct shfi_qp *qp);
-/* Its first step, for a @wqe at @position that has never been sent. False if that takes more than PIO. */
+/*
+ * Its first steps, for the @wqe at @position. They return false if that takes more than PIO. The first
+ * is the shortest: it takes a SEND with no immediate or solicited event, of an RC QP that awaits no response.
+ */
+bool shfi_requester_send_bare(struct shfi_qp *qp, struct shfi_channel *channel,
+			      struct shfi_send_wqe *wqe, uint32_t position);
 bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
-			       struct shfi_send_wqe *wqe, uint32_t position);
+			       struct shfi_send_wqe *wqe,
+			       enum ibv_wr_opcode opcode, uint32_t position);
 /* The completion of the requester's descriptor. */
 void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status);
 
@@ -89,6 +96,14 @@ void shfi_requester_lose_peer(struct shfi_qp *qp);
 
 void shfi_requester_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *response);
+/*
+ * Its first step, for a whole response to the @nth oldest request. If that returns false, nothing
+ * has happened. The second completes the requests, after a run of such responses that began at @unacked.
+ */
+bool shfi_requester_take_plain(struct shfi_qp *qp,
+			       const struct shfi_packet *response,
+			       unsigned int nth);
+void shfi_requester_took_plain(struct shfi_qp *qp, uint64_t unacked);
 /* @psn is the last that the packet took. */
 void shfi_requester_receipt(struct shfi_qp *qp, uint32_t psn,
 			    enum shfi_receipt receipt);

@@ -338,6 +338,8 @@ static void move_on(struct shfi_qp *qp, const struct shfi_header *request,
 
 	resp->psn = (request->psn + packets) & SHFI_PSN_MASK;
 	resp->op = request->op;
+	if (shfi_is_one_sided(request->op, request->flags))
+		WRITE_ONCE(qp->channel->has_served, true);
 	if ((request->flags & SHFI_ONLY) != SHFI_ONLY) {
 		resp->in_message = !(request->flags & SHFI_LAST);
 		resp->offset = resp->in_message ? offset + request->length : 0;
@@ -374,35 +376,104 @@ static bool execute(struct shfi_qp *qp, const struct shfi_packet *packet)
 	return true;
 }
 
-bool shfi_responder_admits_plain(const struct shfi_qp *qp, union shfi_path path,
-				 uint8_t mtu_shift)
+/* The PIO fast path. Until one of these has done all that it has to, it changes no state. */
+
+static bool place_plain_send(struct shfi_qp *qp,
+			     const struct shfi_packet *packet,
+			     const struct shfi_recv_wqe *wqe)
 {
-	return path.word == qp->admitted && mtu_shift == qp->mtu_shift;
+	struct shfi_sgl buffer = shfi_receive_buffer(qp, wqe);
+	uint32_t length = packet->header.length;
+	void *to;
+
+	return likely(length <= wqe->length &&
+		      (to = shfi_sgl_start(&buffer, 0, length)) &&
+		      shfi_copy_inline(to, packet->payload, length));
+}
+
+static void *find_plain_target(const struct shfi_qp *qp,
+			       const struct shfi_header *request,
+			       uint32_t length)
+{
+	uint32_t access = shfi_remote_access(request->op);
+
+	return likely(qp->attr.qp_access_flags & access) ?
+		       shfi_key_translate_quickly(&qp->domain, request->rkey,
+						  request->va, length, access) :
+		       NULL;
+}
+
+static bool place_plain_write(struct shfi_qp *qp,
+			      const struct shfi_packet *packet)
+{
+	const struct shfi_header *request = &packet->header;
+	void *to = find_plain_target(qp, request, request->length);
+
+	return likely(to && request->length == request->total &&
+		      shfi_copy_end_last_inline(to, packet->payload,
+						request->length));
+}
+
+static bool answer_plain(struct shfi_qp *qp, const struct shfi_header *request)
+{
+	bool is_read = request->op == SHFI_OP_READ;
+	uint32_t length = is_read ? request->total : sizeof(uint64_t);
+	uint32_t packets = shfi_psn_count(length, qp->mtu_shift);
+	void *target = find_plain_target(qp, request, length);
+	struct shfi_channel *channel = qp->channel;
+	struct shfi_response *response;
+	uint64_t found;
+
+	if (unlikely(!target || qp->service || qp->resp.due ||
+		     qp->resp.ack_due ||
+		     request->awaited >= shfi_response_slots(qp) ||
+		     request->total > SHFI_MAX_MESSAGE ||
+		     !shfi_suits_pio(channel, length)))
+		return false;
+	if (!is_read && unlikely(!shfi_atomic_is_aligned(request->va, target) ||
+				 !shfi_execute_atomic(request, target, &found)))
+		return false;
+	response = add_response(qp, request, packets);
+	if (is_read)
+		response->range =
+			(struct ibv_sge){ request->va, length, request->rkey };
+	else
+		response->found = found;
+	move_on(qp, request, NULL, 0, packets);
+	if (likely(channel->ops->respond_plain(channel, qp, response,
+					       target))) {
+		qp->resp.due = 0;
+	} else {
+		shfi_responder_transmit(qp);
+		shfi_sdma_schedule(qp);
+	}
+	return true;
 }
 
 bool shfi_responder_take_plain(struct shfi_qp *qp,
 			       const struct shfi_packet *packet)
 {
 	const struct shfi_header *request = &packet->header;
-	const struct shfi_recv_wqe *wqe;
-	struct shfi_sgl buffer;
-	void *to;
+	const struct shfi_recv_wqe *wqe = NULL;
 
-	if (unlikely(qp->resp.needs_checks || request->psn != qp->resp.psn ||
-		     !shfi_has_receive(qp)))
+	if (unlikely(qp->resp.needs_checks || request->psn != qp->resp.psn))
 		return false;
-	wqe = shfi_wqe_at(&qp->rq, qp->rq.tail);
-	if (unlikely(request->length > wqe->length))
-		return false;
-	buffer = shfi_receive_buffer(qp, wqe);
-	to = shfi_sgl_start(&buffer, 0, request->length);
-	if (unlikely(!to ||
-		     !shfi_copy_inline(to, packet->payload, request->length)))
+	if (shfi_op_fetches(request->op))
+		return answer_plain(qp, request);
+	if (shfi_header_takes_receive(request)) {
+		if (unlikely(!shfi_has_receive(qp)))
+			return false;
+		wqe = shfi_wqe_at(&qp->rq, qp->rq.tail);
+	}
+	if (request->op == SHFI_OP_SEND ? !place_plain_send(qp, packet, wqe) :
+					  !place_plain_write(qp, packet))
 		return false;
 	move_on(qp, request, wqe, 0,
 		shfi_psn_count(request->length, qp->mtu_shift));
 	return true;
 }
+
+/* The general steps */
 
 static bool receive_in_order(struct shfi_qp *qp,
 			     const struct shfi_packet *packet)

@@ -31,7 +31,7 @@ struct shfi_failure {
 };
 
 struct shfi_responder {
-	/* While all of these are zero, a whole SEND with the right PSN needs no further checks. */
+	/* While all of these are zero, a whole request with the right PSN needs no further checks. */
 	union {
 		struct {
 			struct shfi_failure failure;
@@ -72,12 +72,10 @@ struct shfi_responder {
 bool shfi_responder_receive(struct shfi_qp *qp,
 			    const struct shfi_packet *request);
 /*
- * The PIO fast path, and the first step for a packet that shfi_is_plain_send(). It reports no
- * error: if it returns false, nothing has happened, and the packet goes to shfi_qp_receive().
- * The first function says whether packets that come by @path with that MTU may try it.
+ * The PIO fast path, and the first step for a request that shfi_is_plain(), of a QP that
+ * shfi_qp_admits_plain(). It reports no error: if it returns false, nothing has happened, and the
+ * packet goes to shfi_qp_receive().
  */
-bool shfi_responder_admits_plain(const struct shfi_qp *qp, union shfi_path path,
-				 uint8_t mtu_shift);
 bool shfi_responder_take_plain(struct shfi_qp *qp,
 			       const struct shfi_packet *packet);
 

@@ -29,20 +29,7 @@ static enum shfi_send_result send_response(struct shfi_qp *qp,
 	enum shfi_send_result result;
 	struct shfi_message message;
 
-	/* An atomic write and a flush are answered like a READ of nothing. */
-	if (response->op <= SHFI_OP_READ) {
-		shfi_qp_begin_message(qp, SHFI_OP_READ_RESPONSE,
-				      response->psn + response->skipped,
-				      &message);
-		message.header.length = response->range.length;
-	} else {
-		shfi_qp_begin_message(qp, SHFI_OP_ATOMIC_ACK, response->psn,
-				      &message);
-		message.header.operand = response->found;
-	}
-	message.data = &response->range;
-	message.header.syndrome = SHFI_ACK;
-	message.header.msn = response->msn;
+	shfi_qp_build_response(qp, response, &message);
 	result = shfi_qp_try_pio(qp, &message);
 	return result == SHFI_QUEUED ?
 		       shfi_sdma_submit(qp, &message, SHFI_SDMA_EAGER) :

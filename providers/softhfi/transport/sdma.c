@@ -128,6 +128,8 @@ static enum shfi_send_result advance(struct shfi_channel *channel,
 	counters->value[SHFI_COUNT_SDMA_PACKETS]++;
 	counters->value[SHFI_COUNT_SDMA_BYTES] += length;
 	*moved += length;
+	if (descriptor->header.op == SHFI_OP_READ_RESPONSE)
+		WRITE_ONCE(channel->has_served, true);
 	if (length == descriptor->header.length) {
 		counters->value[SHFI_COUNT_SDMA_DESCRIPTORS]++;
 		return SHFI_SENT;

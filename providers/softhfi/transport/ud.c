@@ -54,7 +54,10 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 	struct shfi_header *header = &message.header;
 	enum shfi_send_result result;
 
-	shfi_qp_begin_request(qp, wqe, qp->req.sent, &message);
+	shfi_qp_build_request(qp, wqe,
+			      wqe->opcode == IBV_WR_SEND ? IBV_WR_SEND :
+							   IBV_WR_SEND_WITH_IMM,
+			      qp->req.sent, &message);
 	header->op = address->global ? SHFI_OP_GLOBAL_DATAGRAM :
 				       SHFI_OP_DATAGRAM;
 	header->dest_qp = dest_qp;

@@ -2,6 +2,7 @@
 /* Making, resizing and destroying CQs. */
 #include <sys/socket.h>
 
+#include "comp_channel.h"
 #include "verbs.h"
 
 #define TIMESTAMPS                             \
@@ -32,6 +33,8 @@ static void deliver_event(struct shfi_event_source *source,
 	if (event.type != SHFI_EVENT_COMPLETION || !queue_own_event(cq))
 		shfi_raise_event(cq->session->cmd_fd, SHFI_METHOD_CQ_EVENT,
 				 cq->ibv.handle, event);
+	if (event.type == SHFI_EVENT_COMPLETION)
+		shfi_comp_channel_note_event(cq->comp_channel);
 }
 
 static int check_size(const char *verb, int cqe)
@@ -116,13 +119,16 @@ struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
 		.allocator = cq->parent ? &cq->parent->allocator : NULL,
 		.kind = SHFI_STORAGE_CQ
 	};
-	cq->queue.armed_cqs = &cq->session->armed_cqs;
+	cq->queue.armed_cqs[0] = &cq->session->armed_cqs;
 	cq->queue.events.deliver = deliver_event;
 
 	err = shfi_cq_resize(&cq->queue, attr->cqe);
+	if (!err && attr->channel)
+		err = shfi_comp_channel_join(cq, attr->channel);
 	if (!err)
 		err = create_in_back_end(context, cq, attr);
 	if (err) {
+		shfi_comp_channel_leave(cq);
 		shfi_cq_destroy(&cq->queue);
 		free(cq);
 		return shfi_fail(shfi_refuse(err,
@@ -182,8 +188,8 @@ int shfi_destroy_cq(struct ibv_cq *ibv)
 	pthread_mutex_lock(&cq->session->mutex);
 	LIST_REMOVE(cq, entry);
 	pthread_mutex_unlock(&cq->session->mutex);
-	if (cq->queue.arming != SHFI_UNARMED)
-		cq->session->armed_cqs--;
+	shfi_cq_set_arming(&cq->queue, SHFI_UNARMED);
+	shfi_comp_channel_leave(cq);
 	shfi_cq_destroy(&cq->queue);
 	if (cq->parent)
 		cq->parent->users--;

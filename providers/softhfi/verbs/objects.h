@@ -85,6 +85,7 @@ struct shfi_cq {
 	LIST_ENTRY(shfi_cq) entry; /* in the session */
 	struct shfi_pd *parent;
 	struct shfi_completion_queue queue;
+	struct shfi_comp_channel *comp_channel;
 	bool takes_own_events;
 	atomic_uint own_events;
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Polling and arming CQs, by both APIs. */
+#include "comp_channel.h"
 #include "verbs.h"
 
 /* What ibv_start_poll() takes its caller to want, as ibv_next_poll() receives nothing more. */
@@ -48,7 +49,7 @@ int shfi_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 		    solicited_only ? SHFI_ARMED_SOLICITED : SHFI_ARMED_ANY);
 	shfi_deliver_events();
 	if (progress)
-		shfi_progress_hand_over(progress);
+		shfi_comp_channel_note_arming(cq, progress);
 	return 0;
 }
 

@@ -2,6 +2,22 @@
 /* The classic posting API. */
 #include "request.h"
 
+static void set_remote_operands(struct shfi_send_wqe *wqe,
+				const struct ibv_send_wr *wr,
+				enum ibv_wr_opcode opcode)
+{
+	if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
+	    opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+		wqe->remote_addr = wr->wr.atomic.remote_addr;
+		wqe->rkey = wr->wr.atomic.rkey;
+		wqe->compare_add = wr->wr.atomic.compare_add;
+		wqe->swap = wr->wr.atomic.swap;
+	} else if (opcode != IBV_WR_SEND) {
+		wqe->remote_addr = wr->wr.rdma.remote_addr;
+		wqe->rkey = wr->wr.rdma.rkey;
+	}
+}
+
 static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			const struct ibv_send_wr *wr, enum ibv_mw_type mw_type)
 {
@@ -14,13 +30,6 @@ static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 		wqe->srqn = wr->qp_type.xrc.remote_srqn;
 
 	switch ((unsigned int)wr->opcode) {
-	case IBV_WR_ATOMIC_CMP_AND_SWP:
-	case IBV_WR_ATOMIC_FETCH_AND_ADD:
-		wqe->remote_addr = wr->wr.atomic.remote_addr;
-		wqe->rkey = wr->wr.atomic.rkey;
-		wqe->compare_add = wr->wr.atomic.compare_add;
-		wqe->swap = wr->wr.atomic.swap;
-		return 0;
 	case IBV_WR_LOCAL_INV:
 		wqe->rkey = wr->invalidate_rkey;
 		return 0;
@@ -32,8 +41,7 @@ static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 		return shfi_refuse(EINVAL,
 				   "post_send: a flush needs ibv_wr_flush()");
 	default:
-		wqe->remote_addr = wr->wr.rdma.remote_addr;
-		wqe->rkey = wr->wr.rdma.rkey;
+		set_remote_operands(wqe, wr, wr->opcode);
 		return 0;
 	}
 }
@@ -92,6 +100,100 @@ static SHFI_FLAT int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 	return shfi_set_errno(err);
 }
 
+/*
+ * A lone request with one buffer tries the PIO fast path. If that does not take it, it is built again
+ * by post_list(), which reports whatever is wrong.
+ */
+
+/* Returns the QP's channel, locked, if the fast path is open. */
+static inline struct shfi_channel *lock_for_lone(struct shfi_verbs_qp *qp)
+{
+	struct shfi_work_queue *sq = &qp->transport.sq;
+	struct shfi_channel *channel;
+
+	if (unlikely(qp->plain_sender != shfi_pid ||
+		     !(channel = shfi_qp_trylock(&qp->transport))))
+		return NULL;
+	if (likely(!shfi_work_queue_full(sq, sq->head) &&
+		   shfi_channel_is_prepared(channel) &&
+		   !channel->sdma.has_work))
+		return channel;
+	shfi_unlock(&channel->lock);
+	return NULL;
+}
+
+static inline struct shfi_send_wqe *begin_lone(struct shfi_verbs_qp *qp,
+					       const struct ibv_send_wr *wr,
+					       enum ibv_wr_opcode opcode,
+					       uint32_t head)
+{
+	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->transport.sq, head);
+	struct ibv_sge sge = *wr->sg_list;
+
+	shfi_request_init(wqe, wr->wr_id, opcode,
+			  (wr->send_flags | qp->forced_flags) &
+				  IBV_SEND_SIGNALED);
+	wqe->length = sge.length;
+	wqe->sge[0] = sge;
+	return wqe;
+}
+
+static SHFI_ALWAYS_INLINE int post_plain(struct shfi_verbs_qp *qp,
+					 struct ibv_send_wr *wr,
+					 struct ibv_send_wr **bad_wr,
+					 enum ibv_wr_opcode opcode)
+{
+	struct shfi_work_queue *sq = &qp->transport.sq;
+	bool is_inline = (wr->send_flags & IBV_SEND_INLINE) &&
+			 opcode < IBV_WR_RDMA_READ;
+	uint32_t length = wr->sg_list->length;
+	struct shfi_channel *channel;
+	struct shfi_send_wqe *wqe;
+
+	if (unlikely(
+		    (wr->send_flags & ~(IBV_SEND_SIGNALED | IBV_SEND_INLINE)) ||
+		    !shfi_qp_has_opcode(qp, opcode) ||
+		    (is_inline && length > qp->cap.max_inline_data) ||
+		    (opcode > IBV_WR_RDMA_READ && length != sizeof(uint64_t)) ||
+		    !(channel = lock_for_lone(qp))))
+		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+	wqe = begin_lone(qp, wr, opcode, sq->head);
+	wqe->imm = wr->imm_data;
+	set_remote_operands(wqe, wr, opcode);
+	if (is_inline) {
+		memcpy(wqe->sge, (void *)(uintptr_t)wr->sg_list->addr, length);
+		wqe->flags |= IBV_SEND_INLINE;
+	}
+	/* An unreliable request is complete at once, so it has to be in the queue by then. */
+	if (likely(shfi_requester_send_plain(&qp->transport, channel, wqe,
+					     opcode, sq->head++))) {
+		shfi_channel_unlock(channel);
+		return 0;
+	}
+	sq->head--;
+	shfi_unlock(&channel->lock);
+	return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+}
+
+static SHFI_FLAT int post_lone_write(struct shfi_verbs_qp *qp,
+				     struct ibv_send_wr *wr,
+				     struct ibv_send_wr **bad_wr)
+{
+	return post_plain(qp, wr, bad_wr, IBV_WR_RDMA_WRITE);
+}
+
+static SHFI_FLAT int post_lone(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
+			       struct ibv_send_wr **bad_wr)
+{
+	if (wr->opcode == IBV_WR_SEND)
+		return post_plain(qp, wr, bad_wr, IBV_WR_SEND);
+	if (wr->opcode == IBV_WR_RDMA_READ)
+		return post_plain(qp, wr, bad_wr, IBV_WR_RDMA_READ);
+	if ((unsigned int)wr->opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD)
+		return post_plain(qp, wr, bad_wr, wr->opcode);
+	return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+}
+
 static SHFI_FLAT int post_lone_send(struct shfi_verbs_qp *qp,
 				    struct ibv_send_wr *wr,
 				    struct ibv_send_wr **bad_wr)
@@ -101,40 +203,32 @@ static SHFI_FLAT int post_lone_send(struct shfi_verbs_qp *qp,
 	uint32_t head;
 
 	if (unlikely((wr->send_flags & ~IBV_SEND_SIGNALED) ||
-		     qp->plain_sender != shfi_pid ||
-		     !(channel = shfi_qp_trylock(&qp->transport))))
-		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+		     !(channel = lock_for_lone(qp))))
+		return post_lone(qp, wr, bad_wr);
 	head = sq->head;
-	if (likely(!shfi_work_queue_full(sq, head) &&
-		   shfi_channel_is_prepared(channel) &&
-		   !channel->sdma.has_work)) {
-		struct shfi_send_wqe *wqe = shfi_wqe_at(sq, head);
-		struct ibv_sge sge = *wr->sg_list;
-
-		shfi_request_init(wqe, wr->wr_id, IBV_WR_SEND,
-				  (wr->send_flags | qp->forced_flags) &
-					  IBV_SEND_SIGNALED);
-		wqe->length = sge.length;
-		wqe->sge[0] = sge;
-		if (likely(shfi_requester_send_plain(&qp->transport, channel,
-						     wqe, head))) {
-			sq->head++;
-			channel->ops->unlock(channel);
-			return 0;
-		}
+	if (likely(shfi_requester_send_bare(
+		    &qp->transport, channel,
+		    begin_lone(qp, wr, IBV_WR_SEND, head), head))) {
+		sq->head++;
+		channel->ops->unlock(channel);
+		return 0;
 	}
 	shfi_unlock(&channel->lock);
-	return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+	return post_lone(qp, wr, bad_wr);
 }
 
-/* A lone SEND from one buffer tries the PIO fast path. */
 int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 		   struct ibv_send_wr **bad_wr)
 {
-	if (likely(wr && !wr->next && wr->opcode == IBV_WR_SEND &&
-		   wr->num_sge == 1))
-		return post_lone_send(to_verbs_qp(ibv), wr, bad_wr);
-	return post_list(to_verbs_qp(ibv), wr, bad_wr, IBV_MW_TYPE_2);
+	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
+
+	if (unlikely(!wr || wr->next || wr->num_sge != 1))
+		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+	if (wr->opcode == IBV_WR_SEND)
+		return post_lone_send(qp, wr, bad_wr);
+	if (wr->opcode == IBV_WR_RDMA_WRITE)
+		return post_lone_write(qp, wr, bad_wr);
+	return post_lone(qp, wr, bad_wr);
 }
 
 int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)

@@ -5,7 +5,7 @@
 
 #include "../debug/tap.h"
 #include "../memory/guard.h"
-#include "objects.h"
+#include "comp_channel.h"
 #include <common/threads.h>
 
 pid_t shfi_pid;
@@ -20,6 +20,7 @@ static void before_fork(void)
 	struct shfi_cq *cq;
 
 	pthread_mutex_lock(&sessions_mutex);
+	shfi_comp_channels_pause();
 	LIST_FOREACH(session, &sessions, entry) {
 		pthread_mutex_lock(&session->mutex);
 		if (session->progress)
@@ -60,6 +61,7 @@ static void after_fork(bool in_child)
 			shfi_progress_resume(session->progress);
 		pthread_mutex_unlock(&session->mutex);
 	}
+	shfi_comp_channels_resume(in_child);
 	pthread_mutex_unlock(&sessions_mutex);
 }
 
@@ -98,6 +100,7 @@ static void init_once(void)
 	shfi_faults_init(shfi_tap_is_wanted);
 	shfi_pages_init();
 	shfi_threads_init();
+	shfi_comp_channels_init();
 	shfi_pid = getpid();
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
@@ -201,6 +204,7 @@ static void stop(struct shfi_session *session)
 
 	if (progress)
 		SHFI_UNCANCELLED(shfi_progress_stop(progress));
+	shfi_comp_channels_end(session);
 	shfi_pages_free_all(&session->pages);
 	if (progress)
 		SHFI_UNCANCELLED(shfi_progress_close(progress));

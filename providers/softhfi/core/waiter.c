@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * How an application's thread sleeps until an event. A waiter is one that does so in
+ * ibv_get_cq_event(). Peers wake it directly, and it receives their packets itself. Any other
+ * leaves that to the progress thread, which then wakes it.
+ */
+#include "../util/futex.h"
+#include "deferred.h"
+#include "progress.h"
+
+void shfi_progress_hand_over(struct shfi_progress *progress, uint64_t sources,
+			     bool will_wait)
+{
+	struct shfi_poll_set *set = &progress->endpoint.poll_set;
+
+	if (sources & ~progress->armed_lately)
+		progress->armed_lately |= sources;
+	/*
+	 * A doorbell would only wake the progress thread for what the waiter is about to find.
+	 * Sequentially consistent: pairs with renew_lease(), so if the caller does not come to wait
+	 * after all, the next tick arms the channels.
+	 */
+	if (will_wait && atomic_load(&progress->ticks))
+		return;
+	if (shfi_arm_channels(set, SHFI_ANY_SOURCE, 0))
+		shfi_wake_thread(set);
+	shfi_run_any_deferred(&progress->endpoint, true);
+}
+
+int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
+			     struct shfi_futex *futexes, int most)
+{
+	struct shfi_poll_set *set = &progress->endpoint.poll_set;
+	struct shfi_channel *channel;
+	uint64_t others = ~sources;
+	bool has_work = false;
+	int count = 0;
+
+	shfi_for_each_hot_channel_among(channel, set, sources) {
+		if (!channel->ops->add_waiter || count == most) {
+			others |= shfi_channel_bit(channel->index);
+			continue;
+		}
+		shfi_lock(&channel->lock);
+		shfi_channel_keep_hot(channel);
+		if (channel->open)
+			channel->ops->add_waiter(channel, &futexes[count++]);
+		shfi_unlock(&channel->lock);
+		has_work |= shfi_channel_has_work(channel, false);
+	}
+	if (shfi_arm_channels(set, others, 0))
+		shfi_wake_thread(set);
+	shfi_note_waiter(set, false);
+	shfi_run_any_deferred(&progress->endpoint, true);
+	return has_work ? -1 : count;
+}
+
+bool shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
+			    bool is_alone)
+{
+	struct shfi_channel *channel;
+	uint64_t served = 0;
+
+	shfi_note_poll(progress);
+	shfi_for_each_hot_channel_among(channel, &progress->endpoint.poll_set,
+					sources) {
+		if (!channel->ops->remove_waiter)
+			continue;
+		if (is_alone)
+			channel->ops->remove_waiter(channel);
+		shfi_work_on(channel, false, &served);
+	}
+	return served;
+}

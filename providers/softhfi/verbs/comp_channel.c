@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+/*
+ * Embedded, the preload calls wait_for_event() before ibv_get_cq_event() reads the channel. There
+ * the thread is a waiter (see core/waiter.c), for a short time. The read then finds the event, or
+ * goes on waiting for it, so nothing else that a channel does is changed.
+ */
+#include "comp_channel.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <rdma/softhfi-hooks.h>
+#include <sys/ioctl.h>
+
+#include "../util/futex.h"
+
+/* A waiter notices a cancellation, or the end of its context, only when it goes on to the read. */
+#define LONGEST_WAIT (20 * SHFI_MS)
+/* A series of one-sided requests is left to the progress thread, which lingers for them. */
+#define MOST_ONE_SIDED 4
+
+/*
+ * After so many waits, a CQ's arming expects the next. That ends when the application comes for an
+ * event this long after it has armed the CQ, as it has then been waiting in some other way.
+ */
+#define HABIT 4
+#define LATE (200 * SHFI_US)
+
+#define BUCKETS 256
+
+/* The atomic fields are sequentially consistent. */
+struct shfi_comp_channel {
+	LIST_ENTRY(shfi_comp_channel) entry;
+	const struct ibv_comp_channel *ibv; /* only compared, never followed */
+	uint64_t serial; /* as another may get that address */
+	struct shfi_session *session;
+	unsigned int cqs;
+	atomic_int armed_cqs;
+	_Atomic uint64_t sources; /* of the CQs that have been armed */
+
+	_Atomic uint32_t events; /* so far, and a futex */
+	atomic_uint sleepers;
+	atomic_uint waits; /* up to HABIT */
+	_Atomic uint64_t armed_at;
+};
+
+/* A waiter holds this for reading except while it sleeps, as its CQs may be destroyed meanwhile. */
+static pthread_rwlock_t lock =
+	PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+static SHFI_LIST_HEAD(bucket, shfi_comp_channel) buckets[BUCKETS];
+static uint64_t last_serial;
+
+/* The table */
+
+static struct bucket *bucket_of(const struct ibv_comp_channel *ibv)
+{
+	return &buckets[(uintptr_t)ibv / sizeof(*ibv) % BUCKETS];
+}
+
+static struct shfi_comp_channel *find(const struct ibv_comp_channel *ibv)
+{
+	struct shfi_comp_channel *channel;
+
+	LIST_FOREACH(channel, bucket_of(ibv), entry)
+		if (channel->ibv == ibv)
+			break;
+	return channel;
+}
+
+int shfi_comp_channel_join(struct shfi_cq *cq, struct ibv_comp_channel *ibv)
+{
+	struct shfi_comp_channel *channel;
+
+	pthread_rwlock_wrlock(&lock);
+	channel = find(ibv);
+	if (!channel && (channel = calloc(1, sizeof(*channel)))) {
+		channel->ibv = ibv;
+		channel->serial = ++last_serial;
+		channel->session = cq->session;
+		LIST_INSERT_HEAD(bucket_of(ibv), channel, entry);
+	}
+	if (channel) {
+		channel->cqs++;
+		cq->comp_channel = channel;
+		cq->queue.armed_cqs[1] = &channel->armed_cqs;
+	}
+	pthread_rwlock_unlock(&lock);
+	return channel ? 0 : ENOMEM;
+}
+
+static void leave(struct shfi_cq *cq)
+{
+	struct shfi_comp_channel *channel = cq->comp_channel;
+
+	if (channel && !--channel->cqs) {
+		LIST_REMOVE(channel, entry);
+		free(channel);
+	}
+	cq->comp_channel = NULL;
+}
+
+void shfi_comp_channel_leave(struct shfi_cq *cq)
+{
+	if (!cq->comp_channel)
+		return;
+	pthread_rwlock_wrlock(&lock);
+	leave(cq);
+	pthread_rwlock_unlock(&lock);
+}
+
+/* Events */
+
+void shfi_comp_channel_note_event(struct shfi_comp_channel *channel)
+{
+	/* A waiter counts itself in, and the kernel then reads @events. */
+	channel->events++;
+	if (channel->sleepers)
+		shfi_futex_wake(&channel->events, false);
+}
+
+/* If not, then some other thread relies on the channels being armed. */
+static bool is_alone(const struct shfi_comp_channel *channel)
+{
+	return !channel->sleepers &&
+	       channel->armed_cqs == channel->session->armed_cqs;
+}
+
+static void hand_over(struct shfi_comp_channel *channel,
+		      struct shfi_progress *progress, uint64_t sources)
+{
+	shfi_progress_hand_over(progress, sources,
+				channel->waits >= HABIT && is_alone(channel));
+}
+
+void shfi_comp_channel_note_arming(struct shfi_cq *cq,
+				   struct shfi_progress *progress)
+{
+	struct shfi_comp_channel *channel = cq->comp_channel;
+	uint64_t sources = cq->queue.sources;
+
+	if (channel->waits)
+		channel->armed_at = shfi_now();
+	if (sources & ~channel->sources)
+		channel->sources |= sources;
+	hand_over(channel, progress, sources);
+}
+
+/* Waiting */
+
+struct wait {
+	const struct ibv_comp_channel *ibv;
+	struct shfi_comp_channel *channel; /* NULL once it has gone */
+	uint32_t events; /* before the channel was found empty */
+	uint64_t deadline;
+	unsigned int one_sided;
+};
+
+/* Returns zero if there is reason to look again, or else an errno. */
+static int sleep_once(struct wait *wait, struct shfi_progress *progress)
+{
+	struct shfi_comp_channel *channel = wait->channel;
+	struct shfi_futex futexes[SHFI_MOST_FUTEXES];
+	uint64_t sources = channel->sources, serial = channel->serial;
+	int count, err = 0;
+
+	channel->sleepers++;
+	futexes[0] = shfi_futex_on(&channel->events, wait->events, false);
+	count = shfi_progress_begin_wait(progress, sources, futexes + 1,
+					 SHFI_MOST_FUTEXES - 1);
+	if (!count) {
+		err = ENOTCONN;
+	} else if (count > 0) {
+		pthread_rwlock_unlock(&lock);
+		err = shfi_futex_wait(futexes, 1 + count, wait->deadline);
+		pthread_rwlock_rdlock(&lock);
+		channel = find(wait->ibv);
+	}
+	if (!channel || channel->serial != serial) {
+		wait->channel = NULL;
+		return err ?: ENOENT;
+	}
+	/* A signal handler may have forked, and the child has no sleepers and no endpoint. */
+	if (channel->session->progress != progress)
+		return err ?: ENOENT;
+	channel->sleepers--;
+	wait->one_sided +=
+		shfi_progress_end_wait(progress, sources, is_alone(channel));
+	return err == EAGAIN ? 0 : err;
+}
+
+static int wait_as_waiter(struct wait *wait, struct shfi_progress *progress)
+{
+	struct shfi_comp_channel *channel;
+	int err;
+
+	wait->deadline = shfi_now() + LONGEST_WAIT;
+	do
+		err = sleep_once(wait, progress);
+	while (!err && wait->channel->events == wait->events &&
+	       wait->one_sided < MOST_ONE_SIDED && shfi_now() < wait->deadline);
+	channel = wait->channel;
+	if (!channel || channel->session->progress != progress)
+		return err;
+	if (channel->events == wait->events)
+		channel->waits = 0;
+	else if (channel->waits < HABIT)
+		channel->waits++;
+	hand_over(channel, progress, channel->sources);
+	return err;
+}
+
+static bool would_block(int fd)
+{
+	int length;
+
+	return !ioctl(fd, FIONREAD, &length) && !length &&
+	       !(fcntl(fd, F_GETFL) & O_NONBLOCK);
+}
+
+/* The hook in struct shfi_hooks. */
+static enum shfi_wait_result wait_for_event(const struct ibv_comp_channel *ibv,
+					    int fd)
+{
+	struct wait wait = { .ibv = ibv };
+	struct shfi_progress *progress = NULL;
+	int err = 0;
+
+	if (!shfi_can_wait_on_futexes())
+		return SHFI_WAIT_OVER;
+	pthread_rwlock_rdlock(&lock);
+	wait.channel = find(ibv);
+	if (wait.channel) {
+		progress = wait.channel->session->progress;
+		wait.events = wait.channel->events;
+	}
+	if (progress && would_block(fd))
+		err = wait_as_waiter(&wait, progress);
+	else if (progress && wait.channel->waits &&
+		 shfi_now() - wait.channel->armed_at > LATE)
+		wait.channel->waits = 0;
+	pthread_rwlock_unlock(&lock);
+	if (err == EINTR)
+		return SHFI_WAIT_INTERRUPTED;
+	return progress && !wait.channel ? SHFI_WAIT_ORPHANED : SHFI_WAIT_OVER;
+}
+
+/* Life cycle */
+
+void shfi_comp_channels_init(void)
+{
+	struct shfi_hooks *hooks = dlsym(RTLD_DEFAULT, SHFI_HOOKS_SYMBOL);
+
+	if (hooks)
+		hooks->wait_for_event = wait_for_event;
+}
+
+void shfi_comp_channels_end(struct shfi_session *session)
+{
+	struct shfi_cq *cq;
+
+	pthread_rwlock_wrlock(&lock);
+	LIST_FOREACH(cq, &session->cqs, entry)
+		leave(cq);
+	pthread_rwlock_unlock(&lock);
+}
+
+void shfi_comp_channels_pause(void)
+{
+	pthread_rwlock_wrlock(&lock);
+}
+
+void shfi_comp_channels_resume(bool in_child)
+{
+	struct shfi_comp_channel *channel;
+
+	if (!in_child) {
+		pthread_rwlock_unlock(&lock);
+		return;
+	}
+	lock = (pthread_rwlock_t)
+		PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+	for (size_t i = 0; i < BUCKETS; i++)
+		LIST_FOREACH(channel, &buckets[i], entry)
+			channel->sleepers = channel->waits = 0;
+}
