@@ -311,12 +311,14 @@ static int fd_of_orphan(const struct ibv_comp_channel *ibv)
 }
 
 /* Lets the provider wait first, as peers can wake it in one step. Returns zero or an errno. */
-static int wait_in_provider(const struct ibv_comp_channel *ibv, int *fd)
+static int wait_in_provider(const struct ibv_comp_channel *ibv, int *fd,
+			    struct ibv_cq **cq)
 {
 	typeof(*softhfi_hooks.wait_for_event) *wait =
 		softhfi_hooks.wait_for_event;
 	int saved_errno = errno;
-	enum shfi_wait_result result = wait ? wait(ibv, *fd) : SHFI_WAIT_OVER;
+	enum shfi_wait_result result = wait ? wait(ibv, *fd, cq) :
+					      SHFI_WAIT_OVER;
 
 	errno = saved_errno;
 	if (result == SHFI_WAIT_INTERRUPTED)
@@ -334,16 +336,22 @@ SHFI_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel,
 					 .fd = channel->fd };
 	struct cq_event_call call = { VERB(ibv_get_cq_event), &copy, cq,
 				      cq_context };
+	struct ibv_cq *raised = NULL;
 	int result = -1, err;
 
 	if (!self.is_listed)
 		join();
 	self.awaited = channel;
-	err = wait_in_provider(channel, &copy.fd);
-	if (err)
+	err = wait_in_provider(channel, &copy.fd, &raised);
+	if (raised) {
+		*cq = raised;
+		*cq_context = raised->cq_context;
+		result = 0;
+	} else if (err) {
 		errno = err;
-	else
+	} else {
 		result = wait_for(read_cq_event, &call);
+	}
 	self.awaited = NULL;
 	return result;
 }

@@ -38,6 +38,7 @@ struct shfi_page_change {
 };
 
 struct ibv_comp_channel;
+struct ibv_cq;
 
 enum shfi_wait_result {
 	SHFI_WAIT_OVER, /* whether or not there is an event to read */
@@ -57,9 +58,13 @@ struct shfi_hooks {
 	 * that thread may then keep the caller off its core. Called again afterwards, with zero.
 	 */
 	void (*_Atomic change_scheduling)(int priority);
-	/* May be NULL. Called before a completion channel is read. It does not follow @channel. */
+	/*
+	 * May be NULL. Called before a completion channel is read. It does not follow @channel. If it
+	 * sets *@cq, that is the event, and there is nothing to read.
+	 */
 	enum shfi_wait_result (*_Atomic wait_for_event)(
-		const struct ibv_comp_channel *channel, int fd);
+		const struct ibv_comp_channel *channel, int fd,
+		struct ibv_cq **cq);
 	/* The list of the threads that the preload and the provider have started. */
 	struct shfi_threads *_Atomic threads;
 };

@@ -2,6 +2,7 @@
 #include "channels.h"
 
 #include <sys/mman.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "../roce/roce.h"
@@ -132,7 +133,9 @@ static int open_channels(struct shfi_endpoint *endpoint,
 	if (direct_route == SHFI_DIRECT_BY_CALL)
 		shfi_liveness_create(&endpoint->links->liveness);
 	if ((set->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-	    (set->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+	    (set->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
+	    (set->tick_fd = timerfd_create(CLOCK_MONOTONIC,
+					   TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
 		return errno;
 	return endpoint->memory->network.device ? shfi_roce_open(endpoint) : 0;
 }
@@ -150,7 +153,7 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	endpoint->cmd_fd = cmd_fd;
 	endpoint->id = resp.endpoint;
 	endpoint->poll_set.epoll_fd = endpoint->poll_set.wake_fd = -1;
-	endpoint->notice_fd = -1;
+	endpoint->notice_fd = endpoint->poll_set.tick_fd = -1;
 	endpoint->poll_set.deadline = SHFI_NEVER;
 	TAILQ_INIT(&endpoint->deferred);
 	pthread_mutex_init(&endpoint->mutex, NULL);
@@ -201,6 +204,8 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		close(endpoint->notice_fd);
 	if (set->wake_fd >= 0)
 		close(set->wake_fd);
+	if (set->tick_fd >= 0)
+		close(set->tick_fd);
 	if (set->epoll_fd >= 0)
 		close(set->epoll_fd);
 	if (endpoint->sdma_rings &&

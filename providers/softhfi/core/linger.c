@@ -1,23 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A one-sided request gives the application no reason to poll, and waking the progress thread takes
- * many times longer than the request. So while they keep coming, the thread lingers: it polls, as
- * an application would, instead of going back to sleep.
+ * A one-sided request gives the application no reason to poll, so the progress thread serves it.
+ * While they keep coming, the thread lingers: it polls, as an application would, and does not sleep.
  */
 #include "progress.h"
 
-/* It begins at the second request within the first of these, and stops after the second with none. */
+/* It begins at the second request within this time. */
 #define KEEP_COMING (20 * SHFI_MS)
-#define PATIENCE (50 * SHFI_US)
-#define LOOKS_PER_CLOCK 16
-
-/*
- * It has paid if it has saved so many wake-ups. If not, it may even have kept the requester's next
- * request back, by holding the core of the thread that was to answer. So it pauses, ever longer.
- */
-#define ENOUGH_BATCHES 8
-#define FIRST_PAUSE (4 * PATIENCE)
-#define LONGEST_PAUSE (512 * PATIENCE)
 
 static void set_lingering(struct shfi_progress *progress, bool lingers)
 {
@@ -41,12 +30,8 @@ static void stop(struct shfi_progress *progress, uint64_t now)
 	struct shfi_linger *linger = &progress->linger;
 
 	set_lingering(progress, false);
-	linger->pause =
-		linger->batches >= ENOUGH_BATCHES ?
-			0 :
-			MIN(2 * linger->pause ?: FIRST_PAUSE, LONGEST_PAUSE);
-	linger->paused_until = now + linger->pause;
-	linger->channels = linger->batches = 0;
+	shfi_lose_patience(&linger->patience, now);
+	linger->channels = 0;
 }
 
 bool shfi_begin_to_linger(struct shfi_progress *progress, uint64_t served,
@@ -55,7 +40,7 @@ bool shfi_begin_to_linger(struct shfi_progress *progress, uint64_t served,
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
 	struct shfi_linger *linger = &progress->linger;
 	bool is_wanted = served && now - linger->served_at < KEEP_COMING &&
-			 now >= linger->paused_until;
+			 now >= linger->patience.paused_until;
 
 	if (served)
 		linger->served_at = shfi_now();
@@ -77,25 +62,25 @@ SHFI_FLAT void shfi_linger(struct shfi_progress *progress)
 {
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
 	struct shfi_linger *linger = &progress->linger;
-	uint64_t now = shfi_now(), end = now + PATIENCE;
+	uint64_t now = shfi_now(), end = now + SHFI_PATIENCE;
 	struct shfi_channel *channel;
 
 	/* The thread then sees to its timers and descriptors, and comes back. */
 	while (now < end) {
-		uint64_t before = linger->batches;
+		uint64_t before = linger->patience.successes;
 
-		for (int looks = 0; looks < LOOKS_PER_CLOCK; looks++) {
+		for (int looks = 0; looks < SHFI_LOOKS_PER_CLOCK; looks++) {
 			uint64_t served = 0;
 
 			shfi_for_each_hot_channel(channel, set)
 				shfi_work_on(channel, true, &served);
 			linger->channels |= served;
-			linger->batches += !!served;
+			linger->patience.successes += !!served;
 		}
 		now = shfi_now();
-		if (linger->batches != before) {
+		if (linger->patience.successes != before) {
 			linger->served_at = now;
-		} else if (now - linger->served_at >= PATIENCE) {
+		} else if (now - linger->served_at >= SHFI_PATIENCE) {
 			stop(progress, now);
 			return;
 		}

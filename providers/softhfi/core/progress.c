@@ -4,17 +4,16 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/syscall.h>
+#include <sys/timerfd.h>
 
 #include "../shm/doorbell.h"
 #include "../shm/links.h"
-#include "../util/seccomp.h"
 #include "deferred.h"
 #include <common/threads.h>
 
-#define TICK_MS 1
-#define LEASE (TICK_MS * SHFI_MS)
-#define SLICE (100 * SHFI_US) /* the least that Linux gives */
+#define TICK SHFI_MS
+/* A little less than a tick, so that the next one finds it over, even if this one was late. */
+#define LEASE (TICK - TICK / 4)
 #define EVENTS_AT_ONCE 32
 
 /* A channel that has no traffic for between one and two of these is no longer polled. */
@@ -49,7 +48,14 @@ bool shfi_work_on(struct shfi_channel *channel, bool may_pause,
 	worked = shfi_channel_service(channel, false);
 	if (READ_ONCE(channel->has_served))
 		*served |= shfi_channel_bit(channel->index);
-	return worked && shfi_channel_has_work(channel, false);
+	return worked;
+}
+
+/* Returns true if there was work, and there may be more. */
+static bool leaves_work(struct shfi_channel *channel, uint64_t *served)
+{
+	return shfi_work_on(channel, false, served) &&
+	       shfi_channel_has_work(channel, false);
 }
 
 /* With the channel locked. Returns true if it has work for which nothing will wake the thread. */
@@ -76,8 +82,7 @@ bool shfi_arm_channels(struct shfi_poll_set *set, uint64_t among,
 		shfi_lock(&channel->lock);
 		has_work = arm(channel, is_leased);
 		shfi_unlock(&channel->lock);
-		left |= has_work &&
-			shfi_work_on(channel, false, &(uint64_t){ 0 });
+		left |= has_work && leaves_work(channel, &(uint64_t){ 0 });
 	}
 	return left;
 }
@@ -164,7 +169,28 @@ static void take_wake_up(struct shfi_fd_handler *handler)
 	shfi_links_close_halted(endpoint);
 }
 
+static void take_tick(struct shfi_fd_handler *handler)
+{
+	struct shfi_progress *progress =
+		container_of(handler, struct shfi_progress, tick_handler);
+
+	eventfd_read(progress->endpoint.poll_set.tick_fd, &(eventfd_t){ 0 });
+}
+
 /* The thread's loop */
+
+/* A timeout would program the processor's timer twice for each doorbell, which a hypervisor makes slow. */
+static void set_ticks(struct shfi_progress *progress, bool ticks)
+{
+	struct timespec period = { .tv_nsec = ticks ? TICK : 0 };
+
+	if (progress->ticks == ticks)
+		return;
+	timerfd_settime(progress->endpoint.poll_set.tick_fd, 0,
+			&(struct itimerspec){ period, period }, NULL);
+	/* Sequentially consistent, and before any channel is armed: pairs with shfi_progress_hand_over(). */
+	atomic_store(&progress->ticks, ticks);
+}
 
 /* In milliseconds, for epoll_wait(). */
 static int sleep_time(struct shfi_poll_set *set, uint64_t now)
@@ -204,13 +230,13 @@ static uint64_t renew_lease(struct shfi_progress *progress, uint64_t now)
 		lease->polls = 0;
 		lease->tick_end = now + LEASE;
 	}
-	/* Sequentially consistent, and before any channel is armed: pairs with shfi_progress_hand_over(). */
-	atomic_store(&progress->ticks, now < lease->end);
+	set_ticks(progress, now < lease->end);
 	if (now >= lease->end)
 		return 0;
 	/* Relaxed: whoever has armed a CQ since then has seen to the channels too. */
 	if (atomic_load_explicit(progress->armed_cqs, memory_order_relaxed) <=
-	    0)
+		    0 ||
+	    progress->has_waiter)
 		return SHFI_ANY_SOURCE;
 	return lease->despite_arming & ~progress->armed_lately;
 }
@@ -236,34 +262,14 @@ static int take_turn(struct shfi_progress *progress, bool woken)
 		shfi_note_waiter(set, false);
 	shfi_for_each_hot_channel_among(channel, set,
 					woken ? SHFI_ANY_SOURCE : ~leased)
-		left |= shfi_work_on(channel, false, &served) &&
+		left |= leaves_work(channel, &served) &&
 			!(leased & shfi_channel_bit(channel->index));
 	left = shfi_begin_to_linger(progress, served, now) || left ||
 	       shfi_arm_channels(set, SHFI_ANY_SOURCE, leased);
 
 	/* Last, as any of the above may have brought the credit that a datagram needs. */
 	shfi_run_any_deferred(&progress->endpoint, true);
-	return left ? 0 : progress->ticks ? TICK_MS : sleep_time(set, now);
-}
-
-/* From Linux 6.12 on, a thread with a shorter slice preempts one that spins on its core as it wakes. */
-static void ask_for_short_slice(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = {};
-
-	if (!shfi_survives_call(SYS_sched_getattr) ||
-	    !shfi_survives_call(SYS_sched_setattr) ||
-	    syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
-	    attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = SLICE;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
+	return left ? 0 : progress->ticks ? -1 : sleep_time(set, now);
 }
 
 static void *run(void *argument)
@@ -274,7 +280,6 @@ static void *run(void *argument)
 	struct shfi_thread self = {};
 	int timeout = 0;
 
-	ask_for_short_slice();
 	shfi_thread_begin(&self, "softhfi", set->wake_fd);
 	shfi_liveness_set(&progress->endpoint.links->liveness, true);
 	sem_post(&progress->started);
@@ -282,6 +287,7 @@ static void *run(void *argument)
 	       !shfi_thread_is_last(&self, &timeout)) {
 		int count = epoll_wait(set->epoll_fd, events, EVENTS_AT_ONCE,
 				       timeout);
+		bool woken = false;
 
 		/* The application has closed our descriptors behind our back. */
 		if (count < 0 && errno != EINTR)
@@ -292,8 +298,9 @@ static void *run(void *argument)
 			struct shfi_fd_handler *handler = events[i].data.ptr;
 
 			handler->handle(handler);
+			woken |= handler != &progress->tick_handler;
 		}
-		timeout = take_turn(progress, count > 0);
+		timeout = take_turn(progress, woken);
 		pthread_mutex_unlock(&progress->busy);
 		if (set->lingers)
 			shfi_linger(progress);
@@ -312,6 +319,7 @@ static int start_thread(struct shfi_progress *progress)
 	int err;
 
 	if (shfi_poll_set_add_fd(set, set->wake_fd, &progress->wake_handler) ||
+	    shfi_poll_set_add_fd(set, set->tick_fd, &progress->tick_handler) ||
 	    shfi_poll_set_add_fd(set, progress->endpoint.notice_fd,
 				 &progress->notice_handler))
 		return errno;
@@ -342,6 +350,7 @@ struct shfi_progress *shfi_progress_start(int cmd_fd,
 	progress->armed_cqs = armed_cqs;
 	progress->notice_handler.handle = take_notice;
 	progress->wake_handler.handle = take_wake_up;
+	progress->tick_handler.handle = take_tick;
 	sem_init(&progress->started, 0, 0);
 	pthread_mutex_init(&progress->busy, NULL);
 	err = shfi_endpoint_open(&progress->endpoint, cmd_fd);

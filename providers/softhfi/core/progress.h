@@ -11,6 +11,7 @@
 #include <semaphore.h>
 
 #include "channels.h"
+#include "patience.h"
 
 /* So many polls in a tick are those of a thread that spins, and soon finds whatever comes. */
 #define SHFI_SPINNING_POLLS 200
@@ -25,8 +26,7 @@ struct shfi_lease {
 struct shfi_linger {
 	uint64_t channels; /* those on which the thread has served one-sided requests lately */
 	uint64_t served_at;
-	uint64_t batches; /* that it has served since it began to linger */
-	uint64_t pause, paused_until;
+	struct shfi_patience patience;
 };
 
 struct shfi_progress {
@@ -39,6 +39,8 @@ struct shfi_progress {
 	const atomic_int *armed_cqs;
 	/* The progress thread will take another turn within a tick, and arm the channels if need be. */
 	atomic_bool ticks;
+	/* The armed CQs are those of a waiter that is awake, and that arms the channels before it sleeps. */
+	atomic_bool has_waiter;
 
 	/* What the progress thread is asked to do when it is next woken. */
 	atomic_bool stopping;
@@ -46,7 +48,7 @@ struct shfi_progress {
 	/* That could not be finished where it was begun. */
 	atomic_bool owes_quiesce;
 
-	struct shfi_fd_handler notice_handler, wake_handler;
+	struct shfi_fd_handler notice_handler, wake_handler, tick_handler;
 	struct shfi_lease lease;
 	struct shfi_linger linger;
 	uint64_t next_cooling;
@@ -74,6 +76,10 @@ void shfi_progress_took(struct shfi_progress *progress,
 /* A CQ has been armed. If the caller @will_wait by the functions below, those arm the channels instead. */
 void shfi_progress_hand_over(struct shfi_progress *progress, uint64_t sources,
 			     bool will_wait);
+/* Polls for a short time, if that has been paying. Returns true once there was work, or *@events is not @seen. */
+bool shfi_progress_spin(struct shfi_progress *progress, uint64_t sources,
+			const _Atomic uint32_t *events, uint32_t seen,
+			uint64_t *served);
 /*
  * Has the next packet wake one of @futexes, of which it fills in up to @most, and returns how many.
  * Returns -1 if one has come already.
@@ -83,10 +89,9 @@ int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
 /*
  * Receives what has come. The channels may be left unarmed, so the caller goes on to wait again, or
  * hands them over. Only one that @is_alone in waiting may withdraw the futexes that were not woken.
- * Returns true if one-sided requests were among it.
  */
-bool shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
-			    bool is_alone);
+void shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
+			    bool is_alone, uint64_t *served);
 
 /* linger.c: for the progress thread */
 
@@ -100,7 +105,7 @@ void shfi_linger(struct shfi_progress *progress);
 
 void shfi_run_timers(struct shfi_poll_set *set, uint64_t now);
 /*
- * Services a channel if it has work, and returns true if there may be more. It adds the channel to
+ * Services a channel if it has work, and returns true if it had. It adds the channel to
  * *@served if that work was for a one-sided request.
  */
 bool shfi_work_on(struct shfi_channel *channel, bool may_pause,

@@ -8,23 +8,58 @@
 #include "deferred.h"
 #include "progress.h"
 
+static void set_has_waiter(struct shfi_progress *progress, bool has_waiter)
+{
+	/* Sequentially consistent, and before the channels are armed: pairs with renew_lease(). */
+	if (progress->has_waiter != has_waiter)
+		progress->has_waiter = has_waiter;
+}
+
 void shfi_progress_hand_over(struct shfi_progress *progress, uint64_t sources,
 			     bool will_wait)
 {
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
 
+	set_has_waiter(progress, will_wait);
 	if (sources & ~progress->armed_lately)
 		progress->armed_lately |= sources;
 	/*
 	 * A doorbell would only wake the progress thread for what the waiter is about to find.
 	 * Sequentially consistent: pairs with renew_lease(), so if the caller does not come to wait
-	 * after all, the next tick arms the channels.
+	 * after all, the channels are armed when the lease lapses.
 	 */
 	if (will_wait && atomic_load(&progress->ticks))
 		return;
 	if (shfi_arm_channels(set, SHFI_ANY_SOURCE, 0))
 		shfi_wake_thread(set);
 	shfi_run_any_deferred(&progress->endpoint, true);
+}
+
+bool shfi_progress_spin(struct shfi_progress *progress, uint64_t sources,
+			const _Atomic uint32_t *events, uint32_t seen,
+			uint64_t *served)
+{
+	static SHFI_THREAD_LOCAL struct shfi_patience patience;
+	struct shfi_poll_set *set = &progress->endpoint.poll_set;
+	uint64_t now = shfi_now(), end = now + SHFI_PATIENCE;
+	struct shfi_channel *channel;
+	bool has_worked = false;
+
+	if (now < patience.paused_until || shfi_note_waiter(set, false))
+		return false;
+	shfi_note_poll(progress);
+	for (unsigned int looks = 1; now < end; looks++) {
+		shfi_for_each_hot_channel_among(channel, set, sources)
+			has_worked |= shfi_work_on(channel, true, served);
+		if (has_worked || *events != seen) {
+			patience.successes++;
+			return true;
+		}
+		if (!(looks % SHFI_LOOKS_PER_CLOCK))
+			now = shfi_now();
+	}
+	shfi_lose_patience(&patience, now);
+	return false;
 }
 
 int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
@@ -36,6 +71,7 @@ int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
 	bool has_work = false;
 	int count = 0;
 
+	set_has_waiter(progress, false);
 	shfi_for_each_hot_channel_among(channel, set, sources) {
 		if (!channel->ops->add_waiter || count == most) {
 			others |= shfi_channel_bit(channel->index);
@@ -55,11 +91,10 @@ int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
 	return has_work ? -1 : count;
 }
 
-bool shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
-			    bool is_alone)
+void shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
+			    bool is_alone, uint64_t *served)
 {
 	struct shfi_channel *channel;
-	uint64_t served = 0;
 
 	shfi_note_poll(progress);
 	shfi_for_each_hot_channel_among(channel, &progress->endpoint.poll_set,
@@ -68,7 +103,6 @@ bool shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
 			continue;
 		if (is_alone)
 			channel->ops->remove_waiter(channel);
-		shfi_work_on(channel, false, &served);
+		shfi_work_on(channel, false, served);
 	}
-	return served;
 }

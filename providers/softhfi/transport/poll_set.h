@@ -25,7 +25,7 @@ struct shfi_poll_set {
 	_Atomic uint64_t deadline; /* no timer ends before this */
 	atomic_bool asleep; /* the progress thread has no tick to come */
 	bool lingers; /* a hint: the progress thread is polling */
-	int epoll_fd, wake_fd;
+	int epoll_fd, wake_fd, tick_fd;
 
 	/* Channels are only ever added, and stay valid for as long as the endpoint. */
 	atomic_uint count;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * Embedded, the preload calls wait_for_event() before ibv_get_cq_event() reads the channel. There
- * the thread is a waiter (see core/waiter.c), for a short time. The read then finds the event, or
- * goes on waiting for it, so nothing else that a channel does is changed.
+ * the thread is a waiter (see core/waiter.c), for a short time. If that brings it no event, the read
+ * goes on waiting for one, so nothing else that a channel does is changed.
  */
 #include "comp_channel.h"
 
@@ -151,8 +151,23 @@ struct wait {
 	struct shfi_comp_channel *channel; /* NULL once it has gone */
 	uint32_t events; /* before the channel was found empty */
 	uint64_t deadline;
-	unsigned int one_sided;
+	uint64_t served; /* the channels that have had one-sided requests */
+	struct ibv_cq *
+		cq; /* whose event the waiter has raised itself, and need not read */
 };
+
+static SHFI_THREAD_LOCAL struct wait *own_wait;
+
+bool shfi_comp_channel_takes_event(struct shfi_cq *cq)
+{
+	struct wait *wait = own_wait;
+
+	if (!wait || wait->channel != cq->comp_channel ||
+	    wait->channel->events != wait->events)
+		return false;
+	wait->cq = &cq->ibv;
+	return true;
+}
 
 /* Returns zero if there is reason to look again, or else an errno. */
 static int sleep_once(struct wait *wait, struct shfi_progress *progress)
@@ -162,6 +177,8 @@ static int sleep_once(struct wait *wait, struct shfi_progress *progress)
 	uint64_t sources = channel->sources, serial = channel->serial;
 	int count, err = 0;
 
+	if (!shfi_can_wait_on_futexes())
+		return ENOSYS;
 	channel->sleepers++;
 	futexes[0] = shfi_futex_on(&channel->events, wait->events, false);
 	count = shfi_progress_begin_wait(progress, sources, futexes + 1,
@@ -182,21 +199,38 @@ static int sleep_once(struct wait *wait, struct shfi_progress *progress)
 	if (channel->session->progress != progress)
 		return err ?: ENOENT;
 	channel->sleepers--;
-	wait->one_sided +=
-		shfi_progress_end_wait(progress, sources, is_alone(channel));
+	own_wait = err == EINTR ? NULL : wait;
+	shfi_progress_end_wait(progress, sources, is_alone(channel),
+			       &wait->served);
+	own_wait = NULL;
 	return err == EAGAIN ? 0 : err;
+}
+
+static bool spin(struct wait *wait, struct shfi_progress *progress)
+{
+	bool is_over;
+
+	own_wait = wait;
+	is_over = shfi_progress_spin(progress, wait->channel->sources,
+				     &wait->channel->events, wait->events,
+				     &wait->served);
+	own_wait = NULL;
+	return is_over;
 }
 
 static int wait_as_waiter(struct wait *wait, struct shfi_progress *progress)
 {
 	struct shfi_comp_channel *channel;
+	unsigned int one_sided = 0;
 	int err;
 
 	wait->deadline = shfi_now() + LONGEST_WAIT;
-	do
-		err = sleep_once(wait, progress);
-	while (!err && wait->channel->events == wait->events &&
-	       wait->one_sided < MOST_ONE_SIDED && shfi_now() < wait->deadline);
+	do {
+		wait->served = 0;
+		err = spin(wait, progress) ? 0 : sleep_once(wait, progress);
+		one_sided += !!wait->served;
+	} while (!err && wait->channel->events == wait->events &&
+		 one_sided < MOST_ONE_SIDED && shfi_now() < wait->deadline);
 	channel = wait->channel;
 	if (!channel || channel->session->progress != progress)
 		return err;
@@ -218,14 +252,12 @@ static bool would_block(int fd)
 
 /* The hook in struct shfi_hooks. */
 static enum shfi_wait_result wait_for_event(const struct ibv_comp_channel *ibv,
-					    int fd)
+					    int fd, struct ibv_cq **cq)
 {
 	struct wait wait = { .ibv = ibv };
 	struct shfi_progress *progress = NULL;
 	int err = 0;
 
-	if (!shfi_can_wait_on_futexes())
-		return SHFI_WAIT_OVER;
 	pthread_rwlock_rdlock(&lock);
 	wait.channel = find(ibv);
 	if (wait.channel) {
@@ -238,6 +270,7 @@ static enum shfi_wait_result wait_for_event(const struct ibv_comp_channel *ibv,
 		 shfi_now() - wait.channel->armed_at > LATE)
 		wait.channel->waits = 0;
 	pthread_rwlock_unlock(&lock);
+	*cq = wait.cq;
 	if (err == EINTR)
 		return SHFI_WAIT_INTERRUPTED;
 	return progress && !wait.channel ? SHFI_WAIT_ORPHANED : SHFI_WAIT_OVER;

@@ -12,6 +12,8 @@ void shfi_comp_channels_init(void);
 int shfi_comp_channel_join(struct shfi_cq *cq, struct ibv_comp_channel *ibv);
 void shfi_comp_channel_leave(struct shfi_cq *cq);
 
+/* Whether the event of @cq goes straight to this thread, which waits for it, and need not be queued. */
+bool shfi_comp_channel_takes_event(struct shfi_cq *cq);
 /* After a CQ has been armed, and after its event has been queued. */
 void shfi_comp_channel_note_arming(struct shfi_cq *cq,
 				   struct shfi_progress *progress);

@@ -18,8 +18,12 @@ static bool queue_own_event(struct shfi_cq *cq)
 	/* Only the creator's count reaches the back end. */
 	if (!cq->takes_own_events || cq->creator != shfi_pid)
 		return false;
-	SHFI_UNCANCELLED(sent = send(cq->ibv.channel->fd, &event, sizeof(event),
-				     MSG_DONTWAIT | MSG_NOSIGNAL));
+	if (shfi_comp_channel_takes_event(cq))
+		sent = sizeof(event);
+	else
+		SHFI_UNCANCELLED(sent = send(cq->ibv.channel->fd, &event,
+					     sizeof(event),
+					     MSG_DONTWAIT | MSG_NOSIGNAL));
 	if (sent > 0)
 		cq->own_events++;
 	return sent > 0;
