@@ -32,6 +32,7 @@ rdma_provider(softhfi
   shm/rx.c
   softhfi.c
   tid/cache.c
+  tid/choice.c
   tid/copy.c
   tid/expected.c
   tid/liveness.c

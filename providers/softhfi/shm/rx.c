@@ -237,6 +237,7 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane, uint64_t control)
 	if (unlikely(refusal != SHFI_TAKEN))
 		refuse(lane, refusal);
 	consume(lane, 1, packet.header.length);
+	channel->long_bytes += packet.header.length;
 	/* The sender may be waiting for the buffers, and could refill them during the next copy. */
 	if (packet.header.length >= PROMPT_CREDIT_SIZE)
 		return_credit(lane);

@@ -5,24 +5,6 @@
  */
 #include "tid.h"
 
-/*
- * The ring is far faster than a system call for each short request, but only once it has woken the
- * target's thread, which then lingers. So calls that follow one another closely go on until they have
- * cost as much as the waking would, and then the ring has a trial. It is kept while many requests go
- * by it for each that finds the target asleep. Otherwise the next trial waits twice as long.
- */
-#define SERIES_GAP (20 * SHFI_US)
-#define WAKING_TIME (30 * SHFI_US)
-#define MOST_DOUBLINGS 9
-#define LONG_RUN 16
-
-/* A call pays for a short request only if the ring would have to wake the target's thread. */
-static bool is_short_call(const struct shfi_tid *tid, uint32_t length)
-{
-	return tid->peer->route == SHFI_DIRECT_BY_CALL &&
-	       length < SHFI_LONG_BY_CALL;
-}
-
 /* A WRITE with immediate needs a receive, and a system call cannot do an atomic. */
 static bool may_be_expected(const struct shfi_tid *tid, enum shfi_op op,
 			    bool has_immediate)
@@ -59,36 +41,6 @@ find_entry(struct shfi_tid *tid, const struct shfi_qp *qp, enum shfi_op op,
 
 /* Choosing */
 
-/* For a short request that would have to wake the target. */
-static SHFI_SIDE_PATH bool wakes_by_ring(struct shfi_tid *tid,
-					 const struct shfi_qp *qp)
-{
-	/* An application that has polled the last completion was waiting for it. */
-	bool is_stream = qp->sq.released != qp->sq.tail;
-	bool has_paid = tid->channel->short_packets >= LONG_RUN;
-	struct shfi_series *series = &tid->series;
-	uint64_t now;
-
-	tid->channel->short_packets = 0;
-	if (has_paid)
-		series->doublings = 0;
-	series->is_stream &= has_paid;
-	if (series->is_stream)
-		return true;
-	now = shfi_now();
-	if (now - series->last_call > SERIES_GAP)
-		series->began = now;
-	if (now - series->began < WAKING_TIME << series->doublings)
-		return false;
-	series->began = now;
-	series->doublings = MIN(series->doublings + 1, MOST_DOUBLINGS);
-	/* A stream gains even if the thread does not linger. Other requests wait for no target that is stopped. */
-	series->is_stream = is_stream;
-	if (!is_stream)
-		shfi_tid_rouse(tid);
-	return is_stream;
-}
-
 static SHFI_SIDE_PATH bool has_entry(struct shfi_tid *tid,
 				     const struct shfi_qp *qp,
 				     const struct shfi_send_wqe *wqe)
@@ -102,11 +54,13 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 				    const struct shfi_qp *qp, uint32_t position)
 {
 	const struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, position);
-	bool short_call = is_short_call(tid, wqe->length);
-	bool is_oldest = position == qp->sq.tail;
+	bool is_oldest = position == qp->sq.tail, only_if_asleep;
 
-	if ((short_call && !shfi_channel_may_place(tid->channel, is_oldest)) ||
-	    !wqe->length || !wqe_may_be_expected(tid, wqe))
+	if (!wqe->length || !wqe_may_be_expected(tid, wqe))
+		return SHFI_AS_PACKETS;
+	only_if_asleep = tid->peer->route == SHFI_DIRECT_BY_CALL &&
+			 shfi_tid_ring_is_faster(tid, wqe->length);
+	if (only_if_asleep && !shfi_channel_may_place(tid->channel, is_oldest))
 		return SHFI_AS_PACKETS;
 	/* A short request waits for earlier ones only in a one-sided stream, which would else never leave the ring. */
 	if (!is_oldest && wqe->length < tid->channel->reference_size &&
@@ -118,8 +72,9 @@ enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 		return SHFI_AS_PACKETS;
 	if (!is_oldest)
 		return SHFI_DIRECTLY_LATER;
-	return short_call && wakes_by_ring(tid, qp) ? SHFI_AS_PACKETS :
-						      SHFI_DIRECTLY;
+	return only_if_asleep && shfi_tid_wakes_by_ring(tid, qp) ?
+		       SHFI_AS_PACKETS :
+		       SHFI_DIRECTLY;
 }
 
 /* Placing */
@@ -204,7 +159,7 @@ shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
 	tid->placed_key = result == SHFI_SENT ? request->rkey : 0;
 	if (result == SHFI_SENT && *length == request->length)
 		count(tid->channel, request);
-	if (is_short_call(tid, request->total))
+	if (tid->peer->route == SHFI_DIRECT_BY_CALL)
 		tid->series.last_call = shfi_now();
 	return result;
 }
@@ -219,7 +174,7 @@ void shfi_tid_invite(struct shfi_tid *tid, const struct shfi_qp *qp,
 	if (!may_be_expected(tid, request->op,
 			     request->flags & SHFI_IMMEDIATE) ||
 	    !(request->flags & SHFI_FIRST) ||
-	    (is_short_call(tid, request->total) &&
+	    (request->total < SHFI_LONG_BY_CALL &&
 	     !shfi_tid_invites_short(tid)) ||
 	    qp->service || !shfi_qp_is_live(qp) ||
 	    request->mtu_shift != qp->mtu_shift)

@@ -14,6 +14,9 @@ bool shfi_tid_refer(struct shfi_tid *tid, const struct shfi_qp *qp,
 	struct ibv_sge piece;
 	int slot;
 
+	if (tid->peer->route == SHFI_DIRECT_BY_CALL &&
+	    shfi_tid_ring_is_faster(tid, header->length))
+		return false;
 	if (!shfi_sgl_piece(&list, message->offset,
 			    MIN(header->length, SHFI_DIRECT_SLICE), &piece) ||
 	    piece.length < least)

@@ -10,7 +10,7 @@
 #include "../transport/qp.h"
 #include "peer.h"
 
-/* From this length on, one copy by system call on both cores beats two copies through a ring. */
+/* From this length on, one copy by system call on both cores may beat two copies through a ring. */
 #define SHFI_LONG_BY_CALL (256U << 10)
 
 /* A copy through a TID mapping always does, once it has paid for setting the mapping up. */
@@ -45,6 +45,14 @@ struct shfi_series {
 	bool is_stream; /* that is on the ring */
 };
 
+/* The same for long messages. */
+struct shfi_laps {
+	uint64_t began, bytes_before; /* of this lap */
+	uint64_t last_time;
+	uint8_t left, between_trials;
+	bool by_ring, is_trial;
+};
+
 struct shfi_tid {
 	struct shfi_peer *peer;
 	struct shfi_tid_table *own_table, *peer_table;
@@ -63,6 +71,7 @@ struct shfi_tid {
 	uint32_t seen_offer; /* of the peer's; READ_ONCE() gives a hint */
 
 	struct shfi_series series;
+	struct shfi_laps laps;
 };
 
 /* owner.c: the entries that we give */
@@ -145,6 +154,13 @@ static inline bool shfi_tid_has_offer(struct shfi_tid *tid)
 		       READ_ONCE(tid->seen_offer);
 }
 
+/* choice.c: for a peer that is reached by system call */
+
+/* Whether to prefer the ring for a message of @length, if the peer is awake. */
+bool shfi_tid_ring_is_faster(struct shfi_tid *tid, uint32_t length);
+/* The same for a one-sided request whose target is asleep. If not, this may wake the target for the next. */
+bool shfi_tid_wakes_by_ring(struct shfi_tid *tid, const struct shfi_qp *qp);
+
 /* expected.c: WRITEs, READs and atomics, which their requester does. The first two are a channel's operations. */
 
 enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
@@ -193,6 +209,7 @@ static inline void shfi_tid_open(struct shfi_tid *tid, struct shfi_peer *peer,
 	tid->own_table = own_table;
 	WRITE_ONCE(tid->peer_table, peer_table);
 	tid->series = (struct shfi_series){};
+	tid->laps = (struct shfi_laps){};
 	tid->channel->peer_is_passive = peer->route == SHFI_DIRECT_BY_CALL ?
 						&peer_table->passive :
 						NULL;

@@ -166,6 +166,7 @@ struct shfi_channel {
 	uint32_t reference_size;
 	/* If a short request is placed directly only for want of a poller: the peer's hint of that. */
 	_Atomic uint32_t *peer_is_passive;
+	uint64_t long_bytes; /* that it has moved off the fast path, either way */
 	uint32_t short_packets; /* counts the short requests that had no need of direct placement */
 	struct shfi_sdma sdma;
 

@@ -128,6 +128,7 @@ static enum shfi_send_result advance(struct shfi_channel *channel,
 	counters->value[SHFI_COUNT_SDMA_PACKETS]++;
 	counters->value[SHFI_COUNT_SDMA_BYTES] += length;
 	*moved += length;
+	channel->long_bytes += length;
 	if (descriptor->header.op == SHFI_OP_READ_RESPONSE)
 		WRITE_ONCE(channel->has_served, true);
 	if (length == descriptor->header.length) {
