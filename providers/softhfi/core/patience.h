@@ -11,10 +11,10 @@
 
 /* Long enough for the peer itself to be woken, or two threads that sleep would never stop. */
 #define SHFI_PATIENCE (50 * SHFI_US)
-#define SHFI_LOOKS_PER_CLOCK 16
+#define SHFI_LOOKS_PER_CLOCK 64
 
-#define SHFI_ENOUGH_SUCCESSES 8
-#define SHFI_FIRST_PAUSE (4 * SHFI_PATIENCE)
+#define SHFI_WAKE_UP_TIME (6 * SHFI_US) /* the least that each success saves */
+#define SHFI_PAUSE_FACTOR 4
 #define SHFI_LONGEST_PAUSE (512 * SHFI_PATIENCE)
 
 struct shfi_patience {
@@ -24,15 +24,16 @@ struct shfi_patience {
 
 /*
  * Polling in vain may even have kept the packet back, by holding the core of a thread that had to
- * run first. So unless it has saved enough wake-ups to pay for that, it pauses, ever longer.
+ * run first. So unless it has saved enough wake-ups to pay for the time @lost, it pauses, ever longer.
  */
 static inline void shfi_lose_patience(struct shfi_patience *patience,
-				      uint64_t now)
+				      uint64_t lost, uint64_t now)
 {
-	patience->pause = patience->successes >= SHFI_ENOUGH_SUCCESSES ?
-				  0 :
-				  MIN(2 * patience->pause ?: SHFI_FIRST_PAUSE,
-				      SHFI_LONGEST_PAUSE);
+	patience->pause =
+		patience->successes * SHFI_WAKE_UP_TIME >= lost ?
+			0 :
+			MIN(MAX(2 * patience->pause, SHFI_PAUSE_FACTOR * lost),
+			    SHFI_LONGEST_PAUSE);
 	patience->paused_until = now + patience->pause;
 	patience->successes = 0;
 }

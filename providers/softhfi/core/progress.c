@@ -4,16 +4,19 @@
 
 #include <limits.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include "../shm/doorbell.h"
 #include "../shm/links.h"
+#include "../util/seccomp.h"
 #include "deferred.h"
 #include <common/threads.h>
 
 #define TICK SHFI_MS
 /* A little less than a tick, so that the next one finds it over, even if this one was late. */
 #define LEASE (TICK - TICK / 4)
+#define SLICE (100 * SHFI_US) /* the least that Linux gives */
 #define EVENTS_AT_ONCE 32
 
 /* A channel that has no traffic for between one and two of these is no longer polled. */
@@ -43,6 +46,9 @@ bool shfi_work_on(struct shfi_channel *channel, bool may_pause,
 
 	if (!shfi_channel_has_work(channel, may_pause))
 		return false;
+	/* The other thread may well be a poller, which will see to the channel from now on. */
+	if (shfi_yield_if_wanted(&channel->lock))
+		return true;
 	shfi_lock(&channel->lock);
 	WRITE_ONCE(channel->has_served, false);
 	worked = shfi_channel_service(channel, false);
@@ -175,17 +181,24 @@ static void take_tick(struct shfi_fd_handler *handler)
 		container_of(handler, struct shfi_progress, tick_handler);
 
 	eventfd_read(progress->endpoint.poll_set.tick_fd, &(eventfd_t){ 0 });
+	progress->lease.ticked_at = shfi_now();
 }
 
 /* The thread's loop */
 
-/* A timeout would program the processor's timer twice for each doorbell, which a hypervisor makes slow. */
-static void set_ticks(struct shfi_progress *progress, bool ticks)
+/*
+ * A timeout would program the processor's timer twice for each doorbell, which a hypervisor makes slow.
+ * Doorbells put the tick off now and then instead, as a thread that has just run may have to wait
+ * milliseconds for its core.
+ */
+static void set_ticks(struct shfi_progress *progress, bool ticks, uint64_t now)
 {
 	struct timespec period = { .tv_nsec = ticks ? TICK : 0 };
 
-	if (progress->ticks == ticks)
+	if (progress->ticks == ticks &&
+	    (!ticks || now - progress->lease.ticked_at < TICK * 2 / 3))
 		return;
+	progress->lease.ticked_at = now;
 	timerfd_settime(progress->endpoint.poll_set.tick_fd, 0,
 			&(struct itimerspec){ period, period }, NULL);
 	/* Sequentially consistent, and before any channel is armed: pairs with shfi_progress_hand_over(). */
@@ -230,7 +243,7 @@ static uint64_t renew_lease(struct shfi_progress *progress, uint64_t now)
 		lease->polls = 0;
 		lease->tick_end = now + LEASE;
 	}
-	set_ticks(progress, now < lease->end);
+	set_ticks(progress, now < lease->end, now);
 	if (now >= lease->end)
 		return 0;
 	/* Relaxed: whoever has armed a CQ since then has seen to the channels too. */
@@ -272,6 +285,26 @@ static int take_turn(struct shfi_progress *progress, bool woken)
 	return left ? 0 : progress->ticks ? -1 : sleep_time(set, now);
 }
 
+/* From Linux 6.12 on, a thread with a shorter slice preempts one that has just woken, and now spins. */
+static void ask_for_short_slice(void)
+{
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = {};
+
+	if (!shfi_survives_call(SYS_sched_getattr) ||
+	    !shfi_survives_call(SYS_sched_setattr) ||
+	    syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
+	    attr.policy != SCHED_OTHER)
+		return;
+	attr.runtime = SLICE;
+	syscall(SYS_sched_setattr, 0, &attr, 0);
+}
+
 static void *run(void *argument)
 {
 	struct shfi_progress *progress = argument;
@@ -280,6 +313,7 @@ static void *run(void *argument)
 	struct shfi_thread self = {};
 	int timeout = 0;
 
+	ask_for_short_slice();
 	shfi_thread_begin(&self, "softhfi", set->wake_fd);
 	shfi_liveness_set(&progress->endpoint.links->liveness, true);
 	sem_post(&progress->started);

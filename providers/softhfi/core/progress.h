@@ -18,13 +18,13 @@
 
 /* The progress thread's own, as is the next. */
 struct shfi_lease {
-	uint64_t end, tick_end;
+	uint64_t end, tick_end, ticked_at;
 	unsigned int polls; /* in this tick */
 	uint64_t despite_arming; /* the channels that it covers even while a CQ is armed */
 };
 
 struct shfi_linger {
-	uint64_t channels; /* those on which the thread has served one-sided requests lately */
+	uint64_t channels; /* those that will be passive again when it stops */
 	uint64_t served_at;
 	struct shfi_patience patience;
 };

@@ -19,6 +19,7 @@ void shfi_progress_hand_over(struct shfi_progress *progress, uint64_t sources,
 			     bool will_wait)
 {
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
+	uint64_t leased = 0;
 
 	set_has_waiter(progress, will_wait);
 	if (sources & ~progress->armed_lately)
@@ -29,8 +30,8 @@ void shfi_progress_hand_over(struct shfi_progress *progress, uint64_t sources,
 	 * after all, the channels are armed when the lease lapses.
 	 */
 	if (will_wait && atomic_load(&progress->ticks))
-		return;
-	if (shfi_arm_channels(set, SHFI_ANY_SOURCE, 0))
+		leased = SHFI_ANY_SOURCE;
+	if (shfi_arm_channels(set, SHFI_ANY_SOURCE, leased))
 		shfi_wake_thread(set);
 	shfi_run_any_deferred(&progress->endpoint, true);
 }
@@ -58,7 +59,7 @@ bool shfi_progress_spin(struct shfi_progress *progress, uint64_t sources,
 		if (!(looks % SHFI_LOOKS_PER_CLOCK))
 			now = shfi_now();
 	}
-	shfi_lose_patience(&patience, now);
+	shfi_lose_patience(&patience, SHFI_PATIENCE, now);
 	return false;
 }
 

@@ -9,6 +9,13 @@
 /* In the syndrome of a request, above the count of awaited responses. */
 #define SHFI_BY_REFERENCE 0x40
 
+/* An XRC SEND or WRITE names its target QP in the word before its payload. Other requests have no immediate. */
+static inline bool shfi_entry_has_target(const struct shfi_header *header)
+{
+	return unlikely(header->flags & SHFI_XRC) &&
+	       header->op <= SHFI_OP_WRITE;
+}
+
 /* How much payload fits in the entry, after the headers that the packet needs. */
 static inline uint32_t shfi_entry_room(const struct shfi_header *header)
 {
@@ -20,7 +27,7 @@ static inline uint32_t shfi_entry_room(const struct shfi_header *header)
 		[SHFI_OP_DATAGRAM] = SHFI_ENTRY_ROOM - 8,
 	};
 
-	return header->flags & SHFI_XRC ? 0 : rooms[header->op];
+	return rooms[header->op] - (shfi_entry_has_target(header) ? 8 : 0);
 }
 
 static inline bool shfi_entry_holds_payload(const struct shfi_header *header)
@@ -34,10 +41,10 @@ static inline char *shfi_entry_payload(struct shfi_entry_body *body,
 	return body->room + SHFI_ENTRY_ROOM - shfi_entry_room(header);
 }
 
-/* An XRC request names its target QP in a field that it has no other use for. */
-static inline bool shfi_entry_target_is_in_imm(const struct shfi_header *header)
+static inline uint64_t *shfi_entry_target(struct shfi_entry_body *body,
+					  const struct shfi_header *header)
 {
-	return header->op > SHFI_OP_WRITE;
+	return header->op == SHFI_OP_SEND ? &body->va : &body->operand;
 }
 
 /* Leaves alone the room where a small payload is. */
@@ -55,7 +62,7 @@ static inline void shfi_entry_encode(struct shfi_entry_body *body,
 							    << 24;
 	body->head.length_and_line = header->length |
 				     eager_offset / SHFI_CACHE_LINE << 16;
-	body->head.imm = xrc && shfi_entry_target_is_in_imm(header) ?
+	body->head.imm = xrc && !shfi_entry_has_target(header) ?
 				 header->xrc_target :
 				 header->invalidate_rkey;
 	if (room < SHFI_ENTRY_ROOM)
@@ -64,12 +71,12 @@ static inline void shfi_entry_encode(struct shfi_entry_body *body,
 		body->rkey = header->rkey;
 		body->total = header->total;
 	}
-	if (room)
-		return;
-	body->operand = header->operand;
-	body->compare = xrc && !shfi_entry_target_is_in_imm(header) ?
-				header->xrc_target :
-				header->compare;
+	if (!room) {
+		body->operand = header->operand;
+		body->compare = header->compare;
+	}
+	if (shfi_entry_has_target(header))
+		*shfi_entry_target(body, header) = header->xrc_target;
 }
 
 /* In place of the payload of a SEND or a WRITE. */
@@ -110,9 +117,6 @@ static inline void shfi_entry_decode_extended(struct shfi_entry_body *body,
 	header->total = READ_ONCE(body->total);
 	header->operand = READ_ONCE(body->operand);
 	header->compare = READ_ONCE(body->compare);
-	header->xrc_target = shfi_entry_target_is_in_imm(header) ?
-				     header->invalidate_rkey :
-				     header->compare;
 }
 
 static inline bool shfi_entry_decode_reference(struct shfi_entry_body *body,
@@ -167,9 +171,14 @@ static inline bool shfi_entry_decode(struct shfi_ring *ring,
 	if (op >= SHFI_OPS)
 		return false;
 	if (!shfi_is_plain_send(op, flags) &&
-	    !(shfi_entry_room(header) == SHFI_ENTRY_ROOM &&
+	    !((op == SHFI_OP_SEND || op == SHFI_OP_READ_RESPONSE) &&
 	      shfi_entry_holds_payload(header)))
 		shfi_entry_decode_extended(body, header);
+	if (unlikely(flags & SHFI_XRC))
+		header->xrc_target =
+			shfi_entry_has_target(header) ?
+				READ_ONCE(*shfi_entry_target(body, header)) :
+				head.imm;
 	if (likely(shfi_entry_holds_payload(header))) {
 		packet->payload = shfi_entry_payload(body, header);
 		return true;

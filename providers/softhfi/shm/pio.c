@@ -20,7 +20,8 @@
 #define STREAM_ENTRIES 4
 #define PREFETCH_DISTANCE 8
 #define PREFETCH_BYTES 2048
-#define PREFETCH_MOST 1024
+#define PREFETCH_MOST \
+	2048 /* glibc copies more by an instruction that needs no claim */
 
 /* A packet's part of the eager buffers. Positions run freely. */
 struct eager_room {

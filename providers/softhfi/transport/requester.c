@@ -384,6 +384,20 @@ bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
 	return true;
 }
 
+/* The commonest opcodes are compiled apart. */
+static bool send_by_pio(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
+{
+	struct shfi_channel *channel = qp->channel;
+	uint32_t position = qp->req.started;
+
+	if (wqe->opcode == IBV_WR_RDMA_READ)
+		return shfi_requester_send_plain(qp, channel, wqe,
+						 IBV_WR_RDMA_READ, position);
+	return shfi_requester_send_bare(qp, channel, wqe, position) ||
+	       shfi_requester_send_plain(qp, channel, wqe, wqe->opcode,
+					 position);
+}
+
 SHFI_FLAT bool shfi_requester_transmit(struct shfi_qp *qp)
 {
 	struct shfi_requester *req = &qp->req;
@@ -392,10 +406,7 @@ SHFI_FLAT bool shfi_requester_transmit(struct shfi_qp *qp)
 	while (step == GO_ON && req->next != qp->sq.head) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->next);
 
-		if (!shfi_requester_send_bare(qp, qp->channel, wqe,
-					      req->started) &&
-		    !shfi_requester_send_plain(qp, qp->channel, wqe,
-					       wqe->opcode, req->next))
+		if (!send_by_pio(qp, wqe))
 			step = check_and_send(qp, wqe);
 	}
 	return (unlikely(req->probe_due) && !send_probe(qp)) || step == NO_ROOM;

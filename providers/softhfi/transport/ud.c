@@ -136,18 +136,36 @@ static enum ibv_wc_status place(struct shfi_qp *qp,
 {
 	uint32_t length = packet->header.length;
 	struct shfi_sgl buffer = shfi_receive_buffer(qp, wqe);
+	char *to;
 
 	if (sizeof(*grh) + length > wqe->length)
 		return shfi_refuse(
 			IBV_WC_LOC_LEN_ERR,
 			"QP %#x: a datagram of %u bytes and room for its GRH need %zu, and met a receive of %u",
 			qp->qp_num, length, sizeof(*grh) + length, wqe->length);
+	to = shfi_sgl_start(&buffer, 0, sizeof(*grh) + length);
+	if (likely(to && packet->header.op == SHFI_OP_DATAGRAM &&
+		   shfi_copy_inline(to + sizeof(*grh), packet->payload,
+				    length)))
+		return IBV_WC_SUCCESS;
 	if (!shfi_sgl_check(&buffer, sizeof(*grh) + length) ||
 	    (packet->header.op == SHFI_OP_GLOBAL_DATAGRAM &&
 	     !shfi_sgl_scatter(&buffer, 0, grh, sizeof(*grh))) ||
 	    !shfi_sgl_scatter(&buffer, sizeof(*grh), packet->payload, length))
 		return IBV_WC_LOC_PROT_ERR;
 	return IBV_WC_SUCCESS;
+}
+
+/* A UD QP has no channel to tell it that the subnet has changed since it last took a packet by @path. */
+static bool admits(struct shfi_qp *qp, struct shfi_channel *channel,
+		   union shfi_path path)
+{
+	if (likely(path.word == qp->admitted &&
+		   qp->subnet_changes == channel->subnet_changes))
+		return true;
+	qp->admitted = SHFI_NO_PATH;
+	qp->subnet_changes = channel->subnet_changes;
+	return shfi_path_admit(qp, channel, path);
 }
 
 static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
@@ -157,7 +175,7 @@ static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
 	const struct shfi_recv_wqe *wqe;
 	enum ibv_wc_status status;
 
-	if (!shfi_path_admit(qp, channel, header->path) || !shfi_qp_is_live(qp))
+	if (!admits(qp, channel, header->path) || !shfi_qp_is_live(qp))
 		return false;
 	if (header->datagram.qkey != qp->attr.qkey) {
 		shfi_count_violation(qp, channel, SHFI_COUNT_RX_BAD_QKEY);

@@ -10,7 +10,7 @@ struct responder {
 	LIST_ENTRY(responder) entry;
 	struct shfi_xrc_srq *srq;
 	struct shfi_xrc_target *target;
-	uint32_t generation;
+	uint32_t generation, modifications;
 	uint64_t doubts_until; /* a turnover of the channel's backlog */
 };
 
@@ -129,6 +129,7 @@ static struct responder *create_responder(struct shfi_channel *channel,
 	responder->srq = srq;
 	responder->target = target;
 	responder->generation = target->generation;
+	responder->modifications = target->modifications - 1;
 	/*
 	 * Whoever reset the target could not make this process read the packets that were waiting,
 	 * and those may have the new connection's PSNs. So nothing that is waiting now is taken.
@@ -180,16 +181,20 @@ static struct responder *find_responder(struct shfi_channel *channel,
 static void load_target(struct shfi_qp *qp,
 			const struct shfi_xrc_target *target)
 {
-	qp->attr = target->attr;
-	shfi_qp_configure(qp);
-	qp->primary.address = target->address;
-	qp->state = target->status.state;
-	qp->dest_qp = target->attr.dest_qp_num;
 	qp->resp.awaits_first_packet = !target->established;
 	if (!qp->resp.failure.syndrome) {
 		qp->resp.psn = target->psn;
 		qp->resp.msn = target->msn;
 	}
+	if (likely(to_responder(qp)->modifications == target->modifications &&
+		   qp->state == target->status.state))
+		return;
+	to_responder(qp)->modifications = target->modifications;
+	qp->attr = target->attr;
+	shfi_qp_configure(qp);
+	qp->primary.address = target->address;
+	qp->state = target->status.state;
+	qp->dest_qp = target->attr.dest_qp_num;
 	shfi_path_refresh(qp);
 }
 

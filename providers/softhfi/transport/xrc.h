@@ -23,6 +23,7 @@ struct shfi_xrc_target {
 	bool established;
 	bool was_reset; /* so requests of an earlier connection may be unread */
 	uint32_t generation; /* changes when responders must start afresh */
+	uint32_t modifications; /* so far, of @attr and @address */
 	uint32_t failed_generation; /* the last in which a responder has failed the QP */
 	uint32_t psn, msn; /* how far its responders have got */
 	struct ibv_qp_attr attr;

@@ -39,14 +39,22 @@ static inline bool shfi_is_locked(struct shfi_lock *lock)
 }
 
 /*
- * A trylock that lets waiters go first, for a loop that holds the lock nearly all the time. A
- * waiter on the same core would otherwise get the lock only if the loop happened to be preempted
- * between two iterations.
+ * Lets waiters go first, for a loop that holds the lock nearly all the time. A waiter on the same
+ * core would otherwise get the lock only if the loop happened to be preempted between two iterations.
  */
+static inline bool shfi_yield_if_wanted(struct shfi_lock *lock)
+{
+	if (likely(!READ_ONCE(lock->wanted)))
+		return false;
+	/* A waiter that is still there says so again. */
+	WRITE_ONCE(lock->wanted, false);
+	sched_yield();
+	return true;
+}
+
 static inline bool shfi_trylock_last(struct shfi_lock *lock)
 {
-	if (unlikely(READ_ONCE(lock->wanted)))
-		sched_yield();
+	shfi_yield_if_wanted(lock);
 	return shfi_trylock(lock);
 }
 

@@ -100,10 +100,7 @@ static SHFI_FLAT int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 	return shfi_set_errno(err);
 }
 
-/*
- * A lone request with one buffer tries the PIO fast path. If that does not take it, it is built again
- * by post_list(), which reports whatever is wrong.
- */
+/* A lone request with one buffer tries the PIO fast path. Only post_list() reports what is wrong with one. */
 
 /* Returns the QP's channel, locked, if the fast path is open. */
 static inline struct shfi_channel *lock_for_lone(struct shfi_verbs_qp *qp)
@@ -149,30 +146,36 @@ static SHFI_ALWAYS_INLINE int post_plain(struct shfi_verbs_qp *qp,
 	uint32_t length = wr->sg_list->length;
 	struct shfi_channel *channel;
 	struct shfi_send_wqe *wqe;
+	uint32_t head;
 
 	if (unlikely(
 		    (wr->send_flags & ~(IBV_SEND_SIGNALED | IBV_SEND_INLINE)) ||
 		    !shfi_qp_has_opcode(qp, opcode) ||
+		    length > SHFI_MAX_MESSAGE ||
 		    (is_inline && length > qp->cap.max_inline_data) ||
 		    (opcode > IBV_WR_RDMA_READ && length != sizeof(uint64_t)) ||
 		    !(channel = lock_for_lone(qp))))
 		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
-	wqe = begin_lone(qp, wr, opcode, sq->head);
+	if (unlikely(qp->transport.state != IBV_QPS_RTS)) {
+		shfi_unlock(&channel->lock);
+		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+	}
+	head = sq->head++;
+	wqe = begin_lone(qp, wr, opcode, head);
 	wqe->imm = wr->imm_data;
 	set_remote_operands(wqe, wr, opcode);
 	if (is_inline) {
 		memcpy(wqe->sge, (void *)(uintptr_t)wr->sg_list->addr, length);
 		wqe->flags |= IBV_SEND_INLINE;
 	}
-	/* An unreliable request is complete at once, so it has to be in the queue by then. */
-	if (likely(shfi_requester_send_plain(&qp->transport, channel, wqe,
-					     opcode, sq->head++))) {
+	/* Whatever an earlier request waits for will schedule the QP again. */
+	if (head != qp->transport.req.next ||
+	    likely(shfi_requester_send_plain(&qp->transport, channel, wqe,
+					     opcode, head)))
 		shfi_channel_unlock(channel);
-		return 0;
-	}
-	sq->head--;
-	shfi_unlock(&channel->lock);
-	return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
+	else
+		shfi_send_and_unlock(qp, channel);
+	return 0;
 }
 
 static SHFI_FLAT int post_lone_write(struct shfi_verbs_qp *qp,

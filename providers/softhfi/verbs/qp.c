@@ -234,7 +234,8 @@ static int create_with_queues(struct shfi_verbs_qp *qp,
 	}
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		shfi_init_batch_ops(qp);
-	if (!qp->batch.locks && !shfi_faults.counts_requests)
+	if (!qp->batch.locks && !shfi_faults.counts_requests &&
+	    (attr->qp_type == IBV_QPT_RC || attr->qp_type == IBV_QPT_UC))
 		qp->plain_sender = qp->creator;
 	if (qp->has_own_receives)
 		qp->plain_receiver = qp->creator;

@@ -192,6 +192,7 @@ static int modify_target(struct shfi_verbs_qp *qp,
 	err = shfi_check_modify(&qp->verbs.qp, target->status.state, attr,
 				mask);
 	if (!err) {
+		target->modifications++;
 		target->status.state = update(&target->attr,
 					      target->status.state,
 					      &target->status, attr, mask);

@@ -178,8 +178,8 @@ int shfi_check_may_send(struct shfi_verbs_qp *qp)
 	return 0;
 }
 
-void shfi_send_and_unlock(struct shfi_verbs_qp *qp,
-			  struct shfi_channel *channel)
+SHFI_FLAT void shfi_send_and_unlock(struct shfi_verbs_qp *qp,
+				    struct shfi_channel *channel)
 {
 	struct shfi_qp *transport = &qp->transport;
 
