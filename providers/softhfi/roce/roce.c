@@ -11,7 +11,12 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define ENOUGH_ATTENDED 8
+/*
+ * So many packets in a row that did not need the thread show it. The number doubles whenever a
+ * one-sided request has then had to wait for the thread's tick, and halves when as many more came first.
+ */
+#define ENOUGH_ATTENDED 8U
+#define MOST_DOUBLINGS 12
 
 /* More batches than a socket holds. */
 #define MOST_BATCHES 2048
@@ -101,13 +106,19 @@ static bool receive(struct shfi_channel *channel, bool by_poller)
 
 	if (!receive_batch(roce, by_poller))
 		return false;
+	if (unlikely(!roce->armed && !roce->attended && !by_poller) &&
+	    READ_ONCE(channel->has_served)) {
+		roce->doublings = MIN(roce->doublings + 1, MOST_DOUBLINGS);
+		set_armed(roce, true);
+	}
 	/* After an XRC target's reset, read the older requests first, or a repeated one is refused with them. */
 	if (unlikely(channel->backlog.wants_repeat))
 		drain(roce, by_poller);
 	if (unlikely(roce->rx.charge - roce->looked_at >=
 		     roce->socket_size / LOOKS_PER_BUFFER))
 		look_for_overflow(roce, by_poller);
-	if (unlikely(roce->armed) && roce->attended >= ENOUGH_ATTENDED) {
+	if (unlikely(roce->armed) &&
+	    roce->attended >= ENOUGH_ATTENDED << roce->doublings) {
 		set_armed(roce, false);
 		/* From now on the thread has to tick, and it may be asleep. */
 		if (by_poller)
@@ -127,8 +138,13 @@ static void answer_socket(struct shfi_fd_handler *handler)
 
 static bool arm(struct shfi_channel *channel, bool is_leased)
 {
-	set_armed(to_roce(channel), true);
-	return to_roce(channel)->rx.has_packet;
+	struct shfi_roce *roce = to_roce(channel);
+
+	if (!roce->armed && roce->attended >= ENOUGH_ATTENDED
+						      << roce->doublings)
+		roce->doublings -= !!roce->doublings;
+	set_armed(roce, true);
+	return roce->rx.has_packet;
 }
 
 /* Only a system call can tell. */

@@ -114,6 +114,7 @@ struct shfi_roce {
 	bool armed; /* packets wake the progress thread */
 	/* Packets in a row that did not need that thread. */
 	unsigned int attended;
+	uint8_t doublings; /* of how many of those are enough */
 	/* A bit for each that the batch at hand has gone to. */
 	unsigned int locked_lanes;
 	/* For noticing that the socket has overflowed. */

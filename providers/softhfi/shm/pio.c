@@ -346,7 +346,7 @@ SHFI_FLAT bool shfi_pio_respond_plain(struct shfi_channel *channel,
 	struct shfi_lane *lane = shfi_lane_of(channel);
 
 	if (response->op > SHFI_OP_READ)
-		return respond(lane, qp, response, NULL);
+		return respond(lane, qp, response, "");
 	if (response->range.length > SHFI_ENTRY_ROOM)
 		return respond_eager(lane, qp, response, data);
 	return respond(lane, qp, response, data);

@@ -4,11 +4,7 @@
 #define ACKS_PER_WINDOW 4
 /* A BTH and an ICRC. */
 #define PACKET_OVERHEAD 16
-/*
- * A response comes as fast as the peer can send it. So a READ is asked for in pieces that a
- * socket holds. They are no smaller, as the responder checks only the range of each piece.
- */
-#define READ_PIECE (SHFI_FIRST_WINDOW / 4 * 3)
+#define LEAST_READ_PIECE (SHFI_FIRST_WINDOW / 4 * 3)
 /* A shorter silence than this may be just the scheduler, at either end. */
 #define LEAST_TIMEOUT (4 * SHFI_MS)
 
@@ -96,6 +92,18 @@ static uint32_t packets_per_ack(const struct shfi_qp *qp)
 	return batches ? batches * batch : MIN(window / 2, batch);
 }
 
+/*
+ * A response comes as fast as the peer can send it. So a READ is asked for in pieces of which our
+ * socket holds a few. They are no smaller, as the responder checks only the range of each piece, and
+ * as its first and last packets each break a GSO batch.
+ */
+static uint32_t packets_per_piece(const struct shfi_qp *qp)
+{
+	return MAX(qp->flow->congestion->buffer->limit / ACKS_PER_WINDOW,
+		   LEAST_READ_PIECE) /
+	       shfi_packet_cost(qp->mtu_shift);
+}
+
 uint32_t shfi_flow_admit(struct shfi_qp *qp, enum shfi_op op, uint64_t psn,
 			 uint32_t left)
 {
@@ -104,9 +112,7 @@ uint32_t shfi_flow_admit(struct shfi_qp *qp, enum shfi_op op, uint64_t psn,
 
 	if (shfi_op_needs_response(op)) {
 		/* Pieces are counted from the end, so one that is asked for again ends where it did. */
-		packets = (left -
-			   1) % (READ_PIECE / shfi_packet_cost(qp->mtu_shift)) +
-			  1;
+		packets = (left - 1) % packets_per_piece(qp) + 1;
 		if (!may_ask(qp) || !claim_window(qp, packets))
 			return 0;
 		flow->asked[(flow->first_asked + flow->asked_count++) %

@@ -362,7 +362,7 @@ bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
 	enum shfi_op op = shfi_op_of_opcode(opcode);
 	struct shfi_requester *req = &qp->req;
 	uint32_t length = wqe->length;
-	const void *data = NULL;
+	const void *data = "";
 
 	if (unlikely(position != req->next || position != req->started ||
 		     opcode > IBV_WR_ATOMIC_FETCH_AND_ADD || wqe->status ||
