@@ -65,7 +65,7 @@ def ucx_latency(size: int, count: int, *flags: str) -> float:
 
 
 def traffic(prefix: Command, words: str) -> float:
-    """For each message of the kind that bench/traffic.c has those words for."""
+    """For each message. bench/traffic.c explains the words."""
     command = [*prefix, PROGRAMS / "traffic", *words.split(), f"port={PORT}"]
     return float(run_pair(command, [*command, f"to={HOST}"]))
 

@@ -112,7 +112,8 @@ def of_module(wanted: "re.Pattern[str]") -> list[Result]:
 
 def show(results: list[Result]) -> None:
     print(f"{'Microseconds for each':56}   softhfi      peer   ratio")
-    for result in sorted(results, key=lambda r: r["peer"] / r["softhfi"]):
+    for result in sorted(results,
+                         key=lambda r: float(r["peer"] / r["softhfi"])):
         ours, theirs = result["softhfi"], result["peer"]
         print(f"{result['title']:56}{ours:10.3f}{theirs:10.3f}"
               f"{ours / theirs:8.2f}")

@@ -28,8 +28,9 @@ void receive_into(struct worker *worker, unsigned int qp, size_t slot)
 			      ibv_post_recv(worker->qps[qp], &wr, &bad)));
 }
 
-static void build(struct worker *worker, unsigned int qp,
-		  struct ibv_send_wr *wr, struct ibv_sge *list)
+/* Returns where the message is. */
+static void *build(struct worker *worker, unsigned int qp,
+		   struct ibv_send_wr *wr, struct ibv_sge *list)
 {
 	size_t slot = options.touches ? worker->posted % worker->slots : 0;
 	uint8_t *data = (uint8_t *)worker->mr->addr + slot * worker->stride;
@@ -48,7 +49,8 @@ static void build(struct worker *worker, unsigned int qp,
 						    piece :
 						    options.size - i * piece,
 					    worker->mr->lkey };
-	wr->wr_id = wr->imm_data = 0;
+	wr->wr_id = 0;
+	wr->imm_data = 0;
 	wr->sg_list = list;
 	wr->num_sge = (int)options.sges;
 	wr->opcode = options.opcode;
@@ -64,9 +66,11 @@ static void build(struct worker *worker, unsigned int qp,
 	else
 		wr->wr.rdma =
 			(typeof(wr->wr.rdma)){ remote, worker->peer.rkey };
+	return data;
 }
 
-static void add_by_wr(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
+static void add_by_wr(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr,
+		      void *data)
 {
 	uint64_t address = wr->wr.rdma.remote_addr;
 
@@ -92,8 +96,7 @@ static void add_by_wr(struct ibv_qp_ex *qp, const struct ibv_send_wr *wr)
 	if (options.type == IBV_QPT_XRC_SEND)
 		ibv_wr_set_xrc_srqn(qp, wr->qp_type.xrc.remote_srqn);
 	if (options.is_inline)
-		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)wr->sg_list->addr,
-				       options.size);
+		ibv_wr_set_inline_data(qp, data, options.size);
 	else
 		ibv_wr_set_sge_list(qp, wr->num_sge, wr->sg_list);
 }
@@ -104,23 +107,22 @@ static void post_list(struct worker *worker)
 	unsigned int qp = options.qps > 1 ?
 				  worker->posted / options.list % options.qps :
 				  0;
+	struct ibv_qp_ex *ex =
+		options.posts_by_wr ? ibv_qp_to_qp_ex(worker->qps[qp]) : NULL;
 	struct ibv_sge lists[MOST_LIST][MOST_SGES];
 	struct ibv_send_wr wrs[MOST_LIST], *bad;
-	struct ibv_qp_ex *ex;
 
+	if (ex)
+		ibv_wr_start(ex);
 	for (unsigned int i = 0; i < options.list; i++) {
-		build(worker, qp, &wrs[i], lists[i]);
+		void *data = build(worker, qp, &wrs[i], lists[i]);
+
 		wrs[i].next = i + 1 < options.list ? &wrs[i + 1] : NULL;
+		if (ex)
+			add_by_wr(ex, &wrs[i], data);
 	}
-	if (!options.posts_by_wr) {
-		CHECK(!ibv_post_send(worker->qps[qp], wrs, &bad));
-		return;
-	}
-	ex = ibv_qp_to_qp_ex(worker->qps[qp]);
-	ibv_wr_start(ex);
-	for (unsigned int i = 0; i < options.list; i++)
-		add_by_wr(ex, &wrs[i]);
-	CHECK(!ibv_wr_complete(ex));
+	CHECK(!(ex ? ibv_wr_complete(ex) :
+		     ibv_post_send(worker->qps[qp], wrs, &bad)));
 }
 
 /* Completions */

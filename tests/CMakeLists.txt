@@ -99,7 +99,8 @@ function(softhfi_model name)
     softhfi_test(model-${name}-without-${step} 120 ${check} BROKEN_${step})
   endforeach()
 endfunction()
-softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLING)
+softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLING
+  ABSENT_WAITER WAITER_HANDS_OVER)
 softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")

@@ -24,6 +24,7 @@ struct channel {
 	const struct ibv_context *context;
 	int fd;
 	ino_t inode;
+	uint64_t serial;
 	bool is_destroyed; /* and @fd is our own, kept for the sake of a waiter */
 };
 
@@ -36,6 +37,7 @@ struct waiter {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(channel_list, channel) channels;
+static _Atomic uint64_t last_serial;
 static LIST_HEAD(, waiter) waiters;
 static _Thread_local struct waiter self;
 static pthread_key_t on_thread_exit;
@@ -195,6 +197,7 @@ ibv_create_comp_channel(struct ibv_context *context)
 				     .fd = ibv->fd,
 				     .inode = status.st_ino };
 	cancel_state = lock();
+	channel->serial = ++last_serial;
 	LIST_INSERT_HEAD(&channels, channel, entry);
 	unlock(cancel_state);
 	return ibv;
@@ -297,15 +300,16 @@ static int read_cq_event(void *argument)
 }
 
 /* What is left to read of a channel that may have been destroyed; or -1 if its context has ended. */
-static int fd_of_orphan(const struct ibv_comp_channel *ibv)
+static int fd_of_orphan(const struct ibv_comp_channel *ibv, uint64_t newest)
 {
-	int cancel_state = lock(), fd = -1;
+	int cancel_state = lock(), fd;
 	struct channel *channel;
 
-	/* The oldest is last, and a newer one has only been given the same address. */
+	/* Others may have had the same address, before the wait began and since. The newest is first. */
 	LIST_FOREACH(channel, &channels, entry)
-		if (channel->ibv == ibv)
-			fd = channel->fd;
+		if (channel->ibv == ibv && channel->serial <= newest)
+			break;
+	fd = channel ? channel->fd : -1;
 	unlock(cancel_state);
 	return fd;
 }
@@ -316,6 +320,7 @@ static int wait_in_provider(const struct ibv_comp_channel *ibv, int *fd,
 {
 	typeof(*softhfi_hooks.wait_for_event) *wait =
 		softhfi_hooks.wait_for_event;
+	uint64_t newest = last_serial;
 	int saved_errno = errno;
 	enum shfi_wait_result result = wait ? wait(ibv, *fd, cq) :
 					      SHFI_WAIT_OVER;
@@ -323,7 +328,8 @@ static int wait_in_provider(const struct ibv_comp_channel *ibv, int *fd,
 	errno = saved_errno;
 	if (result == SHFI_WAIT_INTERRUPTED)
 		return EINTR;
-	if (result == SHFI_WAIT_ORPHANED && (*fd = fd_of_orphan(ibv)) < 0)
+	if (result == SHFI_WAIT_ORPHANED &&
+	    (*fd = fd_of_orphan(ibv, newest)) < 0)
 		return EIO;
 	return 0;
 }
@@ -339,6 +345,8 @@ SHFI_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel,
 	struct ibv_cq *raised = NULL;
 	int result = -1, err;
 
+	/* The read is a cancellation point, but a busy channel may never come to it. */
+	pthread_testcancel();
 	if (!self.is_listed)
 		join();
 	self.awaited = channel;

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * The sleep, doorbell and CQ arming protocol of core/progress.c, for one lane.
+ * The sleep, doorbell and CQ arming protocol of core/progress.c and
+ * core/waiter.c, for one lane.
  *
- * A peer publishes packets. The application may poll, arm its CQ and sleep, or
- * leave for good, at any point. Once nothing can move any more, every packet
+ * A peer publishes packets. The application may poll, arm its CQ and sleep, as a
+ * waiter or not, or leave for good, at any point. Once nothing can move any more, every packet
  * must have been consumed, and the application must not be asleep on a
  * completion. While it sleeps the thread's tick is withheld, as a wake-up that
  * needs the tick is a millisecond late.
@@ -11,17 +12,17 @@
  * Stores to the two shared words wait in store buffers, as on real processors.
  * Each BROKEN_ macro takes one step out, and must make the check fail.
  */
-#define PACKETS 3
+#define PACKETS 2
 #define CALLS 3
 
 /* Link memory, and the stores that have yet to reach it. */
 byte published, published_buffered;
-bit watching, asking_buffered;
+bit watching, asking_buffered, has_waiter;
 
 /* The endpoint. */
 byte consumed, completions;
 bit bell, wake, hot, polled, locked;
-bit armed, event, sleeping;
+bit armed, event, sleeping, on_futex, ticking;
 
 #define has_work (published > consumed)
 
@@ -81,6 +82,8 @@ end:	do
 }
 
 active proctype peer() {
+	bit to_waiter;
+
 	do
 	:: published_buffered < PACKETS ->
 		published_buffered++;
@@ -91,8 +94,17 @@ active proctype peer() {
 		:: !watching ->
 			/* The exchange is a fence too. */
 			published == published_buffered;
-			watching = 1;
-			bell = 1
+			atomic { watching = 1; to_waiter = has_waiter; has_waiter = 0 }
+			atomic {
+				if
+				:: to_waiter && on_futex -> on_futex = 0
+#ifdef BROKEN_ABSENT_WAITER
+				:: to_waiter && !on_futex
+#endif
+				:: else -> bell = 1
+				fi;
+				to_waiter = 0
+			}
 		:: else
 		fi
 	:: else -> break
@@ -100,7 +112,7 @@ active proctype peer() {
 }
 
 active proctype thread() {
-	bit ticking, woken, rung, leased, left;
+	bit woken, rung, leased, left;
 
 	do
 	:: true ->
@@ -112,7 +124,7 @@ end:		atomic {
 			wake = 0
 		}
 		if
-		:: rung && (watching || has_work) -> lock(); hot = 1; unlock()
+		:: rung && (watching || has_waiter || has_work) -> lock(); hot = 1; unlock()
 		:: else
 		fi;
 
@@ -122,7 +134,8 @@ end:		atomic {
 			:: polled || (ticking && woken) -> leased = 1
 			:: !polled -> leased = 0
 			fi;
-			polled = 0
+			polled = 0;
+			ticking = leased
 		}
 #ifndef BROKEN_ARMED_LEASE
 		leased = leased && !armed;
@@ -131,6 +144,7 @@ end:		atomic {
 		if
 		:: hot ->
 			lock();
+			has_waiter = 0;
 			ask_for_doorbell();
 #ifdef BROKEN_COOLING
 			hot = 0;
@@ -146,7 +160,6 @@ end:		atomic {
 		:: hot && (woken || !leased) -> work_on(left)
 		:: else
 		fi;
-		ticking = leased;
 		if
 		:: leased -> left = 0
 		:: !leased && !left -> ask_for_doorbells(left)
@@ -164,6 +177,37 @@ inline poll() {
 	atomic { found = completions > 0; completions = 0 }
 }
 
+/* One sleep of a waiter. A signal may end it at any time, and its handler may never return. */
+inline wait_on_futex() {
+	lock();
+	atomic { hot = 1; watching = 0; has_waiter = 1 }
+	unlock();
+	atomic {
+		on_futex = has_waiter && !has_work && !event;
+		sleeping = 1
+	}
+	if
+	:: atomic { !on_futex || event -> on_futex = 0; sleeping = 0 }
+	:: atomic { on_futex && !event -> on_futex = 0; sleeping = 0 }; goto gone
+	fi;
+	polled = 1;
+	atomic {
+		if
+		:: has_waiter -> has_waiter = 0; watching = 1
+		:: else
+		fi
+	}
+	if
+	:: hot -> work_on(left)
+	:: else
+	fi
+}
+
+inline hand_over() {
+	ask_for_doorbells(left);
+	wake = wake || left
+}
+
 active proctype application() {
 	byte calls;
 	bit found, left;
@@ -174,8 +218,7 @@ active proctype application() {
 		calls++;
 		armed = 1;
 #ifndef BROKEN_HAND_OVER
-		ask_for_doorbells(left);
-		wake = wake || left;
+		hand_over();
 #endif
 		if
 		:: poll()
@@ -187,8 +230,24 @@ active proctype application() {
 end:			atomic { event -> event = 0; sleeping = 0 }
 		:: else
 		fi
+	:: calls < CALLS ->
+		calls++;
+		armed = 1;
+		if
+		:: !ticking -> hand_over()
+		:: else
+		fi;
+		wait_on_futex();
+#ifndef BROKEN_WAITER_HANDS_OVER
+		if
+		:: !event || !ticking -> hand_over()
+		:: else
+		fi;
+#endif
+		event = 0
 	:: break
-	od
+	od;
+gone:	skip
 }
 
 active proctype judge() {

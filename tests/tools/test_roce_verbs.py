@@ -9,7 +9,7 @@ pytestmark = pytest.mark.roce
 
 LEFT_OUT = [
     # These look into rings, or rely on what a ring says of its peer's life.
-    "direct*", "sdma/so_is_direct_*", "system_calls/*",
+    "direct*", "sdma/so_is_direct_*", "system_calls/*", "waking/*",
     "peers/death_*", "peers/garbage_*",
     "peers/a_stopped_peer_*", "peers/a_peer_stopped_*",
     "last_sends/by_ring_*", "threads/*real_time*",

@@ -183,6 +183,35 @@ PAIR_TEST(a_long_write_ends_though_its_poster_never_calls_again)
 	finish(&end);
 }
 
+/* Which is faster depends on the machine. Through a TID mapping, there is no contest. */
+PAIR_TEST(by_system_call_a_long_stream_tries_the_ring_as_well)
+{
+	struct end end;
+
+	pin_to_cpu(pair->client);
+	open_warm(&end, pair);
+	for (unsigned int round = 0; round < 4; round++) {
+		if (pair->client) {
+			fill(end.buffer, MIB, round);
+			for (int i = 0; i < 32; i++) {
+				post(&end, IBV_WR_RDMA_WRITE, 0, MIB);
+				succeed(&end);
+			}
+		}
+		meet_end(&end);
+		assert_true(holds(end.buffer, MIB, round));
+		meet_end(&end);
+	}
+	while (pair->client && is_embedded() &&
+	       counter(SHFI_COUNT_SDMA_RING_BYTES) < 16 * MIB) {
+		post(&end, IBV_WR_RDMA_WRITE, 0, MIB);
+		succeed(&end);
+	}
+	assert_true(!pair->client ||
+		    counter(SHFI_COUNT_DIRECT_BYTES) >= 16 * MIB);
+	finish(&end);
+}
+
 /* Through a TID mapping, one core is as fast as the memory. */
 PAIR_TEST(by_system_call_both_cores_copy_and_the_end_lands_last)
 {
@@ -323,6 +352,8 @@ PAIR_TEST(there_may_be_more_keys_than_tid_entries)
 			    rkeys[i % KEYS]);
 			submit(&end, &request);
 			succeed(&end);
+			/* Embedded, a series with no gaps would take the ring. */
+			usleep(200);
 		}
 		assert_true(counter(SHFI_COUNT_DIRECT_REQUESTS) > KEYS);
 	}

@@ -9,11 +9,13 @@ struct scene {
 	struct end end;
 	struct end bystander;
 	struct request request;
+	bool is_warm; /* the QP's first request is behind it, so the next tries the fast path */
 };
 
 /* Whoever holds the data fills its buffer; the other's must stay zero. */
 static void set_scene(struct scene *scene, struct pair *pair)
 {
+	scene->is_warm = false;
 	open_end(&scene->end, pair);
 	connect_another(&scene->bystander, &scene->end);
 	connect_end(&scene->end);
@@ -28,6 +30,13 @@ static void prepare(struct scene *scene, enum ibv_wr_opcode opcode,
 
 	memset(end->buffer, end->pair->client != fetches ? 0x5a : 0, 256 * KIB);
 	reconnect(end);
+	if (scene->is_warm) {
+		post_recv(end, 0, 0);
+		post(end, IBV_WR_SEND, 0, 0);
+		succeed(end);
+		succeed(end);
+		meet_end(end);
+	}
 	build(&scene->request, end, opcode, 0, length);
 }
 
@@ -242,6 +251,34 @@ PAIR_TEST(an_operation_that_the_target_qp_does_not_allow)
 		prepare(&scene, one_sided[i].opcode, one_sided[i].length);
 		play(&scene, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
 	}
+	end_scene(&scene);
+}
+
+PAIR_TEST(the_fast_path_checks_as_much)
+{
+	struct scene scene;
+
+	set_scene(&scene, pair);
+	scene.is_warm = true;
+	for (size_t i = 0; i < ARRAY_SIZE(one_sided); i++) {
+		int others = ALL_ACCESS & ~one_sided[i].access;
+
+		scene.end.attr.qp_access_flags = others;
+		prepare(&scene, one_sided[i].opcode, 8);
+		play(&scene, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_REQ_ERR);
+		scene.end.attr.qp_access_flags = ALL_ACCESS;
+		for (enum flaw flaw = 0; flaw < FLAWS; flaw++) {
+			prepare(&scene, one_sided[i].opcode, 8);
+			play_with_flaw(&scene, flaw, others, true);
+		}
+	}
+	for (enum flaw flaw = 0; flaw < FLAWS; flaw++) {
+		prepare(&scene, IBV_WR_RDMA_READ, 8);
+		play_with_flaw(&scene, flaw, 0, false);
+	}
+	prepare(&scene, IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
+	scene.request.wr.wr.atomic.remote_addr += 4;
+	play(&scene, IBV_WC_REM_INV_REQ_ERR, IBV_EVENT_QP_ACCESS_ERR);
 	end_scene(&scene);
 }
 

@@ -65,3 +65,19 @@ int count_descriptors(void)
 	globfree(&paths);
 	return count;
 }
+
+unsigned long long thread_switches(void)
+{
+	return thread_status("voluntary_ctxt_switches", 10) +
+	       thread_status("nonvoluntary_ctxt_switches", 10);
+}
+
+bool thread_rests_for(useconds_t time)
+{
+	unsigned long long before = thread_switches();
+	clock_t used = clock();
+
+	usleep(time);
+	return clock() - used < (clock_t)time / 10 &&
+	       thread_switches() == before;
+}

@@ -8,6 +8,10 @@
 /* Of the provider's own thread. @field is a name in its status file. */
 unsigned long long thread_status(const char *field, int base);
 
+unsigned long long thread_switches(void);
+/* Sleeps, and says whether meanwhile that thread has too. */
+bool thread_rests_for(useconds_t time);
+
 /* Where the first mapping of that name begins, or NULL, and how many there are. */
 void *find_mapping(const char *name, int *count);
 

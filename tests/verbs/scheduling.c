@@ -7,22 +7,6 @@
 #include "end.h"
 #include "inspect.h"
 
-static unsigned long long thread_switches(void)
-{
-	return thread_status("voluntary_ctxt_switches", 10) +
-	       thread_status("nonvoluntary_ctxt_switches", 10);
-}
-
-static bool thread_rests_for(useconds_t time)
-{
-	unsigned long long before = thread_switches();
-	clock_t used = clock();
-
-	usleep(time);
-	return clock() - used < (clock_t)time / 10 &&
-	       thread_switches() == before;
-}
-
 PAIR_TEST(an_idle_context_never_wakes)
 {
 	struct end end;

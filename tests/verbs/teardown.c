@@ -73,7 +73,8 @@ static bool is_waiting(pid_t tid)
 	assert_non_null(fgets(line, sizeof(line), file));
 	fclose(file);
 	call = *line == 'r' ? -1 : strtol(line, NULL, 10);
-	return call == SYS_read || call == SYS_write || call == SYS_recvfrom;
+	return call == SYS_read || call == SYS_write || call == SYS_recvfrom ||
+	       call == SYS_futex_waitv;
 }
 
 static void start(struct waiter *waiter, int (*wait)(void *), void *object)
@@ -115,6 +116,96 @@ PAIR_TEST(a_waiter_on_a_destroyed_channel_gets_eio_when_the_device_is_closed)
 	assert_int_equal(ibv_close_device(context), 0);
 	for (int i = 0; i < 2; i++)
 		expect_eio(&waiters[i]);
+}
+
+/* Just after traffic, an embedded waiter is asleep in the provider, and not yet in its read. */
+static void start_after_traffic(struct waiter *waiter, struct end *end)
+{
+	ping_pong(end, 10, 8);
+	meet_end(end);
+	assert_int_equal(ibv_req_notify_cq(end->cq, 0), 0);
+	start(waiter, get_cq_event, end->channel);
+}
+
+PAIR_TEST(so_does_one_whose_qp_has_just_had_traffic)
+{
+	struct waiter waiter;
+	struct end end;
+
+	open_connected(&end, pair);
+	start_after_traffic(&waiter, &end);
+	assert_int_equal(ibv_destroy_qp(end.qp), 0);
+	assert_int_equal(ibv_destroy_cq(end.cq), 0);
+	assert_int_equal(ibv_destroy_comp_channel(end.channel), 0);
+	/* The client's context ends before its waiter has noticed the rest. */
+	if (!pair->client)
+		expect_blocked(&waiter);
+	assert_int_equal(ibv_close_device(end.context), 0);
+	expect_eio(&waiter);
+}
+
+PAIR_TEST(a_waiter_whose_cq_is_destroyed_keeps_no_packet_from_other_qps)
+{
+	struct waiter waiter;
+	struct end end, other;
+
+	open_end(&end, pair);
+	/* One service level has one lane. */
+	end.attr.ah_attr.sl = 1;
+	connect_end(&end);
+	other = end;
+	other.cq = ibv_create_cq(end.context, 8, NULL, NULL, 0);
+	other.init.send_cq = other.init.recv_cq = other.cq;
+	connect_end(&other);
+	ping_pong(&end, 10, 8);
+	meet_end(&end);
+	if (!pair->client) {
+		wait_until(thread_rests_for(3000));
+		assert_int_equal(ibv_req_notify_cq(end.cq, 0), 0);
+		start(&waiter, get_cq_event, end.channel);
+		assert_int_equal(ibv_destroy_qp(end.qp), 0);
+		assert_int_equal(ibv_destroy_cq(end.cq), 0);
+	}
+	meet(pair);
+	/* The client does not poll, as a poller would ring again. */
+	if (pair->client) {
+		end.buffer[MIB + 1] = 1;
+		post(&other, IBV_WR_RDMA_WRITE, MIB + 1, 1);
+	} else {
+		wait_until(peek(end.buffer + MIB + 1));
+	}
+	meet(pair);
+}
+
+static atomic_bool has_had_signal;
+
+static void note_signal(int signo)
+{
+	has_had_signal = true;
+}
+
+PAIR_TEST(a_signal_ends_a_wait_unless_its_handler_restarts_calls)
+{
+	struct sigaction action = { .sa_handler = note_signal,
+				    .sa_flags = pair->client ? SA_RESTART : 0 };
+	struct waiter waiter;
+	struct end end;
+
+	assert_return_code(sigaction(SIGUSR1, &action, NULL), errno);
+	open_connected(&end, pair);
+	start_after_traffic(&waiter, &end);
+	pthread_kill(waiter.thread, SIGUSR1);
+	wait_until(has_had_signal);
+	if (pair->client) {
+		expect_blocked(&waiter);
+		post(&end, IBV_WR_RDMA_WRITE, 0, 8);
+	}
+	assert_int_equal(pthread_join(waiter.thread, NULL), 0);
+	assert_int_equal(waiter.result ? waiter.error : 0,
+			 pair->client ? 0 : EINTR);
+	if (pair->client)
+		ibv_ack_cq_events(end.cq, 1);
+	finish(&end);
 }
 
 PAIR_TEST(a_channel_that_outlives_its_device_gives_eio)

@@ -4,19 +4,16 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 
 #include "../shm/doorbell.h"
 #include "../shm/links.h"
-#include "../util/seccomp.h"
 #include "deferred.h"
 #include <common/threads.h>
 
 #define TICK SHFI_MS
 /* A little less than a tick, so that the next one finds it over, even if this one was late. */
 #define LEASE (TICK - TICK / 4)
-#define SLICE (100 * SHFI_US) /* the least that Linux gives */
 #define EVENTS_AT_ONCE 32
 
 /* A channel that has no traffic for between one and two of these is no longer polled. */
@@ -121,6 +118,8 @@ bool shfi_note_waiter(struct shfi_poll_set *set, bool is_poller)
 	shfi_for_each_hot_channel(channel, set)
 		is_shared |= channel->ops->note_waiter &&
 			     channel->ops->note_waiter(channel, cpu, is_poller);
+	if (READ_ONCE(set->is_crowded) != is_shared)
+		WRITE_ONCE(set->is_crowded, is_shared);
 	return is_shared;
 }
 
@@ -285,26 +284,6 @@ static int take_turn(struct shfi_progress *progress, bool woken)
 	return left ? 0 : progress->ticks ? -1 : sleep_time(set, now);
 }
 
-/* From Linux 6.12 on, a thread with a shorter slice preempts one that has just woken, and now spins. */
-static void ask_for_short_slice(void)
-{
-	struct {
-		uint32_t size, policy;
-		uint64_t flags;
-		int32_t nice;
-		uint32_t priority;
-		uint64_t runtime, deadline, period;
-	} attr = {};
-
-	if (!shfi_survives_call(SYS_sched_getattr) ||
-	    !shfi_survives_call(SYS_sched_setattr) ||
-	    syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) ||
-	    attr.policy != SCHED_OTHER)
-		return;
-	attr.runtime = SLICE;
-	syscall(SYS_sched_setattr, 0, &attr, 0);
-}
-
 static void *run(void *argument)
 {
 	struct shfi_progress *progress = argument;
@@ -313,7 +292,6 @@ static void *run(void *argument)
 	struct shfi_thread self = {};
 	int timeout = 0;
 
-	ask_for_short_slice();
 	shfi_thread_begin(&self, "softhfi", set->wake_fd);
 	shfi_liveness_set(&progress->endpoint.links->liveness, true);
 	sem_post(&progress->started);

@@ -90,11 +90,12 @@ static bool note_waiter(struct shfi_channel *channel, int cpu, bool is_poller)
 	return outbox != inbox && shfi_hint(&outbox->cpu) == cpu + 1U;
 }
 
-static void wake_peer_to_help(struct shfi_tid *tid)
+static void wake_peer_for_offer(struct shfi_tid *tid, bool as_request)
 {
 	struct shfi_lane *lane = container_of(tid, struct shfi_lane, tid);
-	uint32_t asked =
-		shfi_ring_claim_doorbell(lane->pio.ring, SHFI_NEWS_ONE_SIDED);
+	uint32_t asked = shfi_ring_claim_doorbell(
+		lane->pio.ring,
+		as_request ? SHFI_NEWS_ONE_SIDED : SHFI_NEWS_FOR_POLLERS);
 
 	if (asked != SHFI_ALL_NEWS)
 		ring(lane, asked, true);
@@ -215,7 +216,7 @@ void shfi_lane_init(struct shfi_lane *lane, struct shfi_link *link,
 	lane->inbox = &link->memory->rings[lane - link->lanes][0];
 	lane->pio.path = SHFI_NO_PATH;
 	lane->tid.channel = &lane->channel;
-	lane->tid.wake_peer = wake_peer_to_help;
+	lane->tid.wake_peer = wake_peer_for_offer;
 	lane->channel.ops = &ops;
 	lane->channel.pio_size = PIO_LIMIT + 1;
 	lane->channel.fragment_size = lane->channel.turn_size = FRAGMENT_SIZE;

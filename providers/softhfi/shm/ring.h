@@ -253,9 +253,12 @@ static inline void shfi_ring_remove_waiter(struct shfi_ring *ring)
 static inline uint32_t shfi_ring_claim_doorbell(struct shfi_ring *ring,
 						uint8_t news)
 {
+	uint32_t watching;
+
 	/* Pairs with the fences above. */
 	atomic_thread_fence(memory_order_seq_cst);
-	if (likely(!(news & ~shfi_hint(&ring->watching))))
+	watching = shfi_hint(&ring->watching);
+	if (likely(watching == SHFI_ALL_NEWS) || !(news & ~watching))
 		return SHFI_ALL_NEWS;
 	return atomic_exchange_explicit(&ring->watching, SHFI_ALL_NEWS,
 					memory_order_relaxed);

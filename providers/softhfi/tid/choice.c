@@ -20,7 +20,8 @@
 
 /*
  * Long messages are timed, in laps of so many bytes. Now and then the other route has a lap on trial,
- * and ever more rarely while it loses. The ring wins a tie, and any lap that was mostly idle time.
+ * and ever more rarely while it loses. The ring wins a tie. A lap that was mostly idle time says
+ * nothing. Then the ring is taken unless cores are short, as it needs two at once to be the faster.
  */
 #define LAP_SIZE (32ULL << 20)
 #define MOST_LAPS_BETWEEN_TRIALS 64
@@ -56,14 +57,16 @@ SHFI_SIDE_PATH bool shfi_tid_wakes_by_ring(struct shfi_tid *tid,
 	return is_stream;
 }
 
-static void end_lap(struct shfi_laps *laps, uint64_t time)
+static void end_lap(struct shfi_laps *laps, uint64_t time, bool is_crowded)
 {
 	uint64_t by_call = laps->by_ring ? laps->last_time : time;
 	uint64_t by_ring = laps->by_ring ? time : laps->last_time;
-	bool ring_wins = by_call >= IDLE_LAP_TIME ||
-			 by_call * TIE_PERCENT >= by_ring * 100;
+	bool ring_wins = by_call * TIE_PERCENT >= by_ring * 100;
 
-	if (laps->is_trial) {
+	if (MIN(time, laps->last_time ?: time) >= IDLE_LAP_TIME) {
+		laps->by_ring = !is_crowded;
+		laps->is_trial = false;
+	} else if (laps->is_trial) {
 		laps->between_trials = ring_wins == laps->by_ring ?
 					       1 :
 					       MIN(2 * laps->between_trials + 1,
@@ -73,7 +76,7 @@ static void end_lap(struct shfi_laps *laps, uint64_t time)
 		laps->is_trial = false;
 	} else if (laps->left) {
 		laps->left--;
-	} else if (!laps->by_ring || time < IDLE_LAP_TIME) {
+	} else {
 		laps->by_ring = !laps->by_ring;
 		laps->is_trial = true;
 	}
@@ -93,7 +96,8 @@ SHFI_SIDE_PATH bool shfi_tid_ring_is_faster(struct shfi_tid *tid,
 	now = shfi_now();
 	if (laps->began)
 		end_lap(laps,
-			MIN(now - laps->began, SHFI_SECOND) * LAP_SIZE / moved);
+			MIN(now - laps->began, SHFI_SECOND) * LAP_SIZE / moved,
+			READ_ONCE(tid->channel->endpoint->poll_set.is_crowded));
 	laps->began = now;
 	laps->bytes_before += moved;
 	return laps->by_ring;

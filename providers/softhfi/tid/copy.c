@@ -126,7 +126,7 @@ static bool copy_with_help(struct shfi_tid *tid, struct shfi_cached_tid *cached,
 				.copier_address = (uintptr_t)half.local,
 				.length = half.length,
 				.to_owner = half.direction == SHFI_TO_PEER });
-	tid->wake_peer(tid);
+	tid->wake_peer(tid, false);
 	done = copy_by_call(tid, cached, piece, 0);
 	if (!close_offer(tid, id))
 		done = done && copy_by_call(tid, cached, half, 0);
@@ -137,7 +137,7 @@ void shfi_tid_rouse(struct shfi_tid *tid)
 {
 	shfi_offer_close(&tid->own_table->offer,
 			 ++tid->last_offer * SHFI_OFFER_STATES);
-	tid->wake_peer(tid);
+	tid->wake_peer(tid, true);
 }
 
 SHFI_SIDE_PATH void shfi_tid_help(struct shfi_tid *tid)

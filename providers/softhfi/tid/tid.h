@@ -57,7 +57,8 @@ struct shfi_tid {
 	struct shfi_peer *peer;
 	struct shfi_tid_table *own_table, *peer_table;
 	struct shfi_channel *channel;
-	void (*wake_peer)(struct shfi_tid *tid); /* to help with a copy */
+	/* As a one-sided request would; or, to help with a copy, only if none of its threads is polling. */
+	void (*wake_peer)(struct shfi_tid *tid, bool as_request);
 
 	/* Arrays of SHFI_TID_ENTRIES, allocated on first use. The second is the TID cache. */
 	struct shfi_tid_record *records;

@@ -24,6 +24,7 @@ struct shfi_fd_handler {
 struct shfi_poll_set {
 	_Atomic uint64_t deadline; /* no timer ends before this */
 	atomic_bool asleep; /* the progress thread has no tick to come */
+	bool is_crowded; /* a hint: a peer was on the core of the last thread to wait */
 	bool lingers; /* a hint: the progress thread is polling */
 	int epoll_fd, wake_fd, tick_fd;
 

@@ -12,11 +12,16 @@
 #include <sys/ioctl.h>
 
 #include "../util/futex.h"
+#include <common/tsan.h>
 
 /* A waiter notices a cancellation, or the end of its context, only when it goes on to the read. */
 #define LONGEST_WAIT (20 * SHFI_MS)
-/* A series of one-sided requests is left to the progress thread, which lingers for them. */
-#define MOST_ONE_SIDED 4
+/*
+ * Packets that raise no event are soon left to the progress thread. One-sided requests are left to
+ * it sooner, as it lingers for them.
+ */
+#define MOST_ROUNDS 64
+#define ROUNDS_FOR_ONE_SIDED 16
 
 /*
  * After so many waits, a CQ's arming expects the next. That ends when the application comes for an
@@ -100,11 +105,23 @@ static void leave(struct shfi_cq *cq)
 
 void shfi_comp_channel_leave(struct shfi_cq *cq)
 {
-	if (!cq->comp_channel)
+	struct shfi_progress *progress = cq->session->progress;
+	struct shfi_comp_channel *channel = cq->comp_channel;
+	uint64_t orphaned;
+
+	if (!channel)
 		return;
 	pthread_rwlock_wrlock(&lock);
+	orphaned = channel->cqs == 1 && channel->sleepers ? channel->sources :
+							    0;
 	leave(cq);
 	pthread_rwlock_unlock(&lock);
+	/* Peers would go on waking a waiter that no longer receives for them. */
+	if (orphaned && progress) {
+		shfi_progress_end_wait(progress, orphaned, true,
+				       &(uint64_t){ 0 });
+		shfi_progress_hand_over(progress, 0, false);
+	}
 }
 
 /* Events */
@@ -221,16 +238,16 @@ static bool spin(struct wait *wait, struct shfi_progress *progress)
 static int wait_as_waiter(struct wait *wait, struct shfi_progress *progress)
 {
 	struct shfi_comp_channel *channel;
-	unsigned int one_sided = 0;
+	unsigned int rounds = 0;
 	int err;
 
 	wait->deadline = shfi_now() + LONGEST_WAIT;
 	do {
 		wait->served = 0;
 		err = spin(wait, progress) ? 0 : sleep_once(wait, progress);
-		one_sided += !!wait->served;
+		rounds += wait->served ? ROUNDS_FOR_ONE_SIDED : 1;
 	} while (!err && wait->channel->events == wait->events &&
-		 one_sided < MOST_ONE_SIDED && shfi_now() < wait->deadline);
+		 rounds < MOST_ROUNDS && shfi_now() < wait->deadline);
 	channel = wait->channel;
 	if (!channel || channel->session->progress != progress)
 		return err;
@@ -258,6 +275,7 @@ static enum shfi_wait_result wait_for_event(const struct ibv_comp_channel *ibv,
 	struct shfi_progress *progress = NULL;
 	int err = 0;
 
+	shfi_tsan_ignore(true);
 	pthread_rwlock_rdlock(&lock);
 	wait.channel = find(ibv);
 	if (wait.channel) {
@@ -270,6 +288,7 @@ static enum shfi_wait_result wait_for_event(const struct ibv_comp_channel *ibv,
 		 shfi_now() - wait.channel->armed_at > LATE)
 		wait.channel->waits = 0;
 	pthread_rwlock_unlock(&lock);
+	shfi_tsan_ignore(false);
 	*cq = wait.cq;
 	if (err == EINTR)
 		return SHFI_WAIT_INTERRUPTED;

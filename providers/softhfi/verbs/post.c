@@ -225,10 +225,11 @@ int shfi_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr,
 {
 	struct shfi_verbs_qp *qp = to_verbs_qp(ibv);
 
-	if (unlikely(!wr || wr->next || wr->num_sge != 1))
-		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
-	if (wr->opcode == IBV_WR_SEND)
+	if (likely(wr && !wr->next && wr->opcode == IBV_WR_SEND &&
+		   wr->num_sge == 1))
 		return post_lone_send(qp, wr, bad_wr);
+	if (!wr || wr->next || wr->num_sge != 1)
+		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
 	if (wr->opcode == IBV_WR_RDMA_WRITE)
 		return post_lone_write(qp, wr, bad_wr);
 	return post_lone(qp, wr, bad_wr);
