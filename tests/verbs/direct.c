@@ -202,11 +202,15 @@ PAIR_TEST(by_system_call_a_long_stream_tries_the_ring_as_well)
 		assert_true(holds(end.buffer, MIB, round));
 		meet_end(&end);
 	}
+	/* A target that sleeps is reached directly in any case. */
+	while (!pair->client && !*pair->shared)
+		assert_int_equal(ibv_poll_cq(end.cq, 1, &(struct ibv_wc){}), 0);
 	while (pair->client && is_embedded() &&
 	       counter(SHFI_COUNT_SDMA_RING_BYTES) < 16 * MIB) {
 		post(&end, IBV_WR_RDMA_WRITE, 0, MIB);
 		succeed(&end);
 	}
+	*pair->shared = true;
 	assert_true(!pair->client ||
 		    counter(SHFI_COUNT_DIRECT_BYTES) >= 16 * MIB);
 	finish(&end);

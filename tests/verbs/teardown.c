@@ -134,7 +134,9 @@ PAIR_TEST(so_does_one_whose_qp_has_just_had_traffic)
 
 	open_connected(&end, pair);
 	start_after_traffic(&waiter, &end);
+	assert_int_equal(ibv_dereg_mr(end.mr), 0);
 	assert_int_equal(ibv_destroy_qp(end.qp), 0);
+	assert_int_equal(ibv_dealloc_pd(end.pd), 0);
 	assert_int_equal(ibv_destroy_cq(end.cq), 0);
 	assert_int_equal(ibv_destroy_comp_channel(end.channel), 0);
 	/* The client's context ends before its waiter has noticed the rest. */
@@ -175,6 +177,7 @@ PAIR_TEST(a_waiter_whose_cq_is_destroyed_keeps_no_packet_from_other_qps)
 		wait_until(peek(end.buffer + MIB + 1));
 	}
 	meet(pair);
+	assert_int_equal(ibv_dereg_mr(end.mr), 0);
 }
 
 static atomic_bool has_had_signal;

@@ -220,5 +220,6 @@ PAIR_TEST(a_waiter_that_never_has_to_sleep_can_be_cancelled)
 		*pair->shared = -1;
 	}
 	meet(pair);
+	assert_int_equal(ibv_dereg_mr(end.mr), 0);
 }
 #endif
