@@ -140,6 +140,19 @@ PAIR_TEST(nothing_is_read_after_dereg_mr)
 	revoke_during_read(pair, deregister, IBV_WC_REM_ACCESS_ERR);
 }
 
+static void forbid_reads(struct end *end)
+{
+	struct ibv_qp_attr attr = { .qp_access_flags =
+					    IBV_ACCESS_REMOTE_WRITE };
+
+	assert_int_equal(ibv_modify_qp(end->qp, &attr, IBV_QP_ACCESS_FLAGS), 0);
+}
+
+PAIR_TEST(nothing_is_read_after_the_qp_loses_access)
+{
+	revoke_during_read(pair, forbid_reads, IBV_WC_REM_INV_REQ_ERR);
+}
+
 PAIR_TEST(nothing_is_read_after_destroy_qp)
 {
 	revoke_during_read(pair, destroy_qp, IBV_WC_RETRY_EXC_ERR);

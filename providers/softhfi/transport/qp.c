@@ -206,6 +206,11 @@ void shfi_qp_configure(struct shfi_qp *qp)
 {
 	/* The peer's TID entries were given for the attributes as they were. */
 	revoke_tids(qp);
+	/* So was the response that is on its way, which is now looked at again. */
+	if (qp->resp.queued && !shfi_qp_allows_reads(qp)) {
+		shfi_responder_recall(qp);
+		shfi_sdma_schedule(qp);
+	}
 	qp->primary.port = qp->attr.port_num;
 	qp->primary.pkey_index = qp->attr.pkey_index % SHFI_PKEY_TABLE_LEN;
 	qp->alternate.port = qp->attr.alt_port_num;

@@ -372,6 +372,11 @@ static inline uint32_t shfi_remote_access(enum shfi_op op)
 	return access[op];
 }
 
+static inline bool shfi_qp_allows_reads(const struct shfi_qp *qp)
+{
+	return qp->attr.qp_access_flags & IBV_ACCESS_REMOTE_READ;
+}
+
 /* Both the address that the request names, and the one that its key translates that to. */
 static inline bool shfi_atomic_is_aligned(uint64_t va, const void *target)
 {

@@ -26,9 +26,9 @@ static SHFI_COLD bool reject(struct shfi_qp *qp,
 	return false;
 }
 
-bool shfi_responder_reject_rkey(struct shfi_qp *qp)
+void shfi_responder_reject_response(struct shfi_qp *qp)
 {
-	return reject(qp, &bad_rkey);
+	reject(qp, shfi_qp_allows_reads(qp) ? &bad_rkey : &bad_request);
 }
 
 #define reject_because(qp, failure, format, ...)                    \

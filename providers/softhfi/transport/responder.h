@@ -81,8 +81,8 @@ bool shfi_responder_take_plain(struct shfi_qp *qp,
 
 /* Packets have been dropped on their way to the QP, with no later packet to show that. */
 void shfi_responder_suspect_loss(struct shfi_qp *qp);
-/* A key that was good when its READ was accepted has failed. Returns false. */
-bool shfi_responder_reject_rkey(struct shfi_qp *qp);
+/* A READ that was accepted has since lost its key, or the QP's access. */
+void shfi_responder_reject_response(struct shfi_qp *qp);
 
 /* response.c */
 

@@ -20,7 +20,7 @@ static void finish_response(struct shfi_qp *qp, unsigned int slot,
 		return;
 	resp->due = 0;
 	resp->psn = (response->psn + response->packets - 1) & SHFI_PSN_MASK;
-	shfi_responder_reject_rkey(qp);
+	shfi_responder_reject_response(qp);
 }
 
 static enum shfi_send_result send_response(struct shfi_qp *qp,
@@ -29,6 +29,8 @@ static enum shfi_send_result send_response(struct shfi_qp *qp,
 	enum shfi_send_result result;
 	struct shfi_message message;
 
+	if (unlikely(response->op == SHFI_OP_READ && !shfi_qp_allows_reads(qp)))
+		return SHFI_FAULT;
 	shfi_qp_build_response(qp, response, &message);
 	result = shfi_qp_try_pio(qp, &message);
 	return result == SHFI_QUEUED ?
