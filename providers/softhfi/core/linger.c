@@ -55,7 +55,7 @@ bool shfi_begin_to_linger(struct shfi_progress *progress, uint64_t served,
 	if (!set->lingers && !is_wanted)
 		return false;
 	/* A peer on this core could send nothing while we poll. */
-	if (shfi_note_waiter(set, false)) {
+	if (shfi_note_cpu(set, false)) {
 		if (set->lingers)
 			stop(progress, SHFI_PATIENCE, now);
 		return false;

@@ -99,7 +99,7 @@ static unsigned int look(struct shfi_progress *progress,
 
 static SHFI_SIDE_PATH void give_way(struct shfi_poll_set *set)
 {
-	bool peer_is_here = shfi_note_waiter(set, true), polls_slowly = false;
+	bool peer_is_here = shfi_note_cpu(set, true), polls_slowly = false;
 	uint64_t now = shfi_now();
 	struct shfi_channel *channel;
 	bool has_waited;

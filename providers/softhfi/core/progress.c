@@ -109,15 +109,15 @@ static void cool_idle_channels(struct shfi_poll_set *set)
 	}
 }
 
-bool shfi_note_waiter(struct shfi_poll_set *set, bool is_poller)
+bool shfi_note_cpu(struct shfi_poll_set *set, bool is_poller)
 {
 	struct shfi_channel *channel;
 	int cpu = sched_getcpu();
 	bool is_shared = false;
 
 	shfi_for_each_hot_channel(channel, set)
-		is_shared |= channel->ops->note_waiter &&
-			     channel->ops->note_waiter(channel, cpu, is_poller);
+		is_shared |= channel->ops->note_cpu &&
+			     channel->ops->note_cpu(channel, cpu, is_poller);
 	if (READ_ONCE(set->is_crowded) != is_shared)
 		WRITE_ONCE(set->is_crowded, is_shared);
 	return is_shared;
@@ -271,7 +271,7 @@ static int take_turn(struct shfi_progress *progress, bool woken)
 		progress->next_cooling = now + COOLING_TIME;
 	}
 	if (!leased)
-		shfi_note_waiter(set, false);
+		shfi_note_cpu(set, false);
 	shfi_for_each_hot_channel_among(channel, set,
 					woken ? SHFI_ANY_SOURCE : ~leased)
 		left |= leaves_work(channel, &served) &&

@@ -126,7 +126,7 @@ static inline void shfi_note_poll(struct shfi_progress *progress)
 }
 
 /* Tells the peers which CPU we wait on. Returns true if one of them was last seen there too. */
-bool shfi_note_waiter(struct shfi_poll_set *set, bool is_poller);
+bool shfi_note_cpu(struct shfi_poll_set *set, bool is_poller);
 
 /* Opens an endpoint and starts its thread, or sets errno. The caller must not be cancellable. */
 struct shfi_progress *shfi_progress_start(int cmd_fd,

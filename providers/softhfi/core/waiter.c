@@ -46,7 +46,7 @@ bool shfi_progress_spin(struct shfi_progress *progress, uint64_t sources,
 	struct shfi_channel *channel;
 	bool has_worked = false;
 
-	if (now < patience.paused_until || shfi_note_waiter(set, false))
+	if (now < patience.paused_until || shfi_note_cpu(set, false))
 		return false;
 	shfi_note_poll(progress);
 	for (unsigned int looks = 1; now < end; looks++) {
@@ -87,7 +87,7 @@ int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
 	}
 	if (shfi_arm_channels(set, others, 0))
 		shfi_wake_thread(set);
-	shfi_note_waiter(set, false);
+	shfi_note_cpu(set, false);
 	shfi_run_any_deferred(&progress->endpoint, true);
 	return has_work ? -1 : count;
 }

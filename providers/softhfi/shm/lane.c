@@ -74,7 +74,7 @@ static void nudge(struct shfi_channel *channel)
 	}
 }
 
-static bool note_waiter(struct shfi_channel *channel, int cpu, bool is_poller)
+static bool note_cpu(struct shfi_channel *channel, int cpu, bool is_poller)
 {
 	struct shfi_lane *lane = shfi_lane_of(channel);
 	struct shfi_ring *inbox = READ_ONCE(lane->inbox),
@@ -197,7 +197,7 @@ static const struct shfi_channel_ops ops = {
 	.awaits_acks = awaits_acks,
 	.forget_receipts = shfi_pio_forget_receipts,
 	.is_congested = shfi_pio_is_filling,
-	.note_waiter = note_waiter,
+	.note_cpu = note_cpu,
 	.nudge = nudge,
 	.choose_placement = choose_placement,
 	.place = place,

@@ -90,8 +90,7 @@ struct shfi_channel_ops {
 	/* Whether a switch would mark a packet with FECN now. */
 	bool (*is_congested)(struct shfi_channel *channel);
 	/* With no lock: a thread waits on @cpu. Returns true if the peer was last seen there too. */
-	bool (*note_waiter)(struct shfi_channel *channel, int cpu,
-			    bool is_poller);
+	bool (*note_cpu)(struct shfi_channel *channel, int cpu, bool is_poller);
 	/* With no lock: a poller has waited for long, so the peer may have stopped polling. */
 	void (*nudge)(struct shfi_channel *channel);
 	/* Records a packet in the capture file. @qp is NULL if the packet was for no QP. */
