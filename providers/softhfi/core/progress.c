@@ -180,28 +180,26 @@ static void take_tick(struct shfi_fd_handler *handler)
 		container_of(handler, struct shfi_progress, tick_handler);
 
 	eventfd_read(progress->endpoint.poll_set.tick_fd, &(eventfd_t){ 0 });
-	progress->lease.ticked_at = shfi_now();
 }
 
 /* The thread's loop */
 
 /*
- * A timeout would program the processor's timer twice for each doorbell, which a hypervisor makes slow.
- * Doorbells put the tick off now and then instead, as a thread that has just run may have to wait
- * milliseconds for its core.
+ * The timeout for epoll_wait() that brings the next tick. Between doorbells, one would program the
+ * processor's timer twice for each, which a hypervisor makes slow. So then a timer stands in, and is
+ * put off now and then, as a thread that has just ticked may have to wait milliseconds for its core.
  */
-static void set_ticks(struct shfi_progress *progress, bool ticks, uint64_t now)
+static int await_tick(struct shfi_progress *progress, bool woken, uint64_t now)
 {
-	struct timespec period = { .tv_nsec = ticks ? TICK : 0 };
-
-	if (progress->ticks == ticks &&
-	    (!ticks || now - progress->lease.ticked_at < TICK * 2 / 3))
-		return;
-	progress->lease.ticked_at = now;
-	timerfd_settime(progress->endpoint.poll_set.tick_fd, 0,
-			&(struct itimerspec){ period, period }, NULL);
-	/* Sequentially consistent, and before any channel is armed: pairs with shfi_progress_hand_over(). */
-	atomic_store(&progress->ticks, ticks);
+	if (!woken)
+		return TICK / SHFI_MS;
+	if (now - progress->timer_set_at >= TICK * 2 / 3) {
+		progress->timer_set_at = now;
+		timerfd_settime(
+			progress->endpoint.poll_set.tick_fd, 0,
+			&(struct itimerspec){ .it_value.tv_nsec = TICK }, NULL);
+	}
+	return -1;
 }
 
 /* In milliseconds, for epoll_wait(). */
@@ -242,7 +240,8 @@ static uint64_t renew_lease(struct shfi_progress *progress, uint64_t now)
 		lease->polls = 0;
 		lease->tick_end = now + LEASE;
 	}
-	set_ticks(progress, now < lease->end, now);
+	/* Sequentially consistent, and before any channel is armed: pairs with shfi_progress_hand_over(). */
+	atomic_store(&progress->ticks, now < lease->end);
 	if (now >= lease->end)
 		return 0;
 	/* Relaxed: whoever has armed a CQ since then has seen to the channels too. */
@@ -281,7 +280,10 @@ static int take_turn(struct shfi_progress *progress, bool woken)
 
 	/* Last, as any of the above may have brought the credit that a datagram needs. */
 	shfi_run_any_deferred(&progress->endpoint, true);
-	return left ? 0 : progress->ticks ? -1 : sleep_time(set, now);
+	if (left)
+		return 0;
+	return progress->ticks ? await_tick(progress, woken, now) :
+				 sleep_time(set, now);
 }
 
 static void *run(void *argument)

@@ -18,7 +18,7 @@
 
 /* The progress thread's own, as is the next. */
 struct shfi_lease {
-	uint64_t end, tick_end, ticked_at;
+	uint64_t end, tick_end;
 	unsigned int polls; /* in this tick */
 	uint64_t despite_arming; /* the channels that it covers even while a CQ is armed */
 };
@@ -51,7 +51,7 @@ struct shfi_progress {
 	struct shfi_fd_handler notice_handler, wake_handler, tick_handler;
 	struct shfi_lease lease;
 	struct shfi_linger linger;
-	uint64_t next_cooling;
+	uint64_t next_cooling, timer_set_at;
 	pthread_t thread;
 	sem_t started;
 	/* Held by the progress thread whenever it is awake, except while it lingers. */
