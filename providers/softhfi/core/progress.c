@@ -11,7 +11,8 @@
 #include "deferred.h"
 #include <common/threads.h>
 
-#define TICK SHFI_MS
+#define TICK_MS 1
+#define TICK (TICK_MS * SHFI_MS)
 /* A little less than a tick, so that the next one finds it over, even if this one was late. */
 #define LEASE (TICK - TICK / 4)
 #define EVENTS_AT_ONCE 32
@@ -192,7 +193,7 @@ static void take_tick(struct shfi_fd_handler *handler)
 static int await_tick(struct shfi_progress *progress, bool woken, uint64_t now)
 {
 	if (!woken)
-		return TICK / SHFI_MS;
+		return TICK_MS;
 	if (now - progress->timer_set_at >= TICK * 2 / 3) {
 		progress->timer_set_at = now;
 		timerfd_settime(
