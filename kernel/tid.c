@@ -150,13 +150,19 @@ static int enlist(struct shfi_mr *mr, struct shfi_tid_mapping *mapping)
 	return 0;
 }
 
-/* No mapping is write-only, so even a writable one needs the region to allow remote reads. */
+/*
+ * No mapping is write-only, so even a writable one needs the region to allow remote reads. Atomics
+ * can read and write every word, so a region that allows them has nothing to hide from a mapping.
+ */
 static bool may_map(const struct shfi_pinning *pinning,
 		    const struct shfi_open_tid *request)
 {
 	int needed = IB_ACCESS_REMOTE_READ |
 		     (request->writable ? IB_ACCESS_REMOTE_WRITE : 0);
 	const struct ib_umem *umem = pinning->umem;
+
+	if (pinning->access & IB_ACCESS_REMOTE_ATOMIC)
+		needed = 0;
 
 	return umem && umem->owning_mm == current->mm &&
 	       (pinning->access & needed) == needed &&

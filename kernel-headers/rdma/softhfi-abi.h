@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1012
+#define SHFI_ABI_VERSION 1013
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -340,7 +340,7 @@ enum shfi_direct_route {
  * A window shows some pinned pages to any process that has its token and the
  * owner's credentials. That maps the command descriptor, with the token as the
  * page offset, and gets a status page and then the pages. They lie wholly inside
- * a region that peers may read; and write, if the window is writable.
+ * a region that peers may read; and write, if the window is writable. Atomics do both.
  */
 #define SHFI_MAX_TID_SIZE (64U << 20)
 #define SHFI_FIRST_TID_TOKEN (1ULL << 20)

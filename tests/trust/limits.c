@@ -156,6 +156,7 @@ PAIR_TEST(module_shows_peers_only_whole_pages_with_the_regions_own_rights)
 	open_end(&end, pair);
 	assert_true(may_open_window(&end, read, readable));
 	assert_true(may_open_window(&end, read | write, writable));
+	assert_true(may_open_window(&end, IBV_ACCESS_REMOTE_ATOMIC, writable));
 	assert_false(may_open_window(&end, 0, readable));
 	assert_false(may_open_window(&end, read, writable));
 	assert_false(may_open_window(&end, write, writable));

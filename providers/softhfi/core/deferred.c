@@ -88,10 +88,12 @@ SHFI_SIDE_PATH void shfi_run_deferred(struct shfi_endpoint *endpoint, bool wait)
 	/* A QP that comes back, as one whose datagram finds no credit does, waits for the next run. */
 	for (unsigned int left = READ_ONCE(endpoint->deferred_count);
 	     left && (qp = take(endpoint, NULL)); left--) {
-		if (qp->type == IBV_QPT_UD)
-			shfi_send_datagrams(qp);
-		else
+		if (qp->type == IBV_QPT_UD) {
+			shfi_qp_lock(qp);
+			shfi_send_datagrams_and_unlock(qp);
+		} else {
 			run_connected(qp);
+		}
 	}
 	pthread_mutex_unlock(&endpoint->deferred_mutex);
 }

@@ -19,8 +19,8 @@ static inline void shfi_run_any_deferred(struct shfi_endpoint *endpoint,
 		shfi_run_deferred(endpoint, wait);
 }
 
-/* ud_send.c: sends what a UD QP has posted, with no lock held, and defers what has to wait. */
-void shfi_send_datagrams(struct shfi_qp *qp);
+/* ud_send.c: sends what a UD QP has posted, with only the QP locked, and defers what has to wait. */
+void shfi_send_datagrams_and_unlock(struct shfi_qp *qp);
 
 /* After a QP has been reset. No deferred work is running for it once this returns. */
 void shfi_cancel_deferred(struct shfi_qp *qp);

@@ -98,6 +98,19 @@ shfi_lock_datagram_route(const struct shfi_qp *qp,
 	return channel;
 }
 
+struct shfi_channel *
+shfi_trylock_datagram_route(const struct shfi_qp *qp,
+			    const struct shfi_address *address,
+			    uint32_t dest_qp)
+{
+	if (unlikely(address->reach != SHFI_REACHES_PORT))
+		return NULL;
+	return shfi_links_lock_known_lane(qp->endpoint->links,
+					  shfi_wanted_lane(qp->qp_num, dest_qp,
+							   address->sl),
+					  dest_qp, false);
+}
+
 int shfi_route_group(struct shfi_qp *qp, const uint8_t *gid, bool wanted)
 {
 	struct shfi_roce *roce = qp->endpoint->roce;

@@ -26,6 +26,12 @@ struct shfi_channel *
 shfi_lock_datagram_route(const struct shfi_qp *qp,
 			 const struct shfi_address *address, uint32_t dest_qp);
 
+/* The same for a lane that is known and free. It cannot block. */
+struct shfi_channel *
+shfi_trylock_datagram_route(const struct shfi_qp *qp,
+			    const struct shfi_address *address,
+			    uint32_t dest_qp);
+
 /* Has the datagrams that other hosts send to a group come to @qp, or no longer. Returns an errno. */
 int shfi_route_group(struct shfi_qp *qp, const uint8_t *gid, bool wanted);
 

@@ -54,10 +54,10 @@ static uint32_t next_member(struct shfi_endpoint *endpoint,
 	return next;
 }
 
-/* With the QP locked. Returns false if there is nothing to send yet. */
-static bool plan_copy(struct shfi_qp *qp, struct copy *copy)
+/* With the QP locked. Returns the request, or NULL if there is nothing to send yet. */
+static struct shfi_send_wqe *plan_copy(struct shfi_qp *qp, struct copy *copy)
 {
-	const struct shfi_send_wqe *wqe = shfi_ud_next(qp);
+	struct shfi_send_wqe *wqe = shfi_ud_next(qp);
 
 	if (wqe)
 		*copy = (struct copy){ qp->sq.tail, wqe->ud.cursor,
@@ -79,15 +79,10 @@ static struct shfi_channel *lock_channel(struct shfi_qp *qp, struct copy *copy)
 
 /* With the QP locked, and the channel if there is one. Returns false if the copy has to wait. */
 static bool send_copy(struct shfi_qp *qp, struct shfi_channel *channel,
-		      const struct copy *copy)
+		      struct shfi_send_wqe *wqe, const struct copy *copy)
 {
-	struct shfi_send_wqe *wqe = shfi_ud_next(qp);
 	enum shfi_send_result result = SHFI_SENT;
 
-	/* Another thread has got there first. */
-	if (!wqe || qp->sq.tail != copy->position ||
-	    wqe->ud.cursor != copy->cursor)
-		return true;
 	if (channel)
 		result = shfi_ud_send(qp, channel, wqe,
 				      copy->dest_qp ?: SHFI_MULTICAST_QPN);
@@ -108,26 +103,62 @@ static bool send_copy(struct shfi_qp *qp, struct shfi_channel *channel,
 	return true;
 }
 
-SHFI_FLAT void shfi_send_datagrams(struct shfi_qp *qp)
+/* Whether two copies go by one channel. */
+static bool has_same_route(const struct copy *a, const struct copy *b)
 {
-	struct copy copy;
-	bool more;
+	return a->dest_qp == b->dest_qp && a->address.sl == b->address.sl &&
+	       a->address.reach == SHFI_REACHES_PORT &&
+	       b->address.reach == SHFI_REACHES_PORT;
+}
 
-	shfi_lock(&qp->own_lock);
-	more = plan_copy(qp, &copy);
+/* A channel's lock comes before the QP's, so the QP is unlocked unless the channel can be had at once. */
+static struct shfi_channel *add_channel_lock(struct shfi_qp *qp,
+					     struct copy *copy,
+					     struct shfi_send_wqe **wqe)
+{
+	struct shfi_channel *channel =
+		shfi_trylock_datagram_route(qp, &copy->address, copy->dest_qp);
+
+	if (likely(channel))
+		return channel;
 	shfi_unlock(&qp->own_lock);
+	channel = lock_channel(qp, copy);
+	shfi_lock(&qp->own_lock);
+	/* Another thread may have got there first. */
+	*wqe = shfi_ud_next(qp);
+	if (*wqe && (qp->sq.tail != copy->position ||
+		     (*wqe)->ud.cursor != copy->cursor))
+		*wqe = NULL;
+	return channel;
+}
 
-	while (more) {
-		struct shfi_channel *channel = lock_channel(qp, &copy);
+SHFI_FLAT void shfi_send_datagrams_and_unlock(struct shfi_qp *qp)
+{
+	struct copy copy, last;
+	struct shfi_send_wqe *wqe = plan_copy(qp, &copy);
+
+	while (wqe) {
+		struct shfi_channel *channel =
+			add_channel_lock(qp, &copy, &wqe);
 
 		/* The application may exit on the completion, so that must wait until the packet has left. */
 		if (channel)
 			shfi_channel_begin_batch(channel);
-		shfi_lock(&qp->own_lock);
-		more = send_copy(qp, channel, &copy) && plan_copy(qp, &copy);
+		do {
+			last = copy;
+			wqe = !wqe || send_copy(qp, channel, wqe, &copy) ?
+				      plan_copy(qp, &copy) :
+				      NULL;
+		} while (wqe && has_same_route(&last, &copy));
 		shfi_unlock(&qp->own_lock);
 		if (channel)
-			shfi_channel_unlock(channel);
+			shfi_channel_unlock_nested(channel);
+		if (likely(!wqe))
+			goto unlocked;
+		shfi_lock(&qp->own_lock);
+		wqe = plan_copy(qp, &copy);
 	}
+	shfi_unlock(&qp->own_lock);
+unlocked:
 	shfi_deliver_events();
 }

@@ -138,14 +138,23 @@ choose_placement(struct shfi_channel *channel, struct shfi_qp *qp,
 	return shfi_tid_choose(&shfi_lane_of(channel)->tid, qp, position);
 }
 
-static SHFI_FLAT enum shfi_send_result
-place(struct shfi_channel *channel, const struct shfi_qp *qp,
-      const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
+static SHFI_FLAT enum shfi_send_result place(struct shfi_channel *channel,
+					     const struct shfi_qp *qp,
+					     const struct shfi_message *rest,
+					     uint32_t *length)
 {
 	if (unlikely(!channel->open))
 		return SHFI_NO_TID;
-	return shfi_tid_place(&shfi_lane_of(channel)->tid, qp, descriptor,
-			      length);
+	return shfi_tid_place(&shfi_lane_of(channel)->tid, qp, rest, length);
+}
+
+static SHFI_FLAT enum shfi_send_result
+place_plain(struct shfi_channel *channel, const struct shfi_qp *qp,
+	    const struct shfi_send_wqe *wqe)
+{
+	if (unlikely(!channel->open))
+		return SHFI_NO_TID;
+	return shfi_tid_place_plain(&shfi_lane_of(channel)->tid, qp, wqe);
 }
 
 static void revoke_tids(struct shfi_channel *channel, uint32_t qp_num)
@@ -201,6 +210,7 @@ static const struct shfi_channel_ops ops = {
 	.nudge = nudge,
 	.choose_placement = choose_placement,
 	.place = place,
+	.place_plain = place_plain,
 	.refer = shfi_pio_refer,
 	.revoke = revoke_tids,
 };

@@ -274,8 +274,9 @@ int shfi_links_open_route(struct shfi_endpoint *endpoint, uint32_t qpn,
 	return err;
 }
 
-static struct shfi_channel *
-lock_known_lane(struct shfi_links *links, unsigned int wanted, uint32_t dest_qp)
+struct shfi_channel *shfi_links_lock_known_lane(struct shfi_links *links,
+						unsigned int wanted,
+						uint32_t dest_qp, bool waits)
 {
 	struct shfi_link *link = known_link(links, dest_qp);
 	struct shfi_channel *channel;
@@ -283,7 +284,10 @@ lock_known_lane(struct shfi_links *links, unsigned int wanted, uint32_t dest_qp)
 	if (!link)
 		return NULL;
 	channel = &link->lanes[wanted].channel;
-	shfi_lock(&channel->lock);
+	if (waits)
+		shfi_lock(&channel->lock);
+	else if (!shfi_trylock(&channel->lock))
+		return NULL;
 	/* The link may have closed meanwhile, and even been used again. */
 	if (likely(channel->open && known_link(links, dest_qp) == link))
 		return channel;
@@ -294,15 +298,16 @@ lock_known_lane(struct shfi_links *links, unsigned int wanted, uint32_t dest_qp)
 struct shfi_channel *shfi_links_lock_lane(struct shfi_endpoint *endpoint,
 					  unsigned int wanted, uint32_t dest_qp)
 {
-	struct shfi_channel *channel =
-		lock_known_lane(endpoint->links, wanted, dest_qp);
+	struct shfi_channel *channel = shfi_links_lock_known_lane(
+		endpoint->links, wanted, dest_qp, true);
 
 	if (likely(channel))
 		return channel;
 	pthread_mutex_lock(&endpoint->mutex);
 	connect_to(endpoint, dest_qp);
 	pthread_mutex_unlock(&endpoint->mutex);
-	return lock_known_lane(endpoint->links, wanted, dest_qp);
+	return shfi_links_lock_known_lane(endpoint->links, wanted, dest_qp,
+					  true);
 }
 
 /* The end of the endpoint */

@@ -38,6 +38,11 @@ struct shfi_channel *shfi_links_lock_lane(struct shfi_endpoint *endpoint,
 					  unsigned int wanted,
 					  uint32_t dest_qp);
 
+/* Its first step, which makes no link. Unless it @waits, it returns NULL for a lane that is busy. */
+struct shfi_channel *shfi_links_lock_known_lane(struct shfi_links *links,
+						unsigned int wanted,
+						uint32_t dest_qp, bool waits);
+
 /* Closes the links whose peers have broken the protocol. */
 void shfi_links_close_halted(struct shfi_endpoint *endpoint);
 

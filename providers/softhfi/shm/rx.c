@@ -119,7 +119,9 @@ static bool deliver(struct shfi_lane *lane, struct shfi_packet *packet,
 	struct shfi_channel *channel = &lane->channel;
 	struct shfi_qp_slot *slot =
 		shfi_find_slot(&channel->endpoint->qp_table, header->dest_qp);
-	struct shfi_qp *qp = shfi_slot_qp(slot, channel);
+	struct shfi_qp *qp = shfi_op_is_datagram(header->op) ?
+				     NULL :
+				     shfi_slot_qp(slot, channel);
 	bool taken = false;
 
 	if (likely(qp)) {
@@ -193,12 +195,11 @@ static bool hear_path(struct shfi_lane *lane, union shfi_path path)
 }
 
 /* Returns the length of the payload, or BATCH_BYTES if the batch has to end. */
-static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane, uint64_t control)
+static SHFI_ALWAYS_INLINE uint32_t receive_packet(struct shfi_lane *lane,
+						  uint8_t op, uint8_t flags)
 {
 	struct shfi_entry_body *body =
 		&shfi_ring_entry(lane->inbox, lane->consumed.consumed)->body;
-	uint8_t op = shfi_control_of(control).op,
-		flags = shfi_control_of(control).flags;
 	struct shfi_channel *channel = &lane->channel;
 	enum shfi_refusal refusal = SHFI_TAKEN;
 	struct shfi_packet packet;
@@ -242,6 +243,19 @@ static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane, uint64_t control)
 	if (packet.header.length >= PROMPT_CREDIT_SIZE)
 		return_credit(lane);
 	return channel->open ? packet.header.length : BATCH_BYTES;
+}
+
+static SHFI_FLAT uint32_t receive_any(struct shfi_lane *lane, uint64_t control)
+{
+	return receive_packet(lane, shfi_control_of(control).op,
+			      shfi_control_of(control).flags);
+}
+
+/* The commonest datagram is compiled apart. */
+static SHFI_FLAT uint32_t receive_datagram(struct shfi_lane *lane)
+{
+	return receive_packet(lane, SHFI_OP_DATAGRAM,
+			      SHFI_ONLY | SHFI_UNRELIABLE);
 }
 
 /*
@@ -307,6 +321,9 @@ static SHFI_FLAT uint32_t receive_entry(struct shfi_lane *lane,
 			(shfi_control_of(control).flags & SHFI_PLAIN_FLAGS);
 	uint32_t bytes = 0;
 
+	if (shfi_control_of(control).op == SHFI_OP_DATAGRAM &&
+	    shfi_control_of(control).flags == (SHFI_ONLY | SHFI_UNRELIABLE))
+		return receive_datagram(lane);
 	if (!shfi_is_plain(shfi_control_of(control).flags) ||
 	    !lane->channel.ops->send_plain)
 		return receive_any(lane, control);

@@ -96,27 +96,26 @@ static enum shfi_send_result place_atomic(struct shfi_tid *tid,
 								    SHFI_FAULT;
 }
 
-static enum shfi_send_result
-place_piece(struct shfi_tid *tid, struct shfi_cached_tid *cached,
-	    const struct shfi_sdma_descriptor *descriptor,
-	    const struct shfi_sgl *buffer, uint32_t *length)
+static enum shfi_send_result place_piece(struct shfi_tid *tid,
+					 struct shfi_cached_tid *cached,
+					 const struct shfi_message *rest,
+					 const struct shfi_sgl *buffer,
+					 uint32_t *length)
 {
-	const struct shfi_header *request = &descriptor->header;
+	const struct shfi_header *request = &rest->header;
 	bool writes = request->op == SHFI_OP_WRITE;
-	struct shfi_tid_piece piece = {
-		.iova = request->va + descriptor->offset,
-		.direction = writes ? SHFI_TO_PEER : SHFI_FROM_PEER
-	};
+	struct shfi_tid_piece piece = { .iova = request->va + rest->offset,
+					.direction = writes ? SHFI_TO_PEER :
+							      SHFI_FROM_PEER };
 	struct ibv_sge local = { .length = MIN(MIN(request->length,
 						   SHFI_DIRECT_SLICE),
 					       shfi_left_in_zone(piece.iova)) };
 
-	if (descriptor->flags & SHFI_INLINE)
-		piece.local =
-			(char *)descriptor->inline_data + descriptor->offset;
+	if (rest->flags & SHFI_INLINE)
+		piece.local = (char *)rest->data + rest->offset;
 	else
-		piece.local = shfi_sgl_piece(buffer, descriptor->offset,
-					     local.length, &local);
+		piece.local = shfi_sgl_piece(buffer, rest->offset, local.length,
+					     &local);
 	*length = piece.length = local.length;
 	piece.end_last = writes && piece.length == request->length;
 	return piece.local && shfi_tid_copy(tid, cached, piece) ? SHFI_SENT :
@@ -139,29 +138,57 @@ static void count(struct shfi_channel *channel,
 		      SHFI_COUNT_DIRECT_RX_BYTES, request->total);
 }
 
-enum shfi_send_result
-shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
-	       const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
+enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
+				     const struct shfi_qp *qp,
+				     const struct shfi_message *rest,
+				     uint32_t *length)
 {
-	const struct shfi_header *request = &descriptor->header;
+	const struct shfi_header *request = &rest->header;
 	struct shfi_sgl buffer =
-		shfi_message_list(&qp->domain, request->op, descriptor->list);
+		shfi_message_list(&qp->domain, request->op, rest->data);
 	struct ibv_sge remote = { request->va, request->total, request->rkey };
 	struct shfi_cached_tid *cached =
-		find_entry(tid, qp, request->op, remote, descriptor->offset);
+		find_entry(tid, qp, request->op, remote, rest->offset);
 	enum shfi_send_result result = SHFI_NO_TID;
 
 	*length = request->length;
 	if (cached && request->op > SHFI_OP_READ)
 		result = place_atomic(tid, cached, request, &buffer);
 	else if (cached)
-		result = place_piece(tid, cached, descriptor, &buffer, length);
+		result = place_piece(tid, cached, rest, &buffer, length);
 	tid->placed_key = result == SHFI_SENT ? request->rkey : 0;
 	if (result == SHFI_SENT && *length == request->length)
 		count(tid->channel, request);
 	if (tid->peer->route == SHFI_DIRECT_BY_CALL)
 		tid->series.last_call = shfi_now();
 	return result;
+}
+
+static SHFI_ALWAYS_INLINE enum shfi_send_result
+place_whole(struct shfi_tid *tid, const struct shfi_qp *qp,
+	    const struct shfi_send_wqe *wqe, enum ibv_wr_opcode opcode)
+{
+	struct shfi_message message;
+
+	shfi_qp_build_request(qp, wqe, opcode, wqe->psn, &message);
+	message.header.length = wqe->length;
+	return shfi_tid_place(tid, qp, &message, &(uint32_t){ 0 });
+}
+
+enum shfi_send_result shfi_tid_place_plain(struct shfi_tid *tid,
+					   const struct shfi_qp *qp,
+					   const struct shfi_send_wqe *wqe)
+{
+	/* It has to be one piece at both ends. */
+	if (tid->peer->route != SHFI_DIRECT_BY_MAPPING || !wqe->length ||
+	    !wqe_may_be_expected(tid, wqe) ||
+	    wqe->length > shfi_left_in_zone(wqe->remote_addr) ||
+	    (!(wqe->flags & IBV_SEND_INLINE) &&
+	     wqe->sge->length != wqe->length))
+		return SHFI_NO_TID;
+	if (wqe->opcode == IBV_WR_RDMA_READ)
+		return place_whole(tid, qp, wqe, IBV_WR_RDMA_READ);
+	return place_whole(tid, qp, wqe, wqe->opcode);
 }
 
 /* At the target */

@@ -29,7 +29,8 @@ static SHFI_SIDE_PATH void revoke_slot(struct shfi_tid *tid, unsigned int slot)
 
 /*
  * Shrinks @range to what a TID mapping may expose. A mapping is of whole pages and cannot be
- * write-only, so it omits any page that the key covers only in part, and needs remote read access.
+ * write-only, so it omits any page that the key covers only in part, and needs the right to read,
+ * which atomics have too.
  * Returns false if nothing of the zone is left, and requests have to go by the ring.
  */
 static bool fit_to_pages(struct shfi_tid_range *range)
@@ -37,9 +38,8 @@ static bool fit_to_pages(struct shfi_tid_range *range)
 	uint64_t page = getpagesize();
 	uint64_t lead = -range->address % page;
 
-	if (!(range->access & IBV_ACCESS_REMOTE_WRITE))
-		range->access &= ~IBV_ACCESS_REMOTE_ATOMIC;
-	if (!(range->access & IBV_ACCESS_REMOTE_READ) ||
+	if (!(range->access &
+	      (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)) ||
 	    range->length < lead + page)
 		return false;
 	range->iova += lead;
@@ -67,8 +67,7 @@ static uint64_t open_mapping(struct shfi_tid *tid, struct shfi_tid_range *range)
 			.length = roundup(start % page +
 						  shfi_covered_length(range),
 					  page),
-			.writable =
-				!!(range->access & IBV_ACCESS_REMOTE_WRITE) });
+			.writable = !!(range->access & SHFI_REMOTE_CHANGES) });
 }
 
 static SHFI_SIDE_PATH void fill_slot(struct shfi_tid *tid, unsigned int slot,

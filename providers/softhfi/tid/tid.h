@@ -162,14 +162,18 @@ bool shfi_tid_ring_is_faster(struct shfi_tid *tid, uint32_t length);
 /* The same for a one-sided request whose target is asleep. If not, this may wake the target for the next. */
 bool shfi_tid_wakes_by_ring(struct shfi_tid *tid, const struct shfi_qp *qp);
 
-/* expected.c: WRITEs, READs and atomics, which their requester does. The first two are a channel's operations. */
+/* expected.c: WRITEs, READs and atomics, which their requester does. The first three are a channel's operations. */
 
 enum shfi_placement shfi_tid_choose(struct shfi_tid *tid,
 				    const struct shfi_qp *qp,
 				    uint32_t position);
-enum shfi_send_result
-shfi_tid_place(struct shfi_tid *tid, const struct shfi_qp *qp,
-	       const struct shfi_sdma_descriptor *descriptor, uint32_t *length);
+enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
+				     const struct shfi_qp *qp,
+				     const struct shfi_message *rest,
+				     uint32_t *length);
+enum shfi_send_result shfi_tid_place_plain(struct shfi_tid *tid,
+					   const struct shfi_qp *qp,
+					   const struct shfi_send_wqe *wqe);
 /* Whether the next function may do anything for a request that suits PIO. */
 static inline bool shfi_tid_invites_short(const struct shfi_tid *tid)
 {

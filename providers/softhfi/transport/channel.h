@@ -103,11 +103,15 @@ struct shfi_channel_ops {
 	enum shfi_placement (*choose_placement)(struct shfi_channel *channel,
 						struct shfi_qp *qp,
 						uint32_t position);
-	/* Moves the next piece of an expected descriptor, and gives its length. */
-	enum shfi_send_result (*place)(
-		struct shfi_channel *channel, const struct shfi_qp *qp,
-		const struct shfi_sdma_descriptor *descriptor,
-		uint32_t *length);
+	/* Moves the next piece of an expected descriptor, whose @rest is left, and gives its length. */
+	enum shfi_send_result (*place)(struct shfi_channel *channel,
+				       const struct shfi_qp *qp,
+				       const struct shfi_message *rest,
+				       uint32_t *length);
+	/* The PIO fast path: does a whole short request through a TID mapping, or returns SHFI_NO_TID. */
+	enum shfi_send_result (*place_plain)(struct shfi_channel *channel,
+					     const struct shfi_qp *qp,
+					     const struct shfi_send_wqe *wqe);
 	/* Sends the start of @message by reference, and cuts its header down to that part. */
 	enum shfi_send_result (*refer)(struct shfi_channel *channel,
 				       struct shfi_qp *qp,

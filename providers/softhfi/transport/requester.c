@@ -102,6 +102,24 @@ static enum step submit_expected(struct shfi_qp *qp,
 	return WAIT;
 }
 
+static void finish_expected(struct shfi_qp *qp, enum shfi_send_result status)
+{
+	struct shfi_requester *req = &qp->req;
+
+	/* Direct placement reports no remote error. The packets then find whatever is wrong. */
+	if (status == SHFI_NO_TID) {
+		req->eager_until = req->sent + 1;
+	} else if (status == SHFI_FAULT) {
+		shfi_fail_send(qp, IBV_WC_LOC_PROT_ERR);
+	} else {
+		req->next = ++req->started;
+		req->begun = false;
+		shfi_complete_send(qp);
+		if (unlikely(req->draining))
+			shfi_requester_drain(qp);
+	}
+}
+
 /* Sending */
 
 /*
@@ -355,6 +373,24 @@ bool shfi_requester_send_bare(struct shfi_qp *qp, struct shfi_channel *channel,
 	return true;
 }
 
+/* A store through a TID mapping is programmed I/O too, and needs no descriptor. */
+static SHFI_FLAT bool place_plain(struct shfi_qp *qp,
+				  struct shfi_channel *channel,
+				  const struct shfi_send_wqe *wqe)
+{
+	const struct shfi_requester *req = &qp->req;
+	enum shfi_send_result status;
+
+	if (req->needs_checks || req->next != qp->sq.tail ||
+	    req->unacked < req->eager_until)
+		return false;
+	status = channel->ops->place_plain(channel, qp, wqe);
+	if (status == SHFI_NO_TID)
+		return false;
+	finish_expected(qp, status);
+	return true;
+}
+
 bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
 			       struct shfi_send_wqe *wqe,
 			       enum ibv_wr_opcode opcode, uint32_t position)
@@ -371,11 +407,12 @@ bool shfi_requester_send_plain(struct shfi_qp *qp, struct shfi_channel *channel,
 	number_request(qp, wqe, length);
 	if ((req->needs_checks && unlikely(!may_send_plain(qp, wqe, op))) ||
 	    (!shfi_op_fetches(op) &&
-	     unlikely(!(data = payload_of(qp, wqe, length)))) ||
-	    (op != SHFI_OP_SEND && channel->reference_size &&
-	     unlikely(shfi_channel_may_place(channel,
-					     position == qp->sq.tail))) ||
-	    unlikely(!channel->ops->send_plain(channel, qp, wqe, data)))
+	     unlikely(!(data = payload_of(qp, wqe, length)))))
+		return false;
+	if (op != SHFI_OP_SEND && channel->reference_size &&
+	    unlikely(shfi_channel_may_place(channel, position == qp->sq.tail)))
+		return place_plain(qp, channel, wqe);
+	if (unlikely(!channel->ops->send_plain(channel, qp, wqe, data)))
 		return false;
 	note_sent_plain(req, wqe);
 	shfi_count_awaited(req, op, 1);
@@ -413,24 +450,6 @@ SHFI_FLAT bool shfi_requester_transmit(struct shfi_qp *qp)
 }
 
 /* When a descriptor has ended */
-
-static void finish_expected(struct shfi_qp *qp, enum shfi_send_result status)
-{
-	struct shfi_requester *req = &qp->req;
-
-	/* Direct placement reports no remote error. The packets then find whatever is wrong. */
-	if (status == SHFI_NO_TID) {
-		req->eager_until = req->sent + 1;
-	} else if (status == SHFI_FAULT) {
-		shfi_fail_send(qp, IBV_WC_LOC_PROT_ERR);
-	} else {
-		req->next = ++req->started;
-		req->begun = false;
-		shfi_complete_send(qp);
-		if (unlikely(req->draining))
-			shfi_requester_drain(qp);
-	}
-}
 
 void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status)
 {

@@ -89,8 +89,8 @@ void shfi_sdma_cancel(struct shfi_qp *qp, enum shfi_role role)
 /* Moving the bytes */
 
 static enum shfi_send_result
-send_fragment(struct shfi_channel *channel, struct shfi_qp *qp,
-	      const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
+move_piece(struct shfi_channel *channel, struct shfi_qp *qp,
+	   const struct shfi_sdma_descriptor *descriptor, uint32_t *length)
 {
 	struct shfi_message fragment = { descriptor->header, descriptor->list,
 					 descriptor->offset,
@@ -98,6 +98,8 @@ send_fragment(struct shfi_channel *channel, struct shfi_qp *qp,
 	struct shfi_header *header = &fragment.header;
 	enum shfi_send_result result = SHFI_NO_TID;
 
+	if (descriptor->type == SHFI_SDMA_EXPECTED)
+		return channel->ops->place(channel, qp, &fragment, length);
 	if (descriptor->type == SHFI_SDMA_REFERENCE)
 		result = channel->ops->refer(channel, qp, &fragment);
 	if (result == SHFI_NO_TID) {
@@ -119,9 +121,7 @@ static enum shfi_send_result advance(struct shfi_channel *channel,
 		shfi_counters_at(channel, descriptor->header.path.source);
 	uint32_t length;
 	enum shfi_send_result result =
-		descriptor->type == SHFI_SDMA_EXPECTED ?
-			channel->ops->place(channel, qp, descriptor, &length) :
-			send_fragment(channel, qp, descriptor, &length);
+		move_piece(channel, qp, descriptor, &length);
 
 	if (result != SHFI_SENT)
 		return result;

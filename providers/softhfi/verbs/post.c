@@ -188,6 +188,8 @@ static SHFI_FLAT int post_lone_write(struct shfi_verbs_qp *qp,
 static SHFI_FLAT int post_lone(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 			       struct ibv_send_wr **bad_wr)
 {
+	if (!qp->plain_sender)
+		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
 	if (wr->opcode == IBV_WR_SEND)
 		return post_plain(qp, wr, bad_wr, IBV_WR_SEND);
 	if (wr->opcode == IBV_WR_RDMA_READ)

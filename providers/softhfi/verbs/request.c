@@ -189,7 +189,8 @@ SHFI_FLAT void shfi_send_and_unlock(struct shfi_verbs_qp *qp,
 		shfi_run_any_deferred(transport->endpoint, false);
 		return;
 	}
-	shfi_qp_unlock(transport);
 	if (transport->type == IBV_QPT_UD)
-		shfi_send_datagrams(transport);
+		shfi_send_datagrams_and_unlock(transport);
+	else
+		shfi_qp_unlock(transport);
 }
