@@ -209,6 +209,13 @@ static bool has_waited_enough(struct shfi_lane *lane)
 	return false;
 }
 
+static SHFI_FLAT enum shfi_send_result
+send_any(struct shfi_lane *lane, struct shfi_qp *qp,
+	 const struct shfi_message *message)
+{
+	return send_packet(lane, qp, message);
+}
+
 SHFI_FLAT enum shfi_send_result
 shfi_pio_send(struct shfi_channel *channel, struct shfi_qp *qp,
 	      const struct shfi_message *message)
@@ -219,7 +226,13 @@ shfi_pio_send(struct shfi_channel *channel, struct shfi_qp *qp,
 	/* A ring has no CRC. The receiver's check of one would drop a damaged packet. */
 	if (unlikely(!lane->channel.open || (message->flags & SHFI_DAMAGED)))
 		return SHFI_SENT;
-	result = send_packet(lane, qp, message);
+	/* A datagram that fits in its entry is compiled apart. */
+	if (message->header.op == SHFI_OP_DATAGRAM &&
+	    !(message->header.flags & SHFI_XRC) && !message->offset &&
+	    message->header.length <= SHFI_ENTRY_ROOM - 8)
+		result = send_packet(lane, qp, message);
+	else
+		result = send_any(lane, qp, message);
 	if (likely(result != SHFI_BLOCKED) ||
 	    !shfi_op_is_datagram(message->header.op) ||
 	    !has_waited_enough(lane))

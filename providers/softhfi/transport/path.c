@@ -106,6 +106,7 @@ void shfi_path_refresh(struct shfi_qp *qp)
 	if (qp->migration == IBV_MIG_REARM)
 		qp->path.flags |= SHFI_PATH_REARMING;
 	qp->admitted = SHFI_NO_PATH;
+	qp->last.path.word = 0;
 	qp->has_refused_to_migrate = false;
 	qp->controls_congestion =
 		subnet->ports[qp->path.source].controls_congestion &&

@@ -18,6 +18,13 @@ struct shfi_path_attr {
 	uint8_t pkey_index;
 };
 
+/* The path of a UD QP's last datagram. */
+struct shfi_last_path {
+	struct shfi_address address;
+	uint32_t subnet_changes;
+	union shfi_path path; /* zero if there is none */
+};
+
 /* In IP's traffic class. */
 #define SHFI_ECN_MASK 3
 #define SHFI_ECN_CAPABLE 2

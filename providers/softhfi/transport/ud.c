@@ -42,6 +42,26 @@ static void add_grh(const struct shfi_subnet *subnet,
 		      header->datagram.route.dgid);
 }
 
+static union shfi_path find_path(struct shfi_qp *qp,
+				 const struct shfi_channel *channel,
+				 const struct shfi_address *address)
+{
+	struct shfi_last_path *last = &qp->last;
+
+	if (unlikely(!last->path.word ||
+		     last->subnet_changes != channel->subnet_changes ||
+		     memcmp(&last->address, address, sizeof(*address)))) {
+		struct shfi_path_attr attr = qp->primary;
+
+		attr.address = *address;
+		*last = (struct shfi_last_path){
+			*address, channel->subnet_changes,
+			shfi_path_find(&channel->memory->subnet, &attr)
+		};
+	}
+	return last->path;
+}
+
 enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 				   struct shfi_channel *channel,
 				   const struct shfi_send_wqe *wqe,
@@ -49,7 +69,6 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 {
 	const struct shfi_address *address = &wqe->ud.address;
 	const struct shfi_subnet *subnet = &channel->memory->subnet;
-	struct shfi_path_attr attr = qp->primary;
 	struct shfi_message message;
 	struct shfi_header *header = &message.header;
 	enum shfi_send_result result;
@@ -66,8 +85,7 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 	header->datagram.src_qp = qp->qp_num;
 	header->datagram.sl = address->sl;
 	header->datagram.route = address->route;
-	attr.address = *address;
-	header->path = shfi_path_find(subnet, &attr);
+	header->path = find_path(qp, channel, address);
 	if (unlikely(
 		    shfi_lid_is_long(subnet->ports[header->path.source].lid)) &&
 	    !address->global)
