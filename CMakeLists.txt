@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 cmake_minimum_required(VERSION 3.20)
-project(softhfi VERSION 0.6.0 LANGUAGES C)
+project(softhfi VERSION 0.7.0 LANGUAGES C)
 
 option(SOFTHFI_TESTS "Build the tests" OFF)
 option(SOFTHFI_BENCH "Build the programs of the benchmark" OFF)
@@ -46,6 +46,7 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.14.44)
 pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_subdirectory(common)
 include(cmake/provider.cmake)
@@ -54,9 +55,13 @@ add_subdirectory(providers/softhfi)
 add_subdirectory(fabric)
 add_subdirectory(embedded)
 add_subdirectory(capture)
+add_subdirectory(reporter)
 add_subdirectory(cli)
 add_subdirectory(kernel)
 add_subdirectory(kernel-boot)
+
+file(GLOB profiles CONFIGURE_DEPENDS profiles/*)
+softhfi_install_data(profiles ${profiles})
 
 install(FILES man/softhfi.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES man/softhfi.7 DESTINATION ${CMAKE_INSTALL_MANDIR}/man7)

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-
-add_executable(softhfi devices.c installation.c launch.c main.c port.c reach.c serve.c stat.c
-  survey.c text.c
+add_executable(softhfi devices.c fault.c installation.c launch.c main.c modes.c port.c reach.c
+  serve.c stat.c survey.c text.c
   doctor/doctor.c doctor/embedded.c doctor/findings.c doctor/module.c doctor/transfer.c)
 file(RELATIVE_PATH libraries ${SOFTHFI_BIN} ${SOFTHFI_LIB})
 target_compile_definitions(softhfi PRIVATE

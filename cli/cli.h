@@ -18,9 +18,13 @@
 
 /*
  * Each field is the option's argument, an empty string if it takes none, or NULL if it is absent.
+ * The arguments of an option that may be repeated are joined.
  */
 struct shfi_options {
 	const char *fabric, *netdev, *fault, *capture;
+	const char *module, *like, *worst_case, *check, *suppress, *halt,
+		*report;
+	const char *pid, *job, *cut, *mend;
 	const char *devices, *ports;
 	const char *state, *lid, *lmc, *pkeys, *congestion;
 	const char *json, *watch;
@@ -38,9 +42,13 @@ static inline const char *shfi_chosen_fabric(const struct shfi_options *options)
 __attribute__((format(printf, 1, 2))) char *shfi_format(const char *template,
 							...);
 
+/* So that the command may change its directory. The caller frees it. */
+char *shfi_make_absolute(const char *path);
 /* The first line of a file, or an empty string. */
 void shfi_read_line(const char *path, char *line, int size);
 
+/* A process chooses its own name, and may an interface's. Neither must drive the terminal. */
+void shfi_print_name(const char *name);
 /* Prints @value and a newline, and drops the reference to @value. */
 void shfi_print_json(json_t *value, size_t flags);
 
@@ -57,6 +65,7 @@ static inline long long shfi_number(json_t *object, const char *key)
 /* installation.c */
 
 #define SHFI_PRELOAD_NAME "libsofthfi-preload.so"
+#define SHFI_PAGE_HOOKS_NAME "libsofthfi-pages.so"
 #define SHFI_PROVIDER_NAME "libsofthfi"
 #define SHFI_CANNOT_PRELOAD \
 	"libraries cannot be preloaded from '%s', whose name has a space, colon or semicolon"
@@ -69,6 +78,17 @@ bool shfi_can_preload_from(const char *directory);
 
 /* Says so if the program that execvp() would run ignores the preload. */
 void shfi_warn_if_out_of_reach(const char *command);
+
+/* modes.c */
+
+typedef void shfi_setter_t(const char *name, const char *value);
+
+/* Sets the variables for faults, profiles, the worst case and checks, or exits. Returns true if there are checks. */
+bool shfi_set_modes(const struct shfi_options *options, const char *libraries,
+		    shfi_setter_t *set);
+
+/* fault.c */
+int shfi_change_faults(const struct shfi_options *options);
 
 /* launch.c */
 

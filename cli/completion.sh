@@ -8,7 +8,7 @@ _softhfi() {
 
 	_init_completion -s || return
 	if ((COMP_CWORD == 1)); then
-		mapfile -t COMPREPLY < <(compgen -W "run env serve stat port doctor --help --version" -- "$cur")
+		mapfile -t COMPREPLY < <(compgen -W "run env serve stat port fault doctor --help --version" -- "$cur")
 		return
 	fi
 
@@ -16,7 +16,8 @@ _softhfi() {
 	if [[ ${COMP_WORDS[1]} == run ]]; then
 		for ((at = 2; at <= COMP_CWORD; at++)); do
 			case ${COMP_WORDS[at]} in
-			--fabric | --netdev | --fault | --capture | --devices | --ports) [[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
+			--fabric | --netdev | --fault | --capture | --devices | --ports | --suppress | --report | --like)
+				[[ ${COMP_WORDS[++at]-} != = ]] || ((at++)) ;;
 			--) ((at == COMP_CWORD)) || { _command_offset $((at + 1)); return; } ;;
 			-*) ;;
 			*) _command_offset "$at"; return ;;
@@ -25,18 +26,22 @@ _softhfi() {
 	fi
 
 	case ${COMP_WORDS[1]} in
-	run | env) options+=" --netdev --devices --ports --capture --fault" ;;
+	run | env) options+=" --netdev --devices --ports --capture --fault --module
+		--check --suppress --halt --report --worst-case --like" ;;
+	fault) options+=" --job --pid --cut --mend" ;;
 	serve) options+=" --netdev --devices --ports" ;;
 	stat) options+=" --json --watch" ;;
 	port) options+=" --json --state --lid --lmc --pkeys --congestion" ;;
 	esac
 	case $prev in
 	--fabric) _filedir -d; return ;;
-	--capture) _filedir; return ;;
+	--capture | --suppress | --report) _filedir; return ;;
+	--like) options="connectx e810 broadcom hfi1 portable" ;;
+	--job | --pid) _pids; return ;;
 	--netdev) _available_interfaces; return ;;
 	--state) options="up down" ;;
 	--congestion) options="on off" ;;
-	--fault | --devices | --ports | --lid | --lmc | --pkeys) return ;;
+	--fault | --devices | --ports | --lid | --lmc | --pkeys | --cut | --mend) return ;;
 	*) [[ $split != true ]] || return ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen -W "$options" -- "$cur")

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* "run" and "env": the variables that put a program on the embedded back end. */
+#include <common/reporter.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -11,31 +12,36 @@
 
 #include "cli.h"
 
-typedef void setter_t(const char *name, const char *value);
-
-static bool list_has(const char *list, const char *item)
+/*
+ * Sets a list of libraries that ends with @files, which end with NULL. They come last, as a
+ * sanitizer that the user preloads has to be first, and in this order even if some were there.
+ */
+static void end_list_with(shfi_setter_t *set, const char *name,
+			  const char *directory, const char *const *files)
 {
-	for (const char *at = list; (at = strstr(at, item)); at++)
-		if ((at == list || strchr(" :;", at[-1])) &&
-		    strchr(" :;", at[strlen(item)]))
-			return true;
-	return false;
-}
+	char *rest = strdupa(getenv(name) ?: ""), *value = NULL;
+	size_t size, length = strlen(directory);
+	FILE *list = open_memstream(&value, &size);
 
-/* Last in the list, as a sanitizer that the user preloads has to be first. */
-static void add_to_list(setter_t *set, const char *name, const char *directory,
-			const char *file)
-{
-	char *item = shfi_format("%s/%s", directory, file);
-	const char *list = getenv(name) ?: "";
-	char *value =
-		list_has(list, item) ?
-			shfi_format("%s", list) :
-			shfi_format("%s%s%s", list, *list ? ":" : "", item);
+	if (!list)
+		err(EXIT_TROUBLE, NULL);
+	for (const char *item; (item = strsep(&rest, " :;"));) {
+		bool is_kept = *item;
 
+		for (const char *const *file = files; is_kept && *file; file++)
+			is_kept = strncmp(item, directory, length) != 0 ||
+				  item[length] != '/' ||
+				  strcmp(item + length + 1, *file) != 0;
+		if (is_kept)
+			fprintf(list, "%s:", item);
+	}
+	for (; *files; files++)
+		fprintf(list, "%s/%s%s", directory, *files,
+			files[1] ? ":" : "");
+	if (fclose(list))
+		err(EXIT_TROUBLE, NULL);
 	set(name, value);
 	free(value);
-	free(item);
 }
 
 /* Only checks: the directory is created when it is first used. */
@@ -96,7 +102,7 @@ const char *shfi_chosen_netdev(const struct shfi_options *options)
 }
 
 static void shape_device(const char *fabric, const struct shfi_options *options,
-			 const char *libraries, setter_t *set)
+			 const char *libraries, shfi_setter_t *set)
 {
 	const char *netdev = shfi_chosen_netdev(options);
 
@@ -117,32 +123,12 @@ static void shape_device(const char *fabric, const struct shfi_options *options,
 		set(SHFI_PORTS_VARIABLE, options->ports);
 }
 
-static void check_faults(const char *source, const char *text)
-{
-	char complaint[SHFI_COMPLAINT_SIZE];
-	struct shfi_fault_spec spec;
-
-	if (text && !shfi_parse_faults(text, &spec, complaint))
-		errx(EXIT_TROUBLE, "%s: %s", source, complaint);
-}
-
-/* Absolute, so that the command may change its directory. */
-static char *make_absolute(const char *path)
-{
-	char *here = *path == '/' ? NULL : get_current_dir_name();
-	char *absolute = here ? shfi_format("%s/%s", here, path) :
-				shfi_format("%s", path);
-
-	free(here);
-	return absolute;
-}
-
 /* Empties the file, unless other programs are being captured into it. */
 static void begin_capture(const char *name, const char *libraries,
-			  setter_t *set)
+			  shfi_setter_t *set)
 {
 	char *program = shfi_format("%s/" SHFI_CAPTURE_PROGRAM, libraries);
-	char *file = make_absolute(name), refusal[SHFI_ANSWER_SIZE];
+	char *file = shfi_make_absolute(name), refusal[SHFI_ANSWER_SIZE];
 	int fd = shfi_capture_connect(program, SHFI_CAPTURE_REPLACE, file,
 				      refusal);
 
@@ -154,30 +140,40 @@ static void begin_capture(const char *name, const char *libraries,
 	free(program);
 }
 
-static void apply_settings(const struct shfi_options *options, setter_t *set)
+static void apply_settings(const struct shfi_options *options,
+			   shfi_setter_t *set)
 {
 	const char *chosen = shfi_chosen_fabric(options);
-	char *fabric = chosen && *chosen ? make_absolute(chosen) : NULL;
+	char *fabric = chosen && *chosen ? shfi_make_absolute(chosen) : NULL;
 	char *directory = shfi_library_directory();
+	const char *preloads[] = { SHFI_REPORTER_NAME,
+				   options->module ? SHFI_PAGE_HOOKS_NAME :
+						     SHFI_PRELOAD_NAME,
+				   NULL };
+	bool checks;
 
 	if (!shfi_can_preload_from(directory))
 		errx(EXIT_TROUBLE, SHFI_CANNOT_PRELOAD "; move softhfi",
 		     directory);
-	if (options->fault)
-		check_faults("--fault", options->fault);
-	else
-		check_faults(SHFI_FAULT_VARIABLE, getenv(SHFI_FAULT_VARIABLE));
-	check_fabric(chosen);
-	shape_device(fabric, options, directory, set);
+	if (options->module && (options->fabric || options->netdev ||
+				options->devices || options->ports))
+		errx(EXIT_TROUBLE,
+		     "--module uses the module's devices, so it takes no --fabric, --netdev, --devices or --ports");
+	checks = shfi_set_modes(options, directory, set);
+	if (!options->module) {
+		check_fabric(chosen);
+		shape_device(fabric, options, directory, set);
+	}
 	if (options->capture)
 		begin_capture(options->capture, directory, set);
-	add_to_list(set, "LD_PRELOAD", directory, SHFI_PRELOAD_NAME);
+	if (checks || !options->module)
+		end_list_with(set, "LD_PRELOAD", directory, preloads + !checks);
 	/* libibverbs adds the suffix of its own ABI. */
-	add_to_list(set, "RDMAV_DRIVERS", directory, SHFI_PROVIDER_NAME);
-	if (fabric)
+	if (!options->module)
+		end_list_with(set, "RDMAV_DRIVERS", directory,
+			      (const char *[]){ SHFI_PROVIDER_NAME, NULL });
+	if (fabric && !options->module)
 		set(SHFI_FABRIC_VARIABLE, fabric);
-	if (options->fault)
-		set(SHFI_FAULT_VARIABLE, options->fault);
 	free(fabric);
 	free(directory);
 }
@@ -196,7 +192,8 @@ void shfi_enter_embedded(const struct shfi_options *options)
 int shfi_run(const struct shfi_options *options)
 {
 	shfi_enter_embedded(options);
-	shfi_warn_if_out_of_reach(options->command[0]);
+	if (!options->module)
+		shfi_warn_if_out_of_reach(options->command[0]);
 	execvp(options->command[0], options->command);
 	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "%s",
 	    options->command[0]);

@@ -5,16 +5,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <common/text.h>
+
 #include "cli.h"
 
 static const char usage[] =
 	"Usage: softhfi run [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
-	"                   [--capture FILE] [--fault SPEC] [--] COMMAND [ARGUMENT...]\n"
+	"                   [--check[=KINDS]] [--suppress FILE] [--halt] [--report FILE]\n"
+	"                   [--worst-case[=SEED]] [--like ADAPTER] [--fault SPEC]\n"
+	"                   [--capture FILE] [--module] [--] COMMAND [ARGUMENT...]\n"
 	"       softhfi env [the options of run]\n"
 	"       softhfi serve [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
 	"       softhfi stat [--fabric DIR] [--json] [--watch]\n"
 	"       softhfi port [--fabric DIR] [--json] [DEVICE[/PORT]] [--state up|down] [--lid N]\n"
 	"                    [--lmc N] [--pkeys LIST] [--congestion on|off]\n"
+	"       softhfi fault [--fabric DIR | --job PID | --pid PID] [SPEC]\n"
+	"       softhfi fault --cut PID,PID | --mend PID,PID\n"
 	"       softhfi doctor [--fabric DIR]\n"
 	"       softhfi --help | --version\n"
 	"\n"
@@ -25,17 +31,29 @@ static const char usage[] =
 	"  serve   Run the fabric's service in the foreground, and print where its sysfs is.\n"
 	"  stat    Show devices, processes, QPs and counters.\n"
 	"  port    Show ports, or change one while it is in use.\n"
+	"  fault   Show the faults of running processes, or replace them; \"none\" ends them.\n"
 	"  doctor  Check the set-up, and say how to mend what is wrong.\n"
 	"\n"
-	"  --fabric DIR    Meet the programs that use DIR, instead of your other ones.\n"
-	"  --netdev IF     Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
-	"  --devices N     Show N InfiniBand devices, up to 8,\n"
-	"  --ports N       each with N ports, up to 4.\n"
-	"  --capture FILE  Write every packet to FILE, for Wireshark.\n"
-	"  --fault SPEC    Inject faults: drop=P, duplicate=P, reorder=P, corrupt=P, delay=TIME,\n"
-	"                  seed=N, fail=N:STATUS, qp-error=N, device-fatal=N, with commas between.\n"
-	"  --json          Print JSON.\n"
-	"  --watch         Print again every second.\n"
+	"  --fabric DIR     Meet the programs that use DIR, instead of your other ones.\n"
+	"  --netdev IF      Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
+	"  --devices N      Show N InfiniBand devices, up to 8,\n"
+	"  --ports N        each with N ports, up to 4.\n"
+	"  --module         Use the kernel module's devices, with the options below.\n"
+	"  --check          Report misuse of verbs, and exit with 66 after an error. KINDS is a\n"
+	"                   list such as fence,in-flight or no-arming.\n"
+	"  --suppress FILE  Leave out the reports that match a line KIND:FUNCTION of FILE.\n"
+	"  --halt           End a process at its first error.\n"
+	"  --report FILE    Add the reports to FILE, as JSON lines.\n"
+	"  --worst-case     Be as unkind as the specification allows. A SEED repeats a run.\n"
+	"  --like ADAPTER   Keep to the limits of connectx, e810, broadcom, hfi1 or portable.\n"
+	"  --fault SPEC     Inject faults: drop=P, duplicate=P, reorder=P, corrupt=P, cm-drop=P,\n"
+	"                   delay=TIME, seed=N, fail=N:STATUS, qp-error=N, device-fatal=N and\n"
+	"                   fail-call=N:CALL, with commas between. They add up.\n"
+	"  --capture FILE   Write every packet to FILE, for Wireshark.\n"
+	"  --job PID        Only that process and its descendants; --pid, only that process.\n"
+	"  --cut PID,PID    Lose every packet between two processes, until --mend.\n"
+	"  --json           Print JSON.\n"
+	"  --watch          Print again every second.\n"
 	"\n"
 	"Examples:\n"
 	"  softhfi run ibv_rc_pingpong &              # a server\n"
@@ -43,6 +61,7 @@ static const char usage[] =
 	"  softhfi run --fabric ./mine make test      # on a fabric of its own\n"
 	"  softhfi run --netdev eth0 rping -s         # for a client on another host\n"
 	"  softhfi run --fault drop=1%,seed=7 ./app   # on a network that loses packets\n"
+	"  softhfi run --check --worst-case ./app     # find its bugs\n"
 	"  softhfi port softhfi0/1 --state down       # pull the cable\n"
 	"  eval \"$(softhfi env)\"                      # for the rest of this shell\n"
 	"\n"
@@ -55,6 +74,7 @@ enum {
 	DOCTOR = 1 << 3,
 	PORT = 1 << 4,
 	SERVE = 1 << 5,
+	FAULT = 1 << 6,
 };
 
 static const struct subcommand {
@@ -62,11 +82,17 @@ static const struct subcommand {
 	int (*run)(const struct shfi_options *options);
 	unsigned int bit;
 } subcommands[] = {
-	{ "run", shfi_run, RUN },	   { "env", shfi_env, ENV },
-	{ "stat", shfi_stat, STAT },	   { "port", shfi_port, PORT },
-	{ "doctor", shfi_doctor, DOCTOR }, { "serve", shfi_serve, SERVE },
+	{ "run", shfi_run, RUN },
+	{ "env", shfi_env, ENV },
+	{ "stat", shfi_stat, STAT },
+	{ "port", shfi_port, PORT },
+	{ "doctor", shfi_doctor, DOCTOR },
+	{ "serve", shfi_serve, SERVE },
+	{ "fault", shfi_change_faults, FAULT },
 };
 
+/* For an argument that follows an equals sign, if there is one. */
+#define OPTIONAL ""
 #define FIELD(name) #name, offsetof(struct shfi_options, name)
 
 static const struct known_option {
@@ -74,20 +100,36 @@ static const struct known_option {
 	size_t offset;
 	unsigned int subcommands;
 	const char *argument; /* or NULL */
+	/* If it may be repeated, what its arguments are joined with. */
+	const char *separator;
 } known_options[] = {
-	{ FIELD(fabric), ~0U, "a directory" },
-	{ FIELD(netdev), RUN | ENV | SERVE, "the name of an interface" },
-	{ FIELD(fault), RUN | ENV, "a list such as drop=0.01,seed=7" },
-	{ FIELD(capture), RUN | ENV, "the name of a file" },
-	{ FIELD(devices), RUN | ENV | SERVE, "a number" },
-	{ FIELD(ports), RUN | ENV | SERVE, "a number" },
-	{ FIELD(state), PORT, "up or down" },
-	{ FIELD(lid), PORT, "a number" },
-	{ FIELD(lmc), PORT, "a number" },
-	{ FIELD(pkeys), PORT, "a list such as 0xffff,0x8001" },
-	{ FIELD(congestion), PORT, "on or off" },
-	{ FIELD(json), STAT | PORT, NULL },
-	{ FIELD(watch), STAT, NULL },
+	{ FIELD(fabric), ~0U, "a directory", NULL },
+	{ FIELD(netdev), RUN | ENV | SERVE, "the name of an interface", NULL },
+	{ FIELD(fault), RUN | ENV | FAULT, "a list such as drop=0.01,seed=7",
+	  "," },
+	{ FIELD(capture), RUN | ENV, "the name of a file", NULL },
+	{ FIELD(devices), RUN | ENV | SERVE, "a number", NULL },
+	{ FIELD(ports), RUN | ENV | SERVE, "a number", NULL },
+	{ FIELD(module), RUN | ENV, NULL, NULL },
+	{ FIELD(check), RUN | ENV, OPTIONAL, "," },
+	{ FIELD(suppress), RUN | ENV, "the name of a file", ":" },
+	{ FIELD(halt), RUN | ENV, NULL, NULL },
+	{ FIELD(report), RUN | ENV, "the name of a file", NULL },
+	{ "worst-case", offsetof(struct shfi_options, worst_case), RUN | ENV,
+	  OPTIONAL, "," },
+	{ FIELD(like), RUN | ENV, "the name of an adapter, such as connectx",
+	  NULL },
+	{ FIELD(pid), FAULT, "the id of a process", NULL },
+	{ FIELD(job), FAULT, "the id of a process", NULL },
+	{ FIELD(cut), FAULT, "two process ids, with a comma between", NULL },
+	{ FIELD(mend), FAULT, "two process ids, with a comma between", NULL },
+	{ FIELD(state), PORT, "up or down", NULL },
+	{ FIELD(lid), PORT, "a number", NULL },
+	{ FIELD(lmc), PORT, "a number", NULL },
+	{ FIELD(pkeys), PORT, "a list such as 0xffff,0x8001", NULL },
+	{ FIELD(congestion), PORT, "on or off", NULL },
+	{ FIELD(json), STAT | PORT, NULL, NULL },
+	{ FIELD(watch), STAT, NULL, NULL },
 };
 
 /* What getopt_long() returns for the first of those. */
@@ -106,11 +148,26 @@ static __attribute__((noreturn)) void
 refuse_option(const struct subcommand *subcommand,
 	      const struct option *accepted, const char *word)
 {
-	char names[200] = "";
+	char names[300] = "";
 
 	for (int at = 0; accepted->name; accepted++)
 		at += sprintf(names + at, " --%s", accepted->name);
 	misuse("%s has no option '%s', only%s", subcommand->name, word, names);
+}
+
+static int argument_kind(const struct known_option *known)
+{
+	return !known->argument ? no_argument :
+	       *known->argument ? required_argument :
+				  optional_argument;
+}
+
+/* What is joined lasts as long as the process. */
+static void store(const char **field, const char *separator, const char *value)
+{
+	*field = *field && separator ?
+			 shfi_format("%s%s%s", *field, separator, value) :
+			 value;
 }
 
 static void parse(const struct subcommand *subcommand, int argc, char **argv,
@@ -118,15 +175,16 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 {
 	struct option accepted[ARRAY_SIZE(known_options) + 2] = {};
 	/* "+" stops at the command, whose options are its own. */
-	const char *letters = subcommand->bit == PORT ? ":h" : "+:h";
+	const char *letters = subcommand->bit & (PORT | FAULT) ? ":h" : "+:h";
 	int option, count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(known_options); i++)
 		if (known_options[i].subcommands & subcommand->bit)
-			accepted[count++] =
-				(struct option){ known_options[i].name,
-						 !!known_options[i].argument,
-						 NULL, FIRST_KNOWN + (int)i };
+			accepted[count++] = (struct option){
+				known_options[i].name,
+				argument_kind(&known_options[i]), NULL,
+				FIRST_KNOWN + (int)i
+			};
 	accepted[count] = (struct option){ "help", no_argument, NULL, 'h' };
 
 	while ((option = getopt_long(argc, argv, letters, accepted, NULL)) !=
@@ -142,14 +200,22 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 					      argv[optind - 1]);
 		known = &known_options[(option == ':' ? optopt : option) -
 				       FIRST_KNOWN];
-		if (option == ':' || (known->argument && !*optarg))
+		if (option == ':' ||
+		    (argument_kind(known) == required_argument && !*optarg))
 			misuse("--%s needs %s", known->name, known->argument);
-		*(const char **)((char *)options + known->offset) =
-			known->argument ? optarg : "";
+		store((const char **)((char *)options + known->offset),
+		      known->separator, optarg ?: "");
 	}
+	while (subcommand->bit == FAULT && optind < argc)
+		store(&options->fault, ",", argv[optind++]);
 	options->command = argv + optind;
 	if (subcommand->bit == RUN && !*options->command)
 		misuse("%s needs a command", subcommand->name);
+	if (subcommand->bit == RUN && options->worst_case &&
+	    !*options->worst_case &&
+	    shfi_read_whole(*options->command, &(uint64_t){ 0 }))
+		misuse("a seed follows an equals sign, as in --worst-case=%s",
+		       *options->command);
 	if (subcommand->bit == PORT && optind < argc)
 		optind++;
 	if (subcommand->bit != RUN && optind < argc)
@@ -159,10 +225,10 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 
 int main(int argc, char **argv)
 {
-	struct shfi_options options = {};
+	static struct shfi_options options;
 
 	if (argc < 2)
-		misuse("say run, env, serve, stat, port or doctor");
+		misuse("say run, env, serve, stat, port, fault or doctor");
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
 	    !strcmp(argv[1], "help"))
 		help();

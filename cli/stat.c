@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* "stat": prints the survey, for people or as JSON. */
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -83,20 +82,13 @@ static void print_counters(json_t *owner, const char *indent, bool is_roce)
 		print_udp_counters(counters, indent);
 }
 
-/* A process chooses its own name, and may an interface's. Neither must drive the terminal. */
-static void print_name(const char *name)
-{
-	for (; *name; name++)
-		putchar(iscntrl((unsigned char)*name) ? '?' : *name);
-}
-
 static void print_process(json_t *process, bool is_roce)
 {
 	json_t *qp;
 	size_t i;
 
 	printf("\n  process %lld (", shfi_number(process, "pid"));
-	print_name(shfi_text(process, "command"));
+	shfi_print_name(shfi_text(process, "command"));
 	printf("), uid %lld, links %lld\n", shfi_number(process, "uid"),
 	       shfi_number(process, "links"));
 	print_counters(process, "    ", is_roce);
@@ -127,7 +119,7 @@ static void print_devices(json_t *devices)
 		       shfi_text(device, "guid"));
 		if (is_roce) {
 			fputs("RoCE on ", stdout);
-			print_name(shfi_text(device, "netdev"));
+			shfi_print_name(shfi_text(device, "netdev"));
 			putchar('\n');
 		} else {
 			printf("LID %lld\n", shfi_number(device, "lid"));

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include <ctype.h>
 #include <err.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli.h"
 
@@ -34,4 +36,20 @@ void shfi_read_line(const char *path, char *line, int size)
 	line[strcspn(line, "\n")] = '\0';
 	if (file)
 		fclose(file);
+}
+
+char *shfi_make_absolute(const char *path)
+{
+	char *here = *path == '/' ? NULL : get_current_dir_name();
+	char *absolute = here ? shfi_format("%s/%s", here, path) :
+				shfi_format("%s", path);
+
+	free(here);
+	return absolute;
+}
+
+void shfi_print_name(const char *name)
+{
+	for (; *name; name++)
+		putchar(iscntrl((unsigned char)*name) ? '?' : *name);
 }

@@ -23,3 +23,12 @@ function(softhfi_install_configuration source name)
     set(libraries [[${SOFTHFI_INSTALL_LIB}]])
     include([[${PROJECT_SOURCE_DIR}/cmake/install-configuration.cmake]])" ${ARGN})
 endfunction()
+
+# Files that the libraries read from a folder beside them, in both trees.
+function(softhfi_install_data folder)
+  foreach(file ${ARGN})
+    get_filename_component(name ${file} NAME)
+    configure_file(${file} ${SOFTHFI_LIB}/${folder}/${name} COPYONLY)
+  endforeach()
+  install(FILES ${ARGN} DESTINATION ${SOFTHFI_INSTALL_LIB}/${folder})
+endfunction()

@@ -41,9 +41,9 @@ static bool read_chance(char *text, struct shfi_fault_spec *spec, int kind)
 
 	if (!(chance >= 0 && chance <= 1))
 		return false;
-	spec->chances[kind] = (uint64_t)(chance * 0x1p32);
-	spec->queues_packets = true;
-	return true;
+	spec->chances[kind] += (uint64_t)(chance * 0x1p32);
+	spec->queues_packets |= kind < SHFI_PACKET_FAULTS;
+	return spec->chances[kind] <= 1ULL << 32;
 }
 
 static bool read_delay(char *text, struct shfi_fault_spec *spec, int unused)
@@ -56,32 +56,45 @@ static bool read_delay(char *text, struct shfi_fault_spec *spec, int unused)
 
 	if (!(delay >= 0 && delay <= MOST_DELAY))
 		return false;
-	spec->delay = (uint64_t)delay;
+	spec->delay += (uint64_t)delay;
 	spec->queues_packets = true;
-	return true;
-}
-
-static bool read_whole(const char *text, uint64_t *number)
-{
-	char *end;
-
-	errno = 0;
-	*number = strtoull(text, &end, 10);
-	return isdigit((unsigned char)*text) && !*end && !errno;
+	return spec->delay <= MOST_DELAY;
 }
 
 static bool read_seed(char *text, struct shfi_fault_spec *spec, int unused)
 {
-	return read_whole(text, &spec->seed);
+	uint64_t former = spec->seed;
+	bool had_seed = spec->has_seed;
+
+	spec->has_seed = true;
+	return shfi_read_whole(text, &spec->seed) &&
+	       (!had_seed || spec->seed == former);
 }
 
-static bool read_request(char *text, struct shfi_fault_spec *spec, int kind)
+static bool add_counted(const char *number, struct shfi_fault_spec *spec,
+			int call, int outcome)
 {
-	spec->counts_requests = true;
-	return read_whole(text, &spec->requests[kind]) && spec->requests[kind];
+	struct shfi_counted_fault *fault =
+		&spec->counted[spec->counted_count++];
+
+	*fault =
+		(struct shfi_counted_fault){ .call = call, .outcome = outcome };
+	spec->counts_requests |= call == SHFI_SEND_REQUEST;
+	return call >= 0 && outcome > 0 &&
+	       shfi_read_whole(number, &fault->number) && fault->number;
 }
 
-#define PREFIX "IBV_WC_"
+static bool read_request(char *text, struct shfi_fault_spec *spec, int status)
+{
+	return add_counted(text, spec, SHFI_SEND_REQUEST, status);
+}
+
+static const char *without(const char *prefix, const char *name)
+{
+	return name +
+	       (strncasecmp(name, prefix, strlen(prefix)) ? 0 : strlen(prefix));
+}
+
 #define STATUS(name) [IBV_WC_##name] = #name
 
 static bool read_failure(char *text, struct shfi_fault_spec *spec, int kind)
@@ -96,20 +109,40 @@ static bool read_failure(char *text, struct shfi_fault_spec *spec, int kind)
 		STATUS(REM_ABORT_ERR),	  STATUS(FATAL_ERR),
 		STATUS(RESP_TIMEOUT_ERR), STATUS(GENERAL_ERR),
 	};
-	const char *number = strsep(&text, ":");
+	char *number = strsep(&text, ":");
 
-	if (!text)
-		return false;
-	if (!strncasecmp(text, PREFIX, strlen(PREFIX)))
-		text += strlen(PREFIX);
-	spec->status = IBV_WC_SUCCESS;
-	for (size_t status = 0; status < ARRAY_SIZE(names); status++)
-		if (names[status] && !strcasecmp(text, names[status]))
-			spec->status = status;
-	return spec->status && read_request((char *)number, spec, kind);
+	return text && read_request(number, spec,
+				    shfi_find_name(without("IBV_WC_", text),
+						   names, ARRAY_SIZE(names)));
 }
 
-#define CHANCE "a chance from 0 to 1, such as 0.01 or 1%"
+#define ERRNO(name) [name] = #name
+
+static bool read_call(char *text, struct shfi_fault_spec *spec, int unused)
+{
+	static const char *const calls[SHFI_SET_UP_CALLS] = {
+		"open_device", "alloc_pd",    "reg_mr",	   "alloc_mw",
+		"create_cq",   "create_srq",  "create_qp", "modify_qp",
+		"create_ah",   "attach_mcast"
+	};
+	static const char *const errors[] = {
+		ERRNO(EPERM),  ERRNO(EIO),	  ERRNO(EAGAIN),
+		ERRNO(ENOMEM), ERRNO(EACCES),	  ERRNO(EFAULT),
+		ERRNO(EBUSY),  ERRNO(ENODEV),	  ERRNO(EINVAL),
+		ERRNO(ENOSPC), ERRNO(EOPNOTSUPP), ERRNO(ETIMEDOUT),
+	};
+	const char *number = strsep(&text, ":"), *call = strsep(&text, ":");
+
+	return call && add_counted(number, spec,
+				   shfi_find_name(without("ibv_", call), calls,
+						  ARRAY_SIZE(calls)),
+				   text ? shfi_find_name(text, errors,
+							 ARRAY_SIZE(errors)) :
+					  ENOMEM);
+}
+
+#define CHANCE \
+	"a chance from 0 to 1, such as 0.01 or 1%, and all of its parts add up to no more"
 #define REQUEST "the number of a send request, from 1"
 
 static const struct fault {
@@ -122,14 +155,19 @@ static const struct fault {
 	{ "duplicate", read_chance, SHFI_DUPLICATE, CHANCE },
 	{ "reorder", read_chance, SHFI_REORDER, CHANCE },
 	{ "corrupt", read_chance, SHFI_CORRUPT, CHANCE },
+	{ "cm-drop", read_chance, SHFI_DROP_CM, CHANCE },
 	{ "delay", read_delay, 0,
-	  "a time of up to 10s, in ns, us, ms or s, such as 50us" },
-	{ "seed", read_seed, 0, "a whole number" },
-	{ "fail", read_failure, SHFI_FAIL_REQUEST,
+	  "a time of up to 10s in all, in ns, us, ms or s, such as 50us" },
+	{ "seed", read_seed, 0, "a whole number, and the same one each time" },
+	{ "fail", read_failure, 0,
 	  REQUEST
 	  ", a colon and an error status of ibv_poll_cq(3), such as 3:RETRY_EXC_ERR" },
-	{ "qp-error", read_request, SHFI_FAIL_QP, REQUEST },
-	{ "device-fatal", read_request, SHFI_FAIL_DEVICE, REQUEST },
+	{ "qp-error", read_request, SHFI_WC_BREAKS_QP, REQUEST },
+	{ "device-fatal", read_request, SHFI_WC_BREAKS_DEVICE, REQUEST },
+	{ "fail-call", read_call, 0,
+	  "N:CALL or N:CALL:ERRNO, such as 3:reg_mr:EFAULT. N counts from 1. The calls are open_device, alloc_pd, "
+	  "reg_mr, alloc_mw, create_cq, create_srq, create_qp, modify_qp, create_ah and attach_mcast. The errors are "
+	  "ENOMEM, EACCES, EAGAIN, EBUSY, EFAULT, EINVAL, EIO, ENODEV, ENOSPC, EOPNOTSUPP, EPERM and ETIMEDOUT" },
 };
 
 /* Reads the @length bytes at @part. */
@@ -144,8 +182,13 @@ static bool read_part(const char *part, size_t length,
 		if (!isspace((unsigned char)part[i]) &&
 		    kept++ < sizeof(copy) - 1)
 			copy[kept - 1] = part[i];
-	if (!kept)
+	if (!kept || !strcasecmp(copy, "none"))
 		return true;
+	if (spec->counted_count == SHFI_MOST_COUNTED_FAULTS)
+		return shfi_say_why(
+			complaint,
+			"'%.*s' is past the limit of %d faults that have a number",
+			shown, part, SHFI_MOST_COUNTED_FAULTS);
 	strsep(&value, "=");
 	for (const struct fault *fault = faults;
 	     fault < faults + ARRAY_SIZE(faults); fault++) {
@@ -157,17 +200,21 @@ static bool read_part(const char *part, size_t length,
 		return value && kept < sizeof(copy) &&
 		       fault->read(value, spec, fault->which);
 	}
-	snprintf(
-		complaint, SHFI_COMPLAINT_SIZE,
-		"'%.*s' is no fault: list any of drop=P, duplicate=P, reorder=P, corrupt=P, delay=TIME, seed=N, fail=N:STATUS, qp-error=N and device-fatal=N, with commas between",
+	return shfi_say_why(
+		complaint,
+		"'%.*s' is no fault: list any of drop=P, duplicate=P, reorder=P, corrupt=P, cm-drop=P, delay=TIME, seed=N, fail=N:STATUS, qp-error=N, device-fatal=N and fail-call=N:CALL, with commas between",
 		shown, part);
-	return false;
 }
 
 bool shfi_parse_faults(const char *text, struct shfi_fault_spec *spec,
 		       char complaint[SHFI_COMPLAINT_SIZE])
 {
 	*spec = (struct shfi_fault_spec){};
+	if (strlen(text) >= SHFI_FAULT_TEXT_SIZE)
+		return shfi_say_why(
+			complaint,
+			"the list is past the limit of %d characters",
+			SHFI_FAULT_TEXT_SIZE - 1);
 	while (*text) {
 		size_t length = strcspn(text, ",");
 

@@ -34,7 +34,7 @@ void shfi_log_init(void)
 void shfi_log(enum shfi_log_level level, const char *format, ...)
 {
 	int saved_errno = errno;
-	char text[512];
+	char text[1200];
 	va_list args;
 
 	if (level > threshold)

@@ -16,7 +16,8 @@ add_library(softhfi-preload MODULE $<TARGET_OBJECTS:fabric-context>
   preload/calls.c preload/listings.c preload/loader.c preload/names.c preload/netlink.c
   preload/paths.c preload/stat.c preload/waiters.c preload/walks.c)
 # A sanitizer calls these before it is ready, and they read the allocator's own records.
-set(memory_hooks preload/files.c preload/heap.c preload/mappings.c preload/maps.c preload/next.c)
+set(memory_hooks preload/files.c preload/heap.c preload/mappings.c preload/maps.c
+  ../common/next.c)
 target_sources(softhfi-preload PRIVATE ${memory_hooks} preload/scheduling.c)
 set_source_files_properties(${memory_hooks} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # The loader searches by its caller's address, so this file's hooks need tail calls.
@@ -26,6 +27,12 @@ target_link_options(softhfi-preload PRIVATE LINKER:-z,initfirst
 # libc promises that paths are never null; the programs that call it do not.
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
 target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
+
+# Those hooks alone, by which --check finds stale regions with the module.
+add_library(softhfi-pages MODULE ${memory_hooks} preload/scheduling.c)
+set_target_properties(softhfi-pages PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_options(softhfi-pages PRIVATE LINKER:-z,initfirst)
+target_link_libraries(softhfi-pages PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # All but main(), for the fuzzers too.
 add_library(service OBJECT service/adapters.c service/connection.c service/contexts.c
@@ -40,7 +47,7 @@ target_link_libraries(service PUBLIC fabric protocol PkgConfig::EVENT PkgConfig:
 add_executable(softhfi-service service/main.c)
 target_link_libraries(softhfi-service PRIVATE service)
 
-set_target_properties(softhfi-preload softhfi-service PROPERTIES
+set_target_properties(softhfi-pages softhfi-preload softhfi-service PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB}
   RUNTIME_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
-install(TARGETS softhfi-preload softhfi-service DESTINATION ${SOFTHFI_INSTALL_LIB})
+install(TARGETS softhfi-pages softhfi-preload softhfi-service DESTINATION ${SOFTHFI_INSTALL_LIB})

@@ -57,6 +57,7 @@ int shfi_fabric_control(struct shfi_fabric_context *context,
 	case SHFI_REPORT_QPS:
 		return shfi_fabric_report_qps(context->fabric, call);
 	case SHFI_OPEN_CM_TAP:
+	case SHFI_LOSE_CM_MESSAGES:
 		return -EOPNOTSUPP;
 	default:
 		return control_endpoint(

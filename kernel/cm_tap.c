@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A CM tap is a file from which a process reads its own CM MADs, for a packet capture. QP1 does not
+ * A CM tap is a file from which a process reads its own CM MADs, for a packet capture, or
+ * through which it has some of them lost. QP1 does not
  * know which process a MAD belongs to. But the kernel's CM sends a program's MADs during that
  * program's own system calls, and the communication ids in those identify the rest.
  */
@@ -18,6 +19,7 @@ struct cm_tap {
 	struct list_head entry;
 	struct pid *process;
 	kuid_t user;
+	struct shfi_cm_loss loss;
 	wait_queue_head_t readers;
 	DECLARE_KFIFO(waiting, struct shfi_captured_mad, MAX_WAITING);
 	/*
@@ -96,10 +98,12 @@ static void queue_request(struct cm_tap *tap, const struct shfi_fabric *fabric,
 	}
 }
 
-static void note_sent(const struct shfi_fabric *fabric,
+/* Returns true if the MAD is to be lost. */
+static bool note_sent(const struct shfi_fabric *fabric,
 		      struct comm_ids comm_ids,
 		      const struct shfi_captured_mad *captured)
 {
+	bool is_lost = false;
 	struct cm_tap *tap;
 
 	list_for_each_entry(tap, &taps, entry) {
@@ -110,7 +114,9 @@ static void note_sent(const struct shfi_fabric *fabric,
 		queue_request(tap, fabric, comm_ids.receiver,
 			      captured->record.route.destination);
 		queue_mad(tap, captured);
+		is_lost |= shfi_cm_is_lost(&tap->loss);
 	}
+	return is_lost;
 }
 
 static void note_received(const struct shfi_fabric *fabric,
@@ -127,23 +133,26 @@ static void note_received(const struct shfi_fabric *fabric,
 			queue_mad(tap, captured);
 }
 
-void shfi_cm_tap_record(const struct shfi_fabric_device *device,
+bool shfi_cm_tap_record(const struct shfi_fabric_device *device,
 			const struct shfi_mad *mad, bool was_received)
 {
 	const struct ib_mad *content = (const struct ib_mad *)mad->data;
 	struct shfi_captured_mad captured;
 	unsigned long interrupts;
+	bool is_lost = false;
 
 	if (content->mad_hdr.mgmt_class != IB_MGMT_CLASS_CM)
-		return;
+		return true;
 	shfi_mad_describe(&captured, device, mad, was_received);
 	captured.record.time = ktime_get_real_ns();
 	spin_lock_irqsave(&tap_lock, interrupts);
 	if (was_received)
 		note_received(device->fabric, comm_ids_of(content), &captured);
 	else
-		note_sent(device->fabric, comm_ids_of(content), &captured);
+		is_lost = note_sent(device->fabric, comm_ids_of(content),
+				    &captured);
 	spin_unlock_irqrestore(&tap_lock, interrupts);
+	return !is_lost;
 }
 
 static bool has_ended(const struct cm_tap *tap)
@@ -231,6 +240,8 @@ int shfi_cm_tap_open(struct shfi_call *call)
 	init_waitqueue_head(&tap->readers);
 	tap->process = get_pid(task_tgid(current));
 	tap->user = current_euid();
+	if (call->request.op == SHFI_LOSE_CM_MESSAGES)
+		tap->loss = call->request.loss;
 	file = anon_inode_getfile("[softhfi-cm]", &tap_fops, tap,
 				  O_RDONLY | O_NONBLOCK);
 	if (IS_ERR(file)) {

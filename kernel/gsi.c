@@ -146,20 +146,20 @@ static const struct rdma_ah_attr *address_of(const struct ib_send_wr *wr)
 static void loop_back(struct shfi_device *device, const struct ib_send_wr *wr)
 {
 	struct ib_wc wc = { .slid = SHFI_LID_OF(&device->fabric) };
-	u8 *buffer = rdma_ah_get_dlid(address_of(wr)) == wc.slid &&
-				     shfi_port_is_active(&device->fabric,
-							 SHFI_PORT) ?
-			     take_receive(device, &wc) :
-			     NULL;
 	struct shfi_mad mad = {};
 	struct ib_mad *content = (struct ib_mad *)mad.data;
+	u8 *buffer;
 
 	gather(content, wr);
 	if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
 		shfi_sa_respond(&device->fabric, (struct ib_sa_mad *)content);
 	else if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
 		shfi_holder_claim_loopback(content);
-	shfi_cm_tap_record(&device->fabric, &mad, false);
+	if (!shfi_cm_tap_record(&device->fabric, &mad, false) ||
+	    rdma_ah_get_dlid(address_of(wr)) != wc.slid ||
+	    !shfi_port_is_active(&device->fabric, SHFI_PORT))
+		return;
+	buffer = take_receive(device, &wc);
 	if (!buffer)
 		return;
 	shfi_cm_tap_record(&device->fabric, &mad, true);
@@ -183,8 +183,8 @@ static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
 	memcpy(mad.route.source, source->gid.raw, SHFI_GID_SIZE);
 	memcpy(mad.route.destination, grh->dgid.raw, SHFI_GID_SIZE);
 	gather((struct ib_mad *)mad.data, wr);
-	shfi_cm_tap_record(&device->fabric, &mad, false);
-	if (mad.route.ifindex)
+	if (shfi_cm_tap_record(&device->fabric, &mad, false) &&
+	    mad.route.ifindex)
 		shfi_pernet_post_mad(device->fabric.fabric, &mad);
 }
 

@@ -34,9 +34,10 @@ void shfi_gsi_deliver(struct shfi_fabric_device *device,
 int shfi_cm_tap_open(struct shfi_call *call);
 /*
  * Shows @mad to the CM taps that it concerns. Safe in any context, but a MAD that is being sent
- * must be recorded by the task that posts it, as that task identifies the owner.
+ * must be recorded by the task that posts it, as that task identifies the owner. Returns false
+ * for one that its owner wants lost.
  */
-void shfi_cm_tap_record(const struct shfi_fabric_device *device,
+bool shfi_cm_tap_record(const struct shfi_fabric_device *device,
 			const struct shfi_mad *mad, bool was_received);
 
 /* pernet.c */

@@ -58,7 +58,8 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 		call->watch = shfi_prepare_watch();
 	if (IS_ERR(call->watch))
 		return (int)PTR_ERR(call->watch);
-	if (call->request.op == SHFI_OPEN_CM_TAP)
+	if (call->request.op == SHFI_OPEN_CM_TAP ||
+	    call->request.op == SHFI_LOSE_CM_MESSAGES)
 		err = shfi_cm_tap_open(call);
 	else
 		LOCKED(err = shfi_fabric_control(&caller->fabric, call));

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Runs the probe, and reports what became of it. */
+#include <common/profile.h>
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -65,6 +66,7 @@ bool shfi_check_transfer(const char *directory, const char *device,
 	setenv("SOFTHFI_LOG", "info", 1);
 	unsetenv(SHFI_FAULT_VARIABLE);
 	unsetenv(SHFI_CAPTURE_VARIABLE);
+	unsetenv(SHFI_LIKE_VARIABLE);
 	error = run_probe((char *[]){ path, (char *)device, NULL }, &status,
 			  complaints, sizeof(complaints));
 	free(path);

@@ -53,6 +53,7 @@ struct shfi_cm_event {
 struct shfi_cm_user {
 	struct shfi_member *member;
 	int capture_fd; /* or -1 */
+	struct shfi_cm_loss loss;
 	struct shfi_table ids; /* by handle */
 	/* The ids of which the member is to get a snapshot. */
 	TAILQ_HEAD(, shfi_cm_id) changed;
@@ -179,6 +180,10 @@ void shfi_cm_forget_peer_qp(struct shfi_cm_id *id);
 
 /* NULL if there is no memory. */
 struct shfi_cm_user *shfi_cm_user_of(struct shfi_member *member);
+/* How many members have asked for their messages to be lost. */
+extern unsigned int shfi_cm_lossy_users;
+/* Draws the fate of a message from the member that has this @number. */
+bool shfi_cm_loses_message_of(uint32_t number);
 /* Has the member sent a snapshot of @id, after those of the ids that changed before. */
 void shfi_cm_touch(struct shfi_cm_id *id);
 /* Withdraws whatever the member was to be sent about @id. */
@@ -258,7 +263,7 @@ void shfi_cm_encode_mad(const struct shfi_cm_msg *msg, struct shfi_mad *mad);
 
 /*
  * Sends @msg. Returns true if it was queued for an id on this host, where shfi_cm_deliver() is sure
- * to deliver it. Otherwise it may be lost.
+ * to deliver it and its answer. Otherwise either may be lost.
  */
 bool shfi_cm_post(const struct shfi_cm_msg *msg);
 /* Delivers the queued local messages. Call after the command that sent them has finished. */

@@ -32,6 +32,30 @@ int shfi_cm_begin_capture(struct shfi_exchange *exchange)
 	return 0;
 }
 
+unsigned int shfi_cm_lossy_users;
+
+int shfi_cm_set_loss(struct shfi_exchange *exchange)
+{
+	struct shfi_cm_user *user = shfi_cm_user_of(exchange->member);
+	const struct shfi_cm_loss *loss = &exchange->request->control.loss;
+
+	if (!user)
+		return -ENOMEM;
+	shfi_cm_lossy_users += !!loss->chance - !!user->loss.chance;
+	user->loss = *loss;
+	return 0;
+}
+
+bool shfi_cm_loses_message_of(uint32_t number)
+{
+	struct shfi_member *member;
+
+	TAILQ_FOREACH(member, &shfi_members, entry)
+		if (member->number == number)
+			return member->cm && shfi_cm_is_lost(&member->cm->loss);
+	return false;
+}
+
 void shfi_cm_lose_member(struct shfi_member *member)
 {
 	struct shfi_cm_user *user = member->cm;
@@ -44,6 +68,7 @@ void shfi_cm_lose_member(struct shfi_member *member)
 		shfi_cm_destroy_id(id);
 	if (user->capture_fd >= 0)
 		close(user->capture_fd);
+	shfi_cm_lossy_users -= !!user->loss.chance;
 	shfi_table_destroy(&user->ids);
 	free(user);
 	member->cm = NULL;

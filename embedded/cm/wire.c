@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * Carries CM messages: to ids of this fabric by a queue that loses none, and to other hosts as MADs
+ * Carries CM messages: to ids of this fabric by a queue that loses none unasked, and to other hosts as MADs
  * on QP1.
  */
 #include <time.h>
@@ -70,6 +70,8 @@ bool shfi_cm_post(const struct shfi_cm_msg *msg)
 				     shfi_device_for(&shfi_fabric, &msg->route);
 	struct queued_msg *queued;
 
+	if (shfi_cm_lossy_users && shfi_cm_loses_message_of(msg->sender))
+		return false;
 	if (!device) {
 		send_to_host(msg);
 		return false;
@@ -84,7 +86,7 @@ bool shfi_cm_post(const struct shfi_cm_msg *msg)
 	queued->msg.route.ifindex = device->ifindex;
 	queued->msg.is_remote = false;
 	STAILQ_INSERT_TAIL(&local_queue, queued, entry);
-	return true;
+	return !shfi_cm_lossy_users;
 }
 
 static void take(const struct shfi_cm_msg *msg)

@@ -66,6 +66,9 @@ static int control_in_service(struct shfi_exchange *exchange, uint32_t number)
 		err = -ENODEV;
 	else if (request->op == SHFI_CONNECT)
 		err = shfi_await_link(endpoint, resp->connect.link);
+	else if (request->op == SHFI_LOSE_CM_MESSAGES)
+		resp->attachment = (struct shfi_attachment){ .memory_fd = -1,
+							     .sock_fd = -1 };
 	else if (lends_socket(request->op))
 		err = take_socket(endpoint, &call, &resp->socket);
 	shfi_close_envelope(&call.received);

@@ -43,32 +43,6 @@ static _Thread_local struct waiter self;
 static pthread_key_t on_thread_exit;
 static bool has_key;
 
-/* A plugin's libibverbs is out of RTLD_NEXT's sight. The handle keeps it loaded for us. */
-static void *find_verb(void *_Atomic *known, const char *name)
-{
-	void *verb = *known, *library;
-
-	if (verb)
-		return verb;
-	verb = dlsym(RTLD_NEXT, name);
-	library = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
-	if (!verb && library)
-		verb = dlsym(library, name);
-	if (!verb)
-		errx(EXIT_FAILURE,
-		     "softhfi: %s was called, but libibverbs is not loaded",
-		     name);
-	*known = verb;
-	return verb;
-}
-
-#define VERB(name)                                       \
-	({                                               \
-		static void *_Atomic known;              \
-                                                         \
-		(typeof(&name))find_verb(&known, #name); \
-	})
-
 /* Returns the thread's cancel state, for unlock(). */
 static int lock(void)
 {

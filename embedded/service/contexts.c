@@ -162,6 +162,8 @@ int shfi_do_control(struct shfi_exchange *exchange)
 	};
 	int err;
 
+	if (exchange->member && call.request.op == SHFI_LOSE_CM_MESSAGES)
+		return shfi_cm_set_loss(exchange);
 	if (!exchange->member)
 		none.device = &adapter->device;
 	else if (find_context(exchange))

@@ -309,6 +309,7 @@ int shfi_answer_netlink(struct shfi_exchange *exchange);
 int shfi_cm_command(struct shfi_exchange *exchange);
 int shfi_cm_restore(struct shfi_exchange *exchange);
 int shfi_cm_begin_capture(struct shfi_exchange *exchange);
+int shfi_cm_set_loss(struct shfi_exchange *exchange);
 int shfi_cm_report_listener(struct shfi_exchange *exchange);
 /* Turns the member's changed ids and their events into notices. */
 void shfi_cm_publish(struct shfi_member *member);

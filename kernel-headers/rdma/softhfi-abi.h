@@ -391,7 +391,25 @@ enum shfi_control_op {
 	 * shfi_record, and a packet of the calling process's connection management.
 	 */
 	SHFI_OPEN_CM_TAP,
+	/*
+	 * Loses some of the CM messages that the calling process sends. The module does so
+	 * until the file that it gives in the doorbell's place is closed.
+	 */
+	SHFI_LOSE_CM_MESSAGES,
 };
+
+struct shfi_cm_loss {
+	__aligned_u64 chance; /* in 2^32 */
+	__aligned_u64 state; /* of the random generator; at first the seed */
+};
+
+/* Draws the fate of one message, by Knuth's generator for MMIX. */
+static inline int shfi_cm_is_lost(struct shfi_cm_loss *loss)
+{
+	loss->state =
+		loss->state * 6364136223846793005ULL + 1442695040888963407ULL;
+	return loss->state >> 32 < loss->chance;
+}
 
 struct shfi_group {
 	__u8 gid[16];
@@ -428,6 +446,7 @@ struct shfi_control {
 			__u32 source_qpn; /* SHFI_CHECK_SOURCE */
 		};
 		__u32 first_slot; /* SHFI_REPORT_QPS */
+		struct shfi_cm_loss loss; /* SHFI_LOSE_CM_MESSAGES */
 		struct shfi_port_change
 			port; /* SHFI_CHANGE_PORT, SHFI_REPORT_PORT */
 	};

@@ -1,6 +1,18 @@
 add_compile_definitions(_GNU_SOURCE)
 
 rdma_provider(softhfi
+  check/buffers.c
+  check/check.c
+  check/choices.c
+  check/cqs.c
+  check/holding.c
+  check/landing.c
+  check/poison.c
+  check/qps.c
+  check/regions.c
+  check/requests.c
+  check/sleepers.c
+  check/watchdog.c
   core/channels.c
   core/deferred.c
   core/linger.c
@@ -58,9 +70,11 @@ rdma_provider(softhfi
   transport/xrc.c
   transport/xrc_target.c
   util/fault.c
+  util/fault_page.c
   util/futex.c
   util/intervals.c
   util/lock.c
+  util/observer.c
   util/seccomp.c
   verbs/ah.c
   verbs/backing.c
@@ -75,6 +89,7 @@ rdma_provider(softhfi
   verbs/pd.c
   verbs/poll.c
   verbs/post.c
+  verbs/profile.c
   verbs/qp.c
   verbs/qp_modify.c
   verbs/qp_rules.c

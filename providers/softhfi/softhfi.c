@@ -2,6 +2,7 @@
 /* How libibverbs finds the provider, and the provider its devices. */
 #include <sys/sysinfo.h>
 
+#include "check/check.h"
 #include "debug/tap.h"
 #include "verbs/verbs.h"
 
@@ -17,7 +18,48 @@ static int find_session(struct shfi_context *context, bool imports)
 				     shfi_session_create(ibv->cmd_fd);
 	if (!context->session)
 		return errno;
-	return imports ? 0 : shfi_read_ports(ibv, context->session);
+	return imports					       ? 0 :
+	       shfi_injected_error(ibv, SHFI_CALL_OPEN_DEVICE) ?:
+			 shfi_read_ports(ibv, context->session);
+}
+
+/* The environment is read once. If a variable is wrong, no device can be opened. */
+static const char *bad_variable;
+static char complaint[SHFI_COMPLAINT_SIZE];
+/* The verbs, within whatever the settings have wrapped them in. */
+static struct verbs_context_ops ops;
+
+static void read_settings(void)
+{
+	static const struct {
+		const char *name;
+		bool (*take)(const char *text, char *complaint);
+	} settings[] = {
+		{ SHFI_FAULT_VARIABLE, shfi_faults_set },
+		{ SHFI_LIKE_VARIABLE, shfi_take_profile },
+		{ SHFI_CHECK_VARIABLE, shfi_take_checks },
+		{ SHFI_WORST_CASE_VARIABLE, shfi_take_worst_case },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings) && !bad_variable; i++) {
+		const char *text = secure_getenv(settings[i].name);
+
+		if (text && *text && !settings[i].take(text, complaint))
+			bad_variable = settings[i].name;
+	}
+	ops = shfi_context_ops;
+	shfi_sanitize_ops(&ops);
+	shfi_watch_verbs(&ops);
+}
+
+static bool settings_are_sound(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	SHFI_UNCANCELLED(pthread_once(&once, read_settings));
+	if (bad_variable)
+		shfi_error("%s: %s", bad_variable, complaint);
+	return !bad_variable;
 }
 
 static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
@@ -27,7 +69,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
 	int err;
 
 	shfi_init_process();
-	if (!shfi_faults_are_sound() || !shfi_tap_is_sound()) {
+	if (!settings_are_sound() || !shfi_tap_is_sound()) {
 		/* The provider must close @cmd_fd on failure, and has no context yet to do so. */
 		close(cmd_fd);
 		return shfi_fail(EINVAL);
@@ -36,8 +78,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
 					       SHFI_DRIVER_ID);
 	if (!context)
 		return NULL;
-	verbs_set_ops(&context->verbs, &shfi_context_ops);
-	shfi_sanitize_context(&context->verbs);
+	verbs_set_ops(&context->verbs, &ops);
 	/* One vector per CPU, as on adapters. With no interrupts to steer, all are alike. */
 	context->verbs.context.num_comp_vectors = get_nprocs_conf();
 	err = find_session(context, imports);

@@ -57,7 +57,7 @@ static void put_control(struct shfi_control *control,
 	uint32_t any = 0;
 
 	control->op = one_in(input, 2) ?
-			      below(input, SHFI_OPEN_CM_TAP + 2) :
+			      below(input, SHFI_LOSE_CM_MESSAGES + 2) :
 			      ONE_OF(input, SHFI_CONNECT, SHFI_CONNECT,
 				     usual_view.netdev[0] ?
 					     SHFI_OPEN_RX_SOCKET :

@@ -60,7 +60,7 @@ static int give_control(int cmd_fd, struct shfi_control request,
 	if (!err && (request.op == SHFI_OPEN_ENDPOINT ||
 		     request.op == SHFI_ACCEPT_LINK))
 		spoil_memory(cmd_fd, attachment, input);
-	else if (!err && request.op == SHFI_OPEN_CM_TAP)
+	else if (!err && request.op >= SHFI_OPEN_CM_TAP)
 		keep(attachment->sock_fd);
 	return err;
 }

@@ -147,7 +147,7 @@ static void control_something(struct orders *orders, struct input *input,
 	order->request.method = SHFI_METHOD_CONTROL;
 	order->driver_size = sizeof(*control);
 	control->op = one_in(input, 2) ?
-			      below(input, SHFI_OPEN_CM_TAP + 2) :
+			      below(input, SHFI_LOSE_CM_MESSAGES + 2) :
 			      ONE_OF(input, SHFI_OPEN_ENDPOINT, SHFI_CONNECT,
 				     SHFI_CONNECT, SHFI_ACCEPT_LINK);
 	control->endpoint = AN(ENDPOINT);

@@ -247,9 +247,9 @@ PAIR_TEST(the_log_names_the_field_and_the_rule_when_asked)
 		"max_send_sge is 99, and the limit is 32",
 		"going from RESET to INIT needs IBV_QP_PORT",
 		"retry_cnt is 15, not from 0 to 7",
-		"num_sge is 9, and the QP allows 8",
+		"has 9 SGEs, and max_send_sge is 8",
 		"names no memory region",
-		"257 bytes or more inline, and max_inline_data is 256",
+		"has 257 inline bytes, and max_inline_data is 256",
 	};
 	int log = memfd_create("log", 0), saved = dup(STDERR_FILENO);
 	struct request request;

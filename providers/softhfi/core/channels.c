@@ -12,6 +12,7 @@ int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn)
 {
 	struct shfi_qp_table *table = &endpoint->qp_table;
 
+	shfi_fault_page_add_qp(qpn);
 	pthread_mutex_lock(&endpoint->mutex);
 	/* Release: pairs with shfi_find_slot(), which then sees empty slots. */
 	if (!shfi_find_slot(table, qpn))
@@ -100,6 +101,26 @@ void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint)
 			shfi_channel_catch_up(channel);
 }
 
+void shfi_endpoint_follow_faults(struct shfi_endpoint *endpoint)
+{
+	uint32_t changes = shfi_faults_refresh(endpoint->cmd_fd);
+	struct shfi_channel *channel;
+
+	if (likely(changes == endpoint->fault_changes))
+		return;
+	endpoint->fault_changes = changes;
+	/* A lane that is made after this sees the faults itself. */
+	pthread_mutex_lock(&endpoint->mutex);
+	shfi_for_each_channel(channel, &endpoint->poll_set) {
+		shfi_lock(&channel->lock);
+		if (shfi_queues_packets)
+			shfi_debug_wrap(channel);
+		shfi_channel_unlock(channel);
+	}
+	pthread_mutex_unlock(&endpoint->mutex);
+	shfi_endpoint_for_each_qp(endpoint, shfi_qp_review);
+}
+
 /* exit() may have been called from a signal handler, with a lock held. */
 void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint)
 {
@@ -151,6 +172,7 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	if (err)
 		return err;
 	endpoint->cmd_fd = cmd_fd;
+	endpoint->fault_changes = shfi_faults_refresh(cmd_fd);
 	endpoint->id = resp.endpoint;
 	endpoint->poll_set.epoll_fd = endpoint->poll_set.wake_fd = -1;
 	endpoint->notice_fd = endpoint->poll_set.tick_fd = -1;

@@ -34,6 +34,9 @@ bool shfi_endpoint_revoke(struct shfi_endpoint *endpoint, uint32_t qp_num,
 void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 			 const struct shfi_xrc_srq *srq);
 
+/* For the progress thread: has the channels and QPs inject any faults that have been set meanwhile. */
+void shfi_endpoint_follow_faults(struct shfi_endpoint *endpoint);
+
 /* Receives all that has arrived so far. */
 void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint);
 

@@ -19,7 +19,7 @@ static uint64_t set_passive(struct shfi_poll_set *set, uint64_t among,
 	uint64_t changed = 0;
 
 	shfi_for_each_hot_channel_among(channel, set, among) {
-		if (!channel->ops->set_passive ||
+		if (!READ_ONCE(channel->ops)->set_passive ||
 		    READ_ONCE(channel->passive) == passive)
 			continue;
 		shfi_lock(&channel->lock);

@@ -117,8 +117,8 @@ static SHFI_SIDE_PATH void give_way(struct shfi_poll_set *set)
 		idle.polls = 0;
 	if (has_waited && ++idle.yields % YIELDS_PER_NUDGE == 0)
 		shfi_for_each_hot_channel(channel, set)
-			if (channel->ops->nudge)
-				channel->ops->nudge(channel);
+			if (READ_ONCE(channel->ops)->nudge)
+				READ_ONCE(channel->ops)->nudge(channel);
 	if (has_waited || peer_is_here)
 		sched_yield();
 }

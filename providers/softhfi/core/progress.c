@@ -117,8 +117,9 @@ bool shfi_note_cpu(struct shfi_poll_set *set, bool is_poller)
 	bool is_shared = false;
 
 	shfi_for_each_hot_channel(channel, set)
-		is_shared |= channel->ops->note_cpu &&
-			     channel->ops->note_cpu(channel, cpu, is_poller);
+		is_shared |= READ_ONCE(channel->ops)->note_cpu &&
+			     READ_ONCE(channel->ops)
+				     ->note_cpu(channel, cpu, is_poller);
 	if (READ_ONCE(set->is_crowded) != is_shared)
 		WRITE_ONCE(set->is_crowded, is_shared);
 	return is_shared;
@@ -147,6 +148,8 @@ static void take_notice(struct shfi_fd_handler *handler)
 		WRITE_ONCE(endpoint->memory->has_stopped, true);
 	}
 	if (READ_ONCE(endpoint->memory->wants_depths)) {
+		/* "softhfi fault" asks for the depths too, and so knows when its change has been made. */
+		shfi_endpoint_follow_faults(endpoint);
 		shfi_endpoint_for_each_qp(endpoint, shfi_qp_publish_depths);
 		/* Release: whoever asked reads the depths once the back end sees this clear. */
 		__atomic_store_n(&endpoint->memory->wants_depths, false,
@@ -309,6 +312,7 @@ static void *run(void *argument)
 			break;
 		atomic_store(&set->asleep, false);
 		pthread_mutex_lock(&progress->busy);
+		shfi_endpoint_follow_faults(&progress->endpoint);
 		for (int i = 0; i < count; i++) {
 			struct shfi_fd_handler *handler = events[i].data.ptr;
 
@@ -330,7 +334,6 @@ static void *run(void *argument)
 static int start_thread(struct shfi_progress *progress)
 {
 	struct shfi_poll_set *set = &progress->endpoint.poll_set;
-	sigset_t blocked, saved;
 	int err;
 
 	if (shfi_poll_set_add_fd(set, set->wake_fd, &progress->wake_handler) ||
@@ -338,13 +341,7 @@ static int start_thread(struct shfi_progress *progress)
 	    shfi_poll_set_add_fd(set, progress->endpoint.notice_fd,
 				 &progress->notice_handler))
 		return errno;
-	/* A fault that is blocked kills the process, and the copy layer must catch ours. */
-	sigfillset(&blocked);
-	sigdelset(&blocked, SIGSEGV);
-	sigdelset(&blocked, SIGBUS);
-	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-	err = pthread_create(&progress->thread, NULL, run, progress);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	err = shfi_start_guarded_thread(&progress->thread, run, progress);
 	/*
 	 * Until the thread runs, peers take this process for dead. And its start may hold an
 	 * allocator's locks, which a forked child would never see released.

@@ -74,7 +74,7 @@ int shfi_progress_begin_wait(struct shfi_progress *progress, uint64_t sources,
 
 	set_has_waiter(progress, false);
 	shfi_for_each_hot_channel_among(channel, set, sources) {
-		if (!channel->ops->add_waiter || count == most) {
+		if (!READ_ONCE(channel->ops)->add_waiter || count == most) {
 			others |= shfi_channel_bit(channel->index);
 			continue;
 		}
@@ -100,10 +100,10 @@ void shfi_progress_end_wait(struct shfi_progress *progress, uint64_t sources,
 	shfi_note_poll(progress);
 	shfi_for_each_hot_channel_among(channel, &progress->endpoint.poll_set,
 					sources) {
-		if (!channel->ops->remove_waiter)
+		if (!READ_ONCE(channel->ops)->remove_waiter)
 			continue;
 		if (is_alone)
-			channel->ops->remove_waiter(channel);
+			READ_ONCE(channel->ops)->remove_waiter(channel);
 		shfi_work_on(channel, false, served);
 	}
 }

@@ -78,13 +78,15 @@ static enum shfi_send_result hold(struct shfi_channel *channel,
 		return SHFI_FAULT;
 	}
 
-	faults = shfi_fault_rng_draw(&qp->rng[shfi_role_of(header->op)]);
+	faults = shfi_faults_next_packet(&qp->rng[shfi_role_of(header->op)]);
+	if (shfi_fault_page_cuts(header->dest_qp))
+		faults = 1U << SHFI_DROP;
 	shfi_count(channel, SHFI_COUNT_INJECTED_FAULTS, !!faults);
 	if (faults & 1U << SHFI_DROP) {
 		free(packet);
 		return SHFI_SENT;
 	}
-	packet->due = shfi_now() + shfi_faults.delay;
+	packet->due = shfi_now() + shfi_faults->spec.delay;
 	packet->qp = is_datagram ? NULL : qp;
 	packet->copies = faults & 1U << SHFI_DUPLICATE ? 2 : 1;
 	packet->gives_way = faults & 1U << SHFI_REORDER;
@@ -163,27 +165,38 @@ static void put_route(struct shfi_channel *channel,
 	wrapper_of(channel)->inner->put_route(channel, route);
 }
 
-void shfi_debug_wrap(struct shfi_debug_wrapper *wrapper,
+void shfi_debug_init(struct shfi_debug_wrapper *wrapper,
 		     struct shfi_channel *channel, uint32_t buffer_size)
 {
 	TAILQ_INIT(&wrapper->packets);
-	if (!shfi_faults.queues_packets)
-		return;
 	wrapper->inner = channel->ops;
 	wrapper->ops = *channel->ops;
 	wrapper->ops.send = hold;
 	wrapper->ops.send_plain = NULL;
 	wrapper->ops.unlock = unlock;
 	wrapper->ops.put_route = put_route;
-	channel->ops = &wrapper->ops;
-	channel->pio_size = channel->fragment_size = 0;
-	if (!buffer_size)
-		return;
-	shfi_congestion_init(&wrapper->congestion, &wrapper->buffer,
-			     buffer_size);
-	channel->congestion = &wrapper->congestion;
-	if (shfi_tap_is_wanted)
+	if (buffer_size)
+		shfi_congestion_init(&wrapper->congestion, &wrapper->buffer,
+				     buffer_size);
+	if (buffer_size && shfi_tap_is_wanted)
 		wrapper->ops.capture = shfi_capture;
+	channel->wrapper = wrapper;
+	if (shfi_queues_packets)
+		shfi_debug_wrap(channel);
+}
+
+void shfi_debug_wrap(struct shfi_channel *channel)
+{
+	struct shfi_debug_wrapper *wrapper = channel->wrapper;
+
+	if (!wrapper || channel->ops == &wrapper->ops)
+		return;
+	WRITE_ONCE(channel->ops, &wrapper->ops);
+	channel->pio_size = channel->fragment_size = 0;
+	if (channel->reference_size)
+		channel->ops->end_placement(channel);
+	if (wrapper->congestion.buffer)
+		shfi_channel_become_lossy(channel, &wrapper->congestion);
 }
 
 void shfi_debug_flush(struct shfi_channel *channel)

@@ -19,13 +19,15 @@ struct shfi_debug_wrapper {
 };
 
 /*
- * Does nothing unless the user has asked for faults or a capture. A channel that has no cable of
- * its own gives the @buffer_size of its peer, and gets a congestion window and a capture here.
+ * For a new channel, which it wraps if the user has asked for faults or a capture. A channel that has no
+ * cable of its own gives the @buffer_size of its peer, and gets a congestion window and a capture here.
  */
-void shfi_debug_wrap(struct shfi_debug_wrapper *wrapper,
+void shfi_debug_init(struct shfi_debug_wrapper *wrapper,
 		     struct shfi_channel *channel, uint32_t buffer_size);
 
-/* These need the channel locked. The first sends what is queued with no more delay. */
+/* These need the channel locked. The first wraps one that is in use, for good. */
+void shfi_debug_wrap(struct shfi_channel *channel);
+/* Sends what is queued with no more delay. */
 void shfi_debug_flush(struct shfi_channel *channel);
 /* Loses the packets that are left. */
 void shfi_debug_clear(struct shfi_debug_wrapper *wrapper);

@@ -109,6 +109,22 @@ void shfi_guard_init(void)
 	pthread_once(&once, install_handler);
 }
 
+int shfi_start_guarded_thread(pthread_t *thread, void *(*run)(void *),
+			      void *argument)
+{
+	sigset_t blocked, saved;
+	int err;
+
+	/* A fault that is blocked kills the process. */
+	sigfillset(&blocked);
+	sigdelset(&blocked, SIGSEGV);
+	sigdelset(&blocked, SIGBUS);
+	pthread_sigmask(SIG_SETMASK, &blocked, &saved);
+	err = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &saved, NULL);
+	return err;
+}
+
 SHFI_COLD bool shfi_guard_faulted(void)
 {
 	shfi_recovery = NULL;

@@ -14,6 +14,10 @@ extern SHFI_THREAD_LOCAL sigjmp_buf *volatile shfi_recovery;
 /* Installs the fault handler, once for the process. */
 void shfi_guard_init(void);
 
+/* Starts a thread that takes no signal but such faults. Returns an errno. */
+int shfi_start_guarded_thread(pthread_t *thread, void *(*run)(void *),
+			      void *argument);
+
 /* Ends a guarded access that has faulted, and returns false. */
 bool shfi_guard_faulted(void);
 

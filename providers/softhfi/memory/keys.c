@@ -8,6 +8,24 @@
 
 char shfi_null_memory;
 
+/* The table holds a region's lkey, from which its rkey may differ. */
+static bool is_key_of(const struct shfi_key_entry *entry, uint32_t key,
+		      uint32_t access)
+{
+	/* Acquire: pairs with shfi_key_publish(). */
+	uint32_t own = atomic_load_explicit(&entry->key, memory_order_acquire);
+	bool by_peer = !(access & SHFI_ACCESS_LOCAL);
+	uint32_t flip = own && (entry->region.access & SHFI_ACCESS_LOCAL) ?
+				shfi_modes.rkey_flip :
+				0;
+
+	if (key == (by_peer ? own ^ flip : own))
+		return own;
+	if (flip && key == (by_peer ? own : own ^ flip))
+		shfi_observer->wrong_key(entry, by_peer);
+	return false;
+}
+
 SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 					       uint32_t key, uint64_t iova,
 					       uint64_t length, uint32_t access)
@@ -17,12 +35,15 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 	struct shfi_key_entry *base;
 	void *address;
 
-	/* Acquire: pairs with shfi_key_publish(). */
-	if (!key ||
-	    atomic_load_explicit(&entry->key, memory_order_acquire) != key)
+	if (!is_key_of(entry, key, access))
 		return shfi_refuse(
 			NULL, "key %#x names no memory region, or bound window",
 			key);
+	if (unlikely(region->domain >> 32 != domain->id >> 32))
+		shfi_note_misuse(
+			SHFI_FORK, SHFI_ERROR, NULL,
+			"Key %#x is of a region that process %u registered before the fork.",
+			key, (uint32_t)(region->domain >> 32));
 	if (region->domain != domain->id)
 		return shfi_refuse(
 			NULL,
@@ -56,7 +77,9 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 			key);
 	address = shfi_region_address(region, iova);
 	/* A window loses a page whenever its region does. */
-	return base->is_special ?
-		       shfi_pages_reach(base->pages, address, length) :
-		       address;
+	if (base->is_special && base->pages)
+		address = shfi_pages_reach(base->pages, address, length);
+	if (unlikely(shfi_observer) && address && access != SHFI_ACCESS_LOCAL)
+		return shfi_observer->reach(base, address, length, access);
+	return address;
 }

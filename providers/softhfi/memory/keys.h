@@ -11,6 +11,8 @@
 
 #include <common/compiler.h>
 
+#include "../util/observer.h"
+
 #define SHFI_REMOTE_CHANGES (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
 
 /* Our own access flags. */
@@ -45,7 +47,7 @@ struct shfi_key_entry {
 	_Alignas(SHFI_KEY_ENTRY_SIZE) union {
 		struct {
 			_Atomic uint32_t key; /* zero: not valid */
-			/* A window, the null region, or a region whose pages have changed. */
+			/* A window, the null region, a region whose pages have changed, or any that is observed. */
 			atomic_bool is_special;
 			uint8_t window_type;
 		};
@@ -57,8 +59,8 @@ struct shfi_key_entry {
 	struct shfi_region region;
 	/* Of a region. */
 	union {
-		uint32_t handle; /* the module's, if it is pinned */
-		struct shfi_pages *pages; /* otherwise, if it is watched */
+		struct shfi_pages *pages; /* if those are watched */
+		uint32_t handle; /* otherwise the module's, if it is pinned */
 	};
 };
 
@@ -97,7 +99,8 @@ shfi_key_prepare(struct shfi_key_entry *keys, uint32_t key,
 	struct shfi_key_entry *entry = shfi_key_entry(keys, key);
 
 	entry->region = *region;
-	entry->is_special = region->access & SHFI_ACCESS_NULL;
+	entry->is_special = (region->access & SHFI_ACCESS_NULL) ||
+			    shfi_observer;
 	entry->window_type = 0;
 	entry->pages = NULL;
 	return entry;

@@ -42,6 +42,7 @@ struct shfi_pages {
 	uint64_t registration; /* the count of earlier registrations */
 	size_t changed_count, unusable_count;
 	const char *taken_by; /* the last call that took a page */
+	const struct shfi_stack *taken_at;
 	atomic_bool was_reported;
 	uint8_t states[];
 };
@@ -78,6 +79,7 @@ struct sweep {
 	enum shfi_page_step step;
 	bool found;
 	struct shfi_page_owner *affected;
+	const struct shfi_stack *stack;
 };
 
 static int count_change(uint8_t before, uint8_t after, uint8_t kind)
@@ -93,11 +95,15 @@ static void set_state(struct sweep *sweep, struct shfi_pages *pages,
 	int changed = count_change(before, after, CHANGED);
 	struct shfi_page_owner *owner = pages->owner;
 
-	if (unusable > 0)
+	if (unusable > 0) {
+		if (shfi_observer && !sweep->stack)
+			sweep->stack = shfi_observer->capture();
 		WRITE_ONCE(pages->taken_by, sweep->change->call);
+		WRITE_ONCE(pages->taken_at, sweep->stack);
+	}
 	WRITE_ONCE(pages->states[page], after);
 	WRITE_ONCE(pages->unusable_count, pages->unusable_count + unusable);
-	pages->changed_count += changed;
+	WRITE_ONCE(pages->changed_count, pages->changed_count + changed);
 
 	/* A copy may have begun under the old state, so change_pages() must quiesce the owner. */
 	if ((unusable > 0 || changed > 0) && !owner->is_affected) {
@@ -197,7 +203,7 @@ static void change_region(struct shfi_interval *interval, void *argument)
 			      page_size,
 		      (MIN(change->end, interval->end) - interval->start) /
 			      page_size);
-	pages->entry->is_special = pages->changed_count;
+	pages->entry->is_special = pages->changed_count || shfi_observer;
 }
 
 static bool change_pages(const struct shfi_page_change *change,
@@ -225,13 +231,22 @@ static bool change_pages(const struct shfi_page_change *change,
 
 /* Checks on the data path */
 
-static SHFI_COLD void *refuse(struct shfi_pages *pages, size_t page)
+/* Returns @address if the page is pinned, and so still there. */
+static SHFI_COLD void *reach_lost_page(struct shfi_pages *pages, size_t page,
+				       void *address)
 {
 	const struct shfi_region *region = &pages->entry->region;
 
+	if (shfi_checks(SHFI_STALE_REGION))
+		shfi_observer->stale(pages->entry, READ_ONCE(pages->taken_by),
+				     READ_ONCE(pages->taken_at));
+	if (region->access & SHFI_ACCESS_PINNED)
+		return address;
 	shfi_log(
-		atomic_exchange(&pages->was_reported, true) ? SHFI_LOG_INFO :
-							      SHFI_LOG_ERROR,
+		shfi_checks(SHFI_STALE_REGION) ||
+				atomic_exchange(&pages->was_reported, true) ?
+			SHFI_LOG_INFO :
+			SHFI_LOG_ERROR,
 		"a request fails: the region of key %#x, %" PRIu64
 		" bytes at %#" PRIx64
 		", is still registered, but %s has given back its page at %#" PRIxPTR,
@@ -243,20 +258,31 @@ static SHFI_COLD void *refuse(struct shfi_pages *pages, size_t page)
 
 void *shfi_pages_reach(struct shfi_pages *pages, void *address, uint64_t length)
 {
-	size_t offset = (uintptr_t)address - pages->interval.start;
+	const struct shfi_region *region = &pages->entry->region;
+	size_t offset = (uintptr_t)address - (region->address & -page_size);
 	size_t end = length ? howmany(offset + length, page_size) : 0;
 	bool has_unusable = READ_ONCE(pages->unusable_count),
 	     is_protected = false;
 
+	if (!READ_ONCE(pages->changed_count))
+		return address;
 	for (size_t page = offset / page_size;
 	     page < end && (has_unusable || !is_protected); page++) {
 		uint8_t state = READ_ONCE(pages->states[page]);
 
 		if (state & UNUSABLE)
-			return refuse(pages, page);
+			return reach_lost_page(pages, page, address);
 		is_protected |= state & PROTECTED;
 	}
-	return is_protected ? shfi_forced(address) : address;
+	return is_protected && !(region->access & SHFI_ACCESS_PINNED) ?
+		       shfi_forced(address) :
+		       address;
+}
+
+bool shfi_pages_are_protected(const struct shfi_pages *pages)
+{
+	return pages && READ_ONCE(pages->changed_count) >
+				READ_ONCE(pages->unusable_count);
 }
 
 /* Life cycle */

@@ -3,7 +3,8 @@
  * Tracks the pages under ordinary (not on-demand) regions when the back end cannot pin them. An
  * adapter would go on using pages that the application has unmapped or freed. We cannot, and must
  * never touch what is mapped there next, so a request that needs such a page fails. The preload
- * reports each call that takes pages away or protects them.
+ * reports each call that takes pages away or protects them. For the observer, pinned pages are
+ * tracked too.
  */
 #ifndef SHFI_MEMORY_PAGES_H
 #define SHFI_MEMORY_PAGES_H
@@ -46,5 +47,7 @@ void shfi_pages_disown(struct shfi_page_owner *owner);
  */
 void *shfi_pages_reach(struct shfi_pages *pages, void *address,
 		       uint64_t length);
+/* Whether the program has protected any of them. @pages may be NULL. */
+bool shfi_pages_are_protected(const struct shfi_pages *pages);
 
 #endif

@@ -261,7 +261,7 @@ int shfi_roce_open(struct shfi_endpoint *endpoint)
 		lane->channel.rx = &roce->channel;
 		lane->channel.turn_size =
 			SHFI_BATCHES_PER_DESCRIPTOR * SHFI_BATCH_SIZE;
-		shfi_debug_wrap(&lane->wrapper, &lane->channel, 0);
+		shfi_debug_init(&lane->wrapper, &lane->channel, 0);
 		shfi_channel_init(&lane->channel, endpoint);
 	}
 	return open_sockets(roce);

@@ -162,6 +162,13 @@ static void revoke_tids(struct shfi_channel *channel, uint32_t qp_num)
 	shfi_tid_revoke(&shfi_lane_of(channel)->tid, qp_num);
 }
 
+static void end_placement(struct shfi_channel *channel)
+{
+	shfi_peer_distrust(&shfi_lane_of(channel)->link->peer,
+			   "faults are injected");
+	revoke_tids(channel, SHFI_EVERY_QP);
+}
+
 /* Routes. The handle of one is the claim by which it has its lane, or NULL. */
 
 bool shfi_lane_route(struct shfi_channel *channel, struct shfi_route *route)
@@ -213,6 +220,7 @@ static const struct shfi_channel_ops ops = {
 	.place_plain = place_plain,
 	.refer = shfi_pio_refer,
 	.revoke = revoke_tids,
+	.end_placement = end_placement,
 };
 
 /* Life cycle */
@@ -231,7 +239,7 @@ void shfi_lane_init(struct shfi_lane *lane, struct shfi_link *link,
 	lane->channel.pio_size = PIO_LIMIT + 1;
 	lane->channel.fragment_size = lane->channel.turn_size = FRAGMENT_SIZE;
 	lane->channel.backlog.capacity = SHFI_LANE_BACKLOG;
-	shfi_debug_wrap(&lane->wrapper, &lane->channel, SHFI_EAGER_SIZE);
+	shfi_debug_init(&lane->wrapper, &lane->channel, SHFI_EAGER_SIZE);
 	shfi_channel_init(&lane->channel, endpoint);
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "../util/fault.h"
+#include "../util/observer.h"
 #include "../util/seccomp.h"
 #include <common/log.h>
 
@@ -44,9 +45,12 @@ void shfi_peer_open(struct shfi_peer *peer, int cmd_fd,
 
 	if (!shfi_is_dumpable()) {
 		shfi_peer_distrust(peer, "this process is not dumpable");
-	} else if (shfi_faults.queues_packets) {
+	} else if (shfi_queues_packets) {
 		shfi_peer_distrust(
 			peer, "packets are captured, or have faults injected");
+	} else if (shfi_observer) {
+		shfi_peer_distrust(
+			peer, "this process is checked, or has the worst case");
 	} else if (peer->route == SHFI_DIRECT_BY_MAPPING) {
 		/* The module makes every other check when a TID mapping is mapped. */
 		peer->trust = SHFI_TRUSTED;

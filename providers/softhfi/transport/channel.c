@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
+#include "flow.h"
 #include "xrc.h"
 
 /* Far more turns than a full ring or socket takes. */
@@ -122,7 +123,8 @@ void shfi_channel_catch_up(struct shfi_channel *channel)
 	uint64_t end = 0;
 
 	for (int turn = 0;
-	     turn < MOST_CATCH_UP_TURNS && rx->ops->poll(rx, false); turn++) {
+	     turn < MOST_CATCH_UP_TURNS && READ_ONCE(rx->ops)->poll(rx, false);
+	     turn++) {
 		shfi_lock(&rx->lock);
 		end = end ?: rx->backlog.turnover + rx->backlog.capacity;
 		if (rx->backlog.turnover >= end) {
@@ -191,6 +193,33 @@ void shfi_channel_run_timers(struct shfi_channel *channel, uint64_t now)
 
 /* The QPs of a channel */
 
+/* For a QP whose route was opened while its channel lost nothing. */
+static void add_flow(struct shfi_qp *qp)
+{
+	qp->flow = calloc(1, sizeof(*qp->flow));
+	if (!qp->flow) {
+		shfi_fail_if_live(qp);
+		return;
+	}
+	qp->flow->congestion = qp->channel->congestion;
+	shfi_qp_review(qp);
+	/* Those requests have asked for no ACK. */
+	if (shfi_qp_is_live(qp) && qp->service != SHFI_UNRELIABLE &&
+	    (qp->sq.tail != qp->req.started || qp->req.begun))
+		shfi_requester_go_back(qp);
+	shfi_sdma_schedule(qp);
+}
+
+void shfi_channel_become_lossy(struct shfi_channel *channel,
+			       struct shfi_congestion *congestion)
+{
+	struct shfi_qp *qp;
+
+	channel->congestion = congestion;
+	TAILQ_FOREACH(qp, &channel->qps, member)
+		add_flow(qp);
+}
+
 void shfi_channel_add_qp(struct shfi_qp *qp, const struct shfi_route *route)
 {
 	struct shfi_channel *channel = route->channel;
@@ -205,6 +234,8 @@ void shfi_channel_add_qp(struct shfi_qp *qp, const struct shfi_route *route)
 	/* An XRC responder has none. */
 	if (qp->send_cq)
 		qp->send_cq->sources |= sources;
+	if (channel->congestion && !qp->flow && channel->open)
+		add_flow(qp);
 	/* The QP's last channel may not have seen the subnet as it is. */
 	shfi_path_refresh(qp);
 	shfi_sdma_schedule(qp);

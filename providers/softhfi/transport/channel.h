@@ -118,6 +118,8 @@ struct shfi_channel_ops {
 				       struct shfi_message *message);
 	/* Revokes the TID entries of keys that were withdrawn, and those of the QP @qp_num, if any. */
 	void (*revoke)(struct shfi_channel *channel, uint32_t qp_num);
+	/* From now on everything goes as packets, in both directions. */
+	void (*end_placement)(struct shfi_channel *channel);
 };
 
 #define SHFI_EVERY_QP UINT32_MAX
@@ -154,6 +156,7 @@ struct shfi_channel {
 	/* It has worked on a one-sided request. Whoever wants to know clears this first. */
 	bool has_served;
 	_Atomic uint8_t heat;
+	/* It changes only when the channel is wrapped, and to a table that was filled in beforehand. */
 	const struct shfi_channel_ops *ops;
 	/* Not zero from the first packet of a batch until the batch's ACKs have left. */
 	_Atomic uint64_t unacked_batch;
@@ -182,6 +185,7 @@ struct shfi_channel {
 	struct shfi_xrc_responders *xrc_responders;
 	/* Shared by its flows, if it has been made to lose packets and has no other. */
 	struct shfi_congestion *congestion;
+	struct shfi_debug_wrapper *wrapper; /* NULL if it sends nothing */
 
 	/* The channel whose receive() brings this one's packets. It may be this one. */
 	struct shfi_channel *rx;
@@ -229,16 +233,17 @@ static inline void shfi_channel_keep_hot(struct shfi_channel *channel)
 static inline bool shfi_channel_has_work(struct shfi_channel *channel,
 					 bool may_pause)
 {
-	return channel->ops->poll(channel, may_pause) ||
+	return READ_ONCE(channel->ops)->poll(channel, may_pause) ||
 	       READ_ONCE(channel->runnable);
 }
 
 /* While it does, pollers must keep looking at the channel, however long that takes. */
 static inline bool shfi_channel_awaits_acks(struct shfi_channel *channel)
 {
+	const struct shfi_channel_ops *ops = READ_ONCE(channel->ops);
+
 	return READ_ONCE(channel->has_timers) ||
-	       (channel->ops->awaits_acks &&
-		channel->ops->awaits_acks(channel));
+	       (ops->awaits_acks && ops->awaits_acks(channel));
 }
 
 /*
@@ -360,6 +365,10 @@ void shfi_channel_set_timer(struct shfi_qp *qp, uint64_t deadline);
 /* Gives a QP a route, or takes it away. See also shfi_qp_move(). */
 void shfi_channel_add_qp(struct shfi_qp *qp, const struct shfi_route *route);
 void shfi_channel_remove_qp(struct shfi_qp *qp);
+
+/* Gives each QP a flow, as the channel may lose packets from now on. */
+void shfi_channel_become_lossy(struct shfi_channel *channel,
+			       struct shfi_congestion *congestion);
 
 /* Tells the QPs of a channel that is no longer @open that its peer has gone, or @has_misbehaved. */
 void shfi_channel_close(struct shfi_channel *channel, bool has_misbehaved);

@@ -13,9 +13,10 @@ void shfi_requester_update_timer(struct shfi_qp *qp)
 {
 	const struct shfi_requester *req = &qp->req;
 
-	shfi_channel_set_timer(qp, MIN(req->timer ? req->deadline : SHFI_NEVER,
-				       req->is_paced ? req->pacing.due :
-						       SHFI_NEVER));
+	shfi_channel_set_timer(
+		qp, MIN(MIN(req->timer ? req->deadline : SHFI_NEVER,
+			    req->is_paced ? req->pacing.due : SHFI_NEVER),
+			qp->resp.held_until ?: SHFI_NEVER));
 }
 
 static SHFI_SIDE_PATH void set_timer(struct shfi_qp *qp, enum shfi_timer timer,
@@ -37,7 +38,7 @@ static void start_retry_timer(struct shfi_qp *qp)
 }
 
 /* The codes run 10, 20, 30, 40, 60, 80, 120 us and so on. Zero stands for 32. */
-static uint64_t rnr_delay(unsigned int code)
+uint64_t shfi_rnr_delay(unsigned int code)
 {
 	if (code == 1)
 		return 10 * SHFI_US;
@@ -127,7 +128,7 @@ static void wait_for_receiver(struct shfi_qp *qp, unsigned int code)
 	if (qp->flow)
 		qp->flow->stalled_at = 0;
 	shfi_requester_go_back(qp);
-	set_timer(qp, SHFI_TIMER_RNR, rnr_delay(code));
+	set_timer(qp, SHFI_TIMER_RNR, shfi_rnr_delay(code));
 }
 
 static void time_out(struct shfi_qp *qp)
@@ -151,6 +152,8 @@ static void time_out(struct shfi_qp *qp)
 void shfi_requester_run_timers(struct shfi_qp *qp, uint64_t now)
 {
 	qp->req.is_paced &= qp->req.pacing.due > now;
+	if (qp->resp.held_until <= now)
+		qp->resp.held_until = 0;
 	if (qp->req.timer && qp->req.deadline <= now)
 		time_out(qp);
 	shfi_requester_update_timer(qp);

@@ -5,12 +5,6 @@
 #include <common/log.h>
 #include <errno.h>
 
-static struct shfi_cqe *entry_at(const struct shfi_completion_queue *cq,
-				 uint32_t nth)
-{
-	return &cq->entries[(cq->first + nth) & cq->capacity];
-}
-
 static uint64_t *timestamp_at(const struct shfi_completion_queue *cq,
 			      uint32_t nth)
 {
@@ -21,7 +15,7 @@ static uint64_t *timestamp_at(const struct shfi_completion_queue *cq,
 static void move_entry(struct shfi_completion_queue *to, uint32_t place,
 		       const struct shfi_completion_queue *from, uint32_t nth)
 {
-	*entry_at(to, place) = *entry_at(from, nth);
+	*shfi_cq_entry(to, place) = *shfi_cq_entry(from, nth);
 	if (from->stamps)
 		*timestamp_at(to, place) = *timestamp_at(from, nth);
 }
@@ -51,7 +45,7 @@ int shfi_cq_resize(struct shfi_completion_queue *cq, uint32_t capacity)
 		other.storage = cq->storage;
 		cq->entries = entries;
 		cq->storage = storage;
-		cq->capacity = slots - 1;
+		cq->size = cq->capacity = slots - 1;
 		cq->first = cq->quick_limit = 0;
 	}
 	shfi_unlock(&cq->lock);
@@ -86,7 +80,7 @@ static void remove_oldest(struct shfi_completion_queue *cq, uint32_t count,
 	uint32_t before_end = MIN(count, cq->capacity + 1 - first);
 
 	for (uint32_t i = 0; unlikely(cq->solicited_count) && i < count; i++)
-		cq->solicited_count -= entry_at(cq, i)->solicited;
+		cq->solicited_count -= shfi_cq_entry(cq, i)->solicited;
 	WRITE_ONCE(cq->count, left);
 	/* Starting again at the front keeps the other pages of a large CQ untouched. */
 	cq->first = left ? (first + count) & cq->capacity : 0;
@@ -105,14 +99,14 @@ void shfi_cq_set_arming(struct shfi_completion_queue *cq,
 	cq->arming = arming;
 }
 
-static void fire(struct shfi_completion_queue *cq)
+void shfi_cq_fire(struct shfi_completion_queue *cq)
 {
 	shfi_cq_set_arming(cq, SHFI_UNARMED);
 	shfi_queue_event(&cq->events, SHFI_EVENT_COMPLETION, 0);
 }
 
-SHFI_SIDE_PATH struct shfi_cqe *
-shfi_cq_add_slowly(struct shfi_completion_queue *cq, bool solicited)
+struct shfi_cqe *shfi_cq_append(struct shfi_completion_queue *cq,
+				bool solicited)
 {
 	bool fires = cq->arming == SHFI_ARMED_ANY ||
 		     (cq->arming == SHFI_ARMED_SOLICITED && solicited);
@@ -120,24 +114,35 @@ shfi_cq_add_slowly(struct shfi_completion_queue *cq, bool solicited)
 	cq->quick_limit = 0;
 	if (cq->overrun)
 		return NULL;
-	if (cq->count == cq->capacity && !cq->ignores_overrun) {
+	if (cq->count >= cq->size && !cq->ignores_overrun) {
 		WRITE_ONCE(cq->overrun, true);
-		shfi_info("a CQ of %u entries has overrun", cq->capacity);
+		shfi_info("a CQ of %u entries has overrun", cq->size);
 		shfi_queue_event(&cq->events, IBV_EVENT_CQ_ERR, 0);
 		return NULL;
 	}
-	if (cq->count == cq->capacity)
+	if (cq->count >= cq->size)
 		remove_oldest(cq, 1, &(struct ibv_wc){});
 	if (cq->stamps)
 		*timestamp_at(cq, cq->count) = shfi_now();
 	cq->solicited_count += solicited;
 	cq->newest_was_announced = fires;
 	if (fires)
-		fire(cq);
-	else if (!cq->stamps)
-		cq->quick_limit = cq->capacity;
+		shfi_cq_fire(cq);
+	else if (!cq->stamps && !(cq->watcher && cq->watcher->hold))
+		cq->quick_limit = cq->size;
 	WRITE_ONCE(cq->count, cq->count + 1);
-	return entry_at(cq, cq->count - 1);
+	return shfi_cq_entry(cq, cq->count - 1);
+}
+
+SHFI_SIDE_PATH struct shfi_cqe *
+shfi_cq_add_slowly(struct shfi_completion_queue *cq, bool solicited)
+{
+	struct shfi_cqe *held =
+		unlikely(cq->watcher) && cq->watcher->hold ?
+			cq->watcher->hold(cq->watcher, solicited) :
+			NULL;
+
+	return held ?: shfi_cq_append(cq, solicited);
 }
 
 int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
@@ -165,7 +170,8 @@ int shfi_cq_take(struct shfi_completion_queue *cq, int most, struct ibv_wc *wc,
  */
 static bool holds_news(const struct shfi_completion_queue *cq)
 {
-	if (cq->count == 1 && cq->newest_was_announced)
+	if (cq->ignores_old_entries ||
+	    (cq->count == 1 && cq->newest_was_announced))
 		return false;
 	return cq->arming == SHFI_ARMED_ANY ? cq->count : cq->solicited_count;
 }
@@ -177,7 +183,7 @@ void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming)
 	cq->quick_limit = 0;
 	if (holds_news(cq)) {
 		cq->newest_was_announced = cq->count == 1;
-		fire(cq);
+		shfi_cq_fire(cq);
 	}
 	shfi_unlock(&cq->lock);
 }
@@ -185,13 +191,15 @@ void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming)
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num)
 {
 	uint32_t kept = 0;
+	bool keeps_all;
 
 	shfi_lock(&cq->lock);
+	keeps_all = cq->watcher && cq->watcher->purge(cq->watcher, qp_num);
 	for (uint32_t i = 0; i < cq->count; i++) {
-		if (entry_at(cq, i)->wc.qp_num != qp_num)
+		if (keeps_all || shfi_cq_entry(cq, i)->wc.qp_num != qp_num)
 			move_entry(cq, kept++, cq, i);
 		else
-			cq->solicited_count -= entry_at(cq, i)->solicited;
+			cq->solicited_count -= shfi_cq_entry(cq, i)->solicited;
 	}
 	cq->newest_was_announced &= kept == cq->count;
 	WRITE_ONCE(cq->count, kept);

@@ -19,6 +19,15 @@ enum shfi_arming {
 	SHFI_ARMED_ANY,
 };
 
+/* For --check and --worst-case. Both are called with the CQ locked. */
+struct shfi_cq_watcher {
+	/* May be NULL. Gives the place for an entry that is to be added later, or NULL to add it now. */
+	struct shfi_cqe *(*hold)(struct shfi_cq_watcher *watcher,
+				 bool solicited);
+	/* Before shfi_cq_purge() does its work. Returns true to leave the entries where they are. */
+	bool (*purge)(struct shfi_cq_watcher *watcher, uint32_t qp_num);
+};
+
 struct shfi_completion_queue {
 	struct shfi_lock lock;
 	bool overrun;
@@ -35,6 +44,9 @@ struct shfi_completion_queue {
 	atomic_uint
 		released; /* for the entries that free no place in a work queue */
 	bool newest_was_announced; /* by an event of its own */
+	bool ignores_old_entries; /* when it is armed */
+	uint32_t size; /* the most entries that it holds, up to @capacity */
+	struct shfi_cq_watcher *watcher;
 	bool stamps; /* each entry has a time, in an array that follows the entries */
 	struct shfi_storage storage;
 	struct shfi_event_source events;
@@ -49,6 +61,16 @@ void shfi_cq_destroy(struct shfi_completion_queue *cq);
 /* Sees to overruns, timestamps and events. Returns the place for the entry, or NULL. */
 struct shfi_cqe *shfi_cq_add_slowly(struct shfi_completion_queue *cq,
 				    bool solicited);
+
+/* The same, past the watcher. */
+struct shfi_cqe *shfi_cq_append(struct shfi_completion_queue *cq,
+				bool solicited);
+
+static inline struct shfi_cqe *
+shfi_cq_entry(const struct shfi_completion_queue *cq, uint32_t nth)
+{
+	return &cq->entries[(cq->first + nth) & cq->capacity];
+}
 
 /* With the lock held. Gives the caller an entry to fill in, or returns false if the CQ has overrun. */
 static inline bool shfi_cq_add(struct shfi_completion_queue *cq, bool solicited,
@@ -75,6 +97,9 @@ void shfi_cq_arm(struct shfi_completion_queue *cq, enum shfi_arming arming);
 /* With the lock held, or as the CQ is destroyed. */
 void shfi_cq_set_arming(struct shfi_completion_queue *cq,
 			enum shfi_arming arming);
+
+/* With the lock held: raises the event for which the CQ is armed. */
+void shfi_cq_fire(struct shfi_completion_queue *cq);
 
 /* Removes the entries of a QP that is being reset or destroyed. */
 void shfi_cq_purge(struct shfi_completion_queue *cq, uint32_t qp_num);

@@ -23,6 +23,7 @@ struct shfi_endpoint {
 	int cmd_fd;
 	int notice_fd; /* rung by the back end, as when there are links to accept */
 	uint32_t id; /* the back end's name for it */
+	uint32_t fault_changes; /* that its channels have followed */
 	struct shfi_endpoint_memory *memory;
 	/* In @memory with the module. Embedded, a mapping that the service does not share. */
 	uint8_t (*sdma_rings)[SHFI_SDMA_RINGS_SIZE];

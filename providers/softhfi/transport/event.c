@@ -14,17 +14,14 @@ struct shfi_queued_event {
 
 SHFI_THREAD_LOCAL struct shfi_queued_event *shfi_newest_event;
 
-SHFI_SIDE_PATH void shfi_queue_event(struct shfi_event_source *source,
-				     uint32_t type, uint32_t target_qpn)
+SHFI_SIDE_PATH bool shfi_try_queue_event(struct shfi_event_source *source,
+					 uint32_t type, uint32_t target_qpn)
 {
 	struct shfi_event event = { type, target_qpn };
 	struct shfi_queued_event *queued = malloc(sizeof(*queued));
 
-	/* With no memory, holding up the lock's other users is better than losing the event. */
-	if (!queued) {
-		source->deliver(source, event);
-		return;
-	}
+	if (!queued)
+		return false;
 	source->queued++;
 	*queued = (struct shfi_queued_event){ queued, source, event };
 	if (shfi_newest_event) {
@@ -32,6 +29,16 @@ SHFI_SIDE_PATH void shfi_queue_event(struct shfi_event_source *source,
 		shfi_newest_event->next = queued;
 	}
 	shfi_newest_event = queued;
+	return true;
+}
+
+SHFI_SIDE_PATH void shfi_queue_event(struct shfi_event_source *source,
+				     uint32_t type, uint32_t target_qpn)
+{
+	/* With no memory, holding up the lock's other users is better than losing the event. */
+	if (!shfi_try_queue_event(source, type, target_qpn))
+		source->deliver(source,
+				(struct shfi_event){ type, target_qpn });
 }
 
 SHFI_SIDE_PATH void shfi_deliver_queued_events(void)

@@ -23,6 +23,10 @@ extern SHFI_THREAD_LOCAL struct shfi_queued_event *shfi_newest_event;
 /* @target_qpn is that of an XRC target whose event this is, or zero. */
 void shfi_queue_event(struct shfi_event_source *source, uint32_t type,
 		      uint32_t target_qpn);
+/* For an event that must not be delivered under the lock. Returns false if there is no memory. */
+bool shfi_try_queue_event(struct shfi_event_source *source, uint32_t type,
+			  uint32_t target_qpn);
+
 void shfi_deliver_queued_events(void);
 
 static inline void shfi_deliver_events(void)

@@ -70,6 +70,9 @@ void shfi_qp_review(struct shfi_qp *qp)
 		(qp->path.flags & SHFI_PATH_BECN) || qp->state != IBV_QPS_RTS;
 	qp->resp.is_unusual = is_unusual || !shfi_qp_is_live(qp);
 
+	if (shfi_watches_requests)
+		WRITE_ONCE(qp->plain_sender, 0);
+
 	qp->recv_domain = qp->srq ? &qp->srq->domain : &qp->domain;
 	/* A receive of an SRQ gives up its place when the QP takes it. */
 	qp->recv_template = (struct shfi_cqe){
@@ -84,7 +87,7 @@ void shfi_qp_review(struct shfi_qp *qp)
 
 static void publish_state(struct shfi_qp *qp, enum ibv_qp_state state)
 {
-	qp->state = state;
+	WRITE_ONCE(*(unsigned int *)&qp->state, state);
 	shfi_qp_review(qp);
 	if (qp->owner->share_failure)
 		qp->owner->share_failure(qp);
@@ -102,6 +105,7 @@ static void revoke_tids(struct shfi_qp *qp)
 
 void shfi_qp_stop(struct shfi_qp *qp)
 {
+	qp->resp.held_until = 0;
 	shfi_requester_stop(qp);
 	shfi_responder_stop(qp);
 	revoke_tids(qp);

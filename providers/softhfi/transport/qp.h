@@ -37,6 +37,8 @@ struct shfi_qp {
 	enum ibv_qp_type type;
 	uint32_t qp_num;
 	uint32_t dest_qp;
+	/* Its process, if a lone request may take the fast paths of the posting verbs; or zero. */
+	pid_t plain_sender;
 	uint32_t xrc_target; /* an initiator's peer; @dest_qp is then an SRQ */
 	union shfi_path path; /* that its packets take */
 	uint64_t admitted; /* the last path that it took a packet from */
@@ -67,12 +69,13 @@ struct shfi_qp {
 	struct shfi_endpoint *endpoint;
 	const struct shfi_qp_owner *owner;
 	struct shfi_qp_status *status;
+	struct shfi_watched_qp *watched; /* see check/ */
 	void *route_handle;
 	uint64_t deadline; /* while it is @timed */
 	/* In its channel's lists. */
 	TAILQ_ENTRY(shfi_qp) member, ready, waiting, timed;
 	TAILQ_ENTRY(shfi_qp) deferred; /* in its endpoint's */
-	struct shfi_fault_rng rng[2]; /* by role */
+	struct shfi_series_rng rng[2]; /* by role */
 };
 
 /* The lock */
@@ -114,6 +117,12 @@ void shfi_qp_move(struct shfi_qp *qp, const struct shfi_route *route,
 		  bool reachable);
 
 /* State and attributes: qp.c */
+
+/* Without the QP's lock. sparse takes no enum for an atomic access. */
+static inline enum ibv_qp_state shfi_state_hint(const struct shfi_qp *qp)
+{
+	return READ_ONCE(*(const unsigned int *)&qp->state);
+}
 
 /* Whether the state allows packets in and out. */
 static inline bool shfi_state_is_live(enum ibv_qp_state state)

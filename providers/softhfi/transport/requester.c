@@ -210,8 +210,9 @@ static bool keeps_order(const struct shfi_qp *qp,
 
 	if (likely(!awaited))
 		return true;
-	/* A READ takes its data while it is answered, so nothing may pass it. */
-	if ((wqe->flags & IBV_SEND_FENCE) || (req->reads && op != SHFI_OP_READ))
+	/* A READ takes its data while it is answered, so nothing passes it but in the worst case. */
+	if ((wqe->flags & IBV_SEND_FENCE) ||
+	    (req->reads && op != SHFI_OP_READ && !shfi_provokes(SHFI_FENCE)))
 		return false;
 	return !shfi_op_needs_response(op) || awaited < qp->attr.max_rd_atomic;
 }
@@ -248,7 +249,14 @@ static SHFI_SIDE_PATH bool is_held_back(struct shfi_qp *qp,
 	return qp->req.is_paced;
 }
 
-static bool may_send(struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
+static SHFI_COLD void await_end_of_hold(struct shfi_qp *qp)
+{
+	qp->req.pacing.due = MAX(qp->req.pacing.due, qp->req.held_until);
+	qp->req.is_paced = true;
+	shfi_requester_update_timer(qp);
+}
+
+static bool may_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 {
 	struct shfi_requester *req = &qp->req;
 	bool is_new = req->next == req->started;
@@ -261,8 +269,10 @@ static bool may_send(struct shfi_qp *qp, const struct shfi_send_wqe *wqe)
 	if (is_new && ((qp->state != IBV_QPS_RTS && !req->begun) ||
 		       !fits_psn_window(req, wqe)))
 		return false;
-	if (unlikely(wqe->status)) {
-		if (is_oldest)
+	if (unlikely(wqe->status) && !shfi_end_hold(req, wqe, req->next)) {
+		if (wqe->status == SHFI_WC_HELD)
+			await_end_of_hold(qp);
+		else if (is_oldest)
 			shfi_fail_send(qp, wqe->status);
 		return false;
 	}

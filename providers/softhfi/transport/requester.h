@@ -64,7 +64,29 @@ struct shfi_requester {
 	uint64_t deadline; /* of @timer */
 	struct shfi_pacing pacing;
 	bool is_paced; /* the next request waits for @pacing.due */
+
+	/* From this position on, a request that is SHFI_WC_HELD starts only at that time. */
+	uint32_t held_from;
+	uint64_t held_until;
 };
+
+/* A pseudo-status, for a request that the worst case makes late. */
+#define SHFI_WC_HELD 0xfd
+
+/* For a request that has a status. Returns true if that was only a hold, and is over. */
+static inline bool shfi_end_hold(const struct shfi_requester *req,
+				 struct shfi_send_wqe *wqe, uint32_t position)
+{
+	if (wqe->status != SHFI_WC_HELD ||
+	    ((int32_t)(position - req->held_from) >= 0 &&
+	     shfi_now() < req->held_until))
+		return false;
+	wqe->status = IBV_WC_SUCCESS;
+	return true;
+}
+
+/* The time that an RNR timer's code stands for. */
+uint64_t shfi_rnr_delay(unsigned int code);
 
 /* requester.c */
 
@@ -108,7 +130,7 @@ void shfi_requester_took_plain(struct shfi_qp *qp, uint64_t unacked);
 void shfi_requester_receipt(struct shfi_qp *qp, uint32_t psn,
 			    enum shfi_receipt receipt);
 void shfi_requester_run_timers(struct shfi_qp *qp, uint64_t now);
-/* After a change to @deadline or @is_paced. */
+/* After a change to @deadline or @is_paced, or to the responder's @held_until. */
 void shfi_requester_update_timer(struct shfi_qp *qp);
 
 /* Withdraws the descriptor, and stops the timers. */

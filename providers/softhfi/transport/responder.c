@@ -52,9 +52,21 @@ static const struct shfi_recv_wqe *claim_receive(struct shfi_qp *qp)
 {
 	const struct shfi_recv_wqe *wqe = shfi_claim_receive(qp);
 
-	if (unlikely(!wqe))
-		queue_nak(&qp->resp, SHFI_RNR_NAK | qp->attr.min_rnr_timer);
-	return wqe;
+	if (likely(wqe))
+		return wqe;
+	queue_nak(&qp->resp, SHFI_RNR_NAK | qp->attr.min_rnr_timer);
+	if (qp->service == SHFI_UNRELIABLE)
+		shfi_note_misuse(
+			SHFI_LATE_RECEIVE, SHFI_WARNING, qp,
+			"QP %#x had no receive for a message, which is lost.",
+			qp->qp_num);
+	else
+		shfi_note_misuse(
+			SHFI_LATE_RECEIVE, SHFI_WARNING, qp,
+			"QP %#x had no receive for a message. Its sender loses %llu us and one RNR retry each time.",
+			qp->qp_num,
+			shfi_rnr_delay(qp->attr.min_rnr_timer) / SHFI_US);
+	return NULL;
 }
 
 /* Executing requests */
@@ -113,6 +125,7 @@ static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *packet)
 	bool immediate = request->flags & SHFI_IMMEDIATE;
 	bool last = request->flags & SHFI_LAST;
 	enum shfi_copy_mode mode = last ? SHFI_COPY_END_LAST : SHFI_COPY_PLAIN;
+	enum shfi_landing landing;
 	uint32_t left;
 	void *target;
 
@@ -141,10 +154,16 @@ static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *packet)
 		return fetched(packet,
 			       packet->source->fetch(packet->source, target, 0,
 						     request->length, mode));
-	if (!target ||
-	    !shfi_copy(target, packet->payload, request->length, mode))
+	if (unlikely(shfi_provokes(SHFI_ORDER)) && target && qp->watched)
+		landing = shfi_observer->land(qp, packet, target);
+	else
+		landing = target && shfi_copy(target, packet->payload,
+					      request->length, mode) ?
+				  SHFI_LANDED :
+				  SHFI_NOT_LANDED;
+	if (unlikely(landing == SHFI_NOT_LANDED))
 		return reject(qp, immediate ? &bad_rkey_with_recv : &bad_rkey);
-	return true;
+	return landing == SHFI_LANDED;
 }
 
 /* An atomic write is a WRITE of one word, and the last word of a WRITE lands in one store. */
@@ -211,7 +230,15 @@ static bool have_response_slot(struct shfi_qp *qp,
 
 	for (unsigned int due = resp->due; due; due &= due - 1)
 		unanswered += !resp->responses[__builtin_ctz(due)].repeated;
-	if (MAX(unanswered, request->awaited) < shfi_response_slots(qp))
+	unanswered = MAX(unanswered, request->awaited);
+	if (unanswered < qp->attr.max_dest_rd_atomic)
+		return true;
+	/* Adapters take a depth of zero for one. */
+	shfi_note_misuse(
+		SHFI_GRANT, unanswered ? SHFI_ERROR : SHFI_WARNING, qp,
+		"The peer of QP %#x has %u READs and atomics in flight, and max_dest_rd_atomic is %u.",
+		qp->qp_num, unanswered + 1, qp->attr.max_dest_rd_atomic);
+	if (unanswered < shfi_response_slots(qp) && !shfi_provokes(SHFI_GRANT))
 		return true;
 	return reject_because(
 		qp, &bad_operand,
@@ -248,6 +275,13 @@ static struct shfi_response *add_response(struct shfi_qp *qp,
 	return response;
 }
 
+/* Later requests then pass the READ. */
+static SHFI_COLD void hold_responses(struct shfi_qp *qp, uint64_t delay)
+{
+	qp->resp.held_until = delay ? shfi_now() + delay : 0;
+	shfi_requester_update_timer(qp);
+}
+
 static bool execute_read(struct shfi_qp *qp, const struct shfi_header *request,
 			 uint32_t packets)
 {
@@ -255,6 +289,8 @@ static bool execute_read(struct shfi_qp *qp, const struct shfi_header *request,
 	    !shfi_key_translate(&qp->domain, request->rkey, request->va,
 				request->total, IBV_ACCESS_REMOTE_READ))
 		return reject(qp, &bad_rkey);
+	if (unlikely(shfi_provokes(SHFI_FENCE)) && qp->watched && !qp->resp.due)
+		hold_responses(qp, shfi_observer->response_delay(qp));
 	add_response(qp, request, packets)->range =
 		(struct ibv_sge){ request->va, request->total, request->rkey };
 	return true;
@@ -549,6 +585,8 @@ static bool receive_unreliable(struct shfi_qp *qp,
 	}
 	taken = request->psn == resp->psn && request->op <= SHFI_OP_WRITE &&
 		receive_in_order(qp, packet);
+	if (unlikely(qp->channel->rx->wanted_call.run))
+		return false;
 	resp->in_message &= taken;
 	failure = resp->failure;
 	resp->failure = (struct shfi_failure){};

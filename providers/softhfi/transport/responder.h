@@ -61,6 +61,7 @@ struct shfi_responder {
 	uint64_t va;
 
 	struct shfi_response responses[SHFI_MAX_RD_ATOMIC];
+	uint64_t held_until; /* in the worst case, no response starts before this; or zero */
 };
 
 /* rxe asks for an ACK less often than a socket fills, so a flow sends one this often anyway. */

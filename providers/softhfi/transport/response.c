@@ -68,7 +68,7 @@ SHFI_SIDE_PATH bool shfi_responder_transmit(struct shfi_qp *qp)
 
 	if (unlikely(shfi_qp_is_stale(qp)))
 		resp->due = resp->ack_due = 0;
-	while (resp->due && !resp->queued) {
+	while (resp->due && !resp->queued && !resp->held_until) {
 		unsigned int slot = oldest_due(resp);
 		enum shfi_send_result result =
 			send_response(qp, &resp->responses[slot]);

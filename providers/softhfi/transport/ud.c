@@ -19,8 +19,12 @@ struct shfi_send_wqe *shfi_ud_next(struct shfi_qp *qp)
 
 	if (qp->state != IBV_QPS_RTS || shfi_work_queue_empty(&qp->sq))
 		return NULL;
-	if (unlikely(wqe->status)) {
-		shfi_fail_send(qp, wqe->status);
+	if (unlikely(wqe->status) &&
+	    !shfi_end_hold(&qp->req, wqe, qp->sq.tail)) {
+		if (wqe->status == SHFI_WC_HELD)
+			shfi_qp_defer(qp, qp->req.held_until);
+		else
+			shfi_fail_send(qp, wqe->status);
 		return NULL;
 	}
 	rate = shfi_rate_of(qp->attr.rate_limit, &wqe->ud.address);
@@ -42,6 +46,14 @@ static void add_grh(const struct shfi_subnet *subnet,
 		      header->datagram.route.dgid);
 }
 
+/* In all that a path depends on. */
+static bool is_same(const struct shfi_address *a, const struct shfi_address *b)
+{
+	return a->dlid == b->dlid && a->sl == b->sl && a->global == b->global &&
+	       a->reach == b->reach && a->route.source == b->route.source &&
+	       !memcmp(a->route.dgid, b->route.dgid, sizeof(a->route.dgid));
+}
+
 static union shfi_path find_path(struct shfi_qp *qp,
 				 const struct shfi_channel *channel,
 				 const struct shfi_address *address)
@@ -50,7 +62,7 @@ static union shfi_path find_path(struct shfi_qp *qp,
 
 	if (unlikely(!last->path.word ||
 		     last->subnet_changes != channel->subnet_changes ||
-		     memcmp(&last->address, address, sizeof(*address)))) {
+		     !is_same(&last->address, address))) {
 		struct shfi_path_attr attr = qp->primary;
 
 		attr.address = *address;
@@ -156,11 +168,18 @@ static enum ibv_wc_status place(struct shfi_qp *qp,
 	struct shfi_sgl buffer = shfi_receive_buffer(qp, wqe);
 	char *to;
 
-	if (sizeof(*grh) + length > wqe->length)
+	if (unlikely(sizeof(*grh) + length > wqe->length)) {
+		shfi_note_misuse(
+			SHFI_GRH, SHFI_ERROR, qp,
+			"A datagram of %u bytes needs a receive of %zu, and that with wr_id %llu on QP %#x has %u.",
+			length, sizeof(*grh) + length,
+			(unsigned long long)wqe->wr_id, qp->qp_num,
+			wqe->length);
 		return shfi_refuse(
 			IBV_WC_LOC_LEN_ERR,
 			"QP %#x: a datagram of %u bytes and room for its GRH need %zu, and met a receive of %u",
 			qp->qp_num, length, sizeof(*grh) + length, wqe->length);
+	}
 	to = shfi_sgl_start(&buffer, 0, sizeof(*grh) + length);
 	if (likely(to && packet->header.op == SHFI_OP_DATAGRAM &&
 		   shfi_copy_inline(to + sizeof(*grh), packet->payload,
@@ -209,11 +228,16 @@ static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
 			"QP %#x: dropped a datagram of %u bytes, which is longer than the MTU",
 			qp->qp_num, header->length);
 	wqe = shfi_claim_receive(qp);
-	if (!wqe)
+	if (unlikely(!wqe)) {
+		shfi_note_misuse(
+			SHFI_LATE_RECEIVE, SHFI_WARNING, qp,
+			"QP %#x had no receive for a datagram of %u bytes from QP %#x, which is lost.",
+			qp->qp_num, header->length, header->datagram.src_qp);
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a datagram for want of a receive",
 			qp->qp_num);
+	}
 
 	status = place(qp, wqe, packet, grh);
 	if (status == IBV_WC_SUCCESS)

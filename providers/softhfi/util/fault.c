@@ -1,31 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "fault.h"
 
-#include <stdatomic.h>
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
-#include <common/log.h>
+static struct shfi_faults none;
+struct shfi_faults *_Atomic shfi_faults = &none;
+atomic_bool shfi_queues_packets, shfi_watches_requests;
 
-struct shfi_fault_spec shfi_faults;
-
-static char complaint[SHFI_COMPLAINT_SIZE];
-static bool sound;
-
-void shfi_faults_init(bool queue_anyway)
+bool shfi_faults_set(const char *text, char complaint[SHFI_COMPLAINT_SIZE])
 {
-	sound = shfi_parse_faults(secure_getenv(SHFI_FAULT_VARIABLE) ?: "",
-				  &shfi_faults, complaint);
-	shfi_faults.queues_packets |= queue_anyway;
+	struct shfi_faults *faults = calloc(1, sizeof(*faults));
+
+	if (!faults)
+		return shfi_say_why(complaint, "%s", strerror(ENOMEM));
+	if (!shfi_parse_faults(text, &faults->spec, complaint)) {
+		free(faults);
+		return false;
+	}
+	snprintf(faults->text, sizeof(faults->text), "%s", text);
+	faults->former = shfi_faults;
+	shfi_faults = faults;
+	if (faults->spec.queues_packets)
+		shfi_queues_packets = true;
+	if (faults->spec.counts_requests)
+		shfi_watches_requests = true;
+	return true;
 }
 
-bool shfi_faults_are_sound(void)
-{
-	if (!sound)
-		shfi_error(SHFI_FAULT_VARIABLE ": %s", complaint);
-	return sound;
-}
-
-void shfi_fault_rng_init(struct shfi_fault_rng rng[2])
+void shfi_fault_rng_init(struct shfi_series_rng rng[2])
 {
 	static atomic_uint series;
 
@@ -33,39 +39,30 @@ void shfi_fault_rng_init(struct shfi_fault_rng rng[2])
 	rng[1].series = rng[0].series + 1;
 }
 
-/* The finaliser of SplitMix64. */
-static uint64_t mix(uint64_t value)
+unsigned int shfi_faults_next_packet(struct shfi_series_rng *rng)
 {
-	value += 0x9e3779b97f4a7c15;
-	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9;
-	value = (value ^ value >> 27) * 0x94d049bb133111eb;
-	return value ^ value >> 31;
-}
-
-unsigned int shfi_fault_rng_draw(struct shfi_fault_rng *rng)
-{
-	uint64_t state = mix(shfi_faults.seed) ^
-			 ((uint64_t)rng->series << 32 | rng->drawn++);
+	const struct shfi_fault_spec *spec = &shfi_faults->spec;
+	uint64_t state = shfi_draw(rng, spec->seed);
 	unsigned int faults = 0;
 
-	for (int kind = 0; kind < SHFI_PACKET_FAULTS; kind++) {
-		state = mix(state);
-		if (state >> 32 < shfi_faults.chances[kind])
+	for (int kind = 0; kind < SHFI_PACKET_FAULTS;
+	     kind++, state = shfi_mix(state))
+		if (state >> 32 < spec->chances[kind])
 			faults |= 1U << kind;
-	}
 	return faults;
 }
 
-SHFI_COLD uint8_t shfi_faults_next_request(void)
+SHFI_SIDE_PATH uint8_t shfi_faults_count(enum shfi_counted_call call)
 {
-	static _Atomic uint64_t posted;
-	uint64_t number = ++posted;
+	struct shfi_faults *faults = shfi_faults;
+	const struct shfi_fault_spec *spec = &faults->spec;
+	uint64_t number = spec->counted_count ? ++faults->counts[call] : 0;
+	uint8_t outcome = 0;
 
-	if (number == shfi_faults.requests[SHFI_FAIL_DEVICE])
-		return SHFI_WC_BREAKS_DEVICE;
-	if (number == shfi_faults.requests[SHFI_FAIL_QP])
-		return SHFI_WC_BREAKS_QP;
-	return number == shfi_faults.requests[SHFI_FAIL_REQUEST] ?
-		       shfi_faults.status :
-		       0;
+	/* Of several for one request, the gravest has the greatest status. */
+	for (unsigned int i = 0; i < spec->counted_count; i++)
+		if (spec->counted[i].call == call &&
+		    spec->counted[i].number == number)
+			outcome = MAX(outcome, spec->counted[i].outcome);
+	return outcome;
 }

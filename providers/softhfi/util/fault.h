@@ -1,39 +1,53 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
-/* Fault injection: chooses which packets and requests of this process get the requested faults. */
-#ifndef SHFI_DEBUG_FAULT_H
-#define SHFI_DEBUG_FAULT_H
+/* Fault injection: chooses which packets, requests and calls of this process get the requested faults. */
+#ifndef SHFI_UTIL_FAULT_H
+#define SHFI_UTIL_FAULT_H
 
-#include <common/fault_spec.h>
+#include <common/fault_page.h>
 
-/* The requested faults. Constant once a device is open. */
-extern struct shfi_fault_spec shfi_faults;
+#include "random.h"
 
-/* Pseudo-statuses for a request that breaks its QP or the device. No completion carries them. */
-#define SHFI_WC_BREAKS_QP 0xfe
-#define SHFI_WC_BREAKS_DEVICE 0xff
-
-/*
- * The random generator for one series of packets. A packet's faults depend only on the seed, the
- * series and the packet's position in it, so a run can be repeated.
- */
-struct shfi_fault_rng {
-	uint32_t series, drawn;
+/* One setting of the faults. Only its counts change, and it is never freed, as any thread may be reading it. */
+struct shfi_faults {
+	struct shfi_fault_spec spec;
+	_Atomic uint64_t counts[SHFI_CALLS];
+	char text[SHFI_FAULT_TEXT_SIZE];
+	struct shfi_faults *former;
 };
 
-/* First, and once. With @queue_anyway, packets take the fault queue even if no fault is set. */
-void shfi_faults_init(bool queue_anyway);
-/* Returns false, and logs why, if the fault specification could not be parsed. */
-bool shfi_faults_are_sound(void);
+/* Sequentially consistent, all three. The last two are never cleared. */
+extern struct shfi_faults *_Atomic shfi_faults;
+/* Packets take the fault queue, as with a capture. */
+extern atomic_bool shfi_queues_packets;
+/* Each send request is looked at as it is posted, so none takes the posting verbs' fast paths. */
+extern atomic_bool shfi_watches_requests;
 
-/*
- * Sets up one generator for a QP's requests and one for its responses. Series are numbered in the
- * order in which the QPs are created.
- */
-void shfi_fault_rng_init(struct shfi_fault_rng rng[2]);
-/* Returns a bit for each kind of fault to inject into the next packet. */
-unsigned int shfi_fault_rng_draw(struct shfi_fault_rng *rng);
+/* fault.c */
 
-/* Counts a send request. Returns the status that it is to fail with, or zero. */
-uint8_t shfi_faults_next_request(void);
+/* Puts the faults of @text in the place of those that were set, and starts the counts again. */
+bool shfi_faults_set(const char *text, char complaint[SHFI_COMPLAINT_SIZE]);
+
+/* Returns a bit for each kind of fault to inject into the next packet of a series. */
+unsigned int shfi_faults_next_packet(struct shfi_series_rng *rng);
+
+/* Counts a send request or a set-up call. Returns the status or errno that it is to fail with, or zero. */
+uint8_t shfi_faults_count(enum shfi_counted_call call);
+
+/* fault_page.c: changes that come from outside */
+
+/* Makes the page if this process has none. The second is for when it has closed its last device. */
+void shfi_fault_page_open(void);
+void shfi_fault_page_close(void);
+/* In a forked child, which keeps the faults but must not share the page. */
+void shfi_fault_page_forget(void);
+
+void shfi_fault_page_add_qp(uint32_t qpn);
+bool shfi_fault_page_cuts(uint32_t dest_qp);
+
+/* Takes any change, and passes its part on to the back end of @cmd_fd. Returns how many there have been. */
+uint32_t shfi_faults_refresh(int cmd_fd);
+
+/* For a set-up verb: that, and then shfi_faults_count(). */
+int shfi_faults_next_call(int cmd_fd, enum shfi_counted_call call);
 
 #endif

@@ -77,6 +77,26 @@ void shfi_intervals_visit(struct shfi_interval *root, uintptr_t start,
 	}
 }
 
+struct shfi_interval *
+shfi_interval_find(struct shfi_interval *root, uintptr_t start, uintptr_t end,
+		   bool (*accepts)(const struct shfi_interval *interval,
+				   const void *argument),
+		   const void *argument)
+{
+	for (; root && root->last_end > start; root = root->right) {
+		struct shfi_interval *found;
+
+		if (root->start < end && root->end > start &&
+		    (!accepts || accepts(root, argument)))
+			return root;
+		found = shfi_interval_find(root->left, start, end, accepts,
+					   argument);
+		if (found || root->start >= end)
+			return found;
+	}
+	return NULL;
+}
+
 /* NOLINTEND(misc-no-recursion) */
 
 void shfi_interval_add(struct shfi_interval **root,

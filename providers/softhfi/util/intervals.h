@@ -3,6 +3,7 @@
 #ifndef SHFI_UTIL_INTERVALS_H
 #define SHFI_UTIL_INTERVALS_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct shfi_interval {
@@ -17,6 +18,13 @@ void shfi_interval_add(struct shfi_interval **root,
 		       struct shfi_interval *interval);
 void shfi_interval_remove(struct shfi_interval **root,
 			  struct shfi_interval *interval);
+
+/* A member that overlaps the range, and that @accepts unless that is NULL; or NULL. */
+struct shfi_interval *
+shfi_interval_find(struct shfi_interval *root, uintptr_t start, uintptr_t end,
+		   bool (*accepts)(const struct shfi_interval *interval,
+				   const void *argument),
+		   const void *argument);
 
 /* Calls @visit for each member that overlaps the range. @visit must not change the tree. */
 void shfi_intervals_visit(struct shfi_interval *root, uintptr_t start,

@@ -113,7 +113,8 @@ struct ibv_ah *shfi_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	struct shfi_session *session = shfi_session_of(pd->context);
 	struct shfi_address address;
 	int err =
-		shfi_resolve_address(pd->context, "create_ah", attr, &address);
+		shfi_resolve_address(pd->context, "create_ah", attr, &address) ?:
+			shfi_injected_error(pd->context, SHFI_CALL_CREATE_AH);
 	struct shfi_ah *ah;
 
 	if (err)
@@ -243,7 +244,9 @@ static int change_membership(struct ibv_qp *ibv, const union ibv_gid *gid,
 
 int shfi_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	return change_membership(qp, gid, lid, true);
+	return shfi_check_feature("attach_mcast", SHFI_HAS_MULTICAST) ?:
+		       shfi_injected_error(qp->context, SHFI_CALL_ATTACH_MCAST) ?:
+		       change_membership(qp, gid, lid, true);
 }
 
 int shfi_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)

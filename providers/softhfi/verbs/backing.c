@@ -20,10 +20,11 @@ int shfi_backing_prepare(struct shfi_backing *backing,
 	*backing = (struct shfi_backing){ .region = *region };
 	if (!is_ordinary)
 		return 0;
-	if (!session->pins_regions) {
-		backing->pages = shfi_pages_alloc(region);
-		return backing->pages ? 0 : ENOMEM;
-	}
+	if ((!session->pins_regions || shfi_observer) &&
+	    !(backing->pages = shfi_pages_alloc(region)))
+		return ENOMEM;
+	if (!session->pins_regions)
+		return 0;
 
 	pthread_mutex_lock(&session->mutex);
 	backing->request.aperture = shfi_aperture_take(
@@ -85,7 +86,7 @@ void shfi_backing_release(struct shfi_backing *backing,
 
 struct shfi_backing shfi_backing_detach(struct shfi_key_entry *entry)
 {
-	if (!(entry->region.access & SHFI_ACCESS_PINNED))
+	if (!(entry->region.access & SHFI_ACCESS_PINNED) || shfi_observer)
 		shfi_pages_free(entry->pages);
 	entry->pages = NULL;
 	return (struct shfi_backing){ .region = entry->region };

@@ -43,10 +43,10 @@ static void deliver_event(struct shfi_event_source *source,
 
 static int check_size(const char *verb, int cqe)
 {
-	if (cqe >= 1 && cqe <= SHFI_MAX_CQE)
+	if (cqe >= 1 && cqe <= (int)shfi_profile.max_cqe)
 		return 0;
-	return shfi_refuse(EINVAL, "%s: cqe is %d, not from 1 to %d", verb, cqe,
-			   SHFI_MAX_CQE);
+	return shfi_refuse(EINVAL, "%s: cqe is %d, not from 1 to %u", verb, cqe,
+			   shfi_profile.max_cqe);
 }
 
 static int check_init_attr(struct ibv_context *context,
@@ -97,12 +97,13 @@ static int create_in_back_end(struct ibv_context *context, struct shfi_cq *cq,
 	return err;
 }
 
-struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
-				    struct ibv_cq_init_attr_ex *attr)
+static struct ibv_cq_ex *create(struct ibv_context *context,
+				struct ibv_cq_init_attr_ex *attr)
 {
 	uint32_t flags =
 		attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
-	int err = check_init_attr(context, attr, flags);
+	int err = check_init_attr(context, attr, flags) ?:
+			  shfi_injected_error(context, SHFI_CALL_CREATE_CQ);
 	struct shfi_cq *cq;
 
 	if (err)
@@ -148,6 +149,14 @@ struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
 	return &cq->ex;
 }
 
+struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
+				    struct ibv_cq_init_attr_ex *attr)
+{
+	int err = shfi_check_feature("create_cq_ex", SHFI_HAS_CQ_EX);
+
+	return err ? shfi_fail(err) : create(context, attr);
+}
+
 struct ibv_cq *shfi_create_cq(struct ibv_context *context, int cqe,
 			      struct ibv_comp_channel *channel, int comp_vector)
 {
@@ -155,7 +164,7 @@ struct ibv_cq *shfi_create_cq(struct ibv_context *context, int cqe,
 					    .channel = channel,
 					    .comp_vector = comp_vector };
 
-	return ibv_cq_ex_to_cq(shfi_create_cq_ex(context, &attr));
+	return ibv_cq_ex_to_cq(create(context, &attr));
 }
 
 int shfi_resize_cq(struct ibv_cq *ibv, int cqe)

@@ -18,13 +18,21 @@ static int destroy(struct ibv_context *context,
 }
 
 /* Waits until the application has acknowledged every event that it has read. */
-static void await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond,
+static void await_acks(const char *name, const void *object,
+		       pthread_mutex_t *mutex, pthread_cond_t *cond,
 		       const uint32_t *acked, uint32_t reported)
 {
+	struct shfi_stuck_call *call = NULL;
+
 	pthread_mutex_lock(mutex);
+	if (*acked < reported && shfi_checks(SHFI_UNACKNOWLEDGED))
+		call = shfi_observer->begin_wait(name, object,
+						 reported - *acked);
 	while (*acked < reported)
 		pthread_cond_wait(cond, mutex);
 	pthread_mutex_unlock(mutex);
+	if (call)
+		shfi_observer->end_wait(call);
 }
 
 int shfi_destroy_qp_in_back_end(struct ibv_qp *qp)
@@ -34,8 +42,8 @@ int shfi_destroy_qp_in_back_end(struct ibv_qp *qp)
 			  (struct shfi_buffer){}, SHFI_BUFFER(resp));
 
 	if (!err)
-		await_acks(&qp->mutex, &qp->cond, &qp->events_completed,
-			   resp.events_reported);
+		await_acks("QP", qp, &qp->mutex, &qp->cond,
+			   &qp->events_completed, resp.events_reported);
 	return err == EIO ? 0 : err;
 }
 
@@ -47,8 +55,8 @@ int shfi_destroy_srq_in_back_end(struct ibv_srq *srq)
 			  SHFI_BUFFER(resp));
 
 	if (!err)
-		await_acks(&srq->mutex, &srq->cond, &srq->events_completed,
-			   resp.events_reported);
+		await_acks("SRQ", srq, &srq->mutex, &srq->cond,
+			   &srq->events_completed, resp.events_reported);
 	return err == EIO ? 0 : err;
 }
 
@@ -62,9 +70,9 @@ int shfi_destroy_cq_in_back_end(struct ibv_cq *cq)
 
 	if (err)
 		return err == EIO ? 0 : err;
-	await_acks(&cq->mutex, &cq->cond, &cq->comp_events_completed,
+	await_acks("CQ", cq, &cq->mutex, &cq->cond, &cq->comp_events_completed,
 		   resp.comp_events_reported);
-	await_acks(&cq->mutex, &cq->cond, &cq->async_events_completed,
+	await_acks("CQ", cq, &cq->mutex, &cq->cond, &cq->async_events_completed,
 		   resp.async_events_reported);
 	return 0;
 }

@@ -10,9 +10,6 @@
 	(ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | \
 	 IBV_ODP_SUPPORT_ATOMIC)
 
-/* Global flush, persistent flush and atomic write, which older headers do not name. */
-#define FLUSH_AND_ATOMIC_WRITE (7ULL << 38)
-
 /* The capabilities that the provider implements without the back end. */
 static const struct ibv_device_attr_ex own_attr = {
 	.odp_caps = {
@@ -92,9 +89,10 @@ int shfi_query_device(struct ibv_context *context,
 	if (err)
 		return err;
 	copy_device_attr(&full.orig_attr, &resp);
-	full.device_cap_flags_ex = resp.device_cap_flags |
-				   FLUSH_AND_ATOMIC_WRITE;
+	full.device_cap_flags_ex = resp.device_cap_flags | SHFI_DEVICE_FLUSH |
+				   SHFI_DEVICE_ATOMIC_WRITE;
 	full.phys_port_cnt_ex = resp.phys_port_cnt;
+	shfi_narrow_device_attr(&full);
 
 	/* The caller's structure may be of an older or a newer release. */
 	memset(attr, 0, attr_size);
@@ -114,8 +112,8 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 				   strerror(err));
 	/* Field by field: the structure's size differs between releases. */
 	attr->state = resp.state;
-	attr->max_mtu = resp.max_mtu;
-	attr->active_mtu = resp.active_mtu;
+	attr->max_mtu = shfi_narrow_mtu(resp.max_mtu);
+	attr->active_mtu = shfi_narrow_mtu(resp.active_mtu);
 	attr->gid_tbl_len = resp.gid_tbl_len;
 	attr->port_cap_flags = resp.port_cap_flags;
 	attr->max_msg_sz = resp.max_msg_sz;

@@ -117,6 +117,8 @@ static struct ibv_dm *open_dm(struct ibv_context *context, size_t length,
 struct ibv_dm *shfi_alloc_dm(struct ibv_context *context,
 			     struct ibv_alloc_dm_attr *attr)
 {
+	if (shfi_check_feature("alloc_dm", SHFI_HAS_DM))
+		return shfi_fail(EOPNOTSUPP);
 	if (shfi_check_limit("alloc_dm", "length", attr->length,
 			     SHFI_MAX_DM_SIZE) ||
 	    shfi_check_limit("alloc_dm", "log_align_req", attr->log_align_req,

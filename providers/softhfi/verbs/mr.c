@@ -17,11 +17,6 @@
 /* The region lies in device memory. A bit that the optional flags leave free. */
 #define ACCESS_DEVICE_MEMORY (1U << 19)
 
-static struct shfi_mr *to_shfi_mr(struct ibv_mr *mr)
-{
-	return container_of(mr, struct shfi_mr, verbs.ibv_mr);
-}
-
 /* Only a region of device memory may be empty. */
 static int check_length(size_t length)
 {
@@ -58,7 +53,9 @@ static int describe(struct shfi_region *region, struct ibv_pd *pd,
 		return shfi_refuse(
 			EINVAL,
 			"reg_mr: iova and addr are at different offsets in a page");
-	return 0;
+	return access & IBV_ACCESS_ON_DEMAND ?
+		       shfi_check_feature("reg_mr, on demand", SHFI_HAS_ODP) :
+		       0;
 }
 
 /* Null and device-memory regions have no application pages to pin, so register as on demand. */
@@ -104,7 +101,7 @@ static void fill_mr(struct shfi_mr *mr, struct ibv_pd *pd, uint32_t handle,
 		.length = region->length,
 		.handle = handle,
 		.lkey = key,
-		.rkey = key,
+		.rkey = key ^ shfi_modes.rkey_flip,
 	};
 	/* libibverbs reads this at deregistration, and must find the flags of registration. */
 	mr->verbs.access = access_of(region);
@@ -125,13 +122,14 @@ static struct ibv_mr *create_region(struct ibv_pd *pd,
 	struct shfi_session *session = shfi_session_of(pd->context);
 	struct shfi_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp resp;
-	struct shfi_backing backing;
+	struct shfi_backing backing = {};
 	int err;
 
 	if (!mr)
 		return NULL;
-	err = shfi_backing_prepare(&backing, session, region,
-				   is_ordinary(region));
+	err = shfi_injected_error(pd->context, SHFI_CALL_REG_MR) ?:
+		      shfi_backing_prepare(&backing, session, region,
+					   is_ordinary(region));
 	if (!err)
 		err = SHFI_EXECUTE(pd->context->cmd_fd, REG_MR, request, resp,
 				   .driver_in = SHFI_BUFFER(backing.request));
@@ -152,11 +150,12 @@ struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
 			   uint64_t iova, int access)
 {
 	struct shfi_region region;
+	int err = check_length(length) ?:
+			  describe(&region, pd, (uintptr_t)address, length,
+				   iova, access);
 
-	if (check_length(length) ||
-	    describe(&region, pd, (uintptr_t)address, length, iova, access))
-		return shfi_fail(EINVAL);
-	return create_region(pd, &region, IBV_MR_TYPE_MR);
+	return err ? shfi_fail(err) :
+		     create_region(pd, &region, IBV_MR_TYPE_MR);
 }
 
 struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,

@@ -7,17 +7,21 @@ struct ibv_mw *shfi_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	struct ib_uverbs_alloc_mw request = { .pd_handle = pd->handle,
 					      .mw_type = type };
 	struct shfi_domain domain = shfi_domain_of(pd);
-	struct ib_uverbs_alloc_mw_resp resp;
+	struct ib_uverbs_alloc_mw_resp resp = {};
 	struct shfi_mw *mw;
 	int err;
 
+	if (shfi_check_feature("alloc_mw", SHFI_HAS_MW))
+		return shfi_fail(EOPNOTSUPP);
 	if (type != IBV_MW_TYPE_1 && type != IBV_MW_TYPE_2)
 		return shfi_fail(shfi_refuse(
 			EINVAL, "alloc_mw: type is %d, not 1 or 2", type));
 	mw = calloc(1, sizeof(*mw));
 	if (!mw)
 		return NULL;
-	err = SHFI_EXECUTE(pd->context->cmd_fd, ALLOC_MW, request, resp);
+	err = shfi_injected_error(pd->context, SHFI_CALL_ALLOC_MW) ?:
+		      SHFI_EXECUTE(pd->context->cmd_fd, ALLOC_MW, request,
+				   resp);
 	if (err) {
 		free(mw);
 		return shfi_fail(shfi_refuse(err, "alloc_mw: %s (max_mw is %d)",

@@ -5,12 +5,29 @@
 
 #include <errno.h>
 
+#include <common/profile.h>
+
 #include "../compat/private_abi.h"
 #include "../transport/xrc.h"
 #include "session.h"
 #include <common/log.h>
 
 #define SHFI_PORT_KBPS 100000000
+
+/* The limits and features of the device. Constant once it is open. */
+extern struct shfi_profile shfi_profile;
+
+/* Returns zero, or EOPNOTSUPP if the profile lacks the feature. */
+static inline int shfi_check_feature(const char *verb,
+				     enum shfi_feature feature)
+{
+	if (shfi_profile.features >> feature & 1)
+		return 0;
+	return shfi_refuse(EOPNOTSUPP,
+			   "%s: the adapter that " SHFI_LIKE_VARIABLE
+			   " names cannot do that",
+			   verb);
+}
 
 struct shfi_context {
 	struct verbs_context verbs;
@@ -103,6 +120,7 @@ struct shfi_srq {
 	int cmd_fd; /* the session's, which may outlive its context */
 	uint32_t max_sge;
 	struct shfi_shared_queue queue;
+	struct shfi_watched_queue *watched; /* see check/ */
 
 	/* Of XRC. */
 	struct shfi_xrcd *xrcd;
@@ -130,8 +148,8 @@ struct shfi_membership {
 struct shfi_verbs_qp {
 	struct verbs_qp verbs;
 	pid_t creator;
-	/* The creator, if what the QP was created with allows the fast path of that verb; or zero. */
-	pid_t plain_sender, plain_receiver;
+	/* The creator, if what the QP was created with allows the fast path of ibv_post_recv(); or zero. */
+	pid_t plain_receiver;
 	uint8_t forced_flags; /* enum ibv_send_flags, for every request */
 	bool has_own_receives;
 	uint32_t opcodes; /* a bit for each that its type allows */
@@ -172,6 +190,11 @@ SHFI_CONVERTER(pd, ibv)
 SHFI_CONVERTER(srq, ibv)
 SHFI_CONVERTER(td, ibv)
 SHFI_CONVERTER(xrcd, ibv)
+
+static inline struct shfi_mr *to_shfi_mr(struct ibv_mr *mr)
+{
+	return container_of(mr, struct shfi_mr, verbs.ibv_mr);
+}
 
 static inline struct shfi_verbs_qp *to_verbs_qp(struct ibv_qp *qp)
 {
@@ -230,6 +253,13 @@ static inline void *shfi_fail(int err)
 {
 	errno = err;
 	return NULL;
+}
+
+/* Returns the errno with which the user has asked this set-up call to fail, or zero. */
+static inline int shfi_injected_error(struct ibv_context *context,
+				      enum shfi_counted_call call)
+{
+	return shfi_faults_next_call(shfi_session_of(context)->cmd_fd, call);
 }
 
 /* The back end would refuse this too, but cannot once it has gone. */

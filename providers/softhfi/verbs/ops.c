@@ -36,7 +36,6 @@ SETS_ERRNO_1(destroy_srq, struct ibv_srq *)
 SETS_ERRNO_3(detach_mcast, struct ibv_qp *, const union ibv_gid *, uint16_t)
 SETS_ERRNO_1(free_dm, struct ibv_dm *)
 SETS_ERRNO_2(get_srq_num, struct ibv_srq *, uint32_t *)
-SETS_ERRNO_3(modify_qp, struct ibv_qp *, struct ibv_qp_attr *, int)
 SETS_ERRNO_2(modify_qp_rate_limit, struct ibv_qp *,
 	     struct ibv_qp_rate_limit_attr *)
 SETS_ERRNO_3(modify_srq, struct ibv_srq *, struct ibv_srq_attr *, int)
@@ -51,6 +50,14 @@ SETS_ERRNO_2(query_srq, struct ibv_srq *, struct ibv_srq_attr *)
 SETS_ERRNO_6(rereg_mr, struct verbs_mr *, int, struct ibv_pd *, void *, size_t,
 	     int)
 SETS_ERRNO_2(resize_cq, struct ibv_cq *, int)
+
+/* Not within shfi_modify_qp(), which destroying a QP calls too. */
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	return shfi_set_errno(
+		shfi_injected_error(qp->context, SHFI_CALL_MODIFY_QP) ?:
+			shfi_modify_qp(qp, attr, mask));
+}
 
 void shfi_free_context(struct ibv_context *ibv)
 {

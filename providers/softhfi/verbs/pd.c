@@ -31,12 +31,13 @@ struct ibv_pd *shfi_alloc_pd(struct ibv_context *context)
 {
 	struct ibv_pd *pd = shfi_import_pd(context, 0);
 	struct ib_uverbs_alloc_pd request = {};
-	struct ib_uverbs_alloc_pd_resp resp;
+	struct ib_uverbs_alloc_pd_resp resp = {};
 	int err;
 
 	if (!pd)
 		return NULL;
-	err = SHFI_EXECUTE(context->cmd_fd, ALLOC_PD, request, resp);
+	err = shfi_injected_error(context, SHFI_CALL_ALLOC_PD) ?:
+		      SHFI_EXECUTE(context->cmd_fd, ALLOC_PD, request, resp);
 	if (err) {
 		shfi_unimport_pd(pd);
 		return shfi_fail(shfi_refuse(err, "alloc_pd: %s (max_pd is %d)",
@@ -150,6 +151,9 @@ struct ibv_xrcd *shfi_open_xrcd(struct ibv_context *context,
 	struct shfi_xrcd *xrcd;
 	int err;
 
+	if (!(shfi_profile.qp_types >> IBV_QPT_XRC_RECV & 1))
+		return shfi_fail(shfi_refuse(
+			EOPNOTSUPP, "open_xrcd: the profile has no XRC"));
 	if (attr->comp_mask !=
 	    (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
 		return shfi_fail(shfi_refuse(

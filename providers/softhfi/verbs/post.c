@@ -108,7 +108,7 @@ static inline struct shfi_channel *lock_for_lone(struct shfi_verbs_qp *qp)
 	struct shfi_work_queue *sq = &qp->transport.sq;
 	struct shfi_channel *channel;
 
-	if (unlikely(qp->plain_sender != shfi_pid ||
+	if (unlikely(READ_ONCE(qp->transport.plain_sender) != shfi_pid ||
 		     !(channel = shfi_qp_trylock(&qp->transport))))
 		return NULL;
 	if (likely(!shfi_work_queue_full(sq, sq->head) &&
@@ -188,7 +188,7 @@ static SHFI_FLAT int post_lone_write(struct shfi_verbs_qp *qp,
 static SHFI_FLAT int post_lone(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 			       struct ibv_send_wr **bad_wr)
 {
-	if (!qp->plain_sender)
+	if (!READ_ONCE(qp->transport.plain_sender))
 		return post_list(qp, wr, bad_wr, IBV_MW_TYPE_2);
 	if (wr->opcode == IBV_WR_SEND)
 		return post_plain(qp, wr, bad_wr, IBV_WR_SEND);

@@ -142,8 +142,10 @@ static int init_queues(struct shfi_verbs_qp *qp,
 
 	cap->max_send_wr = wanted->max_send_wr;
 	cap->max_send_sge = MAX(wanted->max_send_sge, 1U);
-	cap->max_inline_data =
-		MAX(wanted->max_inline_data, (uint32_t)MIN_INLINE);
+	if (shfi_profile.features >> SHFI_HAS_INLINE & 1)
+		cap->max_inline_data = MAX(wanted->max_inline_data,
+					   MIN(shfi_profile.max_inline_data,
+					       (uint32_t)MIN_INLINE));
 	if (qp->has_own_receives) {
 		cap->max_recv_wr = wanted->max_recv_wr;
 		cap->max_recv_sge = MAX(wanted->max_recv_sge, 1U);
@@ -234,9 +236,9 @@ static int create_with_queues(struct shfi_verbs_qp *qp,
 	}
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		shfi_init_batch_ops(qp);
-	if (!qp->batch.locks && !shfi_faults.counts_requests &&
+	if (!qp->batch.locks &&
 	    (attr->qp_type == IBV_QPT_RC || attr->qp_type == IBV_QPT_UC))
-		qp->plain_sender = qp->creator;
+		transport->plain_sender = qp->creator;
 	if (qp->has_own_receives)
 		qp->plain_receiver = qp->creator;
 	return 0;
@@ -245,7 +247,8 @@ static int create_with_queues(struct shfi_verbs_qp *qp,
 struct ibv_qp *shfi_create_qp_ex(struct ibv_context *context,
 				 struct ibv_qp_init_attr_ex *attr)
 {
-	int err = shfi_check_init_attr(context, attr);
+	int err = shfi_check_init_attr(context, attr) ?:
+			  shfi_injected_error(context, SHFI_CALL_CREATE_QP);
 	struct shfi_verbs_qp *qp;
 
 	if (err)

@@ -156,13 +156,19 @@ static const char *name_one_of(int mask)
 	return "an unknown bit in attr_mask";
 }
 
-/* The limits on the port number and the P_Key index depend on the device. */
+/* Some limits depend on the device. */
 static uint32_t limit_of(const struct attribute *rule,
 			 const struct shfi_session *session)
 {
 	if (rule->offset == offsetof(struct ibv_qp_attr, port_num) ||
 	    rule->offset == offsetof(struct ibv_qp_attr, alt_port_num))
 		return session->ports;
+	if (rule->bit == IBV_QP_MAX_QP_RD_ATOMIC)
+		return shfi_profile.max_qp_init_rd_atom;
+	if (rule->bit == IBV_QP_MAX_DEST_RD_ATOMIC)
+		return shfi_profile.max_qp_rd_atom;
+	if (rule->bit == IBV_QP_PATH_MTU)
+		return shfi_narrow_mtu(rule->max);
 	return rule->bit == IBV_QP_PKEY_INDEX && session->is_roce ? 0 :
 								    rule->max;
 }
@@ -205,7 +211,7 @@ static int check_migration(const struct ibv_qp *qp,
 
 uint32_t shfi_opcodes_of(enum ibv_qp_type type)
 {
-	return types[type].opcodes;
+	return types[type].opcodes & shfi_profile.opcodes;
 }
 
 /* Drops what an XRC QP lacks, as the kernel lets initiator and target be given the same mask. */
@@ -219,14 +225,15 @@ int shfi_relevant_mask(enum ibv_qp_type type, int mask)
 /* The send_ops_flags of ibv_wr_*() equal the opcodes' bits, except atomic write and flush. */
 static uint64_t send_ops_of(enum ibv_qp_type type)
 {
-	uint64_t ops = types[type].opcodes & (IBV_QP_EX_WITH_TSO - 1);
-	size_t tail = types[type].opcodes & OPCODE(ATOMIC_WRITE) ?
-			      verbs_qp_tail_size() :
-			      0;
+	uint32_t opcodes = shfi_opcodes_of(type);
+	uint64_t ops = opcodes & (IBV_QP_EX_WITH_TSO - 1);
+	size_t tail = verbs_qp_tail_size();
 
-	if (tail > offsetof(struct verbs_qp_tail, wr_atomic_write))
+	if ((opcodes & OPCODE(ATOMIC_WRITE)) &&
+	    tail > offsetof(struct verbs_qp_tail, wr_atomic_write))
 		ops |= IBV_QP_EX_WITH_ATOMIC_WRITE;
-	if (tail > offsetof(struct verbs_qp_tail, wr_flush))
+	if ((opcodes & 1U << SHFI_WR_FLUSH) &&
+	    tail > offsetof(struct verbs_qp_tail, wr_flush))
 		ops |= SEND_OP_FLUSH;
 	return ops;
 }
@@ -240,7 +247,8 @@ static int check_extensions(const struct ibv_qp_init_attr_ex *attr)
 				 IBV_QP_CREATE_BLOCK_SELF_MCAST_LB :
 				 0;
 
-	if (attr->qp_type >= ARRAY_SIZE(types) || !types[attr->qp_type].attrs)
+	if (attr->qp_type >= ARRAY_SIZE(types) || !types[attr->qp_type].attrs ||
+	    !(shfi_profile.qp_types >> attr->qp_type & 1))
 		return shfi_refuse(EOPNOTSUPP,
 				   "create_qp: qp_type %d is not supported",
 				   attr->qp_type);
@@ -261,7 +269,10 @@ static int check_extensions(const struct ibv_qp_init_attr_ex *attr)
 			"create_qp: send_ops_flags %#llx are not for this type of QP",
 			(unsigned long long)(attr->send_ops_flags &
 					     ~send_ops_of(attr->qp_type)));
-	return 0;
+	return attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ?
+		       shfi_check_feature("create_qp, with send_ops_flags",
+					  SHFI_HAS_WR_API) :
+		       0;
 }
 
 static int check_belongs(struct ibv_context *context, const char *name,
@@ -286,8 +297,8 @@ static bool can_receive(struct ibv_context *context,
 	if (CHECK_BELONGS(attr, recv_cq))
 		return false;
 	if (!attr->srq)
-		return !CHECK_CAP(attr, max_recv_wr, SHFI_MAX_QP_WR) &&
-		       !CHECK_CAP(attr, max_recv_sge, SHFI_MAX_SGE);
+		return !CHECK_CAP(attr, max_recv_wr, shfi_profile.max_qp_wr) &&
+		       !CHECK_CAP(attr, max_recv_sge, shfi_profile.max_sge);
 	if (to_shfi_srq(attr->srq)->xrcd)
 		return shfi_refuse(
 			false,
@@ -312,9 +323,9 @@ int shfi_check_init_attr(struct ibv_context *context,
 	if (target)
 		return CHECK_BELONGS(attr, xrcd);
 	if (CHECK_BELONGS(attr, pd) || CHECK_BELONGS(attr, send_cq) ||
-	    CHECK_CAP(attr, max_send_wr, SHFI_MAX_QP_WR) ||
-	    CHECK_CAP(attr, max_send_sge, SHFI_MAX_SGE) ||
-	    CHECK_CAP(attr, max_inline_data, SHFI_MAX_INLINE))
+	    CHECK_CAP(attr, max_send_wr, shfi_profile.max_qp_wr) ||
+	    CHECK_CAP(attr, max_send_sge, shfi_profile.max_sge) ||
+	    CHECK_CAP(attr, max_inline_data, shfi_profile.max_inline_data))
 		return EINVAL;
 	return attr->qp_type == IBV_QPT_XRC_SEND || can_receive(context, attr) ?
 		       0 :

@@ -35,12 +35,28 @@ int shfi_request_begin(struct shfi_verbs_qp *qp, uint32_t position,
 	if (unlikely(flags & ~SEND_FLAGS))
 		return refuse(qp, "send_flags %#x are not supported",
 			      flags & ~SEND_FLAGS);
-	if (unlikely(shfi_work_queue_full(sq, position)))
+	if (unlikely(shfi_work_queue_full(sq, position))) {
+		if (shfi_checks(SHFI_SEND_QUEUE))
+			shfi_observer->overflow(&qp->transport, position);
 		return shfi_refuse_full("post_send", sq);
+	}
 
 	shfi_request_init(shfi_wqe_at(sq, position), wr_id, opcode,
 			  (flags & ~IBV_SEND_INLINE) | qp->forced_flags);
 	return 0;
+}
+
+static SHFI_COLD int refuse_excess(struct shfi_verbs_qp *qp,
+				   enum shfi_verdict verdict, const char *what,
+				   ssize_t amount, const char *name,
+				   uint32_t limit)
+{
+	shfi_note_misuse(
+		SHFI_GRANT, verdict, &qp->transport,
+		"A request with %zd %s is refused, as QP %#x has a %s of %u.",
+		amount, what, qp->verbs.qp.qp_num, name, limit);
+	return refuse(qp, "the request has %zd %s, and %s is %u", amount, what,
+		      name, limit);
 }
 
 int shfi_request_set_list(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
@@ -48,9 +64,10 @@ int shfi_request_set_list(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 {
 	uint64_t length;
 
+	/* Programs probe for the limit in this way. */
 	if (unlikely(count > qp->cap.max_send_sge))
-		return refuse(qp, "num_sge is %zd, and the QP allows %u", count,
-			      qp->cap.max_send_sge);
+		return refuse_excess(qp, SHFI_CALLERS_WARNING, "SGEs", count,
+				     "max_send_sge", qp->cap.max_send_sge);
 	length = shfi_copy_list(wqe->sge, list, count);
 	wqe->length = length;
 	wqe->flags &= ~IBV_SEND_INLINE;
@@ -70,10 +87,9 @@ int shfi_request_add_inline(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 	if (!(wqe->flags & IBV_SEND_INLINE))
 		wqe->length = 0;
 	if (unlikely(length > qp->cap.max_inline_data - wqe->length))
-		return refuse(
-			qp,
-			"%zu bytes or more inline, and max_inline_data is %u",
-			wqe->length + length, qp->cap.max_inline_data);
+		return refuse_excess(qp, SHFI_CALLERS_ERROR, "inline bytes",
+				     wqe->length + length, "max_inline_data",
+				     qp->cap.max_inline_data);
 	if (length)
 		memcpy((char *)wqe->sge + wqe->length, data, length);
 	wqe->length += length;
@@ -137,7 +153,8 @@ int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 		if (unlikely(!wqe->addressed))
 			return refuse(qp, "a datagram has no address");
 		if (unlikely(wqe->length >
-			     shfi_endpoint_mtu(qp->transport.endpoint)))
+			     MIN(shfi_endpoint_mtu(qp->transport.endpoint),
+				 shfi_profile.max_mtu)))
 			fail_later(
 				qp, wqe, IBV_WC_LOC_LEN_ERR,
 				"a datagram of %u bytes is longer than the MTU",
@@ -160,11 +177,13 @@ void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end)
 {
 	struct shfi_work_queue *sq = &qp->transport.sq;
 
-	for (; unlikely(shfi_faults.counts_requests) && sq->head != end;
-	     sq->head++) {
+	for (; unlikely(shfi_watches_requests) && sq->head != end; sq->head++) {
 		struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
 
-		wqe->status = shfi_faults_next_request() ?: wqe->status;
+		wqe->status = shfi_faults_count(SHFI_SEND_REQUEST) ?:
+								     wqe->status;
+		if (qp->transport.watched)
+			shfi_observer->post(&qp->transport, wqe);
 	}
 	sq->head = end;
 }

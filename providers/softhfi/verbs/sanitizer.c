@@ -58,19 +58,16 @@ static void wr_start(struct ibv_qp_ex *qp)
 	leave(0);
 }
 
-void shfi_sanitize_context(struct verbs_context *context)
+void shfi_sanitize_ops(struct verbs_context_ops *ops)
 {
-	static const struct verbs_context_ops ops = {
-		.bind_mw = bind_mw,
-		.poll_cq = poll_cq,
-		.post_recv = post_recv,
-		.post_send = post_send,
-		.post_srq_recv = post_srq_recv,
-		.req_notify_cq = req_notify_cq,
-	};
-
-	if (shfi_hides_from_tsan())
-		verbs_set_ops(context, &ops);
+	if (!shfi_hides_from_tsan())
+		return;
+	ops->bind_mw = bind_mw;
+	ops->poll_cq = poll_cq;
+	ops->post_recv = post_recv;
+	ops->post_send = post_send;
+	ops->post_srq_recv = post_srq_recv;
+	ops->req_notify_cq = req_notify_cq;
 }
 
 void shfi_sanitize_qp(struct ibv_qp_ex *qp)

@@ -75,6 +75,7 @@ static void after_fork_in_child(void)
 	shfi_pid = getpid();
 	shfi_pages_forget();
 	shfi_threads_forget();
+	shfi_fault_page_forget();
 	after_fork(true);
 }
 
@@ -97,7 +98,7 @@ static void init_once(void)
 {
 	shfi_log_init();
 	SHFI_UNCANCELLED(shfi_tap_init());
-	shfi_faults_init(shfi_tap_is_wanted);
+	shfi_queues_packets = shfi_tap_is_wanted;
 	shfi_pages_init();
 	shfi_threads_init();
 	shfi_comp_channels_init();
@@ -163,6 +164,7 @@ struct shfi_session *shfi_session_create(int cmd_fd)
 
 	pthread_mutex_lock(&sessions_mutex);
 	LIST_INSERT_HEAD(&sessions, session, entry);
+	shfi_fault_page_open();
 	pthread_mutex_unlock(&sessions_mutex);
 	return session;
 
@@ -222,6 +224,8 @@ void shfi_session_leave(struct shfi_session *session)
 		LIST_REMOVE(session, entry);
 		stop(session);
 	}
+	if (LIST_EMPTY(&sessions))
+		shfi_fault_page_close();
 	pthread_mutex_unlock(&sessions_mutex);
 	if (!last)
 		return;
@@ -244,6 +248,7 @@ struct shfi_endpoint *shfi_session_endpoint(struct shfi_session *session)
 	progress = session->progress;
 	if (!progress) {
 		shfi_guard_init();
+		shfi_fault_page_open();
 		SHFI_UNCANCELLED(progress = shfi_progress_start(
 					 session->cmd_fd, &session->armed_cqs));
 		session->progress = progress;

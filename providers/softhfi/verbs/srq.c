@@ -23,12 +23,15 @@ static int check_depth(const char *verb, uint32_t max_wr)
 {
 	if (!max_wr)
 		return shfi_refuse(EINVAL, "%s: max_wr is zero", verb);
-	return shfi_check_limit(verb, "max_wr", max_wr, SHFI_MAX_SRQ_WR);
+	return shfi_check_limit(verb, "max_wr", max_wr,
+				shfi_profile.max_srq_wr);
 }
 
 static int check_init_attr(const struct ibv_srq_init_attr_ex *attr,
 			   enum ibv_srq_type type)
 {
+	if (shfi_check_feature("create_srq", SHFI_HAS_SRQ))
+		return EOPNOTSUPP;
 	if (type > IBV_SRQT_XRC || attr->comp_mask >= IBV_SRQ_INIT_ATTR_TM)
 		return shfi_refuse(
 			EOPNOTSUPP,
@@ -43,7 +46,7 @@ static int check_init_attr(const struct ibv_srq_init_attr_ex *attr,
 	if (check_depth("create_srq", attr->attr.max_wr))
 		return EINVAL;
 	return shfi_check_limit("create_srq", "max_sge", attr->attr.max_sge,
-				SHFI_MAX_SGE);
+				shfi_profile.max_srq_sge);
 }
 
 static int create_in_back_end(struct shfi_srq *srq,
@@ -115,7 +118,8 @@ struct ibv_srq *shfi_create_srq_ex(struct ibv_context *context,
 	enum ibv_srq_type type = attr->comp_mask & IBV_SRQ_INIT_ATTR_TYPE ?
 					 attr->srq_type :
 					 IBV_SRQT_BASIC;
-	int err = check_init_attr(attr, type);
+	int err = check_init_attr(attr, type) ?:
+			  shfi_injected_error(context, SHFI_CALL_CREATE_SRQ);
 	struct shfi_srq *srq;
 
 	if (err)

@@ -7,6 +7,10 @@
 
 #define SHFI_MAX_DM_SIZE (16U << 20)
 
+/* Capabilities that older headers do not name. The first is both global and persistent flush. */
+#define SHFI_DEVICE_FLUSH (3ULL << 38)
+#define SHFI_DEVICE_ATOMIC_WRITE (1ULL << 40)
+
 /* ops.c */
 extern const struct verbs_context_ops shfi_context_ops;
 void shfi_free_context(struct ibv_context *context);
@@ -20,6 +24,12 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 int shfi_query_rt_values(struct ibv_context *context,
 			 struct ibv_values_ex *values);
 int shfi_read_ports(struct ibv_context *context, struct shfi_session *session);
+
+/* profile.c */
+bool shfi_take_profile(const char *name, char *complaint);
+/* Takes from the attributes what the profile lacks. */
+void shfi_narrow_device_attr(struct ibv_device_attr_ex *attr);
+enum ibv_mtu shfi_narrow_mtu(enum ibv_mtu mtu);
 
 /* destruction.c: these wait for the acknowledgement of every event that has been read. */
 int shfi_destroy_cq_in_back_end(struct ibv_cq *cq);
@@ -144,7 +154,7 @@ int shfi_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr,
 void shfi_init_batch_ops(struct shfi_verbs_qp *qp);
 
 /* sanitizer.c. Each wraps the functions that the object already has. */
-void shfi_sanitize_context(struct verbs_context *context);
+void shfi_sanitize_ops(struct verbs_context_ops *ops);
 void shfi_sanitize_qp(struct ibv_qp_ex *qp);
 void shfi_sanitize_cq(struct ibv_cq_ex *cq);
 

@@ -178,10 +178,12 @@ static void wr_atomic_write(struct ibv_qp_ex *ex, uint32_t rkey,
 	struct shfi_send_wqe *wqe =
 		begin(ex, IBV_WR_ATOMIC_WRITE, rkey, address, 0);
 
-	if (wqe)
-		note(from_ex(ex),
-		     shfi_request_add_inline(from_ex(ex), wqe, value,
-					     sizeof(uint64_t)));
+	if (!wqe)
+		return;
+	/* It is an operand, and so needs no max_inline_data. Every WQE has room for one SGE. */
+	memcpy(wqe->sge, value, sizeof(uint64_t));
+	wqe->length = sizeof(uint64_t);
+	wqe->flags |= IBV_SEND_INLINE;
 }
 
 static void wr_local_inv(struct ibv_qp_ex *ex, uint32_t rkey)

@@ -4,7 +4,10 @@
  * discards the message that a caller of dlerror() is about to ask for. So all look-ups are done at
  * start-up: the preload is linked to be the first library that is initialised.
  */
-#include "preload.h"
+#include "next.h"
+
+#include <stdbool.h>
+#include <string.h>
 
 static void keep(void *block)
 {
