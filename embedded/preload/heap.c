@@ -43,6 +43,8 @@ extern __attribute__((weak)) int __sanitizer_get_ownership(const void *block);
 extern __attribute__((weak)) size_t
 __sanitizer_get_allocated_size(const void *block);
 
+extern void *__curbrk;
+
 static bool allocator_is_glibc, heaps_are_known;
 
 /* A call of free(), or of realloc(). */
@@ -90,11 +92,20 @@ static void *release_mapping(struct release *release, uintptr_t start,
 	return result;
 }
 
+/*
+ * Not sbrk(0): UCX replaces that with a function that reads the break and sets it again, which
+ * would undo what another thread's malloc() has added in between.
+ */
+static uintptr_t current_break(void)
+{
+	return (uintptr_t)__atomic_load_n(&__curbrk, __ATOMIC_RELAXED);
+}
+
 static void *release_in_main_arena(struct release *release)
 {
-	uintptr_t before = (uintptr_t)sbrk(0);
+	uintptr_t before = current_break();
 	void *result = carry_out(release);
-	uintptr_t after = (uintptr_t)sbrk(0);
+	uintptr_t after = current_break();
 
 	if (after < before)
 		shfi_report_pages(&release->change, after, before,

@@ -105,3 +105,9 @@ def test_a_libibverbs_out_of_reach_is_explained_in_one_line(host):
                     "-lnl-route-3")
     output = host.run(program, status=1)
     assert output.count("has its own libibverbs, linked statically") == 1
+
+
+def test_a_free_leaves_the_break_to_the_allocator(host):
+    """UCX's sbrk(0) sets the break, and so would race with a malloc()."""
+    program = build(host, "ucx_break", "-libverbs", "-lucm", "-lucs")
+    assert host.run(program) == "1\n"
