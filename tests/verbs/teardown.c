@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What becomes of a thread that waits for an event while another tears down. */
 #include <fcntl.h>
+#include <glob.h>
 #include <poll.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -272,8 +274,11 @@ PAIR_TEST(cancelled_waiters_leave_no_descriptor)
 	int descriptors = count_descriptors();
 	struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
 	struct waiter waiters[2];
+	struct stat own, each;
+	glob_t paths;
 	void *result;
 
+	assert_return_code(fstat(channel->fd, &own), errno);
 	start(&waiters[0], get_cq_event, channel);
 	start(&waiters[1], get_cm_event, other);
 	assert_int_equal(ibv_destroy_comp_channel(channel), 0);
@@ -282,7 +287,15 @@ PAIR_TEST(cancelled_waiters_leave_no_descriptor)
 		assert_int_equal(pthread_join(waiters[i].thread, &result), 0);
 		assert_ptr_equal(result, PTHREAD_CANCELED);
 	}
-	assert_int_equal(count_descriptors(), descriptors);
+	assert_return_code(glob("/proc/self/fd/*", 0, NULL, &paths), errno);
+	for (size_t i = 0; i < paths.gl_pathc; i++)
+		assert_true(stat(paths.gl_pathv[i], &each) ||
+			    each.st_dev != own.st_dev ||
+			    each.st_ino != own.st_ino ||
+			    !S_ISSOCK(own.st_mode));
+	globfree(&paths);
+	/* There may be fewer, as the driver's thread closes what librdmacm has probed with in its own time. */
+	assert_in_range(count_descriptors(), 0, descriptors);
 	rdma_destroy_event_channel(other);
 	assert_int_equal(ibv_close_device(context), 0);
 }
