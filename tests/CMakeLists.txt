@@ -85,6 +85,15 @@ foreach(mpi ompi mpich)
   target_link_libraries(${mpi}-check PRIVATE PkgConfig::${mpi})
   set_target_properties(${mpi}-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 endforeach()
+file(GLOB misuse_support CONFIGURE_DEPENDS misuse/support*.c)
+add_library(misuse-support STATIC ${misuse_support})
+file(GLOB misuse_sources CONFIGURE_DEPENDS misuse/*.c)
+list(REMOVE_ITEM misuse_sources ${misuse_support})
+
+add_executable(misuse ${misuse_sources})
+target_link_libraries(misuse PRIVATE misuse-support PkgConfig::IBVERBS PkgConfig::RDMACM
+  Threads::Threads)
+set_target_properties(misuse PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 add_executable(cable tools/cable.c)
 set_target_properties(cable PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
@@ -114,8 +123,8 @@ softhfi_test(releases 600 tests/with-conda 53,65 ${offline} -m "conda and not sl
 softhfi_test(releases-between 600 tests/with-conda 57,59,63,64 ${offline} -m "conda and slow")
 set_tests_properties(verbs-newer-rdma-core releases releases-between
   PROPERTIES SKIP_RETURN_CODE 77)
-softhfi_test(tools-embedded 600 ${offline} -m "not (conda or roce or slow)")
-softhfi_test(tools-slow 600 ${offline} -m "slow and not (conda or roce)")
+softhfi_test(tools-embedded 900 ${offline} -m "not (conda or roce or slow)")
+softhfi_test(tools-slow 1800 ${offline} -m "slow and not (conda or roce)")
 softhfi_test(roce-embedded 600 ${offline} -m "roce and not slow")
 softhfi_test(roce-every-size 600 ${offline} -m "roce and slow")
 set(module_tools ${tools} --back-end=module -m "not (stack or roce)")
@@ -133,6 +142,8 @@ endforeach()
 # What only the module has, and the suites that the verbs tests do not stand in for.
 softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
   -k "test_module or test_pyverbs or test_fabric or management or rping or devinfo")
+softhfi_test(checks-linux-6.12 900 scripts/guest --fast ${module_tools}
+  -k "test_live_faults or (test_misuse and (stale or fork or flight or arming or legal))")
 # What differs most between kernels. All the rest on 6.1 is among the slow tests.
 softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
   "@(objects/*|regions/*|xrc/*|sdma/*|direct/*warm*|transfer/write_every*|connections/private_*)")

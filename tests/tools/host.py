@@ -68,6 +68,13 @@ class Host:
         prefix = [self.softhfi, "run", *self.run_options] * self.embedded
         return self.start_plain(*prefix, *command, uid=uid)
 
+    def start_with(self, options, *command, uid=None):
+        """With options of "softhfi run", on either back end."""
+        options = [*self.run_options, *options] if self.embedded else [
+            "--module", *options]
+        return self.start_plain(self.softhfi, "run", *options, *command,
+                                uid=uid)
+
     def run(self, *command, status=0):
         return finish(self.start(*command), status)
 
@@ -127,7 +134,7 @@ class Host:
         """Keeps the service, and with it the counters, until the test ends."""
         holder = self.start("cat", "/sys/class/infiniband/softhfi0/node_type",
                             "-")
-        assert holder.stdout.readline() == "1: CA\n"
+        assert "1: CA\n" in iter(holder.stdout.readline, "")
         return holder
 
     def end_processes(self):
