@@ -98,6 +98,12 @@ def ucx_asleep() -> float:
     return ucx_latency(8, 20000, "-E", "sleep")
 
 
+def checked_mpi(name: str, size: int, count: int) -> Row:
+    return Row(f"{name} MPI under --check / without", "us", versus(
+        lambda: mpi([*EMBEDDED, "--check"], MPI_ON_VERBS, size, count),
+        lambda: mpi(EMBEDDED, MPI_ON_VERBS, size, count)), "<=", 5)
+
+
 def over_mpi(name: str, size: int, count: int, target: float) -> Row:
     return Row(f"{name} MPI / vader", "us", versus(
         lambda: mpi(EMBEDDED, MPI_ON_VERBS, size, count),
@@ -162,6 +168,9 @@ NATIVE = [
         lambda: libfabric([], "shm", MIB, 2000)), "<=", 1),
     over_mpi("8 B", 8, 50000, 2.5),
     over_mpi("1 MiB", MIB, 500, 1),
+    checked_mpi("8 B", 8, 50000),
+    checked_mpi("4 KiB", 4096, 20000),
+    checked_mpi("1 MiB", MIB, 500),
     in_company("10,000 idle QPs", 10000, 0),
     in_company("64 idle peers", 0, 64),
     Row("Memory of an idle QP / 4 KiB", "KiB",

@@ -2,7 +2,7 @@
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
 
 Name:           softhfi
-Version:        0.6.0
+Version:        0.7.0
 Release:        1%{?dist}
 Summary:        RDMA adapter in software
 License:        GPL-2.0-only OR BSD-3-Clause
@@ -13,11 +13,13 @@ BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
 BuildRequires:  pkgconfig(libdeflate)
+BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libpcap)
 BuildRequires:  pkgconfig(libevent_core)
 BuildRequires:  pkgconfig(libmnl)
 BuildRequires:  rdma-core-devel >= 44
 BuildRequires:  systemd-rpm-macros
+BuildRequires:  valgrind-devel
 Recommends:     libibverbs-utils
 
 # Plugins, which nothing links to.
@@ -89,6 +91,9 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %{_prefix}/src/softhfi-%{version}
 
 %changelog
+* Sat Jan 02 2027 The softhfi authors <softhfi@example.org> - 0.7.0-1
+- See CHANGELOG.md.
+
 * Sat Jan 02 2027 The softhfi authors <softhfi@example.org> - 0.6.0-1
 - See CHANGELOG.md.
 
