@@ -166,6 +166,10 @@ static void print_faults(const struct process *process)
 static void set_text(const struct process *process, const char *text)
 {
 	snprintf(process->page->text, sizeof(process->page->text), "%s", text);
+	for (size_t i = 0; !strcasecmp(text, "none") &&
+			   i < ARRAY_SIZE(process->page->cut.words);
+	     i++)
+		process->page->cut.words[i] = 0;
 	process->page->text_changes++;
 	process->page->changes++;
 }

@@ -48,6 +48,7 @@ static struct findings {
 } findings;
 
 static atomic_int exit_status = -1;
+static atomic_bool has_ended;
 
 bool shfi_file_finding(const struct shfi_finding *finding)
 {
@@ -252,20 +253,28 @@ int shfi_conclude(int status)
 	return has_errors && !(status & 0xff) ? SHFI_EXIT_MISUSE : status;
 }
 
+static void settle_status(int status)
+{
+	if (shfi_conclude(status) == status)
+		return;
+	fflush(NULL);
+	syscall(SYS_exit_group, SHFI_EXIT_MISUSE);
+}
+
+/* If a library's constructor has opened a device, this comes after the destructors. */
 static void note_exit(int status, void *unused)
 {
 	exit_status = status & 0xff;
+	if (has_ended)
+		settle_status(exit_status);
 }
 
 /* After the program's own handlers and destructors, which may make verbs calls too. */
 static __attribute__((destructor)) void at_exit(void)
 {
-	int status = exit_status;
-
-	if (shfi_conclude(status) == status)
-		return;
-	fflush(NULL);
-	syscall(SYS_exit_group, SHFI_EXIT_MISUSE);
+	has_ended = true;
+	if (exit_status >= 0)
+		settle_status(exit_status);
 }
 
 /* Starting */

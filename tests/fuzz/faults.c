@@ -27,9 +27,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (shfi_parse_worst_case(text, &setting, complaint))
 		assert_false(setting.kinds & ~SHFI_EVERY_MISUSE);
 	else
-		assert_true(
-			*complaint &&
-			!shfi_parse_checks(text, &setting.kinds, complaint));
+		assert_true(*complaint);
+	*complaint = '\0';
+	assert_true(shfi_parse_checks(text, &setting.kinds, complaint) ||
+		    *complaint);
 	free(text);
 	return 0;
 }

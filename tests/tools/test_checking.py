@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -252,3 +253,100 @@ def test_a_datagram_that_was_answered_is_only_a_warning(host):
         program = build(host, text.format(",".join(order)))
         assert (severity, "in-flight") in reports(
             run(host, "--check", program)[1])
+
+
+def test_a_device_may_be_closed_with_receives_posted(host):
+    program = build(host, "post_slots(b, 4); ibv_close_device(b->context);"
+                    "CHECK(!*at(b, 0)); exit(0);")
+    assert run(host, "--check --worst-case=1", program) == (
+        0, "softhfi: the worst case has seed 1\n")
+
+
+def test_polling_may_be_left_to_a_thread_that_is_busy(host):
+    program = build(host, """
+        void *take_events(void *unused)
+        {
+            for (int i = 0; i < 2; i++)
+                await_event(a), arm(a->send_cq);
+            return NULL;
+        }
+        pthread_t thread;
+
+        alarm(0), arm(a->send_cq);
+        pthread_create(&thread, NULL, take_events, NULL);
+        post_write(a, slot(a, 0), 0, IBV_SEND_SIGNALED);
+        read(0, &wc, 1), reap(a->send_cq, 1);
+        post_write(a, slot(a, 0), 0, IBV_SEND_SIGNALED);
+        pthread_join(thread, NULL), reap(a->send_cq, 1);""",
+                    "-include", "pthread.h")
+    process = host.start_with(["--halt"], program)
+    assert "warning: arming" in process.stdout.readline()
+    finish(process)
+
+
+def test_an_unsignalled_request_may_be_left_at_the_end(host):
+    program = build(host, """
+        struct ibv_mr *mr = reg(a, memset(map(NULL, 1), 1, 1), 1);
+
+        post_write(a, whole(mr), 0, 0);
+        spin_until_set(b->buf), ibv_dereg_mr(mr);""")
+    status, output = run(host, "--check", program)
+    assert (status, reports(output)) == (0, {("warning", "in-flight")})
+
+
+def test_the_status_holds_if_a_constructor_opened_the_device(host):
+    (host.directory / "early.c").write_text("""#include <infiniband/verbs.h>
+        __attribute__((constructor)) static void open_early(void)
+        { ibv_open_device(*ibv_get_device_list(NULL)); }""")
+    library = host.directory / "libearly.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library,
+                    host.directory / "early.c", "-libverbs"], check=True)
+    program = build(host, IN_FLIGHT, "-Wl,--no-as-needed", library)
+    assert run(host, "--check", program)[0] == 66
+
+
+def test_xrc_srqs_may_share_a_cq_and_a_wr_id(host):
+    program = build(host, """
+        struct ibv_qp_init_attr_ex init = {
+            .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+            .xrcd = ibv_open_xrcd(a->context, &(struct ibv_xrcd_init_attr){
+                .comp_mask = 3, .fd = -1, .oflags = O_CREAT }) };
+        struct ibv_srq_init_attr_ex shared = {
+            .attr = { 1, 1 }, .comp_mask = 15, .srq_type = IBV_SRQT_XRC,
+            .pd = a->pd, .xrcd = init.xrcd, .cq = a->recv_cq };
+        struct ibv_qp *target = ibv_create_qp_ex(a->context, &init);
+        struct ibv_qp_attr attr;
+        struct ibv_sge sges[2];
+        uint32_t numbers[2];
+
+        ibv_query_qp(a->qp, &attr, 0xffff, &(struct ibv_qp_init_attr){});
+        destroy_qp(a);
+        a->qp = ibv_create_qp(a->pd, &(struct ibv_qp_init_attr){
+            .qp_type = IBV_QPT_XRC_SEND, .send_cq = a->send_cq,
+            .cap = { .max_send_wr = 4, .max_send_sge = 1 } });
+        for (int i = 0; i < 5; i++) {
+            static const int masks[] = { 0x39, 0x129181, 0x12e01 };
+
+            attr.qp_state = IBV_QPS_INIT + i / 2;
+            attr.dest_qp_num = (i % 2 ? a->qp : target)->qp_num;
+            TRY(ibv_modify_qp(i % 2 ? target : a->qp, &attr, masks[i / 2]));
+        }
+        for (int i = 0; i < 2; i++) {
+            struct ibv_srq *srq = ibv_create_srq_ex(a->context, &shared);
+
+            sges[i] = whole(reg(a, malloc(SLOT), SLOT));
+            ibv_get_srq_num(srq, &numbers[i]);
+            TRY(ibv_post_srq_recv(srq, &(struct ibv_recv_wr){
+                .sg_list = &sges[i], .num_sge = 1 },
+                &(struct ibv_recv_wr *){ NULL }));
+        }
+        for (int i = 0; i < 2; i++) {
+            struct ibv_sge sge = slot(a, 0);
+            struct ibv_send_wr wr = request(a, IBV_WR_SEND, &sge, 0, 0);
+
+            wr.qp_type.xrc.remote_srqn = numbers[i];
+            TRY(try_post(a, &wr));
+            reap(a->recv_cq, 1), free((void *)sges[i].addr);
+        }
+        exit(0);""", "-include", "fcntl.h")
+    assert run(host, "--check", program) == (0, "")

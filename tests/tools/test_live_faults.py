@@ -133,3 +133,11 @@ def test_parts_add_up(host):
     (["--cut", "1"], "two process ids")])
 def test_a_mistake_is_named(host, words, complaint):
     assert complaint in fault(host, *words, status=125)
+
+
+def test_none_ends_a_cut_whose_other_side_has_gone(host):
+    ends = start_traffic(host, "ib_send_lat", "-F", "-u", 0, "-n", 5000000)
+    fault(host, "--cut", f"{ends[0].pid},{ends[1].pid}")
+    ends[1].kill()
+    assert "cut off" in fault(host, "--pid", ends[0].pid)
+    assert "cut off" not in fault(host, "--pid", ends[0].pid, "none")

@@ -73,7 +73,7 @@ void shfi_end_watch(struct shfi_watched *object)
 /* A program need not destroy its objects. The newest come first, so none is forgotten before those that use it. */
 static void free_context(struct ibv_context *context)
 {
-	const struct shfi_session *session = shfi_session_of(context);
+	struct shfi_session *session = shfi_session_of(context);
 	bool is_last = session->contexts == 1;
 	struct shfi_watched *object, *next;
 	SHFI_LIST_HEAD(, shfi_watched) left = {};
@@ -83,6 +83,8 @@ static void free_context(struct ibv_context *context)
 		shfi_watchdog_leave(session);
 	/* They are taken off the list now, as another session may get this one's address. */
 	shfi_lock_records();
+	if (is_last)
+		shfi_regions_let_go(session);
 	for (object = LIST_FIRST(&objects); is_last && object; object = next) {
 		next = LIST_NEXT(object, entry);
 		if (object->session != session)

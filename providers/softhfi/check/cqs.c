@@ -97,6 +97,8 @@ static SHFI_COLD void report_unpolled(struct shfi_watched_cq *cq)
 static void before_poll(struct shfi_watched_cq *cq)
 {
 	use(cq);
+	if (cq->poller != pthread_self())
+		cq->poller = pthread_self();
 	if (!cq->was_polled)
 		cq->was_polled = true;
 	if (unlikely(cq->unpolled))
@@ -191,6 +193,8 @@ static int req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 
 	use(cq);
 	cq->armed_at = shfi_reporter->capture();
+	cq->armer = pthread_self();
+	cq->armings++;
 	if (choice == SHFI_ARM_LATE)
 		await_entry(cq);
 	if (choice != SHFI_ARM_AND_FIRE)

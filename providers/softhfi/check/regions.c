@@ -121,13 +121,33 @@ void *shfi_note_reach(const struct shfi_key_entry *entry, void *address,
 
 /* The verbs */
 
+static void let_go(struct shfi_watched_region *region)
+{
+	while (region && !LIST_EMPTY(&region->buffers))
+		shfi_unwatch_buffer(LIST_FIRST(&region->buffers));
+}
+
+static void let_go_in_session(struct shfi_interval *by_entry, void *session)
+{
+	struct shfi_watched_region *region =
+		container_of(by_entry, struct shfi_watched_region, by_entry);
+
+	if (region->object.session == session)
+		let_go(region);
+}
+
+void shfi_regions_let_go(struct shfi_session *session)
+{
+	shfi_intervals_visit(regions, 0, UINTPTR_MAX, let_go_in_session,
+			     session);
+}
+
 static void forget(struct shfi_watched *object)
 {
 	struct shfi_watched_region *region =
 		container_of(object, struct shfi_watched_region, object);
 
-	while (!LIST_EMPTY(&region->buffers))
-		shfi_unwatch_buffer(LIST_FIRST(&region->buffers));
+	let_go(region);
 	shfi_interval_remove(&regions, &region->by_entry);
 	free(region);
 }
@@ -195,8 +215,14 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd,
 {
 	bool was_watched = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) &&
 			   unwatch(&mr->ibv_mr);
-	int err = shfi_next.rereg_mr(mr, flags, pd, address, length, access);
+	int err;
 
+	/* The states of its pages may be replaced. */
+	shfi_lock_records();
+	let_go(shfi_find_region(shfi_session_of(mr->ibv_mr.context)->keys,
+				mr->ibv_mr.lkey));
+	shfi_unlock_records();
+	err = shfi_next.rereg_mr(mr, flags, pd, address, length, access);
 	if (was_watched)
 		watch(&mr->ibv_mr);
 	return shfi_reported(err);

@@ -442,11 +442,12 @@ void shfi_note_overflow(struct shfi_qp *qp, uint32_t position)
 
 /* Ending too soon */
 
-static void report_release(struct shfi_watched_request *request)
+static void file_release(const struct shfi_watched_request *request,
+			 bool is_error)
 {
 	bool is_freed = request->released == SHFI_FREED;
 
-	shfi_report(SHFI_FINDING(SHFI_IN_FLIGHT, !request->is_answered,
+	shfi_report(SHFI_FINDING(SHFI_IN_FLIGHT, is_error,
 				 { is_freed ? "They were freed at" :
 					      "They were deregistered at",
 				   request->released_at },
@@ -455,12 +456,17 @@ static void report_release(struct shfi_watched_request *request)
 		    BUFFER " were %s under %s.",
 		    OF_BUFFER(request->released_buffer),
 		    is_freed ? "freed" : "deregistered", name_of(request).text);
+}
+
+static void report_release(struct shfi_watched_request *request)
+{
+	file_release(request, !request->is_answered);
 	request->released = SHFI_KEPT;
 }
 
 /*
  * A program may end with receives posted, or with unsignalled requests that a reply has shown to be
- * done. So those are reported only if they go on to be retired.
+ * done. So those are errors only if they go on to be retired.
  */
 void shfi_release_buffer(struct shfi_watched_buffer *buffer,
 			 enum shfi_release how)
@@ -474,9 +480,12 @@ void shfi_release_buffer(struct shfi_watched_buffer *buffer,
 	request->released = how;
 	request->released_buffer = buffer;
 	request->released_at = shfi_reporter->capture();
-	if (!queue->receives && shfi_state_hint(queue->qp) < IBV_QPS_SQE &&
-	    (request->is_signalled || request->polls == polls))
+	if (queue->receives || shfi_state_hint(queue->qp) >= IBV_QPS_SQE)
+		return;
+	if (request->is_signalled)
 		report_release(request);
+	else if (request->polls == polls)
+		file_release(request, false);
 }
 
 /* Retiring */
@@ -504,6 +513,14 @@ static struct shfi_watched_request *find_in(struct shfi_watched_queue *queue,
 	return request;
 }
 
+/* A completion does not name its XRC SRQ, so receives of several that share a wr_id cannot be told apart. */
+static void give_up(struct shfi_watched_request *request)
+{
+	for (uint32_t i = 0; i < request->count; i++)
+		shfi_unwatch_buffer(&request->buffers[i]);
+	request->released = SHFI_KEPT;
+}
+
 struct shfi_watched_request *shfi_find_receive(struct shfi_watched_cq *cq,
 					       const struct ibv_wc *wc,
 					       enum shfi_stage first,
@@ -516,9 +533,16 @@ struct shfi_watched_request *shfi_find_receive(struct shfi_watched_cq *cq,
 
 	if (source)
 		return find_in(source->queue, wc->wr_id, first, last);
-	for (srq = LIST_FIRST(&cq->xrc_srqs); srq && !request;
-	     srq = LIST_NEXT(srq, of_cq))
-		request = find_in(srq, wc->wr_id, first, last);
+	LIST_FOREACH(srq, &cq->xrc_srqs, of_cq) {
+		struct shfi_watched_request *match =
+			find_in(srq, wc->wr_id, first, last);
+
+		if (match && request) {
+			give_up(request);
+			give_up(match);
+		}
+		request = request ?: match;
+	}
 	return request;
 }
 

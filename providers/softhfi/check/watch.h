@@ -161,6 +161,8 @@ struct shfi_watched_cq {
 	LIST_ENTRY(shfi_watched_cq) entry;
 	int channel_fd; /* or -1 */
 	atomic_bool was_polled;
+	_Atomic pthread_t poller, armer; /* the last, or zero */
+	atomic_uint armings;
 	const struct shfi_stack *_Atomic armed_at;
 	unsigned int stuck_ticks;
 };
@@ -227,6 +229,8 @@ static inline int shfi_reported(int result)
 
 void shfi_watch_regions(struct verbs_context_ops *ops);
 void shfi_regions_forget(void);
+/* With the lock. Gives back the buffers of a session whose key table is about to go. */
+void shfi_regions_let_go(struct shfi_session *session);
 /* While this thread checks the keys of a request that it is posting, the stack of that; or NULL. */
 extern SHFI_THREAD_LOCAL const struct shfi_stack *shfi_posting_stack;
 /* With no lock of the records. Returns whether the SGE of a request that is being posted can be used. */

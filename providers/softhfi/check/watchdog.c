@@ -12,11 +12,13 @@
 /* Guards the list, and the start and the end of the thread. It comes before every lock of the provider. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static SHFI_LIST_HEAD(, shfi_watched_cq) cqs;
-static bool is_running;
 static pthread_t thread;
 
-/* Sequentially consistent. The descriptor is kept for the life of the process, as any thread may write to it. */
-static atomic_int wake_fd = -1;
+/* The descriptor lasts as long as the thread. Any thread may write to it under this lock, under which no other is taken. */
+static struct shfi_lock wake_lock;
+static int wake_fd = -1;
+/* Sequentially consistent. */
+
 static _Atomic uint64_t deadline = SHFI_NEVER;
 
 /* A program that is stuck */
@@ -36,6 +38,12 @@ static uint32_t count_old_entries(struct shfi_watched_cq *cq, bool *is_armed)
 		count = 0;
 	shfi_unlock(&queue->lock);
 	return count;
+}
+
+/* One thread may take the events and arm the CQ, and leave the polling to another that is busy. */
+static bool may_be_left_to_another(const struct shfi_watched_cq *cq)
+{
+	return cq->poller ? cq->poller != cq->armer : cq->armings > 1;
 }
 
 /* A thread may wait on a CQ that another will arm later, so that case needs them all to be blocked. */
@@ -65,13 +73,14 @@ static void examine(struct shfi_watched_cq *cq, uint64_t last_tick)
 	    ++cq->stuck_ticks < enough)
 		return;
 	shfi_report(
-		SHFI_FINDING(SHFI_ARMING, true,
-			     { is_armed ? "It was armed at" :
-					  "It was last armed at",
-			       cq->armed_at },
-			     { "The wait is at", awaited_at },
-			     { "The CQ was made at",
-			       cq->armed_at ? NULL : cq->object.made_at }),
+		SHFI_FINDING(
+			SHFI_ARMING,
+			!sleepers.any_will_wake || !may_be_left_to_another(cq),
+			{ is_armed ? "It was armed at" : "It was last armed at",
+			  cq->armed_at },
+			{ "The wait is at", awaited_at },
+			{ "The CQ was made at",
+			  cq->armed_at ? NULL : cq->object.made_at }),
 		"The program waits in %s on the channel of CQ %p, which %s: %u.",
 		awaited_at ? "ibv_get_cq_event" : sleepers.call, (void *)cq->cq,
 		is_armed ? "has entries from before it was armed" :
@@ -94,8 +103,24 @@ static bool bring_forward(uint64_t time)
 
 void shfi_watchdog_wake_at(uint64_t time)
 {
-	if (bring_forward(time) && wake_fd >= 0)
+	if (!bring_forward(time))
+		return;
+	shfi_lock(&wake_lock);
+	if (wake_fd >= 0)
 		SHFI_UNCANCELLED(eventfd_write(wake_fd, 1));
+	shfi_unlock(&wake_lock);
+}
+
+/* With the mutex held. Returns the former one. */
+static int swap_wake_fd(int fd)
+{
+	int former;
+
+	shfi_lock(&wake_lock);
+	former = wake_fd;
+	wake_fd = fd;
+	shfi_unlock(&wake_lock);
+	return former;
 }
 
 /* Returns false if the thread is to end. */
@@ -109,7 +134,7 @@ static bool take_turn(uint64_t *last_tick)
 
 	deadline = SHFI_NEVER;
 	pthread_mutex_lock(&mutex);
-	goes_on = is_running && pthread_equal(thread, pthread_self());
+	goes_on = wake_fd >= 0 && pthread_equal(thread, pthread_self());
 	LIST_FOREACH(cq, &cqs, entry) {
 		bring_forward(shfi_release_entries(cq, now));
 		if (ticks && cq->channel_fd >= 0 && cq->user == shfi_pid)
@@ -124,12 +149,13 @@ static bool take_turn(uint64_t *last_tick)
 	return goes_on;
 }
 
-static void *run(void *unused)
+static void *run(void *argument)
 {
+	int fd = (int)(intptr_t)argument;
 	struct shfi_thread self = {};
 	uint64_t last_tick = 0;
 
-	shfi_thread_begin(&self, "softhfi-check", wake_fd);
+	shfi_thread_begin(&self, "softhfi-check", fd);
 	for (int most = -1;
 	     take_turn(&last_tick) && !shfi_thread_is_last(&self, &most);
 	     most = -1) {
@@ -137,7 +163,7 @@ static void *run(void *unused)
 			 time = MIN(MAX(deadline, now) - now,
 				    most < 0 ? 3600 * SHFI_SECOND :
 					       most * SHFI_MS);
-		struct pollfd wake = { .fd = wake_fd, .events = POLLIN };
+		struct pollfd wake = { .fd = fd, .events = POLLIN };
 
 		/* The application may have closed our descriptor behind our back. */
 		if (ppoll(&wake, 1,
@@ -146,7 +172,7 @@ static void *run(void *unused)
 			  NULL) > 0 &&
 		    wake.revents != POLLIN)
 			break;
-		eventfd_read(wake_fd, &(eventfd_t){ 0 });
+		eventfd_read(fd, &(eventfd_t){ 0 });
 	}
 	shfi_thread_end(&self);
 	return NULL;
@@ -157,13 +183,17 @@ int shfi_watchdog_start(void)
 	int err = 0;
 
 	pthread_mutex_lock(&mutex);
-	if (wake_fd < 0)
-		wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (wake_fd < 0)
-		err = errno;
-	if (!err && !is_running)
-		err = shfi_start_guarded_thread(&thread, run, NULL);
-	is_running = !err;
+	if (wake_fd < 0) {
+		int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+		err = fd < 0 ? errno :
+			       shfi_start_guarded_thread(&thread, run,
+							 (void *)(intptr_t)fd);
+		if (!err)
+			swap_wake_fd(fd);
+		else if (fd >= 0)
+			SHFI_UNCANCELLED(close(fd));
+	}
 	pthread_mutex_unlock(&mutex);
 	return err;
 }
@@ -186,7 +216,7 @@ void shfi_watchdog_leave(const struct shfi_session *session)
 {
 	struct shfi_watched_cq *cq, *next;
 	pthread_t ending;
-	bool ends;
+	int fd;
 
 	pthread_mutex_lock(&mutex);
 	for (cq = LIST_FIRST(&cqs); cq; cq = next) {
@@ -194,14 +224,12 @@ void shfi_watchdog_leave(const struct shfi_session *session)
 		if (cq->object.session == session)
 			LIST_REMOVE(cq, entry);
 	}
-	ends = is_running && LIST_EMPTY(&cqs);
-	is_running &= !ends;
+	fd = LIST_EMPTY(&cqs) ? swap_wake_fd(-1) : -1;
 	ending = thread;
-	if (ends)
-		SHFI_UNCANCELLED(eventfd_write(wake_fd, 1));
 	pthread_mutex_unlock(&mutex);
-	if (ends)
-		SHFI_UNCANCELLED(pthread_join(ending, NULL));
+	if (fd >= 0)
+		SHFI_UNCANCELLED(eventfd_write(fd, 1);
+				 pthread_join(ending, NULL); close(fd));
 }
 
 /* Forking */
@@ -226,9 +254,9 @@ static void in_child(void)
 		LIST_INIT(&cq->xrc_srqs);
 		cq->arrivals.queued = 0;
 	}
+	wake_lock = (struct shfi_lock){};
 	if (wake_fd >= 0)
-		close(atomic_exchange(&wake_fd, -1));
-	is_running = false;
+		close(swap_wake_fd(-1));
 	pthread_mutex_unlock(&mutex);
 }
 

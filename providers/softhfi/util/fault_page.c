@@ -10,14 +10,21 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fault.h"
 
+/* A daemon may close all descriptors, and then open files of its own. */
+struct kept_file {
+	int fd;
+	struct stat status;
+};
+
 /* Guards all changes here. It is taken with no spin lock held. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct shfi_fault_page no_page, *_Atomic page = &no_page;
-static int page_fd = -1;
+static struct kept_file page_file = { .fd = -1 };
 static uint32_t seen_text_changes;
 /* The page's count of changes as of the last refresh, plus one; or zero to have another. */
 static _Atomic uint32_t refreshed_at;
@@ -25,7 +32,24 @@ static _Atomic uint32_t refreshes;
 
 /* The faults whose loss of CM messages the back end has been asked for. The module loses them while the file is open. */
 static const struct shfi_faults *cm_faults;
-static int cm_fd = -1;
+static struct kept_file cm_file = { .fd = -1 };
+
+static bool is_still_open(const struct kept_file *file)
+{
+	struct stat status;
+
+	return file->fd >= 0 && !fstat(file->fd, &status) &&
+	       status.st_dev == file->status.st_dev &&
+	       status.st_ino == file->status.st_ino;
+}
+
+/* @fd may be -1. */
+static void replace(struct kept_file *file, int fd)
+{
+	if (file->fd != fd && is_still_open(file))
+		close(file->fd);
+	file->fd = fd >= 0 && !fstat(fd, &file->status) ? fd : -1;
+}
 
 static struct shfi_fault_page *map_page(int fd)
 {
@@ -61,7 +85,7 @@ static void open_page(void)
 	/* Release: pairs with the command, which leaves a page alone until it has this. */
 	__atomic_store_n(&fresh->abi_version, SHFI_ABI_VERSION,
 			 __ATOMIC_RELEASE);
-	page_fd = fd;
+	replace(&page_file, fd);
 	page = fresh;
 	seen_text_changes = 0;
 	refreshed_at = 0;
@@ -70,20 +94,17 @@ static void open_page(void)
 void shfi_fault_page_open(void)
 {
 	pthread_mutex_lock(&mutex);
-	if (page_fd < 0)
+	if (!is_still_open(&page_file))
 		SHFI_UNCANCELLED(open_page());
 	pthread_mutex_unlock(&mutex);
 }
 
 static void close_files(void)
 {
-	if (page_fd >= 0) {
+	if (page != &no_page)
 		munmap(atomic_exchange(&page, &no_page), sizeof(no_page));
-		close(page_fd);
-	}
-	if (cm_fd >= 0)
-		close(cm_fd);
-	page_fd = cm_fd = -1;
+	replace(&page_file, -1);
+	replace(&cm_file, -1);
 	cm_faults = NULL;
 	seen_text_changes = 0;
 	refreshed_at = 0;
@@ -128,9 +149,7 @@ static void lose_cm_messages(int cmd_fd, const struct shfi_faults *faults)
 	if (err || file.error)
 		shfi_error("cm-drop is not injected: %s",
 			   strerror(err ?: file.error));
-	if (cm_fd >= 0)
-		close(cm_fd);
-	cm_fd = err ? -1 : file.sock_fd;
+	replace(&cm_file, err ? -1 : file.sock_fd);
 	cm_faults = chance ? faults : NULL;
 }
 
