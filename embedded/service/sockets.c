@@ -2,7 +2,10 @@
 /* UDP sockets, for the fabric. They are files like its others. */
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "../../fabric/udp.h"
 #include "service.h"
 
 int shfi_socket_fd(struct shfi_socket *socket)
@@ -16,6 +19,15 @@ bool shfi_socket_is_for_caller(struct shfi_fabric *fabric)
 	return true;
 }
 
+/* Only sockets of one owner can share a port, and root may have taken over from another user's service. */
+static bool give_same_owner(int fd, struct shfi_socket *first)
+{
+	struct stat status;
+
+	return !fstat(shfi_socket_fd(first), &status) &&
+	       (status.st_uid == geteuid() || !fchown(fd, status.st_uid, -1));
+}
+
 int shfi_socket_create(struct shfi_fabric *fabric, int family,
 		       unsigned int flags, struct shfi_socket **made)
 {
@@ -23,6 +35,11 @@ int shfi_socket_create(struct shfi_fabric *fabric, int family,
 
 	if (fd < 0)
 		return -errno;
+	if ((flags & SHFI_SOCKET_SHARES_PORT) && fabric->udp->rx_socket_count &&
+	    !give_same_owner(fd, fabric->udp->rx_sockets[0].socket)) {
+		close(fd);
+		return -EADDRINUSE;
+	}
 	*made = (struct shfi_socket *)shfi_file_wrap(fd);
 	return *made ? 0 : -ENOMEM;
 }

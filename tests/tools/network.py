@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import subprocess
 
 from host import Host, finish, wait_until
@@ -168,8 +169,13 @@ def start_verbs(server, client, pattern):
                      for node in nodes)
     starter = max(nodes, key=lambda node: node.embedded)
     program = starter.installation / "tests/programs/verbs-tests"
-    return starter.start("env", f"VERBS_HOSTS={words}", program, pattern,
-                         uid=os.getuid())
+    # Only the program may be root, as "softhfi run" might start the service.
+    settings = "" if not starter.embedded else starter.run_plain(
+        starter.softhfi, "env", *starter.run_options)
+    script = "".join(re.findall(r"^export .*\n", settings, re.M))
+    return starter.start_plain(
+        "sh", "-c", script + 'exec "$@"', "sh", "env", f"VERBS_HOSTS={words}",
+        program, pattern, uid=os.getuid())
 
 
 def run_verbs(server, client, pattern, time_limit=280):

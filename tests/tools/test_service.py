@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from host import finish, wait_until
-from network import run_verbs
+from network import run_between, run_verbs
 from test_embedded import service_pid
 
 pytestmark = pytest.mark.only("embedded")
@@ -129,3 +129,14 @@ def test_so_they_do_between_two_hosts(host, two):
     with killing_services(host) as killed:
         while len(killed) < KILLS:
             assert run_verbs(*two, f"@({SOME_VERBS})")
+
+
+@pytest.mark.roce
+def test_root_may_take_over_a_users_roce_fabric(host, two):
+    two[0].start_server(*two[0].command("ibv_rc_pingpong"), "-p", 18600,
+                        port=18600)
+    server = two[0].start_plain(host.softhfi, "serve", "--netdev", "eth0",
+                                uid=os.getuid())
+    assert server.stdout.readline().startswith("/")
+    for output in run_between(*two, "ibv_rc_pingpong", "-n", 10):
+        assert "10 iters in" in output
