@@ -60,10 +60,16 @@ def test_the_verbs_suite(host, mode):
     host.run_options += mode.split()
     process = host.start(host.installation / "tests/programs/verbs-tests",
                          f"!({left_out})")
-    assert finish(process, time_limit=280).count("[       OK ]") == 0
+    assert finish(process, time_limit=280).count("[       OK ]") == 185
 
 
 @pytest.mark.slow
 def test_pyverbs(host, mode):
     host.run_options += mode.split()
-    run_suite(host, "softhfi0", is_roce=False)
+    may_fail = []
+    if "worst" in mode:
+        # The suite reads a receive's buffer after it has posted it again.
+        host.run_options += ["--worst-case=no-receive-buffer"]
+        # This takes its sends for complete as soon as they are posted.
+        may_fail = ["tests.test_cq.CQTest.test_resize_cq"]
+    run_suite(host, "softhfi0", is_roce=False, may_fail=may_fail)

@@ -28,16 +28,18 @@ def pinned_skips(has_huge_pages, is_roce):
             not (is_roce and "InfiniBand" in reason)}
 
 
-def run_suite(host, device, is_roce):
+def run_suite(host, device, is_roce, may_fail=()):
     if not host.embedded:
         HUGE_PAGES.write_text("16")
     has_huge_pages = HUGE_PAGES.exists() and int(HUGE_PAGES.read_text()) > 0
     runner = shutil.copy(HERE / "run_pyverbs.py", host.directory)
     process = host.start("/usr/bin/python3", "-B", runner,
                          host.installation / "pyverbs", device)
-    outcome = json.loads(finish(process, time_limit=850).splitlines()[-1])
+    output = finish(process, time_limit=850)
+    outcome = json.loads(re.findall(r"^\{.*", output, re.M)[-1])
 
-    assert outcome["failed"] == {}, "\n".join(outcome["failed"].values())
+    assert outcome["failed"].keys() <= set(may_fail), "\n".join(
+        outcome["failed"].values())
     pinned = pinned_skips(has_huge_pages, is_roce)
     assert sorted(outcome["skipped"]) == sorted(pinned)
     for test, reason in outcome["skipped"].items():
