@@ -136,7 +136,8 @@ def test_a_mistake_is_named(host, words, complaint):
 
 
 def test_none_ends_a_cut_whose_other_side_has_gone(host):
-    ends = start_traffic(host, "ib_send_lat", "-F", "-u", 0, "-n", 5000000)
+    ends = [host.start_server(*PINGPONG, "-p", port, port=port)
+            for port in (18515, 18516)]
     fault(host, "--cut", f"{ends[0].pid},{ends[1].pid}")
     ends[1].kill()
     assert "cut off" in fault(host, "--pid", ends[0].pid)
