@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.18)
 project(softhfi VERSION 0.7.0 LANGUAGES C)
 
 option(SOFTHFI_TESTS "Build the tests" OFF)
@@ -23,6 +23,10 @@ add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wshadow
   -Wmissing-prototypes -Wstrict-prototypes)
 # The uverbs structures end in arrays of no length, and the service's requests embed them.
 add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-gnu-variable-sized-type-not-at-end>)
+# It also warns of initialisers that name some of their fields.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+  add_compile_options(-Wno-missing-field-initializers)
+endif()
 if(SOFTHFI_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -44,9 +48,14 @@ include_directories(kernel-headers .)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.14.44)
-pkg_check_modules(DEFLATE REQUIRED IMPORTED_TARGET libdeflate)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.11.33)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+# Before 1.9 it has no file for pkg-config.
+find_path(DEFLATE_INCLUDE libdeflate.h REQUIRED)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
+add_library(deflate INTERFACE)
+target_include_directories(deflate SYSTEM INTERFACE ${DEFLATE_INCLUDE})
+target_link_libraries(deflate INTERFACE ${DEFLATE_LIBRARY})
 
 add_subdirectory(common)
 include(cmake/provider.cmake)

@@ -6,7 +6,7 @@ function(rdma_provider name)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}-rdmav34
     LIBRARY_OUTPUT_DIRECTORY ${SOFTHFI_LIB})
-  target_link_libraries(${target} PRIVATE common PkgConfig::IBVERBS PkgConfig::DEFLATE
+  target_link_libraries(${target} PRIVATE common PkgConfig::IBVERBS deflate
     Threads::Threads ${CMAKE_DL_LIBS})
   # Its signal and fork handlers must outlast any dlclose().
   target_link_options(${target} PRIVATE LINKER:-z,nodelete)
@@ -20,10 +20,9 @@ function(rdma_provider name)
   install(TARGETS ${target} DESTINATION ${SOFTHFI_INSTALL_LIB})
 
   # libibverbs asks for a provider by the release in which its private ABI last
-  # changed. Under the names of releases to come, the provider declines, and
-  # says why only where it is wanted; a missing file would make libibverbs warn
-  # every program on the machine.
-  set(releases 57 59)
+  # changed. It has the names of releases to come as well, as their layouts may be
+  # known, and a missing file would make libibverbs warn every program on the machine.
+  set(releases 33 57 59)
   foreach(release RANGE 64 89)
     list(APPEND releases ${release})
   endforeach()

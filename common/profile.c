@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "profile.h"
 
+#include "verbs.h"
 #include <dirent.h>
-#include <infiniband/verbs.h>
 #include <limits.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -18,7 +18,6 @@ static const char *const qp_types[] = { [IBV_QPT_RC] = "RC",
 					[IBV_QPT_UD] = "UD",
 					[IBV_QPT_XRC_SEND] = "XRC" };
 
-/* libibverbs names the flush from release 45 on. */
 static const char *const opcodes[] = {
 	OPCODE(SEND),
 	OPCODE(SEND_WITH_IMM),
@@ -31,11 +30,12 @@ static const char *const opcodes[] = {
 	OPCODE(LOCAL_INV),
 	OPCODE(BIND_MW),
 	OPCODE(ATOMIC_WRITE),
-	[IBV_WR_ATOMIC_WRITE - 1] = "FLUSH",
+	OPCODE(FLUSH),
 };
 
 static const char *const features[SHFI_FEATURES] = {
-	"inline", "srq", "odp", "mw", "dm", "multicast", "wr_api", "cq_ex"
+	"inline", "srq",   "odp",    "mw",   "dm",	  "multicast",
+	"wr_api", "cq_ex", "dmabuf", "dmah", "comp_cntr", "cq_moderation"
 };
 
 /* In the order of struct shfi_profile. The first few take lists of words. */

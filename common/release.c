@@ -61,8 +61,55 @@ static unsigned int number_in_name(const char *path)
 	return dot ? number_after(".", dot) : 0;
 }
 
-void shfi_identify_release(void *library, struct shfi_release *release)
+unsigned int shfi_first_release(enum shfi_layout layout)
 {
+	static const unsigned char releases[] = {
+		33, 34, 35, 36, 59, 62, 64, 65
+	};
+
+	return releases[layout - SHFI_LAYOUT_33];
+}
+
+static bool take_users_word(struct shfi_release *release, const char *word)
+{
+	char *end;
+	unsigned long number = strtoul(word, &end, 10);
+
+	if (*end || number < SHFI_OLDEST_RELEASE ||
+	    number > SHFI_NEWEST_RELEASE) {
+		snprintf(release->problem, sizeof(release->problem),
+			 SHFI_RELEASE_VARIABLE
+			 " is '%.32s', and takes a release from %d to %d",
+			 word, SHFI_OLDEST_RELEASE, SHFI_NEWEST_RELEASE);
+		return false;
+	}
+	release->layout = SHFI_LAYOUT_65;
+	while (shfi_first_release(release->layout) > number)
+		release->layout--;
+	return true;
+}
+
+/* Every change to the layouts has come with a new public version, and not always a private one. */
+static bool has_known_layout(struct shfi_release *release)
+{
+	if (release->layout < SHFI_LAYOUT_33)
+		snprintf(
+			release->problem, sizeof(release->problem),
+			"%s (%s) is too old: softhfi needs rdma-core %d or later",
+			release->name, release->path, SHFI_OLDEST_RELEASE);
+	else if (release->layout > SHFI_LAYOUT_65)
+		snprintf(
+			release->problem, sizeof(release->problem),
+			"%s (%s) is too new: this softhfi knows the layouts of rdma-core %d to %d, and " SHFI_RELEASE_VARIABLE
+			"=%d tries the last of them",
+			release->name, release->path, SHFI_OLDEST_RELEASE,
+			SHFI_NEWEST_RELEASE, SHFI_NEWEST_RELEASE);
+	return !*release->problem;
+}
+
+bool shfi_identify_release(void *library, struct shfi_release *release)
+{
+	const char *word = secure_getenv(SHFI_RELEASE_VARIABLE);
 	struct link_map *map;
 	unsigned int number;
 
@@ -82,9 +129,6 @@ void shfi_identify_release(void *library, struct shfi_release *release)
 			 "libibverbs 1.%u with private ABI %u", release->layout,
 			 release->private_version);
 
-	/* Releases have changed the layouts without changing either version. */
-	release->is_too_new = release->layout > SHFI_LAYOUT_65 ||
-			      MAX(number, release->private_version) >
-				      SHFI_NEWEST_RELEASE;
-	release->is_too_old = release->layout < SHFI_LAYOUT_36;
+	return word && *word ? take_users_word(release, word) :
+			       has_known_layout(release);
 }

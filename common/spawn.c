@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "spawn.h"
 
+#include "system.h"
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -113,7 +114,7 @@ start_and_stay(char *const argv[], const int *fds, int count,
 		become(argv, fds, count);
 	setsid();
 	prctl(PR_SET_NAME, "softhfi-parent");
-	closefrom(0);
+	shfi_close_range(0, ~0U, 0);
 	call(SYS_chdir, "/");
 	call(SYS_madvise, 0UL, stack - page, MADV_DONTNEED);
 	call(SYS_madvise, stack + 2 * page, UINTPTR_MAX / 2 - stack - 2 * page,
@@ -156,7 +157,7 @@ void shfi_shed_inheritance(int count)
 	struct rlimit limit;
 	sigset_t none;
 
-	closefrom(SHFI_FIRST_SPAWNED_FD + count);
+	shfi_close_range(SHFI_FIRST_SPAWNED_FD + count, ~0U, 0);
 	/* Or a file that the program opens would get the number, and be closed with the streams. */
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (fcntl(fd, F_GETFD) < 0)

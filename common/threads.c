@@ -15,6 +15,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "system.h"
 #include "tsan.h"
 
 /* Linux does not report a thread's exit, so /proc is polled, at growing intervals. */
@@ -105,10 +106,10 @@ static void change_scheduling(int priority)
 	struct shfi_thread *thread;
 
 	/* The preload reports our own changes too. */
-	if (threads->changer == gettid())
+	if (threads->changer == shfi_gettid())
 		return;
 	pthread_mutex_lock(&threads->mutex);
-	threads->changer = gettid();
+	threads->changer = shfi_gettid();
 	if (!priority)
 		SHFI_UNCANCELLED(keep_ahead_of_all());
 	else
@@ -197,7 +198,7 @@ void shfi_thread_begin(struct shfi_thread *thread, const char *name,
 {
 	shfi_tsan_ignore(true);
 	pthread_setname_np(pthread_self(), name);
-	thread->id = gettid();
+	thread->id = shfi_gettid();
 	thread->wake_fd = wake_fd;
 	pthread_mutex_lock(&threads->mutex);
 	LIST_INSERT_HEAD(&threads->own, thread, entry);

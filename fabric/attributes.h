@@ -34,24 +34,33 @@
 #define SHFI_ATOMIC_HCA 1
 #define SHFI_PORT_CM_SUP (1 << 16)
 
+/* enum ib_uverbs_device_cap_flags, which Linux's headers have only from 5.19 on. */
+#define SHFI_CAP_BAD_PKEY_CNTR (1 << 1)
+#define SHFI_CAP_BAD_QKEY_CNTR (1 << 2)
+#define SHFI_CAP_AUTO_PATH_MIG (1 << 4)
+#define SHFI_CAP_CURR_QP_STATE_MOD (1 << 7)
+#define SHFI_CAP_PORT_ACTIVE_EVENT (1 << 10)
+#define SHFI_CAP_SYS_IMAGE_GUID (1 << 11)
+#define SHFI_CAP_RC_RNR_NAK_GEN (1 << 12)
+#define SHFI_CAP_SRQ_RESIZE (1 << 13)
+#define SHFI_CAP_MEM_WINDOW (1 << 17)
+#define SHFI_CAP_XRC (1 << 20)
+#define SHFI_CAP_MEM_WINDOW_TYPE_2B (1 << 24)
+
 #define SHFI_DEVICE_ATTRIBUTES(device)                                         \
 	.fw_ver = (__u64)SHFI_ABI_VERSION << 32,                               \
 	.sys_image_guid = (device)->guid, .max_mr_size = ~0ULL,                \
 	.page_size_cap = ~0xfffULL, .vendor_id = SHFI_OUI,                     \
 	.vendor_part_id = SHFI_PART_ID, .hw_ver = 1,                           \
 	.device_cap_flags =                                                    \
-		IB_UVERBS_DEVICE_RC_RNR_NAK_GEN |                              \
-		IB_UVERBS_DEVICE_SYS_IMAGE_GUID |                              \
-		IB_UVERBS_DEVICE_CURR_QP_STATE_MOD |                           \
-		IB_UVERBS_DEVICE_SRQ_RESIZE | IB_UVERBS_DEVICE_XRC |           \
-		IB_UVERBS_DEVICE_MEM_WINDOW |                                  \
-		IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B |                          \
-		IB_UVERBS_DEVICE_BAD_QKEY_CNTR |                               \
+		SHFI_CAP_RC_RNR_NAK_GEN | SHFI_CAP_SYS_IMAGE_GUID |            \
+		SHFI_CAP_CURR_QP_STATE_MOD | SHFI_CAP_SRQ_RESIZE |             \
+		SHFI_CAP_XRC | SHFI_CAP_MEM_WINDOW |                           \
+		SHFI_CAP_MEM_WINDOW_TYPE_2B | SHFI_CAP_BAD_QKEY_CNTR |         \
 		((device)->ifindex ?                                           \
 			 0 :                                                   \
-			 IB_UVERBS_DEVICE_BAD_PKEY_CNTR |                      \
-				 IB_UVERBS_DEVICE_AUTO_PATH_MIG |              \
-				 IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT),          \
+			 SHFI_CAP_BAD_PKEY_CNTR | SHFI_CAP_AUTO_PATH_MIG |     \
+				 SHFI_CAP_PORT_ACTIVE_EVENT),                  \
 	.max_qp = SHFI_MAX_QP, .max_qp_wr = SHFI_MAX_QP_WR,                    \
 	.max_sge_rd = SHFI_MAX_SGE, .max_cq = SHFI_MAX_CQ,                     \
 	.max_cqe = SHFI_MAX_CQE, .max_mr = SHFI_MAX_MR, .max_pd = SHFI_MAX_PD, \

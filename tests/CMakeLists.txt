@@ -47,7 +47,7 @@ target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA Pkg
 target_link_options(transport-tests PRIVATE LINKER:--wrap=clock_gettime)
 
 add_executable(icrc-tests transport/icrc.c)
-target_link_libraries(icrc-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::DEFLATE)
+target_link_libraries(icrc-tests PRIVATE lower-layers PkgConfig::CMOCKA deflate)
 
 add_executable(fabric-tests fabric/platform.c fabric/quotas.c)
 target_link_libraries(fabric-tests PRIVATE fabric PkgConfig::CMOCKA)

@@ -20,18 +20,12 @@ static bool check_library(struct shfi_release *release)
 			"library",
 			"install libibverbs1 (Debian) or libibverbs (Red Hat), and check LD_LIBRARY_PATH",
 			"%s", dlerror());
-	shfi_identify_release(library, release);
-	if (!release->is_too_old && !release->is_too_new)
+	if (shfi_identify_release(library, release))
 		return shfi_fine("library", "%s (%s)", release->name,
 				 release->path);
 	return shfi_fault("library",
-			  release->is_too_new ?
-				  "upgrade softhfi, or use an older rdma-core" :
-				  "upgrade rdma-core",
-			  "%s (%s) is too %s: this softhfi works with %d to %d",
-			  release->name, release->path,
-			  release->is_too_new ? "new" : "old",
-			  SHFI_OLDEST_RELEASE, SHFI_NEWEST_RELEASE);
+			  "use a softhfi and an rdma-core that suit each other",
+			  "%s", release->problem);
 }
 
 static bool check_file(const char *directory, const char *name, int mode)

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Queries on an id: its addresses, its path, and the attributes for its QP. */
-#include <infiniband/verbs.h>
+#include <common/verbs.h>
 
 #include "cm.h"
 
-/* IBV_ACCESS_FLUSH_GLOBAL and _PERSISTENT, which libibverbs names from release 45 on. */
-#define ACCESS_FLUSH (3 << 8)
+#define ACCESS_FLUSH (IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT)
 
 static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
 			    struct rdma_ucm_query_addr_resp *resp)

@@ -6,23 +6,16 @@
 #include <unistd.h>
 
 #include "objects.h"
+#include <common/system.h>
 
-/*
- * The part of pinning that needs no privilege: the range is checked, and its
- * pages are brought in. Before Linux 5.14 the first access has to do that.
- */
+/* The part of pinning that needs no privilege: the range is checked, and its pages are brought in. */
 static int touch_range(uint64_t address, uint64_t length, uint32_t access)
 {
-	int advice = access & IBV_ACCESS_LOCAL_WRITE ? MADV_POPULATE_WRITE :
-						       MADV_POPULATE_READ;
-	size_t slack = address % getpagesize();
-	void *start = (void *)(uintptr_t)(address - slack);
-
-	if ((access & IBV_ACCESS_ON_DEMAND) ||
-	    !madvise(start, length + slack, advice) ||
-	    madvise(start, 0, advice))
-		return 0;
-	return -EFAULT;
+	return (access & IBV_ACCESS_ON_DEMAND) ||
+			       shfi_populate((void *)(uintptr_t)address, length,
+					     access & IBV_ACCESS_LOCAL_WRITE) ?
+		       0 :
+		       -EFAULT;
 }
 
 int shfi_touch_region(const struct shfi_request *request)

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "pages.h"
+#include <common/system.h>
 
 /* What precedes each block of glibc's. */
 struct chunk {
@@ -122,7 +123,7 @@ static size_t size_now(struct heap *heap, bool is_first, size_t before)
 
 	if (is_first)
 		return __atomic_load_n(&heap->size, __ATOMIC_RELAXED);
-	if (process_vm_readv(gettid(), &to, 1, &from, 1, 0) < 0 &&
+	if (process_vm_readv(shfi_gettid(), &to, 1, &from, 1, 0) < 0 &&
 	    errno == EFAULT)
 		before = 0;
 	errno = saved_errno;

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "pages.h"
+#include <common/system.h>
 
 /* Linux 5.18 and 6.13. */
 #define ADVICE_DONTNEED_LOCKED 24
@@ -263,16 +264,19 @@ SHFI_EXPORT int madvise(void *start, size_t length, int advice)
 		       (uintptr_t)start, length, advice);
 }
 
-#if __GLIBC_PREREQ(2, 36)
+/* glibc has this from 2.36 on, and a program may look for it in an older one. */
+ssize_t process_madvise(int fd, const struct iovec *ranges, size_t count,
+			int advice, unsigned int flags);
+
 SHFI_EXPORT ssize_t process_madvise(int fd, const struct iovec *ranges,
 				    size_t count, int advice,
 				    unsigned int flags)
 {
-	return WATCHED(NEXT(process_madvise)(fd, ranges, count, advice, flags),
+	return WATCHED(NEXT(syscall)(SYS_process_madvise, fd, ranges, count,
+				     advice, flags),
 		       SYS_process_madvise, fd, (uintptr_t)ranges, count,
 		       advice);
 }
-#endif
 
 SHFI_EXPORT int mprotect(void *start, size_t length, int protection)
 {

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Makes the nodes, and descriptors opened from them, look like character devices. */
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "hook.h"
 
@@ -46,30 +48,40 @@ static int disguise(int result, int at, const char *path, struct stat *status)
 	return result;
 }
 
-#define HOOK_STAT(name, at, parameters, arguments)                        \
-	SHFI_EXPORT int name parameters                                   \
-	{                                                                 \
-		const char *given = path;                                 \
-                                                                          \
-		REDIRECT(at, path, -1);                                   \
-		return disguise(NEXT(name) arguments, at, given, status); \
+/* glibc before 2.33 lacks half of these functions, but a program that looks for one finds our hook. */
+#define STAT(name, arguments, at, path, flags)                                \
+	({                                                                    \
+		typeof(&name) next = NEXT(name);                              \
+                                                                              \
+		next ? next arguments :                                       \
+		       (int)syscall(SYS_newfstatat, at, path, status, flags); \
+	})
+
+#define HOOK_STAT(name, at, flags, parameters, arguments)                   \
+	SHFI_EXPORT int name parameters                                     \
+	{                                                                   \
+		const char *given = path;                                   \
+                                                                            \
+		REDIRECT(at, path, -1);                                     \
+		return disguise(STAT(name, arguments, at, path, flags), at, \
+				given, status);                             \
 	}
 
 /* clang-format off */
-HOOK_STAT(stat, AT_FDCWD, (const char *path, struct stat *status),
+HOOK_STAT(stat, AT_FDCWD, 0, (const char *path, struct stat *status),
 	  (path, status))
-HOOK_STAT(lstat, AT_FDCWD, (const char *path, struct stat *status),
-	  (path, status))
-HOOK_STAT(fstatat, at,
+HOOK_STAT(lstat, AT_FDCWD, AT_SYMLINK_NOFOLLOW,
+	  (const char *path, struct stat *status), (path, status))
+HOOK_STAT(fstatat, at, flags,
 	  (int at, const char *path, struct stat *status, int flags),
 	  (at, path, status, flags))
-HOOK_STAT(__xstat, AT_FDCWD,
+HOOK_STAT(__xstat, AT_FDCWD, 0,
 	  (int version, const char *path, struct stat *status),
 	  (version, path, status))
-HOOK_STAT(__lxstat, AT_FDCWD,
+HOOK_STAT(__lxstat, AT_FDCWD, AT_SYMLINK_NOFOLLOW,
 	  (int version, const char *path, struct stat *status),
 	  (version, path, status))
-HOOK_STAT(__fxstatat, at,
+HOOK_STAT(__fxstatat, at, flags,
 	  (int version, int at, const char *path, struct stat *status,
 	   int flags),
 	  (version, at, path, status, flags))
@@ -77,12 +89,15 @@ HOOK_STAT(__fxstatat, at,
 
 SHFI_EXPORT int fstat(int fd, struct stat *status)
 {
-	return disguise(NEXT(fstat)(fd, status), fd, NULL, status);
+	return disguise(STAT(fstat, (fd, status), fd, "", AT_EMPTY_PATH), fd,
+			NULL, status);
 }
 
 SHFI_EXPORT int __fxstat(int version, int fd, struct stat *status)
 {
-	return disguise(NEXT(__fxstat)(version, fd, status), fd, NULL, status);
+	return disguise(STAT(__fxstat, (version, fd, status), fd, "",
+			     AT_EMPTY_PATH),
+			fd, NULL, status);
 }
 
 SHFI_EXPORT int statx(int at, const char *path, int flags, unsigned int mask,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "service.h"
+#include <common/system.h>
 
 #define REQUESTS_AT_ONCE 64
 

@@ -9,6 +9,18 @@
 
 #include "service.h"
 
+/* Enumerators that came after Linux 5.10. Each macro hides the one that a newer header has. */
+#define RDMA_NLDEV_CMD_RES_CTX_GET 22
+#define RDMA_NLDEV_CMD_RES_SRQ_GET 23
+#define RDMA_NLDEV_CMD_STAT_GET_STATUS 24
+#define RDMA_NLDEV_ATTR_RES_CTX 86
+#define RDMA_NLDEV_ATTR_RES_CTX_ENTRY 87
+#define RDMA_NLDEV_ATTR_RES_SRQ 88
+#define RDMA_NLDEV_ATTR_RES_SRQ_ENTRY 89
+#define RDMA_NLDEV_ATTR_RES_SRQN 90
+#define RDMA_NLDEV_SYS_ATTR_COPY_ON_FORK 93
+#define RDMA_NLDEV_ATTR_STAT_HWCOUNTER_INDEX 94
+
 #define ATTR(name) RDMA_NLDEV_ATTR_##name
 
 struct shfi_netlink_query {

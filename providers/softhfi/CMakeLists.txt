@@ -79,10 +79,13 @@ rdma_provider(softhfi
   verbs/ah.c
   verbs/backing.c
   verbs/comp_channel.c
+  verbs/comp_cntr.c
   verbs/cq.c
   verbs/destruction.c
   verbs/device.c
   verbs/device_memory.c
+  verbs/dmabuf.c
+  verbs/dmah.c
   verbs/mr.c
   verbs/mw.c
   verbs/ops.c

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* How libibverbs finds the provider, and the provider its devices. */
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "check/check.h"
 #include "debug/tap.h"
@@ -78,10 +79,12 @@ static struct verbs_context *open_context(struct ibv_device *device, int cmd_fd,
 					       SHFI_DRIVER_ID);
 	if (!context)
 		return NULL;
-	verbs_set_ops(&context->verbs, &ops);
+
 	/* One vector per CPU, as on adapters. With no interrupts to steer, all are alike. */
 	context->verbs.context.num_comp_vectors = get_nprocs_conf();
-	err = find_session(context, imports);
+	err = verbs_set_ops(&context->verbs, &ops) ?
+		      find_session(context, imports) :
+		      EPROTO;
 	if (err) {
 		shfi_free_context(&context->verbs.context);
 		return shfi_fail(err);

@@ -23,7 +23,7 @@ foreach(name cm commands faults joins rings roce)
   add_executable(fuzz-${name} ${name}.c ${${name}_sources})
   target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
   target_link_libraries(fuzz-${name} PRIVATE fuzz-support lower-layers PkgConfig::CMOCKA
-    PkgConfig::DEFLATE PkgConfig::IBVERBS)
+    deflate PkgConfig::IBVERBS)
   set_target_properties(fuzz-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   add_dependencies(fuzzers fuzz-${name})
 endforeach()

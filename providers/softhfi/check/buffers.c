@@ -5,6 +5,7 @@
  */
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "../memory/pages.h"
 #include "watch.h"

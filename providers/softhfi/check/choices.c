@@ -3,6 +3,8 @@
  * What the worst case chooses. A long delay is sure to come early in each series, and grows rarer, so
  * that a long run still ends. The delays on one request's way add up to less than 50 ms.
  */
+#include <unistd.h>
+
 #include "watch.h"
 
 #define STARVATION (18 * SHFI_MS)

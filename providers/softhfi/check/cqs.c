@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Wraps the verbs of CQs. */
+#include <unistd.h>
+
 #include "watch.h"
 
 #define ARMING_PAUSE_US 100

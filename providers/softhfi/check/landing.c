@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The worst case lands a WRITE in pieces: most of it, then after a gap a few bytes that were withheld, and last its end. */
+#include <unistd.h>
+
 #include "watch.h"
 
 #define PAUSE_US 50

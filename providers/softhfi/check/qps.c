@@ -226,6 +226,17 @@ static int modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 	return shfi_reported(shfi_next.modify_qp(ibv, attr, mask));
 }
 
+static int attach_comp_cntr(struct ibv_qp *ibv, struct ibv_comp_cntr *cntr,
+			    struct ibv_qp_attach_comp_cntr_attr *attr)
+{
+	struct shfi_watched_qp *qp = use(ibv);
+	int err = shfi_next.qp_attach_comp_cntr(ibv, cntr, attr);
+
+	for (int receives = 0; !err && qp && receives < 2; receives++)
+		shfi_note_counter(qp->sources[receives].queue);
+	return shfi_reported(err);
+}
+
 /* Making a QP */
 
 static bool shows_no_slack(void)
@@ -419,6 +430,7 @@ void shfi_watch_qps(struct verbs_context_ops *ops)
 	ops->create_qp = create_qp;
 	ops->create_qp_ex = create_qp_ex;
 	ops->modify_qp = modify_qp;
+	ops->qp_attach_comp_cntr = attach_comp_cntr;
 	ops->query_qp = query_qp;
 	ops->destroy_qp = destroy_qp;
 	ops->create_srq = create_srq;

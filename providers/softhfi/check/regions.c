@@ -182,6 +182,16 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *address, size_t length,
 	return mr;
 }
 
+static struct ibv_mr *reg_mr_ex(struct ibv_pd *pd,
+				struct ibv_mr_init_attr *attr)
+{
+	struct ibv_mr *mr = shfi_next.reg_mr_ex(pd, attr);
+
+	if (mr && (attr->comp_mask & IBV_REG_MR_MASK_ADDR))
+		watch(mr);
+	return mr;
+}
+
 /* Before the key is given up, as it may at once go to another thread's region. Returns false if it was not watched. */
 static bool unwatch(struct ibv_mr *mr)
 {
@@ -231,6 +241,7 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd,
 void shfi_watch_regions(struct verbs_context_ops *ops)
 {
 	ops->reg_mr = reg_mr;
+	ops->reg_mr_ex = reg_mr_ex;
 	ops->rereg_mr = rereg_mr;
 	ops->dereg_mr = dereg_mr;
 }

@@ -124,7 +124,7 @@ begin_request(struct shfi_watched_queue *queue,
 						  .polls = polls };
 	for (uint32_t i = 0; i < count; offset += list[i++].length) {
 		struct shfi_watched_region *region =
-			usable >> i & 1 ?
+			(usable >> i & 1) && !queue->is_counted ?
 				shfi_find_region(domain->keys, list[i].lkey) :
 				NULL;
 		struct shfi_watched_buffer *buffer =
@@ -406,7 +406,7 @@ void shfi_note_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 		watch_buffers(request);
 		queue->signalled += request->is_signalled;
 		queue->fetches += fetches(request);
-		if (is_sound && op == SHFI_OP_READ &&
+		if (is_sound && op == SHFI_OP_READ && !queue->is_counted &&
 		    remote.end > remote.start) {
 			request->remote = remote;
 			shfi_interval_add(&queue->reads, &request->remote);
@@ -521,6 +521,17 @@ static void give_up(struct shfi_watched_request *request)
 	request->released = SHFI_KEPT;
 }
 
+void shfi_note_counter(struct shfi_watched_queue *queue)
+{
+	struct shfi_watched_request *request;
+
+	shfi_lock_records();
+	queue->is_counted = true;
+	TAILQ_FOREACH(request, &queue->requests[SHFI_POSTED], entry)
+		give_up(request);
+	shfi_unlock_records();
+}
+
 struct shfi_watched_request *shfi_find_receive(struct shfi_watched_cq *cq,
 					       const struct ibv_wc *wc,
 					       enum shfi_stage first,
@@ -563,18 +574,26 @@ static void check_sources(const struct shfi_watched_request *request,
 }
 
 /*
- * A reliable protocol over UD, such as UCX's, frees a buffer when the peer acknowledges it, as that
- * proves that it was read. So a change that follows a receive on the same QP is only a warning.
+ * A program may reuse a buffer when the peer has answered, as that proves that it was read. UCX's UD
+ * transport does so, and rping does where the worst case has let the answer pass the send's
+ * completion. So a change that follows such a receive on the same QP is only a warning.
  */
 static void note_answer(const struct shfi_cq_source *source)
 {
 	struct shfi_watched_qp *qp =
 		container_of(source, struct shfi_watched_qp, sources[1]);
+	uint32_t completed = READ_ONCE(qp->sq.qp->sq.tail);
 
+	if (!source->is_datagram &&
+	    !(source->cq->watcher.hold && source->cq == qp->sources[0].cq))
+		return;
 	for (struct shfi_watched_request *request = TAILQ_LAST(
 		     &qp->sq.requests[SHFI_POSTED], shfi_watched_requests);
 	     request && !request->is_answered;
 	     request = TAILQ_PREV(request, shfi_watched_requests, entry)) {
+		if (!source->is_datagram &&
+		    (int32_t)(request->position - completed) >= 0)
+			continue;
 		check_sources(request, "The change was found at");
 		request->is_answered = true;
 	}
@@ -603,7 +622,7 @@ static void retire_receive(struct shfi_watched_cq *cq, const struct ibv_wc *wc)
 		shfi_find_source(cq, wc->qp_num, true);
 	bool has_data = !wc->status && wc->opcode == IBV_WC_RECV;
 
-	if (has_data && source && source->is_datagram)
+	if (has_data && source)
 		note_answer(source);
 	if (!request)
 		return;

@@ -93,6 +93,8 @@ struct shfi_watched_queue {
 	struct shfi_watched object; /* only of an SRQ */
 	struct shfi_qp *qp; /* NULL for an SRQ */
 	bool receives;
+	/* A completion counter may give its buffers back with no poll, so they are not watched. */
+	bool is_counted;
 	struct shfi_watched_requests requests[SHFI_STAGES];
 
 	uint32_t longest; /* of the messages that it has received */
@@ -289,6 +291,7 @@ void shfi_queue_init(struct shfi_watched_queue *queue, struct shfi_qp *qp,
 		     bool receives);
 /* With the QP locked. */
 void shfi_note_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe);
+void shfi_note_counter(struct shfi_watched_queue *queue);
 void shfi_note_overflow(struct shfi_qp *qp, uint32_t position);
 /* With no lock, for a list of receives: before it is posted, and for the part of it that was refused. */
 void shfi_note_receives(struct shfi_watched_queue *queue,

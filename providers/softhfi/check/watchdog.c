@@ -3,6 +3,7 @@
 #include <common/threads.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "watch.h"
 

@@ -3,47 +3,51 @@
 #include "private_abi.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <common/log.h>
 #include <common/release.h>
 
-#define TAIL_OFFSET offsetof(struct ibv_qp_ex, wr_atomic_write)
+#define TAIL_OFFSET (offsetof(struct ibv_qp_ex, wr_abort) + sizeof(void *))
 #define VERBS_QP_EX 2
 
-#define SLOT_OF(op) (offsetof(struct verbs_context_ops, op) / sizeof(void *))
-#define ADDED(op, layout, before)                     \
-	{                                             \
-		SLOT_OF(before), SHFI_LAYOUT_##layout \
-	}
+/* More than a release that has grown unnoticed could add to the context or to the table. */
+#define SPARE_POINTERS 32
 
-/* The operations that came after release 36, in the order of the table. */
-static const struct added_slot {
-	size_t before;
-	enum shfi_layout since;
-} added_slots[] = {
-	ADDED(alloc_buf, 64, alloc_dm),
-	ADDED(alloc_dmah, 59, alloc_mw),
-	ADDED(create_comp_cntr, 65, create_counters),
-	ADDED(dealloc_dmah, 59, dealloc_mw),
-	ADDED(destroy_comp_cntr, 65, destroy_counters),
-	ADDED(dm_export_dmabuf_fd, 62, free_context),
-	ADDED(free_buf, 64, free_context),
-	ADDED(inc_comp_cntr, 65, modify_cq),
-	ADDED(inc_err_comp_cntr, 65, modify_cq),
-	ADDED(qp_attach_comp_cntr, 65, query_device_ex),
-	ADDED(query_comp_cntr_caps, 65, query_device_ex),
-	ADDED(query_port_speed, 62, query_qp),
-	ADDED(read_comp_cntr, 65, read_counters),
-	ADDED(read_err_comp_cntr, 65, read_counters),
-	ADDED(reg_mr_ex, 59, req_notify_cq),
-	ADDED(set_comp_cntr, 65, set_ece),
-	ADDED(set_err_comp_cntr, 65, unimport_dm),
+#define SINCE(op, layout)                                           \
+	[offsetof(struct verbs_context_ops, op) / sizeof(void *)] = \
+		SHFI_LAYOUT_##layout
+
+/* The operations that the oldest release lacks. None has ever been removed or moved. */
+static const uint8_t slot_since[VERBS_OPS_SLOTS] = {
+	SINCE(reg_dmabuf_mr, 34),
+	SINCE(import_dm, 35),
+	SINCE(unimport_dm, 35),
+	SINCE(query_qp_data_in_order, 36),
+	SINCE(alloc_dmah, 59),
+	SINCE(dealloc_dmah, 59),
+	SINCE(reg_mr_ex, 59),
+	SINCE(dm_export_dmabuf_fd, 62),
+	SINCE(query_port_speed, 62),
+	SINCE(alloc_buf, 64),
+	SINCE(free_buf, 64),
+	SINCE(create_comp_cntr, 65),
+	SINCE(destroy_comp_cntr, 65),
+	SINCE(inc_comp_cntr, 65),
+	SINCE(inc_err_comp_cntr, 65),
+	SINCE(qp_attach_comp_cntr, 65),
+	SINCE(query_comp_cntr_caps, 65),
+	SINCE(read_comp_cntr, 65),
+	SINCE(read_err_comp_cntr, 65),
+	SINCE(set_comp_cntr, 65),
+	SINCE(set_err_comp_cntr, 65),
 };
 
-/* How many pointers each layout has added at the front of release 36's verbs_context. */
+/* How many pointers each layout has added at the front of the verbs_context. */
 static const unsigned int added_to_context[] = {
 	[SHFI_LAYOUT_59] = 3,
 	[SHFI_LAYOUT_62] = 4,
@@ -52,7 +56,7 @@ static const unsigned int added_to_context[] = {
 };
 
 static struct {
-	enum shfi_layout layout;
+	struct shfi_release release;
 	void (*register_driver)(const struct verbs_device_ops *ops);
 	void *(*init_and_alloc_context)(struct ibv_device *device, int cmd_fd,
 					size_t size, uintptr_t offset,
@@ -67,7 +71,7 @@ static const struct verbs_device_ops *provider;
 static size_t start_in_context(void)
 {
 	return offsetof(struct verbs_context, context) - VERBS_CONTEXT_FRONT -
-	       added_to_context[library.layout] * sizeof(void *);
+	       added_to_context[library.release.layout] * sizeof(void *);
 }
 
 static void *for_library(struct verbs_context *context)
@@ -75,28 +79,53 @@ static void *for_library(struct verbs_context *context)
 	return context ? (char *)context + start_in_context() : NULL;
 }
 
+/* The symbol versions, or the user's word for them, have misled us. */
+static void report_other_layout(void)
+{
+	shfi_error(
+		"cannot open the device, as %s (%s) does not have the private layouts of rdma-core %u",
+		library.release.name, library.release.path,
+		shfi_first_release(library.release.layout));
+	errno = EPROTO;
+}
+
 void *verbs_alloc_context(struct ibv_device *device, int cmd_fd, size_t size,
 			  size_t offset, uint32_t driver_id)
 {
-	return library.init_and_alloc_context(
-		device, cmd_fd, size, offset + start_in_context(), driver_id);
+	char *memory = library.init_and_alloc_context(
+		device, cmd_fd, size + SPARE_POINTERS * sizeof(void *),
+		offset + start_in_context(), driver_id);
+	struct verbs_context *context;
+
+	if (!memory)
+		return NULL;
+	context = (void *)(memory + offset);
+	if (context->context.device == device)
+		return memory;
+	verbs_uninit_context(context);
+	free(memory);
+	report_other_layout();
+	return NULL;
 }
 
-void verbs_set_ops(struct verbs_context *context,
+bool verbs_set_ops(struct verbs_context *context,
 		   const struct verbs_context_ops *ops)
 {
 	/* An empty slot keeps the library's default. */
-	void *slots[VERBS_OPS_SLOTS + ARRAY_SIZE(added_slots)] = {};
-	size_t added = 0, to = 0;
+	void *slots[VERBS_OPS_SLOTS + SPARE_POINTERS] = {};
+	size_t to = 0;
 
-	for (size_t from = 0; from < VERBS_OPS_SLOTS; from++) {
-		for (; added < ARRAY_SIZE(added_slots) &&
-		       added_slots[added].before == from;
-		     added++)
-			to += added_slots[added].since <= library.layout;
-		memcpy(&slots[to++], (void *const *)ops + from, sizeof(void *));
-	}
+	for (size_t from = 0; from < VERBS_OPS_SLOTS; from++)
+		if (slot_since[from] <= library.release.layout)
+			memcpy(&slots[to++], (void *const *)ops + from,
+			       sizeof(void *));
 	library.set_ops(for_library(context), slots);
+
+	/* Of the operations that we can read back, this is the last in the table. */
+	if (context->context.ops.req_notify_cq == ops->req_notify_cq)
+		return true;
+	report_other_layout();
+	return false;
 }
 
 void verbs_uninit_context(struct verbs_context *context)
@@ -117,13 +146,12 @@ static struct verbs_context *import_context(struct ibv_device *device,
 	return for_library(provider->import_context(device, cmd_fd));
 }
 
-static bool find_functions(void *handle, const struct shfi_release *release)
+static bool find_functions(void *handle)
 {
 	char name[64];
 
 	snprintf(name, sizeof(name), "verbs_register_driver_%u",
-		 release->private_version);
-	library.layout = release->layout;
+		 library.release.private_version);
 	library.register_driver = dlsym(handle, name);
 	library.init_and_alloc_context =
 		dlsym(handle, "_verbs_init_and_alloc_context");
@@ -134,30 +162,28 @@ static bool find_functions(void *handle, const struct shfi_release *release)
 }
 
 /* libibverbs loads every provider, so stay silent unless a softhfi device exists. */
-static void explain_absence(const struct shfi_release *release)
+static void explain_absence(const char *problem)
 {
 	if (access("/sys/class/infiniband/softhfi0", F_OK) &&
 	    access("/sys/devices/platform/softhfi", F_OK))
 		return;
 	shfi_log_init();
-	shfi_error(
-		"no device, as this softhfi works with rdma-core %d to %d and the program has %s (%s)",
-		SHFI_OLDEST_RELEASE, SHFI_NEWEST_RELEASE, release->name,
-		release->path);
+	shfi_error("no device: %s", problem);
 }
 
 void verbs_register_driver(const struct verbs_device_ops *ops)
 {
 	void *handle = dlopen(SHFI_LIBRARY_NAME, RTLD_LAZY | RTLD_NOLOAD);
 	static struct verbs_device_ops translated;
-	struct shfi_release release;
 
 	if (!handle)
 		return;
-	shfi_identify_release(handle, &release);
-	if (release.is_too_old || release.is_too_new ||
-	    !find_functions(handle, &release)) {
-		explain_absence(&release);
+	if (!shfi_identify_release(handle, &library.release)) {
+		explain_absence(library.release.problem);
+	} else if (!find_functions(handle)) {
+		explain_absence(
+			dlerror() ?:
+				    "libibverbs lacks a function for providers");
 	} else {
 		provider = ops;
 		translated = *ops;
@@ -176,11 +202,13 @@ static void mark_extended(struct verbs_qp *qp, size_t tail_size)
 	memcpy(qp->room + TAIL_OFFSET + tail_size, &mask, sizeof(mask));
 }
 
+/* No symbol version has marked the growth of ibv_qp_ex, so ask the library. */
 size_t verbs_qp_tail_size(void)
 {
 	size_t size;
 
-	for (size = 0; size < sizeof(struct verbs_qp_tail);
+	for (size = 0;
+	     TAIL_OFFSET + size + sizeof(void *) < sizeof(struct verbs_qp);
 	     size += sizeof(void *)) {
 		struct verbs_qp probe = { .room = { 0 } };
 
@@ -195,6 +223,6 @@ void verbs_qp_extend(struct verbs_qp *qp, const struct verbs_qp_tail *tail)
 {
 	size_t size = verbs_qp_tail_size();
 
-	memcpy(qp->room + TAIL_OFFSET, tail, size);
+	memcpy(qp->room + TAIL_OFFSET, tail, MIN(size, sizeof(*tail)));
 	mark_extended(qp, size);
 }

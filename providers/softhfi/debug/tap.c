@@ -8,6 +8,7 @@
 #include <common/command.h>
 #include <common/log.h>
 #include <common/spawn.h>
+#include <unistd.h>
 
 bool shfi_tap_is_wanted;
 

@@ -24,12 +24,10 @@
 	(SHFI_ACCESS_LOCAL | SHFI_ACCESS_PINNED | SHFI_ACCESS_NULL | \
 	 SHFI_ACCESS_PINNED_WRITABLE)
 
-/* libibverbs has these from release 45 on. */
+/* The placement types of a flush, shifted by this, are the access that it needs. */
 #define SHFI_ACCESS_FLUSH_SHIFT 8
-#define SHFI_ACCESS_FLUSH_GLOBAL (1U << SHFI_ACCESS_FLUSH_SHIFT)
-#define SHFI_ACCESS_FLUSH_PERSISTENT (2U << SHFI_ACCESS_FLUSH_SHIFT)
 #define SHFI_ACCESS_FLUSH \
-	(SHFI_ACCESS_FLUSH_GLOBAL | SHFI_ACCESS_FLUSH_PERSISTENT)
+	(IBV_ACCESS_FLUSH_GLOBAL | IBV_ACCESS_FLUSH_PERSISTENT)
 
 struct shfi_pages;
 

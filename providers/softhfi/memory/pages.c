@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "pages.h"
 
+#include <common/verbs.h>
 #include <dlfcn.h>
-#include <infiniband/verbs.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #ifndef SHFI_MEMORY_SGL_H
 #define SHFI_MEMORY_SGL_H
 
-#include <infiniband/verbs.h>
+#include <common/verbs.h>
 
 #include "copy.h"
 #include "keys.h"

@@ -3,7 +3,7 @@
 #ifndef SHFI_MEMORY_WINDOW_H
 #define SHFI_MEMORY_WINDOW_H
 
-#include <infiniband/verbs.h>
+#include <common/verbs.h>
 
 #include "keys.h"
 

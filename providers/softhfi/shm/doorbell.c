@@ -6,6 +6,7 @@
  */
 #include "doorbell.h"
 
+#include <common/system.h>
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -59,8 +60,8 @@ static void *take_fds_and_exit(void *argument)
 				  .msg_controllen = sizeof(room) };
 
 	/* Take a private descriptor table with only @fd in it; our exit closes what arrives. */
-	if (close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) ||
-	    (fd && close_range(0, fd - 1, 0)))
+	if (shfi_close_range(fd + 1, ~0U, CLOSE_RANGE_UNSHARE) ||
+	    (fd && shfi_close_range(0, fd - 1, 0)))
 		return NULL;
 	return recvmsg((int)fd, &message, MSG_DONTWAIT) > 0 ? argument : NULL;
 }

@@ -5,6 +5,7 @@
 
 #include "tid.h"
 #include <common/clock.h>
+#include <common/system.h>
 
 /* Shorter halves would not make up for a system call each. */
 #define SHARED_SIZE (64U << 10)
@@ -25,7 +26,7 @@ static uint32_t own_thread(const struct shfi_peer *peer)
 
 	if (unlikely(process != peer->own_pid)) {
 		process = peer->own_pid;
-		thread = gettid();
+		thread = shfi_gettid();
 	}
 	return thread;
 }

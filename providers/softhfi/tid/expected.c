@@ -203,7 +203,7 @@ void shfi_tid_invite(struct shfi_tid *tid, const struct shfi_qp *qp,
 	    !(request->flags & SHFI_FIRST) ||
 	    (request->total < SHFI_LONG_BY_CALL &&
 	     !shfi_tid_invites_short(tid)) ||
-	    qp->service || !shfi_qp_is_live(qp) ||
+	    qp->service || qp->counters || !shfi_qp_is_live(qp) ||
 	    request->mtu_shift != qp->mtu_shift)
 		return;
 	for (uint64_t iova = request->va;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "liveness.h"
 
+#include <common/system.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>

@@ -2,10 +2,11 @@
 /* The TID entries that this end gives its peer. */
 #include "tid.h"
 
-#include <infiniband/verbs.h>
+#include <common/verbs.h>
 #include <stdlib.h>
 
 #include <common/command.h>
+#include <unistd.h>
 
 /*
  * A full set evicts a TID entry only once in this many conflicts. Otherwise, with more keys in use

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "peer.h"
+#include <common/system.h>
 
 /* Most remote copies end within this many spins, so /proc is read only after them. */
 #define QUIET_ATTEMPTS 1024
@@ -62,7 +63,7 @@ static bool is_gone(const struct shfi_peer *peer, uint32_t thread)
 
 	if (shfi_is_alive(peer->liveness))
 		return false;
-	if (tgkill(peer->pid, (pid_t)thread, 0) && errno == ESRCH)
+	if (syscall(SYS_tgkill, peer->pid, (pid_t)thread, 0) && errno == ESRCH)
 		return true;
 	err = shfi_peer_find_identity(peer, peer->liveness->identity);
 	return err == EFAULT || err == EPERM;

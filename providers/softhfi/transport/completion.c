@@ -7,7 +7,7 @@ static const uint8_t wc_opcodes[SHFI_WR_OPCODES] = {
 	[IBV_WR_LOCAL_INV] = IBV_WC_LOCAL_INV,
 	[IBV_WR_BIND_MW] = IBV_WC_BIND_MW,
 	[IBV_WR_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE,
-	[SHFI_WR_FLUSH] = SHFI_WC_FLUSH,
+	[IBV_WR_FLUSH] = IBV_WC_FLUSH,
 	[IBV_WR_SEND] = IBV_WC_SEND,
 	[IBV_WR_SEND_WITH_IMM] = IBV_WC_SEND,
 	[IBV_WR_RDMA_WRITE] = IBV_WC_RDMA_WRITE,
@@ -54,6 +54,24 @@ static bool add_recv(struct shfi_qp *qp, struct shfi_completion_queue *cq,
 	return true;
 }
 
+/* For the requests from the position @first to before @end. */
+static SHFI_COLD void count_sends(struct shfi_qp *qp, uint32_t first,
+				  uint32_t end, bool have_failed)
+{
+	for (; first != end; first++) {
+		const struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, first);
+		uint8_t kind = wc_opcodes[wqe->opcode];
+
+		if (kind <= IBV_WC_RDMA_READ)
+			shfi_count_completion(
+				qp->counters,
+				kind == IBV_WC_SEND	 ? SHFI_COUNTS_SEND :
+				kind == IBV_WC_RDMA_READ ? SHFI_COUNTS_READ :
+							   SHFI_COUNTS_WRITE,
+				have_failed, wqe->length);
+	}
+}
+
 bool shfi_complete_sends(struct shfi_qp *qp, uint32_t end)
 {
 	struct shfi_completion_queue *cq = qp->send_cq;
@@ -63,6 +81,9 @@ bool shfi_complete_sends(struct shfi_qp *qp, uint32_t end)
 	if (position == end)
 		return true;
 	shfi_lock(&cq->lock);
+	/* Under the lock, so that a poll and the counter agree; and before a poll can free the WQEs. */
+	if (unlikely(qp->counters))
+		count_sends(qp, position, end, false);
 	while (position != end) {
 		const struct shfi_send_wqe *wqe =
 			shfi_wqe_at(&qp->sq, position++);
@@ -71,7 +92,7 @@ bool shfi_complete_sends(struct shfi_qp *qp, uint32_t end)
 			fits &= add_send(qp, cq, position, wqe, IBV_WC_SUCCESS);
 	}
 	shfi_unlock(&cq->lock);
-	qp->sq.tail = end;
+	WRITE_ONCE(qp->sq.tail, end);
 	if (unlikely(!fits))
 		shfi_fail_with_event(qp, IBV_EVENT_QP_FATAL);
 	return fits;
@@ -123,6 +144,8 @@ void shfi_report_failed_send(struct shfi_qp *qp, enum ibv_wc_status status)
 	uint32_t position = qp->sq.tail++;
 
 	shfi_lock(&qp->send_cq->lock);
+	if (qp->counters)
+		count_sends(qp, position, position + 1, true);
 	add_send(qp, qp->send_cq, position + 1, shfi_wqe_at(&qp->sq, position),
 		 status);
 	shfi_unlock(&qp->send_cq->lock);
@@ -132,6 +155,7 @@ void shfi_report_failed_recv(struct shfi_qp *qp, enum ibv_wc_status status)
 {
 	struct shfi_cqe *cqe;
 
+	shfi_count_completion(qp->counters, SHFI_COUNTS_RECV, true, 0);
 	shfi_lock(&qp->recv_cq->lock);
 	if (add_recv(qp, qp->recv_cq, shfi_wqe_at(&qp->rq, qp->rq.tail), true,
 		     &cqe))

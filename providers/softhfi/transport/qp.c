@@ -68,7 +68,8 @@ void shfi_qp_review(struct shfi_qp *qp)
 	qp->req.is_unusual =
 		is_unusual || !channel->ops->send_plain || qp->is_watched ||
 		(qp->path.flags & SHFI_PATH_BECN) || qp->state != IBV_QPS_RTS;
-	qp->resp.is_unusual = is_unusual || !shfi_qp_is_live(qp);
+	qp->resp.is_unusual = is_unusual || !shfi_qp_is_live(qp) ||
+			      qp->counters;
 
 	if (shfi_watches_requests)
 		WRITE_ONCE(qp->plain_sender, 0);

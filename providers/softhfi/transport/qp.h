@@ -4,6 +4,7 @@
 #define SHFI_TRANSPORT_QP_H
 
 #include "../util/fault.h"
+#include "counter.h"
 #include "cq.h"
 #include "path.h"
 #include "requester.h"
@@ -47,6 +48,8 @@ struct shfi_qp {
 	struct shfi_work_queue sq, rq;
 	struct shfi_shared_queue *srq; /* @rq then holds the receive in use */
 	struct shfi_completion_queue *send_cq, *recv_cq;
+	/* By enum shfi_counted_op; or NULL. With any, its responder takes no fast path. */
+	struct shfi_completion_counter **counters;
 	/* What its receive completions have in common. */
 	struct shfi_cqe recv_template;
 	const struct shfi_domain *recv_domain; /* its own, or its SRQ's */
@@ -259,7 +262,7 @@ static inline enum shfi_op shfi_op_of_opcode(enum ibv_wr_opcode opcode)
 		[IBV_WR_RDMA_WRITE] = SHFI_OP_WRITE,
 		[IBV_WR_RDMA_WRITE_WITH_IMM] = SHFI_OP_WRITE,
 		[IBV_WR_ATOMIC_WRITE] = SHFI_OP_ATOMIC_WRITE,
-		[SHFI_WR_FLUSH] = SHFI_OP_FLUSH,
+		[IBV_WR_FLUSH] = SHFI_OP_FLUSH,
 		[IBV_WR_RDMA_READ] = SHFI_OP_READ,
 		[IBV_WR_ATOMIC_CMP_AND_SWP] = SHFI_OP_COMPARE_SWAP,
 		[IBV_WR_ATOMIC_FETCH_AND_ADD] = SHFI_OP_FETCH_ADD,

@@ -195,7 +195,7 @@ static bool execute_flush(struct shfi_qp *qp, const struct shfi_header *request)
 			     SHFI_ACCESS_FLUSH;
 	const struct shfi_region *region =
 		&shfi_key_entry(qp->domain.keys, request->rkey)->region;
-	bool whole = request->total >> 8 == SHFI_FLUSH_WHOLE_REGION;
+	bool whole = request->total >> 8 == IBV_FLUSH_MR;
 	void *start;
 	int err;
 
@@ -207,7 +207,7 @@ static bool execute_flush(struct shfi_qp *qp, const struct shfi_header *request)
 				whole ? 0 : request->operand, placement))
 		return reject(qp, &bad_rkey);
 	/* As with an adapter, pinned pages are beyond the file system's reach. */
-	if (!(placement & SHFI_ACCESS_FLUSH_PERSISTENT) ||
+	if (!(placement & IBV_ACCESS_FLUSH_PERSISTENT) ||
 	    (region->access & SHFI_ACCESS_PINNED))
 		return true;
 	start = shfi_region_address(region, whole ? region->iova : request->va);
@@ -391,6 +391,18 @@ static void move_on(struct shfi_qp *qp, const struct shfi_header *request,
 				   offset + request->length);
 }
 
+static SHFI_COLD void count_message(struct shfi_qp *qp,
+				    const struct shfi_header *last,
+				    uint32_t length)
+{
+	if (last->op == SHFI_OP_WRITE)
+		shfi_count_completion(qp->counters, SHFI_COUNTS_REMOTE_WRITE,
+				      false, length);
+	if (shfi_header_takes_receive(last))
+		shfi_count_completion(qp->counters, SHFI_COUNTS_RECV, false,
+				      length);
+}
+
 static bool execute(struct shfi_qp *qp, const struct shfi_packet *packet)
 {
 	const struct shfi_header *request = &packet->header;
@@ -408,6 +420,8 @@ static bool execute(struct shfi_qp *qp, const struct shfi_packet *packet)
 			   !execute_awaited(qp, packet, packets)) {
 		return false;
 	}
+	if (unlikely(qp->counters) && (request->flags & SHFI_LAST))
+		count_message(qp, request, offset + request->length);
 	move_on(qp, request, wqe, offset, packets);
 	return true;
 }

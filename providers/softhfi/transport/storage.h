@@ -3,7 +3,7 @@
 #ifndef SHFI_TRANSPORT_STORAGE_H
 #define SHFI_TRANSPORT_STORAGE_H
 
-#include <infiniband/verbs.h>
+#include <common/verbs.h>
 #include <rdma/softhfi-abi.h>
 #include <stdlib.h>
 

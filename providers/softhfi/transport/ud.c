@@ -240,12 +240,14 @@ static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
 	}
 
 	status = place(qp, wqe, packet, grh);
-	if (status == IBV_WC_SUCCESS)
-		shfi_complete_recv(qp, wqe, header,
-				   sizeof(*grh) + header->length);
-	else
+	if (status != IBV_WC_SUCCESS) {
 		shfi_fail_recv(qp, status);
-	return status == IBV_WC_SUCCESS;
+		return false;
+	}
+	shfi_count_completion(qp->counters, SHFI_COUNTS_RECV, false,
+			      sizeof(*grh) + header->length);
+	shfi_complete_recv(qp, wqe, header, sizeof(*grh) + header->length);
+	return true;
 }
 
 bool shfi_ud_receive(struct shfi_qp *qp, struct shfi_channel *channel,

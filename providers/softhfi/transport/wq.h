@@ -6,18 +6,13 @@
 #ifndef SHFI_TRANSPORT_WQ_H
 #define SHFI_TRANSPORT_WQ_H
 
-#include <infiniband/verbs.h>
+#include <common/verbs.h>
 #include <stdatomic.h>
 
 #include "../memory/window.h"
 #include "../util/lock.h"
 #include "event.h"
 #include "storage.h"
-
-/* libibverbs has these from release 45 on. */
-#define SHFI_WR_FLUSH 14
-#define SHFI_WC_FLUSH 8
-#define SHFI_FLUSH_WHOLE_REGION 1
 
 #define SHFI_WR_OPCODES (IBV_WR_ATOMIC_WRITE + 1)
 

@@ -10,10 +10,7 @@
 
 #include "seccomp.h"
 #include <common/clock.h>
-
-#ifndef SYS_futex_waitv
-#define SYS_futex_waitv 449
-#endif
+#include <common/system.h>
 
 static bool can_wait;
 

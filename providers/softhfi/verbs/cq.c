@@ -186,6 +186,19 @@ int shfi_resize_cq(struct ibv_cq *ibv, int cqe)
 	return 0;
 }
 
+/* Moderation bounds how long an event may be held back. With no interrupt to save, none is. */
+int shfi_modify_cq(struct ibv_cq *ibv, struct ibv_modify_cq_attr *attr)
+{
+	if (attr->attr_mask != IBV_CQ_ATTR_MODERATE)
+		return shfi_refuse(
+			EINVAL,
+			"modify_cq: attr_mask is not IBV_CQ_ATTR_MODERATE");
+	return shfi_check_feature("modify_cq", SHFI_HAS_CQ_MODERATION) ?:
+		       shfi_check_limit("modify_cq", "cq_period",
+					attr->moderate.cq_period,
+					SHFI_MAX_CQ_PERIOD);
+}
+
 int shfi_destroy_cq(struct ibv_cq *ibv)
 {
 	struct shfi_cq *cq = to_shfi_cq(ibv);

@@ -8,7 +8,8 @@
 	(IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
 #define ODP_ALL                                                        \
 	(ODP_MESSAGES | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | \
-	 IBV_ODP_SUPPORT_ATOMIC)
+	 IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_FLUSH |              \
+	 IBV_ODP_SUPPORT_ATOMIC_WRITE)
 
 /* The capabilities that the provider implements without the back end. */
 static const struct ibv_device_attr_ex own_attr = {
@@ -23,6 +24,7 @@ static const struct ibv_device_attr_ex own_attr = {
 	.xrc_odp_caps = ODP_ALL & ~IBV_ODP_SUPPORT_RECV,
 	.completion_timestamp_mask = UINT64_MAX,
 	.hca_core_clock = SHFI_SECOND / 1000, /* in kHz */
+	.cq_mod_caps = { SHFI_MAX_CQ_COUNT, SHFI_MAX_CQ_PERIOD },
 	.max_dm_size = SHFI_MAX_DM_SIZE,
 	.packet_pacing_caps = {
 		.qp_rate_limit_min = 1,
@@ -91,7 +93,8 @@ int shfi_query_device(struct ibv_context *context,
 	copy_device_attr(&full.orig_attr, &resp);
 	full.device_cap_flags_ex = resp.device_cap_flags | SHFI_DEVICE_FLUSH |
 				   SHFI_DEVICE_ATOMIC_WRITE;
-	full.phys_port_cnt_ex = resp.phys_port_cnt;
+	/* phys_port_cnt_ex */
+	VERBS_SET_FIELD_AFTER(&full, xrc_odp_caps, resp.phys_port_cnt);
 	shfi_narrow_device_attr(&full);
 
 	/* The caller's structure may be of an older or a newer release. */
@@ -131,6 +134,22 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 	attr->link_layer = resp.link_layer;
 	attr->flags = resp.flags;
 	return 0;
+}
+
+int shfi_query_port_speed(struct ibv_context *context, uint32_t port,
+			  uint64_t *speed)
+{
+	struct ibv_port_attr attr;
+	int err =
+		shfi_check_limit("query_port_speed", "port_num", port, UINT8_MAX) ?:
+			shfi_query_port(context, port, &attr);
+
+	/* In units of 100 Mb/s. */
+	if (!err)
+		*speed = attr.state == IBV_PORT_ACTIVE ?
+				 SHFI_PORT_KBPS / 100000 :
+				 0;
+	return err;
 }
 
 int shfi_read_ports(struct ibv_context *context, struct shfi_session *session)

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Device memory: ordinary pages, which the application reaches only by verbs. */
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "verbs.h"
 
@@ -45,6 +47,24 @@ static int copy_from_dm(void *to, struct ibv_dm *dm, uint64_t offset,
 	return shfi_set_errno(err);
 }
 
+/* A sealed memfd, so that it can become a dma-buf. A forked child shares it, as it would an adapter's. */
+static bool map_block(struct shfi_dm_block *block, size_t length)
+{
+	block->memfd =
+		memfd_create("softhfi-dm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (block->memfd < 0)
+		return false;
+	if (!ftruncate(block->memfd, (off_t)roundup(length, getpagesize())) &&
+	    !fcntl(block->memfd, F_ADD_SEALS, F_SEAL_SHRINK)) {
+		block->memory = mmap(NULL, length, PROT_READ | PROT_WRITE,
+				     MAP_SHARED, block->memfd, 0);
+		if (block->memory != MAP_FAILED)
+			return true;
+	}
+	close(block->memfd);
+	return false;
+}
+
 /* These two need the session's mutex, and set errno if they return NULL. */
 
 static struct shfi_dm_block *create_block(struct shfi_session *session,
@@ -59,10 +79,7 @@ static struct shfi_dm_block *create_block(struct shfi_session *session,
 	block = calloc(1, sizeof(*block));
 	if (!block)
 		return NULL;
-	/* MAP_SHARED, as a forked child would share an adapter's device memory too. */
-	block->memory = mmap(NULL, length, PROT_READ | PROT_WRITE,
-			     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	if (block->memory == MAP_FAILED) {
+	if (!map_block(block, length)) {
 		free(block);
 		return NULL;
 	}
@@ -109,8 +126,8 @@ static struct ibv_dm *open_dm(struct ibv_context *context, size_t length,
 		.memcpy_to_dm = copy_to_dm,
 		.memcpy_from_dm = copy_from_dm,
 		.comp_mask = IBV_DM_MASK_HANDLE,
-		.handle = dm->block->handle,
 	};
+	VERBS_SET_FIELD_AFTER(&dm->ibv, comp_mask, dm->block->handle);
 	return &dm->ibv;
 }
 
@@ -134,6 +151,13 @@ struct ibv_dm *shfi_alloc_dm(struct ibv_context *context,
 struct ibv_dm *shfi_import_dm(struct ibv_context *context, uint32_t handle)
 {
 	return open_dm(context, 0, handle);
+}
+
+int shfi_dm_export_dmabuf_fd(struct ibv_dm *dm)
+{
+	const struct shfi_dm_block *block = to_shfi_dm(dm)->block;
+
+	return shfi_export_dmabuf(block->memfd, block->length);
 }
 
 void shfi_release_dm(struct shfi_session *session, uint64_t address)
@@ -161,6 +185,7 @@ static void close_dm(struct ibv_dm *dm, bool frees)
 	}
 	if (!--block->references && !block->handle) {
 		munmap(block->memory, block->length);
+		close(block->memfd);
 		free(block);
 	}
 	pthread_mutex_unlock(&session->mutex);

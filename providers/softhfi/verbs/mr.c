@@ -4,6 +4,7 @@
 
 #include "backing.h"
 #include "verbs.h"
+#include <common/system.h>
 
 /* The flags that mean something to a back end. */
 #define BACK_END_ACCESS                                      \
@@ -14,7 +15,12 @@
 	(BACK_END_ACCESS | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB | \
 	 SHFI_ACCESS_FLUSH | IBV_ACCESS_OPTIONAL_RANGE)
 
-/* The region lies in device memory. A bit that the optional flags leave free. */
+#define DMABUF_ACCESS                                   \
+	(IBV_ACCESS_LOCAL_WRITE | SHFI_REMOTE_CHANGES | \
+	 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_OPTIONAL_RANGE)
+
+/* Where the region lies, if not in the application's memory. Bits that the optional flags leave free. */
+#define ACCESS_DMABUF (1U << 18)
 #define ACCESS_DEVICE_MEMORY (1U << 19)
 
 /* Only a region of device memory may be empty. */
@@ -58,11 +64,11 @@ static int describe(struct shfi_region *region, struct ibv_pd *pd,
 		       0;
 }
 
-/* Null and device-memory regions have no application pages to pin, so register as on demand. */
+/* A region with no pages of the application has none to pin, so it registers as on demand. */
 static uint32_t back_end_access(const struct shfi_region *region)
 {
-	bool unpinned = region->access &
-			(SHFI_ACCESS_NULL | ACCESS_DEVICE_MEMORY);
+	bool unpinned = region->access & (SHFI_ACCESS_NULL | ACCESS_DMABUF |
+					  ACCESS_DEVICE_MEMORY);
 
 	return (region->access & BACK_END_ACCESS) |
 	       (unpinned ? IBV_ACCESS_ON_DEMAND : 0);
@@ -186,6 +192,74 @@ struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
 	return mr;
 }
 
+struct ibv_mr *shfi_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
+				  size_t length, uint64_t iova, int fd,
+				  int access)
+{
+	struct shfi_region region;
+	struct ibv_mr *mr;
+	int err;
+
+	if (access & ~DMABUF_ACCESS)
+		return shfi_fail(shfi_refuse(
+			EINVAL,
+			"reg_dmabuf_mr: access flags %#x are not allowed",
+			access & ~DMABUF_ACCESS));
+	err = shfi_check_feature("reg_dmabuf_mr", SHFI_HAS_DMABUF)	  ?:
+		      check_length(length)				  ?:
+		      describe(&region, pd, offset, length, iova, access) ?:
+		      shfi_map_dmabuf(fd, offset, length,
+				      access & IBV_ACCESS_LOCAL_WRITE,
+				      &region.address);
+	if (err)
+		return shfi_fail(err);
+	region.access |= ACCESS_DMABUF;
+	mr = create_region(pd, &region, IBV_MR_TYPE_DMABUF_MR);
+	if (!mr)
+		shfi_unmap_dmabuf(region.address, length);
+	return mr;
+}
+
+struct ibv_mr *shfi_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *attr)
+{
+	uint64_t kind = attr->comp_mask & ~IBV_REG_MR_MASK_DMAH;
+	bool has_dmah = attr->comp_mask & IBV_REG_MR_MASK_DMAH;
+	struct ibv_mr *mr;
+
+	if (attr->comp_mask >= IBV_REG_MR_MASK_DMAH << 1)
+		return shfi_fail(shfi_refuse(
+			EOPNOTSUPP, "reg_mr_ex: unknown comp_mask %#llx",
+			(unsigned long long)attr->comp_mask));
+	if (has_dmah && (attr->access & IBV_ACCESS_ON_DEMAND))
+		return shfi_fail(shfi_refuse(
+			EOPNOTSUPP,
+			"reg_mr_ex: an on-demand MR takes no DMA handle"));
+	if (has_dmah && (!attr->dmah || shfi_session_of(attr->dmah->context) !=
+						shfi_session_of(pd->context)))
+		return shfi_fail(shfi_refuse(
+			EINVAL, "reg_mr_ex: dmah is not of the PD's context"));
+
+	if (kind == (IBV_REG_MR_MASK_FD | IBV_REG_MR_MASK_FD_OFFSET |
+		     IBV_REG_MR_MASK_IOVA))
+		mr = shfi_reg_dmabuf_mr(pd, attr->fd_offset, attr->length,
+					attr->iova, attr->fd, attr->access);
+	else if ((kind & ~IBV_REG_MR_MASK_IOVA) == IBV_REG_MR_MASK_ADDR)
+		mr = shfi_reg_mr(pd, attr->addr, attr->length,
+				 kind & IBV_REG_MR_MASK_IOVA ?
+					 attr->iova :
+					 (uintptr_t)attr->addr,
+				 attr->access);
+	else
+		return shfi_fail(shfi_refuse(
+			EINVAL,
+			"reg_mr_ex: it takes addr; or fd, fd_offset and iova"));
+	if (mr && has_dmah) {
+		to_shfi_mr(mr)->dmah = to_shfi_dmah(attr->dmah);
+		to_shfi_mr(mr)->dmah->regions++;
+	}
+	return mr;
+}
+
 struct ibv_mr *shfi_alloc_null_mr(struct ibv_pd *pd)
 {
 	struct shfi_region region = {
@@ -230,6 +304,8 @@ struct ibv_mr *shfi_import_mr(struct ibv_pd *pd, uint32_t handle)
 
 void shfi_unimport_mr(struct ibv_mr *mr)
 {
+	if (to_shfi_mr(mr)->dmah)
+		to_shfi_mr(mr)->dmah->regions--;
 	free(to_shfi_mr(mr));
 }
 
@@ -371,6 +447,8 @@ static int withdraw_region(struct ibv_mr *mr)
 		return err;
 	if (entry->region.access & ACCESS_DEVICE_MEMORY)
 		shfi_release_dm(session, entry->region.address);
+	if (entry->region.access & ACCESS_DMABUF)
+		shfi_unmap_dmabuf(entry->region.address, entry->region.length);
 	to_shfi_mr(mr)->is_withdrawn = true;
 	return 0;
 }
@@ -411,7 +489,6 @@ static int prefetch(const struct shfi_domain *domain, const struct ibv_sge *sge,
 					 sge->length, SHFI_ACCESS_LOCAL);
 	uint32_t access =
 		shfi_key_entry(domain->keys, sge->lkey)->region.access;
-	size_t slack = (uintptr_t)start % getpagesize();
 
 	if (!start)
 		return EFAULT;
@@ -425,9 +502,7 @@ static int prefetch(const struct shfi_domain *domain, const struct ibv_sge *sge,
 	/* There is no device page table to fill, so without faulting there is nothing to do. */
 	if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
 		return 0;
-	if (madvise(start - slack, sge->length + slack,
-		    writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) &&
-	    waits)
+	if (!shfi_populate(start, sge->length, writes) && waits)
 		return shfi_refuse(
 			EFAULT, "advise_mr: %u bytes at %p are not all mapped",
 			sge->length, start);

@@ -65,6 +65,7 @@ struct shfi_dm_block {
 	atomic_int regions;
 	size_t length;
 	char *memory;
+	int memfd;
 };
 
 struct shfi_dm {
@@ -72,8 +73,14 @@ struct shfi_dm {
 	struct shfi_dm_block *block;
 };
 
+struct shfi_dmah {
+	struct ibv_dmah ibv;
+	atomic_int regions;
+};
+
 struct shfi_mr {
 	struct verbs_mr verbs;
+	struct shfi_dmah *dmah;
 	pid_t creator;
 	uint64_t address; /* the application's, which may overwrite the other */
 	bool is_withdrawn; /* though the back end could not be told */
@@ -185,6 +192,7 @@ static inline struct shfi_session *shfi_session_of(struct ibv_context *context)
 SHFI_CONVERTER(ah, ibv)
 SHFI_CONVERTER(cq, ibv)
 SHFI_CONVERTER(dm, ibv)
+SHFI_CONVERTER(dmah, ibv)
 SHFI_CONVERTER(mw, ibv)
 SHFI_CONVERTER(pd, ibv)
 SHFI_CONVERTER(srq, ibv)

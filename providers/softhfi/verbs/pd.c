@@ -56,8 +56,10 @@ shfi_alloc_parent_domain(struct ibv_context *context,
 	struct shfi_pd *pd;
 	struct ibv_pd *ibv;
 
-	if (attr->comp_mask & ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
-				IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT))
+	if (attr->comp_mask &
+	    ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+	      IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT |
+	      IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC))
 		return shfi_fail(shfi_refuse(
 			EINVAL, "alloc_parent_domain: unknown comp_mask %#x",
 			attr->comp_mask));

@@ -37,7 +37,7 @@ static int set_operands(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 		return shfi_request_set_bind(qp, wqe, wr->bind_mw.mw, mw_type,
 					     wr->bind_mw.rkey,
 					     &wr->bind_mw.bind_info);
-	case SHFI_WR_FLUSH:
+	case IBV_WR_FLUSH:
 		return shfi_refuse(EINVAL,
 				   "post_send: a flush needs ibv_wr_flush()");
 	default:

@@ -44,11 +44,19 @@ static uint64_t missing_capabilities(void)
 			   IBV_DEVICE_MEM_WINDOW_TYPE_2B;
 	if (!(shfi_profile.qp_types >> IBV_QPT_XRC_SEND & 1))
 		missing |= IBV_DEVICE_XRC;
-	if (lacks_opcode(SHFI_WR_FLUSH))
+	if (lacks_opcode(IBV_WR_FLUSH))
 		missing |= SHFI_DEVICE_FLUSH;
 	if (lacks_opcode(IBV_WR_ATOMIC_WRITE))
 		missing |= SHFI_DEVICE_ATOMIC_WRITE;
 	return missing;
+}
+
+static uint32_t missing_on_demand(void)
+{
+	return (lacks_opcode(IBV_WR_FLUSH) ? IBV_ODP_SUPPORT_FLUSH : 0) |
+	       (lacks_opcode(IBV_WR_ATOMIC_WRITE) ?
+			IBV_ODP_SUPPORT_ATOMIC_WRITE :
+			0);
 }
 
 void shfi_narrow_device_attr(struct ibv_device_attr_ex *ex)
@@ -81,6 +89,10 @@ void shfi_narrow_device_attr(struct ibv_device_attr_ex *ex)
 		ex->max_dm_size = 0;
 	if (lacks(SHFI_HAS_CQ_EX))
 		ex->completion_timestamp_mask = 0;
+	if (lacks(SHFI_HAS_CQ_MODERATION))
+		ex->cq_mod_caps = (struct ibv_cq_moderation_caps){};
+	ex->odp_caps.per_transport_caps.rc_odp_caps &= ~missing_on_demand();
+	ex->xrc_odp_caps &= ~missing_on_demand();
 	if (lacks(SHFI_HAS_ODP)) {
 		ex->odp_caps = (struct ibv_odp_caps){};
 		ex->xrc_odp_caps = 0;

@@ -80,6 +80,7 @@ static void free_qp(struct shfi_verbs_qp *qp)
 {
 	shfi_work_queue_destroy(&qp->transport.sq);
 	shfi_work_queue_destroy(&qp->transport.rq);
+	shfi_detach_comp_cntrs(&qp->transport);
 	count_use(qp, -1);
 	free(qp);
 }

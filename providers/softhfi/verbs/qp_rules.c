@@ -32,11 +32,7 @@
 	 OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
 #define RC_OPCODES                                                     \
 	(UC_OPCODES | OPCODE(RDMA_READ) | OPCODE(ATOMIC_CMP_AND_SWP) | \
-	 OPCODE(ATOMIC_FETCH_AND_ADD) | OPCODE(ATOMIC_WRITE) |         \
-	 1U << SHFI_WR_FLUSH)
-
-/* libibverbs has this from release 45 on. */
-#define SEND_OP_FLUSH (1 << 11)
+	 OPCODE(ATOMIC_FETCH_AND_ADD) | OPCODE(ATOMIC_WRITE) | OPCODE(FLUSH))
 
 static const struct {
 	int attrs; /* the attr_mask bits that apply to this type */
@@ -232,9 +228,9 @@ static uint64_t send_ops_of(enum ibv_qp_type type)
 	if ((opcodes & OPCODE(ATOMIC_WRITE)) &&
 	    tail > offsetof(struct verbs_qp_tail, wr_atomic_write))
 		ops |= IBV_QP_EX_WITH_ATOMIC_WRITE;
-	if ((opcodes & 1U << SHFI_WR_FLUSH) &&
+	if ((opcodes & OPCODE(FLUSH)) &&
 	    tail > offsetof(struct verbs_qp_tail, wr_flush))
-		ops |= SEND_OP_FLUSH;
+		ops |= IBV_QP_EX_WITH_FLUSH;
 	return ops;
 }
 

@@ -167,7 +167,7 @@ int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
 				qp, wqe, IBV_WC_LOC_LEN_ERR,
 				"the length is %u, but an atomic takes 8 bytes",
 				wqe->length);
-		else if (shfi_wqe_is_local(wqe) || wqe->opcode == SHFI_WR_FLUSH)
+		else if (shfi_wqe_is_local(wqe) || wqe->opcode == IBV_WR_FLUSH)
 			wqe->length = 0;
 	}
 	return 0;

@@ -7,6 +7,7 @@
 #include "../memory/guard.h"
 #include "comp_channel.h"
 #include <common/threads.h>
+#include <unistd.h>
 
 pid_t shfi_pid;
 

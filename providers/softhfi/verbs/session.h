@@ -15,7 +15,7 @@ struct shfi_session {
 	bool is_roce;
 	uint8_t ports;
 	atomic_int armed_cqs;
-	atomic_int address_handles;
+	atomic_int address_handles, comp_cntrs;
 
 	struct shfi_page_owner pages;
 

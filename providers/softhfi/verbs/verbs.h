@@ -7,6 +7,10 @@
 
 #define SHFI_MAX_DM_SIZE (16U << 20)
 
+/* Of CQ moderation, as on ConnectX. */
+#define SHFI_MAX_CQ_COUNT 65535
+#define SHFI_MAX_CQ_PERIOD 4095
+
 /* Capabilities that older headers do not name. The first is both global and persistent flush. */
 #define SHFI_DEVICE_FLUSH (3ULL << 38)
 #define SHFI_DEVICE_ATOMIC_WRITE (1ULL << 40)
@@ -21,6 +25,8 @@ int shfi_query_device(struct ibv_context *context,
 		      struct ibv_device_attr_ex *attr, size_t attr_size);
 int shfi_query_port(struct ibv_context *context, uint8_t port,
 		    struct ibv_port_attr *attr);
+int shfi_query_port_speed(struct ibv_context *context, uint32_t port,
+			  uint64_t *speed);
 int shfi_query_rt_values(struct ibv_context *context,
 			 struct ibv_values_ex *values);
 int shfi_read_ports(struct ibv_context *context, struct shfi_session *session);
@@ -57,6 +63,10 @@ struct ibv_mr *shfi_reg_mr(struct ibv_pd *pd, void *address, size_t length,
 struct ibv_mr *shfi_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm,
 			      uint64_t offset, size_t length,
 			      unsigned int access);
+struct ibv_mr *shfi_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset,
+				  size_t length, uint64_t iova, int fd,
+				  int access);
+struct ibv_mr *shfi_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *attr);
 struct ibv_mr *shfi_alloc_null_mr(struct ibv_pd *pd);
 struct ibv_mr *shfi_import_mr(struct ibv_pd *pd, uint32_t handle);
 int shfi_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd,
@@ -66,12 +76,26 @@ void shfi_unimport_mr(struct ibv_mr *mr);
 int shfi_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice,
 		   uint32_t flags, struct ibv_sge *list, uint32_t count);
 
+/* dmah.c */
+struct ibv_dmah *shfi_alloc_dmah(struct ibv_context *context,
+				 struct ibv_dmah_init_attr *attr);
+int shfi_dealloc_dmah(struct ibv_dmah *dmah);
+
+/* dmabuf.c */
+/* Returns an errno. *@address is then that of the byte at @offset. */
+int shfi_map_dmabuf(int fd, uint64_t offset, size_t length, bool is_writable,
+		    uint64_t *address);
+void shfi_unmap_dmabuf(uint64_t address, size_t length);
+/* Makes a dma-buf of the first @length bytes of a memfd. Returns -1 and sets errno on failure. */
+int shfi_export_dmabuf(int memfd, size_t length);
+
 /* device_memory.c */
 struct ibv_dm *shfi_alloc_dm(struct ibv_context *context,
 			     struct ibv_alloc_dm_attr *attr);
 struct ibv_dm *shfi_import_dm(struct ibv_context *context, uint32_t handle);
 int shfi_free_dm(struct ibv_dm *dm);
 void shfi_unimport_dm(struct ibv_dm *dm);
+int shfi_dm_export_dmabuf_fd(struct ibv_dm *dm);
 
 /* A region of the device memory at @address has ended. */
 void shfi_release_dm(struct shfi_session *session, uint64_t address);
@@ -98,7 +122,26 @@ struct ibv_cq *shfi_create_cq(struct ibv_context *context, int cqe,
 struct ibv_cq_ex *shfi_create_cq_ex(struct ibv_context *context,
 				    struct ibv_cq_init_attr_ex *attr);
 int shfi_resize_cq(struct ibv_cq *cq, int cqe);
+int shfi_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr);
 int shfi_destroy_cq(struct ibv_cq *cq);
+
+/* comp_cntr.c */
+int shfi_query_comp_cntr_caps(struct ibv_context *context,
+			      struct ibv_comp_cntr_caps *caps, size_t size);
+struct ibv_comp_cntr *
+shfi_create_comp_cntr(struct ibv_context *context,
+		      struct ibv_comp_cntr_init_attr *attr);
+int shfi_destroy_comp_cntr(struct ibv_comp_cntr *cntr);
+int shfi_set_comp_cntr(struct ibv_comp_cntr *cntr, uint64_t value);
+int shfi_set_err_comp_cntr(struct ibv_comp_cntr *cntr, uint64_t value);
+int shfi_inc_comp_cntr(struct ibv_comp_cntr *cntr, uint64_t amount);
+int shfi_inc_err_comp_cntr(struct ibv_comp_cntr *cntr, uint64_t amount);
+int shfi_read_comp_cntr(struct ibv_comp_cntr *cntr, uint64_t *value);
+int shfi_read_err_comp_cntr(struct ibv_comp_cntr *cntr, uint64_t *value);
+int shfi_qp_attach_comp_cntr(struct ibv_qp *qp, struct ibv_comp_cntr *cntr,
+			     struct ibv_qp_attach_comp_cntr_attr *attr);
+/* For a QP that is being destroyed. */
+void shfi_detach_comp_cntrs(struct shfi_qp *qp);
 
 /* poll.c */
 int shfi_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);

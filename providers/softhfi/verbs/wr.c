@@ -168,7 +168,7 @@ static void wr_atomic_fetch_add(struct ibv_qp_ex *ex, uint32_t rkey,
 static void wr_flush(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t address,
 		     size_t length, uint8_t placement, uint8_t level)
 {
-	set_operands(begin(ex, SHFI_WR_FLUSH, rkey, address, 0), length,
+	set_operands(begin(ex, IBV_WR_FLUSH, rkey, address, 0), length,
 		     placement | level << 8);
 }
 
