@@ -30,6 +30,11 @@ void shfi_run_timers(struct shfi_poll_set *set, uint64_t now)
 		return;
 	/* An exchange, so as to see the deadlines of channels that scheduled theirs before it. */
 	atomic_exchange(&set->deadline, SHFI_NEVER);
+	/*
+	 * Pairs with the fences in shfi_channel_wake_at() and shfi_qp_defer(). One that has found
+	 * the old deadline to be early enough has scheduled nothing, so we must see its work.
+	 */
+	atomic_thread_fence(memory_order_seq_cst);
 	shfi_for_each_channel(channel, set) {
 		if (READ_ONCE(channel->deadline) <= now)
 			shfi_channel_run_timers(channel, now);

@@ -139,7 +139,11 @@ void shfi_channel_catch_up(struct shfi_channel *channel)
 
 void shfi_channel_wake_at(struct shfi_channel *channel, uint64_t deadline)
 {
-	WRITE_ONCE(channel->deadline, MIN(channel->deadline, deadline));
+	if (unlikely(deadline < channel->deadline)) {
+		WRITE_ONCE(channel->deadline, deadline);
+		/* Pairs with the fence in shfi_run_timers(). */
+		atomic_thread_fence(memory_order_seq_cst);
+	}
 	shfi_poll_set_schedule(&channel->endpoint->poll_set, deadline);
 }
 

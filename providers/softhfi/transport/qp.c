@@ -53,6 +53,8 @@ SHFI_COLD void shfi_qp_defer(struct shfi_qp *qp, uint64_t deadline)
 		   endpoint->deferred_count + !SHFI_IS_LISTED(qp, deferred));
 	SHFI_JOIN(&endpoint->deferred, qp, deferred);
 	shfi_unlock(&endpoint->deferred_lock);
+	/* Pairs with the fence in shfi_run_timers(). */
+	atomic_thread_fence(memory_order_seq_cst);
 	shfi_poll_set_schedule(&endpoint->poll_set, deadline);
 }
 
