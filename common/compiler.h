@@ -37,6 +37,11 @@
 #define WRITE_ONCE(field, value) \
 	__atomic_store_n(&(field), (value), __ATOMIC_RELAXED)
 
+/* For such a field whose value vouches for other memory. On x86 these cost no more. */
+#define LOAD_ACQUIRE(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define STORE_RELEASE(field, value) \
+	__atomic_store_n(&(field), (value), __ATOMIC_RELEASE)
+
 /* Initial-exec, because the other models may allocate in a signal handler. */
 #define SHFI_THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 

@@ -272,7 +272,8 @@ void shfi_lane_open(struct shfi_lane *lane,
 	shfi_tid_open(&lane->tid, &link->peer, &tables[offer->side],
 		      &tables[offer->peer_side]);
 	channel->peer_gone = false;
-	WRITE_ONCE(channel->open, true);
+	/* Release: pairs with shfi_lane_poll() and shfi_channel_set_heat(), for the pointers. */
+	STORE_RELEASE(channel->open, true);
 	shfi_unlock(&channel->lock);
 }
 

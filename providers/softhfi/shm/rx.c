@@ -36,7 +36,8 @@ bool shfi_lane_poll(struct shfi_channel *channel, bool may_pause)
 	struct shfi_lane *lane = shfi_lane_of(channel);
 	uint64_t control;
 
-	if (unlikely(!READ_ONCE(channel->open)) ||
+	/* Acquire: pairs with shfi_lane_open(). */
+	if (unlikely(!LOAD_ACQUIRE(channel->open)) ||
 	    (may_pause && lasts(&lane->gathering_until) &&
 	     !shfi_pio_in_flight(&lane->pio)))
 		return false;

@@ -42,7 +42,8 @@ SHFI_SIDE_PATH void shfi_channel_set_heat(struct shfi_channel *channel,
 		&channel->endpoint->poll_set.hot[channel->index / 64];
 	uint8_t cooling = SHFI_COOLING;
 
-	if (!READ_ONCE(channel->open)) {
+	/* Acquire: pairs with shfi_lane_open(), for those who then find the channel hot. */
+	if (!LOAD_ACQUIRE(channel->open)) {
 		channel->heat = SHFI_COLD_CHANNEL;
 	} else if (heat != SHFI_COLD_CHANNEL) {
 		channel->heat = heat;
