@@ -319,6 +319,8 @@ static inline void shfi_channel_prepare(struct shfi_channel *channel)
 static inline void shfi_channel_begin_batch(struct shfi_channel *channel)
 {
 	shfi_channel_prepare(channel);
+	/* Pairs with the fence in shfi_is_locked(): whoever sees the work gone sees the lock taken. */
+	atomic_thread_fence(memory_order_release);
 	/* Relaxed: the CQ's lock carries it to shfi_channel_await_acks_sent(). */
 	atomic_store_explicit(&channel->unacked_batch, ++channel->batches,
 			      memory_order_relaxed);

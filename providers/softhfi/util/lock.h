@@ -32,7 +32,7 @@ static inline bool shfi_trylock(struct shfi_lock *lock)
 /* After a false result, the caller sees all that earlier holders of the lock did. */
 static inline bool shfi_is_locked(struct shfi_lock *lock)
 {
-	/* Keeps the caller's earlier loads of hints ahead of this one. */
+	/* Pairs with the fence in shfi_channel_begin_batch(), by the hints that the caller has loaded. */
 	atomic_thread_fence(memory_order_acquire);
 	/* Acquire: pairs with shfi_unlock(). */
 	return atomic_load_explicit(&lock->held, memory_order_acquire);
