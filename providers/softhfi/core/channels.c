@@ -59,6 +59,8 @@ bool shfi_endpoint_revoke(struct shfi_endpoint *endpoint, uint32_t qp_num,
 	struct shfi_channel *channel;
 	bool passed = true;
 
+	/* Pairs with the fence in shfi_channel_init(): a channel that we miss sees the key's change. */
+	atomic_thread_fence(memory_order_seq_cst);
 	shfi_for_each_channel(channel, &endpoint->poll_set) {
 		if (!shfi_lock_within(&channel->lock, timeout)) {
 			passed = false;

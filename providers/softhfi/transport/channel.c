@@ -29,6 +29,8 @@ void shfi_channel_init(struct shfi_channel *channel,
 	set->channels[index] = channel;
 	/* Release: pairs with shfi_channel_count(). */
 	atomic_store_explicit(&set->count, index + 1, memory_order_release);
+	/* Pairs with the fence in shfi_endpoint_revoke(). */
+	atomic_thread_fence(memory_order_seq_cst);
 }
 
 /*
