@@ -88,6 +88,7 @@ static off_t offset_of(const void *forced)
 
 static bool write_all(int fd, char *to, const char *from, size_t length)
 {
+	shfi_order_accesses();
 	return pwrite(fd, from, length, offset_of(to)) == (ssize_t)length;
 }
 

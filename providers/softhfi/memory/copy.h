@@ -40,6 +40,20 @@ static inline uint32_t shfi_last_word_size(uintptr_t start, size_t length)
 	return size;
 }
 
+/*
+ * Keeps a one-sided request's accesses behind those that this thread has made so far, as PCIe does.
+ * Pairs with the application's own fences, as it watches its memory. x86 needs no instruction: it
+ * lets only a load pass a store, and the lock of a post or a completion stops that.
+ */
+static inline void shfi_order_accesses(void)
+{
+#ifdef __x86_64__
+	atomic_signal_fence(memory_order_seq_cst);
+#else
+	atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
 bool shfi_copy(void *to, const void *from, size_t length,
 	       enum shfi_copy_mode mode);
 
@@ -54,7 +68,7 @@ static SHFI_ALWAYS_INLINE bool shfi_copy_inline(void *to, const void *from,
 	return shfi_copy(to, from, length, SHFI_COPY_PLAIN);
 }
 
-/* The same for SHFI_COPY_END_LAST. x86 keeps stores in order. */
+/* The same for SHFI_COPY_END_LAST. Only x86 has the short copy, and it keeps stores in order. */
 static SHFI_ALWAYS_INLINE bool
 shfi_copy_end_last_inline(char *to, const char *from, size_t length)
 {

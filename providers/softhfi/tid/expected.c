@@ -152,10 +152,13 @@ enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,
 	enum shfi_send_result result = SHFI_NO_TID;
 
 	*length = request->length;
+	shfi_order_accesses();
 	if (cached && request->op > SHFI_OP_READ)
 		result = place_atomic(tid, cached, request, &buffer);
 	else if (cached)
 		result = place_piece(tid, cached, rest, &buffer, length);
+	/* Its completion promises that the target can see a WRITE. */
+	shfi_order_accesses();
 	tid->placed_key = result == SHFI_SENT ? request->rkey : 0;
 	if (result == SHFI_SENT && *length == request->length)
 		count(tid->channel, request);

@@ -145,6 +145,7 @@ static bool execute_write(struct shfi_qp *qp, const struct shfi_packet *packet)
 	if (!left)
 		return true;
 
+	shfi_order_accesses();
 	/* A bad key must be found before the first byte is placed. */
 	target = shfi_key_translate(&qp->domain, resp->rkey,
 				    resp->va + resp->offset,
@@ -445,6 +446,7 @@ static bool place_plain_write(struct shfi_qp *qp,
 	const struct shfi_header *request = &packet->header;
 	void *to = find_plain_target(qp, request, request->length);
 
+	shfi_order_accesses();
 	return likely(to && request->length == request->total &&
 		      shfi_copy_end_last_inline(to, packet->payload,
 						request->length));
@@ -466,6 +468,7 @@ static bool answer_plain(struct shfi_qp *qp, const struct shfi_header *request)
 		     request->total > SHFI_MAX_MESSAGE ||
 		     !shfi_suits_pio(channel, length)))
 		return false;
+	shfi_order_accesses();
 	if (!is_read && unlikely(!shfi_atomic_is_aligned(request->va, target) ||
 				 !shfi_execute_atomic(request, target, &found)))
 		return false;

@@ -31,6 +31,7 @@ static enum shfi_send_result send_response(struct shfi_qp *qp,
 
 	if (unlikely(response->op == SHFI_OP_READ && !shfi_qp_allows_reads(qp)))
 		return SHFI_FAULT;
+	shfi_order_accesses();
 	shfi_qp_build_response(qp, response, &message);
 	result = shfi_qp_try_pio(qp, &message);
 	return result == SHFI_QUEUED ?
