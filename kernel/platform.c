@@ -53,6 +53,8 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 
 	if (kernel_read(to_file(memory), to, size, &position) != (ssize_t)size)
 		memset(to, 0, size);
+	/* Pairs with the releases in the provider's take_notice(). */
+	smp_rmb();
 }
 
 /* Not kernel_write(), which fails on the caller's pending signals and its RLIMIT_FSIZE. */

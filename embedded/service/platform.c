@@ -97,6 +97,8 @@ void shfi_memory_read(struct shfi_file *memory, __u64 offset, void *to,
 		memcpy(to, (char *)memory->mapping + offset, size);
 	else if (pread(memory->fd, to, size, (off_t)offset) != (ssize_t)size)
 		memset(to, 0, size);
+	/* Pairs with the releases in the provider's take_notice(). */
+	atomic_thread_fence(memory_order_acquire);
 }
 
 void shfi_memory_write(struct shfi_file *memory, __u64 offset, const void *from,

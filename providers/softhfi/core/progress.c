@@ -150,15 +150,16 @@ static void take_notice(struct shfi_fd_handler *handler)
 
 	if (READ_ONCE(endpoint->memory->network.gone)) {
 		fail_every_qp(endpoint, shfi_fail_with_device);
-		WRITE_ONCE(endpoint->memory->has_stopped, true);
+		/* Release: pairs with shfi_memory_read(). The back end then takes the pages away. */
+		STORE_RELEASE(endpoint->memory->has_stopped, true);
 	}
-	if (READ_ONCE(endpoint->memory->wants_depths)) {
+	/* Acquire: pairs with shfi_memory_write(), for the fault page. */
+	if (LOAD_ACQUIRE(endpoint->memory->wants_depths)) {
 		/* "softhfi fault" asks for the depths too, and so knows when its change has been made. */
 		shfi_endpoint_follow_faults(endpoint);
 		shfi_endpoint_for_each_qp(endpoint, shfi_qp_publish_depths);
-		/* Release: whoever asked reads the depths once the back end sees this clear. */
-		__atomic_store_n(&endpoint->memory->wants_depths, false,
-				 __ATOMIC_RELEASE);
+		/* Release: pairs with shfi_memory_read(). Whoever asked then reads the depths. */
+		STORE_RELEASE(endpoint->memory->wants_depths, false);
 	}
 	/* With the back end gone, the links that we have carry on. */
 	if (is_there)

@@ -28,8 +28,9 @@ static uint32_t next_member(struct shfi_endpoint *endpoint,
 				  SHFI_KNOWN_GROUPS];
 	struct shfi_control request = { .op = SHFI_LIST_MEMBERS,
 					.group.lid = address->dlid };
-	/* Read first, so that a change during the command is seen next time. */
-	uint32_t changes = READ_ONCE(endpoint->memory->group_changes), next = 0;
+	/* Acquire: pairs with shfi_memory_write(). A change during the command is seen next time. */
+	uint32_t changes = LOAD_ACQUIRE(endpoint->memory->group_changes),
+		 next = 0;
 	struct shfi_members_resp members;
 
 	memcpy(request.group.gid, address->route.dgid,

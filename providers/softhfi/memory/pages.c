@@ -101,7 +101,8 @@ static void set_state(struct sweep *sweep, struct shfi_pages *pages,
 		WRITE_ONCE(pages->taken_by, sweep->change->call);
 		WRITE_ONCE(pages->taken_at, sweep->stack);
 	}
-	WRITE_ONCE(pages->states[page], after);
+	/* Release: pairs with shfi_pages_reach(), which reports who took the page. */
+	STORE_RELEASE(pages->states[page], after);
 	WRITE_ONCE(pages->unusable_count, pages->unusable_count + unusable);
 	WRITE_ONCE(pages->changed_count, pages->changed_count + changed);
 
@@ -268,7 +269,8 @@ void *shfi_pages_reach(struct shfi_pages *pages, void *address, uint64_t length)
 		return address;
 	for (size_t page = offset / page_size;
 	     page < end && (has_unusable || !is_protected); page++) {
-		uint8_t state = READ_ONCE(pages->states[page]);
+		/* Acquire: pairs with set_state(). */
+		uint8_t state = LOAD_ACQUIRE(pages->states[page]);
 
 		if (state & UNUSABLE)
 			return reach_lost_page(pages, page, address);

@@ -209,7 +209,7 @@ static inline uint8_t shfi_ring_take_refused(struct shfi_ring *ring,
 /*
  * The doorbell. One side stores its news and then loads @watching; the other
  * stores @watching and then loads the news. With a full fence in the middle of
- * each, at least one sees the other's store. tests/model/doorbell.pml checks this.
+ * each, at least one sees the other's store. tests/model checks this.
  */
 
 /* The reader wants to be woken by each kind of news whose bit is clear in @watching. */
@@ -224,7 +224,8 @@ enum shfi_news {
 static inline void shfi_ring_ask_for_doorbell(struct shfi_ring *ring,
 					      enum shfi_news news)
 {
-	atomic_fetch_and_explicit(&ring->watching, ~news, memory_order_relaxed);
+	/* Release: pairs with shfi_ring_remove_waiter(), whose caller then sees that the ticks have ended. */
+	atomic_fetch_and_explicit(&ring->watching, ~news, memory_order_release);
 	/* Pairs with the fence in shfi_ring_claim_doorbell(). */
 	atomic_thread_fence(memory_order_seq_cst);
 }
@@ -241,7 +242,10 @@ static inline void shfi_ring_remove_waiter(struct shfi_ring *ring)
 {
 	uint32_t expected = SHFI_HAS_WAITER;
 
-	/* Sequentially consistent: pairs with the store to @ticks in the progress thread's take_turn(). */
+	/*
+	 * Sequentially consistent: pairs with the store to @ticks in renew_lease(), by way of
+	 * shfi_ring_ask_for_doorbell(); and if it fails, with the fence in shfi_ring_claim_doorbell().
+	 */
 	atomic_compare_exchange_strong(&ring->watching, &expected,
 				       SHFI_ALL_NEWS);
 }

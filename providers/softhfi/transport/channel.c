@@ -61,9 +61,8 @@ SHFI_SIDE_PATH void shfi_channel_set_heat(struct shfi_channel *channel,
 
 SHFI_COLD void shfi_channel_refresh(struct shfi_channel *channel)
 {
-	/* Acquire: the back end writes the ports first. A change after this is seen next time. */
-	uint32_t changes = __atomic_load_n(&channel->memory->subnet.changes,
-					   __ATOMIC_ACQUIRE);
+	/* Acquire: pairs with shfi_memory_write(), for the ports. A change after this is seen next time. */
+	uint32_t changes = LOAD_ACQUIRE(channel->memory->subnet.changes);
 	struct shfi_qp *qp;
 
 	shfi_channel_keep_hot(channel);

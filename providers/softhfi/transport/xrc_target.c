@@ -79,7 +79,7 @@ struct shfi_xrc_target *shfi_target_create(struct shfi_xrcd_memory *domain,
 	shfi_target_unlock(target);
 
 	/* Release: pairs with shfi_target_find(), which then sees an initialised mutex. */
-	__atomic_store_n(&target->qpn, qpn, __ATOMIC_RELEASE);
+	STORE_RELEASE(target->qpn, qpn);
 	return target;
 }
 
@@ -89,7 +89,7 @@ struct shfi_xrc_target *shfi_target_find(struct shfi_xrcd_memory *domain,
 	struct shfi_xrc_target *target = slot_of(domain, qpn);
 
 	/* Acquire: pairs with shfi_target_create(). */
-	if (target && __atomic_load_n(&target->qpn, __ATOMIC_ACQUIRE) == qpn)
+	if (target && LOAD_ACQUIRE(target->qpn) == qpn)
 		return target;
 	return NULL;
 }

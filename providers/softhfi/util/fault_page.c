@@ -83,8 +83,7 @@ static void open_page(void)
 		 getenv("SOFTHFI_FABRIC") ?: "");
 	memcpy(fresh->text, shfi_faults->text, sizeof(fresh->text));
 	/* Release: pairs with the command, which leaves a page alone until it has this. */
-	__atomic_store_n(&fresh->abi_version, SHFI_ABI_VERSION,
-			 __ATOMIC_RELEASE);
+	STORE_RELEASE(fresh->abi_version, SHFI_ABI_VERSION);
 	replace(&page_file, fd);
 	page = fresh;
 	seen_text_changes = 0;
