@@ -42,14 +42,12 @@ static inline uint32_t shfi_last_word_size(uintptr_t start, size_t length)
 
 /*
  * Keeps a one-sided request's accesses behind those that this thread has made so far, as PCIe does.
- * Pairs with the application's own fences, as it watches its memory. x86 needs no instruction: it
- * lets only a load pass a store, and the lock of a post or a completion stops that.
+ * Pairs with the application's own fences, as it watches its memory. x86 goes without: it lets only
+ * a load pass a store, which the lock of the next post or completion stops.
  */
 static inline void shfi_order_accesses(void)
 {
-#ifdef __x86_64__
-	atomic_signal_fence(memory_order_seq_cst);
-#else
+#ifndef __x86_64__
 	atomic_thread_fence(memory_order_seq_cst);
 #endif
 }
