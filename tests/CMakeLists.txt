@@ -111,6 +111,10 @@ endfunction()
 softhfi_model(doorbell SECOND_LOOK WRITER_FENCE READER_FENCE HAND_OVER ARMED_LEASE COOLING
   ABSENT_WAITER WAITER_HANDS_OVER)
 softhfi_model(revocation VISITOR_FENCE OWNER_FENCE CUT WAIT)
+softhfi_test(model-c11 300 tests/model/c11/check)
+# The test compiles these itself. This only tells the linters how.
+file(GLOB_RECURSE c11_sources CONFIGURE_DEPENDS model/c11/*.c)
+add_library(c11-model OBJECT EXCLUDE_FROM_ALL ${c11_sources})
 
 softhfi_test(verbs-embedded 600 ${embedded} ${verbs} "!(capacity/*)")
 softhfi_test(capacity-embedded 600 ${embedded} ${verbs} "capacity/*")
