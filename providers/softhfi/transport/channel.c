@@ -29,6 +29,8 @@ void shfi_channel_init(struct shfi_channel *channel,
 	set->channels[index] = channel;
 	/* Release: pairs with shfi_channel_count(). */
 	atomic_store_explicit(&set->count, index + 1, memory_order_release);
+	/* Pairs with the fence in shfi_endpoint_revoke(). */
+	atomic_thread_fence(memory_order_seq_cst);
 }
 
 /*
@@ -42,7 +44,8 @@ SHFI_SIDE_PATH void shfi_channel_set_heat(struct shfi_channel *channel,
 		&channel->endpoint->poll_set.hot[channel->index / 64];
 	uint8_t cooling = SHFI_COOLING;
 
-	if (!READ_ONCE(channel->open)) {
+	/* Acquire: pairs with shfi_lane_open(), for those who then find the channel hot. */
+	if (!LOAD_ACQUIRE(channel->open)) {
 		channel->heat = SHFI_COLD_CHANNEL;
 	} else if (heat != SHFI_COLD_CHANNEL) {
 		channel->heat = heat;
@@ -58,9 +61,8 @@ SHFI_SIDE_PATH void shfi_channel_set_heat(struct shfi_channel *channel,
 
 SHFI_COLD void shfi_channel_refresh(struct shfi_channel *channel)
 {
-	/* Acquire: the back end writes the ports first. A change after this is seen next time. */
-	uint32_t changes = __atomic_load_n(&channel->memory->subnet.changes,
-					   __ATOMIC_ACQUIRE);
+	/* Acquire: pairs with shfi_memory_write(), for the ports. A change after this is seen next time. */
+	uint32_t changes = LOAD_ACQUIRE(channel->memory->subnet.changes);
 	struct shfi_qp *qp;
 
 	shfi_channel_keep_hot(channel);
@@ -139,7 +141,11 @@ void shfi_channel_catch_up(struct shfi_channel *channel)
 
 void shfi_channel_wake_at(struct shfi_channel *channel, uint64_t deadline)
 {
-	WRITE_ONCE(channel->deadline, MIN(channel->deadline, deadline));
+	if (unlikely(deadline < channel->deadline)) {
+		WRITE_ONCE(channel->deadline, deadline);
+		/* Pairs with the fence in shfi_run_timers(). */
+		atomic_thread_fence(memory_order_seq_cst);
+	}
 	shfi_poll_set_schedule(&channel->endpoint->poll_set, deadline);
 }
 
