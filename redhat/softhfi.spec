@@ -8,16 +8,16 @@ Summary:        RDMA adapter in software
 License:        GPL-2.0-only OR BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
 
-BuildRequires:  cmake >= 3.20
+BuildRequires:  cmake >= 3.18
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson)
-BuildRequires:  pkgconfig(libdeflate)
+BuildRequires:  libdeflate-devel
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libpcap)
 BuildRequires:  pkgconfig(libevent_core)
 BuildRequires:  pkgconfig(libmnl)
-BuildRequires:  rdma-core-devel >= 44
+BuildRequires:  rdma-core-devel >= 33
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  valgrind-devel
 Recommends:     libibverbs-utils

@@ -37,10 +37,12 @@ set_target_properties(verbs-tests trust-tests PROPERTIES ENABLE_EXPORTS ON)
 
 include(CheckSymbolExists)
 set(CMAKE_REQUIRED_INCLUDES ${IBVERBS_INCLUDE_DIRS})
+set(CMAKE_REQUIRED_LIBRARIES PkgConfig::IBVERBS)
 check_symbol_exists(ibv_wr_flush infiniband/verbs.h HAVE_IBV_WR_FLUSH)
+check_symbol_exists(ibv_query_comp_cntr_caps infiniband/verbs.h HAVE_RELEASE_65)
 check_symbol_exists(RAI_DNS rdma/rdma_cma.h HAVE_NEW_CM_EVENTS)
 target_compile_definitions(verbs-tests PRIVATE $<$<BOOL:${HAVE_IBV_WR_FLUSH}>:HAVE_IBV_WR_FLUSH>
-  $<$<BOOL:${HAVE_NEW_CM_EVENTS}>:HAVE_NEW_CM_EVENTS>)
+  $<$<BOOL:${HAVE_NEW_CM_EVENTS}>:HAVE_NEW_CM_EVENTS> $<$<BOOL:${HAVE_RELEASE_65}>:HAVE_RELEASE_65>)
 
 add_executable(transport-tests transport/network.c transport/reliability.c)
 target_link_libraries(transport-tests PRIVATE lower-layers PkgConfig::CMOCKA PkgConfig::IBVERBS)
@@ -76,6 +78,11 @@ if(SOFTHFI_SANITIZE)
     softhfi_test(trust 300 ${embedded} env TRUST_PERCENT=10 ${trust}
       "@(commands|death|exhaustion|hostile|orphans|service_killed)/!(debug_*)")
   endif()
+  return()
+endif()
+
+# These run in a guest, without ctest.
+if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 

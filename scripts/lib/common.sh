@@ -25,6 +25,10 @@ as_root() {
 	fi
 }
 
+project_version() {
+	sed -n 's/^project(softhfi VERSION \([0-9.]*\).*/\1/p' "$top/CMakeLists.txt"
+}
+
 update_package_lists() {
 	as_root apt-get update -qq >&2
 }
@@ -58,7 +62,8 @@ configure_tree() {
 
 # build_configured DIRECTORY TARGET
 build_configured() {
-	cmake --build "$1" --target "$2" -- --quiet | { grep -v "^ninja: no work" || true; } >&2
+	NINJA_STATUS="[progress] " cmake --build "$1" --target "$2" |
+		{ grep -vE '^(\[progress\] |ninja: no work)' || true; } >&2
 }
 
 # Both, for all of it: build_tree DIRECTORY [CMAKE OPTION...]
