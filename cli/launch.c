@@ -169,9 +169,9 @@ static void apply_settings(const struct shfi_options *options,
 	if (checks || !options->module)
 		end_list_with(set, "LD_PRELOAD", directory, preloads + !checks);
 	/* libibverbs adds the suffix of its own ABI. */
-	if (!options->module)
-		end_list_with(set, "RDMAV_DRIVERS", directory,
-			      (const char *[]){ SHFI_PROVIDER_NAME, NULL });
+	/* With the module too, as a libibverbs from conda does not read /etc/libibverbs.d. */
+	end_list_with(set, "RDMAV_DRIVERS", directory,
+		      (const char *[]){ SHFI_PROVIDER_NAME, NULL });
 	if (fabric && !options->module)
 		set(SHFI_FABRIC_VARIABLE, fabric);
 	free(fabric);

@@ -142,9 +142,11 @@ set(module_tools ${tools} --back-end=module -m "not (stack or roce)")
 set(module_roce ${tools} --back-end=module -m "roce and not stack")
 # The module is unloaded by the last.
 set(in_turn sh -c "\"$0\" \"$1\" && \"$0\" 'orphans/*'" ${trust})
+# Debian's 6.1 has no /dev/udmabuf.
+set(features_6.12 VERBS_DMABUF=1)
 foreach(kernel 6.1 6.12)
   set(guest scripts/guest --kernel ${kernel})
-  softhfi_test(verbs-linux-${kernel} 900 ${guest} ${verbs} "!(capacity/*)")
+  softhfi_test(verbs-linux-${kernel} 900 ${guest} env ${features_${kernel}} ${verbs} "!(capacity/*)")
   softhfi_test(tools-whole-linux-${kernel} 900 ${guest} ${module_tools})
   softhfi_test(roce-whole-linux-${kernel} 900 ${guest} ${module_roce})
   softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn}

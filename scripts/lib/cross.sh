@@ -4,18 +4,24 @@
 
 : "${top:?source common.sh first}"
 
-# cross_configure DIRECTORY x86_64|aarch64 [CMAKE OPTION...]. Sets triplet and debian_architecture.
-cross_configure() {
-	local packages
+# cross_install x86_64|aarch64 [PACKAGE...], with what the build needs. Sets processor and triplet.
+cross_install() {
+	local architecture=arm64 packages
 
-	triplet=$2-linux-gnu
-	debian_architecture=$([ "$2" = x86_64 ] && echo amd64 || echo arm64)
-	mapfile -t packages < <(sed "/^lib/s/\$/:$debian_architecture/" "$top/scripts/packages/build")
-	[ "$2" = "$(uname -m)" ] || packages+=("gcc-${triplet/_/-}" "libc6-dev-$debian_architecture-cross")
-	dpkg --add-architecture "$debian_architecture"
+	processor=$1
+	triplet=$1-linux-gnu
+	[ "$1" != x86_64 ] || architecture=amd64
+	mapfile -t packages < <(printf '%s\n' "${@:2}" | cat - "$top/scripts/packages/build" |
+		sed "/^$/d; /^li/s/\$/:$architecture/")
+	[ "$1" = "$(uname -m)" ] || packages+=("gcc-${triplet/_/-}" "libc6-dev-$architecture-cross")
+	dpkg --add-architecture $architecture
 	update_package_lists
 	apt-get install -qq --no-install-recommends "${packages[@]}" >/dev/null
+}
+
+# After cross_install: cross_configure DIRECTORY [CMAKE OPTION...]
+cross_configure() {
 	PKG_CONFIG_LIBDIR=/usr/lib/$triplet/pkgconfig:/usr/share/pkgconfig configure_tree "$1" \
-		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$2" \
-		-DCMAKE_C_COMPILER="$triplet-gcc" "${@:3}"
+		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR="$processor" \
+		-DCMAKE_C_COMPILER="$triplet-gcc" "${@:2}"
 }

@@ -20,3 +20,11 @@ def repository(work):
     """The last commit, where any user may read it."""
     run("git", "clone", "-q", "--bare", "--no-local", TOP, work / "git")
     return work / "git"
+
+
+@pytest.fixture(scope="session")
+def archives():
+    """By architecture."""
+    return {name.split("-")[-1].split(".")[0]: pathlib.Path(name)
+            for name in run(TOP / "scripts/dist").split()
+            if name.endswith(".tar.gz")}

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 TOP = pathlib.Path(__file__).resolve().parents[2]
+DEBIAN_ROOT = TOP / "scripts/lib/debian-root"
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # For an ordinary user's shell. $1 is what goes before each program.
@@ -14,46 +15,42 @@ PINGPONG = """
     timeout 60 $1 ibv_rc_pingpong localhost
     wait $!"""
 
+# The same, for all that a new user would try. It prints "All is well."
+FIRST_STEPS = PINGPONG + """
+    $1 rping -s -a 127.0.0.1 -C 3 &
+    timeout 60 sh -c 'until softhfi stat --json | grep -q 7174; do
+        sleep 0.1; done'
+    timeout 60 $1 rping -c -a 127.0.0.1 -C 3 -V -v | grep -c "ping data" |
+        grep -x 3
+    wait $!
+    softhfi doctor
+    echo All is well."""
+
 
 def run(*command, **options):
     result = subprocess.run(
         [str(word) for word in command], stdin=subprocess.DEVNULL, text=True,
-        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=900,
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=1700,
         **options)
     assert result.returncode == 0, result.stdout[-4000:]
     return result.stdout
 
 
 class Root:
-    def __init__(self, path):
-        """Has the same Debian archives as this machine, and no more."""
+    def __init__(self, path, suite="bookworm"):
         self.path = path
-        sources = sorted(set(run(
-            "apt-get", "indextargets", "--format",
-            "deb $(REPO_URI) $(RELEASE) $(COMPONENT)",
-            "Origin: Debian").splitlines()))
-        [_, mirror, _, _] = next(line.split() for line in sources
-                                 if " bookworm main" in line)
-        run("unshare", "--mount", "debootstrap", "--variant=minbase",
-            "bookworm", path, mirror)
-        self.write("etc/apt/sources.list", "\n".join(sources) + "\n")
-        self.write("etc/apt/apt.conf.d/host",
-                   run("apt-config", "dump", "--no-empty", "Acquire"))
-        self.write("etc/dpkg/dpkg.cfg.d/quick", "force-unsafe-io\n")
-        shutil.copy("/etc/hosts", path / "etc")
-        self.run("apt-get update -qq; useradd --create-home user")
+        run(DEBIAN_ROOT, "create", path, suite)
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
         (self.path / name).write_text(text)
 
     def run(self, script, *arguments, user="root"):
-        enter = """mount -t proc proc "$0/proc"; mount --rbind /dev "$0/dev"
-                   exec chroot "$0" "$@" """
-        return run("unshare", "--mount", "sh", "-ec", enter, self.path,
-                   "runuser", "-u", user, "--", "sh", "-ec", script, "sh",
-                   *arguments,
-                   env={"PATH": PATH, "DEBIAN_FRONTEND": "noninteractive"})
+        return run(*self.command(script, *arguments, user=user))
+
+    def command(self, script, *arguments, user="root"):
+        return [DEBIAN_ROOT, "enter", self.path, "runuser", "-u", user, "--",
+                "sh", "-ec", script, "sh", *arguments]
 
     def install(self, *packages):
         names = [package if isinstance(package, str) else

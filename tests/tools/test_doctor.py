@@ -65,9 +65,11 @@ def test_a_sound_set_up_moves_bytes_and_has_no_fault(host):
 @embedded
 @pytest.mark.parametrize("name, replacements, complaint", [
     ("libibverbs.so.1", [(b"\x7fELF", b"text")], "ELF header / install"),
-    ("libibverbs.so.1.14.66.0", [], "rdma-core 66 .* too new.* / upgrade"),
-    ("libibverbs.so.1.13.35.0", [(b"IBVERBS_1.14", b"IBVERBS_1.04")],
-     "rdma-core 35 .* too old.* / upgrade rdma-core"),
+    ("libibverbs.so.1.19.66.0", [(b"IBVERBS_1.13", b"IBVERBS_1.19")],
+     "rdma-core 66 .* too new.* SOFTHFI_RDMA_CORE=65"),
+    ("libibverbs.so.1.10.32.0",
+     [(b"IBVERBS_1.1%d" % n, b"IBVERBS_1.0%d" % n) for n in range(1, 5)],
+     "rdma-core 32 .* too old: softhfi needs rdma-core 33"),
 ])
 def test_a_library_that_will_not_do(host, name, replacements, complaint):
     pose_as(host, name, *replacements)
