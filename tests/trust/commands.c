@@ -9,7 +9,7 @@
 #include "rounds.h"
 #include <common/command.h>
 
-#define PAGE 4096
+#define PAGE ((size_t)getpagesize())
 
 /* Both processes of a context have it. */
 struct shared {

@@ -300,7 +300,7 @@ PAIR_TEST(a_tid_entry_gives_no_more_than_its_key)
 /* A TID entry covers no more than one zone. */
 PAIR_TEST(a_request_may_cross_from_one_zone_into_the_next)
 {
-	uint64_t iova = 5ULL * SHFI_MAX_TID_SIZE - MIB - 4096;
+	uint64_t iova = 5ULL * SHFI_MAX_TID_SIZE - MIB - getpagesize();
 	struct request request;
 	struct ibv_mr *mr;
 	struct end end;
@@ -338,6 +338,12 @@ PAIR_TEST(there_may_be_more_keys_than_tid_entries)
 	struct end end;
 
 	open_connected(&end, pair);
+	/* With large pages, the usual buffer would be too small. */
+	end.buffer = map_memory(KEYS * page);
+	ibv_dereg_mr(end.mr);
+	end.mr = register_memory(&end, end.buffer, KEYS * page, ALL_ACCESS);
+	end.peer.address = (uintptr_t)end.buffer;
+	trade(pair, &end.peer.address, sizeof(end.peer.address));
 	for (size_t i = 0; i < KEYS; i++) {
 		regions[i] = register_memory(&end, end.buffer + i * page, page,
 					     ALL_ACCESS);

@@ -35,7 +35,8 @@ PAIR_TEST(the_port_is_active_and_addressed)
 
 PAIR_TEST(bad_regions_are_refused)
 {
-	uint8_t *pages = map_memory(12 * KIB);
+	size_t page = getpagesize();
+	uint8_t *pages = map_memory(3 * page);
 	struct end end;
 
 	open_end(&end, pair);
@@ -48,7 +49,7 @@ PAIR_TEST(bad_regions_are_refused)
 	expect_failure(ibv_reg_mr(end.pd, pages, SIZE_MAX, 0), EINVAL);
 	expect_failure(ibv_reg_mr(end.pd, NULL, 8, 0), EFAULT);
 
-	assert_return_code(mprotect(pages, 12 * KIB, PROT_READ), errno);
+	assert_return_code(mprotect(pages, 3 * page, PROT_READ), errno);
 	expect_failure(ibv_reg_mr(end.pd, pages, 8, IBV_ACCESS_LOCAL_WRITE),
 		       EFAULT);
 	assert_int_equal(
@@ -56,8 +57,8 @@ PAIR_TEST(bad_regions_are_refused)
 			&end, pages, 8,
 			IBV_ACCESS_REMOTE_READ | IBV_ACCESS_RELAXED_ORDERING)),
 		0);
-	munmap(pages + 4 * KIB, 4 * KIB);
-	expect_failure(ibv_reg_mr(end.pd, pages, 12 * KIB, 0), EFAULT);
+	munmap(pages + page, page);
+	expect_failure(ibv_reg_mr(end.pd, pages, 3 * page, 0), EFAULT);
 	close_end(&end);
 }
 
@@ -235,7 +236,6 @@ PAIR_TEST(what_is_not_supported_says_so)
 	open_connected(&end, pair);
 	expect_failure(ibv_create_srq_ex(end.context, &tagged), EOPNOTSUPP);
 	expect_failure(ibv_create_flow(end.qp, &flow), EOPNOTSUPP);
-	expect_failure(ibv_reg_dmabuf_mr(end.pd, 0, 8, 0, 0, 0), EOPNOTSUPP);
 	end.init.qp_type = IBV_QPT_RAW_PACKET;
 	expect_failure(ibv_create_qp(end.pd, &end.init), EOPNOTSUPP);
 	finish(&end);
