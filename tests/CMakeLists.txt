@@ -85,6 +85,9 @@ foreach(mpi ompi mpich)
   target_link_libraries(${mpi}-check PRIVATE PkgConfig::${mpi})
   set_target_properties(${mpi}-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 endforeach()
+# Only for clang-tidy: its test builds it with a newer OpenSHMEM.
+add_library(shmem-check OBJECT EXCLUDE_FROM_ALL applications/shmem.c)
+target_link_libraries(shmem-check PRIVATE PkgConfig::ompi)
 file(GLOB misuse_support CONFIGURE_DEPENDS misuse/support*.c)
 add_library(misuse-support STATIC ${misuse_support})
 file(GLOB misuse_sources CONFIGURE_DEPENDS misuse/*.c)
@@ -124,7 +127,12 @@ softhfi_test(releases-between 600 tests/with-conda 57,59,63,64 ${offline} -m "co
 set_tests_properties(verbs-newer-rdma-core releases releases-between
   PROPERTIES SKIP_RETURN_CODE 77)
 softhfi_test(tools-embedded 900 ${offline} -m "not (conda or roce or slow)")
-softhfi_test(tools-slow 1800 ${offline} -m "slow and not (conda or roce)")
+softhfi_test(tools-slow 1800 ${offline} -m "slow and not (application or conda or roce)")
+softhfi_test(applications-conda 1800 tests/with-conda openmpi=5,mpich=5 ${offline}
+  -k test_applications_conda)
+softhfi_test(applications-debian 1800 tests/with-servers ${offline} -k test_applications_debian)
+set_tests_properties(applications-conda PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(applications-conda applications-debian PROPERTIES LABELS slow)
 softhfi_test(roce-embedded 600 ${offline} -m "roce and not slow")
 softhfi_test(roce-every-size 600 ${offline} -m "roce and slow")
 set(module_tools ${tools} --back-end=module -m "not (stack or roce)")

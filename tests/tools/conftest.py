@@ -20,6 +20,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "stack: slow in the guest")
     config.addinivalue_line("markers", "roce: makes hosts of its own")
     config.addinivalue_line("markers", "conda: needs micromamba")
+    config.addinivalue_line("markers", "application: has a recipe")
     config.addinivalue_line("markers", "slow: only for scripts/test --all")
 
 
