@@ -265,8 +265,10 @@ SHFI_EXPORT int madvise(void *start, size_t length, int advice)
 }
 
 /* glibc has this from 2.36 on, and a program may look for it in an older one. */
+#if !__GLIBC_PREREQ(2, 36)
 ssize_t process_madvise(int fd, const struct iovec *ranges, size_t count,
 			int advice, unsigned int flags);
+#endif
 
 SHFI_EXPORT ssize_t process_madvise(int fd, const struct iovec *ranges,
 				    size_t count, int advice,
