@@ -17,6 +17,7 @@ struct shfi_next {
 	void *function;
 };
 
+void *shfi_next_definition(const char *name);
 void *shfi_find_next(struct shfi_next *next);
 
 /* The definition of @name that ours hides. */
@@ -42,7 +43,7 @@ static inline void *shfi_find_verb(void *_Atomic *known, const char *library,
 
 	if (verb)
 		return verb;
-	verb = dlsym(RTLD_NEXT, name);
+	verb = shfi_next_definition(name);
 	handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
 	if (!verb && handle)
 		verb = dlsym(handle, name);

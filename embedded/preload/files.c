@@ -38,7 +38,8 @@ static void begin_cut(struct cut *cut, const char *call, int fd, off_t start,
 			     .step = SHFI_PAGES_LEAVING,
 			     .start = start,
 			     .end = end };
-	if (shfi_has_regions() && start >= 0 && !NEXT(fstat)(fd, &cut->file) &&
+	if (shfi_has_regions() && start >= 0 &&
+	    !shfi_real_stat(fd, "", &cut->file, AT_EMPTY_PATH) &&
 	    start < cut->file.st_size)
 		shfi_visit_mappings(0, report_mapping, cut);
 }

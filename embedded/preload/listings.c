@@ -42,11 +42,11 @@ static const struct parent *parent_at(int at, const char *path)
 	struct stat status, candidate;
 
 	/* sysfs and /dev lie on no disk, which rules out most directories at once. */
-	if (NEXT(fstatat)(at, path, &status, AT_EMPTY_PATH) ||
+	if (shfi_real_stat(at, path, &status, AT_EMPTY_PATH) ||
 	    major(status.st_dev))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(parents); i++)
-		if (!NEXT(stat)(parents[i].path, &candidate) &&
+		if (!shfi_real_stat(AT_FDCWD, parents[i].path, &candidate, 0) &&
 		    candidate.st_dev == status.st_dev &&
 		    candidate.st_ino == status.st_ino)
 			return &parents[i];
@@ -84,7 +84,8 @@ static bool next_child(const struct parent *parent, unsigned int *next,
 		++*next;
 		snprintf(path, sizeof(path), "%s/%s", parent->path,
 			 child->d_name);
-		if (NEXT(lstat)(path, &status))
+		if (shfi_real_stat(AT_FDCWD, path, &status,
+				   AT_SYMLINK_NOFOLLOW))
 			return true;
 	}
 	return false;

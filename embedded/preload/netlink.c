@@ -40,7 +40,8 @@ static uint64_t key_of(int fd)
 {
 	int saved_errno = errno;
 	struct stat status;
-	bool is_socket = !NEXT(fstat)(fd, &status) && S_ISSOCK(status.st_mode);
+	bool is_socket = !shfi_real_stat(fd, "", &status, AT_EMPTY_PATH) &&
+			 S_ISSOCK(status.st_mode);
 
 	errno = saved_errno;
 	return is_socket ? (uint64_t)status.st_ino << 32 | (uint32_t)fd : 0;

@@ -7,7 +7,11 @@
 #define SHFI_EMBEDDED_PRELOAD_PRELOAD_H
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <common/next.h>
 
@@ -17,6 +21,13 @@
 #define ALIAS(name, hook)                                                   \
 	__asm__(".globl " #name "\n.type " #name ", %function\n.set " #name \
 		", " #hook)
+
+/* fstatat() past our hooks. NEXT() would not do, as glibc before 2.33 has no such function. */
+static inline int shfi_real_stat(int at, const char *path, struct stat *status,
+				 int flags)
+{
+	return (int)NEXT(syscall)(SYS_newfstatat, at, path, status, flags);
+}
 
 /* loader.c */
 

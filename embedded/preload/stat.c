@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Makes the nodes, and descriptors opened from them, look like character devices. */
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -49,12 +48,12 @@ static int disguise(int result, int at, const char *path, struct stat *status)
 }
 
 /* glibc before 2.33 lacks half of these functions, but a program that looks for one finds our hook. */
-#define STAT(name, arguments, at, path, flags)                                \
-	({                                                                    \
-		typeof(&name) next = NEXT(name);                              \
-                                                                              \
-		next ? next arguments :                                       \
-		       (int)syscall(SYS_newfstatat, at, path, status, flags); \
+#define STAT(name, arguments, at, path, flags)                  \
+	({                                                      \
+		typeof(&name) next = NEXT(name);                \
+                                                                \
+		next ? next arguments :                         \
+		       shfi_real_stat(at, path, status, flags); \
 	})
 
 #define HOOK_STAT(name, at, flags, parameters, arguments)                   \

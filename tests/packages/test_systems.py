@@ -16,8 +16,10 @@ from pyverbs_outcome import (  # noqa: E402
 EVERY_PROGRAM = """
     export PATH=$2/bin:$PATH
     cd; rm -f pingpong.pcap
+    $1 ibv_devinfo
     """ + FIRST_STEPS.replace(
-    "$1 ibv_rc", "$1 --check --capture pingpong.pcap ibv_rc") + """
+    "$1 ibv_rc_pingpong",
+    "$1 --check --capture pingpong.pcap ibv_rc_pingpong -e") + """
     test "$(wc -c <pingpong.pcap)" -gt 8192000"""
 
 
@@ -86,6 +88,9 @@ def test_a_user_builds_from_source(roots, repository, suite):
         cmake --build build --parallel 2
         cmake --install build
         PATH=$HOME/.local/bin:$PATH
+        cc -D_GNU_SOURCE source/tests/tools/programs/path_calls.c
+        test -z "$($1 ./a.out 2>&1 || echo failed)"
+        $1 realpath /sys/class/infiniband/softhfi0 /etc
         """ + FIRST_STEPS, "softhfi run", user="user"))
 
 
