@@ -188,8 +188,19 @@ softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
 softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not stack"
   -k "(test_module or test_roce_device or test_capture) and not other_users")
 
-softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages)
-set_tests_properties(packages releases-between verbs-newer-rdma-core tools-slow roce-every-size
+# Under emulation, these outlast their time limits or the machine's memory.
+set(too_large "service_crowd/of_256*|service_manners/a_users_processes_share*")
+set(arm64 tests/on-arm64 tests/on-own-fabric build/bin/softhfi env)
+softhfi_test(verbs-arm64 3600 ${arm64} VERBS_DMABUF=1 build/tests/verbs-tests "!(capacity/*)")
+softhfi_test(trust-arm64 3600 ${arm64} TRUST_PERCENT=5 build/tests/trust-tests
+  "!(large/*|limits/*|*/debug_*|${too_large})")
+softhfi_test(transport-arm64 3600 tests/on-arm64 sh -c
+  "cd build/tests && ./transport-tests && ./icrc-tests && ./fabric-tests")
+set_tests_properties(verbs-arm64 trust-arm64 transport-arm64 PROPERTIES LABELS slow)
+
+softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages -k "not test_systems")
+softhfi_test(systems 3600 ${pytest} --timeout=1800 tests/packages -k test_systems)
+set_tests_properties(packages systems releases-between verbs-newer-rdma-core tools-slow roce-every-size
   capacity-embedded large-embedded
   verbs-linux-6.1 stacks-linux-6.12 capacity-linux-6.12 large-linux-6.12
   tools-whole-linux-6.1 tools-whole-linux-6.12 roce-whole-linux-6.1 roce-whole-linux-6.12

@@ -59,6 +59,15 @@ def test_the_archive_needs_only_libibverbs(roots, suite):
                                  user="user"))
 
 
+def test_the_archive_works_on_arm64(archives):
+    assert_well(run(
+        TOP / "tests/on-arm64", "sh", "-ec", """
+        mkdir /opt/moved
+        tar -xzf "$0" -C /opt/moved --strip-components=1
+        """ + EVERY_PROGRAM, archives["aarch64"].relative_to(TOP),
+        "softhfi run", "/opt/moved"))
+
+
 def test_the_archive_works_with_the_oldest_glibc(work, archives):
     """conda-forge's sysroot has AlmaLinux 8's, and is all that is there."""
     run("micromamba", "create", "-q", "-y", "-p", work / "old", "-c",
