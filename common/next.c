@@ -42,7 +42,7 @@ void *shfi_next_definition(const char *name)
 	void *function = dlsym(RTLD_NEXT, name), *current;
 
 	for (size_t i = 0; function && i < ARRAY_SIZE(current_versions); i++) {
-		if (strcmp(name, current_versions[i].name))
+		if (strcmp(name, current_versions[i].name) != 0)
 			continue;
 		current = dlvsym(RTLD_NEXT, name, current_versions[i].version);
 		if (current != function &&
