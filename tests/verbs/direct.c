@@ -339,8 +339,9 @@ PAIR_TEST(there_may_be_more_keys_than_tid_entries)
 
 	open_connected(&end, pair);
 	/* With large pages, the usual buffer would be too small. */
-	end.buffer = map_memory(KEYS * page);
 	ibv_dereg_mr(end.mr);
+	munmap(end.buffer, BUFFER_SIZE);
+	end.buffer = map_memory(MAX(KEYS * page, BUFFER_SIZE));
 	end.mr = register_memory(&end, end.buffer, KEYS * page, ALL_ACCESS);
 	end.peer.address = (uintptr_t)end.buffer;
 	trade(pair, &end.peer.address, sizeof(end.peer.address));
