@@ -79,10 +79,14 @@ def test_the_archive_works_with_the_oldest_glibc(work, archives):
                         symlinks=True, dirs_exist_ok=True)
     for name in "dev", "mnt", "proc", "sys", "tmp":
         (root / name).mkdir(exist_ok=True)
-    output = run(TOP / "scripts/lib/debian-root", "enter", root,
-                 "/opt/bin/softhfi", "run", "--check", "--capture",
-                 "/tmp/doctor.pcap", "/opt/bin/softhfi", "doctor")
+    # Every system's glibc comes with this.
+    shutil.copy(work / "old/lib/libgcc_s.so.1", root / "lib64")
+    softhfi = [TOP / "scripts/lib/debian-root", "enter", root,
+               "/opt/bin/softhfi"]
+    output = run(*softhfi, "doctor")
     assert "rdma-core 53" in output and "No fault found" in output
+    run(*softhfi, "run", "--check", "--capture", "/tmp/doctor.pcap",
+        "/opt/lib/softhfi/softhfi-probe", "softhfi0")
     assert (root / "tmp/doctor.pcap").stat().st_size > 65536
 
 
