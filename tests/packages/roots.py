@@ -61,7 +61,8 @@ class Root:
             package.unlink()
 
     def traces(self):
-        return self.run("find / -xdev -iname '*softhfi*'").split()
+        return self.run("find / -xdev -path /mnt -prune -o "
+                        "-iname '*softhfi*' -print").split()
 
     def boot(self, release, script):
         """Boots with systemd, and returns what root's script prints."""
