@@ -62,7 +62,7 @@ def test_the_archive_needs_only_libibverbs(roots, suite):
 def test_the_archive_works_on_arm64(archives):
     assert_well(run(
         TOP / "tests/on-arm64", "sh", "-ec", """
-        mkdir /opt/moved
+        mkdir -p /opt/moved /root
         tar -xzf "$0" -C /opt/moved --strip-components=1
         """ + EVERY_PROGRAM, archives["aarch64"].relative_to(TOP),
         "softhfi run", "/opt/moved"))
