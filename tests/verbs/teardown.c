@@ -126,6 +126,11 @@ static void start_after_traffic(struct waiter *waiter, struct end *end)
 	ping_pong(end, 10, 8);
 	meet_end(end);
 	assert_int_equal(ibv_req_notify_cq(end->cq, 0), 0);
+	/* An event need not have an entry, and the worst case raises some that have none. */
+	while (is_readable(end->channel->fd)) {
+		await_cq_event(end);
+		assert_int_equal(ibv_req_notify_cq(end->cq, 0), 0);
+	}
 	start(waiter, get_cq_event, end->channel);
 }
 
