@@ -316,9 +316,11 @@ PAIR_TEST(a_users_processes_share_one_limit_and_leave_others_theirs)
 	int status;
 
 	setenv("SOFTHFI_LOG", "none", 1);
-	/* Without root there is no other user. This one's child has its connection, and nothing more. */
+	/* Without root there is no other user. This one's child has its connection, and no object. */
 	assert_int_equal(access("/dev/infiniband", F_OK), 0);
 	if (!geteuid() && pair->client && !fork()) {
+		/* This loads the provider, from a directory that the other user may be unable to read. */
+		ibv_free_device_list(ibv_get_device_list(NULL));
 		wait_until(*pair->shared);
 		_exit(setuid(NOBODY) || !ibv_alloc_pd(open_device()));
 	}
