@@ -26,6 +26,9 @@ struct shfi_options {
 		*report;
 	const char *pid, *job, *cut, *mend;
 	const char *devices, *ports;
+	const char *topology, *node, *manager;
+	const char *hosts, *radix, *graphviz;
+	const char *cable, *width, *speed, *mtu, *symbol_errors;
 	const char *state, *lid, *lmc, *pkeys, *congestion;
 	const char *json, *watch;
 	char **command; /* what follows the options */
@@ -46,6 +49,12 @@ __attribute__((format(printf, 1, 2))) char *shfi_format(const char *template,
 char *shfi_make_absolute(const char *path);
 /* The first line of a file, or an empty string. */
 void shfi_read_line(const char *path, char *line, int size);
+
+/* Decimal, or hexadecimal after 0x. Returns -1 if it is neither, or above @most. */
+long shfi_read_number(const char *text, long most);
+/* The same, but it exits unless the number is in the range. */
+long shfi_need_number(const char *option, const char *text, long least,
+		      long most);
 
 /* A process chooses its own name, and may an interface's. Neither must drive the terminal. */
 void shfi_print_name(const char *name);
@@ -92,8 +101,9 @@ int shfi_change_faults(const struct shfi_options *options);
 
 /* launch.c */
 
-/* NULL for InfiniBand. It exits if the options also ask for InfiniBand devices. */
-const char *shfi_chosen_netdev(const struct shfi_options *options);
+/* Makes the choice of fabric and devices that the options and the environment ask for, or exits. */
+void shfi_choose_by_options(struct shfi_fabric_path *fabric,
+			    const struct shfi_options *options);
 /* Puts the programs that this one starts on the embedded back end. */
 void shfi_enter_embedded(const struct shfi_options *options);
 int shfi_run(const struct shfi_options *options);
@@ -108,17 +118,19 @@ typedef void shfi_device_action_t(int fd, const char *name, void *argument);
 
 /*
  * Calls @action with an open descriptor for each device: those of the module and of the user's
- * fabric, or only those of @fabric if that is given.
+ * fabric, or only those of @fabric if that is given. With a topology, an embedded fabric's are
+ * those of the caller's node, or with @of_any_node all that are in use.
  */
-void shfi_for_each_device(const char *fabric, shfi_device_action_t *action,
-			  void *argument);
+void shfi_for_each_device(const char *fabric, bool of_any_node,
+			  shfi_device_action_t *action, void *argument);
 
 /* survey.c */
 
 /* An array of the softhfi devices that can be reached, with all their details. */
 json_t *shfi_survey(const char *fabric);
 
-json_t *shfi_survey_ports(int fd);
+/* The ports of the device, or if @node is not empty those of that node in its subnet. */
+json_t *shfi_survey_ports(int fd, const char *node);
 
 /* port.c */
 int shfi_port(const struct shfi_options *options);
@@ -127,6 +139,14 @@ void shfi_print_port(json_t *port);
 
 /* stat.c */
 int shfi_stat(const struct shfi_options *options);
+
+/* topology/ */
+int shfi_topology(const struct shfi_options *options);
+/*
+ * Checks a topology file, or exits. Returns an absolute path by which it can be read again; the caller frees
+ * that. For a pipe it is a copy's, which only this process can reach, and @is_copy is set.
+ */
+char *shfi_check_topology(const char *path, bool *is_copy);
 
 /* doctor/ */
 int shfi_doctor(const struct shfi_options *options);

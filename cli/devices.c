@@ -18,6 +18,7 @@
 struct visitor {
 	shfi_device_action_t *action;
 	void *argument;
+	bool of_any_node;
 };
 
 /* The provider's commands end here, so this program needs no preload. */
@@ -89,16 +90,17 @@ static void visit_module(const struct visitor *visitor)
 
 /* Returns false if there is no such device. */
 static bool visit_service(const struct visitor *visitor,
-			  const struct shfi_fabric_path *fabric)
+			  struct shfi_fabric_path *fabric)
 {
 	int fd = shfi_connect(fabric, NULL);
 	char name[IBV_SYSFS_NAME_MAX];
 
 	snprintf(name, sizeof(name), SHFI_DEVICE_STEM "%u",
-		 fabric->choice.device);
+		 fabric->view.device);
 	if (fd >= 0) {
 		visit(visitor, fd, name);
-	} else if (fd != -ENOENT && fd != -ECONNREFUSED && fd != -ENODEV) {
+	} else if (fd != -ENOENT && fd != -ECONNREFUSED && fd != -ENODEV &&
+		   fd != -ENODATA) {
 		shfi_explain_fabric(fabric, fd);
 		exit(EXIT_TROUBLE);
 	}
@@ -113,6 +115,10 @@ static void visit_embedded(const struct visitor *visitor, const char *chosen)
 	char *tree;
 
 	shfi_choose_fabric(&fabric, chosen);
+	shfi_choose_subnet(
+		&fabric, NULL,
+		visitor->of_any_node ? NULL : getenv(SHFI_NODE_VARIABLE), NULL);
+	fabric.choice.of_any_node = visitor->of_any_node;
 	while (visit_service(visitor, &fabric))
 		fabric.choice.device++;
 	fabric.choice.device = 0;
@@ -130,10 +136,10 @@ static void visit_embedded(const struct visitor *visitor, const char *chosen)
 	closedir(interfaces);
 }
 
-void shfi_for_each_device(const char *fabric, shfi_device_action_t *action,
-			  void *argument)
+void shfi_for_each_device(const char *fabric, bool of_any_node,
+			  shfi_device_action_t *action, void *argument)
 {
-	struct visitor visitor = { action, argument };
+	struct visitor visitor = { action, argument, of_any_node };
 
 	if (!fabric)
 		visit_module(&visitor);

@@ -68,59 +68,100 @@ static void check_fabric(const char *chosen)
 	}
 }
 
-/* Only the service can tell whether the UDP port is free. Returns a connection. */
-static int reach_service(const char *chosen, const char *netdev,
-			 const struct shfi_options *options,
-			 const char *libraries)
+static bool asks_for_subnet(const struct shfi_options *options)
+{
+	return options->topology || options->node || options->manager;
+}
+
+static bool asks_for_infiniband(const struct shfi_options *options)
+{
+	return options->devices || options->ports || asks_for_subnet(options);
+}
+
+/* Returns whether the topology file is a copy, which other processes cannot reach. */
+static bool choose(struct shfi_fabric_path *fabric,
+		   const struct shfi_options *options)
+{
+	const char *chosen = shfi_chosen_fabric(options);
+	char *directory = chosen && *chosen ? shfi_make_absolute(chosen) : NULL;
+	char *topology = NULL;
+	bool is_copy = false;
+
+	shfi_choose_fabric(fabric, directory);
+	shfi_choose_netdev(fabric,
+			   options->netdev ?: getenv(SHFI_NETDEV_VARIABLE));
+	if (*fabric->choice.netdev && asks_for_subnet(options))
+		errx(EXIT_TROUBLE,
+		     "--topology, --node and --manager are for InfiniBand, and --netdev is for RoCE");
+	if (*fabric->choice.netdev && asks_for_infiniband(options))
+		errx(EXIT_TROUBLE,
+		     "--devices and --ports are for InfiniBand; with --netdev there is one of each");
+	if ((options->topology || options->node) &&
+	    (options->devices || options->ports))
+		errx(EXIT_TROUBLE,
+		     "a topology file says what adapters and ports a node has, so leave out --devices and --ports");
+	if (options->topology)
+		topology = shfi_check_topology(options->topology, &is_copy);
+	shfi_choose_shape(fabric, options->devices, options->ports);
+	shfi_choose_subnet(fabric, topology ?: getenv(SHFI_TOPOLOGY_VARIABLE),
+			   options->node ?: getenv(SHFI_NODE_VARIABLE),
+			   options->manager ?: getenv(SHFI_MANAGER_VARIABLE));
+	fabric->compares_topology = topology;
+	free(topology);
+	free(directory);
+	return is_copy;
+}
+
+void shfi_choose_by_options(struct shfi_fabric_path *fabric,
+			    const struct shfi_options *options)
+{
+	choose(fabric, options);
+}
+
+/* Only the service can tell whether the UDP port is free, or what subnet it has. Returns a connection. */
+static int reach_service(struct shfi_fabric_path *fabric, const char *libraries)
 {
 	char *service = shfi_format("%s/" SHFI_SERVICE_NAME, libraries);
-	struct shfi_fabric_path fabric;
-	int fd;
+	int fd = shfi_connect(fabric, service);
 
-	shfi_choose_fabric(&fabric, chosen);
-	shfi_choose_netdev(&fabric, netdev);
-	shfi_choose_shape(&fabric, options->devices, options->ports);
-	fd = shfi_connect(&fabric, service);
 	free(service);
 	if (fd < 0) {
-		shfi_explain_fabric(&fabric, fd);
+		shfi_explain_fabric(fabric, fd);
 		exit(EXIT_TROUBLE);
 	}
 	return fd;
 }
 
-const char *shfi_chosen_netdev(const struct shfi_options *options)
-{
-	const char *netdev = options->netdev ?: getenv(SHFI_NETDEV_VARIABLE);
-
-	if (!netdev || !*netdev)
-		return NULL;
-	if (options->devices || options->ports)
-		errx(EXIT_TROUBLE,
-		     "--devices and --ports are for InfiniBand; with --netdev there is one of each");
-	return netdev;
-}
-
-static void shape_device(const char *fabric, const struct shfi_options *options,
+static void shape_device(const struct shfi_options *options,
 			 const char *libraries, shfi_setter_t *set)
 {
-	const char *netdev = shfi_chosen_netdev(options);
+	struct shfi_fabric_path fabric;
+	bool is_copy = choose(&fabric, options);
 
-	if (netdev) {
-		close(reach_service(fabric, netdev, options, libraries));
-		set(SHFI_NETDEV_VARIABLE, netdev);
+	if (is_copy && !*options->command)
+		errx(EXIT_TROUBLE,
+		     "%s is no regular file, so later programs could not read it; save it first",
+		     options->topology);
+	if (*fabric.choice.netdev) {
+		close(reach_service(&fabric, libraries));
+		set(SHFI_NETDEV_VARIABLE, fabric.choice.netdev);
 	}
 	/*
-	 * The command inherits the connection, which keeps the service, and so the ports' settings,
+	 * The command inherits the connection, which keeps the service, and so the subnet,
 	 * alive between the command's children.
 	 */
-	if (options->devices || options->ports)
-		fcntl(reach_service(fabric, NULL, options, libraries), F_SETFD,
-		      0);
+	if (asks_for_infiniband(options))
+		fcntl(reach_service(&fabric, libraries), F_SETFD, 0);
 	if (options->devices)
 		set(SHFI_DEVICES_VARIABLE, options->devices);
 	if (options->ports)
 		set(SHFI_PORTS_VARIABLE, options->ports);
+	if (options->topology)
+		set(SHFI_TOPOLOGY_VARIABLE, is_copy ? "" : fabric.topology);
+	if (options->node)
+		set(SHFI_NODE_VARIABLE, options->node);
+	if (options->manager)
+		set(SHFI_MANAGER_VARIABLE, options->manager);
 }
 
 /* Empties the file, unless other programs are being captured into it. */
@@ -159,10 +200,13 @@ static void apply_settings(const struct shfi_options *options,
 				options->devices || options->ports))
 		errx(EXIT_TROUBLE,
 		     "--module uses the module's devices, so it takes no --fabric, --netdev, --devices or --ports");
+	if (options->module && asks_for_subnet(options))
+		errx(EXIT_TROUBLE,
+		     "the module has topology, node and manager as parameters of its own; see softhfi(7)");
 	checks = shfi_set_modes(options, directory, set);
 	if (!options->module) {
 		check_fabric(chosen);
-		shape_device(fabric, options, directory, set);
+		shape_device(options, directory, set);
 	}
 	if (options->capture)
 		begin_capture(options->capture, directory, set);

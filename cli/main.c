@@ -11,14 +11,19 @@
 
 static const char usage[] =
 	"Usage: softhfi run [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
+	"                   [--topology FILE] [--node NAME] [--manager built-in|none]\n"
 	"                   [--check[=KINDS]] [--suppress FILE] [--halt] [--report FILE]\n"
 	"                   [--worst-case[=SEED]] [--like ADAPTER] [--fault SPEC]\n"
 	"                   [--capture FILE] [--module] [--] COMMAND [ARGUMENT...]\n"
 	"       softhfi env [the options of run]\n"
 	"       softhfi serve [--fabric DIR] [--netdev IF | --devices N --ports N]\n"
+	"                     [--topology FILE] [--node NAME] [--manager built-in|none]\n"
+	"       softhfi topology [--graphviz] (--hosts N [--radix N] | FILE)\n"
 	"       softhfi stat [--fabric DIR] [--json] [--watch]\n"
-	"       softhfi port [--fabric DIR] [--json] [DEVICE[/PORT]] [--state up|down] [--lid N]\n"
-	"                    [--lmc N] [--pkeys LIST] [--congestion on|off]\n"
+	"       softhfi port [--fabric DIR] [--json] [DEVICE[/PORT] | NODE[/PORT]]\n"
+	"                    [--state up|down] [--lid N] [--lmc N] [--pkeys LIST]\n"
+	"                    [--congestion on|off] [--cable in|out] [--width 1x] [--speed QDR]\n"
+	"                    [--mtu BYTES] [--symbol-errors N]\n"
 	"       softhfi fault [--fabric DIR | --job PID | --pid PID] [SPEC]\n"
 	"       softhfi fault --cut PID,PID | --mend PID,PID\n"
 	"       softhfi doctor [--fabric DIR]\n"
@@ -26,18 +31,22 @@ static const char usage[] =
 	"\n"
 	"An RDMA adapter in software.\n"
 	"\n"
-	"  run     Run COMMAND and its children with the RDMA device softhfi0.\n"
-	"  env     Print the same settings as shell commands.\n"
-	"  serve   Run the fabric's service in the foreground, and print where its sysfs is.\n"
-	"  stat    Show devices, processes, QPs and counters.\n"
-	"  port    Show ports, or change one while it is in use.\n"
-	"  fault   Show the faults of running processes, or replace them; \"none\" ends them.\n"
-	"  doctor  Check the set-up, and say how to mend what is wrong.\n"
+	"  run       Run COMMAND and its children with the RDMA device softhfi0.\n"
+	"  env       Print the same settings as shell commands.\n"
+	"  serve     Run the fabric's service in the foreground, and print where its sysfs is.\n"
+	"  topology  Print a fat tree as a topology file, or check or draw a file.\n"
+	"  stat      Show devices, processes, QPs and counters.\n"
+	"  port      Show ports, a switch's too, or change one while it is in use.\n"
+	"  fault     Show the faults of running processes, or replace them; \"none\" ends them.\n"
+	"  doctor    Check the set-up, and say how to mend what is wrong.\n"
 	"\n"
 	"  --fabric DIR     Meet the programs that use DIR, instead of your other ones.\n"
 	"  --netdev IF      Make softhfi0 a RoCE device on IF, which reaches other hosts.\n"
 	"  --devices N      Show N InfiniBand devices, up to 8,\n"
 	"  --ports N        each with N ports, up to 4.\n"
+	"  --topology FILE  Make the subnet that FILE describes, in ibnetdiscover's format,\n"
+	"  --node NAME      and show the adapters of this host.\n"
+	"  --manager none   Leave the ports in Init, for a subnet manager such as opensm.\n"
 	"  --module         Use the kernel module's devices, with the options below.\n"
 	"  --check          Report misuse of verbs, and exit with 66 after an error. KINDS is a\n"
 	"                   list such as fence,in-flight or no-arming.\n"
@@ -62,7 +71,9 @@ static const char usage[] =
 	"  softhfi run --netdev eth0 rping -s         # for a client on another host\n"
 	"  softhfi run --fault drop=1%,seed=7 ./app   # on a network that loses packets\n"
 	"  softhfi run --check --worst-case ./app     # find its bugs\n"
-	"  softhfi port softhfi0/1 --state down       # pull the cable\n"
+	"  softhfi port softhfi0/1 --state down       # take the link down\n"
+	"  softhfi topology --hosts 64 >tree.net      # a cluster\n"
+	"  softhfi run --topology tree.net iblinkinfo # and its links\n"
 	"  eval \"$(softhfi env)\"                      # for the rest of this shell\n"
 	"\n"
 	"The manual pages are softhfi(1) and softhfi(7).\n";
@@ -75,6 +86,7 @@ enum {
 	PORT = 1 << 4,
 	SERVE = 1 << 5,
 	FAULT = 1 << 6,
+	TOPOLOGY = 1 << 7,
 };
 
 static const struct subcommand {
@@ -89,6 +101,7 @@ static const struct subcommand {
 	{ "doctor", shfi_doctor, DOCTOR },
 	{ "serve", shfi_serve, SERVE },
 	{ "fault", shfi_change_faults, FAULT },
+	{ "topology", shfi_topology, TOPOLOGY },
 };
 
 /* For an argument that follows an equals sign, if there is one. */
@@ -103,13 +116,19 @@ static const struct known_option {
 	/* If it may be repeated, what its arguments are joined with. */
 	const char *separator;
 } known_options[] = {
-	{ FIELD(fabric), ~0U, "a directory", NULL },
+	{ FIELD(fabric), ~TOPOLOGY, "a directory", NULL },
 	{ FIELD(netdev), RUN | ENV | SERVE, "the name of an interface", NULL },
 	{ FIELD(fault), RUN | ENV | FAULT, "a list such as drop=0.01,seed=7",
 	  "," },
 	{ FIELD(capture), RUN | ENV, "the name of a file", NULL },
 	{ FIELD(devices), RUN | ENV | SERVE, "a number", NULL },
 	{ FIELD(ports), RUN | ENV | SERVE, "a number", NULL },
+	{ FIELD(topology), RUN | ENV | SERVE, "the name of a file", NULL },
+	{ FIELD(node), RUN | ENV | SERVE, "the name of a host", NULL },
+	{ FIELD(manager), RUN | ENV | SERVE, "built-in or none", NULL },
+	{ FIELD(hosts), TOPOLOGY, "a number", NULL },
+	{ FIELD(radix), TOPOLOGY, "a number", NULL },
+	{ FIELD(graphviz), TOPOLOGY, NULL, NULL },
 	{ FIELD(module), RUN | ENV, NULL, NULL },
 	{ FIELD(check), RUN | ENV, OPTIONAL, "," },
 	{ FIELD(suppress), RUN | ENV, "the name of a file", ":" },
@@ -128,6 +147,12 @@ static const struct known_option {
 	{ FIELD(lmc), PORT, "a number", NULL },
 	{ FIELD(pkeys), PORT, "a list such as 0xffff,0x8001", NULL },
 	{ FIELD(congestion), PORT, "on or off", NULL },
+	{ FIELD(cable), PORT, "in or out", NULL },
+	{ FIELD(width), PORT, "a width such as 1x", NULL },
+	{ FIELD(speed), PORT, "a speed such as QDR", NULL },
+	{ FIELD(mtu), PORT, "a number of bytes", NULL },
+	{ "symbol-errors", offsetof(struct shfi_options, symbol_errors), PORT,
+	  "a number", NULL },
 	{ FIELD(json), STAT | PORT, NULL, NULL },
 	{ FIELD(watch), STAT, NULL, NULL },
 };
@@ -175,7 +200,8 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 {
 	struct option accepted[ARRAY_SIZE(known_options) + 2] = {};
 	/* "+" stops at the command, whose options are its own. */
-	const char *letters = subcommand->bit & (PORT | FAULT) ? ":h" : "+:h";
+	const char *letters =
+		subcommand->bit & (PORT | FAULT | TOPOLOGY) ? ":h" : "+:h";
 	int option, count = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(known_options); i++)
@@ -216,7 +242,7 @@ static void parse(const struct subcommand *subcommand, int argc, char **argv,
 	    shfi_read_whole(*options->command, &(uint64_t){ 0 }))
 		misuse("a seed follows an equals sign, as in --worst-case=%s",
 		       *options->command);
-	if (subcommand->bit == PORT && optind < argc)
+	if ((subcommand->bit & (PORT | TOPOLOGY)) && optind < argc)
 		optind++;
 	if (subcommand->bit != RUN && optind < argc)
 		misuse("%s takes no argument '%s'", subcommand->name,
@@ -228,7 +254,7 @@ int main(int argc, char **argv)
 	static struct shfi_options options;
 
 	if (argc < 2)
-		misuse("say run, env, serve, stat, port, fault or doctor");
+		misuse("say run, env, serve, topology, stat, port, fault or doctor");
 	if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") ||
 	    !strcmp(argv[1], "help"))
 		help();

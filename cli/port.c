@@ -1,44 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* "port": shows and changes what a subnet manager would set. */
-#include <ctype.h>
+/* "port": shows and changes a port of a device, or any port of its subnet. */
 #include <err.h>
 #include <errno.h>
-#include <rdma/softhfi-subnet.h>
 #include <stdio.h>
 
+#include "../fabric/attributes.h"
+#include "../fabric/subnet/subnet.h"
 #include "cli.h"
 #include <common/command.h>
 
 struct job {
-	const char *device; /* or NULL for all */
+	const char *name; /* of a device or a node, or NULL for all devices */
 	struct shfi_port_change
 		change; /* for every port, if its number is zero */
 	bool found;
 	json_t *ports;
 };
-
-/* Decimal, or hexadecimal after 0x. Returns -1 if it is neither, or above @most. */
-static long read_number(const char *text, long most)
-{
-	char *end;
-	long number = strtol(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-
-	return isdigit((unsigned char)*text) && !*end && number <= most ?
-		       number :
-		       -1;
-}
-
-static long need_number(const char *option, const char *text, long least,
-			long most)
-{
-	long number = read_number(text, most);
-
-	if (number < least)
-		errx(EXIT_TROUBLE,
-		     "%s is '%s', but takes a number from %ld to %ld (%#lx)",
-		     option, text, least, most, most);
-	return number;
-}
 
 static bool need_choice(const char *option, const char *text, const char *yes,
 			const char *no)
@@ -59,7 +36,7 @@ static void need_pkeys(const char *list, uint16_t *pkeys)
 		/* People write them in hexadecimal, so 8001 is no decimal number. */
 		long pkey = strncasecmp(word, "0x", 2) ?
 				    -1 :
-				    read_number(word, UINT16_MAX);
+				    shfi_read_number(word, UINT16_MAX);
 
 		if (pkey < 0 || count == SHFI_PKEY_TABLE_LEN)
 			errx(EXIT_TROUBLE,
@@ -70,23 +47,75 @@ static void need_pkeys(const char *list, uint16_t *pkeys)
 	free(copy);
 }
 
+static uint8_t need_mtu(const char *text)
+{
+	for (uint8_t code = 1; code <= SHFI_MTU_4096; code++)
+		if (shfi_read_number(text, INT_MAX) == shfi_mtu_bytes(code))
+			return code;
+	errx(EXIT_TROUBLE,
+	     "--mtu is '%s', but takes 256, 512, 1024, 2048 or 4096", text);
+}
+
+static void read_link_change(const struct shfi_options *options,
+			     struct shfi_port_change *change)
+{
+	struct shfi_port_settings *to = &change->to;
+
+	if (options->cable) {
+		change->mask |= SHFI_CHANGE_CABLE;
+		to->is_unplugged =
+			!need_choice("--cable", options->cable, "in", "out");
+	}
+	if (options->width) {
+		change->mask |= SHFI_CHANGE_WIDTH;
+		to->width = shfi_width_named(options->width,
+					     strlen(options->width));
+		if (!to->width)
+			errx(EXIT_TROUBLE,
+			     "--width is '%s', but takes 1x, 2x, 4x, 8x or 12x",
+			     options->width);
+	}
+	if (options->speed) {
+		change->mask |= SHFI_CHANGE_SPEED;
+		to->speed = shfi_speed_named(options->speed,
+					     strlen(options->speed));
+		if (!to->speed)
+			errx(EXIT_TROUBLE,
+			     "--speed is '%s', but takes SDR, DDR, QDR, FDR10, FDR, EDR, HDR, NDR or XDR",
+			     options->speed);
+	}
+	if (options->mtu) {
+		change->mask |= SHFI_CHANGE_MTU;
+		to->mtu = need_mtu(options->mtu);
+	}
+	if (options->symbol_errors) {
+		change->mask |= SHFI_CHANGE_SYMBOL_ERRORS;
+		to->symbol_errors = shfi_need_number("--symbol-errors",
+						     options->symbol_errors, 0,
+						     UINT16_MAX);
+	}
+}
+
 static void read_change(const struct shfi_options *options,
 			struct shfi_port_change *change)
 {
 	if (options->state) {
 		change->mask |= SHFI_CHANGE_STATE;
-		change->to.active =
-			need_choice("--state", options->state, "up", "down");
+		change->to.state =
+			need_choice("--state", options->state, "up", "down") ?
+				SHFI_PORT_ACTIVE :
+				SHFI_PORT_DOWN;
 	}
 	if (options->lid) {
 		change->mask |= SHFI_CHANGE_LID;
-		change->to.lid = need_number("--lid", options->lid, 1,
-					     SHFI_FIRST_LONG_MULTICAST_LID - 1);
+		change->to.lid =
+			shfi_need_number("--lid", options->lid, 1,
+					 SHFI_FIRST_LONG_MULTICAST_LID - 1);
 	}
 	if (options->lmc) {
 		change->mask |= SHFI_CHANGE_LMC;
-		change->to.lmc =
-			need_number("--lmc", options->lmc, 0, SHFI_MAX_LMC);
+		change->to.lmc = shfi_need_number("--lmc", options->lmc, 0,
+						  SHFI_MAX_LMC);
 	}
 	if (options->pkeys) {
 		change->mask |= SHFI_CHANGE_PKEYS;
@@ -112,37 +141,78 @@ static const char *explain(int problem)
 		return "a RoCE port follows its interface; change that with \"ip\"";
 	case ENOENT:
 		return "there is no such port";
+	case ENOTUNIQ:
+		return "several nodes have that name; give a whole description, an id or a GUID";
+	case ENOLINK:
+		return "it has no cable";
+	case ERANGE:
+		return "the port is not capable of that";
+	case ENOSPC:
+		return "too many ports have long LIDs";
 	default:
 		return strerror(problem);
 	}
 }
 
-static void do_job(int fd, const char *name, void *argument)
+static void do_job(struct job *job, int fd, const char *name)
 {
-	struct job *job = argument;
-	struct shfi_control request = { .op = SHFI_CHANGE_PORT,
+	struct shfi_control request = { .op = job->change.mask ?
+						      SHFI_CHANGE_PORT :
+						      SHFI_REPORT_PORT,
 					.port = job->change };
+	struct shfi_port_report report;
 	json_t *ports, *port;
 	int problem;
 	size_t i;
 
-	/* If two devices have the same name, the module's is found first and is used. */
-	if (job->device && (job->found || strcmp(name, job->device) != 0))
+	request.port.number = request.port.number ?: 1;
+	problem = shfi_control(fd, request, SHFI_BUFFER(report));
+	if (problem == ENXIO)
 		return;
+	if (problem)
+		errx(EXIT_TROUBLE, "%s/%u: %s", name, request.port.number,
+		     explain(problem));
 	job->found = true;
-	problem = job->change.mask ?
-			  shfi_control(fd, request, (struct shfi_buffer){}) :
-			  0;
-	ports = shfi_survey_ports(fd);
-	if (problem || job->change.number > json_array_size(ports))
-		errx(EXIT_TROUBLE, "%s/%u: %s", name, job->change.number,
-		     explain(problem ?: ENOENT));
+	ports = shfi_survey_ports(fd, job->change.node);
 	json_array_foreach(ports, i, port) {
 		json_object_set_new(port, "device", json_string(name));
 		if (!job->change.number || job->change.number == i + 1)
 			json_array_append(job->ports, port);
 	}
 	json_decref(ports);
+}
+
+/* If both back ends have the name, the module's is found first and is used. */
+static void try_device(int fd, const char *name, void *argument)
+{
+	struct job *job = argument;
+
+	if (!job->name || (!job->found && !strcmp(name, job->name)))
+		do_job(job, fd, name);
+}
+
+static void try_subnet(int fd, const char *name, void *argument)
+{
+	struct job *job = argument;
+
+	if (!job->found)
+		do_job(job, fd, job->name);
+}
+
+/* Only what is unusual, and where a topology's cable leads. */
+static void print_link(json_t *link)
+{
+	if (json_is_string(json_object_get(link, "peer"))) {
+		printf("; %s %s, MTU %lld, to ", shfi_text(link, "width"),
+		       shfi_text(link, "speed"), shfi_number(link, "mtu"));
+		shfi_print_name(shfi_text(link, "peer"));
+		printf("/%lld", shfi_number(link, "peer_port"));
+	}
+	if (!strcmp(shfi_text(link, "cable"), "out"))
+		fputs("; cable out", stdout);
+	if (shfi_number(link, "symbol_errors"))
+		printf("; %lld symbol errors",
+		       shfi_number(link, "symbol_errors"));
 }
 
 void shfi_print_port(json_t *port)
@@ -158,31 +228,51 @@ void shfi_print_port(json_t *port)
 		       "off");
 	json_array_foreach(json_object_get(port, "pkeys"), i, pkey)
 		printf("%s0x%04llx", i ? "," : " ", json_integer_value(pkey));
-	puts(i ? "" : " none");
+	fputs(i ? "" : " none", stdout);
+	print_link(json_object_get(port, "link"));
+	putchar('\n');
+}
+
+/* A switch's description may itself have these characters, as in "MF0;rack1:MSB7800/U1". */
+static char *find_separator(char *name)
+{
+	char *separator = strrchr(name, '/') ?: strrchr(name, ':');
+
+	return separator && (shfi_read_number(separator + 1, LONG_MAX) >= 0 ||
+			     !strncmp(name, SHFI_DEVICE_STEM,
+				      strlen(SHFI_DEVICE_STEM))) ?
+		       separator :
+		       NULL;
 }
 
 int shfi_port(const struct shfi_options *options)
 {
 	char *device =
 		*options->command ? shfi_format("%s", *options->command) : NULL;
-	char *separator = device ? strpbrk(device, "/:") : NULL;
-	struct job job = { .device = device, .ports = json_array() };
+	char *separator = device ? find_separator(device) : NULL;
+	struct job job = { .name = device, .ports = json_array() };
 	json_t *port;
 	size_t i;
 
 	read_change(options, &job.change);
+	read_link_change(options, &job.change);
 	if (separator) {
 		*separator = '\0';
-		job.change.number = need_number("the port", separator + 1, 1,
-						SHFI_MAX_PORTS);
+		job.change.number = shfi_need_number("the port", separator + 1,
+						     1, SHFI_MAX_SWITCH_PORTS);
 	} else if (job.change.mask) {
 		errx(EXIT_TROUBLE,
 		     "say which port to change, such as softhfi0/1");
 	}
-	shfi_for_each_device(options->fabric, do_job, &job);
+	shfi_for_each_device(options->fabric, false, try_device, &job);
+	if (!job.found && device && *device) {
+		snprintf(job.change.node, sizeof(job.change.node), "%s",
+			 device);
+		shfi_for_each_device(options->fabric, false, try_subnet, &job);
+	}
 	if (!job.found)
 		errx(EXIT_TROUBLE,
-		     "%s is not in use. An embedded device lasts while a program has it: see \"softhfi run --devices\"",
+		     "%s is not in use, as a device or as a node of a topology. An embedded device lasts while a program has it: see \"softhfi run --devices\"",
 		     device ?: "a softhfi device");
 	if (options->json) {
 		shfi_print_json(json_pack("{sO}", "ports", job.ports),

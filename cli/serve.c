@@ -73,7 +73,7 @@ static void start(const struct shfi_fabric_path *fabric, const char *program)
 }
 
 /* Has the view's tree written, and says where that is. */
-static void announce(const struct shfi_fabric_path *fabric)
+static void announce(struct shfi_fabric_path *fabric)
 {
 	int fd = shfi_connect(fabric, NULL);
 	char view[SHFI_VIEW_NAME_SIZE], *directory;
@@ -83,7 +83,7 @@ static void announce(const struct shfi_fabric_path *fabric)
 	if (fd < 0)
 		return;
 	close(fd);
-	shfi_name_view(&fabric->choice, view);
+	shfi_name_view(&fabric->view, view);
 	directory = realpath(fabric->directory, NULL);
 	printf("%s/%s" SHFI_TREE_SUFFIX "/%s/sys\n",
 	       directory ?: fabric->directory, fabric->service, view);
@@ -100,9 +100,7 @@ int shfi_serve(const struct shfi_options *options)
 	struct shfi_fabric_path fabric;
 	int status = 0;
 
-	shfi_choose_fabric(&fabric, shfi_chosen_fabric(options));
-	shfi_choose_netdev(&fabric, shfi_chosen_netdev(options));
-	shfi_choose_shape(&fabric, options->devices, options->ports);
+	shfi_choose_by_options(&fabric, options);
 	sigaction(SIGTERM, &action, NULL);
 	sigaction(SIGINT, &action, NULL);
 	do {

@@ -112,7 +112,8 @@ static void print_devices(json_t *devices)
 	if (!json_array_size(devices))
 		puts("No softhfi device is in use. \"softhfi run COMMAND\" starts one.");
 	json_array_foreach(devices, i, device) {
-		bool is_roce = !shfi_number(device, "lid");
+		bool is_roce =
+			json_is_string(json_object_get(device, "netdev"));
 
 		printf("%s%s: %s, GUID %s, ", i ? "\n" : "",
 		       shfi_text(device, "name"), shfi_text(device, "back_end"),
@@ -122,7 +123,12 @@ static void print_devices(json_t *devices)
 			shfi_print_name(shfi_text(device, "netdev"));
 			putchar('\n');
 		} else {
-			printf("LID %lld\n", shfi_number(device, "lid"));
+			printf("LID %lld", shfi_number(device, "lid"));
+			if (json_is_string(json_object_get(device, "node"))) {
+				fputs(", node ", stdout);
+				shfi_print_name(shfi_text(device, "node"));
+			}
+			putchar('\n');
 			json_array_foreach(json_object_get(device, "ports"), j,
 					   port) {
 				printf("  port %lld: ",

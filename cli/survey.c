@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Asks the back ends what is there. */
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <endian.h>
 #include <err.h>
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #include "../fabric/counters.h"
+#include "../fabric/subnet/subnet.h"
 #include "cli.h"
 #include <common/command.h>
 
@@ -164,7 +166,7 @@ static json_t *survey_listeners(int fd)
 	return listeners;
 }
 
-static json_t *describe_pkeys(const struct shfi_subnet_port *port)
+static json_t *describe_pkeys(const struct shfi_port_settings *port)
 {
 	json_t *pkeys = json_array();
 	int count = SHFI_PKEY_TABLE_LEN;
@@ -182,26 +184,61 @@ static json_t *describe_guid(__be64 guid)
 					       (SHFI_FORCE uint64_t)guid));
 }
 
-json_t *shfi_survey_ports(int fd)
+/* Null for a name that is empty. One that is not UTF-8 is kept as far as it is ASCII. */
+static json_t *describe_name(char *name, size_t size)
+{
+	size_t length = strnlen(name, size);
+	json_t *text = length ? json_stringn(name, length) : json_null();
+
+	for (size_t i = 0; !text && i < length; i++)
+		if (!isascii(name[i]))
+			name[i] = '?';
+	return text ?: json_stringn(name, length);
+}
+
+static json_t *describe_link(struct shfi_port_report *report)
+{
+	const struct shfi_port_settings *port = &report->settings;
+
+	return json_pack(
+		"{ss so ss si sI so si}", "cable",
+		port->is_unplugged ? "out" : "in", "width",
+		json_sprintf("%ux", shfi_lanes_of(port->width)), "speed",
+		shfi_speed_name(port->speed), "mtu", shfi_mtu_bytes(port->mtu),
+		"symbol_errors", (json_int_t)port->symbol_errors, "peer",
+		describe_name(report->peer_node, sizeof(report->peer_node)),
+		"peer_port", report->peer_number);
+}
+
+static json_t *describe_port(uint32_t number, struct shfi_port_report *report)
+{
+	static const char *const states[] = { "down", "down", "init", "armed",
+					      "up" };
+	const struct shfi_port_settings *port = &report->settings;
+
+	return json_pack("{si ss so si si so sb so so*}", "port", number,
+			 "state", states[port->state % ARRAY_SIZE(states)],
+			 "guid", describe_guid(report->guid), "lid", port->lid,
+			 "lmc", port->lmc, "pkeys", describe_pkeys(port),
+			 "congestion_control", port->controls_congestion,
+			 "link", describe_link(report), "counters",
+			 report->is_of_switch ?
+				 NULL :
+				 describe_counters(&report->counters));
+}
+
+json_t *shfi_survey_ports(int fd, const char *node)
 {
 	struct shfi_control request = { .op = SHFI_REPORT_PORT,
 					.port.number = 1 };
 	struct shfi_port_report report;
 	json_t *ports = json_array();
 
+	snprintf(request.port.node, sizeof(request.port.node), "%s", node);
 	for (; !shfi_control(fd, request, SHFI_BUFFER(report));
 	     request.port.number++)
-		json_array_append_new(
-			ports,
-			json_pack("{si ss so si si so sb so}", "port",
-				  request.port.number, "state",
-				  report.port.active ? "up" : "down", "guid",
-				  describe_guid(report.port.guid), "lid",
-				  report.port.lid, "lmc", report.port.lmc,
-				  "pkeys", describe_pkeys(&report.port),
-				  "congestion_control",
-				  report.port.controls_congestion, "counters",
-				  describe_counters(&report.counters)));
+		json_array_append_new(ports, describe_port(request.port.number,
+							   &report));
 	return ports;
 }
 
@@ -210,21 +247,19 @@ static void survey_device(int fd, const char *name, void *devices)
 	struct shfi_control request = { .op = SHFI_REPORT_DEVICE };
 	struct shfi_device_report report;
 	int problem = shfi_control(fd, request, SHFI_BUFFER(report));
-	json_t *ports = shfi_survey_ports(fd), *device;
+	json_t *ports = shfi_survey_ports(fd, ""), *device;
 
 	if (problem)
 		errx(EXIT_TROUBLE, "%s: %s", name, strerror(problem));
 	device = json_pack(
-		"{ss ss so sO? so? so so so}", "name", name, "back_end",
+		"{ss ss so sO? so so so so so}", "name", name, "back_end",
 		report.embedded ? "embedded" : "module", "guid",
 		describe_guid(report.guid), "lid",
 		json_object_get(json_array_get(ports, 0), "lid"), "netdev",
-		*report.netdev ? json_stringn(report.netdev,
-					      strnlen(report.netdev,
-						      sizeof(report.netdev))) :
-				 NULL,
-		"ports", ports, "counters", describe_counters(&report.counters),
-		"processes", survey_processes(fd));
+		describe_name(report.netdev, sizeof(report.netdev)), "node",
+		describe_name(report.node, sizeof(report.node)), "ports", ports,
+		"counters", describe_counters(&report.counters), "processes",
+		survey_processes(fd));
 	/* With the module, listeners are the kernel's, and "rdma resource" shows them. */
 	if (report.embedded)
 		json_object_set_new(device, "listeners", survey_listeners(fd));
@@ -235,6 +270,6 @@ json_t *shfi_survey(const char *fabric)
 {
 	json_t *devices = json_array();
 
-	shfi_for_each_device(fabric, survey_device, devices);
+	shfi_for_each_device(fabric, true, survey_device, devices);
 	return devices;
 }

@@ -53,3 +53,25 @@ void shfi_print_name(const char *name)
 	for (; *name; name++)
 		putchar(iscntrl((unsigned char)*name) ? '?' : *name);
 }
+
+long shfi_read_number(const char *text, long most)
+{
+	char *end;
+	long number = strtol(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+
+	return isdigit((unsigned char)*text) && !*end && number <= most ?
+		       number :
+		       -1;
+}
+
+long shfi_need_number(const char *option, const char *text, long least,
+		      long most)
+{
+	long number = shfi_read_number(text, most);
+
+	if (number < least)
+		errx(EXIT_TROUBLE,
+		     "%s is '%s', but takes a number from %ld to %ld (%#lx)",
+		     option, text, least, most, most);
+	return number;
+}

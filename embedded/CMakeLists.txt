@@ -2,7 +2,7 @@
 pkg_check_modules(EVENT REQUIRED IMPORTED_TARGET libevent_core)
 pkg_check_modules(MNL REQUIRED IMPORTED_TARGET libmnl)
 
-add_library(protocol STATIC cm_protocol.c heap.c protocol.c reservations.c)
+add_library(protocol STATIC cm_protocol.c heap.c protocol.c reservations.c view.c)
 target_link_libraries(protocol PUBLIC common)
 
 add_library(client STATIC client/connect.c client/directory.c client/ioctl.c client/problems.c
@@ -12,7 +12,8 @@ target_link_libraries(client PUBLIC protocol)
 add_library(softhfi-preload MODULE $<TARGET_OBJECTS:fabric-context>
   driver/cm_commands.c driver/cm_ids.c driver/commands.c driver/connection.c driver/endpoints.c
   driver/events.c driver/links.c driver/member.c driver/methods.c driver/nodes.c driver/objects.c
-  driver/quota.c driver/thread.c driver/xrc.c
+  driver/quota.c driver/thread.c driver/umad_files.c driver/umad_packets.c driver/umad_queue.c
+  driver/xrc.c
   preload/calls.c preload/listings.c preload/loader.c preload/names.c preload/netlink.c
   preload/paths.c preload/stat.c preload/waiters.c preload/walks.c)
 # A sanitizer calls these before it is ready, and they read the allocator's own records.
@@ -26,7 +27,7 @@ target_link_options(softhfi-preload PRIVATE LINKER:-z,initfirst
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/preload/versions.map)
 # libc promises that paths are never null; the programs that call it do not.
 target_compile_options(softhfi-preload PRIVATE -fno-delete-null-pointer-checks)
-target_link_libraries(softhfi-preload PRIVATE client Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(softhfi-preload PRIVATE client subnet Threads::Threads ${CMAKE_DL_LIBS})
 
 # Those hooks alone, by which --check finds stale regions with the module.
 add_library(softhfi-pages MODULE ${memory_hooks} preload/scheduling.c)
@@ -35,14 +36,14 @@ target_link_options(softhfi-pages PRIVATE LINKER:-z,initfirst)
 target_link_libraries(softhfi-pages PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 # All but main(), for the fuzzers too.
-add_library(service OBJECT service/adapters.c service/connection.c service/contexts.c
+add_library(service OBJECT service/adapters.c service/agents.c service/connection.c service/contexts.c
   service/endpoints.c service/grace.c service/infiniband.c service/interface.c service/links.c
   service/members.c service/netlink.c service/outbox.c service/platform.c service/reports.c
-  service/requests.c service/resources.c service/roce.c service/sockets.c service/tree.c
-  service/vault.c service/xrc.c
-  cm/address.c cm/capture.c cm/commands.c cm/groups.c cm/ids.c cm/peer_qps.c cm/ports.c
-  cm/query.c cm/receive.c cm/resolve.c cm/restore.c cm/routes.c cm/send.c cm/timers.c cm/users.c
-  cm/wire.c)
+  service/requests.c service/resources.c service/roce.c service/sockets.c service/subnet.c
+  service/tree.c service/vault.c service/xrc.c
+  cm/address.c cm/capture.c cm/commands.c cm/groups.c cm/ids.c cm/paths.c cm/peer_qps.c
+  cm/ports.c cm/query.c cm/receive.c cm/resolve.c cm/restore.c cm/routes.c cm/sa_client.c cm/send.c
+  cm/timers.c cm/users.c cm/wire.c)
 target_link_libraries(service PUBLIC fabric protocol PkgConfig::EVENT PkgConfig::MNL)
 add_executable(softhfi-service service/main.c)
 target_link_libraries(softhfi-service PRIVATE service)

@@ -25,6 +25,7 @@ enum shfi_cm_event_type {
 	SHFI_CM_ADDR_RESOLVED = 0,
 	SHFI_CM_ADDR_ERROR = 1,
 	SHFI_CM_ROUTE_RESOLVED = 2,
+	SHFI_CM_ROUTE_ERROR = 3,
 	SHFI_CM_CONNECT_REQUEST = 4,
 	SHFI_CM_CONNECT_RESPONSE = 5,
 	SHFI_CM_UNREACHABLE = 7,
@@ -76,7 +77,7 @@ struct shfi_cm_request {
 	uint32_t command;
 	/* Only the caller can work these out, as it may be in another network namespace. */
 	uint8_t source_is_local, destination_is_local;
-	int32_t option_value; /* or the handle for a multicast group that is joined */
+	int32_t option_value; /* or the handle for a multicast group that is joined or left */
 	union {
 		struct rdma_ucm_create_id create_id;
 		struct rdma_ucm_destroy_id destroy_id; /* or LEAVE_MCAST */
@@ -123,7 +124,7 @@ struct shfi_cm_description {
 
 /* Holds the service's struct shfi_cm_record. */
 struct shfi_cm_blob {
-	uint64_t words[80];
+	uint64_t words[96];
 };
 
 struct shfi_cm_snapshot {

@@ -2,8 +2,8 @@
 #include "protocol.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -11,16 +11,6 @@
 
 #define PAUSE_US 1000
 #define MOST_PAUSES 10000
-
-void shfi_name_view(const struct shfi_choice *choice,
-		    char name[SHFI_VIEW_NAME_SIZE])
-{
-	if (*choice->netdev)
-		snprintf(name, SHFI_VIEW_NAME_SIZE, "%s", choice->netdev);
-	else
-		snprintf(name, SHFI_VIEW_NAME_SIZE, "%ux%u", choice->devices,
-			 choice->ports);
-}
 
 union ancillary {
 	struct cmsghdr header;
@@ -118,4 +108,16 @@ int shfi_open_queue(void)
 	while (recv(fd, &stray, sizeof(stray), MSG_DONTWAIT) >= 0)
 		;
 	return fd;
+}
+
+int shfi_file_holding(const void *data, size_t size)
+{
+	int fd = memfd_create("softhfi-message", MFD_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	if (pwrite(fd, data, size, 0) == (ssize_t)size)
+		return fd;
+	close(fd);
+	return -ENOMEM;
 }

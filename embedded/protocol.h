@@ -18,15 +18,16 @@
 #include <sys/socket.h>
 #include <sys/types.h>
 
+#include "../fabric/subnet/mad.h"
 #include "cm_protocol.h"
 #include "uverbs.h"
+#include "view.h"
 #include <common/spawn.h>
 
 /*
  * A fabric's directory has one service for InfiniBand, and one for the RoCE devices of each network
  * namespace. Each service has a socket and a file tree, both named after it. The tree has a sys and
- * a dev directory for each view that a program has chosen. A view is the set of devices that the
- * program sees: one netdev's, or a number of InfiniBand devices and ports.
+ * a dev directory for each view that a program has chosen.
  */
 #define SHFI_INFINIBAND_SERVICE "softhfi"
 #define SHFI_SOCKET_SUFFIX ".sock"
@@ -39,6 +40,9 @@
 #define SHFI_NODE_STEM "uverbs"
 #define SHFI_NODE_MAJOR 231
 #define SHFI_NODE_MINOR 192
+#define SHFI_UMAD_STEM "umad"
+#define SHFI_ISSM_STEM "issm"
+#define SHFI_ISSM_MINOR 64
 #define SHFI_CM_NODE_NAME "rdma_cm"
 #define SHFI_CM_NODE_MAJOR 10
 #define SHFI_CM_NODE_MINOR 121
@@ -63,24 +67,36 @@ struct shfi_greeting {
 	uint32_t stays; /* as "softhfi serve" has started it */
 };
 
-/* A connection's view. */
-struct shfi_choice {
-	char netdev[24]; /* empty for InfiniBand */
-	/* If both are zero, no device or port is added, and the program sees all that exist. */
-	uint8_t devices, ports;
-	uint8_t device; /* which device the connection is to */
+/* RoCE's settings. Each member has a copy, from which a new service takes them. */
+struct shfi_fabric_settings {
+	struct shfi_ip_address addresses[SHFI_MAX_ADDRESSES];
 };
 
-#define SHFI_VIEW_NAME_SIZE 24
+/* A MAD agent. Its id is the upper half of its requests' transaction ids, and is the member's choice. */
+struct shfi_agent_request {
+	uint64_t methods[2]; /* of the requests that it takes */
+	uint32_t id;
+	uint32_t oui;
+	uint16_t port; /* its index in the subnet */
+	uint8_t class, class_version;
+	uint32_t reserved;
+};
 
-/* Gives the name of the view's directory in the tree. */
-void shfi_name_view(const struct shfi_choice *choice,
-		    char name[SHFI_VIEW_NAME_SIZE]);
+/* The id of the service's own agent, which is above all others. */
+#define SHFI_SERVICE_AGENT UINT32_MAX
+#define SHFI_MAX_AGENTS 4096 /* of one member */
 
-/* The settings of a fabric. Each member has a copy, from which a new service takes them. */
-struct shfi_fabric_settings {
-	struct shfi_subnet subnet;
-	struct shfi_ip_address addresses[SHFI_MAX_ADDRESSES];
+static inline uint32_t shfi_agent_of(const struct shfi_mad_header *response)
+{
+	return shfi_get_be(response->transaction, 4);
+}
+
+/* An RMPP message that is longer than @data comes with a file that has all of it. */
+struct shfi_mad_message {
+	struct shfi_mad_address address;
+	uint32_t agent; /* that is to receive it */
+	uint32_t size;
+	_Alignas(8) uint8_t data[SHFI_MAD_SIZE];
 };
 
 /* A message on a member's connection, with the link's memory and then its doorbell, if any. */
@@ -95,7 +111,12 @@ struct shfi_link_offer {
 enum shfi_service_op {
 	/* On a connection. */
 
-	SHFI_DO_CHOOSE, /* @choice. A connection's first request, unless it joins. */
+	/*
+	 * @choice, and optionally a topology file. It is a connection's first request, unless that
+	 * joins. ENODATA asks for the file, EBADMSG refuses it, and EBUSY means that the subnet is
+	 * another than the choice needs.
+	 */
+	SHFI_DO_CHOOSE,
 	SHFI_DO_WRITE_TREE,
 	SHFI_DO_WRITE_COUNTERS, /* @pattern */
 	SHFI_DO_NETLINK, /* @netlink. The answer brings a file of netlink messages. */
@@ -103,7 +124,7 @@ enum shfi_service_op {
 	SHFI_DO_ADD_CONNECTION, /* the socket becomes a connection, and gets a greeting */
 	/*
 	 * A struct shfi_join_request; the socket becomes the command socket. A member that comes
-	 * back adds its RoCE vault. The answer brings the ledger, and the vault.
+	 * back adds its subnet, or its RoCE vault. The answer brings the ledger, the subnet, and the vault.
 	 */
 	SHFI_DO_JOIN,
 
@@ -124,6 +145,8 @@ enum shfi_service_op {
 	SHFI_DO_CAPTURE, /* a connection to softhfi-capture */
 	SHFI_DO_RESTORE_LINK, /* @link */
 	SHFI_DO_RESTORE_CM_ID, /* @cm_id */
+	SHFI_DO_REGISTER_AGENT, /* @agent */
+	SHFI_DO_CLAIM_PORT, /* @port of the subnet, for a subnet manager */
 	SHFI_DO_END_RESTORING,
 	SHFI_DO_CLOSE_CONTEXT,
 	SHFI_DO_QUERY_PORT, /* @port */
@@ -131,6 +154,9 @@ enum shfi_service_op {
 	SHFI_DO_CLOSE_XRC, /* a handle to a domain, or to a target */
 	SHFI_DO_RAISE_ON_TARGET, /* @event, with the handle of a domain */
 	SHFI_DO_CM, /* @cm, for the id @handle */
+	SHFI_DO_UNREGISTER_AGENT, /* @agent */
+	SHFI_DO_RELEASE_PORT, /* @port */
+	SHFI_DO_SEND_MAD, /* @mad */
 	SHFI_SERVICE_OPS
 };
 
@@ -181,6 +207,8 @@ struct shfi_service_request {
 		} cm_id;
 		struct shfi_event event;
 		struct shfi_cm_request cm;
+		struct shfi_agent_request agent;
+		struct shfi_mad_message mad;
 	};
 };
 
@@ -202,7 +230,11 @@ struct shfi_answer {
 	int32_t error; /* an errno. ENFILE: the service has no descriptor left. */
 	uint32_t fd_count;
 	union {
-		uint32_t number; /* of a member, a block, a target QP or a CM id */
+		uint32_t number; /* of a block, a target QP or a CM id */
+		struct {
+			struct shfi_view view;
+			uint32_t member; /* after joining */
+		} chosen;
 		uint64_t domain;
 		struct {
 			struct ib_uverbs_query_device_resp attributes;
@@ -224,6 +256,7 @@ enum shfi_notice_kind {
 	SHFI_NOTICE_MEMBER_GONE,
 	SHFI_NOTICE_CM_ID,
 	SHFI_NOTICE_CM_EVENT,
+	SHFI_NOTICE_MAD,
 };
 
 /*
@@ -245,6 +278,7 @@ struct shfi_notice {
 		uint32_t number;
 		struct shfi_cm_snapshot cm_id;
 		struct shfi_cm_notice cm_event;
+		struct shfi_mad_message mad;
 	};
 };
 
@@ -254,7 +288,7 @@ struct shfi_notice {
 	 8 * 8)
 #define SHFI_MAX_NOTICES_SIZE 16384
 
-#define SHFI_MAX_FDS 2
+#define SHFI_MAX_FDS 3
 
 /* The ancillary data of a message on a Unix socket. */
 struct shfi_envelope {
@@ -291,5 +325,8 @@ static inline int shfi_error_of(const struct shfi_answer *answer,
  * Returns that, or a negative errno.
  */
 int shfi_open_queue(void);
+
+/* Returns a new file in memory, or a negative errno. */
+int shfi_file_holding(const void *data, size_t size);
 
 #endif

@@ -7,7 +7,8 @@
 #define SHFI_FABRIC_ATTRIBUTES_H
 
 #include <rdma/ib_user_verbs.h>
-#include <rdma/softhfi-subnet.h>
+
+#include "subnet/subnet.h"
 
 #define SHFI_DEVICE_STEM "softhfi"
 #define SHFI_DEVICE_NAME SHFI_DEVICE_STEM "0"
@@ -15,24 +16,10 @@
 #define SHFI_TEXT_OF(number) #number
 #define SHFI_VALUE_OF(macro) SHFI_TEXT_OF(macro)
 #define SHFI_FIRMWARE_VERSION SHFI_VALUE_OF(SHFI_ABI_VERSION) ".0.0"
-#define SHFI_NODE_DESCRIPTION "softhfi software adapter"
-
-/* Locally administered, so it is no vendor's. */
-#define SHFI_OUI 0x025357
-#define SHFI_PART_ID 0x5348
 
 /* Codes of the InfiniBand specification. */
-#define SHFI_PORT_DOWN 1
-#define SHFI_PORT_ACTIVE 4
-#define SHFI_PHYS_DISABLED 3
-#define SHFI_PHYS_LINK_UP 5
-#define SHFI_MTU_4096 5
-#define SHFI_WIDTH_4X 2
-#define SHFI_SPEED_EDR 32
 #define SHFI_ONE_VL 1
-#define SHFI_FOUR_VLS 3
 #define SHFI_ATOMIC_HCA 1
-#define SHFI_PORT_CM_SUP (1 << 16)
 
 /* enum ib_uverbs_device_cap_flags, which Linux's headers have only from 5.19 on. */
 #define SHFI_CAP_BAD_PKEY_CNTR (1 << 1)
@@ -49,7 +36,7 @@
 
 #define SHFI_DEVICE_ATTRIBUTES(device)                                         \
 	.fw_ver = (__u64)SHFI_ABI_VERSION << 32,                               \
-	.sys_image_guid = (device)->guid, .max_mr_size = ~0ULL,                \
+	.sys_image_guid = (device)->system_guid, .max_mr_size = ~0ULL,         \
 	.page_size_cap = ~0xfffULL, .vendor_id = SHFI_OUI,                     \
 	.vendor_part_id = SHFI_PART_ID, .hw_ver = 1,                           \
 	.device_cap_flags =                                                    \
@@ -78,28 +65,26 @@
 #define SHFI_GIDS_OF(device) \
 	((device)->ifindex ? SHFI_ROCE_GID_TABLE_LEN : SHFI_GID_TABLE_LEN)
 #define SHFI_PKEYS_OF(device) ((device)->ifindex ? 1 : SHFI_PKEY_TABLE_LEN)
-#define SHFI_LID_AT(device, number) \
-	shfi_short_lid(shfi_port_of(device, number)->lid)
-#define SHFI_LID_OF(device) SHFI_LID_AT(device, SHFI_PORT)
 
-/* There is no subnet manager, so the fabric's first port is reported as the SM's. */
-#define SHFI_SM_LID_OF(device) \
-	shfi_short_lid((device)->fabric->subnet.ports->lid)
-
-#define SHFI_PORT_ATTRIBUTES(device, number)                                 \
-	.state = shfi_port_is_active(device, number) ? SHFI_PORT_ACTIVE :    \
-						       SHFI_PORT_DOWN,       \
-	.phys_state = shfi_port_is_active(device, number) ?                  \
-			      SHFI_PHYS_LINK_UP :                            \
-			      SHFI_PHYS_DISABLED,                            \
-	.max_mtu = SHFI_MTU_4096, .active_mtu = (device)->mtu,               \
-	.active_width = SHFI_WIDTH_4X, .active_speed = SHFI_SPEED_EDR,       \
+/* The verbs have eight bits for a speed, so XDR shows as NDR. A RoCE port follows its interface. */
+#define SHFI_ATTRIBUTES_OF_PORT(device, port)                                \
+	.state = (device)->active ? (port)->state : SHFI_PORT_DOWN,          \
+	.phys_state = (device)->active ? (port)->phys_state :                \
+					 SHFI_PHYS_DISABLED,                 \
+	.max_mtu = (port)->mtu_cap,                                          \
+	.active_mtu = (device)->ifindex ? (device)->mtu : (port)->mtu,       \
+	.active_width = (port)->width,                                       \
+	.active_speed = (port)->speed < SHFI_SPEED_XDR ? (port)->speed :     \
+							 SHFI_SPEED_NDR,     \
 	.max_vl_num = (device)->ifindex ? SHFI_ONE_VL : SHFI_FOUR_VLS,       \
 	.max_msg_sz = SHFI_MAX_MESSAGE, .gid_tbl_len = SHFI_GIDS_OF(device), \
 	.pkey_tbl_len = SHFI_PKEYS_OF(device),                               \
-	.lid = SHFI_LID_AT(device, number),                                  \
-	.lmc = shfi_port_of(device, number)->lmc,                            \
-	.sm_lid = SHFI_SM_LID_OF(device), .subnet_timeout = 18,              \
-	.port_cap_flags = SHFI_PORT_CM_SUP
+	.lid = shfi_short_lid((port)->lid), .lmc = (port)->lmc,              \
+	.sm_lid = (port)->sm_lid, .sm_sl = shfi_sm_sl(port),                 \
+	.subnet_timeout = shfi_kept_info(port)->reregister_and_timeout,      \
+	.port_cap_flags = (port)->capabilities & ~SHFI_PORT_HAS_CAPABILITIES_2
+
+#define SHFI_PORT_ATTRIBUTES(device, number) \
+	SHFI_ATTRIBUTES_OF_PORT(device, shfi_port_of(device, number))
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef SHFI_FABRIC_CM_MESSAGES_H
 #define SHFI_FABRIC_CM_MESSAGES_H
 
-#include "subnet.h"
+#include "subnet/subnet.h"
 
 #define SHFI_CM_MESSAGE_SIZE 232
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Creating and destroying a fabric, and its contexts. */
-#include "fabric.h"
+#include "subnet/management.h"
 #include "udp.h"
 
 void shfi_fabric_init(struct shfi_fabric *fabric, bool embedded)
@@ -26,6 +26,7 @@ void shfi_fabric_destroy(struct shfi_fabric *fabric)
 	shfi_table_destroy(&fabric->endpoints);
 	shfi_table_destroy(&fabric->blocks);
 	shfi_table_destroy(&fabric->groups);
+	shfi_fabric_drop_subnet(fabric);
 }
 
 int shfi_fabric_open_context(struct shfi_fabric_device *device,

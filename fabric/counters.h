@@ -3,7 +3,7 @@
 #ifndef SHFI_FABRIC_COUNTERS_H
 #define SHFI_FABRIC_COUNTERS_H
 
-#include <rdma/softhfi-abi.h>
+#include <rdma/softhfi-subnet.h>
 
 static inline const char *shfi_counter_name(enum shfi_counter counter)
 {
@@ -59,36 +59,38 @@ static inline const char *shfi_counter_name(enum shfi_counter counter)
 	return names[counter];
 }
 
-/* The others are about cables, and stay zero. Data is counted in words of four bytes. */
-struct shfi_standard_counters {
-	__u64 port_xmit_data, port_rcv_data;
-	__u64 port_xmit_packets, port_rcv_packets;
-	__u64 multicast_xmit_packets, multicast_rcv_packets;
-	__u64 port_xmit_discards, port_rcv_errors;
-	__u64 port_xmit_constraint_errors, port_rcv_constraint_errors;
-};
-
-static inline struct shfi_standard_counters
-shfi_standard_counters(const struct shfi_counters *counters)
+/* What the endpoints of a port have counted. The rest of @values is left alone. */
+static inline void shfi_standard_counters(const struct shfi_counters *counters,
+					  __u64 values[SHFI_PORT_COUNTERS])
 {
 #define OF(name) counters->value[SHFI_COUNT_##name]
-	return (struct shfi_standard_counters){
-		.port_xmit_data = (OF(PIO_BYTES) + OF(SDMA_RING_BYTES) +
-				   OF(UDP_TX_BYTES) + OF(DIRECT_TX_BYTES)) /
-				  4,
-		.port_rcv_data = (OF(RX_BYTES) + OF(DIRECT_RX_BYTES)) / 4,
-		.port_xmit_packets = OF(PIO_PACKETS) + OF(SDMA_RING_PACKETS) +
-				     OF(UDP_TX_PACKETS) + OF(DIRECT_REQUESTS),
-		.port_rcv_packets = OF(RX_PACKETS) + OF(DIRECT_SERVED),
-		.multicast_xmit_packets = OF(MULTICAST_TX),
-		.multicast_rcv_packets = OF(MULTICAST_RX),
-		.port_xmit_discards = OF(TX_NO_PATH) + OF(DATAGRAMS_DROPPED) +
-				      OF(UDP_SEND_ERRORS),
-		.port_rcv_errors = OF(UDP_MALFORMED) + OF(UDP_CORRUPT),
-		.port_xmit_constraint_errors = OF(TX_BAD_PKEY),
-		.port_rcv_constraint_errors = OF(RX_BAD_PKEY),
-	};
+	values[SHFI_XMIT_BYTES] = OF(PIO_BYTES) + OF(SDMA_RING_BYTES) +
+				  OF(UDP_TX_BYTES) + OF(DIRECT_TX_BYTES);
+	values[SHFI_RCV_BYTES] = OF(RX_BYTES) + OF(DIRECT_RX_BYTES);
+	values[SHFI_XMIT_PACKETS] = OF(PIO_PACKETS) + OF(SDMA_RING_PACKETS) +
+				    OF(UDP_TX_PACKETS) + OF(DIRECT_REQUESTS);
+	values[SHFI_RCV_PACKETS] = OF(RX_PACKETS) + OF(DIRECT_SERVED);
+	values[SHFI_MULTICAST_XMIT_PACKETS] = OF(MULTICAST_TX);
+	values[SHFI_MULTICAST_RCV_PACKETS] = OF(MULTICAST_RX);
+	values[SHFI_UNICAST_XMIT_PACKETS] =
+		values[SHFI_XMIT_PACKETS] - OF(MULTICAST_TX);
+	values[SHFI_UNICAST_RCV_PACKETS] =
+		values[SHFI_RCV_PACKETS] - OF(MULTICAST_RX);
+	values[SHFI_XMIT_DISCARDS] =
+		OF(TX_NO_PATH) + OF(DATAGRAMS_DROPPED) + OF(UDP_SEND_ERRORS);
+	values[SHFI_RCV_ERRORS] = OF(UDP_MALFORMED) + OF(UDP_CORRUPT);
+	values[SHFI_XMIT_CONSTRAINT_ERRORS] = OF(TX_BAD_PKEY);
+	values[SHFI_RCV_CONSTRAINT_ERRORS] = OF(RX_BAD_PKEY);
 #undef OF
+}
+
+/* Data is shown in words of four bytes. */
+static inline __u64 shfi_counter_as_shown(enum shfi_port_counter counter,
+					  __u64 value)
+{
+	return counter == SHFI_XMIT_BYTES || counter == SHFI_RCV_BYTES ?
+		       value / 4 :
+		       value;
 }
 
 #endif

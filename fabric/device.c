@@ -7,59 +7,61 @@
 #define MOST_OVERHEAD 96
 #define SMALLEST_MTU 256
 
-void shfi_device_init_infiniband(struct shfi_fabric_device *device,
-				 struct shfi_fabric *fabric,
-				 const char *host_name, __u32 index)
+void shfi_device_follow_node(struct shfi_fabric_device *device)
 {
-	__u32 hash = 0;
+	const struct shfi_subnet_node *node =
+		shfi_node_of(device->fabric->subnet, device->first_port);
 
-	while (*host_name)
-		hash = 31 * hash + (__u8)*host_name++;
-	*device = (struct shfi_fabric_device){ .fabric = fabric,
-					       .mtu = SHFI_MTU_4096,
-					       .first_port =
-						       index * SHFI_MAX_PORTS,
-					       .active = true };
-	shfi_put_be((__u8 *)&device->guid, sizeof(device->guid),
-		    (__u64)SHFI_OUI << 40 | (__u64)hash << 8 | index << 4 | 1);
+	for (; device->ports < node->ports && device->ports < SHFI_MAX_PORTS;
+	     device->ports++)
+		device->shown[device->ports] =
+			*shfi_port_of(device, device->ports + 1);
+}
+
+void shfi_device_init_infiniband(struct shfi_fabric_device *device,
+				 struct shfi_fabric *fabric, __u32 index)
+{
+	struct shfi_subnet_node *node = shfi_subnet_node(fabric->subnet, index);
+
+	node->is_device = true;
+	memset(device, 0, sizeof(*device));
+	device->fabric = fabric;
+	device->guid = node->guid;
+	device->system_guid = node->system_guid;
+	device->mtu = SHFI_MTU_4096;
+	device->first_port = node->first_port;
+	device->active = true;
+	device->next = fabric->first_device;
+	fabric->first_device = fabric->devices[index] = device;
+	shfi_device_follow_node(device);
 }
 
 void shfi_device_init_roce(struct shfi_fabric_device *device,
 			   struct shfi_fabric *fabric, __u32 ifindex,
 			   const __u8 mac[6])
 {
-	*device = (struct shfi_fabric_device){ .fabric = fabric,
-					       .ifindex = ifindex,
-					       .ports = 1 };
-	*shfi_port_of(device, SHFI_PORT) =
-		(struct shfi_subnet_port){ .active = true,
-					   .pkeys = { SHFI_DEFAULT_PKEY } };
+	memset(device, 0, sizeof(*device));
+	device->fabric = fabric;
+	device->ifindex = ifindex;
+	device->ports = 1;
 	/* IPv6's modified EUI-64. */
 	shfi_put_be((__u8 *)&device->guid, sizeof(device->guid),
 		    (shfi_get_be(mac, 3) ^ 0x020000) << 40 | 0xfffeULL << 24 |
 			    shfi_get_be(mac + 3, 3));
-}
-
-static __u32 mtu_in_bytes(__u8 code)
-{
-	return SMALLEST_MTU / 2 << code;
+	device->system_guid = device->guid;
 }
 
 void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone)
 {
 	const struct shfi_fabric_device *device = endpoint->context->device;
-	const struct shfi_subnet *subnet = &device->fabric->subnet;
 	const struct shfi_fabric_udp *udp = device->fabric->udp;
 	struct shfi_file *memory = endpoint->numbers.memory;
 
-#define SUBNET(field) offsetof(struct shfi_endpoint_memory, subnet.field)
-	shfi_memory_set(memory, SUBNET(first_port), device->first_port);
-	shfi_memory_write(memory, SUBNET(ports), subnet->ports,
-			  sizeof(subnet->ports));
-	shfi_memory_set(memory, SUBNET(changes), subnet->changes);
-
+	shfi_memory_set(memory,
+			offsetof(struct shfi_endpoint_memory, first_port),
+			device->first_port);
 #define NETWORK(field) offsetof(struct shfi_endpoint_memory, network.field)
-	shfi_memory_set(memory, NETWORK(mtu), mtu_in_bytes(device->mtu));
+	shfi_memory_set(memory, NETWORK(mtu), shfi_mtu_bytes(device->mtu));
 	shfi_memory_set(memory, NETWORK(gone), gone);
 	if (udp) {
 		shfi_memory_set(memory, NETWORK(device), device->ifindex);
@@ -75,8 +77,6 @@ void shfi_fabric_tell_all(struct shfi_fabric *fabric)
 	struct shfi_fabric_endpoint *endpoint;
 	__u32 id;
 
-	fabric->subnet.changes += !fabric->udp;
-
 	shfi_table_for_each(&fabric->endpoints, id, endpoint)
 		shfi_device_tell(endpoint, endpoint->context->device->gone);
 }
@@ -90,8 +90,8 @@ bool shfi_device_follow(struct shfi_fabric_device *device, const char *name,
 	memcpy(device->netdev, name, strnlen(name, sizeof(device->netdev) - 1));
 	device->active = up;
 	device->mtu = SHFI_MTU_4096;
-	while (mtu_in_bytes(device->mtu) > SMALLEST_MTU &&
-	       mtu_in_bytes(device->mtu) + MOST_OVERHEAD > link_mtu)
+	while (shfi_mtu_bytes(device->mtu) > SMALLEST_MTU &&
+	       shfi_mtu_bytes(device->mtu) + MOST_OVERHEAD > link_mtu)
 		device->mtu--;
 	shfi_fabric_tell_all(device->fabric);
 	return changed;
@@ -195,7 +195,8 @@ bool shfi_device_is_addressed(const struct shfi_fabric_device *device)
 void shfi_device_default_gid(const struct shfi_fabric_device *device,
 			     __u8 gid[16])
 {
-	shfi_guid_gid(&device->guid, gid);
+	shfi_put_be(gid, 8, SHFI_SUBNET_PREFIX);
+	memcpy(gid + 8, &device->guid, sizeof(device->guid));
 }
 
 void shfi_device_gid(const struct shfi_fabric_device *device, __u32 port,
@@ -206,24 +207,22 @@ void shfi_device_gid(const struct shfi_fabric_device *device, __u32 port,
 		device->ifindex ? shfi_device_address(device, index) : NULL;
 
 	memset(gid, 0, SHFI_GID_SIZE);
-	if (address)
+	if (address) {
 		memcpy(gid, address->gid, SHFI_GID_SIZE);
-	else if (!index)
-		shfi_guid_gid(device->ifindex ? &device->guid : &at->guid, gid);
-	else if (index == SHFI_LID_GID_INDEX && shfi_lid_is_long(at->lid))
-		shfi_lid_gid(at->lid, gid);
+	} else if (!index && device->ifindex) {
+		shfi_device_default_gid(device, gid);
+	} else if (!index) {
+		shfi_port_gid(at, gid);
+	} else if (index == SHFI_LID_GID_INDEX && shfi_lid_is_long(at->lid)) {
+		shfi_lid_gid(at, 0, gid);
+	}
 }
 
 int shfi_device_find_gid(const struct shfi_fabric_device *device,
 			 const __u8 gid[16])
 {
 	const struct shfi_ip_address *address;
-	__u8 only[SHFI_GID_SIZE];
 
-	if (!device->ifindex) {
-		shfi_device_gid(device, SHFI_PORT, 0, only);
-		return shfi_gid_equals(gid, only) ? 0 : -ENOENT;
-	}
 	for_each_address(address, device->fabric->udp)
 		if (address->device == device->ifindex &&
 		    shfi_gid_equals(address->gid, gid))

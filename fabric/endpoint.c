@@ -79,6 +79,7 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	call->resp.open_endpoint.endpoint = endpoint->id;
 	call->resp.open_endpoint.direct_route =
 		shfi_fabric_direct_route(context->fabric);
+	call->resp.open_endpoint.subnet_size = context->fabric->subnet->size;
 	call->resp_size = sizeof(call->resp.open_endpoint);
 	return 0;
 }

@@ -25,23 +25,44 @@ struct shfi_fabric {
 	__u32 group_changes;
 	__u64 last_link;
 	struct shfi_fabric_udp *udp; /* NULL unless the devices are RoCE */
-	struct shfi_subnet subnet;
-	/* The counters of endpoints that have closed, summed for each InfiniBand port. */
-	struct shfi_counters past[SHFI_SUBNET_PORTS];
+
+	/* See subnet/management.h. */
+	struct shfi_subnet *subnet;
+	const struct shfi_host_ops *host; /* or NULL */
+	/* InfiniBand's devices: one or NULL for each node, and all in a list. */
+	struct shfi_fabric_device **devices, *first_device;
+	struct shfi_manager *manager;
+	__u32 other_managers; /* how many ports have SHFI_PORT_IS_SM */
+	bool owes_traps;
+	__u64 assigned_groups;
+	__u64 accounting_time, next_accounting;
+};
+
+/* A multicast group that has QPs attached. */
+struct shfi_fabric_group {
+	__u32 index;
+	__u8 gid[16];
+	__u16 lid;
+	struct shfi_members_resp members;
 };
 
 struct shfi_fabric_device {
 	struct shfi_fabric *fabric;
-	__be64 guid;
+	struct shfi_fabric_device *next;
+	__be64 guid, system_guid;
 	__u32 ifindex; /* zero for InfiniBand */
 	char netdev[16];
 	__u8 mtu; /* as in enum ibv_mtu */
-	__u8 first_port; /* the index of port 1 in the subnet's table */
 	__u8 ports;
+	__u16 first_port; /* the index of port 1 in the subnet */
 	bool active; /* whether its netdev is up, if it has one */
 	bool gone;
-	/* RoCE only: the counters of QP1, and of the endpoints that have closed. */
-	struct shfi_counters past;
+	/* For each port: the counters of closed endpoints, of direct placement by peers, and of RoCE's QP1. */
+	struct shfi_counters past[SHFI_MAX_PORTS];
+	/* What its standard counters stood at when they were last cleared. */
+	__u64 cleared[SHFI_MAX_PORTS][SHFI_PORT_COUNTERS];
+	/* The port as the back end was last told of it. */
+	struct shfi_subnet_port shown[SHFI_MAX_PORTS];
 };
 
 static inline bool shfi_device_has_port(const struct shfi_fabric_device *device,
@@ -53,13 +74,21 @@ static inline bool shfi_device_has_port(const struct shfi_fabric_device *device,
 static inline struct shfi_subnet_port *
 shfi_port_of(const struct shfi_fabric_device *device, __u32 number)
 {
-	return &device->fabric->subnet.ports[device->first_port + number - 1];
+	return &device->fabric->subnet->ports[device->first_port + number - 1];
 }
 
 static inline bool shfi_port_is_active(const struct shfi_fabric_device *device,
 				       __u32 number)
 {
-	return device->active && shfi_port_of(device, number)->active;
+	return device->active &&
+	       shfi_port_of(device, number)->state == SHFI_PORT_ACTIVE;
+}
+
+static inline const char *
+shfi_device_description(const struct shfi_fabric_device *device)
+{
+	return shfi_node_of(device->fabric->subnet, device->first_port)
+		->description;
 }
 
 /* From enum ibv_event_type, which the kernel's enum ib_event_type equals. */
@@ -72,8 +101,10 @@ enum shfi_event_type {
 	SHFI_EVENT_PORT_ERR = 10,
 	SHFI_EVENT_LID_CHANGE = 11,
 	SHFI_EVENT_PKEY_CHANGE = 12,
+	SHFI_EVENT_SM_CHANGE = 13,
 	SHFI_EVENT_SRQ_LIMIT_REACHED = 15,
 	SHFI_EVENT_QP_LAST_WQE_REACHED = 16,
+	SHFI_EVENT_CLIENT_REREGISTER = 17,
 	SHFI_EVENT_GID_CHANGE = 18,
 };
 
@@ -175,8 +206,6 @@ struct shfi_call {
 	 * @doorbell also carries any other descriptor: a UDP socket or a CM tap.
 	 */
 	struct shfi_file *memory, *doorbell;
-	/* A bit for each event type that the back end is to raise on the request's port. */
-	__u32 port_events;
 };
 
 /* context.c */
@@ -209,25 +238,20 @@ bool shfi_fabric_may_raise(__u32 method, __u32 type);
 
 /* device.c */
 
-/*
- * The GUID is derived from @host_name and @index, and so is the same after a restart. The device
- * has no ports yet.
- */
+/* Makes the adapter that is node @index of the subnet a device, for as long as the subnet lasts. */
 void shfi_device_init_infiniband(struct shfi_fabric_device *device,
-				 struct shfi_fabric *fabric,
-				 const char *host_name, __u32 index);
-/* The GID at index 0, until the device is given another. It is derived from the GUID. */
-void shfi_device_default_gid(const struct shfi_fabric_device *device,
-			     __u8 gid[16]);
+				 struct shfi_fabric *fabric, __u32 index);
+/* Gives the device the ports that its node has got since. */
+void shfi_device_follow_node(struct shfi_fabric_device *device);
 void shfi_device_gid(const struct shfi_fabric_device *device, __u32 port,
 		     int index, __u8 gid[16]);
-/* Returns the index of @gid in the device's table, or a negative number. */
+/* Returns the index of @gid in a RoCE device's table, or a negative number. */
 int shfi_device_find_gid(const struct shfi_fabric_device *device,
 			 const __u8 gid[16]);
 int shfi_device_find_path(struct shfi_fabric_device *device,
 			  struct shfi_call *call);
 void shfi_fabric_tell_all(struct shfi_fabric *fabric);
-/* Publishes the current addresses or subnet ports in the endpoint's shared memory. */
+/* Publishes the device's MTU and addresses in the endpoint's shared memory. */
 void shfi_device_tell(const struct shfi_fabric_endpoint *endpoint, bool gone);
 
 /* Asks the providers to fail all QPs of the device, and tells whether they have done so. */
@@ -238,6 +262,9 @@ bool shfi_device_has_stopped(const struct shfi_fabric_device *device);
 void shfi_device_init_roce(struct shfi_fabric_device *device,
 			   struct shfi_fabric *fabric, __u32 ifindex,
 			   const __u8 mac[6]);
+/* The link-local address that the device's GUID gives. */
+void shfi_device_default_gid(const struct shfi_fabric_device *device,
+			     __u8 gid[16]);
 /* Records the name, MTU and state of the netdev. Returns true if the port's state changed. */
 bool shfi_device_follow(struct shfi_fabric_device *device, const char *name,
 			__u32 link_mtu, bool up);
@@ -266,10 +293,12 @@ shfi_device_for(const struct shfi_fabric *fabric,
 /* Fails the device's QPs. Its contexts still have to be closed afterwards. */
 void shfi_device_remove(struct shfi_fabric_device *device);
 
-/* port.c, for InfiniBand alone. */
+/* port.c */
 
-/* Adds ports until the device has @count. */
+/* Adds ports to an adapter of the subnet that has no topology file, until it has @count. */
 void shfi_device_add_ports(struct shfi_fabric_device *device, __u32 count);
+int shfi_fabric_report_port(struct shfi_fabric_device *device,
+			    struct shfi_call *call);
 int shfi_device_change_port(struct shfi_fabric_device *device,
 			    struct shfi_call *call);
 
@@ -352,6 +381,12 @@ int shfi_fabric_restore_link(struct shfi_fabric_endpoint *endpoint,
 			     struct shfi_fabric_endpoint *peer);
 
 /* report.c */
+
+/* The last slot of the endpoint's counted paths. They begin at 1. */
+__u32 shfi_counted_paths(const struct shfi_fabric_endpoint *endpoint);
+/* Returns false unless the slot holds a path from a port of the endpoint's device. */
+bool shfi_read_counted_path(const struct shfi_fabric_endpoint *endpoint,
+			    __u32 slot, struct shfi_path_counters *path);
 /* Adds the counters of an endpoint that is closing to the totals of its ports. */
 void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint);
 void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
@@ -359,8 +394,6 @@ void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
 /* Quicker than shfi_port_counters(), when only the P_Key and Q_Key violations are wanted. */
 void shfi_port_violations(struct shfi_fabric_device *device, __u32 number,
 			  __u32 *pkey, __u32 *qkey);
-int shfi_fabric_report_port(struct shfi_fabric_device *device,
-			    struct shfi_call *call);
 int shfi_fabric_want_depths(struct shfi_fabric *fabric, struct shfi_call *call);
 void shfi_fabric_qp_status(const struct shfi_fabric_qp *qp,
 			   struct shfi_qp_status *status);

@@ -9,7 +9,7 @@ struct link_side {
 	/* This same side, on an endpoint's link to itself. */
 	struct link_side *peer;
 	__u32 index; /* in the endpoint's table */
-	__u8 first_port; /* of the endpoint's device */
+	__u16 first_port; /* of the endpoint's device */
 	/* Held here until the endpoint accepts the link. */
 	struct shfi_file *memory, *doorbell;
 	/*

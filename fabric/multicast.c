@@ -2,17 +2,10 @@
 /* Multicast groups. A sender asks for the members, and sends to each itself. */
 #include "fabric.h"
 
-struct group {
-	__u32 index;
-	__u8 gid[16];
-	__u16 lid;
-	struct shfi_members_resp members;
-};
-
-static struct group *find_group(struct shfi_fabric *fabric, const __u8 gid[16],
-				__u16 lid)
+static struct shfi_fabric_group *find_group(struct shfi_fabric *fabric,
+					    const __u8 gid[16], __u16 lid)
 {
-	struct group *group;
+	struct shfi_fabric_group *group;
 	__u32 index;
 
 	shfi_table_for_each(&fabric->groups, index, group)
@@ -22,10 +15,10 @@ static struct group *find_group(struct shfi_fabric *fabric, const __u8 gid[16],
 	return group;
 }
 
-static struct group *create_group(struct shfi_fabric *fabric,
-				  const __u8 gid[16], __u16 lid)
+static struct shfi_fabric_group *create_group(struct shfi_fabric *fabric,
+					      const __u8 gid[16], __u16 lid)
 {
-	struct group *group = shfi_zalloc(sizeof(*group));
+	struct shfi_fabric_group *group = shfi_zalloc(sizeof(*group));
 
 	if (!group)
 		return NULL;
@@ -39,7 +32,8 @@ static struct group *create_group(struct shfi_fabric *fabric,
 }
 
 /* Sets *@place to where @qpn is, or belongs, in the sorted members. Returns true if it is there. */
-static bool locate(const struct group *group, __u32 qpn, __u32 *place)
+static bool locate(const struct shfi_fabric_group *group, __u32 qpn,
+		   __u32 *place)
 {
 	const struct shfi_members_resp *members = &group->members;
 
@@ -76,7 +70,7 @@ int shfi_fabric_attach(struct shfi_fabric_qp *qp, const __u8 gid[16], __u16 lid)
 {
 	struct shfi_fabric *fabric = qp->owner->fabric;
 	struct shfi_members_resp *members;
-	struct group *group;
+	struct shfi_fabric_group *group;
 	__u32 place;
 
 	if (qp->type != SHFI_QPT_UD || !names_group(fabric, gid, lid))
@@ -98,7 +92,7 @@ int shfi_fabric_attach(struct shfi_fabric_qp *qp, const __u8 gid[16], __u16 lid)
 	return 0;
 }
 
-static int leave(struct shfi_fabric_qp *qp, struct group *group)
+static int leave(struct shfi_fabric_qp *qp, struct shfi_fabric_group *group)
 {
 	struct shfi_fabric *fabric = qp->owner->fabric;
 	__u32 place;
@@ -123,7 +117,7 @@ int shfi_fabric_detach(struct shfi_fabric_qp *qp, const __u8 gid[16], __u16 lid)
 
 void shfi_fabric_detach_all(struct shfi_fabric_qp *qp)
 {
-	struct group *group;
+	struct shfi_fabric_group *group;
 	__u32 index;
 
 	if (qp->groups)
@@ -133,8 +127,8 @@ void shfi_fabric_detach_all(struct shfi_fabric_qp *qp)
 
 int shfi_fabric_list_members(struct shfi_fabric *fabric, struct shfi_call *call)
 {
-	struct group *group = find_group(fabric, call->request.group.gid,
-					 call->request.group.lid);
+	struct shfi_fabric_group *group = find_group(
+		fabric, call->request.group.gid, call->request.group.lid);
 
 	if (group)
 		call->resp.members = group->members;

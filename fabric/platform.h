@@ -5,6 +5,8 @@
 
 #ifdef __KERNEL__
 #include <linux/errno.h>
+#include <linux/kernel.h>
+#include <linux/sched.h>
 #include <linux/stddef.h>
 #include <linux/string.h>
 #include <linux/types.h>
@@ -12,6 +14,7 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 #endif
 #include <rdma/softhfi-abi.h>
@@ -20,6 +23,7 @@
 struct shfi_call;
 struct shfi_fabric;
 struct shfi_fabric_endpoint;
+struct shfi_subnet;
 struct sock_filter;
 
 /* The memory is charged to the calling process, where the platform can do that. */
@@ -27,6 +31,31 @@ void *shfi_zalloc(size_t size);
 void shfi_free(void *memory);
 
 __u32 shfi_random(void);
+__u64 shfi_monotonic_ns(void);
+
+/* Zeroed memory for a subnet, which providers can map for reading. NULL may be freed. */
+struct shfi_subnet *shfi_subnet_alloc(size_t size);
+void shfi_subnet_free(struct shfi_subnet *subnet);
+
+/* Stores a count that other processes read: after all earlier stores, and before all later ones. */
+static inline void shfi_publish(__u32 *count, __u32 value)
+{
+#ifdef __KERNEL__
+	smp_store_release(count, value);
+	smp_wmb();
+#else
+	__atomic_store_n(count, value, __ATOMIC_RELEASE);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+#endif
+}
+
+/* For loops that can take long. */
+static inline void shfi_let_others_run(void)
+{
+#ifdef __KERNEL__
+	cond_resched();
+#endif
+}
 
 /* A counted reference to shared memory, or to one end of a doorbell. */
 struct shfi_file;

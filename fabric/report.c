@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* What "softhfi stat" shows, read from the memory where providers publish it. */
-#include "fabric.h"
+#include "subnet/management.h"
 
 #define FIELD(name) offsetof(struct shfi_endpoint_memory, name)
 
@@ -19,49 +19,85 @@ static void add(struct shfi_counters *sum, const struct shfi_counters *part)
 		sum->value[counter] += part->value[counter];
 }
 
-/* What the endpoint has counted for the port that is at @place in the subnet. */
-static void add_counters(const struct shfi_fabric_endpoint *endpoint,
-			 __u32 place, struct shfi_counters *sum)
+/* The endpoint writes these counts itself, so they are held to what its links could need. */
+
+__u32 shfi_counted_paths(const struct shfi_fabric_endpoint *endpoint)
+{
+	__u32 paths = read_word(endpoint, FIELD(paths_used));
+	__u32 most = endpoint->links_ever * SHFI_COUNTED_PATHS_PER_LINK;
+
+	most = most < SHFI_MAX_COUNTED_PATHS ? most :
+					       SHFI_MAX_COUNTED_PATHS - 1;
+	return paths < most ? paths : most;
+}
+
+static __u32 counted_lanes(const struct shfi_fabric_endpoint *endpoint)
 {
 	__u32 lanes = read_word(endpoint, FIELD(lanes_used));
 	__u32 most = SHFI_ROCE_CHANNELS + endpoint->links_ever * SHFI_LANES;
-	struct shfi_counters part;
 
-	for (__u32 lane = 0;
-	     lane < lanes && lane < most && lane < SHFI_MAX_LANES; lane++) {
+	most = most < SHFI_MAX_LANES ? most : SHFI_MAX_LANES;
+	return lanes < most ? lanes : most;
+}
+
+bool shfi_read_counted_path(const struct shfi_fabric_endpoint *endpoint,
+			    __u32 slot, struct shfi_path_counters *path)
+{
+	const struct shfi_fabric_device *device = endpoint->context->device;
+
+	shfi_memory_read(endpoint->numbers.memory,
+			 FIELD(paths) + slot * sizeof(*path), path,
+			 sizeof(*path));
+	return path->key.is_valid &&
+	       shfi_device_has_port(device,
+				    path->key.source - device->first_port + 1);
+}
+
+/* What the endpoint has counted for its device's port @number. */
+static void add_counters(const struct shfi_fabric_endpoint *endpoint,
+			 __u32 number, struct shfi_counters *sum)
+{
+	__u32 port = endpoint->context->device->first_port + number - 1;
+	__u32 lanes = counted_lanes(endpoint),
+	      paths = shfi_counted_paths(endpoint);
+	struct shfi_path_counters part;
+
+	for (__u32 lane = 0; lane < lanes; lane++) {
 		shfi_memory_read(endpoint->numbers.memory,
-				 FIELD(lanes) + (place * SHFI_MAX_LANES +
-						 lane) * sizeof(part),
-				 &part, sizeof(part));
-		add(sum, &part);
+				 FIELD(lanes) + ((number - 1) * SHFI_MAX_LANES +
+						 lane) * sizeof(*sum),
+				 &part.counters, sizeof(*sum));
+		add(sum, &part.counters);
 	}
+	for (__u32 slot = 1; slot <= paths; slot++)
+		if (shfi_read_counted_path(endpoint, slot, &part) &&
+		    part.key.source == port)
+			add(sum, &part.counters);
 }
 
 void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint)
 {
 	struct shfi_fabric_device *device = endpoint->context->device;
 
-	if (device->ifindex)
-		add_counters(endpoint, 0, &device->past);
-	for (__u32 place = 0; place < SHFI_SUBNET_PORTS; place++)
-		if (device->fabric->subnet.ports[place].lid)
-			add_counters(endpoint, place,
-				     &device->fabric->past[place]);
+	shfi_account_endpoint(endpoint);
+	for (__u32 number = 1; number <= device->ports; number++)
+		add_counters(endpoint, number, &device->past[number - 1]);
 }
 
 static void add_port(struct shfi_fabric_device *device, __u32 number,
 		     bool only_violations, struct shfi_counters *sum)
 {
-	__u32 id, place = device->first_port + number - 1;
 	struct shfi_fabric_endpoint *endpoint;
+	__u32 id;
 
-	add(sum,
-	    device->ifindex ? &device->past : &device->fabric->past[place]);
+	if (!only_violations)
+		shfi_account_traffic(device->fabric);
+	add(sum, &device->past[number - 1]);
 	shfi_table_for_each(&device->fabric->endpoints, id, endpoint)
-		if ((!device->ifindex || endpoint->context->device == device) &&
+		if (endpoint->context->device == device &&
 		    (!only_violations ||
 		     read_word(endpoint, FIELD(has_violations))))
-			add_counters(endpoint, place, sum);
+			add_counters(endpoint, number, sum);
 }
 
 void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
@@ -97,29 +133,16 @@ int shfi_fabric_report_device(struct shfi_fabric_device *device,
 			      struct shfi_call *call)
 {
 	struct shfi_device_report *report = &call->resp.device;
+
 	report->guid = device->guid;
 	report->ports = device->ports;
 	report->embedded = device->fabric->embedded;
 	memcpy(report->netdev, device->netdev, sizeof(report->netdev));
+	if (device->fabric->subnet->topology)
+		memcpy(report->node, shfi_device_description(device),
+		       sizeof(report->node));
 	for (__u32 number = 1; number <= device->ports; number++)
 		add_port(device, number, false, &report->counters);
-	call->resp_size = sizeof(*report);
-	return 0;
-}
-
-int shfi_fabric_report_port(struct shfi_fabric_device *device,
-			    struct shfi_call *call)
-{
-	struct shfi_port_report *report = &call->resp.port;
-	__u32 number = call->request.port.number;
-
-	if (!shfi_device_has_port(device, number))
-		return -ENOENT;
-	report->port = *shfi_port_of(device, number);
-	report->port.active = shfi_port_is_active(device, number);
-	if (device->ifindex)
-		report->port.guid = device->guid;
-	shfi_port_counters(device, number, &report->counters);
 	call->resp_size = sizeof(*report);
 	return 0;
 }
@@ -148,9 +171,8 @@ int shfi_fabric_report_endpoint(struct shfi_fabric_device *device,
 	report->uid = endpoint->uid;
 	report->links = endpoint->links.count;
 	report->wants_depths = !!read_word(endpoint, FIELD(wants_depths));
-	for (__u32 i = 0; i < device->ports; i++)
-		add_counters(endpoint, device->first_port + i,
-			     &report->counters);
+	for (__u32 number = 1; number <= device->ports; number++)
+		add_counters(endpoint, number, &report->counters);
 	call->resp_size = sizeof(*report);
 	return 0;
 }

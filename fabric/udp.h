@@ -12,7 +12,6 @@
 
 #include "fabric.h"
 
-#define SHFI_MAD_SIZE 256
 #define SHFI_MAD_OFFSET (SHFI_BTH_SIZE + SHFI_DETH_SIZE)
 #define SHFI_MAD_PACKET_SIZE (SHFI_MAD_OFFSET + SHFI_MAD_SIZE + SHFI_ICRC_SIZE)
 
@@ -46,6 +45,7 @@ struct shfi_fabric_udp {
 /* A MAD, with the IP route that it takes. */
 struct shfi_mad {
 	struct shfi_ip_route route;
+	__u16 slid, dlid; /* on InfiniBand, for a capture */
 	_Alignas(8) __u8 data[SHFI_MAD_SIZE];
 };
 
@@ -73,7 +73,7 @@ void shfi_udp_take_back(struct shfi_fabric_endpoint *endpoint);
 /* Rebuilds the filter. Call whenever a block of QP numbers changes its owner. */
 int shfi_udp_steer(struct shfi_fabric *fabric);
 
-/* mad.c */
+/* udp_mad.c */
 
 /* Fills in @captured for @mad, except for the timestamp, which is left to the caller. */
 void shfi_mad_describe(struct shfi_captured_mad *captured,

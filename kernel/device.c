@@ -30,14 +30,18 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 static int shfi_query_port(struct ib_device *ib, u32 port,
 			   struct ib_port_attr *attr)
 {
+	struct shfi_fabric_device *device = to_fabric_device(ib);
+
+	mutex_lock(&shfi_fabric_mutex);
 	*attr = (struct ib_port_attr){
-		SHFI_PORT_ATTRIBUTES(to_fabric_device(ib), port),
+		SHFI_PORT_ATTRIBUTES(device, port),
 		.ip_gids = is_roce(ib),
-		.subnet_prefix = SHFI_SUBNET_PREFIX,
+		.subnet_prefix =
+			SHFI_GET(shfi_port_of(device, port)->gid_prefix),
 	};
-	LOCKED(shfi_port_violations(to_fabric_device(ib), port,
-				    &attr->bad_pkey_cntr,
-				    &attr->qkey_viol_cntr));
+	shfi_port_violations(device, port, &attr->bad_pkey_cntr,
+			     &attr->qkey_viol_cntr);
+	mutex_unlock(&shfi_fabric_mutex);
 	return 0;
 }
 
@@ -46,14 +50,9 @@ static int shfi_get_port_immutable(struct ib_device *ib, u32 port,
 {
 	immutable->pkey_tbl_len = SHFI_PKEYS_OF(to_fabric_device(ib));
 	immutable->gid_tbl_len = SHFI_GIDS_OF(to_fabric_device(ib));
-	/* Every IP address is on the first port of the first device, so no other port needs QP1. */
-	if (to_fabric_device(ib)->first_port || port != SHFI_PORT) {
-		immutable->core_cap_flags = RDMA_CORE_CAP_PROT_IB;
-		return 0;
-	}
-	immutable->core_cap_flags =
-		is_roce(ib) ? RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP :
-			      RDMA_CORE_PORT_IBA_IB & ~RDMA_CORE_CAP_IB_SMI;
+	immutable->core_cap_flags = is_roce(ib) ?
+					    RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP :
+					    RDMA_CORE_PORT_IBA_IB;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	return 0;
 }
@@ -134,9 +133,11 @@ int shfi_device_register(struct shfi_device *device, const char *name)
 {
 	struct ib_device *ib = &device->ib;
 
+	ib->phys_port_cnt = device->fabric.ports;
 	ib->node_type = RDMA_NODE_IB_CA;
 	ib->node_guid = device->fabric.guid;
-	strscpy(ib->node_desc, SHFI_NODE_DESCRIPTION, sizeof(ib->node_desc));
+	memcpy(ib->node_desc, shfi_device_description(&device->fabric),
+	       sizeof(ib->node_desc));
 	ib->num_comp_vectors = (int)num_possible_cpus();
 	ib->dev.parent = &device->parent->dev;
 	ib->driver_def = shfi_methods;
@@ -145,7 +146,8 @@ int shfi_device_register(struct shfi_device *device, const char *name)
 	ib_set_device_ops(ib, &shfi_counter_ops);
 	ib_set_device_ops(ib, &shfi_memory_ops);
 	ib_set_device_ops(ib, &shfi_queue_ops);
-	ib_set_device_ops(ib, &shfi_gsi_ops);
+	ib_set_device_ops(ib, &shfi_mad_ops);
+	ib_set_device_ops(ib, &shfi_mad_qp_ops);
 
 	return ib_register_device(ib, name, NULL);
 }

@@ -91,6 +91,9 @@ int shfi_mmap(struct ib_ucontext *ib, struct vm_area_struct *vma)
 {
 	if (vma->vm_pgoff == SHFI_APERTURE_OFFSET)
 		return shfi_aperture_mmap(vma);
+	if (vma->vm_pgoff == SHFI_SUBNET_PAGE)
+		return shfi_subnet_mmap(
+			to_fabric_device(ib->device)->fabric->subnet, vma);
 	return vma->vm_pgoff < SHFI_FIRST_TID_TOKEN ? map_offer(ib, vma) :
 						      shfi_tid_mmap(vma);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * The holder interface, shfi0, which holds the IP addresses of the InfiniBand port. The RDMA CM
+ * The holder interface, shfi0, which holds the IP addresses of the first InfiniBand port. The RDMA CM
  * pairs an InfiniBand port only with a netdev of type ARPHRD_INFINIBAND, so this one takes IPoIB's
  * place. It carries no packets.
  */
@@ -16,21 +16,26 @@
 /* An IPoIB link-layer address is a QP number followed by a GID. */
 #define GID_OFFSET 4
 #define HOLDER_MTU 4092
-#define FULL_MEMBER 1
-
-/* The IPv4 broadcast group of the default partition. */
-static const u8 broadcast_address[INFINIBAND_ALEN] = {
-	0x00, 0xff, 0xff, 0xff, 0xff, 0x12, 0x40, 0x1b, 0xff, 0xff,
-	0x00, 0x00, 0x00, 0x00, 0x00, 0x00, 0xff, 0xff, 0xff, 0xff,
-};
+#define RETRY_TIME (HZ / 4)
+#define FIRST_JOIN_TIME (5 * HZ)
 
 /* NOLINTBEGIN(bugprone-sizeof-expression): the RCU macros size a pointer */
 
+/* The second is the first, while that is registered. */
+static struct net_device *own_netdev;
 static struct net_device __rcu *holder;
 static struct ib_device *own_device;
 static struct ib_sa_client sa_client;
+/* Guards the next two. */
+static DEFINE_MUTEX(group_mutex);
+static bool is_client;
 static struct ib_sa_multicast *broadcast_group;
+static struct ib_event_handler event_handler;
+static bool has_lost_group;
 static DECLARE_COMPLETION(joined);
+
+static void follow_port(struct work_struct *work);
+static DECLARE_DELAYED_WORK(following, follow_port);
 
 static netdev_tx_t drop(struct sk_buff *skb, struct net_device *netdev)
 {
@@ -47,8 +52,6 @@ static const struct header_ops holder_header_ops;
 
 static void set_up(struct net_device *netdev)
 {
-	u8 address[INFINIBAND_ALEN] = {};
-
 	netdev->netdev_ops = &holder_ops;
 	netdev->header_ops = &holder_header_ops;
 	netdev->type = ARPHRD_INFINIBAND;
@@ -56,13 +59,9 @@ static void set_up(struct net_device *netdev)
 	netdev->priv_flags |= IFF_NO_QUEUE;
 	netdev->mtu = HOLDER_MTU;
 	netdev->addr_len = INFINIBAND_ALEN;
-	shfi_device_gid(to_fabric_device(own_device), SHFI_PORT, 0,
-			address + GID_OFFSET);
-	dev_addr_set(netdev, address);
-	memcpy(netdev->broadcast, broadcast_address, INFINIBAND_ALEN);
 }
 
-/* Always returns the holder. The core then checks that the address is one of the holder's. */
+/* Whatever the address. The core then checks that the address is one of the holder's. */
 static struct net_device *find_holder(struct ib_device *device, u32 port,
 				      u16 pkey, const union ib_gid *gid,
 				      const struct sockaddr *address,
@@ -71,7 +70,7 @@ static struct net_device *find_holder(struct ib_device *device, u32 port,
 	struct net_device *netdev;
 
 	rcu_read_lock();
-	netdev = rcu_dereference(holder);
+	netdev = port == SHFI_PORT ? rcu_dereference(holder) : NULL;
 	dev_hold(netdev);
 	rcu_read_unlock();
 	return netdev;
@@ -138,46 +137,120 @@ void shfi_holder_claim_loopback(struct ib_mad *mad)
 
 static int on_joined(int status, struct ib_sa_multicast *group)
 {
-	complete(&joined);
+	WRITE_ONCE(has_lost_group, status);
+	if (status)
+		queue_delayed_work(system_long_wq, &following, RETRY_TIME);
+	else
+		complete(&joined);
 	return 0;
+}
+
+static void leave_group(void)
+{
+	if (broadcast_group)
+		ib_sa_free_multicast(broadcast_group);
+	broadcast_group = NULL;
+	WRITE_ONCE(has_lost_group, false);
 }
 
 /* The core takes the attributes of every other multicast group from the broadcast group. */
-static int join_broadcast_group(struct ib_device *device)
+static void join_group(struct ib_sa_mcmember_rec *member)
 {
-	struct ib_sa_mcmember_rec member = { .join_state = FULL_MEMBER };
+	struct ib_sa_multicast *group = ib_sa_join_multicast(
+		&sa_client, own_device, SHFI_PORT, member,
+		IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID |
+			IB_SA_MCMEMBER_REC_PKEY | IB_SA_MCMEMBER_REC_JOIN_STATE,
+		GFP_KERNEL, on_joined, NULL);
 
+	if (IS_ERR(group))
+		on_joined((int)PTR_ERR(group), NULL);
+	else
+		broadcast_group = group;
+}
+
+/* Returns true if either address has changed. */
+static bool set_addresses(const struct ib_sa_mcmember_rec *member)
+{
+	u8 own[INFINIBAND_ALEN] = {},
+	   broadcast[INFINIBAND_ALEN] = { 0, 0xff, 0xff, 0xff };
+	bool has_changed;
+
+	memcpy(own + GID_OFFSET, member->port_gid.raw, SHFI_GID_SIZE);
+	memcpy(broadcast + GID_OFFSET, member->mgid.raw, SHFI_GID_SIZE);
+	rtnl_lock();
+	has_changed = memcmp(own_netdev->dev_addr, own, sizeof(own)) != 0 ||
+		      memcmp(own_netdev->broadcast, broadcast,
+			     sizeof(broadcast)) != 0;
+	if (has_changed) {
+		dev_addr_set(own_netdev, own);
+		memcpy(own_netdev->broadcast, broadcast, sizeof(broadcast));
+		if (own_netdev->reg_state == NETREG_REGISTERED)
+			call_netdevice_notifiers(NETDEV_CHANGEADDR, own_netdev);
+	}
+	rtnl_unlock();
+	return has_changed;
+}
+
+/* As an IPoIB interface does, the holder belongs to the partition of its port's first P_Key. */
+static void follow_port(struct work_struct *work)
+{
+	struct shfi_fabric_device *device = to_fabric_device(own_device);
+	struct ib_sa_mcmember_rec member = { .join_state = SHFI_JOINS_FULLY };
+	bool may_join;
+	u16 pkey;
+
+	mutex_lock(&shfi_fabric_mutex);
+	pkey = shfi_port_of(device, SHFI_PORT)->pkeys[0] | SHFI_FULL_MEMBER;
+	shfi_device_gid(device, SHFI_PORT, 0, member.port_gid.raw);
+	may_join = shfi_port_is_active(device, SHFI_PORT) &&
+		   shfi_partition_of(pkey);
+	mutex_unlock(&shfi_fabric_mutex);
+	member.pkey = cpu_to_be16(pkey);
+	shfi_broadcast_mgid(member.mgid.raw, pkey);
+
+	mutex_lock(&group_mutex);
+	if (set_addresses(&member) || READ_ONCE(has_lost_group))
+		leave_group();
+	if (is_client && may_join && !broadcast_group)
+		join_group(&member);
+	mutex_unlock(&group_mutex);
+}
+
+static void on_event(struct ib_event_handler *handler, struct ib_event *event)
+{
+	mod_delayed_work(system_long_wq, &following, 0);
+}
+
+static int add_client(struct ib_device *device)
+{
 	if (device != own_device)
 		return -EOPNOTSUPP;
-	memcpy(member.mgid.raw, broadcast_address + GID_OFFSET,
-	       sizeof(member.mgid));
-	shfi_device_gid(to_fabric_device(device), SHFI_PORT, 0,
-			member.port_gid.raw);
 	ib_sa_register_client(&sa_client);
-	broadcast_group = ib_sa_join_multicast(
-		&sa_client, device, SHFI_PORT, &member,
-		IB_SA_MCMEMBER_REC_MGID | IB_SA_MCMEMBER_REC_PORT_GID |
-			IB_SA_MCMEMBER_REC_JOIN_STATE,
-		GFP_KERNEL, on_joined, NULL);
-	if (IS_ERR(broadcast_group)) {
-		ib_sa_unregister_client(&sa_client);
-		return (int)PTR_ERR(broadcast_group);
-	}
-	wait_for_completion(&joined);
+	mutex_lock(&group_mutex);
+	is_client = true;
+	mutex_unlock(&group_mutex);
+	INIT_IB_EVENT_HANDLER(&event_handler, device, on_event);
+	ib_register_event_handler(&event_handler);
+	on_event(NULL, NULL);
 	return 0;
 }
 
-static void leave_broadcast_group(struct ib_device *device, void *data)
+static void remove_client(struct ib_device *device, void *data)
 {
-	ib_sa_free_multicast(broadcast_group);
+	ib_unregister_event_handler(&event_handler);
+	mutex_lock(&group_mutex);
+	is_client = false;
+	leave_group();
+	mutex_unlock(&group_mutex);
+	cancel_delayed_work_sync(&following);
 	ib_sa_unregister_client(&sa_client);
 }
 
 /* The core also removes and adds its clients when the device changes namespace. */
 static struct ib_client client = {
 	.name = "softhfi",
-	.add = join_broadcast_group,
-	.remove = leave_broadcast_group,
+	.add = add_client,
+	.remove = remove_client,
 	.get_net_dev_by_params = find_holder,
 };
 
@@ -191,9 +264,15 @@ int shfi_holder_create(struct ib_device *device)
 	if (!netdev)
 		return -ENOMEM;
 	SET_NETDEV_DEV(netdev, device->dev.parent);
+	own_netdev = netdev;
 	err = ib_register_client(&client);
 	if (err)
 		goto err_free;
+	flush_delayed_work(&following);
+	/* So that a program can use multicast as soon as the module has been loaded. */
+	if (to_fabric_device(device)->fabric->subnet->is_self_managed &&
+	    shfi_port_is_active(to_fabric_device(device), SHFI_PORT))
+		wait_for_completion_timeout(&joined, FIRST_JOIN_TIME);
 	err = register_netdev(netdev);
 	if (err)
 		goto err_client;

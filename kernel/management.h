@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
- * What the kernel's connection manager needs of a device: QP1. On RoCE, QP1 sends and receives
- * through UDP sockets. On InfiniBand it needs an SA, and a network interface to hold IP addresses.
+ * What the kernel's MAD layer and connection manager need of a device. On RoCE, QP1 sends and receives
+ * through UDP sockets. On InfiniBand, QP0 and QP1 lead into the subnet, and a network interface holds IP addresses.
  */
 #ifndef SHFI_KERNEL_MANAGEMENT_H
 #define SHFI_KERNEL_MANAGEMENT_H
 
 #include <rdma/ib_mad.h>
 
+#include "../fabric/subnet/management.h"
 #include "../fabric/udp.h"
 #include "softhfi.h"
 
-/* gsi.c */
+/* mad_qps.c */
 
 /* The completions of a CQ that a kernel consumer owns. A user CQ's are in the provider. */
 struct shfi_kernel_cq {
@@ -19,15 +20,44 @@ struct shfi_kernel_cq {
 	bool armed;
 };
 
-extern const struct ib_device_ops shfi_gsi_ops;
+extern const struct ib_device_ops shfi_mad_qp_ops;
 
 int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size);
 void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq);
-int shfi_create_gsi_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
-void shfi_destroy_gsi_qp(struct ib_qp *qp);
+
+static inline bool shfi_is_mad_qp(enum ib_qp_type type)
+{
+	return type == IB_QPT_SMI || type == IB_QPT_GSI;
+}
+
+int shfi_create_mad_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
+void shfi_destroy_mad_qp(struct ib_qp *qp);
 /* Completes a receive on the QP1 of a RoCE device with @mad. */
-void shfi_gsi_deliver(struct shfi_fabric_device *device,
-		      const struct shfi_mad *mad);
+void shfi_deliver_roce_mad(struct shfi_fabric_device *device,
+			   const struct shfi_mad *mad);
+/* The same on QP0 or QP1 of an InfiniBand port, with SHFI_MAD_SIZE bytes. */
+void shfi_deliver_mad(struct shfi_fabric_device *device,
+		      const struct shfi_mad_address *address, const void *data);
+
+/* mad.c */
+
+extern const struct ib_device_ops shfi_mad_ops;
+extern const struct shfi_host_ops shfi_host_ops;
+
+/* Queues a copy of an InfiniBand MAD for sending. Safe in any context. */
+void shfi_post_mad(struct shfi_fabric *fabric,
+		   const struct shfi_mad_address *address, const void *data);
+/* Call once no InfiniBand device can send, and before any is freed. */
+void shfi_flush_mads(void);
+
+/* rmpp.c. The first two are called under shfi_fabric_mutex. */
+
+/* Begins to deliver a message of several segments. */
+void shfi_rmpp_begin(struct shfi_fabric_device *device,
+		     const struct shfi_mad_packet *packet);
+/* Returns true if @mad, which @port has sent, has answered a segment of such a message. */
+bool shfi_rmpp_continue(u32 port, const struct shfi_rmpp_mad *mad);
+void shfi_rmpp_end_all(void);
 
 /* cm_tap.c */
 
@@ -57,12 +87,6 @@ static inline struct socket *to_socket(struct shfi_socket *socket)
 {
 	return (struct socket *)socket;
 }
-
-/* sa.c */
-
-/* Turns an SA request into its response, in place. */
-void shfi_sa_respond(const struct shfi_fabric_device *device,
-		     struct ib_sa_mad *mad);
 
 /* holder.c */
 

@@ -27,20 +27,6 @@ static struct shfi_call *begin_call(struct uverbs_attr_bundle *attrs,
 	return call;
 }
 
-static void raise_port_events(struct ib_device *device,
-			      const struct shfi_call *call)
-{
-	struct ib_event event = {
-		.device = device, .element.port_num = call->request.port.number
-	};
-
-	/* A change of GID comes first, as it makes the core read the table again. */
-	for (u32 left = call->port_events; left; left ^= BIT(event.event)) {
-		event.event = __fls(left);
-		ib_dispatch_event(&event);
-	}
-}
-
 static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 {
 	struct shfi_ucontext *caller = NULL;
@@ -65,7 +51,6 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 		LOCKED(err = shfi_fabric_control(&caller->fabric, call));
 	if (call->watch)
 		shfi_unwatch_process(call->watch);
-	raise_port_events(caller->ib.device, call);
 	return err ?: shfi_answer(caller, call, attrs);
 }
 

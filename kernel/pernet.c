@@ -67,7 +67,7 @@ static void send_mads(struct pernet *pernet)
 			shfi_device_for(&pernet->fabric, &queued->mad.route);
 
 		if (device)
-			shfi_gsi_deliver(device, &queued->mad);
+			shfi_deliver_roce_mad(device, &queued->mad);
 		else
 			shfi_udp_send_mad(&pernet->fabric, &queued->mad);
 		kfree(queued);
@@ -84,7 +84,7 @@ static bool receive_mads(struct pernet *pernet)
 		if (shfi_udp_receive_mad(&pernet->fabric, &mad, &device))
 			return false;
 		if (device)
-			shfi_gsi_deliver(device, &mad);
+			shfi_deliver_roce_mad(device, &mad);
 	}
 	return true;
 }
@@ -120,8 +120,10 @@ static struct pernet *open_pernet(struct net *net)
 	pernet->net = net;
 	INIT_WORK(&pernet->work, mad_work);
 	shfi_fabric_init(&pernet->fabric, false);
-	err = shfi_udp_open(&pernet->fabric, share_roce);
+	err = shfi_fabric_adopt_subnet(&pernet->fabric, shfi_subnet_create_roce()) ?:
+		      shfi_udp_open(&pernet->fabric, share_roce);
 	if (err) {
+		shfi_fabric_drop_subnet(&pernet->fabric);
 		kfree(pernet);
 		return ERR_PTR(err);
 	}

@@ -30,6 +30,11 @@ __u32 shfi_random(void)
 	return get_random_u32();
 }
 
+__u64 shfi_monotonic_ns(void)
+{
+	return ktime_get_ns();
+}
+
 struct shfi_file *shfi_file_get(struct shfi_file *file)
 {
 	return from_file(get_file(to_file(file)));

@@ -95,8 +95,8 @@ static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 {
 	shfi_forget_events(&to_shfi_qp(ib)->events);
-	if (ib->qp_type == IB_QPT_GSI)
-		shfi_destroy_gsi_qp(ib);
+	if (shfi_is_mad_qp(ib->qp_type))
+		shfi_destroy_mad_qp(ib);
 	else if (ib->qp_type == IB_QPT_XRC_TGT)
 		LOCKED(shfi_fabric_remove_target(to_fabric_qp(ib)));
 	else
@@ -122,8 +122,8 @@ static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr,
 	struct shfi_create_qp_resp resp = {};
 	int err;
 
-	if (!udata && attr->qp_type == IB_QPT_GSI)
-		return shfi_create_gsi_qp(ib, attr);
+	if (!udata && shfi_is_mad_qp(attr->qp_type))
+		return shfi_create_mad_qp(ib, attr);
 	if (!udata && attr->qp_type != IB_QPT_XRC_TGT)
 		return -EOPNOTSUPP;
 	if (attr->create_flags || attr->qp_type == IB_QPT_SMI)
@@ -151,7 +151,7 @@ static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 {
 	struct shfi_qp_status status = { .state = IB_QPS_RTS };
 
-	if (ib->qp_type != IB_QPT_GSI)
+	if (!shfi_is_mad_qp(ib->qp_type))
 		LOCKED(shfi_fabric_qp_status(to_fabric_qp(ib), &status));
 	memset(attr, 0, sizeof(*attr));
 	memset(init_attr, 0, sizeof(*init_attr));
@@ -159,7 +159,7 @@ static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 	attr->dest_qp_num = status.dest_qpn;
 	attr->sq_psn = status.sq_psn;
 	attr->rq_psn = status.rq_psn;
-	attr->port_num = SHFI_PORT;
+	attr->port_num = ib->port;
 	return 0;
 }
 

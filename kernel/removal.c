@@ -18,7 +18,10 @@ static int on_device_added(struct ib_device *ib)
 {
 	if (ib->ops.driver_id != SHFI_DRIVER_ID)
 		return -EOPNOTSUPP;
-	LOCKED(to_fabric_device(ib)->gone = false);
+	mutex_lock(&shfi_fabric_mutex);
+	to_fabric_device(ib)->gone = false;
+	to_shfi_device(ib)->takes_events = true;
+	mutex_unlock(&shfi_fabric_mutex);
 	return 0;
 }
 
@@ -28,6 +31,7 @@ static void on_device_removed(struct ib_device *ib, void *unused)
 	unsigned long deadline = jiffies + STOP_TIMEOUT;
 	bool has_stopped;
 
+	LOCKED(to_shfi_device(ib)->takes_events = false);
 	LOCKED(shfi_device_stop(device));
 	for (;;) {
 		LOCKED(has_stopped = shfi_device_has_stopped(device));

@@ -20,9 +20,16 @@
  * mmap_lock, is taken under this mutex. The mutex itself nests inside the RTNL.
  */
 extern struct mutex shfi_fabric_mutex;
-struct shfi_gsi_receive {
+
+struct shfi_mad_receive {
 	struct ib_cqe *cqe;
 	u64 address;
+};
+
+/* QP0 or QP1 of a port. */
+struct shfi_mad_qp {
+	struct ib_qp *ib; /* or NULL */
+	DECLARE_KFIFO_PTR(receives, struct shfi_mad_receive);
 };
 
 struct shfi_device {
@@ -31,13 +38,20 @@ struct shfi_device {
 	struct platform_device *parent;
 	/* RoCE only: the "net" directory in sysfs. */
 	struct kobject *interfaces;
-	struct ib_qp *gsi;
-	DECLARE_KFIFO_PTR(receives, struct shfi_gsi_receive);
+	struct shfi_mad_qp mad_qps[SHFI_MAX_PORTS][2];
+	/* The core has the device, and so may be told of its ports. Guarded by shfi_fabric_mutex. */
+	bool takes_events;
 };
 
 static inline struct shfi_device *to_shfi_device(struct ib_device *ib)
 {
 	return container_of(ib, struct shfi_device, ib);
+}
+
+static inline struct shfi_device *
+from_fabric_device(struct shfi_fabric_device *fabric)
+{
+	return container_of(fabric, struct shfi_device, fabric);
 }
 
 static inline struct shfi_fabric_device *to_fabric_device(struct ib_device *ib)
@@ -154,6 +168,15 @@ extern struct ib_client shfi_removal_client;
 struct shfi_device *shfi_device_alloc(int parent_id);
 /* Call once device->fabric has been set up. */
 int shfi_device_register(struct shfi_device *device, const char *name);
+
+/* infiniband.c */
+
+int shfi_infiniband_init(void);
+void shfi_infiniband_exit(void);
+
+/* subnet_memory.c */
+int shfi_subnet_mmap(const struct shfi_subnet *subnet,
+		     struct vm_area_struct *vma);
 
 /* roce.c */
 

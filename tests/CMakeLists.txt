@@ -105,7 +105,9 @@ target_link_libraries(misuse PRIVATE misuse-support PkgConfig::IBVERBS PkgConfig
   Threads::Threads)
 set_target_properties(misuse PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 add_executable(cable tools/cable.c)
-set_target_properties(cable PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
+add_executable(group tools/group.c)
+target_link_libraries(group PRIVATE PkgConfig::IBVERBS)
+set_target_properties(cable group PROPERTIES RUNTIME_OUTPUT_DIRECTORY programs)
 softhfi_test(transport 120 $<TARGET_FILE:transport-tests>)
 softhfi_test(icrc 120 $<TARGET_FILE:icrc-tests>)
 softhfi_test(quotas 120 $<TARGET_FILE:fabric-tests>)
@@ -160,9 +162,10 @@ foreach(kernel 6.1 6.12)
   softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn}
     "!(large/*|orphans/*|service_*|*/debug_*)")
 endforeach()
+set(subnet_tests "one_switch or umad or (agree_with_the_file and none) or only_root or long_lids")
 # What only the module has, and the suites that the verbs tests do not stand in for.
 softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
-  -k "test_module or test_pyverbs or test_fabric or management or rping or devinfo")
+  -k "test_module or test_pyverbs or test_fabric or management or rping or devinfo or ${subnet_tests}")
 softhfi_test(checks-linux-6.12 900 scripts/guest --fast ${module_tools}
   -k "test_live_faults or (test_misuse and (stale or fork or flight or arming or legal))")
 # What differs most between kernels. All the rest on 6.1 is among the slow tests.
@@ -186,7 +189,7 @@ softhfi_test(verbs-debug-kernel 3600 ${guest} ${verbs} "!(capacity/*)")
 softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
   "@(commands|death|exhaustion|habits|hostile)/*")
 softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not stack"
-  -k "(test_module or test_roce_device or test_capture) and not other_users")
+  -k "(test_module or test_roce_device or test_capture or test_subnet) and not other_users and not 256")
 
 # Under emulation, these outlast their time limits or the machine's memory.
 set(too_large "service_crowd/of_256*|service_manners/a_users_processes_share*")

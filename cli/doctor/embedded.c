@@ -17,6 +17,7 @@ static int check_fabric(const char *directory, const char *chosen)
 	int fd;
 
 	shfi_choose_fabric(&fabric, chosen);
+	shfi_choose_shape(&fabric, NULL, NULL);
 	fd = shfi_connect(&fabric, service);
 	free(service);
 	if (fd >= 0)

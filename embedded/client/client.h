@@ -13,6 +13,9 @@
 #define SHFI_NETDEV_VARIABLE "SOFTHFI_NETDEV"
 #define SHFI_DEVICES_VARIABLE "SOFTHFI_DEVICES"
 #define SHFI_PORTS_VARIABLE "SOFTHFI_PORTS"
+#define SHFI_TOPOLOGY_VARIABLE "SOFTHFI_TOPOLOGY"
+#define SHFI_NODE_VARIABLE "SOFTHFI_NODE"
+#define SHFI_MANAGER_VARIABLE "SOFTHFI_MANAGER"
 
 /* In the same directory as the preload. */
 #define SHFI_SERVICE_NAME "softhfi-service"
@@ -24,6 +27,10 @@ struct shfi_fabric_path {
 	bool is_default; /* in a place where anyone could have made it */
 	char service[SHFI_SERVICE_NAME_SIZE];
 	struct shfi_choice choice;
+	char topology[PATH_MAX]; /* a file, or empty */
+	/* A subnet that is running must be that file's. Otherwise the file is read only if none is. */
+	bool compares_topology;
+	struct shfi_view view; /* what the service has made of the choice */
 };
 
 /* directory.c */
@@ -38,6 +45,9 @@ void shfi_choose_netdev(struct shfi_fabric_path *fabric, const char *netdev);
  */
 void shfi_choose_shape(struct shfi_fabric_path *fabric, const char *devices,
 		       const char *ports);
+/* Each argument may be NULL or empty. A bad @manager makes connecting fail with EINVAL. */
+void shfi_choose_subnet(struct shfi_fabric_path *fabric, const char *topology,
+			const char *node, const char *manager);
 
 /* False if the caller has left the network namespace of the RoCE service that it chose. */
 bool shfi_is_in_network_of(const struct shfi_fabric_path *fabric);
@@ -54,14 +64,24 @@ void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err);
 
 /* sockets.c */
 
+#define SHFI_MAX_UMAD_NODES (SHFI_MAX_DEVICES * SHFI_MAX_PORTS)
+
 /*
  * Our sockets have abstract names, by which any holder can recognise them. One that stands for an
  * open uverbs node has the index of its device as its role.
  */
 enum shfi_role_of_socket {
 	SHFI_CM_NODE = SHFI_MAX_DEVICES,
-	SHFI_CONNECTION,
+	/* These are counted by shfi_nth_port(). */
+	SHFI_FIRST_UMAD_NODE,
+	SHFI_FIRST_ISSM_NODE = SHFI_FIRST_UMAD_NODE + SHFI_MAX_UMAD_NODES,
+	SHFI_CONNECTION = SHFI_FIRST_ISSM_NODE + SHFI_MAX_UMAD_NODES,
 };
+
+static inline bool shfi_role_is_umad(int role)
+{
+	return role >= SHFI_FIRST_UMAD_NODE && role < SHFI_CONNECTION;
+}
 
 struct shfi_socket_name {
 	int role;
@@ -91,10 +111,10 @@ struct shfi_service_traits {
 int shfi_reach_service(const struct shfi_fabric_path *fabric,
 		       const char *service, struct shfi_service_traits *traits);
 /* The same, and then chooses the fabric's view. */
-int shfi_connect(const struct shfi_fabric_path *fabric, const char *service);
+int shfi_connect(struct shfi_fabric_path *fabric, const char *service);
 /* Returns another connection to the service of @fd. That needs no right to the directory. */
 int shfi_connect_through(int fd);
-int shfi_choose_view(int fd, const struct shfi_choice *choice);
+int shfi_choose_view(int fd, struct shfi_fabric_path *fabric);
 
 /*
  * Returns a socket that listens in place of any other service's, which then leaves. The caller has

@@ -222,36 +222,9 @@ int shfi_reach_service(const struct shfi_fabric_path *fabric,
 	return fd;
 }
 
-int shfi_choose_view(int fd, const struct shfi_choice *choice)
-{
-	struct shfi_service_request request;
-	struct shfi_answer answer;
-
-	shfi_begin_request(&request, SHFI_DO_CHOOSE);
-	request.choice = *choice;
-	return shfi_exchange(fd, &request, &answer, NULL);
-}
-
-int shfi_connect(const struct shfi_fabric_path *fabric, const char *service)
-{
-	int err = -ECONNRESET;
-
-	for (int i = 0; i < ATTEMPTS && err == -ECONNRESET; i++) {
-		int fd = shfi_reach_service(fabric, service,
-					    &(struct shfi_service_traits){});
-
-		if (fd < 0)
-			return fd;
-		err = shfi_choose_view(fd, &fabric->choice);
-		if (!err)
-			return fd;
-		close(fd);
-	}
-	return err;
-}
-
-/* Sends @request with one end of a new socket pair, and returns the other. */
-static int send_with_socket(int fd, const struct shfi_service_request *request)
+/* Sends @request with one end of a new socket pair, and returns the other. @file may be -1. */
+static int send_with_socket(int fd, const struct shfi_service_request *request,
+			    int file)
 {
 	int ends[2], err = 0;
 
@@ -259,10 +232,11 @@ static int send_with_socket(int fd, const struct shfi_service_request *request)
 		return -errno;
 	if ((request->op == SHFI_DO_ADD_CONNECTION &&
 	     prepare_connection(ends[0])) ||
-	    shfi_send_message(fd, request, sizeof(*request),
-			      &(struct shfi_envelope){ .fd_count = 1,
-						       .fds = { ends[1] } },
-			      0) < 0)
+	    shfi_send_message(
+		    fd, request, sizeof(*request),
+		    &(struct shfi_envelope){ .fd_count = 1 + (file >= 0),
+					     .fds = { ends[1], file } },
+		    0) < 0)
 		err = shfi_is_hang_up(errno) ? -ECONNRESET : -errno;
 	close(ends[1]);
 	if (err)
@@ -288,7 +262,7 @@ int shfi_connect_through(int fd)
 	int added;
 
 	shfi_begin_request(&request, SHFI_DO_ADD_CONNECTION);
-	added = send_with_socket(fd, &request);
+	added = send_with_socket(fd, &request, -1);
 	if (added < 0)
 		return added;
 	if (!await_message(fd, added)) {
@@ -299,10 +273,11 @@ int shfi_connect_through(int fd)
 	return added == -ECONNREFUSED ? -ECONNRESET : added;
 }
 
-int shfi_exchange(int fd, const struct shfi_service_request *request,
-		  struct shfi_answer *answer, struct shfi_envelope *received)
+static int exchange(int fd, const struct shfi_service_request *request,
+		    int file, struct shfi_answer *answer,
+		    struct shfi_envelope *received)
 {
-	int mailbox = send_with_socket(fd, request), err = -ECONNRESET;
+	int mailbox = send_with_socket(fd, request, file), err = -ECONNRESET;
 	struct shfi_envelope envelope = {};
 
 	if (mailbox < 0)
@@ -316,5 +291,53 @@ int shfi_exchange(int fd, const struct shfi_service_request *request,
 		*received = envelope;
 	else
 		shfi_close_envelope(&envelope);
+	return err;
+}
+
+int shfi_exchange(int fd, const struct shfi_service_request *request,
+		  struct shfi_answer *answer, struct shfi_envelope *received)
+{
+	return exchange(fd, request, -1, answer, received);
+}
+
+int shfi_choose_view(int fd, struct shfi_fabric_path *fabric)
+{
+	struct shfi_service_request request;
+	struct shfi_answer answer;
+	int err = -ENODATA;
+
+	shfi_begin_request(&request, SHFI_DO_CHOOSE);
+	request.choice = fabric->choice;
+	if (!fabric->compares_topology)
+		err = exchange(fd, &request, -1, &answer, NULL);
+	if (err == -ENODATA && *fabric->topology) {
+		int file = open(fabric->topology,
+				O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+		if (file < 0)
+			return errno == EMFILE ? -EMFILE : -EBADMSG;
+		err = exchange(fd, &request, file, &answer, NULL);
+		close(file);
+	}
+	if (!err)
+		fabric->view = answer.chosen.view;
+	return err;
+}
+
+int shfi_connect(struct shfi_fabric_path *fabric, const char *service)
+{
+	int err = -ECONNRESET;
+
+	for (int i = 0; i < ATTEMPTS && err == -ECONNRESET; i++) {
+		int fd = shfi_reach_service(fabric, service,
+					    &(struct shfi_service_traits){});
+
+		if (fd < 0)
+			return fd;
+		err = shfi_choose_view(fd, fabric);
+		if (!err)
+			return fd;
+		close(fd);
+	}
 	return err;
 }

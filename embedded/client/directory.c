@@ -67,6 +67,26 @@ void shfi_choose_shape(struct shfi_fabric_path *fabric, const char *devices,
 	fabric->choice.ports = read_count(ports);
 }
 
+void shfi_choose_subnet(struct shfi_fabric_path *fabric, const char *topology,
+			const char *node, const char *manager)
+{
+	struct shfi_choice *choice = &fabric->choice;
+
+	snprintf(fabric->topology, sizeof(fabric->topology), "%s",
+		 topology ?: "");
+	choice->needs_topology = !!*fabric->topology;
+	/* A name that is cut short is still too long for any node. */
+	snprintf(choice->node, sizeof(choice->node), "%s", node ?: "");
+	if (!manager || !*manager)
+		choice->manager = SHFI_ANY_MANAGER;
+	else if (!strcasecmp(manager, "built-in"))
+		choice->manager = SHFI_BUILT_IN_MANAGER;
+	else
+		choice->manager = strcasecmp(manager, "none") ?
+					  SHFI_MANAGER_CHOICES :
+					  SHFI_NO_MANAGER;
+}
+
 int shfi_open_fabric(const struct shfi_fabric_path *fabric, bool create)
 {
 	int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;

@@ -13,6 +13,10 @@ const char *shfi_fabric_problem(const struct shfi_fabric_path *fabric, int err)
 		return "another user owns it or may write to it";
 	if (err == -EPROTO)
 		return "its service is from another release";
+	if (err == -EBUSY)
+		return "it is in use with another topology, manager or number of devices";
+	if (err == -ESTALE)
+		return "it has been started again with another topology";
 	if (err == -ENFILE)
 		return "its service has no descriptor left";
 	if (err == -ECONNRESET)
@@ -26,7 +30,7 @@ const char *shfi_fabric_remedy(const struct shfi_fabric_path *fabric, int err)
 {
 	if (err == -EPERM && fabric->is_default)
 		return "remove it, or choose a directory with --fabric";
-	if (err == -EPROTO)
+	if (err == -EPROTO || err == -EBUSY || err == -ESTALE)
 		return "end the programs that use it, or choose a directory with --fabric";
 	if (err == -ECONNRESET)
 		return "\"softhfi serve\" shows how it ends";
@@ -54,8 +58,40 @@ static const char *network_problem(int err)
 	return NULL;
 }
 
+/* The same for the node. */
+static const char *node_problem(int err)
+{
+	if (err == -ENODATA)
+		return "no subnet is running from a topology file; give one with --topology";
+	if (err == -ENXIO)
+		return "the topology has none with that id, description, host name or GUID";
+	if (err == -ENOTUNIQ)
+		return "too many adapters have that name; give an id or a GUID";
+	if (err == -EMEDIUMTYPE)
+		return "it is a switch, and programs run on hosts";
+	return NULL;
+}
+
 void shfi_explain_fabric(const struct shfi_fabric_path *fabric, int err)
 {
+	if (err == -EINVAL && fabric->choice.manager == SHFI_MANAGER_CHOICES) {
+		dprintf(STDERR_FILENO,
+			"softhfi: --manager (" SHFI_MANAGER_VARIABLE
+			") takes built-in or none\n");
+		return;
+	}
+	if (err == -EBADMSG) {
+		dprintf(STDERR_FILENO,
+			"softhfi: cannot read the topology file '%s'; \"softhfi topology FILE\" says why\n",
+			fabric->topology);
+		return;
+	}
+	if (!*fabric->choice.netdev && node_problem(err)) {
+		dprintf(STDERR_FILENO,
+			"softhfi: cannot use the node '%s': %s\n",
+			fabric->choice.node, node_problem(err));
+		return;
+	}
 	if (err == -EINVAL && (fabric->choice.devices > SHFI_MAX_DEVICES ||
 			       fabric->choice.ports > SHFI_MAX_PORTS)) {
 		dprintf(STDERR_FILENO,

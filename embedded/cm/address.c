@@ -46,10 +46,10 @@ uint64_t shfi_cm_service_id(const struct shfi_cm_id *id,
 }
 
 void shfi_cm_gid_address(union shfi_cm_address *address, const uint8_t *gid,
-			 uint64_t service_id)
+			 uint16_t pkey, uint64_t service_id)
 {
 	address->ib = (struct shfi_sockaddr_ib){ .family = AF_IB };
-	SHFI_PUT(address->ib.pkey, SHFI_DEFAULT_PKEY);
+	SHFI_PUT(address->ib.pkey, pkey);
 	memcpy(address->ib.gid, gid, SHFI_GID_SIZE);
 	SHFI_PUT(address->ib.service_id, service_id);
 	SHFI_PUT(address->ib.service_id_mask, UINT64_MAX);

@@ -30,6 +30,7 @@ enum shfi_cm_state {
 #define SHFI_CM_UDP_QKEY 0x01234567
 #define SHFI_CM_HOP_LIMIT 64
 #define SHFI_CM_MAX_BACKLOG 1024
+#define SHFI_CM_MAX_ACK_TIMEOUT 31
 
 /* A CM message, with its route and the fields of its MAD header that vary. */
 struct shfi_cm_msg {
@@ -38,8 +39,10 @@ struct shfi_cm_msg {
 	uint64_t transaction;
 	union shfi_cm_message message;
 	uint32_t sender; /* the member whose id sends it, or zero */
+	/* On InfiniBand, ports of the subnet and a P_Key. */
+	uint16_t from, to, pkey;
 	/* These are set when the message is received. */
-	struct shfi_fabric_device *device;
+	struct shfi_fabric_device *device; /* on RoCE */
 	bool is_remote;
 };
 
@@ -55,6 +58,7 @@ struct shfi_cm_user {
 	int capture_fd; /* or -1 */
 	struct shfi_cm_loss loss;
 	struct shfi_table ids; /* by handle */
+	unsigned int join_count;
 	/* The ids of which the member is to get a snapshot. */
 	TAILQ_HEAD(, shfi_cm_id) changed;
 };
@@ -79,6 +83,26 @@ struct shfi_cm_peer_qp {
 	uint32_t is_remote;
 };
 
+/* A query to the SA. */
+struct shfi_sa_question {
+	uint32_t port;
+	uint8_t method;
+	uint16_t attribute;
+	uint64_t components;
+	const void *record;
+	size_t size;
+	uint32_t timeout_ms;
+};
+
+struct shfi_sa_request {
+	LIST_ENTRY(shfi_sa_request) entry;
+	uint32_t transaction; /* zero unless it awaits an answer */
+	struct event *timer;
+	/* @record is valid only if @err is zero. */
+	void (*done)(struct shfi_sa_request *request, int err,
+		     const void *record);
+};
+
 /* All of an id that a new service needs. It has no pointer that is followed. */
 #define SHFI_CM_RECORD_FIELDS                                                                    \
 	uint32_t handle;                                                                         \
@@ -99,6 +123,10 @@ struct shfi_cm_peer_qp {
 	union shfi_cm_address source, destination;                                               \
 	struct shfi_cm_conn_params params;                                                       \
 	struct shfi_ip_route route;                                                              \
+	uint16_t port, peer_port; /* in the subnet */                                            \
+	uint16_t pkey; /* zero until an address or a path names the partition */                 \
+	uint8_t asks_for_path, has_own_ack_timeout;                                              \
+	struct shfi_path_record path;                                                            \
 	uint64_t transaction;                                                                    \
 	struct shfi_cm_msg last; /* the last message sent */                                     \
 	int backlog; /* a listener's limit on unread connect requests */                         \
@@ -123,10 +151,12 @@ struct shfi_cm_id {
 		};
 	};
 	struct shfi_cm_user *user;
-	/* The only device that the id can be bound to. */
+	/* That of @port. On RoCE, the only one that the id can be bound to. */
 	struct shfi_fabric_device *device;
 	LIST_ENTRY(shfi_cm_id)
 	comm_entry, child_entry, peer_qp_entry, port_entry;
+	struct shfi_sa_request path_request;
+	LIST_HEAD(, shfi_cm_join) joins;
 	struct event *timer;
 	int resends; /* how often @last has been resent */
 	int unread; /* connect requests, of a listener on RoCE */
@@ -206,7 +236,7 @@ void shfi_cm_set_port(union shfi_cm_address *address, uint16_t port);
 uint64_t shfi_cm_service_id(const struct shfi_cm_id *id,
 			    const union shfi_cm_address *address);
 void shfi_cm_gid_address(union shfi_cm_address *address, const uint8_t *gid,
-			 uint64_t service_id);
+			 uint16_t pkey, uint64_t service_id);
 void shfi_cm_encode_ip(struct shfi_cm_ip_header *header,
 		       const struct shfi_cm_id *id);
 
@@ -227,8 +257,37 @@ void shfi_cm_hold_port(struct shfi_cm_id *id);
 void shfi_cm_release_port(struct shfi_cm_id *id);
 
 /* @address is NULL for a request that has no IP header. */
-struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
+struct shfi_cm_id *shfi_cm_find_listener(const struct shfi_cm_msg *msg,
+					 uint64_t service_id,
 					 const union shfi_cm_address *address);
+/* The port in the subnet of the last id that listened on this IP port, or SHFI_NO_PORT. */
+uint32_t shfi_cm_last_listener_at(uint16_t port);
+
+/* paths.c, which is for InfiniBand. Ports are indexes in the subnet. */
+
+bool shfi_cm_sees_port(const struct shfi_cm_id *id, uint32_t port);
+void shfi_cm_use_port(struct shfi_cm_id *id, uint32_t port);
+/* The port with @gid among those that the id's program sees, or SHFI_NO_PORT. */
+uint32_t shfi_cm_own_port(const struct shfi_cm_id *id, const uint8_t *gid);
+/* For a @source that is ours. */
+void shfi_cm_choose_port(struct shfi_cm_id *id,
+			 const union shfi_cm_address *source);
+/* Sets the id's route, and the ports at its ends. */
+void shfi_cm_find_ports(struct shfi_cm_id *id,
+			const union shfi_cm_address *destination);
+/* Ends with an event. */
+void shfi_cm_ask_for_path(struct shfi_cm_id *id, uint32_t timeout_ms);
+bool shfi_cm_gets_through(const struct shfi_cm_msg *msg);
+/* These serve RoCE too. */
+uint16_t shfi_cm_pkey(const struct shfi_cm_id *id);
+uint8_t shfi_cm_port_number(const struct shfi_cm_id *id);
+
+/* sa_client.c */
+
+/* @request is NULL if no answer is wanted. It may be done before this returns. */
+void shfi_sa_send(const struct shfi_sa_question *question,
+		  struct shfi_sa_request *request);
+void shfi_sa_cancel(struct shfi_sa_request *request);
 
 /* resolve.c */
 int shfi_cm_resolve(struct shfi_cm_id *id,
@@ -243,6 +302,8 @@ int shfi_cm_find_route(const struct shfi_cm_id *id,
 		       const union shfi_cm_address *destination,
 		       struct shfi_ip_route *route);
 struct shfi_ip_route shfi_cm_reverse(const struct shfi_ip_route *route);
+/* Gives an id the path that its route implies, where no SA is asked: on RoCE, and on the passive side. */
+void shfi_cm_assume_path(struct shfi_cm_id *id);
 void shfi_cm_address_vector(const struct shfi_cm_id *id,
 			    const struct shfi_ip_route *route,
 			    struct ib_uverbs_ah_attr *attr);
@@ -310,5 +371,7 @@ void shfi_cm_describe(const struct shfi_cm_id *id,
 /* @group is the member's handle for it. */
 int shfi_cm_join(struct shfi_cm_id *id,
 		 const struct rdma_ucm_join_mcast *request, uint32_t group);
+/* A @group of zero stands for all. */
+void shfi_cm_leave(struct shfi_cm_id *id, uint32_t group);
 
 #endif

@@ -4,8 +4,6 @@
 
 #include "cm.h"
 
-#define MAX_ACK_TIMEOUT 31
-
 static int create_id(struct shfi_exchange *exchange, struct shfi_cm_user *user)
 {
 	const struct rdma_ucm_create_id *request =
@@ -42,10 +40,15 @@ static int resolve_service(struct shfi_cm_id *id)
 	return 0;
 }
 
-static int resolve_route(struct shfi_cm_id *id)
+static int resolve_route(struct shfi_cm_id *id, uint32_t timeout_ms)
 {
-	if (id->state != SHFI_CM_ADDRESSED)
+	if (id->state != SHFI_CM_ADDRESSED || id->asks_for_path)
 		return -EINVAL;
+	if (!id->ifindex) {
+		shfi_cm_ask_for_path(id, timeout_ms);
+		return 0;
+	}
+	shfi_cm_assume_path(id);
 	id->state = SHFI_CM_ROUTED;
 	shfi_cm_raise(id, SHFI_CM_ROUTE_RESOLVED, 0);
 	return 0;
@@ -57,10 +60,10 @@ static int set_option(struct shfi_cm_id *id,
 	bool is_byte = option->optlen == sizeof(uint8_t);
 	bool is_int = option->optlen == sizeof(int);
 
-	/* There is only one path, so the path record that the application gives is ignored. */
+	/* The path record that the application gives is ignored, and the route is resolved anew. */
 	if (option->level == RDMA_OPTION_IB &&
 	    option->optname == RDMA_OPTION_IB_PATH)
-		return resolve_route(id);
+		return resolve_route(id, 0);
 	if (option->level != RDMA_OPTION_ID)
 		return -ENOSYS;
 	switch (option->optname) {
@@ -86,11 +89,12 @@ static int set_option(struct shfi_cm_id *id,
 		id->family_only = !!value;
 		return 0;
 	case RDMA_OPTION_ID_ACK_TIMEOUT:
-		if (!is_byte || value > MAX_ACK_TIMEOUT ||
+		if (!is_byte || value > SHFI_CM_MAX_ACK_TIMEOUT ||
 		    (id->qp_type != IBV_QPT_RC &&
 		     id->qp_type != IBV_QPT_XRC_SEND))
 			return -EINVAL;
 		id->ack_timeout = value;
+		id->has_own_ack_timeout = true;
 		return 0;
 	default:
 		return -ENOSYS;
@@ -132,7 +136,7 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request)
 	case RDMA_USER_CM_CMD_RESOLVE_ADDR:
 		return shfi_cm_resolve(id, request);
 	case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
-		return resolve_route(id);
+		return resolve_route(id, in->resolve_route.timeout_ms);
 	case SHFI_CM_RESOLVE_IB_SERVICE:
 		return resolve_service(id);
 	case RDMA_USER_CM_CMD_QUERY:
@@ -153,6 +157,9 @@ static int act_on(struct shfi_cm_id *id, const struct shfi_cm_request *request)
 			       -EINVAL;
 	case RDMA_USER_CM_CMD_JOIN_MCAST:
 		return shfi_cm_join(id, &in->join_mcast, request->option_value);
+	case RDMA_USER_CM_CMD_LEAVE_MCAST:
+		shfi_cm_leave(id, request->option_value);
+		return 0;
 	case RDMA_USER_CM_CMD_SET_OPTION:
 		return set_option(id, &in->set_option, request->option_value);
 	case SHFI_CM_TOOK_REQUEST:

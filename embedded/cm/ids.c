@@ -75,6 +75,7 @@ struct shfi_cm_id *shfi_cm_create_id(struct shfi_cm_user *user,
 	}
 	id->device = device;
 	id->ifindex = device->ifindex;
+	id->port = id->peer_port = device->first_port;
 	id->mtu = device->mtu;
 	/*
 	 * The PSN is random, so that a packet of the QP's previous connection is not accepted. It is
@@ -147,6 +148,8 @@ void shfi_cm_destroy_id(struct shfi_cm_id *id)
 		memcpy(departed[slot].host, id->route.destination,
 		       SHFI_GID_SIZE);
 	}
+	shfi_sa_cancel(&id->path_request);
+	shfi_cm_leave(id, 0);
 	shfi_cm_forget_peer_qp(id);
 	shfi_cm_abandon(id);
 	shfi_cm_untouch(id);

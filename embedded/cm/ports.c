@@ -14,6 +14,33 @@
 /* The bound ids of all port spaces, hashed by port. */
 static LIST_HEAD(, shfi_cm_id) holders[BUCKETS];
 
+/*
+ * For each IP port, one more than the subnet's port of its last listener. It outlasts the listener, as
+ * some servers listen anew for each connection, while their client is already resolving its route.
+ */
+static uint16_t last_listeners[PORTS];
+static bool has_had_listener;
+
+static void note_listener(const struct shfi_cm_id *id)
+{
+	if (id->ifindex || id->state != SHFI_CM_LISTENING)
+		return;
+	last_listeners[id->service % PORTS] = id->port + 1;
+	has_had_listener = true;
+}
+
+uint32_t shfi_cm_last_listener_at(uint16_t port)
+{
+	return last_listeners[port] ? last_listeners[port] - 1U : SHFI_NO_PORT;
+}
+
+void shfi_cm_forget_listeners(void)
+{
+	if (has_had_listener)
+		memset(last_listeners, 0, sizeof(last_listeners));
+	has_had_listener = false;
+}
+
 bool shfi_cm_is_for_any_host(const union shfi_cm_address *address)
 {
 	return shfi_cm_is_wildcard(address) ||
@@ -35,6 +62,11 @@ static int check_port(const struct shfi_cm_id *id,
 		if (other == id || other->service != service ||
 		    (may_share && other->reuses_address &&
 		     other->state != SHFI_CM_LISTENING))
+			continue;
+		/* Nodes share the machine's IP addresses, but each has its own service IDs. */
+		if (address->family == AF_IB && other->source.family == AF_IB &&
+		    !id->ifindex && !shfi_cm_sees_port(other, id->port) &&
+		    !shfi_cm_sees_port(id, other->port))
 			continue;
 		if (other->source.family != address->family &&
 		    keeps_to_family(id, address->family) &&
@@ -111,6 +143,7 @@ bool shfi_cm_is_ours(const struct shfi_cm_id *id,
 void shfi_cm_hold_port(struct shfi_cm_id *id)
 {
 	LIST_INSERT_HEAD(&holders[id->service % BUCKETS], id, port_entry);
+	note_listener(id);
 }
 
 int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
@@ -129,6 +162,8 @@ int shfi_cm_bind(struct shfi_cm_id *id, const union shfi_cm_address *address,
 	port = shfi_cm_port(address) ?: find_free_port();
 	if (!port || !shfi_cm_is_ours(id, address, is_local))
 		return -EADDRNOTAVAIL;
+	if (!id->ifindex)
+		shfi_cm_choose_port(id, address);
 	err = check_port(id, address, SERVICE(space, port), id->reuses_address);
 	if (err)
 		return err;
@@ -171,6 +206,7 @@ int shfi_cm_listen(struct shfi_cm_id *id, int backlog)
 	if (err)
 		return err;
 	id->state = SHFI_CM_LISTENING;
+	note_listener(id);
 	id->backlog = backlog > 0 && backlog < SHFI_CM_MAX_BACKLOG ?
 			      backlog :
 			      SHFI_CM_MAX_BACKLOG;
@@ -190,14 +226,24 @@ static bool listens_for(const struct shfi_cm_id *id,
 	       !keeps_to_family(id, id->source.family);
 }
 
-struct shfi_cm_id *shfi_cm_find_listener(uint64_t service_id,
+static bool listens_at(const struct shfi_cm_id *id, uint32_t port)
+{
+	return id->ifindex ||
+	       (shfi_cm_sees_port(id, port) &&
+		(!id->has_device ||
+		 port - id->device->first_port < id->device->ports));
+}
+
+struct shfi_cm_id *shfi_cm_find_listener(const struct shfi_cm_msg *msg,
+					 uint64_t service_id,
 					 const union shfi_cm_address *address)
 {
 	struct shfi_cm_id *id;
 
 	LIST_FOREACH(id, &holders[service_id % BUCKETS], port_entry)
 		if (id->state == SHFI_CM_LISTENING &&
-		    id->service == service_id && listens_for(id, address))
+		    id->service == service_id && listens_for(id, address) &&
+		    listens_at(id, msg->to))
 			break;
 	return id;
 }

@@ -13,12 +13,13 @@ static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
 			      destination = id->destination;
 
 	if (as_gids && source.family != AF_IB) {
-		shfi_cm_gid_address(&source, id->route.source,
+		shfi_cm_gid_address(&source, id->route.source, shfi_cm_pkey(id),
 				    shfi_cm_service_id(id, &id->source));
 		shfi_cm_gid_address(&destination, id->route.destination,
+				    shfi_cm_pkey(id),
 				    shfi_cm_service_id(id, &id->destination));
 		if (id->has_device && id->state < SHFI_CM_ADDRESSED)
-			shfi_device_gid(id->device, SHFI_PORT, 0,
+			shfi_device_gid(id->device, shfi_cm_port_number(id), 0,
 					source.ib.gid);
 	}
 	resp->src_size = shfi_cm_address_size(&source);
@@ -28,26 +29,16 @@ static void query_addresses(const struct shfi_cm_id *id, bool as_gids,
 	if (id->has_device) {
 		memcpy(&resp->node_guid, &id->device->guid,
 		       sizeof(resp->node_guid));
-		resp->port_num = SHFI_PORT;
-		resp->pkey = SHFI_DEFAULT_PKEY;
+		resp->port_num = shfi_cm_port_number(id);
+		resp->pkey = htons(shfi_cm_pkey(id));
 	}
 }
 
 static void query_path(const struct shfi_cm_id *id,
 		       struct ib_path_rec_data *data)
 {
-	struct shfi_path_record path = { .traffic_class = id->type_of_service };
-
-	SHFI_PUT(path.service_id, shfi_cm_service_id(id, &id->destination));
-	shfi_fabric_path(id->device, &path);
-	if (id->device->ifindex) {
-		memcpy(path.sgid, id->route.source, SHFI_GID_SIZE);
-		memcpy(path.dgid, id->route.destination, SHFI_GID_SIZE);
-		SHFI_PUT(path.flow_label_and_hop_limit, SHFI_CM_HOP_LIMIT);
-		path.mtu = SHFI_EXACTLY | id->mtu;
-	}
 	data->flags = IB_PATH_GMP | IB_PATH_PRIMARY | IB_PATH_BIDIRECTIONAL;
-	memcpy(data->path_rec, &path, sizeof(data->path_rec));
+	memcpy(data->path_rec, &id->path, sizeof(data->path_rec));
 }
 
 /* A listener's place is its member's serial number, and then its handle. */
@@ -77,7 +68,11 @@ static void init_attr(const struct shfi_cm_id *id,
 		      struct ib_uverbs_qp_attr *attr)
 {
 	attr->qp_attr_mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT;
-	attr->port_num = SHFI_PORT;
+	attr->port_num = shfi_cm_port_number(id);
+	attr->pkey_index =
+		MAX(shfi_find_pkey(&shfi_fabric.subnet->ports[id->port],
+				   shfi_cm_pkey(id)),
+		    0);
 	if (id->qp_type == IBV_QPT_UD) {
 		attr->qp_attr_mask |= IBV_QP_QKEY;
 		attr->qkey = id->qkey;

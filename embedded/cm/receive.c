@@ -37,7 +37,10 @@ static struct shfi_cm_msg answer_to(const struct shfi_cm_msg *msg,
 {
 	struct shfi_cm_msg answer = { .route = shfi_cm_reverse(&msg->route),
 				      .attribute = attribute,
-				      .transaction = msg->transaction };
+				      .transaction = msg->transaction,
+				      .from = msg->to,
+				      .to = msg->from,
+				      .pkey = msg->pkey };
 
 	SHFI_PUT(answer.message.ids.local_id,
 		 SHFI_GET(msg->message.ids.remote_id));
@@ -143,7 +146,7 @@ static bool may_reach(const struct shfi_cm_msg *msg,
 		      const union shfi_cm_address *own,
 		      const union shfi_cm_address *peer)
 {
-	return listener->device == msg->device &&
+	return (!listener->ifindex || listener->device == msg->device) &&
 	       (!msg->is_remote ||
 		(listener->source.family != AF_IB &&
 		 shfi_cm_has_gid(own, msg->route.destination) &&
@@ -173,6 +176,11 @@ static struct request make_child(const struct shfi_cm_msg *msg,
 	}
 	listener->unread += !!listener->ifindex;
 	child->route = shfi_cm_reverse(&msg->route);
+	if (!child->ifindex) {
+		shfi_cm_use_port(child, msg->to);
+		child->peer_port = msg->from;
+		child->pkey = msg->pkey;
+	}
 	child->transaction = msg->transaction;
 	child->peer_member = msg->sender;
 	child->has_device = true;
@@ -192,7 +200,7 @@ static struct request admit(const struct shfi_cm_msg *msg, uint64_t service_id,
 	bool has_ip = shfi_cm_decode_ip((const void *)private_data, service_id,
 					&source, &destination);
 	struct shfi_cm_id *listener =
-		shfi_cm_find_listener(service_id, has_ip ? &source : NULL);
+		shfi_cm_find_listener(msg, service_id, has_ip ? &source : NULL);
 	struct request request = {};
 
 	/* The listener may be an absent member's. The peer will repeat its request. */
@@ -221,11 +229,13 @@ static struct request admit(const struct shfi_cm_msg *msg, uint64_t service_id,
 		return request;
 	if (listener->source.family == AF_IB) {
 		shfi_cm_gid_address(&source, msg->route.destination,
-				    service_id);
-		shfi_cm_gid_address(&destination, msg->route.source, 0);
+				    shfi_cm_pkey(request.child), service_id);
+		shfi_cm_gid_address(&destination, msg->route.source,
+				    shfi_cm_pkey(request.child), 0);
 	}
 	request.child->source = source;
 	request.child->destination = destination;
+	shfi_cm_assume_path(request.child);
 	return request;
 }
 
@@ -242,6 +252,25 @@ static void report_terms(struct rdma_ucm_conn_param *param,
 	param->responder_resources = params->responder_resources;
 	param->initiator_depth = params->initiator_depth;
 	param->rnr_retry_count = params->rnr_retry_count;
+}
+
+static void take_path(struct shfi_cm_id *child,
+		      const struct shfi_cm_path *theirs, uint8_t mtu)
+{
+	struct shfi_path_record *path = &child->path;
+
+	child->mtu = mtu;
+	child->ack_timeout = theirs->ack_timeout >> 3;
+	child->type_of_service = path->traffic_class = theirs->traffic_class;
+	path->mtu = SHFI_EXACTLY | mtu;
+	if (child->ifindex)
+		return;
+	SHFI_PUT(path->slid, SHFI_GET(theirs->remote_lid));
+	SHFI_PUT(path->dlid, SHFI_GET(theirs->local_lid));
+	SHFI_PUT(path->qos_class_and_sl, theirs->sl_and_subnet_local >> 4);
+	path->rate = SHFI_EXACTLY | (SHFI_GET(theirs->flow_label_and_rate) &
+				     SHFI_SELECTED_VALUE);
+	path->hop_limit = theirs->hop_limit;
 }
 
 static void receive_req(const struct shfi_cm_msg *msg)
@@ -269,9 +298,7 @@ static void receive_req(const struct shfi_cm_msg *msg)
 	if (!request.child)
 		return;
 	shfi_cm_set_peer_qp(request.child, &qp);
-	request.child->mtu = mtu;
-	request.child->type_of_service = req->primary.traffic_class;
-	request.child->ack_timeout = req->primary.ack_timeout >> 3;
+	take_path(request.child, &req->primary, mtu);
 	params = &request.child->params;
 	params->remote_qpn = qp.qpn;
 	params->sq_psn = SHFI_GET(req->psn);

@@ -9,7 +9,7 @@ static void set_host(const struct shfi_cm_id *id, union shfi_cm_address *to,
 
 	if (to->family == AF_IB) {
 		memcpy(to->ib.gid, id->route.source, SHFI_GID_SIZE);
-		SHFI_PUT(to->ib.pkey, SHFI_DEFAULT_PKEY);
+		SHFI_PUT(to->ib.pkey, shfi_cm_pkey(id));
 		return;
 	}
 	if (!shfi_cm_is_wildcard(from) && !shfi_cm_is_multicast(from))
@@ -40,6 +40,20 @@ static void set_source(struct shfi_cm_id *id,
 	set_host(id, &id->source, &own);
 }
 
+/* RoCE reaches other hosts by IP, and InfiniBand other ports by their GIDs. */
+static bool is_in_reach(const struct shfi_cm_id *id,
+			const union shfi_cm_address *destination, bool is_local)
+{
+	if (shfi_cm_is_multicast(destination) ||
+	    shfi_cm_is_ours(id, destination, is_local))
+		return true;
+	if (destination->family != AF_IB)
+		return id->ifindex;
+	return !id->ifindex &&
+	       shfi_find_port_by_gid(shfi_fabric.subnet, destination->ib.gid) !=
+		       SHFI_NO_PORT;
+}
+
 int shfi_cm_resolve(struct shfi_cm_id *id,
 		    const struct shfi_cm_request *request)
 {
@@ -58,12 +72,12 @@ int shfi_cm_resolve(struct shfi_cm_id *id,
 	if (id->state != SHFI_CM_BOUND ||
 	    id->source.family != destination->family)
 		return -EINVAL;
-	if ((id->device->ifindex && destination->family != AF_IB) ||
-	    shfi_cm_is_ours(id, destination, request->destination_is_local) ||
-	    shfi_cm_is_multicast(destination))
+	if (!is_in_reach(id, destination, request->destination_is_local))
+		err = -EHOSTUNREACH;
+	else if (id->ifindex)
 		err = shfi_cm_find_route(id, destination, &id->route);
 	else
-		err = -EHOSTUNREACH;
+		shfi_cm_find_ports(id, destination);
 	if (err) {
 		shfi_cm_raise(id, SHFI_CM_ADDR_ERROR, err);
 		return 0;

@@ -8,6 +8,15 @@
 
 #include "cm.h"
 
+static bool has_ports_in_view(const struct shfi_cm_id *id,
+			      const struct shfi_caller *caller)
+{
+	return id->peer_port < shfi_fabric.subnet->port_count &&
+	       (id->ifindex ? !id->port :
+			      shfi_view_has_port(shfi_fabric.subnet,
+						 &caller->view, id->port));
+}
+
 int shfi_cm_restore(struct shfi_exchange *exchange)
 {
 	struct shfi_cm_user *user = shfi_cm_user_of(exchange->member);
@@ -25,9 +34,12 @@ int shfi_cm_restore(struct shfi_exchange *exchange)
 	if (exchange->request->restores && adapter &&
 	    id->ifindex == adapter->device.ifindex && id->handle &&
 	    id->state <= SHFI_CM_ENDED &&
+	    has_ports_in_view(id, exchange->caller) &&
 	    (id->state != SHFI_CM_IDLE || !id->service) &&
 	    (id->state > SHFI_CM_REQ_SENT || !id->has_peer_qp)) {
 		id->device = &adapter->device;
+		if (!id->ifindex)
+			shfi_cm_use_port(id, id->port);
 		err = shfi_cm_enter_id(user, id);
 	}
 	if (err) {
@@ -76,10 +88,13 @@ void shfi_cm_settle(void)
 		    shfi_is_absent(id->peer_member))
 			continue;
 		id->is_unsettled = false;
-		if (id->peer_member && id->qp_type != IBV_QPT_UD &&
-		    (id->state == SHFI_CM_REQ_RECEIVED ||
-		     id->state == SHFI_CM_REP_RECEIVED ||
-		     id->state == SHFI_CM_CONNECTED))
+		if (id->asks_for_path && id->state == SHFI_CM_ADDRESSED &&
+		    !id->ifindex)
+			shfi_cm_ask_for_path(id, 0);
+		else if (id->peer_member && id->qp_type != IBV_QPT_UD &&
+			 (id->state == SHFI_CM_REQ_RECEIVED ||
+			  id->state == SHFI_CM_REP_RECEIVED ||
+			  id->state == SHFI_CM_CONNECTED))
 			look_for_peer(id);
 		else
 			shfi_cm_resume(id);

@@ -26,7 +26,8 @@ bool shfi_cm_is_on_device(const struct shfi_cm_id *id,
 	uint8_t gid[SHFI_GID_SIZE];
 
 	gid_of(address, gid);
-	return shfi_device_find_gid(id->device, gid) >= 0;
+	return id->ifindex ? shfi_device_find_gid(id->device, gid) >= 0 :
+			     shfi_cm_own_port(id, gid) != SHFI_NO_PORT;
 }
 
 /* Lets the kernel choose the source address, as it would for any socket on the interface. */
@@ -57,8 +58,7 @@ int shfi_cm_find_route(const struct shfi_cm_id *id,
 	int err = 0;
 
 	*route = (struct shfi_ip_route){ .ifindex = id->device->ifindex };
-	if (!route->ifindex || destination->family == AF_IB ||
-	    shfi_cm_is_wildcard(destination) ||
+	if (destination->family == AF_IB || shfi_cm_is_wildcard(destination) ||
 	    shfi_cm_is_loopback(destination)) {
 		shfi_device_gid(id->device, SHFI_PORT, 0, route->source);
 		shfi_device_gid(id->device, SHFI_PORT, 0, route->destination);
@@ -87,18 +87,49 @@ struct shfi_ip_route shfi_cm_reverse(const struct shfi_ip_route *route)
 	return reverse;
 }
 
+void shfi_cm_assume_path(struct shfi_cm_id *id)
+{
+	const struct shfi_subnet_port *ports = shfi_fabric.subnet->ports;
+	struct shfi_path_record *path = &id->path;
+
+	*path = (struct shfi_path_record){
+		.hop_limit = id->ifindex ? SHFI_CM_HOP_LIMIT : 0,
+		.traffic_class = id->type_of_service,
+		.reversible_and_count = SHFI_REVERSIBLE,
+		.mtu = SHFI_EXACTLY | id->mtu,
+		.rate = SHFI_EXACTLY | SHFI_RATE_100_GBPS,
+		.lifetime = SHFI_EXACTLY | SHFI_PACKET_LIFETIME
+	};
+	SHFI_PUT(path->service_id, shfi_cm_service_id(id, &id->destination));
+	memcpy(path->sgid, id->route.source, SHFI_GID_SIZE);
+	memcpy(path->dgid, id->route.destination, SHFI_GID_SIZE);
+	SHFI_PUT(path->slid, shfi_short_lid(ports[id->port].lid));
+	SHFI_PUT(path->dlid, shfi_short_lid(ports[id->peer_port].lid));
+	SHFI_PUT(path->pkey, shfi_cm_pkey(id));
+}
+
+/* As in Linux, an InfiniBand path has a GRH if its hop limit is above one. */
 void shfi_cm_address_vector(const struct shfi_cm_id *id,
 			    const struct shfi_ip_route *route,
 			    struct ib_uverbs_ah_attr *attr)
 {
-	attr->dlid = SHFI_LID_OF(id->device);
-	attr->static_rate = SHFI_RATE_100_GBPS;
-	attr->port_num = SHFI_PORT;
-	if (!id->device->ifindex)
+	const struct shfi_path_record *path = &id->path;
+
+	attr->dlid = SHFI_GET(path->dlid);
+	attr->src_path_bits =
+		SHFI_GET(path->slid) &
+		shfi_path_bits(&shfi_fabric.subnet->ports[id->port]);
+	attr->sl = SHFI_GET(path->qos_class_and_sl) & 15;
+	attr->static_rate = path->rate & SHFI_SELECTED_VALUE ?:
+							       SHFI_RATE_100_GBPS;
+	attr->port_num = shfi_cm_port_number(id);
+	if (!id->ifindex && path->hop_limit <= 1)
 		return;
 	attr->is_global = true;
 	memcpy(attr->grh.dgid, route->destination, SHFI_GID_SIZE);
-	attr->grh.sgid_index = shfi_device_find_gid(id->device, route->source);
-	attr->grh.hop_limit = SHFI_CM_HOP_LIMIT;
+	attr->grh.sgid_index =
+		id->ifindex ? shfi_device_find_gid(id->device, route->source) :
+			      0;
+	attr->grh.hop_limit = id->ifindex ? SHFI_CM_HOP_LIMIT : path->hop_limit;
 	attr->grh.traffic_class = id->type_of_service;
 }

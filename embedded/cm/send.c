@@ -60,15 +60,18 @@ static void put_path(struct shfi_cm_path *path, const struct shfi_cm_id *id)
 	bool is_roce = id->device->ifindex;
 
 	SHFI_PUT(path->local_lid,
-		 is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID_OF(id->device));
+		 is_roce ? SHFI_PERMISSIVE_LID : SHFI_GET(id->path.slid));
 	SHFI_PUT(path->remote_lid,
-		 is_roce ? SHFI_PERMISSIVE_LID : SHFI_LID_OF(id->device));
+		 is_roce ? SHFI_PERMISSIVE_LID : SHFI_GET(id->path.dlid));
 	memcpy(path->local_gid, id->route.source, SHFI_GID_SIZE);
 	memcpy(path->remote_gid, id->route.destination, SHFI_GID_SIZE);
-	SHFI_PUT(path->flow_label_and_rate, SHFI_RATE_100_GBPS);
+	SHFI_PUT(path->flow_label_and_rate,
+		 id->path.rate & SHFI_SELECTED_VALUE);
 	path->traffic_class = id->type_of_service;
-	path->hop_limit = is_roce ? SHFI_CM_HOP_LIMIT : 0;
-	path->sl_and_subnet_local = is_roce ? 0 : SUBNET_LOCAL;
+	path->hop_limit = id->path.hop_limit;
+	path->sl_and_subnet_local = (SHFI_GET(id->path.qos_class_and_sl) & 15)
+					    << 4 |
+				    (id->path.hop_limit > 1 ? 0 : SUBNET_LOCAL);
 	path->ack_timeout = id->ack_timeout << 3;
 }
 
@@ -93,7 +96,7 @@ static int send_req(struct shfi_cm_id *id,
 	memcpy(req->ca_guid, &id->device->guid, sizeof(req->ca_guid));
 	SHFI_PUT(req->qpn, param->qp_num);
 	SHFI_PUT(req->psn, id->params.rq_psn);
-	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
+	SHFI_PUT(req->pkey, shfi_cm_pkey(id));
 	req->responder_resources = param->responder_resources;
 	req->initiator_depth = param->initiator_depth;
 	req->timeout_service_and_flow_control = RESPONSE_TIMEOUT << 3 |
@@ -120,7 +123,7 @@ static int send_sidr_req(struct shfi_cm_id *id,
 
 	if (err)
 		return err;
-	SHFI_PUT(req->pkey, SHFI_DEFAULT_PKEY);
+	SHFI_PUT(req->pkey, shfi_cm_pkey(id));
 	SHFI_PUT(req->service_id, shfi_cm_service_id(id, &id->destination));
 	shfi_cm_send(id, SHFI_CM_REQ_SENT, SHFI_CM_SIDR_REQ, &message);
 	return 0;

@@ -90,6 +90,9 @@ void shfi_cm_send(struct shfi_cm_id *id, enum shfi_cm_state state,
 					 .attribute = attribute,
 					 .transaction = id->transaction,
 					 .sender = id->user->member->number,
+					 .from = id->port,
+					 .to = id->peer_port,
+					 .pkey = shfi_cm_pkey(id),
 					 .message = *message };
 	shfi_cm_capture(id, &id->last, false);
 	if (!shfi_cm_post(&id->last)) {

@@ -42,6 +42,13 @@ static STAILQ_HEAD(, queued_msg)
 	local_queue = STAILQ_HEAD_INITIALIZER(local_queue);
 static struct event *arrivals, *icmp_errors;
 
+static uint32_t lid_of(uint32_t port)
+{
+	return port < shfi_fabric.subnet->port_count ?
+		       shfi_fabric.subnet->ports[port].lid :
+		       0;
+}
+
 void shfi_cm_encode_mad(const struct shfi_cm_msg *msg, struct shfi_mad *mad)
 {
 	struct cm_mad content = { BASE_VERSION, CM_CLASS, CM_VERSION,
@@ -50,6 +57,8 @@ void shfi_cm_encode_mad(const struct shfi_cm_msg *msg, struct shfi_mad *mad)
 	SHFI_PUT(content.transaction, msg->transaction);
 	SHFI_PUT(content.attribute, msg->attribute);
 	mad->route = msg->route;
+	mad->slid = lid_of(msg->from);
+	mad->dlid = lid_of(msg->to);
 	memcpy(mad->data, &content, sizeof(content));
 }
 
@@ -66,24 +75,24 @@ static void send_to_host(const struct shfi_cm_msg *msg)
 bool shfi_cm_post(const struct shfi_cm_msg *msg)
 {
 	struct shfi_fabric_device *device =
-		shfi_first_adapter ? &shfi_first_adapter->device :
+		shfi_is_infiniband ? NULL :
 				     shfi_device_for(&shfi_fabric, &msg->route);
 	struct queued_msg *queued;
 
 	if (shfi_cm_lossy_users && shfi_cm_loses_message_of(msg->sender))
 		return false;
-	if (!device) {
+	if (!device && !shfi_is_infiniband) {
 		send_to_host(msg);
 		return false;
 	}
-	queued = shfi_port_of(device, SHFI_PORT)->active ?
+	queued = (device ? device->active : shfi_cm_gets_through(msg)) ?
 			 malloc(sizeof(*queued)) :
 			 NULL;
 	if (!queued)
 		return false;
 	queued->msg = *msg;
 	queued->msg.device = device;
-	queued->msg.route.ifindex = device->ifindex;
+	queued->msg.route.ifindex = device ? device->ifindex : 0;
 	queued->msg.is_remote = false;
 	STAILQ_INSERT_TAIL(&local_queue, queued, entry);
 	return !shfi_cm_lossy_users;

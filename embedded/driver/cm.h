@@ -45,7 +45,7 @@ struct shfi_cm_id {
 	bool is_bound; /* by the application */
 	/* The port of such an id or of a listener, which the application may tell others. Or zero. */
 	uint16_t reserved_port;
-	uint32_t settings_changes; /* as of the snapshot */
+	uint32_t address_changes; /* as of the snapshot */
 	struct shfi_cm_snapshot snapshot;
 };
 

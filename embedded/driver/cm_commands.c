@@ -82,7 +82,7 @@ static int create_id(struct command *command)
 /* The snapshot follows every change to the id, but not a change to its port. */
 static int refresh(struct command *command)
 {
-	if (command->id->settings_changes == shfi_driver.settings_changes)
+	if (command->id->address_changes == shfi_address_changes())
 		return 0;
 	shfi_cm_begin_call(&command->call, RDMA_USER_CM_CMD_QUERY,
 			   command->id->snapshot.handle);
@@ -168,7 +168,12 @@ static int leave_group(struct command *command)
 	if (!group || group->id->channel != command->channel)
 		return -ENOENT;
 	answer_number(command, group->events_reported);
+	shfi_cm_begin_call(&command->call, RDMA_USER_CM_CMD_LEAVE_MCAST,
+			   group->id->snapshot.handle);
+	command->call.request.cm.option_value = (int32_t)group->handle;
+	command->call.request.wants_no_answer = true;
 	shfi_cm_leave_group(group);
+	shfi_tell(&command->call);
 	return 0;
 }
 

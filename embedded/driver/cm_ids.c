@@ -269,7 +269,7 @@ void shfi_cm_take_snapshot(const struct shfi_cm_snapshot *snapshot)
 				 snapshot->port :
 				 0);
 	id->snapshot = *snapshot;
-	id->settings_changes = shfi_driver.settings_changes;
+	id->address_changes = shfi_address_changes();
 	bound_addresses(&id->snapshot.description.addresses);
 	bound_addresses(&id->snapshot.description.gids);
 	id->snapshot.description.paths.count =

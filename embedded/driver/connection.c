@@ -16,7 +16,7 @@
 struct shfi_driver shfi_driver = { .connection = -1,
 				   .commands = -1,
 				   .reservations.directory = -1,
-				   .vault = -1 };
+				   .kept_file = -1 };
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static SHFI_THREAD_LOCAL volatile int
@@ -31,10 +31,11 @@ static struct {
 	struct stat status;
 } kept_tree = { .fd = -1 };
 
-static const char *const variables[] = { SHFI_FABRIC_VARIABLE,
-					 SHFI_NETDEV_VARIABLE,
-					 SHFI_DEVICES_VARIABLE,
-					 SHFI_PORTS_VARIABLE };
+static const char *const variables[] = {
+	SHFI_FABRIC_VARIABLE, SHFI_NETDEV_VARIABLE,   SHFI_DEVICES_VARIABLE,
+	SHFI_PORTS_VARIABLE,  SHFI_TOPOLOGY_VARIABLE, SHFI_NODE_VARIABLE,
+	SHFI_MANAGER_VARIABLE
+};
 /* Copies, as a program may write its title over its environment. */
 static char first_values[ARRAY_SIZE(variables)][PATH_MAX];
 
@@ -117,6 +118,7 @@ static void init(void)
 	shfi_choose_fabric(fabric, value_of(0));
 	shfi_choose_netdev(fabric, value_of(1));
 	shfi_choose_shape(fabric, value_of(2), value_of(3));
+	shfi_choose_subnet(fabric, value_of(4), value_of(5), value_of(6));
 	shfi_driver.reservations.service = fabric->service;
 	shfi_driver.pid = getpid();
 	shfi_find_beside(service, SHFI_SERVICE_NAME);
@@ -193,8 +195,7 @@ static int keep_view(void)
 		if (err)
 			return err;
 	}
-	err = shfi_choose_view(shfi_driver.connection,
-			       &shfi_driver.fabric.choice);
+	err = shfi_choose_view(shfi_driver.connection, &shfi_driver.fabric);
 	has_chosen_view = !err;
 	return err ?: shfi_driver.connection;
 }
@@ -266,7 +267,7 @@ int shfi_find_tree(char root[PATH_MAX])
 		return -EIO;
 	cancel_state = shfi_lock_driver();
 	err = visit(NULL, NULL);
-	shfi_name_view(&fabric->choice, view);
+	shfi_name_view(&fabric->view, view);
 	if (!err &&
 	    snprintf(root, PATH_MAX, "%s/%s" SHFI_TREE_SUFFIX "/%s",
 		     fabric->directory, fabric->service, view) >= PATH_MAX)

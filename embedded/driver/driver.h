@@ -35,8 +35,9 @@ int shfi_ask_as_visitor(const struct shfi_service_request *request,
 
 /* Until this is set, no descriptor needs to be looked at. */
 extern atomic_bool shfi_has_opened_node;
+extern atomic_bool shfi_has_opened_umad;
 
-/* @role is the index of a device, or SHFI_CM_NODE. Returns a descriptor that closes on exec. */
+/* @role is as in enum shfi_role_of_socket. Returns a descriptor that closes on exec. */
 int shfi_open_node(int role);
 /* @name is that of the descriptor. */
 int shfi_node_ioctl(const struct shfi_socket_name *name,
@@ -55,5 +56,13 @@ extern atomic_uint shfi_queue_searches;
  * which a queue may seem empty. The driver also begins to deliver events to a forked child.
  */
 int shfi_read_settled_queue(int (*read)(void *argument), void *argument);
+
+/* umad_files.c and umad_queue.c. @name is that of the descriptor @fd. */
+
+int shfi_umad_ioctl(int fd, const struct shfi_socket_name *name,
+		    unsigned long request, void *argument);
+/* Waiting for a MAD is a cancellation point. */
+ssize_t shfi_umad_read(int fd, const struct shfi_socket_name *name, void *data,
+		       size_t room);
 
 #endif

@@ -177,6 +177,7 @@ int shfi_open_endpoint(struct shfi_context *context,
 	}
 	resp->endpoint = endpoint->number;
 	resp->direct_route = SHFI_DIRECT_BY_CALL;
+	resp->subnet_address = (uintptr_t)shfi_driver.subnet;
 	return 0;
 }
 

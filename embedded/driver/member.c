@@ -7,9 +7,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <common/clock.h>
+#include <common/next.h>
 
 /* Either fails in this way only if a service ends during it. */
 #define ATTEMPTS 32
@@ -76,7 +78,8 @@ static void lose_service(void)
 	shfi_wake_driver();
 }
 
-static void take_notice(const struct shfi_notice *notice)
+static void take_notice(const struct shfi_notice *notice,
+			const struct shfi_envelope *received)
 {
 	switch (notice->kind) {
 	case SHFI_NOTICE_SETTINGS:
@@ -101,6 +104,10 @@ static void take_notice(const struct shfi_notice *notice)
 		break;
 	case SHFI_NOTICE_CM_EVENT:
 		shfi_cm_take_event(&notice->cm_event);
+		break;
+	case SHFI_NOTICE_MAD:
+		shfi_umad_take(&notice->mad,
+			       received->fd_count ? received->fds[0] : -1);
 		break;
 	}
 }
@@ -130,7 +137,7 @@ static int read_message(struct shfi_service_call *call)
 		const struct shfi_notice *notice = (const void *)(message + at);
 
 		if (notice->kind != SHFI_NOTICE_ANSWER) {
-			take_notice(notice);
+			take_notice(notice, &received);
 		} else if (call) {
 			call->answer = notice->answer;
 			call->received = received;
@@ -240,8 +247,8 @@ static int send_join(int connection, int far_end)
 	join->request.handle = shfi_driver.number;
 	join->request.restores = !!shfi_driver.number;
 	join->settings = shfi_driver.settings;
-	if (shfi_driver.vault >= 0)
-		sent.fds[sent.fd_count++] = shfi_driver.vault;
+	if (shfi_driver.kept_file >= 0)
+		sent.fds[sent.fd_count++] = shfi_driver.kept_file;
 	if (shfi_send_message(connection, join, sizeof(*join), &sent, 0) < 0)
 		err = shfi_is_hang_up(errno) ? -ECONNRESET : -errno;
 	free(join);
@@ -256,25 +263,56 @@ static void drop_ledger(void)
 }
 
 /* With no ledger all still works, and only reports lack this process's objects. */
-static void keep_files(struct shfi_envelope *received)
+static void map_ledger(int fd)
 {
-	void *ledger = received->fd_count ?
-			       mmap(NULL, sizeof(*shfi_driver.ledger),
-				    PROT_READ | PROT_WRITE, MAP_SHARED,
-				    received->fds[0], 0) :
-			       MAP_FAILED;
+	void *ledger = mmap(NULL, sizeof(*shfi_driver.ledger),
+			    PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
 	drop_ledger();
 	if (ledger != MAP_FAILED) {
 		madvise(ledger, sizeof(*shfi_driver.ledger), MADV_DONTDUMP);
 		shfi_driver.ledger = ledger;
 	}
-	if (received->fd_count == 2) {
-		if (shfi_driver.vault >= 0)
-			close(shfi_driver.vault);
-		shfi_driver.vault = received->fds[--received->fd_count];
+}
+
+/*
+ * A new service's copy takes the place of the last, under the feet of the providers. That is none of the
+ * application's memory, so the call goes past the hooks that watch mappings.
+ */
+static int map_subnet(int fd)
+{
+	static off_t mapped_size;
+	off_t size = lseek(fd, 0, SEEK_END);
+	const void *place = size == mapped_size ? shfi_driver.subnet : NULL;
+	long address = NEXT(syscall)(SYS_mmap, place, size, PROT_READ,
+				     MAP_SHARED | (place ? MAP_FIXED : 0), fd,
+				     0L);
+
+	if (address == -1)
+		return -errno;
+	shfi_driver.subnet = (const void *)address;
+	mapped_size = size;
+	return 0;
+}
+
+static void keep_file(int fd)
+{
+	if (shfi_driver.kept_file >= 0)
+		close(shfi_driver.kept_file);
+	shfi_driver.kept_file = fd;
+}
+
+static int take_files(struct shfi_envelope *received)
+{
+	int err = received->fd_count < 2 ? -EIO : map_subnet(received->fds[1]);
+
+	if (!err) {
+		map_ledger(received->fds[0]);
+		if (received->fd_count > 2 || !shfi_driver.subnet->is_roce)
+			keep_file(received->fds[--received->fd_count]);
 	}
 	shfi_close_envelope(received);
+	return err;
 }
 
 static int restore(void)
@@ -287,6 +325,7 @@ static int restore(void)
 	err = shfi_restore_leases()	      ?:
 		      shfi_restore_contexts() ?:
 		      shfi_cm_restore()	      ?:
+		      shfi_umad_restore()     ?:
 						shfi_tell(&call);
 	is_restoring = false;
 	return err;
@@ -302,16 +341,20 @@ static int join_once(void)
 		return connection;
 	if (is_back)
 		reserve_all();
+	/* The subnet may have yet to be made from the file. */
+	else if (*shfi_driver.fabric.topology &&
+		 (err = shfi_choose_view(connection, &shfi_driver.fabric)))
+		return err;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
 		return -errno;
 	err = send_join(connection, ends[1]);
 	close(ends[1]);
 	shfi_driver.commands = ends[0];
 	if (!err)
-		err = await_answer(&call);
+		err = await_answer(&call) ?: take_files(&call.received);
 	if (!err) {
-		keep_files(&call.received);
-		shfi_driver.number = call.answer.number;
+		shfi_driver.number = call.answer.chosen.member;
+		shfi_driver.fabric.view = call.answer.chosen.view;
 		if (!is_back)
 			reserve_all();
 		err = restore();
@@ -339,18 +382,17 @@ void shfi_leave(void)
 	lose_service();
 	shfi_end_leases();
 	drop_ledger();
-	if (shfi_driver.vault >= 0)
-		close(shfi_driver.vault);
+	keep_file(-1);
 	if (shfi_driver.reservations.directory >= 0)
 		close(shfi_driver.reservations.directory);
-	shfi_driver.vault = shfi_driver.reservations.directory = -1;
+	shfi_driver.reservations.directory = -1;
 	shfi_driver.number = 0;
 	shfi_driver.offers_error = 0;
 }
 
 void shfi_abandon_membership(void)
 {
-	shfi_driver.commands = shfi_driver.vault =
+	shfi_driver.commands = shfi_driver.kept_file =
 		shfi_driver.reservations.directory = -1;
 	memset(block_holders, 0, sizeof(block_holders));
 	memset(port_holders, 0, sizeof(port_holders));

@@ -20,12 +20,15 @@ struct shfi_driver {
 	bool has_forked;
 	int connection; /* or -1 */
 	struct shfi_service_traits service;
+	/* NULL until the first joining. Providers use it too, so it is never unmapped. */
+	const struct shfi_subnet *subnet;
 
 	/* The rest is for as long as a node is open. */
 	int commands; /* the command socket, or -1 while there is no service */
 	uint32_t number; /* as a member, or zero */
 	struct shfi_reservations reservations;
-	int vault; /* or -1 */
+	/* What a new service starts from: InfiniBand's subnet, or RoCE's vault. Or -1. */
+	int kept_file;
 	struct shfi_ledger *ledger; /* or NULL */
 	struct shfi_fabric_settings settings;
 	uint32_t settings_changes;
@@ -33,6 +36,13 @@ struct shfi_driver {
 };
 
 extern struct shfi_driver shfi_driver;
+
+/* Steps whenever an address of a port may have changed. */
+static inline uint32_t shfi_address_changes(void)
+{
+	return shfi_driver.settings_changes +
+	       READ_ONCE(shfi_driver.subnet->changes);
+}
 
 /* connection.c */
 
@@ -115,6 +125,7 @@ struct shfi_node {
 	struct shfi_socket_name name;
 	struct shfi_context *context; /* of a uverbs node, once it has one */
 	struct shfi_cm_channel *channel; /* of an rdma_cm node */
+	struct shfi_umad_file *umad; /* of a umad or issm node */
 };
 
 extern struct shfi_table shfi_nodes;
@@ -133,6 +144,7 @@ void shfi_abandon_membership(void);
 void shfi_abandon_objects(void);
 void shfi_abandon_quotas(void);
 void shfi_abandon_cm(void);
+void shfi_abandon_umad(void);
 
 /* quota.c, which also has the fabric's shfi_quota_take() and shfi_quota_return() */
 int shfi_restore_leases(void);
@@ -166,5 +178,22 @@ int shfi_cm_write(int fd, const struct shfi_socket_name *name, const void *data,
 		  size_t size);
 /* The child may not use its parent's channels. */
 void shfi_cm_after_fork(void);
+
+/* umad_files.c, umad_packets.c and umad_queue.c */
+
+/* A forked child calls this first, as a thread of its parent may have been reading. */
+void shfi_umad_after_fork(void);
+
+/* EAGAIN for an issm node that is open already. */
+int shfi_umad_open(struct shfi_node *node);
+void shfi_umad_close(struct shfi_umad_file *file);
+int shfi_umad_restore(void);
+/* @fd is the file that has come with the message, or -1. It stays the caller's. */
+void shfi_umad_take(const struct shfi_mad_message *message, int fd);
+/* Returns the milliseconds until it is to be called again, or -1. */
+int shfi_umad_run_timers(void);
+/* Without the mutex. */
+int shfi_umad_write(const struct shfi_socket_name *name, const void *data,
+		    size_t size);
 
 #endif

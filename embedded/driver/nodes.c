@@ -17,7 +17,7 @@
 
 #define MOST_NODES (1 << 20)
 
-atomic_bool shfi_has_opened_node;
+atomic_bool shfi_has_opened_node, shfi_has_opened_umad;
 struct shfi_table shfi_nodes = { .min_size = 16,
 				 .max_size = 2 * MOST_NODES,
 				 .limit = MOST_NODES };
@@ -55,6 +55,7 @@ void shfi_abandon_if_closed(void)
 	shfi_abandon_objects();
 	shfi_abandon_quotas();
 	shfi_abandon_cm();
+	shfi_abandon_umad();
 	shfi_table_destroy(&shfi_nodes);
 	is_resumed = false;
 }
@@ -87,15 +88,20 @@ static void free_node(struct shfi_node *node)
 	free(node);
 }
 
-static void close_node(struct shfi_watched *end)
+static void end_node(struct shfi_node *node)
 {
-	struct shfi_node *node = container_of(end, struct shfi_node, end);
-
 	if (node->context)
 		shfi_close_context(node->context);
 	if (node->channel)
 		shfi_cm_close_channel(node->channel);
+	if (node->umad)
+		shfi_umad_close(node->umad);
 	free_node(node);
+}
+
+static void close_node(struct shfi_watched *end)
+{
+	end_node(container_of(end, struct shfi_node, end));
 	end_if_unused();
 }
 
@@ -123,7 +129,7 @@ static int add_node(int role)
 	node->name.role = role;
 	node->end_inode = inode_of(ends[1]);
 	/* So that a read does not block. */
-	if (role != SHFI_CM_NODE)
+	if (role < SHFI_CM_NODE)
 		shutdown(ends[1], SHUT_WR);
 	node->end = (struct shfi_watched){ ends[1], close_node };
 	err = shfi_name_socket(ends[0], &node->name) ?:
@@ -131,6 +137,8 @@ static int add_node(int role)
 	if (!err && role == SHFI_CM_NODE &&
 	    !(node->channel = shfi_cm_open_channel(ends[1])))
 		err = -ENOMEM;
+	if (!err && shfi_role_is_umad(role))
+		err = shfi_umad_open(node);
 	if (!err)
 		return ends[0];
 	free_node(node);
@@ -140,18 +148,26 @@ static int add_node(int role)
 
 int shfi_open_node(int role)
 {
-	int cancel_state, fd = -ENOENT;
+	int cancel_state, fd;
 
 	if (shfi_is_reentered())
 		return -EIO;
 	cancel_state = shfi_lock_driver();
 	shfi_abandon_if_closed();
+	/* An issm node that has just been closed must not stand in the way. */
+	if (role >= SHFI_FIRST_ISSM_NODE)
+		shfi_work();
 	/* The first to look for devices may have been a child of vfork(). */
 	if (!shfi_nodes.count)
 		shfi_driver.pid = getpid();
-	if (role == SHFI_CM_NODE ||
-	    role < (shfi_driver.fabric.choice.devices ?: 1))
-		fd = shfi_start_thread() ?: shfi_join() ?: add_node(role);
+	fd = shfi_start_thread() ?: shfi_join();
+	if (!fd)
+		fd = role < SHFI_CM_NODE &&
+				     role >= shfi_driver.fabric.view.devices ?
+			     -ENOENT :
+			     add_node(role);
+	if (fd >= 0 && shfi_role_is_umad(role))
+		shfi_has_opened_umad = true;
 	is_resumed |= fd >= 0;
 	end_if_unused();
 	shfi_has_opened_node = true;
@@ -179,7 +195,7 @@ int shfi_node_ioctl(const struct shfi_socket_name *name,
 	uint64_t deadline = 0;
 	int err;
 
-	if (name->role == SHFI_CM_NODE)
+	if (name->role >= SHFI_CM_NODE)
 		return -ENOTTY;
 	if (shfi_is_reentered())
 		return -EIO;
@@ -209,6 +225,8 @@ int shfi_node_write(int fd, const struct shfi_socket_name *name,
 {
 	if (shfi_is_reentered())
 		return -EIO;
+	if (shfi_role_is_umad(name->role))
+		return shfi_umad_write(name, data, size);
 	return name->role == SHFI_CM_NODE ?
 		       shfi_cm_write(fd, name, data, size) :
 		       -EOPNOTSUPP;
@@ -259,17 +277,15 @@ void shfi_nodes_after_fork(void)
 	struct shfi_node *node;
 	uint32_t number;
 
+	shfi_umad_after_fork();
 	shfi_abandon_if_closed();
 	/* These come first, so that nothing below acts on what is still the parent's. */
 	shfi_forget_thread();
 	shfi_leave();
 	is_resumed = false;
 	shfi_objects_after_fork();
-	shfi_table_for_each(&shfi_nodes, number, node) {
-		if (!node->channel)
-			continue;
-		shfi_cm_close_channel(node->channel);
-		free_node(node);
-	}
+	shfi_table_for_each(&shfi_nodes, number, node)
+		if (node->channel || node->umad)
+			end_node(node);
 	shfi_cm_after_fork();
 }

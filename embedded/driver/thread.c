@@ -126,6 +126,12 @@ static int retry(void)
 	return shfi_driver.commands < 0 ? join_ms : -1;
 }
 
+/* Of two timeouts for poll(). As an unsigned number, -1 is the longest. */
+static int sooner(int a, int b)
+{
+	return (unsigned int)a < (unsigned int)b ? a : b;
+}
+
 static void free_thread(struct thread *thread)
 {
 	if (thread->epoll_fd >= 0)
@@ -164,8 +170,10 @@ static void *run(void *argument)
 			}
 		}
 		is_wanted = running == thread && !(ready.revents & POLLNVAL);
-		if (is_wanted)
-			timeout = retry();
+		if (is_wanted) {
+			timeout = shfi_umad_run_timers();
+			timeout = sooner(timeout, retry());
+		}
 		shfi_unlock_driver(cancel_state);
 	}
 	shfi_thread_end(&thread->listed);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The calls on an open node, which would otherwise reach the kernel's RDMA core. */
+#undef _FORTIFY_SOURCE
+
 #include <errno.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
@@ -7,9 +9,17 @@
 
 #include "preload.h"
 
+ssize_t __read_chk(int fd, void *data, size_t size, size_t room);
+
 static bool is_node(int fd, struct shfi_socket_name *name)
 {
-	return shfi_read_socket_name(fd, name) && name->role <= SHFI_CM_NODE;
+	return shfi_read_socket_name(fd, name) && name->role < SHFI_CONNECTION;
+}
+
+static bool is_umad_node(int fd, struct shfi_socket_name *name)
+{
+	return shfi_has_opened_umad && is_node(fd, name) &&
+	       shfi_role_is_umad(name->role);
 }
 
 static ssize_t conclude(int err, int saved_errno, ssize_t result)
@@ -28,6 +38,10 @@ SHFI_EXPORT int ioctl(int fd, unsigned long request, ...)
 	va_start(rest, request);
 	argument = va_arg(rest, void *);
 	va_end(rest);
+	if (_IOC_TYPE(request) == RDMA_IOCTL_MAGIC && is_umad_node(fd, &name))
+		return (int)conclude(shfi_umad_ioctl(fd, &name, request,
+						     argument),
+				     saved_errno, 0);
 	if (request != RDMA_VERBS_IOCTL || !is_node(fd, &name))
 		return NEXT(ioctl)(fd, request, argument);
 	return (int)conclude(shfi_node_ioctl(&name, argument), saved_errno, 0);
@@ -42,6 +56,24 @@ SHFI_EXPORT ssize_t write(int fd, const void *data, size_t size)
 		return NEXT(write)(fd, data, size);
 	return conclude(shfi_node_write(fd, &name, data, size), saved_errno,
 			(ssize_t)size);
+}
+
+SHFI_EXPORT ssize_t read(int fd, void *data, size_t size)
+{
+	struct shfi_socket_name name;
+	int saved_errno = errno;
+	ssize_t got;
+
+	if (!is_umad_node(fd, &name))
+		return NEXT(read)(fd, data, size);
+	got = shfi_umad_read(fd, &name, data, size);
+	return conclude(got < 0 ? (int)got : 0, saved_errno, got);
+}
+
+SHFI_EXPORT ssize_t __read_chk(int fd, void *data, size_t size, size_t room)
+{
+	return size <= room ? read(fd, data, size) :
+			      NEXT(__read_chk)(fd, data, size, room);
 }
 
 /* glibc gives a constructor the arguments of main(), even before it has set its own variables. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -186,17 +187,38 @@ static enum route resolve(int at, const char *path, char meant[PATH_MAX])
 	return in_tree || has_left ? OUT_OF_TREE : UNRELATED;
 }
 
+/* A number of one or two digits, as Linux would write it; or -1. */
+static int read_index(const char *text)
+{
+	size_t length = strspn(text, "0123456789");
+
+	return !text[length] && (length == 1 || (length == 2 && *text != '0')) ?
+		       (int)strtol(text, NULL, 10) :
+		       -1;
+}
+
 static __attribute__((noinline)) int find_node(int at, const char *path)
 {
+	static const struct {
+		const char *stem;
+		int first_role, count;
+	} kinds[] = {
+		{ SHFI_NODE_STEM, 0, SHFI_MAX_DEVICES },
+		{ SHFI_UMAD_STEM, SHFI_FIRST_UMAD_NODE, SHFI_MAX_UMAD_NODES },
+		{ SHFI_ISSM_STEM, SHFI_FIRST_ISSM_NODE, SHFI_MAX_UMAD_NODES },
+	};
 	char meant[PATH_MAX];
 	const char *name = resolve(at, path, meant) != UNRELATED ?
 				   after(meant, NODES) :
 				   NULL;
-	const char *index = name ? after(name, SHFI_NODE_STEM) : NULL;
 
-	if (index && *index >= '0' && *index < '0' + SHFI_MAX_DEVICES &&
-	    !index[1])
-		return *index - '0';
+	for (size_t i = 0; name && i < ARRAY_SIZE(kinds); i++) {
+		const char *digits = after(name, kinds[i].stem);
+		int index = digits ? read_index(digits) : -1;
+
+		if (index >= 0 && index < kinds[i].count)
+			return kinds[i].first_role + index;
+	}
 	return name && !strcmp(name, SHFI_CM_NODE_NAME) ? SHFI_CM_NODE :
 							  SHFI_NO_NODE;
 }

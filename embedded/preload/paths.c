@@ -24,10 +24,16 @@ ssize_t __readlink_chk(const char *path, char *target, size_t size,
 ssize_t __readlinkat_chk(int at, const char *path, char *target, size_t size,
 			 size_t room);
 
+#define ISSM_PAUSE_US 20000
+
 static int open_node(int role, int flags)
 {
 	int fd = shfi_open_node(role);
 
+	/* As in Linux, a second subnet manager on a port waits for the first to end. */
+	while (fd == -EAGAIN && role >= SHFI_FIRST_ISSM_NODE &&
+	       !(flags & O_NONBLOCK))
+		fd = usleep(ISSM_PAUSE_US) ? -errno : shfi_open_node(role);
 	if (fd < 0) {
 		errno = -fd;
 		return -1;

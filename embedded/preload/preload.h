@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * The preload answers for the RDMA device nodes and their sysfs. Descriptors
- * are real ones, so read(), poll(), mmap() and close() need no help.
+ * are real ones, so poll(), mmap() and close() need no help.
  */
 #ifndef SHFI_EMBEDDED_PRELOAD_PRELOAD_H
 #define SHFI_EMBEDDED_PRELOAD_PRELOAD_H

@@ -17,6 +17,11 @@ int __fxstatat(int version, int at, const char *path, struct stat *status,
 
 static dev_t number_of(int role)
 {
+	if (role >= SHFI_FIRST_ISSM_NODE)
+		return makedev(SHFI_NODE_MAJOR,
+			       SHFI_ISSM_MINOR + role - SHFI_FIRST_ISSM_NODE);
+	if (role >= SHFI_FIRST_UMAD_NODE)
+		return makedev(SHFI_NODE_MAJOR, role - SHFI_FIRST_UMAD_NODE);
 	return role == SHFI_CM_NODE ?
 		       makedev(SHFI_CM_NODE_MAJOR, SHFI_CM_NODE_MINOR) :
 		       makedev(SHFI_NODE_MAJOR, SHFI_NODE_MINOR + role);
@@ -31,7 +36,7 @@ static int node_of(int at, const char *path, mode_t mode)
 		return S_ISREG(mode) ? shfi_node_at(at, path) : SHFI_NO_NODE;
 	return S_ISSOCK(mode) && shfi_has_opened_node &&
 			       shfi_read_socket_name(at, &name) &&
-			       name.role <= SHFI_CM_NODE ?
+			       name.role < SHFI_CONNECTION ?
 		       name.role :
 		       SHFI_NO_NODE;
 }

@@ -6,36 +6,53 @@
 #include "service.h"
 #include <common/clock.h>
 
-int shfi_choose_adapter(struct shfi_choice *view, struct shfi_adapter **chosen)
+int shfi_choose_adapter(struct shfi_caller *caller, struct shfi_choice choice,
+			int topology_fd)
 {
-	view->netdev[sizeof(view->netdev) - 1] = '\0';
-	if (shfi_first_adapter) {
-		*view->netdev = '\0';
-		return shfi_choose_infiniband(view, chosen);
+	struct shfi_view view = {};
+	struct shfi_adapter *adapter;
+	int err;
+
+	choice.netdev[sizeof(choice.netdev) - 1] = '\0';
+	choice.node[sizeof(choice.node) - 1] = '\0';
+	if (!shfi_is_infiniband) {
+		view = (struct shfi_view){ .devices = 1,
+					   .ports = 1,
+					   .has_tree = true };
+		memcpy(view.netdev, choice.netdev, sizeof(view.netdev));
+		err = shfi_choose_netdev_adapter(view.netdev, &adapter);
+	} else if (choice.devices > SHFI_MAX_DEVICES ||
+		   choice.ports > SHFI_MAX_PORTS ||
+		   !choice.devices != !choice.ports ||
+		   choice.manager >= SHFI_MANAGER_CHOICES) {
+		err = -EINVAL;
+	} else {
+		err = shfi_provide_subnet(&choice, topology_fd) ?:
+			      shfi_choose_infiniband(&choice, &view, &adapter);
 	}
-	view->devices = view->ports = 1;
-	return shfi_choose_netdev_adapter(view->netdev, chosen);
+	caller->view = err ? (struct shfi_view){} : view;
+	caller->adapter = err ? NULL : adapter;
+	return err;
 }
 
-unsigned int shfi_ports_in_view(const struct shfi_choice *view,
-				const struct shfi_adapter *adapter)
+unsigned int shfi_ports_seen(const struct shfi_caller *caller,
+			     const struct shfi_adapter *adapter)
 {
-	return view->ports ?: adapter->device.ports;
+	return caller->view.ports ?: adapter->device.ports;
 }
 
 /* An interface that is deleted and made again has a new device. */
 struct shfi_adapter *shfi_adapter_in_view(struct shfi_caller *caller,
 					  unsigned int index)
 {
-	unsigned int devices = caller->view.devices ?: SHFI_MAX_DEVICES;
 	struct shfi_adapter *adapter = caller->adapter;
 
-	if (!adapter || index >= devices)
+	if (!adapter || index >= caller->view.devices)
 		return NULL;
-	if (shfi_first_adapter)
-		return shfi_infiniband_adapter(index);
+	if (shfi_is_infiniband)
+		return shfi_infiniband_adapter(caller->view.nodes[index]);
 	if (adapter->device.gone &&
-	    shfi_choose_adapter(&caller->view, &adapter))
+	    shfi_choose_netdev_adapter(caller->view.netdev, &adapter))
 		return NULL;
 	return caller->adapter = adapter;
 }
@@ -51,8 +68,7 @@ void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
 	LIST_FOREACH(context, &adapter->contexts, entry) {
 		struct shfi_notice *notice;
 
-		if (port >
-		    shfi_ports_in_view(&context->member->caller.view, adapter))
+		if (port > shfi_ports_seen(&context->member->caller, adapter))
 			continue;
 		notice = shfi_notify(context->member, SHFI_NOTICE_PORT_EVENT,
 				     SHFI_NOTICE_SIZE(port_event));
@@ -65,13 +81,10 @@ void shfi_tell_contexts(struct shfi_adapter *adapter, unsigned int port,
 
 void shfi_send_settings(struct shfi_member *member)
 {
-	struct shfi_fabric_settings *settings =
-		SHFI_NOTIFY(member, SETTINGS, settings);
-
-	settings->subnet = shfi_fabric.subnet;
 	if (shfi_fabric.udp)
-		memcpy(settings->addresses, shfi_fabric.udp->addresses,
-		       sizeof(settings->addresses));
+		memcpy(SHFI_NOTIFY(member, SETTINGS, settings)->addresses,
+		       shfi_fabric.udp->addresses,
+		       sizeof(shfi_fabric.udp->addresses));
 }
 
 void shfi_send_settings_to_all(void)

@@ -5,7 +5,7 @@
 
 #include "service.h"
 
-unsigned int shfi_connection_count;
+unsigned int shfi_connection_count, shfi_viewer_count;
 
 /* A process that exits closes its two sockets within this time. */
 static const struct timeval exit_time = { .tv_usec = 20000 };
@@ -18,9 +18,18 @@ static void close_connection(struct shfi_connection *connection)
 		event_free(connection->outlived);
 	shfi_forget_caller(&connection->caller);
 	shfi_close_watched(connection->caller.readable);
+	shfi_viewer_count -= connection->keeps_subnet;
 	free(connection);
 	shfi_connection_count--;
 }
+
+static void keep_subnet(struct shfi_connection *connection)
+{
+	shfi_viewer_count += !connection->keeps_subnet;
+	connection->keeps_subnet = true;
+}
+
+static void add_connection(int fd, bool keeps_subnet);
 
 static void on_outlived(evutil_socket_t fd, short what, void *argument)
 {
@@ -66,7 +75,7 @@ static void serve(struct shfi_connection *connection,
 	if (mailbox < 0)
 		return;
 	if (request->op == SHFI_DO_ADD_CONNECTION) {
-		shfi_add_connection(mailbox);
+		add_connection(mailbox, connection->keeps_subnet);
 		return;
 	}
 	shfi_handle(&exchange);
@@ -89,16 +98,20 @@ static void on_request(evutil_socket_t fd, short what, void *argument)
 		return;
 	got = shfi_receive_message(fd, &join, sizeof(join), &received,
 				   MSG_DONTWAIT);
-	if (got == sizeof(join) && join.request.op == SHFI_DO_JOIN)
+	if (got == sizeof(join) && join.request.op == SHFI_DO_JOIN) {
 		shfi_join(connection, &join, &received);
-	else if (got == sizeof(join.request))
+	} else if (got == sizeof(join.request)) {
 		serve(connection, &join.request, &received);
-	else if (got >= 0 || errno != EAGAIN)
+	} else if (got >= 0 || errno != EAGAIN) {
 		close_connection(connection);
+		connection = NULL;
+	}
+	if (connection && connection->caller.adapter)
+		keep_subnet(connection);
 	shfi_close_envelope(&received);
 }
 
-void shfi_add_connection(int fd)
+static void add_connection(int fd, bool keeps_subnet)
 {
 	struct shfi_greeting greeting = { SHFI_ABI_VERSION, shfi_stays };
 	struct shfi_connection *connection = calloc(1, sizeof(*connection));
@@ -112,10 +125,17 @@ void shfi_add_connection(int fd)
 		return;
 	}
 	shfi_connection_count++;
+	if (keeps_subnet)
+		keep_subnet(connection);
 	/* As much room as is allowed, for the offers to a member that is stopped. */
 	setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &(int){ 1 << 20 }, sizeof(int));
 	if (setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){ 1 }, sizeof(int)) ||
 	    send(fd, &greeting, sizeof(greeting), MSG_NOSIGNAL | MSG_DONTWAIT) <
 		    0)
 		close_connection(connection);
+}
+
+void shfi_add_connection(int fd)
+{
+	add_connection(fd, false);
 }

@@ -47,8 +47,8 @@ int shfi_open_context(struct shfi_exchange *exchange)
 			SHFI_DEVICE_ATTRIBUTES(&adapter->device),
 			.node_guid = adapter->device.guid,
 			.max_sge = SHFI_MAX_SGE,
-			.phys_port_cnt = shfi_ports_in_view(
-				&member->caller.view, adapter),
+			.phys_port_cnt =
+				shfi_ports_seen(&member->caller, adapter),
 		};
 	return 0;
 }
@@ -81,7 +81,7 @@ int shfi_query_port(struct shfi_exchange *exchange)
 		return -ENODEV;
 	device = context->fabric.device;
 	if (!number ||
-	    number > (uint8_t)(exchange->caller->view.ports ?: device->ports))
+	    number > shfi_ports_seen(exchange->caller, shfi_adapter_of(device)))
 		return -EINVAL;
 	*port = (struct ib_uverbs_query_port_resp){
 		SHFI_PORT_ATTRIBUTES(device, number),
@@ -171,11 +171,6 @@ int shfi_do_control(struct shfi_exchange *exchange)
 	else
 		return -ENODEV;
 	err = call_fabric(exchange, context, &call);
-	if (!err && call.request.op == SHFI_CHANGE_PORT)
-		shfi_show_port_change(container_of(context->device,
-						   struct shfi_adapter, device),
-				      call.request.port.number,
-				      call.port_events);
 	if (!err && call.doorbell)
 		err = lend_socket(exchange, &call);
 	memcpy(&exchange->answer.control, &call.resp, call.resp_size);

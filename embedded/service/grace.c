@@ -42,6 +42,11 @@ bool shfi_anyone_is_absent(void)
 	return absent_count;
 }
 
+bool shfi_is_unsettled(void)
+{
+	return is_unsettled;
+}
+
 bool shfi_may_be_absentees(enum shfi_reserved kind, uint32_t number)
 {
 	return absent_count &&
@@ -155,6 +160,7 @@ static void settle(void)
 		settle_sockets(shfi_fabric.udp);
 	if (!absent_count)
 		shfi_settle_xrc();
+	shfi_settle_subnet();
 	shfi_cm_settle();
 }
 

@@ -1,126 +1,175 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The InfiniBand devices. There are as many as any program has asked to see. */
-#include <sys/param.h>
-#include <sys/utsname.h>
+/* The InfiniBand devices. An adapter of the subnet becomes one when a program first asks to see it. */
+#include <stdlib.h>
 
 #include "service.h"
 
-struct shfi_adapter *shfi_first_adapter;
+struct shown_view {
+	LIST_ENTRY(shown_view) entry;
+	struct shfi_view view;
+};
 
-static struct shfi_adapter adapters[SHFI_MAX_DEVICES];
-static bool has_tree[SHFI_MAX_DEVICES][SHFI_MAX_PORTS];
+bool shfi_is_infiniband;
 
-/* The count of changes in the latest settings that a member has brought; or, after a change here, the most. */
-static uint32_t known_changes;
+/* Those that have a tree. */
+static LIST_HEAD(, shown_view) views;
+static TAILQ_HEAD(, shfi_adapter) adapters = TAILQ_HEAD_INITIALIZER(adapters);
 
-static int write_view(unsigned int devices, unsigned int ports)
+struct shfi_adapter *shfi_infiniband_adapter(uint32_t node)
 {
-	struct shfi_choice view = { .devices = devices, .ports = ports };
-	int err = 0;
-
-	for (unsigned int i = 0; i < devices && !err; i++)
-		err = shfi_write_tree(&view, &adapters[i].device);
-	has_tree[devices - 1][ports - 1] = !err;
-	return err;
+	return shfi_fabric.devices[node] ?
+		       shfi_adapter_of(shfi_fabric.devices[node]) :
+		       NULL;
 }
 
-static struct shfi_fabric_device *add_device(unsigned int index)
+static int add_adapter(const struct shfi_view *view, unsigned int position)
 {
-	struct utsname host;
+	struct shfi_adapter *adapter =
+		shfi_infiniband_adapter(view->nodes[position]);
 
-	uname(&host);
-	if (!adapters[index].device.fabric)
-		shfi_device_init_infiniband(&adapters[index].device,
-					    &shfi_fabric, host.nodename, index);
-	return &adapters[index].device;
-}
-
-static int add_view(unsigned int devices, unsigned int ports)
-{
-	uint32_t changes = shfi_fabric.subnet.changes;
-
-	for (unsigned int i = 0; i < devices; i++)
-		shfi_device_add_ports(add_device(i), ports);
-	if (changes != shfi_fabric.subnet.changes)
-		shfi_send_settings_to_all();
-	return write_view(devices, ports);
-}
-
-void shfi_open_infiniband(void)
-{
-	shfi_first_adapter = adapters;
-	shfi_device_add_ports(add_device(0), 1);
-}
-
-struct shfi_adapter *shfi_infiniband_adapter(unsigned int index)
-{
-	return adapters[index].device.fabric ? &adapters[index] : NULL;
-}
-
-int shfi_choose_infiniband(const struct shfi_choice *choice,
-			   struct shfi_adapter **chosen)
-{
-	int err = 0;
-
-	if (choice->devices > SHFI_MAX_DEVICES ||
-	    choice->ports > SHFI_MAX_PORTS ||
-	    !choice->devices != !choice->ports)
-		return -EINVAL;
-	if (choice->devices &&
-	    !has_tree[choice->devices - 1][choice->ports - 1])
-		err = add_view(choice->devices, choice->ports);
-	if (err)
-		return err;
-	if (choice->device >= (choice->devices ?: SHFI_MAX_DEVICES) ||
-	    !adapters[choice->device].device.fabric)
-		return -ENODEV;
-	*chosen = &adapters[choice->device];
+	if (!adapter) {
+		adapter = calloc(1, sizeof(*adapter));
+		if (!adapter)
+			return -ENOMEM;
+		adapter->position = position;
+		shfi_device_init_infiniband(&adapter->device, &shfi_fabric,
+					    view->nodes[position]);
+		TAILQ_INSERT_TAIL(&adapters, adapter, in_order);
+	}
+	shfi_add_ports(&adapter->device, view->ports);
 	return 0;
 }
 
-static void show_subnet(void)
+static int show(const struct shfi_view *view)
 {
-	for (unsigned int devices = 1; devices <= SHFI_MAX_DEVICES; devices++)
-		for (unsigned int ports = 1; ports <= SHFI_MAX_PORTS; ports++)
-			if (has_tree[devices - 1][ports - 1])
-				write_view(devices, ports);
-	shfi_send_settings_to_all();
+	struct shown_view *shown;
+	int err = 0;
+
+	LIST_FOREACH(shown, &views, entry)
+		if (shown->view.devices == view->devices &&
+		    shown->view.ports == view->ports &&
+		    shown->view.nodes[0] == view->nodes[0])
+			return memcmp(shown->view.nodes, view->nodes,
+				      sizeof(view->nodes)) ?
+				       -ENOTUNIQ :
+				       0;
+	for (unsigned int i = 0; i < view->devices && !err; i++)
+		err = shfi_write_tree(view, i,
+				      shfi_fabric.devices[view->nodes[i]]);
+	shown = err ? NULL : malloc(sizeof(*shown));
+	if (!shown)
+		return err ?: -ENOMEM;
+	shown->view = *view;
+	LIST_INSERT_HEAD(&views, shown, entry);
+	return 0;
 }
 
-/* The GUIDs too, as this service may be in a container that has another host name. */
-void shfi_restore_subnet(const struct shfi_subnet *subnet)
+static int resolve_host(const struct shfi_choice *choice,
+			struct shfi_view *view)
 {
-	bool is_new = memcmp(subnet->ports, shfi_fabric.subnet.ports,
-			     sizeof(subnet->ports)) != 0;
+	const struct shfi_subnet *subnet = shfi_fabric.subnet;
+	uint32_t count = shfi_find_host(subnet, choice->node, view->nodes,
+					SHFI_MAX_DEVICES);
 
-	if (subnet->changes <= known_changes)
-		return;
-	known_changes = subnet->changes;
-	shfi_fabric.subnet.changes =
-		MAX(shfi_fabric.subnet.changes, subnet->changes);
-	if (!is_new)
-		return;
-	for (unsigned int place = 0; place < SHFI_SUBNET_PORTS; place++) {
-		unsigned int number = place % SHFI_MAX_PORTS + 1;
-		struct shfi_fabric_device *device;
+	if (choice->devices > 1 || choice->ports > 1)
+		return -EBUSY;
+	if (!count || count > SHFI_MAX_DEVICES)
+		return count ? -ENOTUNIQ : -ENXIO;
+	for (uint32_t i = 0; i < count; i++)
+		if (shfi_subnet_node(subnet, view->nodes[i])->type ==
+		    SHFI_NODE_SWITCH)
+			return -EMEDIUMTYPE;
+	view->devices = count;
+	return 0;
+}
 
-		if (!subnet->ports[place].lid)
-			continue;
-		device = add_device(place / SHFI_MAX_PORTS);
-		device->ports = MAX(device->ports, number);
-		if (number == 1)
-			device->guid = subnet->ports[place].guid;
-		*shfi_port_of(device, number) = subnet->ports[place];
+static void resolve_shape(const struct shfi_choice *choice,
+			  struct shfi_view *view)
+{
+	view->ports = choice->ports;
+	while (view->devices < (choice->devices ?: SHFI_MAX_DEVICES) &&
+	       shfi_subnet_node(shfi_fabric.subnet, view->devices)->ports +
+		       choice->ports) {
+		view->nodes[view->devices] = view->devices;
+		view->devices++;
 	}
-	shfi_fabric_tell_all(&shfi_fabric);
-	show_subnet();
 }
 
-void shfi_show_port_change(struct shfi_adapter *adapter, unsigned int port,
+/* A view of one adapter, in the position that it first had. */
+static int choose_any(uint32_t nth, struct shfi_view *view,
+		      struct shfi_adapter **chosen)
+{
+	TAILQ_FOREACH(*chosen, &adapters, in_order)
+		if (!nth--)
+			break;
+	if (!*chosen)
+		return -ENODEV;
+	view->devices = 1;
+	view->nodes[0] = shfi_port_of(&(*chosen)->device, 1)->node;
+	view->device = (*chosen)->position;
+	return 0;
+}
+
+int shfi_choose_infiniband(const struct shfi_choice *choice,
+			   struct shfi_view *view, struct shfi_adapter **chosen)
+{
+	int err = 0;
+
+	if (!shfi_fabric.subnet->topology)
+		resolve_shape(choice, view);
+	else if (choice->of_any_node)
+		return choose_any(choice->device, view, chosen);
+	else
+		err = resolve_host(choice, view);
+	for (unsigned int i = 0; i < view->devices && !err; i++)
+		err = add_adapter(view, i);
+	view->has_tree = choice->devices;
+	if (!err && view->has_tree)
+		err = show(view);
+	if (err || choice->device >= view->devices)
+		return err ?: -ENODEV;
+	view->device = choice->device;
+	*chosen = shfi_infiniband_adapter(view->nodes[view->device]);
+	return 0;
+}
+
+void shfi_show_port_change(struct shfi_fabric_device *device, uint32_t number,
 			   uint32_t events)
 {
-	known_changes = UINT32_MAX;
-	show_subnet();
-	for (; events; events &= events - 1)
-		shfi_tell_contexts(adapter, port, __builtin_ctz(events));
+	uint32_t node = shfi_port_of(device, number)->node;
+	const struct shown_view *shown;
+
+	LIST_FOREACH(shown, &views, entry)
+		for (unsigned int i = 0; i < shown->view.devices; i++)
+			if (shown->view.nodes[i] == node &&
+			    number <= shfi_ports_in_view(shfi_fabric.subnet,
+							 &shown->view, i))
+				shfi_write_port(&shown->view, i, device,
+						number);
+	shfi_cm_follow_port(device->first_port + number - 1, events);
+	/* Linux shows no change of GID on InfiniBand, so that comes after the events that it does show. */
+	for (uint32_t event = SHFI_EVENT_GID_CHANGE; event--;)
+		if (events >> event & 1)
+			shfi_tell_contexts(shfi_adapter_of(device), number,
+					   event);
+	if (events >> SHFI_EVENT_GID_CHANGE & 1)
+		shfi_tell_contexts(shfi_adapter_of(device), number,
+				   SHFI_EVENT_GID_CHANGE);
+}
+
+void shfi_forget_infiniband(void)
+{
+	struct shfi_adapter *adapter;
+	struct shown_view *shown;
+
+	while ((shown = LIST_FIRST(&views))) {
+		LIST_REMOVE(shown, entry);
+		free(shown);
+	}
+	while ((adapter = TAILQ_FIRST(&adapters))) {
+		TAILQ_REMOVE(&adapters, adapter, in_order);
+		free(adapter);
+	}
+	shfi_cm_forget_listeners();
+	shfi_fabric_drop_subnet(&shfi_fabric);
 }

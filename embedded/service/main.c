@@ -182,10 +182,6 @@ static bool is_block_reserved(uint32_t block)
 
 static void furnish_directory(const char *name)
 {
-	struct shfi_choice view = { .devices = 1, .ports = 1 };
-	struct shfi_adapter *adapter;
-	int err = 0;
-
 	snprintf(socket_name, sizeof(socket_name), "%s" SHFI_SOCKET_SUFFIX,
 		 name);
 	snprintf(socket_path, sizeof(socket_path), "%s/%s", directory_path,
@@ -198,19 +194,22 @@ static void furnish_directory(const char *name)
 	/* The members may know links and lists of groups from an earlier service. */
 	shfi_fabric.last_link = (uint64_t)shfi_random() << 32;
 	shfi_fabric.group_changes = shfi_random();
-	if (!strcmp(name, SHFI_INFINIBAND_SERVICE))
-		shfi_open_infiniband();
-	if (shfi_begin_grace(socket_path))
-		return;
+	shfi_is_infiniband = !strcmp(name, SHFI_INFINIBAND_SERVICE);
 	/* A service that was killed may have left its tree behind. */
-	shfi_remove_tree("");
-	if (shfi_first_adapter)
-		err = shfi_choose_adapter(&view, &adapter);
-	if (err) {
-		remove_files();
-		errx(EXIT_FAILURE, "cannot write to %s: %s", directory_path,
-		     strerror(-err));
-	}
+	if (!shfi_begin_grace(socket_path))
+		shfi_remove_tree("");
+}
+
+/* A program that comes just as the last has gone is to find a new subnet, as it would a moment later. */
+static void forget_subnet_if_unused(void)
+{
+	if (!shfi_is_infiniband || !shfi_fabric.subnet || shfi_stays ||
+	    shfi_viewer_count || !TAILQ_EMPTY(&shfi_members) ||
+	    shfi_anyone_is_absent())
+		return;
+	shfi_forget_infiniband();
+	if (!look_at_socket())
+		shfi_remove_tree("");
 }
 
 int main(int argc, char **argv)
@@ -247,6 +246,7 @@ int main(int argc, char **argv)
 	do {
 		event_base_loop(shfi_loop, EVLOOP_ONCE);
 		shfi_flush();
+		forget_subnet_if_unused();
 	} while (!leave_if_unused());
 
 	event_free(retrying);
@@ -255,6 +255,7 @@ int main(int argc, char **argv)
 	shfi_close_watched(listening);
 	shfi_close_watched(watch);
 	shfi_close_adapters();
+	shfi_forget_infiniband();
 	shfi_fabric_destroy(&shfi_fabric);
 	return EXIT_SUCCESS;
 }

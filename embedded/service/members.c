@@ -30,6 +30,7 @@ void shfi_end_member(struct shfi_member *member)
 	if (member->connection)
 		shfi_connection_lose_member(member->connection);
 	shfi_cm_lose_member(member);
+	shfi_end_agents(member);
 	shfi_close_all_xrc(member);
 	shfi_table_for_each(&member->contexts, number, context)
 		shfi_free_context(context);
@@ -163,14 +164,13 @@ static int equip(struct shfi_exchange *exchange,
 
 	if (exchange->received.is_cut)
 		return -ENFILE;
-	if (join->request.restores && shfi_first_adapter)
-		shfi_restore_subnet(&join->settings.subnet);
-	else if (exchange->received.fd_count && !shfi_first_adapter)
-		err = shfi_restore_roce(exchange->received.fds[0],
-					&join->settings);
-	caller->view = join->request.choice;
+	if (exchange->received.fd_count)
+		err = shfi_is_infiniband ?
+			      shfi_restore_subnet(exchange->received.fds[0]) :
+			      shfi_restore_roce(exchange->received.fds[0],
+						&join->settings);
 	if (!err)
-		err = shfi_choose_adapter(&caller->view, &caller->adapter);
+		err = shfi_choose_adapter(caller, join->request.choice, -1);
 	if (err)
 		return err;
 	member->connection->caller.view = caller->view;
@@ -185,8 +185,9 @@ static int equip(struct shfi_exchange *exchange,
 		return err;
 	member->ledger = member->ledger_file->mapping;
 	shfi_attach_fd(exchange, shfi_file_give_up_fd(member->ledger_file));
-	return shfi_vault_fd() < 0 ?
-		       0 :
+	err = shfi_attach_copy(exchange, shfi_subnet_fd());
+	return err || shfi_vault_fd() < 0 ?
+		       err :
 		       shfi_attach_copy(exchange, shfi_vault_fd());
 }
 
@@ -222,7 +223,8 @@ void shfi_join(struct shfi_connection *connection,
 		shfi_close_envelope(&exchange.sent);
 		shutdown(fd, SHUT_RD);
 	}
-	exchange.answer.number = number;
+	exchange.answer.chosen.member = number;
+	exchange.answer.chosen.view = exchange.member->caller.view;
 	exchange.answer.fd_count = exchange.sent.fd_count;
 	shfi_send_settings(exchange.member);
 	shfi_answer_member(&exchange);

@@ -58,7 +58,7 @@ void shfi_netlink_end(struct shfi_netlink_query *query,
 
 static unsigned int ports_of(const struct shfi_netlink_query *query)
 {
-	return shfi_ports_in_view(&query->caller->view, query->adapter);
+	return shfi_ports_seen(query->caller, query->adapter);
 }
 
 static int describe_device(struct shfi_netlink_query *query)
@@ -76,8 +76,8 @@ static int describe_device(struct shfi_netlink_query *query)
 			 shfi_get_be((const uint8_t *)&device->guid,
 				     sizeof(device->guid)));
 	mnl_attr_put_u64(message, ATTR(SYS_IMAGE_GUID),
-			 shfi_get_be((const uint8_t *)&device->guid,
-				     sizeof(device->guid)));
+			 shfi_get_be((const uint8_t *)&device->system_guid,
+				     sizeof(device->system_guid)));
 	mnl_attr_put_u8(message, ATTR(DEV_NODE_TYPE), IBV_NODE_CA);
 	mnl_attr_put_strz(message, ATTR(DEV_PROTOCOL),
 			  device->ifindex ? "roce" : "ib");
@@ -97,8 +97,9 @@ static void describe_port(struct shfi_netlink_query *query,
 		mnl_attr_put_strz(message, ATTR(NDEV_NAME), device->netdev);
 	} else {
 		mnl_attr_put_u64(message, ATTR(CAP_FLAGS), port.port_cap_flags);
-		mnl_attr_put_u64(message, ATTR(SUBNET_PREFIX),
-				 SHFI_SUBNET_PREFIX);
+		mnl_attr_put_u64(
+			message, ATTR(SUBNET_PREFIX),
+			SHFI_GET(shfi_port_of(device, number)->gid_prefix));
 		mnl_attr_put_u32(message, ATTR(LID), port.lid);
 		mnl_attr_put_u32(message, ATTR(SM_LID), port.sm_lid);
 		mnl_attr_put_u8(message, ATTR(LMC), port.lmc);

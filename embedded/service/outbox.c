@@ -41,6 +41,7 @@ void shfi_keep_together(struct shfi_member *member, size_t size)
 	message->envelope.fd_count = 0;
 	message->size = 0;
 	STAILQ_INSERT_TAIL(&member->outbox, message, entry);
+	member->outbox_length++;
 }
 
 struct shfi_notice *shfi_notify(struct shfi_member *member,
@@ -63,11 +64,23 @@ struct shfi_notice *shfi_notify(struct shfi_member *member,
 	return notice;
 }
 
+void shfi_end_message(struct shfi_member *member,
+		      struct shfi_envelope *envelope)
+{
+	if (member->open_message) {
+		member->open_message->envelope = *envelope;
+		envelope->fd_count = 0;
+	}
+	shfi_close_envelope(envelope);
+	member->open_message = NULL;
+}
+
 static void drop_first(struct shfi_member *member)
 {
 	struct shfi_outgoing *message = STAILQ_FIRST(&member->outbox);
 
 	STAILQ_REMOVE_HEAD(&member->outbox, entry);
+	member->outbox_length--;
 	if (message == member->open_message)
 		member->open_message = NULL;
 	shfi_close_envelope(&message->envelope);
@@ -126,15 +139,14 @@ void shfi_answer_member(struct shfi_exchange *exchange)
 	if (!exchange->request->wants_no_answer) {
 		shfi_cm_publish(member);
 		*SHFI_NOTIFY(member, ANSWER, answer) = exchange->answer;
-		if (member->open_message) {
-			member->open_message->envelope = exchange->sent;
-			exchange->sent.fd_count = 0;
-		}
-		member->open_message = NULL;
+		shfi_end_message(member, &exchange->sent);
 		flush_member(member);
 	}
 	shfi_close_envelope(&exchange->sent);
-	shfi_flush();
+	/* The responses to a row of MADs go as one message, when the loop has no more to do. */
+	if (!exchange->request->wants_no_answer ||
+	    exchange->request->op != SHFI_DO_SEND_MAD)
+		shfi_flush();
 }
 
 void shfi_flush(void)

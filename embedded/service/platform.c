@@ -61,7 +61,7 @@ int shfi_file_map(struct shfi_file *file, size_t size)
 	return 0;
 }
 
-struct shfi_file *shfi_memory_create(const char *name, __u64 size)
+static struct shfi_file *create_memory(const char *name, size_t size, int seals)
 {
 	int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
@@ -70,11 +70,21 @@ struct shfi_file *shfi_memory_create(const char *name, __u64 size)
 		return NULL;
 	}
 	if (ftruncate(fd, (off_t)size) ||
-	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL)) {
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | seals)) {
 		close(fd);
 		return NULL;
 	}
 	return shfi_file_wrap(fd);
+}
+
+struct shfi_file *shfi_memory_create(const char *name, __u64 size)
+{
+	return create_memory(name, size, F_SEAL_SEAL);
+}
+
+struct shfi_file *shfi_memory_create_unsealed(const char *name, size_t size)
+{
+	return create_memory(name, size, 0);
 }
 
 struct shfi_file *shfi_memory_wrap(int fd, size_t size)

@@ -31,11 +31,13 @@ int shfi_attach_copy(struct shfi_exchange *exchange, int fd)
 
 static int choose(struct shfi_exchange *exchange)
 {
-	struct shfi_caller *caller = exchange->caller;
+	const struct shfi_envelope *received = &exchange->received;
+	int err =
+		shfi_choose_adapter(exchange->caller, exchange->request->choice,
+				    received->fd_count ? received->fds[0] : -1);
 
-	caller->view = exchange->request->choice;
-	caller->adapter = NULL;
-	return shfi_choose_adapter(&caller->view, &caller->adapter);
+	exchange->answer.chosen.view = exchange->caller->view;
+	return err;
 }
 
 static int write_files(struct shfi_exchange *exchange)
@@ -45,14 +47,15 @@ static int write_files(struct shfi_exchange *exchange)
 	struct shfi_adapter *adapter;
 	int err = 0;
 
-	if (!caller->view.devices)
+	if (!caller->view.has_tree)
 		return -EINVAL;
 	memcpy(pattern, exchange->request->pattern, sizeof(pattern) - 1);
 	for (unsigned int i = 0;
 	     !err && (adapter = shfi_adapter_in_view(caller, i)); i++)
 		err = exchange->request->op == SHFI_DO_WRITE_TREE ?
-			      shfi_write_tree(&caller->view, &adapter->device) :
-			      shfi_write_counters(&caller->view,
+			      shfi_write_tree(&caller->view, i,
+					      &adapter->device) :
+			      shfi_write_counters(&caller->view, i,
 						  &adapter->device, pattern);
 	return err;
 }
@@ -81,6 +84,8 @@ static int (*const handlers[SHFI_SERVICE_OPS])(
 	[SHFI_DO_CAPTURE] = shfi_cm_begin_capture,
 	[SHFI_DO_RESTORE_LINK] = shfi_restore_link,
 	[SHFI_DO_RESTORE_CM_ID] = shfi_cm_restore,
+	[SHFI_DO_REGISTER_AGENT] = shfi_register_agent,
+	[SHFI_DO_CLAIM_PORT] = shfi_claim_port,
 	[SHFI_DO_END_RESTORING] = end_restoring,
 	[SHFI_DO_CLOSE_CONTEXT] = shfi_close_context,
 	[SHFI_DO_QUERY_PORT] = shfi_query_port,
@@ -88,6 +93,9 @@ static int (*const handlers[SHFI_SERVICE_OPS])(
 	[SHFI_DO_CLOSE_XRC] = shfi_close_xrc,
 	[SHFI_DO_RAISE_ON_TARGET] = shfi_raise_on_target,
 	[SHFI_DO_CM] = shfi_cm_command,
+	[SHFI_DO_UNREGISTER_AGENT] = shfi_unregister_agent,
+	[SHFI_DO_RELEASE_PORT] = shfi_release_port,
+	[SHFI_DO_SEND_MAD] = shfi_send_mad,
 };
 
 static int dispatch(struct shfi_exchange *exchange)
@@ -99,9 +107,8 @@ static int dispatch(struct shfi_exchange *exchange)
 	    (member ? request->op < SHFI_DO_CONTROL :
 		      request->op > SHFI_DO_CONTROL))
 		return -EOPNOTSUPP;
-	if (member ?
-		    request->restores != member->is_restoring :
-		    request->op != SHFI_DO_CHOOSE && !exchange->caller->adapter)
+	if ((member && request->restores != member->is_restoring) ||
+	    (request->op != SHFI_DO_CHOOSE && !exchange->caller->adapter))
 		return -EINVAL;
 	return exchange->received.is_cut ? -ENFILE :
 					   handlers[request->op](exchange);

@@ -17,15 +17,15 @@
 #define PORT_ATTEMPTS 50
 #define PORT_PAUSE_US 20000
 
-static LIST_HEAD(, shfi_adapter) adapters;
+static TAILQ_HEAD(, shfi_adapter) adapters = TAILQ_HEAD_INITIALIZER(adapters);
 static struct event *changes;
 
 static int write_tree(struct shfi_fabric_device *device)
 {
-	struct shfi_choice view = { .devices = 1, .ports = 1 };
+	struct shfi_view view = { .devices = 1, .ports = 1 };
 
 	memcpy(view.netdev, device->netdev, sizeof(device->netdev));
-	return shfi_write_tree(&view, device);
+	return shfi_write_tree(&view, 0, device);
 }
 
 static int place_in(const struct shfi_interface *interface, const uint8_t *gid)
@@ -109,7 +109,7 @@ static void follow_all(void)
 	struct shfi_interface interface;
 	struct shfi_adapter *adapter;
 
-	LIST_FOREACH(adapter, &adapters, entry) {
+	TAILQ_FOREACH(adapter, &adapters, in_order) {
 		int err;
 
 		if (adapter->device.gone)
@@ -179,8 +179,11 @@ static int add_adapter(struct shfi_interface *interface,
 		       const struct shfi_fabric_settings *settings,
 		       struct shfi_adapter **added)
 {
-	struct shfi_adapter *adapter = calloc(1, sizeof(*adapter));
-	int err;
+	int err = shfi_fabric.subnet ?
+			  0 :
+			  shfi_fabric_adopt_subnet(&shfi_fabric,
+						   shfi_subnet_create_roce());
+	struct shfi_adapter *adapter = err ? NULL : calloc(1, sizeof(*adapter));
 
 	if (!adapter)
 		return -ENOMEM;
@@ -205,7 +208,7 @@ static int add_adapter(struct shfi_interface *interface,
 		free(adapter);
 		return err;
 	}
-	LIST_INSERT_HEAD(&adapters, adapter, entry);
+	TAILQ_INSERT_HEAD(&adapters, adapter, in_order);
 	*added = adapter;
 	return 0;
 }
@@ -218,7 +221,7 @@ int shfi_choose_netdev_adapter(const char *netdev, struct shfi_adapter **chosen)
 	if (err)
 		return err;
 	follow_all();
-	LIST_FOREACH(*chosen, &adapters, entry)
+	TAILQ_FOREACH(*chosen, &adapters, in_order)
 		if (!(*chosen)->device.gone &&
 		    !strcmp((*chosen)->device.netdev, netdev))
 			return 0;
@@ -232,7 +235,7 @@ static bool has_adapter(uint32_t ifindex)
 {
 	struct shfi_adapter *adapter;
 
-	LIST_FOREACH(adapter, &adapters, entry)
+	TAILQ_FOREACH(adapter, &adapters, in_order)
 		if (adapter->device.ifindex == ifindex)
 			break;
 	return adapter;
@@ -271,8 +274,8 @@ void shfi_close_adapters(void)
 		shfi_cm_close_wire();
 	shfi_close_vault();
 	shfi_close_watched(changes);
-	for (adapter = LIST_FIRST(&adapters); adapter; adapter = next) {
-		next = LIST_NEXT(adapter, entry);
+	for (adapter = TAILQ_FIRST(&adapters); adapter; adapter = next) {
+		next = TAILQ_NEXT(adapter, in_order);
 		free(adapter);
 	}
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * The service does what concerns several processes, in one thread: numbers, links, ports, multicast
- * groups, XRC domains, RoCE's sockets and connection management.
+ * groups, XRC domains, RoCE's sockets, the subnet and connection management.
  */
 #ifndef SHFI_EMBEDDED_SERVICE_SERVICE_H
 #define SHFI_EMBEDDED_SERVICE_SERVICE_H
@@ -9,7 +9,7 @@
 #include <event2/event.h>
 #include <sys/queue.h>
 
-#include "../../fabric/fabric.h"
+#include "../../fabric/subnet/management.h"
 #include "../ledger.h"
 #include "../protocol.h"
 #include "../reservations.h"
@@ -24,9 +24,21 @@ extern bool shfi_stays;
 
 struct shfi_adapter {
 	struct shfi_fabric_device device;
-	LIST_ENTRY(shfi_adapter) entry;
+	TAILQ_ENTRY(shfi_adapter) in_order;
 	LIST_HEAD(, shfi_context) contexts;
+
+	/* On InfiniBand. */
+	unsigned int position; /* in the first view that had it */
+	LIST_HEAD(, shfi_agent) agents;
+	struct shfi_member *managers
+		[SHFI_MAX_PORTS]; /* those that have a port's issm node open */
 };
+
+static inline struct shfi_adapter *
+shfi_adapter_of(struct shfi_fabric_device *device)
+{
+	return container_of(device, struct shfi_adapter, device);
+}
 
 /* A socket on which requests come: a connection, or a member's command socket. */
 struct shfi_caller {
@@ -34,7 +46,7 @@ struct shfi_caller {
 	/* While its next request waits for the members of an earlier service to come back. */
 	TAILQ_ENTRY(shfi_caller) waiting_entry;
 	bool is_waiting;
-	struct shfi_choice view;
+	struct shfi_view view;
 	struct shfi_adapter *adapter; /* NULL until it has chosen */
 };
 
@@ -44,6 +56,7 @@ struct shfi_connection {
 	/* The member that it had, and a timer for telling the others that this has gone. */
 	uint32_t former_member;
 	struct event *outlived;
+	bool keeps_subnet;
 };
 
 /* A process that has a device node open. */
@@ -62,9 +75,12 @@ struct shfi_member {
 	/* Each by the numbers that the member has chosen. */
 	struct shfi_table contexts, endpoints, xrc_handles;
 	struct shfi_cm_user *cm;
+	LIST_HEAD(, shfi_agent) agents;
+	unsigned int agent_count;
 
 	/* outbox.c */
 	STAILQ_HEAD(, shfi_outgoing) outbox;
+	unsigned int outbox_length;
 	/* The last in @outbox, if more may be added to it. */
 	struct shfi_outgoing *open_message;
 	TAILQ_ENTRY(shfi_member) flush_entry;
@@ -96,11 +112,12 @@ struct shfi_exchange {
 
 /* adapters.c */
 
-/* Makes @view canonical, and gives the device that it names. A new view gets its tree. */
-int shfi_choose_adapter(struct shfi_choice *view, struct shfi_adapter **chosen);
-/* How many ports a view has of its @adapter. */
-unsigned int shfi_ports_in_view(const struct shfi_choice *view,
-				const struct shfi_adapter *adapter);
+/* Gives the caller its view and its device. A new view gets its tree. @topology_fd may be -1. */
+int shfi_choose_adapter(struct shfi_caller *caller, struct shfi_choice choice,
+			int topology_fd);
+/* How many ports the caller sees of @adapter. */
+unsigned int shfi_ports_seen(const struct shfi_caller *caller,
+			     const struct shfi_adapter *adapter);
 /* The device at @index of the caller's view, or NULL. */
 struct shfi_adapter *shfi_adapter_in_view(struct shfi_caller *caller,
 					  unsigned int index);
@@ -114,26 +131,49 @@ void shfi_send_settings_to_all(void);
 
 int shfi_choose_netdev_adapter(const char *netdev,
 			       struct shfi_adapter **chosen);
-int shfi_write_netdev_tree(struct shfi_fabric_device *device);
 /* Takes over the sockets in @vault, and the addresses as an earlier service had numbered them. */
 int shfi_restore_roce(int vault, const struct shfi_fabric_settings *settings);
 void shfi_close_adapters(void);
 
 /* infiniband.c */
 
-/* NULL in a service for RoCE. */
-extern struct shfi_adapter *shfi_first_adapter;
+/* False in a service for RoCE. */
+extern bool shfi_is_infiniband;
 
-void shfi_open_infiniband(void);
 int shfi_choose_infiniband(const struct shfi_choice *choice,
+			   struct shfi_view *view,
 			   struct shfi_adapter **chosen);
-/* Returns NULL unless the device exists. */
-struct shfi_adapter *shfi_infiniband_adapter(unsigned int index);
-/* @events has a bit for each event type to raise. */
-void shfi_show_port_change(struct shfi_adapter *adapter, unsigned int port,
+/* Returns NULL unless that node of the subnet is a device. */
+struct shfi_adapter *shfi_infiniband_adapter(uint32_t node);
+void shfi_show_port_change(struct shfi_fabric_device *device, uint32_t number,
 			   uint32_t events);
-/* Takes the ports as a member last knew them, unless later settings are known. */
-void shfi_restore_subnet(const struct shfi_subnet *subnet);
+/* Drops the subnet and its devices, which nobody may be using. */
+void shfi_forget_infiniband(void);
+
+/* subnet.c */
+
+/* Makes the subnet that the choice asks for, or checks that the present one will do. */
+int shfi_provide_subnet(const struct shfi_choice *choice, int topology_fd);
+/* Takes the subnet as a member last knew it, unless a later one is known. */
+int shfi_restore_subnet(int fd);
+/* Stops waiting for a subnet manager that an earlier service had. */
+void shfi_settle_subnet(void);
+void shfi_add_ports(struct shfi_fabric_device *device, unsigned int count);
+/* It stays the service's. */
+int shfi_subnet_fd(void);
+/* Returns the size. The caller frees *@data, which is zeroed up to @least_room. */
+int shfi_read_whole_file(int fd, size_t most, size_t least_room, void **data);
+
+/* agents.c */
+
+int shfi_register_agent(struct shfi_exchange *exchange);
+int shfi_unregister_agent(struct shfi_exchange *exchange);
+int shfi_claim_port(struct shfi_exchange *exchange);
+int shfi_release_port(struct shfi_exchange *exchange);
+int shfi_send_mad(struct shfi_exchange *exchange);
+bool shfi_receive_mad(struct shfi_fabric_device *device,
+		      struct shfi_mad_packet *packet);
+void shfi_end_agents(struct shfi_member *member);
 
 /* interface.c */
 
@@ -182,6 +222,8 @@ extern bool shfi_lacks_descriptors;
 struct shfi_file *shfi_file_wrap(int fd);
 /* The same for memory from a member. Returns NULL unless it has @size bytes, and cannot shrink. */
 struct shfi_file *shfi_memory_wrap(int fd, size_t size);
+/* Memory whose size is fixed, and which can take more seals. */
+struct shfi_file *shfi_memory_create_unsealed(const char *name, size_t size);
 /* Maps the first @size bytes, so that the descriptor can go. */
 int shfi_file_map(struct shfi_file *file, size_t size);
 /* Returns the descriptor, which the caller then owns. */
@@ -196,6 +238,8 @@ void shfi_close_watched(struct event *event);
 /* Takes over @fd. */
 void shfi_add_connection(int fd);
 extern unsigned int shfi_connection_count;
+/* How many of those have a view, or come from one that has. */
+extern unsigned int shfi_viewer_count;
 void shfi_connection_lose_member(struct shfi_connection *connection);
 
 /* requests.c */
@@ -228,6 +272,9 @@ struct shfi_notice *shfi_notify(struct shfi_member *member,
 
 /* The next @size bytes of notices will be in one message. */
 void shfi_keep_together(struct shfi_member *member, size_t size);
+/* Gives the descriptors to the message that has the last notice, to which no more is then added. */
+void shfi_end_message(struct shfi_member *member,
+		      struct shfi_envelope *envelope);
 /* Queues the answer, unless none is wanted, and sends it before anything to other members. */
 void shfi_answer_member(struct shfi_exchange *exchange);
 void shfi_want_flush(struct shfi_member *member);
@@ -249,6 +296,8 @@ void shfi_note_restored(struct shfi_member *member);
 /* Whether such a member lives, but has yet to restore what it holds. */
 bool shfi_is_absent(uint32_t member);
 bool shfi_anyone_is_absent(void);
+/* Whether the functions that settle what members have restored are yet to be called. */
+bool shfi_is_unsettled(void);
 /* Whether a number that nobody present has may be an absent member's. */
 bool shfi_may_be_absentees(enum shfi_reserved kind, uint32_t number);
 
@@ -317,6 +366,11 @@ void shfi_cm_lose_member(struct shfi_member *member);
 /* Resumes the restored ids whose peers are no longer absent. */
 void shfi_cm_settle(void);
 
+void shfi_cm_take_sa_response(const struct shfi_mad_packet *packet);
+/* @events has a bit for each type of event that the subnet's @port has had. */
+void shfi_cm_follow_port(uint32_t port, uint32_t events);
+void shfi_cm_forget_listeners(void);
+
 /* Once the fabric has its UDP sockets. */
 int shfi_cm_open_wire(void);
 void shfi_cm_close_wire(void);
@@ -326,11 +380,13 @@ void shfi_cm_lose_device(const struct shfi_fabric_device *device);
 
 /* tree.c */
 
-/* Writes a device's files. Call again whenever the device changes. */
-int shfi_write_tree(const struct shfi_choice *view,
+/* Writes the files of the device that is at @position in the view. Call again whenever it changes. */
+int shfi_write_tree(const struct shfi_view *view, unsigned int position,
 		    struct shfi_fabric_device *device);
+int shfi_write_port(const struct shfi_view *view, unsigned int position,
+		    struct shfi_fabric_device *device, unsigned int number);
 /* Writes only the counter files that match @pattern. */
-int shfi_write_counters(const struct shfi_choice *view,
+int shfi_write_counters(const struct shfi_view *view, unsigned int position,
 			struct shfi_fabric_device *device, const char *pattern);
 /* Removes the files for @netdev or, if that is empty, the whole tree. */
 void shfi_remove_tree(const char *netdev);

@@ -17,6 +17,8 @@
 
 /* The state of the tree that is being written. */
 static struct shfi_fabric_device *device;
+static unsigned int position; /* of @device in the view */
+static unsigned int port_count;
 static char view_name[SHFI_VIEW_NAME_SIZE];
 static char directory[192]; /* in the view */
 static int first_error;
@@ -31,11 +33,6 @@ static int first_error;
 #define NODE_IN_SYS PARENT_IN_SYS "/infiniband_verbs/" SHFI_NODE_STEM "%1$u"
 
 #define MOST_CORES 8192
-
-static unsigned int device_index(void)
-{
-	return device->first_port / SHFI_MAX_PORTS;
-}
 
 static bool holds(const char *path, const char *text)
 {
@@ -150,38 +147,50 @@ static void put_gids(unsigned int port)
 
 static void put_port(unsigned int number)
 {
+	static const char *const states[] = { "NOP", "DOWN", "INIT", "ARMED",
+					      "ACTIVE" };
+	static const char *const phys_states[] = { "<unknown>",
+						   "Sleep",
+						   "Polling",
+						   "Disabled",
+						   "PortConfigurationTraining",
+						   "LinkUp" };
 	const struct shfi_subnet_port *port = shfi_port_of(device, number);
+	struct ib_uverbs_query_port_resp shown = { SHFI_PORT_ATTRIBUTES(
+		device, number) };
 	char name[32];
 
-	go_to("sys/" DEVICE_IN_SYS "/ports/%2$u", device_index(), number);
+	go_to("sys/" DEVICE_IN_SYS "/ports/%2$u", position, number);
 	put("link_layer", device->ifindex ? "Ethernet\n" : "InfiniBand\n");
-	if (shfi_port_is_active(device, number)) {
-		put("state", "%d: ACTIVE\n", SHFI_PORT_ACTIVE);
-		put("phys_state", "%d: LinkUp\n", SHFI_PHYS_LINK_UP);
-	} else {
-		put("state", "%d: DOWN\n", SHFI_PORT_DOWN);
-		put("phys_state", "%d: Disabled\n", SHFI_PHYS_DISABLED);
-	}
-	put("rate", "100 Gb/sec (4X EDR)\n");
-	put("lid", "0x%x\n", SHFI_LID_AT(device, number));
-	put("lid_mask_count", "%u\n", port->lmc);
-	put("sm_lid", "0x%x\n", SHFI_SM_LID_OF(device));
-	put("sm_sl", "0\n");
-	put("cap_mask", "0x%08x\n", SHFI_PORT_CM_SUP);
+	put("state", "%d: %s\n", shown.state,
+	    states[shown.state % ARRAY_SIZE(states)]);
+	put("phys_state", "%d: %s\n", shown.phys_state,
+	    phys_states[shown.phys_state % ARRAY_SIZE(phys_states)]);
+	put("rate", "%g Gb/sec (%uX %s)\n",
+	    shfi_link_mbps(port->width, port->speed) / 1000.0,
+	    shfi_lanes_of(port->width), shfi_speed_name(port->speed));
+	put("lid", "0x%x\n", shown.lid);
+	put("lid_mask_count", "%u\n", shown.lmc);
+	put("sm_lid", "0x%x\n", shown.sm_lid);
+	put("sm_sl", "%u\n", shown.sm_sl);
+	put("cap_mask", "0x%08x\n", shown.port_cap_flags);
 	for (int index = 0; index < SHFI_PKEYS_OF(device); index++) {
 		snprintf(name, sizeof(name), "pkeys/%d", index);
 		put(name, "0x%04x\n", port->pkeys[index]);
 	}
 	put_gids(number);
 	/* The counter files are written when a program looks at them. */
-	put("counters/symbol_error", "0\n");
+	put("counters/VL15_dropped", "0\n");
 	put("hw_counters/lifespan", "0\n");
 }
 
-static void begin(const struct shfi_choice *view, struct shfi_fabric_device *of)
+static void begin(const struct shfi_view *view, unsigned int at,
+		  struct shfi_fabric_device *of)
 {
 	shfi_name_view(view, view_name);
 	device = of;
+	position = at;
+	port_count = shfi_ports_in_view(shfi_fabric.subnet, view, at);
 	first_error = 0;
 }
 
@@ -223,14 +232,15 @@ static void put_device(unsigned int index)
 
 	go_to("sys/" DEVICE_IN_SYS, index);
 	put("node_type", "1: CA\n");
-	put("node_desc", "%s\n", SHFI_NODE_DESCRIPTION);
+	put("node_desc", "%s\n", shfi_device_description(device));
 	put("board_id", "%s\n", SHFI_BOARD_ID);
 	put("hca_type", "softhfi\n");
 	put("hw_rev", "1\n");
 	put("fw_ver", SHFI_FIRMWARE_VERSION "\n");
 	put("uevent", "NAME=" SHFI_DEVICE_STEM "%u\n", index);
 	put_groups("node_guid", &device->guid, sizeof(device->guid));
-	put_groups("sys_image_guid", &device->guid, sizeof(device->guid));
+	put_groups("sys_image_guid", &device->system_guid,
+		   sizeof(device->system_guid));
 	put_link("device", "../../../" PARENT_NAME, index);
 	put_link("subsystem", "../../../../../class/infiniband");
 	go_to("sys/class/infiniband");
@@ -260,15 +270,49 @@ static void put_nodes(unsigned int index)
 	put_file(SHFI_CM_NODE_NAME, 0666, "");
 }
 
-int shfi_write_tree(const struct shfi_choice *view,
+static void put_mad_node(const char *stem, unsigned int nth, unsigned int minor,
+			 unsigned int port)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "%s%u", stem, nth);
+	go_to("sys/" PARENT_IN_SYS "/infiniband_mad/%2$s", position, name);
+	put("ibdev", SHFI_DEVICE_STEM "%u\n", position);
+	put("port", "%u\n", port);
+	put("dev", "%d:%u\n", SHFI_NODE_MAJOR, minor);
+	go_to("sys/class/infiniband_mad");
+	put_link(name, "../../" PARENT_IN_SYS "/infiniband_mad/%2$s", position,
+		 name);
+	go_to("dev/infiniband");
+	put_file(name, 0666, "");
+}
+
+int shfi_write_tree(const struct shfi_view *view, unsigned int at,
 		    struct shfi_fabric_device *of)
 {
-	begin(view, of);
-	for (unsigned int port = 1; port <= view->ports; port++)
+	unsigned int nth = 0;
+
+	begin(view, at, of);
+	for (unsigned int earlier = 0; earlier < at; earlier++)
+		nth += shfi_ports_in_view(shfi_fabric.subnet, view, earlier);
+	for (unsigned int port = 1; port <= port_count; port++, nth++) {
 		put_port(port);
-	put_parent(device_index());
-	put_device(device_index());
-	put_nodes(device_index());
+		if (device->ifindex)
+			continue;
+		put_mad_node(SHFI_UMAD_STEM, nth, nth, port);
+		put_mad_node(SHFI_ISSM_STEM, nth, SHFI_ISSM_MINOR + nth, port);
+	}
+	put_parent(position);
+	put_device(position);
+	put_nodes(position);
+	return first_error;
+}
+
+int shfi_write_port(const struct shfi_view *view, unsigned int at,
+		    struct shfi_fabric_device *of, unsigned int number)
+{
+	begin(view, at, of);
+	put_port(number);
 	return first_error;
 }
 
@@ -278,55 +322,56 @@ static void put_counter(const char *pattern, const char *name, uint64_t value)
 		put(name, "%ju\n", (uintmax_t)value);
 }
 
-static void put_standard_counters(const char *pattern,
-				  struct shfi_standard_counters standard)
+static void put_standard_counters(const char *pattern, unsigned int port)
 {
-	static const char *const about_cables[] = {
-		"VL15_dropped",
+	static const char *const names[SHFI_PORT_COUNTERS] = {
+		[SHFI_SYMBOL_ERRORS] = "symbol_error",
+		[SHFI_LINK_DOWNED] = "link_downed",
+		[SHFI_RCV_ERRORS] = "port_rcv_errors",
+		[SHFI_XMIT_DISCARDS] = "port_xmit_discards",
+		[SHFI_XMIT_CONSTRAINT_ERRORS] = "port_xmit_constraint_errors",
+		[SHFI_RCV_CONSTRAINT_ERRORS] = "port_rcv_constraint_errors",
+		[SHFI_XMIT_BYTES] = "port_xmit_data",
+		[SHFI_RCV_BYTES] = "port_rcv_data",
+		[SHFI_XMIT_PACKETS] = "port_xmit_packets",
+		[SHFI_RCV_PACKETS] = "port_rcv_packets",
+		[SHFI_UNICAST_XMIT_PACKETS] = "unicast_xmit_packets",
+		[SHFI_UNICAST_RCV_PACKETS] = "unicast_rcv_packets",
+		[SHFI_MULTICAST_XMIT_PACKETS] = "multicast_xmit_packets",
+		[SHFI_MULTICAST_RCV_PACKETS] = "multicast_rcv_packets",
+	};
+	static const char *const always_zero[] = {
 		"excessive_buffer_overrun_errors",
-		"link_downed",
 		"link_error_recovery",
 		"local_link_integrity_errors",
 		"port_rcv_remote_physical_errors",
 		"port_rcv_switch_relay_errors",
 		"port_xmit_wait",
 	};
+	__u64 values[SHFI_PORT_COUNTERS];
 
-#define PUT(name) put_counter(pattern, #name, standard.name)
-	PUT(port_xmit_data);
-	PUT(port_rcv_data);
-	PUT(port_xmit_packets);
-	PUT(port_rcv_packets);
-	PUT(multicast_xmit_packets);
-	PUT(multicast_rcv_packets);
-	put_counter(pattern, "unicast_xmit_packets",
-		    standard.port_xmit_packets -
-			    standard.multicast_xmit_packets);
-	put_counter(pattern, "unicast_rcv_packets",
-		    standard.port_rcv_packets - standard.multicast_rcv_packets);
-	PUT(port_xmit_discards);
-	PUT(port_rcv_errors);
-	PUT(port_xmit_constraint_errors);
-	PUT(port_rcv_constraint_errors);
-	for (size_t i = 0; i < sizeof(about_cables) / sizeof(*about_cables);
-	     i++)
-		put_counter(pattern, about_cables[i], 0);
+	shfi_read_port_counters(&shfi_fabric, device,
+				device->first_port + port - 1, values);
+	for (int counter = 0; counter < SHFI_PORT_COUNTERS; counter++)
+		put_counter(pattern, names[counter],
+			    shfi_counter_as_shown(counter, values[counter]));
+	for (size_t i = 0; i < ARRAY_SIZE(always_zero); i++)
+		put_counter(pattern, always_zero[i], 0);
 }
 
-int shfi_write_counters(const struct shfi_choice *view,
+int shfi_write_counters(const struct shfi_view *view, unsigned int at,
 			struct shfi_fabric_device *of, const char *pattern)
 {
 	struct shfi_counters counters;
 
-	begin(view, of);
-	for (unsigned int port = 1; port <= view->ports; port++) {
+	begin(view, at, of);
+	for (unsigned int port = 1; port <= port_count; port++) {
+		go_to("sys/" DEVICE_IN_SYS "/ports/%2$u/counters", position,
+		      port);
+		put_standard_counters(pattern, port);
 		shfi_port_counters(device, port, &counters);
-		go_to("sys/" DEVICE_IN_SYS "/ports/%2$u/counters",
-		      device_index(), port);
-		put_standard_counters(pattern,
-				      shfi_standard_counters(&counters));
-		go_to("sys/" DEVICE_IN_SYS "/ports/%2$u/hw_counters",
-		      device_index(), port);
+		go_to("sys/" DEVICE_IN_SYS "/ports/%2$u/hw_counters", position,
+		      port);
 		for (int counter = 0; counter < SHFI_COUNTERS; counter++)
 			put_counter(pattern, shfi_counter_name(counter),
 				    counters.value[counter]);
@@ -335,7 +380,7 @@ int shfi_write_counters(const struct shfi_choice *view,
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type,
-			struct FTW *position)
+			struct FTW *walk)
 {
 	remove(path);
 	return 0;

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1013
+#define SHFI_ABI_VERSION 1014
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -61,12 +61,14 @@
 #define SHFI_MAX_STEERED_BLOCKS 512
 #define SHFI_ROCE_GID_TABLE_LEN 32
 
-/* Limits of an InfiniBand fabric, and of each device. */
+/* The InfiniBand devices of one host, and the ports of each. */
 #define SHFI_MAX_DEVICES 8
 #define SHFI_MAX_PORTS 4
-#define SHFI_SUBNET_PORTS (SHFI_MAX_DEVICES * SHFI_MAX_PORTS)
 
-/* RoCE's only one. On the first InfiniBand device, that of the connection manager. */
+/* For a node's description of 64 bytes, and a zero. */
+#define SHFI_NAME_SIZE 72
+
+/* RoCE's only one. */
 #define SHFI_PORT 1
 #define SHFI_FIRST_MULTICAST_LID 0xc000
 #define SHFI_PERMISSIVE_LID 0xffff
@@ -97,6 +99,9 @@
 #define SHFI_ROCE_CHANNELS (1 + SHFI_LANES)
 /* With some for those, and for the closed links that keep the QPs of peers that have ended. */
 #define SHFI_MAX_LANES (SHFI_MAX_LINKS * SHFI_LANES + 64)
+/* The paths whose traffic an endpoint counts apart, in all and for each link that it has had. */
+#define SHFI_MAX_COUNTED_PATHS (1 << 14)
+#define SHFI_COUNTED_PATHS_PER_LINK 512
 #define SHFI_LINK_MEMORY_SIZE ((SHFI_LANES * 2ULL * 548 + 72) * 1024)
 #define SHFI_SDMA_RINGS_SIZE 12288
 
@@ -133,7 +138,7 @@ enum shfi_counter {
 	SHFI_COUNT_CNPS_RECEIVED,
 	SHFI_COUNT_SLOWDOWNS,
 	SHFI_COUNT_INJECTED_FAULTS,
-	/* A requester counts these three for its peer's port too. */
+	/* The back end adds a requester's counts to these three of its peer's port. */
 	SHFI_COUNT_DIRECT_SERVED,
 	SHFI_COUNT_DIRECT_TX_BYTES,
 	SHFI_COUNT_DIRECT_RX_BYTES,
@@ -155,21 +160,30 @@ struct shfi_counters {
 	__aligned_u64 value[48];
 };
 
-struct shfi_subnet_port {
-	__be64 guid;
-	__u32 lid; /* zero if there is no such port, and on RoCE */
-	__u8 lmc;
-	__u8 active;
-	__u8 controls_congestion;
-	__u8 reserved;
-	__u16 pkeys[SHFI_PKEY_TABLE_LEN];
+/* All of a path that decides which cables its packets cross. Ports are indexes in the subnet. */
+union shfi_path_key {
+	struct {
+		__u16 source;
+		__u16 destination; /* or a multicast LID */
+		__u8 source_bits, destination_bits;
+		__u16 is_valid;
+	};
+	__u64 word;
 };
 
-/* Each device has SHFI_MAX_PORTS places. RoCE devices all stand at the first. */
-struct shfi_subnet {
-	__u32 changes; /* steps after the rest has been written */
-	__u32 first_port; /* of the endpoint's device */
-	struct shfi_subnet_port ports[SHFI_SUBNET_PORTS];
+struct shfi_traffic {
+	__aligned_u64 packets, bytes; /* that went by a ring */
+	__aligned_u64 direct_requests, direct_tx_bytes, direct_rx_bytes;
+};
+
+/* What one lane has sent on one path. */
+struct shfi_path_counters {
+	struct shfi_counters counters;
+	union shfi_path_key key;
+	/* A multicast has a copy for each member, but crosses each cable once. */
+	__aligned_u64 group_packets, group_bytes;
+	/* The back end's: how much it has added to the counters of the ports on the way. */
+	struct shfi_traffic accounted;
 };
 
 /* One GID of a RoCE device. Devices are named by the index of their interface. */
@@ -212,15 +226,18 @@ struct shfi_endpoint_memory {
 	/* The back end changes this whenever a multicast group's members do. */
 	__u32 group_changes;
 	struct shfi_network network;
-	struct shfi_subnet subnet;
+	__u32 first_port; /* the index in the subnet of the device's port 1 */
+	__u32 paths_used;
 	/* The back end sets this, and the provider clears it. */
 	__u32 wants_depths;
 	/* Until this is set, no bad P_Key or Q_Key has been counted. */
 	__u32 has_violations;
 	/* The provider sets this once it has failed its QPs, as its device is gone. */
 	__u32 has_stopped;
-	__u8 reserved[3028];
-	struct shfi_counters lanes[SHFI_SUBNET_PORTS][SHFI_MAX_LANES];
+	__u8 reserved[468];
+	/* A port's counters are the sum of its row here, and of the paths that start at it. */
+	struct shfi_counters lanes[SHFI_MAX_PORTS][SHFI_MAX_LANES];
+	struct shfi_path_counters paths[SHFI_MAX_COUNTED_PATHS];
 	struct shfi_qp_status qps[SHFI_QP_SLOTS];
 	/* Not used with the embedded back end, whose service could write to them. */
 	__u8 sdma_rings[SHFI_MAX_LANES][SHFI_SDMA_RINGS_SIZE];
@@ -345,6 +362,9 @@ enum shfi_direct_route {
 #define SHFI_MAX_TID_SIZE (64U << 20)
 #define SHFI_FIRST_TID_TOKEN (1ULL << 20)
 
+/* The page offset at which the module's command descriptor maps the subnet, for reading. */
+#define SHFI_SUBNET_PAGE (SHFI_FIRST_TID_TOKEN / 2)
+
 struct shfi_open_tid {
 	__aligned_u64 offset; /* from the start of the region */
 	__u32 length;
@@ -377,7 +397,11 @@ enum shfi_control_op {
 	SHFI_OPEN_TX_SOCKET,
 	/* A socket for a multicast group, which the caller then joins. */
 	SHFI_OPEN_GROUP,
-	/* EINVAL for a bad LID or LMC, and EADDRINUSE if another port has the LID. */
+	/*
+	 * ENXIO or ENOTUNIQ unless one node has the name, ENOENT if that has no such port, EINVAL for a
+	 * bad LID or LMC, EADDRINUSE if another port has the LID, ENOLINK if there is no cable to change, and
+	 * ERANGE for what the port is not capable of.
+	 */
 	SHFI_CHANGE_PORT,
 	SHFI_REPORT_PORT,
 	/* Asks the endpoint to publish how full its QPs are. */
@@ -423,12 +447,30 @@ enum shfi_port_change_mask {
 	SHFI_CHANGE_LMC = 1 << 2,
 	SHFI_CHANGE_PKEYS = 1 << 3,
 	SHFI_CHANGE_CONGESTION_CONTROL = 1 << 4,
+	SHFI_CHANGE_CABLE = 1 << 5,
+	SHFI_CHANGE_WIDTH = 1 << 6,
+	SHFI_CHANGE_SPEED = 1 << 7,
+	SHFI_CHANGE_MTU = 1 << 8,
+	SHFI_CHANGE_SYMBOL_ERRORS = 1 << 9, /* adds to them */
+};
+
+/* The codes are those of struct ibv_port_attr. */
+struct shfi_port_settings {
+	__u32 lid;
+	__u32 symbol_errors;
+	__u16 speed;
+	__u8 width, mtu, lmc;
+	__u8 state; /* in a change: SHFI_PORT_DOWN disables the port, and any other enables it */
+	__u8 is_unplugged;
+	__u8 controls_congestion;
+	__u16 pkeys[SHFI_PKEY_TABLE_LEN];
 };
 
 struct shfi_port_change {
+	char node[SHFI_NAME_SIZE]; /* any in the subnet, or empty for the device's own */
 	__u32 number;
 	__u32 mask;
-	struct shfi_subnet_port to;
+	struct shfi_port_settings to;
 };
 
 struct shfi_control {
@@ -476,6 +518,8 @@ struct shfi_open_endpoint_resp {
 	struct shfi_attachment attachment;
 	__u32 endpoint;
 	__u32 direct_route; /* that its links may have */
+	/* Embedded, where the driver has mapped the subnet. With the module, the size to map. */
+	__aligned_u64 subnet_address, subnet_size;
 };
 
 struct shfi_connect_resp {
@@ -489,7 +533,8 @@ struct shfi_accept_link_resp {
 	__u8 side;
 	__u8 peer_side; /* equals side on an endpoint's link to itself */
 	__u8 direct_route;
-	__u8 peer_first_port;
+	__u8 reserved[5];
+	__u32 peer_first_port;
 	__u32 peer_pid; /* as the back end sees it, if there is such a route */
 };
 
@@ -516,11 +561,17 @@ struct shfi_device_report {
 	__u8 embedded;
 	__u8 reserved[6];
 	char netdev[16]; /* empty for InfiniBand */
+	char node[SHFI_NAME_SIZE]; /* its description, if the subnet is from a topology file */
 	struct shfi_counters counters; /* including past endpoints */
 };
 
 struct shfi_port_report {
-	struct shfi_subnet_port port;
+	__be64 guid;
+	struct shfi_port_settings settings;
+	/* What the cable leads to, if the subnet is from a topology file. */
+	char peer_node[SHFI_NAME_SIZE];
+	__u32 peer_number;
+	__u32 is_of_switch;
 	struct shfi_counters counters;
 };
 
@@ -567,11 +618,11 @@ union shfi_control_resp {
 		       "the layout of " #type " changed")
 
 SHFI_ASSERT_SIZE(struct shfi_counters, 384);
-SHFI_ASSERT_SIZE(struct shfi_subnet, 1544);
+SHFI_ASSERT_SIZE(struct shfi_path_counters, 448);
 SHFI_ASSERT_SIZE(struct shfi_network, 3600);
 SHFI_ASSERT_SIZE(struct shfi_socket_resp, 32);
 SHFI_ASSERT_SIZE(struct shfi_qp_status, 32);
-SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 110632960);
+SHFI_ASSERT_SIZE(struct shfi_endpoint_memory, 73240576);
 SHFI_ASSERT_SIZE(struct shfi_target_slot, 512);
 SHFI_ASSERT_SIZE(struct shfi_xrcd_memory, 8392704);
 SHFI_ASSERT_SIZE(struct shfi_members_resp, 1028);
@@ -584,11 +635,11 @@ SHFI_ASSERT_SIZE(struct shfi_create_qp, 8);
 SHFI_ASSERT_SIZE(struct shfi_create_qp_resp, 8);
 SHFI_ASSERT_SIZE(struct shfi_event, 8);
 SHFI_ASSERT_SIZE(struct shfi_open_tid, 16);
-SHFI_ASSERT_SIZE(struct shfi_control, 64);
+SHFI_ASSERT_SIZE(struct shfi_control, 136);
 SHFI_ASSERT_SIZE(struct shfi_attachment, 24);
-SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 32);
-SHFI_ASSERT_SIZE(struct shfi_accept_link_resp, 40);
-SHFI_ASSERT_SIZE(struct shfi_device_report, 416);
+SHFI_ASSERT_SIZE(struct shfi_open_endpoint_resp, 48);
+SHFI_ASSERT_SIZE(struct shfi_accept_link_resp, 48);
+SHFI_ASSERT_SIZE(struct shfi_device_report, 488);
 SHFI_ASSERT_SIZE(struct shfi_endpoint_report, 400);
 SHFI_ASSERT_SIZE(union shfi_control_resp, 1288);
 

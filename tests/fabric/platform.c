@@ -29,6 +29,23 @@ __u32 shfi_random(void)
 	return random();
 }
 
+__u64 shfi_monotonic_ns(void)
+{
+	static __u64 now;
+
+	return now += 1000;
+}
+
+struct shfi_subnet *shfi_subnet_alloc(size_t size)
+{
+	return shfi_zalloc(size);
+}
+
+void shfi_subnet_free(struct shfi_subnet *subnet)
+{
+	shfi_free(subnet);
+}
+
 struct shfi_file *shfi_file_get(struct shfi_file *file)
 {
 	file->references++;

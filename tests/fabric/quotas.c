@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The code that both back ends share, at each of a user's limits and with no memory. */
+#include "../../fabric/subnet/management.h"
 #include "../verbs/pair.h"
 #include "platform.h"
 
@@ -15,7 +16,12 @@ static size_t context_count, qp_count;
 static int open_fabric(void **state)
 {
 	shfi_fabric_init(&fabric, true);
-	shfi_device_init_infiniband(&device, &fabric, "host", 0);
+	assert_int_equal(shfi_fabric_adopt_subnet(
+				 &fabric,
+				 shfi_subnet_create_single_switch("host")),
+			 0);
+	shfi_subnet_power_on(&fabric, true);
+	shfi_device_init_infiniband(&device, &fabric, 0);
 	shfi_device_add_ports(&device, 1);
 	return 0;
 }
@@ -210,16 +216,18 @@ static int use_everything(void)
 static void each_allocation_may_fail(void **state)
 {
 	long granted = 0;
+	bool has_run_short;
 	int err;
 
 	do {
 		allocations_left = granted++;
 		err = use_everything();
+		has_run_short = allocations_left < 0;
+		allocations_left = -1;
 		assert_true(!err || err == -ENOMEM);
 		close_fabric(state);
 		open_fabric(state);
-	} while (allocations_left < 0);
-	allocations_left = -1;
+	} while (has_run_short);
 	assert_true(!err && granted > 20);
 }
 

@@ -50,8 +50,9 @@ static int count_passing_descriptors(void)
 
 void begin_input(void)
 {
-	/* A service for RoCE opens what it keeps when its first client comes. */
-	bool is_warm = shfi_first_adapter || shfi_fabric.udp;
+	/* A service opens what it keeps when its first client comes. */
+	bool is_warm = shfi_is_infiniband ? !!shfi_fabric.subnet :
+					    !!shfi_fabric.udp;
 
 	descriptors = is_warm ? count_passing_descriptors() : 0;
 	forget_ids();
@@ -59,7 +60,8 @@ void begin_input(void)
 	     client++)
 		*client = (struct client){ .connection = -1,
 					   .commands = -1,
-					   .ledger = -1 };
+					   .ledger = -1,
+					   .subnet = -1 };
 }
 
 void end_input(void)
@@ -135,9 +137,11 @@ static void take_answer(struct client *client, const struct shfi_answer *answer,
 	assert_int_equal(answer->fd_count, envelope->fd_count);
 	assert_false(answer->error && answer->fd_count);
 	client->answer = *answer;
-	client->answer_fd = -1;
-	while (envelope->fd_count)
+	client->answer_fd = client->second_fd = -1;
+	while (envelope->fd_count) {
+		client->second_fd = client->answer_fd;
 		client->answer_fd = keep(envelope->fds[--envelope->fd_count]);
+	}
 }
 
 /* Returns true if there was an answer among them. */
@@ -151,7 +155,7 @@ static bool take_notices(struct client *client, const char *row, size_t size,
 		notice = (const void *)(row + at);
 		assert_in_range(notice->size, SHFI_NOTICE_SIZE(number),
 				size - at);
-		assert_true(notice->kind <= SHFI_NOTICE_CM_EVENT);
+		assert_true(notice->kind <= SHFI_NOTICE_MAD);
 		is_answered |= notice->kind == SHFI_NOTICE_ANSWER;
 		if (notice->kind == SHFI_NOTICE_ANSWER)
 			take_answer(client, &notice->answer, envelope);
@@ -159,6 +163,9 @@ static bool take_notices(struct client *client, const char *row, size_t size,
 			client->settings = notice->settings;
 		else if (notice->kind == SHFI_NOTICE_CM_ID)
 			hold_id(client, &notice->cm_id);
+		else if (notice->kind == SHFI_NOTICE_MAD &&
+			 notice->mad.size > SHFI_MAD_SIZE)
+			shfi_close_envelope(envelope);
 	}
 	assert_int_equal(envelope->fd_count, 0);
 	return is_answered;
@@ -239,10 +246,10 @@ bool ask_as_member(struct client *client, const struct order *order)
 }
 
 bool ask_to_join(struct client *client, const struct shfi_join_request *join,
-		 int vault)
+		 int file)
 {
 	replace_fd(&client->commands, send_with_socket(client->connection, join,
-						       sizeof(*join), vault));
+						       sizeof(*join), file));
 	client->is_restoring = true;
 	if (join->request.wants_no_answer) {
 		run_service();
@@ -250,7 +257,8 @@ bool ask_to_join(struct client *client, const struct shfi_join_request *join,
 	}
 	if (!await_answer(client))
 		return false;
-	client->number = client->answer.number;
+	client->number = client->answer.chosen.member;
+	client->subnet = shfi_is_infiniband ? client->second_fd : -1;
 	client->ledger = client->answer_fd;
 	return true;
 }

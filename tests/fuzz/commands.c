@@ -2,7 +2,7 @@
 /* Every kind of request to the service, with allocations that fail. */
 #include "service.h"
 
-static struct shfi_subnet_port first_port;
+static struct shfi_subnet *first_subnet;
 
 /* This takes too long to be left to the inputs. */
 static void report_endless_ledger(void)
@@ -22,8 +22,9 @@ static void report_endless_ledger(void)
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	start_service("");
-	first_port = shfi_fabric.subnet.ports[0];
 	rehearse();
+	first_subnet = malloc(shfi_fabric.subnet->size);
+	memcpy(first_subnet, shfi_fabric.subnet, shfi_fabric.subnet->size);
 	report_endless_ledger();
 	return 0;
 }
@@ -37,6 +38,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (input.left)
 		give_order(&input);
 	end_input();
-	shfi_fabric.subnet.ports[0] = first_port;
+	/* The service relies on this count never going back. */
+	first_subnet->changes = shfi_fabric.subnet->changes + 1;
+	memcpy(shfi_fabric.subnet, first_subnet, first_subnet->size);
 	return 0;
 }

@@ -21,7 +21,8 @@ void hold(struct client *client, const struct order *order)
 	uint16_t op = order->request.op;
 	struct order *holding;
 
-	if (op < SHFI_DO_OPEN_CONTEXT || op > SHFI_DO_CAPTURE)
+	if ((op < SHFI_DO_OPEN_CONTEXT || op > SHFI_DO_CAPTURE) &&
+	    op != SHFI_DO_REGISTER_AGENT && op != SHFI_DO_CLAIM_PORT)
 		return;
 	holding = add_holding(client, op);
 	*holding = *order;
@@ -149,19 +150,10 @@ void restore_something(struct client *client, struct input *input)
 static void mutate_settings(struct shfi_fabric_settings *settings,
 			    struct input *input)
 {
-	settings->subnet.changes = about(input, settings->subnet.changes + 9);
 	for (int i = 0; i < 8 && !one_in(input, 3) && input->left; i++) {
-		struct shfi_subnet_port *port =
-			&settings->subnet.ports[below(input, SHFI_SUBNET_PORTS)];
 		struct shfi_ip_address *address =
 			&settings->addresses[below(input, SHFI_MAX_ADDRESSES)];
 
-		*port = (struct shfi_subnet_port){
-			.guid = take(input, 1),
-			.lid = about(input, below(input, 20)),
-			.lmc = about(input, 0),
-			.active = about(input, 1)
-		};
 		*address = (struct shfi_ip_address){
 			.device = about(input, below(input, 4)),
 			.ifindex = about(input, below(input, 4)),
@@ -173,7 +165,7 @@ static void mutate_settings(struct shfi_fabric_settings *settings,
 	garble(input, settings, sizeof(*settings));
 }
 
-void come_back(struct client *client, int vault, struct input *input)
+void come_back(struct client *client, int file, struct input *input)
 {
 	struct shfi_join_request join = { .settings = client->settings };
 	/* A snapshot that comes meanwhile may add one. */
@@ -190,7 +182,7 @@ void come_back(struct client *client, int vault, struct input *input)
 	if (client->connection < 0)
 		open_connection(client);
 	run_short(input);
-	if (!ask_to_join(client, &join, vault))
+	if (!ask_to_join(client, &join, file < 0 ? client->subnet : file))
 		return;
 	for (unsigned int i = 0; i < count; i++)
 		restore(client, client->holdings[i], one_in(input, 4), input);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * A new service, to which members come back with any settings, views and vault. A service keeps
+ * A new service, to which members come back with any settings, views, subnet and vault. A service keeps
  * those for life, so each input has a process of its own.
  */
 #include <signal.h>
@@ -49,6 +49,38 @@ static int make_vault(struct input *input)
 	return one_in(input, 32) ? keep(memfd_create("vault", 0)) : vault;
 }
 
+/* Mostly what an earlier service would have left. */
+static int make_subnet(struct input *input)
+{
+	struct shfi_fabric earlier;
+	struct shfi_topology_error error;
+	struct shfi_subnet *subnet =
+		one_in(input, 2) ?
+			shfi_read_topology(sample_topology,
+					   strlen(sample_topology), &error) :
+			shfi_subnet_create_single_switch("earlier");
+	struct shfi_subnet_port *ports = subnet->ports;
+	struct shfi_subnet_node *nodes = shfi_subnet_node(subnet, 0);
+	uint32_t size = subnet->size, port_count = subnet->port_count,
+		 node_count = subnet->node_count;
+	int fd;
+
+	shfi_fabric_init(&earlier, true);
+	assert_false(shfi_fabric_adopt_subnet(&earlier, subnet));
+	shfi_subnet_power_on(&earlier, !one_in(input, 8));
+	subnet->changes = about(input, 9);
+	for (int i = 0; i < 4; i++) {
+		garble(input, &ports[below(input, port_count)],
+		       offsetof(struct shfi_subnet_port, info));
+		garble(input, &nodes[below(input, node_count)], sizeof(*nodes));
+	}
+	garble(input, subnet, offsetof(struct shfi_subnet, long_ports[4]));
+	fd = keep(shfi_file_holding(
+		subnet, one_in(input, 32) ? below(input, size) : size));
+	shfi_fabric_destroy(&earlier);
+	return fd;
+}
+
 static void live_once(struct input *input)
 {
 	bool is_roce = one_in(input, 2);
@@ -60,7 +92,10 @@ static void live_once(struct input *input)
 		vault = make_vault(input);
 	for (unsigned int i = 0; i < CLIENTS; i++) {
 		clients[i].number = i + 1;
-		come_back(&clients[i], vault, input);
+		come_back(&clients[i],
+			  is_roce || one_in(input, 8) ? vault :
+							make_subnet(input),
+			  input);
 	}
 	if (!one_in(input, 4))
 		join_clients(input);

@@ -26,7 +26,7 @@ static struct shfi_group some_group(struct input *input)
 	struct shfi_group group = { .gid = { 0xff, below(input, 2) } };
 
 	group.lid =
-		about(input, shfi_first_adapter ? SHFI_FIRST_MULTICAST_LID : 0);
+		about(input, shfi_is_infiniband ? SHFI_FIRST_MULTICAST_LID : 0);
 	return group;
 }
 
@@ -43,6 +43,10 @@ void choose_view(struct shfi_choice *view, struct input *input)
 	view->devices = ONE_OF(input, second, 1, 0, SHFI_MAX_DEVICES + 1);
 	view->ports = ONE_OF(input, second, 1, 0, SHFI_MAX_PORTS + 1);
 	view->device = about(input, below(input, 2));
+	view->manager = below(input, SHFI_MANAGER_CHOICES + 1);
+	view->of_any_node = one_in(input, 4);
+	if (one_in(input, 4))
+		memset(view->node, 'h', ONE_OF(input, 1, sizeof(view->node)));
 	/* A name with no end. */
 	memset(view->netdev, 'x', sizeof(view->netdev));
 	if (!one_in(input, 8))
@@ -80,11 +84,7 @@ static void put_control(struct shfi_control *control,
 	} else if (control->op == SHFI_REPORT_QPS) {
 		control->first_slot = about(input, 0);
 	} else {
-		control->port.number = about(input, 1);
-		control->port.mask = take(input, 1);
-		control->port.to.lid = about(input, 8);
-		control->port.to.lmc = below(input, 10);
-		control->port.to.active = take(input, 1);
+		make_port_change(&control->port, input);
 	}
 }
 
@@ -114,6 +114,52 @@ static void put_xrc(struct order *order, const struct client *client,
 	} else {
 		request->handle += 4 * below(input, 2);
 	}
+}
+
+static uint32_t some_port(struct input *input)
+{
+	return about(input, shfi_fabric.first_device ?
+				    shfi_fabric.first_device->first_port :
+				    0);
+}
+
+static void put_agent(struct shfi_agent_request *agent, struct input *input)
+{
+	agent->id = small_number(input);
+	agent->port = some_port(input);
+	agent->class = ONE_OF(input, SHFI_CLASS_SA, SHFI_CLASS_LID_ROUTED,
+			      SHFI_CLASS_DIRECTED_ROUTE,
+			      SHFI_CLASS_FIRST_WITH_OUI);
+	agent->class_version = 1 + (agent->class == SHFI_CLASS_SA);
+	agent->methods[0] = ONE_OF(input, 0, ~0ULL);
+}
+
+static void put_mad(struct order *order, struct input *input)
+{
+	struct shfi_mad_message *message = &order->request.mad;
+	struct shfi_mad_header *header = (void *)message->data;
+
+	make_mad(&message->address, message->data, some_port(input), input);
+	shfi_put_be(header->transaction, 4,
+		    ONE_OF(input, small_number(input), SHFI_SERVICE_AGENT));
+	message->size = about(input, SHFI_MAD_SIZE);
+	if (message->size > SHFI_MAD_SIZE)
+		enclose(order,
+			keep(shfi_file_holding(&order->request.mad.data,
+					       below(input, SHFI_MAD_SIZE))));
+}
+
+static void put_management(struct order *order, struct input *input)
+{
+	struct shfi_service_request *request = &order->request;
+
+	if (request->op == SHFI_DO_SEND_MAD)
+		put_mad(order, input);
+	else if (request->op == SHFI_DO_CLAIM_PORT ||
+		 request->op == SHFI_DO_RELEASE_PORT)
+		request->port = some_port(input);
+	else
+		put_agent(&request->agent, input);
 }
 
 static void fill_in(struct order *order, const struct client *client,
@@ -161,6 +207,11 @@ static void fill_in(struct order *order, const struct client *client,
 		break;
 	case SHFI_DO_QUERY_PORT:
 		request->port = about(input, 1);
+		break;
+	case SHFI_DO_REGISTER_AGENT:
+	case SHFI_DO_CLAIM_PORT:
+	case SHFI_DO_UNREGISTER_AGENT ... SHFI_DO_SEND_MAD:
+		put_management(order, input);
 		break;
 	case SHFI_DO_CAPTURE:
 		enclose(order, keep(shfi_open_queue()));
@@ -260,6 +311,9 @@ static void scribble_on_memory(const struct client *client, struct input *input)
 	off_t offset = (off_t)ONE_OF(
 		input, below(input, 16) * sizeof(word),
 		offsetof(struct shfi_endpoint_memory, lanes_used),
+		offsetof(struct shfi_endpoint_memory, paths_used),
+		offsetof(struct shfi_endpoint_memory, paths[1].key) +
+			below(input, 2) * sizeof(word),
 		offsetof(struct shfi_endpoint_memory, has_violations));
 
 	if (envelope->fd_count)
@@ -312,7 +366,8 @@ void give_order(struct input *input)
 		give(client,
 		     ONE_OF(input, SHFI_DO_CONTROL, SHFI_DO_CONTROL,
 			    SHFI_DO_CONTROL, SHFI_DO_NETLINK, SHFI_DO_ATTACH,
-			    SHFI_DO_OPEN_DOMAIN, SHFI_DO_OPEN_TARGET),
+			    SHFI_DO_OPEN_DOMAIN, SHFI_DO_OPEN_TARGET,
+			    SHFI_DO_REGISTER_AGENT, SHFI_DO_SEND_MAD),
 		     input);
 	else if (kind < 50)
 		give_cm_order(input);

@@ -112,7 +112,7 @@ void assert_service_is_empty(void)
 	shfi_drop_claim();
 	assert_false(is_in_use() || shfi_cm_id_count ||
 		     shfi_fabric.endpoints.count || shfi_fabric.blocks.count ||
-		     shfi_fabric.groups.count);
+		     shfi_fabric.groups.count || shfi_fabric.other_managers);
 	for (enum shfi_quota quota = 0; quota < SHFI_QUOTAS; quota++)
 		assert_int_equal(shfi_quota_held(getuid(), quota), 0);
 }
@@ -129,6 +129,5 @@ void start_service(const char *netdev)
 	shfi_loop = event_base_new();
 	shfi_fabric_init(&shfi_fabric, true);
 	shfi_fabric.is_block_reserved = is_block_reserved;
-	if (!*netdev)
-		shfi_open_infiniband();
+	shfi_is_infiniband = !*netdev;
 }

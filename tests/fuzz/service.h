@@ -4,7 +4,7 @@
 #define SHFI_TESTS_FUZZ_SERVICE_H
 
 #include "../../embedded/cm/cm.h"
-#include "fuzz.h"
+#include "mads.h"
 
 #define CLIENTS 2
 
@@ -15,13 +15,13 @@ struct order {
 };
 
 struct client {
-	int connection, commands, ledger; /* each may be -1 */
+	int connection, commands, ledger, subnet; /* each may be -1 */
 	uint32_t number; /* as a member */
 	bool is_restoring;
 	struct shfi_fabric_settings settings;
-	/* The last answer, and its first descriptor or -1. */
+	/* The last answer, and its first two descriptors or -1. */
 	struct shfi_answer answer;
-	int answer_fd;
+	int answer_fd, second_fd;
 	/* What it has been given, as the requests that would restore that. */
 	struct order holdings[48];
 	unsigned int holding_count;
@@ -72,7 +72,7 @@ bool ask_on_connection(struct client *client, const struct order *order,
 		       size_t size);
 bool ask_as_member(struct client *client, const struct order *order);
 bool ask_to_join(struct client *client, const struct shfi_join_request *join,
-		 int vault);
+		 int file);
 
 /* holdings.c */
 
@@ -85,8 +85,8 @@ const struct order *some_holding(const struct client *client,
 				 enum shfi_service_op op, struct input *input);
 /* Asks for a holding of any client again, mostly with something changed. */
 void restore_something(struct client *client, struct input *input);
-/* Joins as the member that the client was, and restores all that it held. */
-void come_back(struct client *client, int vault, struct input *input);
+/* Joins as the member that the client was, with a subnet or vault if @file is not -1, and restores all that it held. */
+void come_back(struct client *client, int file, struct input *input);
 /* Empties the service as its death would, and has the clients come back. */
 void restart_service(struct input *input);
 

@@ -2,12 +2,14 @@
 /*
  * Checks every byte of point-to-point, collective and one-sided results, for
  * sizes from zero up to its argument. Rank 0 prints the payload that crossed.
+ * With a second argument, it starts again until there is a file of that name.
  */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int rank, ranks, next, previous;
 static uint8_t *mine, *theirs;
@@ -114,6 +116,15 @@ static void atomics(void)
 	MPI_Win_free(&window);
 }
 
+/* All ranks must agree. */
+static int exists(const char *path)
+{
+	int is_there = !access(path, F_OK);
+
+	MPI_Bcast(&is_there, 1, MPI_INT, 0, MPI_COMM_WORLD);
+	return is_there;
+}
+
 int main(int argc, char **argv)
 {
 	static const int sizes[] = { 0,	   1,	  40,	  41,	   4096,
@@ -137,12 +148,15 @@ int main(int argc, char **argv)
 		       &source);
 	MPI_Win_create(theirs, largest, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
 		       &sink);
-	for (size_t i = 0;
-	     i < sizeof(sizes) / sizeof(*sizes) && sizes[i] <= largest; i++) {
-		point_to_point(sizes[i]);
-		collective(sizes[i]);
-		one_sided(sizes[i], source, sink);
-	}
+	do {
+		for (size_t i = 0;
+		     i < sizeof(sizes) / sizeof(*sizes) && sizes[i] <= largest;
+		     i++) {
+			point_to_point(sizes[i]);
+			collective(sizes[i]);
+			one_sided(sizes[i], source, sink);
+		}
+	} while (argc > 2 && !exists(argv[2]));
 	MPI_Win_free(&sink);
 	MPI_Win_free(&source);
 	atomics();

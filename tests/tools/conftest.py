@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from cluster import Cluster, load_module
 from host import BUILD, Host
 from network import Lan
 
@@ -67,3 +68,15 @@ def lan(host):
 @pytest.fixture
 def two(lan):
     return lan.add(), lan.add()
+
+
+@pytest.fixture(scope="module")
+def usual_module_afterwards(request):
+    yield
+    if request.config.getoption("--back-end") == "module":
+        load_module()
+
+
+@pytest.fixture
+def cluster(host, usual_module_afterwards):
+    return Cluster(host)

@@ -3,24 +3,18 @@
 import json
 import os
 import re
-import shlex
 
 import pytest
 
-from host import TOP, finish
+from cluster import follow_guide, load_module
+from host import finish
 from test_module import as_root
 
 
 @pytest.fixture(scope="module")
-def module_with_ports(request):
-    is_module = request.config.getoption("--back-end") == "module"
-    if is_module:
-        as_root("rmmod", "softhfi")
-        as_root("modprobe", "softhfi", "devices=2", "ports=2")
-    yield
-    if is_module:
-        as_root("rmmod", "softhfi")
-        as_root("modprobe", "softhfi")
+def module_with_ports(request, usual_module_afterwards):
+    if request.config.getoption("--back-end") == "module":
+        load_module("devices=2", "ports=2")
 
 
 @pytest.fixture
@@ -43,20 +37,7 @@ def test_the_verbs_on_a_subnet(subnet):
 
 
 def test_the_example_of_the_guide(subnet):
-    """Runs each command, and finds each line that follows it in its output."""
-    guide = (TOP / "docs/fabric.md").read_text()
-    steps = re.findall(r"^    \$ (.*)\n((?:    [^$].*\n)*)", guide, re.M)
-    assert steps[0][0] == "softhfi run --devices 2 --ports 2 bash"
-    for line, shown in steps[1:]:
-        words = [subnet.softhfi if word == "softhfi" else word
-                 for word in shlex.split(line)]
-        if words[-1] == "&":
-            subnet.start_server(*words[:-1])
-            continue
-        output = finish(subnet.start(*words), None)
-        for wanted in shown.splitlines():
-            assert wanted.strip(" .") in output
-    assert len(steps) > 8
+    assert follow_guide(subnet, "--devices 2 --ports 2") > 8
 
 
 def test_ibstat_shows_every_port(subnet):

@@ -20,8 +20,8 @@ def test_rdma_shows_the_device_and_its_objects(host):
     assert re.match(r"link softhfi0/1 .* lid 1 .* state ACTIVE",
                     as_root("rdma", "link"))
     pair = start_endless_pair(host)
-    # One PD, CQ and QP are the connection manager's.
-    assert "pd 3 cq 3 qp 3 cm_id 0 mr 2 ctx 2" in as_root("rdma", "resource")
+    # One PD and CQ, and two QPs, are the MAD layer's.
+    assert "pd 3 cq 3 qp 4 cm_id 0 mr 2 ctx 2" in as_root("rdma", "resource")
     qps = re.findall(r"lqpn (\d+) rqpn (\d+) type RC state RTS .* pid (\d+)",
                      as_root("rdma", "resource", "show", "qp"))
     assert qps[0][:2] == qps[1][1::-1]
@@ -90,7 +90,7 @@ def test_other_users_in_the_kernel_are_turned_away(host):
     try:
         assert not list(pathlib.Path("/sys/class/net").glob("ib*"))
         qps = as_root("rdma", "resource", "show", "qp")
-        assert re.findall(r"type (\w+)", qps) == ["GSI"]
+        assert sorted(re.findall(r"type (\w+)", qps)) == ["GSI", "SMI"]
         server = host.start_listener("rping", "-s", "-a", ADDRESS, "-C", 1)
         host.run("rping", "-c", "-a", ADDRESS, "-C", 1, "-V")
         finish(server)

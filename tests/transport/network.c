@@ -106,6 +106,20 @@ static void no_event(struct shfi_qp *qp, enum ibv_event_type event)
 
 static const struct shfi_qp_owner owner = { .raise = no_event };
 
+static const struct shfi_subnet *one_port(void)
+{
+	static struct shfi_subnet *subnet;
+
+	subnet = subnet ?: calloc(1, sizeof(*subnet) + sizeof(*subnet->ports));
+	subnet->port_count = 1;
+	subnet->is_roce = true;
+	subnet->ports[0] =
+		(struct shfi_subnet_port){ .state = SHFI_PORT_ACTIVE,
+					   .mtu = SHFI_MTU_4096,
+					   .pkeys = { SHFI_DEFAULT_PKEY } };
+	return subnet;
+}
+
 static void open_channel(struct node *node, unsigned int mtu_shift)
 {
 	struct shfi_endpoint *endpoint = calloc(1, sizeof(*endpoint));
@@ -116,8 +130,7 @@ static void open_channel(struct node *node, unsigned int mtu_shift)
 				PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	endpoint->sdma_rings = endpoint->memory->sdma_rings;
-	endpoint->memory->subnet.ports[0].active = true;
-	endpoint->memory->subnet.ports[0].pkeys[0] = SHFI_DEFAULT_PKEY;
+	endpoint->subnet = one_port();
 	channel->ops = &channel_ops;
 	channel->open = true;
 	channel->fragment_size = channel->turn_size = network->mtus_per_packet

@@ -68,7 +68,7 @@ static void publish(struct intruder *intruder, uint8_t op, uint8_t flags,
 
 static void announce_path(struct intruder *intruder, struct input *input)
 {
-	union shfi_path path = { .pkey = SHFI_DEFAULT_PKEY, .sl = VICTIM_SL };
+	union shfi_path path = { .sl = VICTIM_SL };
 
 	path.flags = about(input, SHFI_PATH_MIGRATED);
 	shfi_ring_entry(intruder->out, intruder->position)->body.path =

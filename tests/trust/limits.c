@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "../../embedded/protocol.h"
+#include "../verbs/inspect.h"
 #include "census.h"
 #include "intruder.h"
 
@@ -210,4 +211,28 @@ PAIR_TEST(a_context_cannot_outlive_its_process)
 	assert_int_equal(waitpid(child, NULL, 0), child);
 	expect_return_to(&before);
 	close_end(&end);
+}
+
+/* The back end trusts that memory, and every other program's traffic obeys it. */
+PAIR_TEST(no_program_can_write_to_the_subnet)
+{
+	const size_t page = getpagesize();
+	struct end end;
+	uint32_t *subnet;
+	int count, fd;
+
+	open_connected(&end, pair);
+	subnet = find_mapping("softhfi-subnet", &count);
+	assert_non_null(subnet);
+	fd = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
+	for (int turn = 0; turn < 2; turn++) {
+		assert_true(mprotect(subnet, page, PROT_READ | PROT_WRITE));
+		assert_true(madvise(subnet, page, MADV_REMOVE));
+		assert_true(pwrite(fd, "", 1, (off_t)subnet) < 0);
+		/* This maps the file anew, with whatever rights that has been opened for. */
+		remap_file_pages(subnet, page, 0, 0, 0);
+	}
+	close(fd);
+	ping_pong(&end, 2, 8);
+	finish(&end);
 }

@@ -164,11 +164,15 @@ static void control_something(struct orders *orders, struct input *input,
 					     .lid = SHFI_FIRST_MULTICAST_LID };
 	} else {
 		control->port = (struct shfi_port_change){
-			about(input, 1),
-			take(input, 1),
-			{ .lid = about(input, 8),
-			  .lmc = below(input, 10),
-			  .active = take(input, 1) }
+			.number = about(input, 1),
+			.mask = take(input, 2),
+			.to = { .lid = about(input, 8),
+				.lmc = below(input, 10),
+				.state = below(input, 6),
+				.width = take(input, 1),
+				.speed = take(input, 2),
+				.mtu = below(input, 8),
+				.is_unplugged = below(input, 2) }
 		};
 	}
 }

@@ -30,7 +30,7 @@ PAIR_TEST(the_port_has_a_connection_manager)
 	file = fopen(path, "re");
 	assert_non_null(file);
 	assert_non_null(fgets(mask, sizeof(mask), file));
-	assert_string_equal(mask, "0x00010000\n");
+	assert_int_equal(strtoul(mask, NULL, 16), port.port_cap_flags);
 	fclose(file);
 	ibv_close_device(context);
 }

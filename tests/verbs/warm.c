@@ -22,8 +22,9 @@ __attribute__((no_sanitize("thread"))) uint64_t counter(enum shfi_counter which)
 
 	assert_int_equal(count, 1);
 	for (uint32_t lane = 0; lane < memory->lanes_used; lane++)
-		sum += memory->lanes[memory->subnet.first_port][lane]
-			       .value[which];
+		sum += memory->lanes[0][lane].value[which];
+	for (uint32_t slot = 1; slot <= memory->paths_used; slot++)
+		sum += memory->paths[slot].counters.value[which];
 	return sum;
 }
 

@@ -163,6 +163,25 @@ static int open_channels(struct shfi_endpoint *endpoint,
 	return endpoint->memory->network.device ? shfi_roce_open(endpoint) : 0;
 }
 
+static int map_subnet(struct shfi_endpoint *endpoint,
+		      const struct shfi_open_endpoint_resp *resp)
+{
+	void *subnet = (void *)(uintptr_t)resp->subnet_address;
+
+	if (!subnet) {
+		subnet = mmap(NULL, resp->subnet_size, PROT_READ, MAP_SHARED,
+			      endpoint->cmd_fd,
+			      (off_t)SHFI_SUBNET_PAGE * getpagesize());
+		if (subnet == MAP_FAILED)
+			return errno;
+		endpoint->mapped_subnet_size = resp->subnet_size;
+	}
+	endpoint->subnet = subnet;
+	endpoint->first_port =
+		endpoint->memory->first_port % endpoint->subnet->port_count;
+	return 0;
+}
+
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 {
 	struct shfi_open_endpoint_resp resp;
@@ -188,7 +207,8 @@ int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
 	if (!err) {
 		endpoint->memory = memory;
 		endpoint->notice_fd = resp.attachment.sock_fd;
-		err = open_channels(endpoint, resp.direct_route);
+		err = map_subnet(endpoint, &resp) ?:
+			      open_channels(endpoint, resp.direct_route);
 	}
 	if (err)
 		shfi_endpoint_close(endpoint);
@@ -238,6 +258,8 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		       sizeof(endpoint->memory->sdma_rings));
 	if (endpoint->memory)
 		munmap(endpoint->memory, sizeof(*endpoint->memory));
+	if (endpoint->mapped_subnet_size)
+		munmap((void *)endpoint->subnet, endpoint->mapped_subnet_size);
 	for (unsigned int block = 0; block < SHFI_QPN_BLOCKS; block++)
 		free(endpoint->qp_table.blocks[block]);
 }

@@ -18,7 +18,7 @@ static void describe_infiniband(const struct shfi_subnet *subnet,
 				struct shfi_record *record)
 {
 	uint32_t slid = shfi_path_slid(subnet, path);
-	bool is_multicast = path.destination == SHFI_TO_GROUP;
+	bool is_multicast = shfi_path_is_multicast(path);
 
 	record->framing = address->global || shfi_lid_is_long(slid) ?
 				  SHFI_FRAMED_GLOBAL :
@@ -26,7 +26,7 @@ static void describe_infiniband(const struct shfi_subnet *subnet,
 	record->slid = shfi_short_lid(slid);
 	record->dlid =
 		is_multicast ?
-			SHFI_FIRST_MULTICAST_LID :
+			path.destination :
 			shfi_short_lid(subnet->ports[path.destination].lid |
 				       path.destination_bits);
 	record->sl = path.sl;
@@ -44,11 +44,12 @@ static void describe_infiniband(const struct shfi_subnet *subnet,
 			      record->route.destination);
 }
 
-static struct shfi_record describe(const struct shfi_endpoint_memory *memory,
+static struct shfi_record describe(const struct shfi_channel *channel,
 				   const struct shfi_qp *qp,
 				   const struct shfi_header *header,
 				   bool was_received)
 {
+	const struct shfi_endpoint_memory *memory = channel->memory;
 	bool is_datagram = shfi_op_is_datagram(header->op);
 	struct shfi_address address = {};
 	struct shfi_record record = { .was_received = was_received,
@@ -61,7 +62,7 @@ static struct shfi_record describe(const struct shfi_endpoint_memory *memory,
 		address = qp->primary.address;
 	}
 	if (!memory->network.device) {
-		describe_infiniband(&memory->subnet, header->path, &address,
+		describe_infiniband(channel->subnet, header->path, &address,
 				    &record);
 		return record;
 	}
@@ -73,9 +74,10 @@ static struct shfi_record describe(const struct shfi_endpoint_memory *memory,
 	return record;
 }
 
-static void show_path(struct shfi_bth *bth, union shfi_path path)
+static void show_path(const struct shfi_subnet *subnet, struct shfi_bth *bth,
+		      union shfi_path path)
 {
-	SHFI_PUT(bth->pkey, path.pkey);
+	SHFI_PUT(bth->pkey, shfi_path_pkey(subnet, path));
 	if (!(path.flags & SHFI_PATH_MIGRATED))
 		bth->flags &= ~SHFI_BTH_MIGRATED;
 	bth->congestion = (path.flags & SHFI_PATH_FECN ? SHFI_BTH_FECN : 0) |
@@ -87,8 +89,7 @@ SHFI_COLD void shfi_capture(struct shfi_channel *channel,
 			    const struct shfi_packet *packet, bool was_received)
 {
 	struct shfi_header rest = packet->header;
-	struct shfi_record record =
-		describe(channel->memory, qp, &rest, was_received);
+	struct shfi_record record = describe(channel, qp, &rest, was_received);
 	uint8_t bytes[SHFI_MOST_CAPTURED];
 
 	if (rest.op == SHFI_OP_PROBE || packet->source ||
@@ -102,7 +103,8 @@ SHFI_COLD void shfi_capture(struct shfi_channel *channel,
 		shfi_header_cut(&piece, 1U << rest.mtu_shift);
 		layout = shfi_codec_lay_out(&piece);
 		shfi_codec_encode(bytes, layout, &piece);
-		show_path((struct shfi_bth *)bytes, piece.path);
+		show_path(channel->subnet, (struct shfi_bth *)bytes,
+			  piece.path);
 		memcpy(bytes + layout.payload_offset, payload, piece.length);
 		memset(bytes + layout.size - SHFI_ICRC_SIZE, 0, SHFI_ICRC_SIZE);
 		shfi_tap(record, bytes, layout.size);

@@ -260,7 +260,8 @@ void shfi_lane_open(struct shfi_lane *lane,
 	lane->returned = (struct shfi_credit){};
 	lane->path = (union shfi_path){ .flags = SHFI_PATH_BARRED };
 	lane->rx_counters = shfi_counters_at(channel, channel->first_port);
-	lane->peer_first_port = offer->peer_first_port;
+	lane->peer_first_port =
+		offer->peer_first_port % channel->subnet->port_count;
 	WRITE_ONCE(channel->passive, false);
 
 	WRITE_ONCE(pio->ring, &rings[offer->peer_side]);

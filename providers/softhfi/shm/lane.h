@@ -25,7 +25,7 @@ struct shfi_sent_entry {
 struct shfi_pio {
 	struct shfi_ring *ring;
 	uint64_t path; /* the last that was announced */
-	struct shfi_counters *counters; /* of its port */
+	struct shfi_counters *counters; /* of that path */
 
 	/* These run freely. */
 	uint32_t head, tail;
@@ -47,7 +47,7 @@ struct shfi_lane {
 	struct shfi_link *link;
 	uint8_t news; /* enum shfi_news: for the peer, since the lock was taken */
 	uint8_t unanswered; /* entries from another endpoint, since our last request */
-	uint8_t peer_first_port;
+	uint16_t peer_first_port;
 	/* In cycles, or zero: when a pause ends. See shfi_lane_poll(). */
 	uint64_t expecting_until, gathering_until;
 

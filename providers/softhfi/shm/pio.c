@@ -109,7 +109,7 @@ static SHFI_SIDE_PATH void announce(struct shfi_lane *lane,
 	struct shfi_pio *pio = &lane->pio;
 	struct shfi_entry *entry = shfi_ring_entry(pio->ring, pio->head);
 
-	pio->counters = shfi_counters_at(&lane->channel, path.source);
+	pio->counters = shfi_counters_on(&lane->channel, path);
 	entry->body.path = pio->path = path.word;
 	pio->sent[pio->head % SHFI_RING_ENTRIES] =
 		(struct shfi_sent_entry){ .eager_end = pio->eager_head };

@@ -108,7 +108,7 @@ static bool deliver_datagram(struct shfi_lane *lane, struct shfi_qp *qp,
 	if (err)
 		return false;
 	if (packet->header.op == SHFI_OP_GLOBAL_DATAGRAM)
-		shfi_ud_make_grh(lane->channel.memory, &packet->header, &grh);
+		shfi_ud_make_grh(&lane->channel, &packet->header, &grh);
 	return shfi_ud_receive(qp, &lane->channel, packet, &grh);
 }
 
@@ -179,14 +179,17 @@ static void refuse(struct shfi_lane *lane, enum shfi_refusal refusal)
 static bool hear_path(struct shfi_lane *lane, union shfi_path path)
 {
 	struct shfi_channel *channel = &lane->channel;
-	bool is_ours = path.destination / SHFI_MAX_PORTS ==
-		       channel->first_port / SHFI_MAX_PORTS;
+	const struct shfi_subnet *subnet = channel->subnet;
+	const struct shfi_subnet_port *ports = subnet->ports;
+	bool is_multicast = shfi_path_is_multicast(path), is_ours;
 
-	if (path.source / SHFI_MAX_PORTS !=
-		    lane->peer_first_port / SHFI_MAX_PORTS ||
-	    path.source >= SHFI_SUBNET_PORTS ||
-	    path.destination > SHFI_TO_GROUP || (path.flags & SHFI_PATH_ROUTED))
+	if (path.source >= subnet->port_count ||
+	    ports[path.source].node != ports[lane->peer_first_port].node ||
+	    (!is_multicast && path.destination >= subnet->port_count) ||
+	    (path.flags & SHFI_PATH_ROUTED))
 		return false;
+	is_ours = !is_multicast && ports[path.destination].node ==
+					   ports[channel->first_port].node;
 	lane->path = path;
 	/* A packet for another device is counted at our first port. */
 	lane->rx_counters = shfi_counters_at(

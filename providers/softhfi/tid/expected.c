@@ -126,16 +126,13 @@ static void count(struct shfi_channel *channel,
 		  const struct shfi_header *request)
 {
 	bool writes = request->op == SHFI_OP_WRITE;
-	union shfi_path path = request->path;
+	struct shfi_counters *counters =
+		shfi_counters_on(channel, request->path);
 
-	shfi_count_at(channel, path.source, SHFI_COUNT_DIRECT_REQUESTS, 1);
-	shfi_count_at(channel, path.source, SHFI_COUNT_DIRECT_BYTES,
-		      request->total);
-	shfi_count_at(channel, path.destination, SHFI_COUNT_DIRECT_SERVED, 1);
-	shfi_count_at(channel, writes ? path.source : path.destination,
-		      SHFI_COUNT_DIRECT_TX_BYTES, request->total);
-	shfi_count_at(channel, writes ? path.destination : path.source,
-		      SHFI_COUNT_DIRECT_RX_BYTES, request->total);
+	counters->value[SHFI_COUNT_DIRECT_REQUESTS]++;
+	counters->value[SHFI_COUNT_DIRECT_BYTES] += request->total;
+	counters->value[writes ? SHFI_COUNT_DIRECT_TX_BYTES :
+				 SHFI_COUNT_DIRECT_RX_BYTES] += request->total;
 }
 
 enum shfi_send_result shfi_tid_place(struct shfi_tid *tid,

@@ -17,7 +17,10 @@ void shfi_channel_init(struct shfi_channel *channel,
 	channel->index = index;
 	channel->rx = channel->rx ?: channel;
 	channel->deadline = SHFI_NEVER;
-	channel->first_port = memory->subnet.first_port % SHFI_SUBNET_PORTS;
+	channel->subnet = endpoint->subnet;
+	channel->first_port = endpoint->first_port;
+	channel->last_path.path.word = channel->last_flood.path.word =
+		SHFI_NO_PATH;
 	channel->counters = &memory->lanes[0][index];
 	channel->sdma.rings =
 		(struct shfi_sdma_rings *)endpoint->sdma_rings[index];
@@ -61,16 +64,64 @@ SHFI_SIDE_PATH void shfi_channel_set_heat(struct shfi_channel *channel,
 
 SHFI_COLD void shfi_channel_refresh(struct shfi_channel *channel)
 {
-	/* Acquire: pairs with shfi_memory_write(), for the ports. A change after this is seen next time. */
-	uint32_t changes = LOAD_ACQUIRE(channel->memory->subnet.changes);
+	/* Acquire: pairs with shfi_subnet_commit(). A change after this is seen next time. */
+	uint32_t changes = LOAD_ACQUIRE(channel->subnet->changes);
 	struct shfi_qp *qp;
 
 	shfi_channel_keep_hot(channel);
 	if (changes == channel->subnet_changes)
 		return;
 	channel->subnet_changes = changes;
+	channel->last_path.path.word = channel->last_flood.path.word =
+		SHFI_NO_PATH;
 	TAILQ_FOREACH(qp, &channel->qps, member)
 		shfi_path_refresh(qp);
+}
+
+/* Counting paths */
+
+/* Returns zero if there is no room. */
+static SHFI_COLD uint16_t add_counted_path(struct shfi_endpoint *endpoint,
+					   union shfi_path_key key)
+{
+	/* Relaxed, all: a slot is its taker's alone, and the back end skips one that has no key yet. */
+	unsigned int used = atomic_load_explicit(&endpoint->counted_paths,
+						 memory_order_relaxed);
+
+	do {
+		if (used == SHFI_MAX_COUNTED_PATHS - 1)
+			return 0;
+	} while (!atomic_compare_exchange_weak_explicit(
+		&endpoint->counted_paths, &used, used + 1, memory_order_relaxed,
+		memory_order_relaxed));
+	WRITE_ONCE(endpoint->memory->paths[used + 1].key.word, key.word);
+	__atomic_fetch_add(&endpoint->memory->paths_used, 1, __ATOMIC_RELAXED);
+	return used + 1;
+}
+
+struct shfi_path_counters *shfi_path_counters(struct shfi_channel *channel,
+					      union shfi_path path)
+{
+	union shfi_path_key key = { { path.source, path.destination,
+				      path.source_bits, path.destination_bits,
+				      true } };
+	struct shfi_path_counters *paths = channel->memory->paths;
+	uint16_t *next = channel->endpoint->next_counted_path;
+	uint16_t *link = &channel->counted_paths, found;
+
+	if (unlikely(path.flags & SHFI_PATH_BARRED))
+		return NULL;
+	if (likely(paths[*link].key.word == key.word))
+		return &paths[*link];
+	while (*link && paths[*link].key.word != key.word)
+		link = &next[*link];
+	found = *link ?: add_counted_path(channel->endpoint, key);
+	if (!found)
+		return NULL;
+	*link = next[found];
+	next[found] = channel->counted_paths;
+	channel->counted_paths = found;
+	return &paths[found];
 }
 
 /* Receiving */

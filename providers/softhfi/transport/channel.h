@@ -145,6 +145,20 @@ enum shfi_heat {
 	SHFI_HOT,
 };
 
+/* The path of a channel's last datagram. */
+struct shfi_last_path {
+	struct shfi_address address;
+	uint32_t mtu;
+	union shfi_path path;
+};
+
+/* The last multicast that a channel has received, and whether the switches lead it to @port. */
+struct shfi_last_flood {
+	union shfi_path path;
+	uint16_t port;
+	bool arrives;
+};
+
 /* Fields that are accessed with READ_ONCE() are hints outside the lock. */
 struct shfi_channel {
 	struct shfi_lock lock;
@@ -162,6 +176,7 @@ struct shfi_channel {
 	_Atomic uint64_t unacked_batch;
 	uint64_t batches;
 	uint32_t subnet_changes; /* that the paths of its QPs have followed */
+	const struct shfi_subnet *subnet;
 	struct shfi_endpoint_memory *memory;
 
 	/* Messages shorter than this may go by PIO. */
@@ -178,8 +193,12 @@ struct shfi_channel {
 
 	struct shfi_endpoint *endpoint;
 	unsigned int index; /* in the poll set */
-	uint8_t first_port; /* of the device */
-	struct shfi_counters *counters; /* for the first port of the subnet */
+	uint16_t first_port; /* of the device */
+	uint16_t counted_paths; /* the head of its list, which was used last */
+	struct shfi_counters *counters; /* for the device's first port */
+	/* Both are as of @subnet_changes, and have no path until they are filled in. */
+	struct shfi_last_path last_path;
+	struct shfi_last_flood last_flood;
 	uint64_t deadline; /* no timer ends before this */
 	TAILQ_HEAD(, shfi_qp) qps, timed_qps;
 	struct shfi_xrc_responders *xrc_responders;
@@ -198,7 +217,24 @@ struct shfi_channel {
 static inline struct shfi_counters *
 shfi_counters_at(struct shfi_channel *channel, size_t port)
 {
-	return &channel->counters[port * (size_t)SHFI_MAX_LANES];
+	return &channel->counters[(port - channel->first_port) %
+				  SHFI_MAX_PORTS * (size_t)SHFI_MAX_LANES];
+}
+
+/*
+ * With the lock held: where to count what crosses the cables of @path. Returns NULL if the path is
+ * barred, or the endpoint counts too many already.
+ */
+struct shfi_path_counters *shfi_path_counters(struct shfi_channel *channel,
+					      union shfi_path path);
+
+static inline struct shfi_counters *
+shfi_counters_on(struct shfi_channel *channel, union shfi_path path)
+{
+	struct shfi_path_counters *counted = shfi_path_counters(channel, path);
+
+	return counted ? &counted->counters :
+			 shfi_counters_at(channel, path.source);
 }
 
 static inline void shfi_count_at(struct shfi_channel *channel, size_t port,
@@ -304,8 +340,7 @@ static inline bool shfi_channel_is_prepared(struct shfi_channel *channel)
 	/* Relaxed: nothing else is read on the strength of it. */
 	return atomic_load_explicit(&channel->heat, memory_order_relaxed) ==
 		       SHFI_HOT &&
-	       READ_ONCE(channel->memory->subnet.changes) ==
-		       channel->subnet_changes;
+	       READ_ONCE(channel->subnet->changes) == channel->subnet_changes;
 }
 
 /* Before packets move, so that the channel is polled, and none goes by a port that is down. */

@@ -104,7 +104,7 @@ static void describe_sender(const struct shfi_qp *qp,
 
 	wc->src_qp = last->datagram.src_qp;
 	wc->slid = shfi_short_lid(
-		shfi_path_slid(&qp->endpoint->memory->subnet, last->path));
+		shfi_path_slid(qp->endpoint->subnet, last->path));
 	wc->dlid_path_bits = last->path.destination_bits;
 	wc->sl = last->datagram.sl % 16;
 	if (last->op == SHFI_OP_GLOBAL_DATAGRAM)

@@ -4,6 +4,7 @@
 #define SHFI_TRANSPORT_ENDPOINT_H
 
 #include <common/command.h>
+#include <rdma/softhfi-subnet.h>
 
 #include "../util/list.h"
 #include "packet.h"
@@ -25,6 +26,9 @@ struct shfi_endpoint {
 	uint32_t id; /* the back end's name for it */
 	uint32_t fault_changes; /* that its channels have followed */
 	struct shfi_endpoint_memory *memory;
+	const struct shfi_subnet *subnet;
+	size_t mapped_subnet_size; /* zero if the mapping is the embedded driver's */
+	uint16_t first_port; /* the index in the subnet of the device's port 1 */
 	/* In @memory with the module. Embedded, a mapping that the service does not share. */
 	uint8_t (*sdma_rings)[SHFI_SDMA_RINGS_SIZE];
 	/* Their channels are in the poll set. Only core/ looks behind these two. */
@@ -44,6 +48,10 @@ struct shfi_endpoint {
 	struct shfi_qp_table qp_table;
 	struct shfi_lock groups_lock;
 	struct shfi_known_group groups[SHFI_KNOWN_GROUPS];
+
+	/* Each channel has a list of the paths in @memory that it counts. Zero ends a list. */
+	atomic_uint counted_paths;
+	uint16_t next_counted_path[SHFI_MAX_COUNTED_PATHS];
 };
 
 /* The port's MTU in bytes. Buffers are sized for the largest, so the back end may not exceed that. */

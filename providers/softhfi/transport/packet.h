@@ -94,21 +94,26 @@ enum shfi_path_flags {
 	SHFI_PATH_BECN = 1 << 4,
 	/* It came by IP, and its channel has checked the addresses. No sender can set this. */
 	SHFI_PATH_ROUTED = 1 << 5,
+	SHFI_PATH_KEYLESS =
+		1 << 6, /* it is barred as its P_Key index holds no key */
 };
 
-#define SHFI_TO_GROUP SHFI_SUBNET_PORTS
-
-/* What an LRH and a BTH say of a packet's path. Ports are named by their places in the subnet. */
+/* What an LRH and a BTH say of a packet's path. Ports are named by their indexes in the subnet. */
 union shfi_path {
 	struct {
-		uint16_t pkey;
-		uint8_t source, source_bits;
-		uint8_t destination, destination_bits;
-		uint8_t sl;
+		uint16_t source;
+		uint16_t destination; /* or a multicast LID */
+		uint8_t source_bits, destination_bits;
+		uint8_t sl : 4, pkey_index : 4; /* in the table of @source */
 		uint8_t flags;
 	};
 	uint64_t word;
 };
+
+static inline bool shfi_path_is_multicast(union shfi_path path)
+{
+	return path.destination >= SHFI_FIRST_MULTICAST_LID;
+}
 
 /* It holds no pointer, as it is also the header template of an SDMA descriptor. */
 struct shfi_header {

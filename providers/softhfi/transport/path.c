@@ -1,81 +1,74 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "qp.h"
 #include <common/log.h>
+#include <rdma/softhfi-forwarding.h>
 
-static bool has_gid(const struct shfi_subnet_port *port, const uint8_t *gid)
-{
-	uint8_t own[SHFI_GID_SIZE];
-
-	shfi_guid_gid(&port->guid, own);
-	return shfi_gid_equals(own, gid);
-}
-
-/* Returns the LID by which @address names the port, or zero if it names another. */
-static uint32_t lid_at(const struct shfi_subnet_port *port,
-		       const struct shfi_address *address)
-{
-	const uint8_t *gid = address->route.dgid;
-	uint32_t lid = address->dlid;
-
-	if (shfi_lid_is_long(port->lid)) {
-		if (!address->global)
-			return 0;
-		lid = has_gid(port, gid) ? port->lid : shfi_lid_in_gid(gid);
-	} else if (address->global && !has_gid(port, gid)) {
-		return 0;
-	}
-	return shfi_port_has_lid(port, lid) ? lid : 0;
-}
-
+/* Fills in where the path ends, and lowers *@mtu to that of its links. Returns false if it leads nowhere. */
 static bool forward(const struct shfi_subnet *subnet,
-		    const struct shfi_address *address, union shfi_path *path)
+		    const struct shfi_address *address, bool is_reliable,
+		    union shfi_path *path, uint8_t *mtu)
 {
-	for (int place = 0; place < SHFI_SUBNET_PORTS; place++) {
-		const struct shfi_subnet_port *port = &subnet->ports[place];
-		uint32_t lid = lid_at(port, address);
+	const uint8_t *dgid = address->global ? address->route.dgid : NULL;
+	struct shfi_lrh lrh = { .dlid = shfi_resolve_dlid(subnet, address->dlid,
+							  dgid),
+				.pkey = shfi_path_pkey(subnet, *path),
+				.sl = path->sl };
+	struct shfi_hops hops;
+	uint32_t end = shfi_forward(subnet, path->source, lrh, &hops);
 
-		if (lid) {
-			path->destination = place;
-			path->destination_bits = lid & shfi_path_bits(port);
-			return port->active;
-		}
-	}
-	return false;
+	if (end == SHFI_NO_PORT || subnet->ports[end].is_of_switch ||
+	    (dgid && !shfi_port_has_gid(&subnet->ports[end], dgid)))
+		return false;
+	path->destination = end;
+	path->destination_bits = lrh.dlid & shfi_path_bits(&subnet->ports[end]);
+	*mtu = shfi_narrowest_mtu(subnet, &hops, *mtu);
+	if (!is_reliable)
+		return true;
+	/* On a ring the credit return is the ACK, and takes no route. So its route is tried here. */
+	lrh.dlid = shfi_path_slid(subnet, *path);
+	return shfi_forward(subnet, end, lrh, &hops) == path->source;
 }
 
-union shfi_path shfi_path_find(const struct shfi_subnet *subnet,
-			       const struct shfi_path_attr *attr)
+union shfi_path shfi_path_find(const struct shfi_endpoint *endpoint,
+			       const struct shfi_path_attr *attr,
+			       bool is_reliable, uint32_t *mtu)
 {
-	uint8_t place = (subnet->first_port + MAX(attr->port, 1) - 1) %
-			SHFI_SUBNET_PORTS;
-	const struct shfi_subnet_port *port = &subnet->ports[place];
+	const struct shfi_subnet *subnet = endpoint->subnet;
+	uint16_t source = endpoint->first_port + MAX(attr->port, 1) - 1;
+	const struct shfi_subnet_port *port = &subnet->ports[source];
 	const struct shfi_address *address = &attr->address;
-	union shfi_path path = { .pkey = port->pkeys[attr->pkey_index],
-				 .source = place,
+	union shfi_path path = { .source = source,
+				 .destination = source,
 				 .source_bits = address->route.source &
 						shfi_path_bits(port),
 				 .sl = address->sl,
+				 .pkey_index = attr->pkey_index,
 				 .flags = SHFI_PATH_MIGRATED };
-	bool leads_on = true;
+	uint8_t mtu_code = port->mtu;
+	bool leads_on = port->state == SHFI_PORT_ACTIVE;
 
 	if (address->reach == SHFI_REACHES_GROUP)
-		path.destination = SHFI_TO_GROUP;
-	else if (port->lid)
-		leads_on = forward(subnet, address, &path);
-	if (!leads_on || !port->active || !shfi_partition_of(path.pkey))
+		path.destination = MAX(address->dlid, SHFI_FIRST_MULTICAST_LID);
+	else if (leads_on && !subnet->is_roce)
+		leads_on =
+			forward(subnet, address, is_reliable, &path, &mtu_code);
+	if (!shfi_partition_of(shfi_path_pkey(subnet, path)))
+		path.flags |= SHFI_PATH_BARRED | SHFI_PATH_KEYLESS;
+	else if (!leads_on)
 		path.flags |= SHFI_PATH_BARRED;
+	*mtu = shfi_mtu_bytes(mtu_code);
 	return path;
 }
 
-void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t place,
+void shfi_path_gid(const struct shfi_subnet *subnet, uint16_t index,
 		   uint8_t bits, uint8_t gid[SHFI_GID_SIZE])
 {
-	const struct shfi_subnet_port *port = &subnet->ports[place];
+	const struct shfi_subnet_port *port = &subnet->ports[index];
 
 	if (shfi_lid_is_long(port->lid))
-		shfi_lid_gid(port->lid | bits, gid);
+		shfi_lid_gid(port, bits, gid);
 	else
-		shfi_guid_gid(&port->guid, gid);
+		shfi_port_gid(port, gid);
 }
 
 bool shfi_path_ip_route(const struct shfi_network *network,
@@ -96,49 +89,78 @@ bool shfi_path_ip_route(const struct shfi_network *network,
 					 shfi_gid_is_ipv4(route->destination);
 }
 
+static bool is_reliable(const struct shfi_qp *qp)
+{
+	return qp->service != SHFI_UNRELIABLE;
+}
+
+/* Then each packet's length has to be looked at. */
+static bool exceeds_link_mtu(const struct shfi_qp *qp)
+{
+	return qp->type != IBV_QPT_UD && 1U << qp->mtu_shift > qp->link_mtu;
+}
+
 void shfi_path_refresh(struct shfi_qp *qp)
 {
-	const struct shfi_subnet *subnet = &qp->endpoint->memory->subnet;
+	const struct shfi_subnet *subnet = qp->endpoint->subnet;
 
-	qp->path = shfi_path_find(subnet, &qp->primary);
+	qp->path = shfi_path_find(qp->endpoint, &qp->primary, is_reliable(qp),
+				  &qp->link_mtu);
 	if (qp->migration != IBV_MIG_MIGRATED)
 		qp->path.flags &= ~SHFI_PATH_MIGRATED;
 	if (qp->migration == IBV_MIG_REARM)
 		qp->path.flags |= SHFI_PATH_REARMING;
 	qp->admitted = SHFI_NO_PATH;
-	qp->last.path.word = 0;
 	qp->has_refused_to_migrate = false;
 	qp->controls_congestion =
 		subnet->ports[qp->path.source].controls_congestion &&
 		!qp->service;
 	qp->is_watched =
 		(qp->path.flags & (SHFI_PATH_BARRED | SHFI_PATH_REARMING)) ||
-		qp->controls_congestion ||
+		qp->controls_congestion || exceeds_link_mtu(qp) ||
 		shfi_rate_of(qp->attr.rate_limit, &qp->primary.address);
 	/* The peer has yet to check a packet that takes this path. */
 	qp->req.eager_until = qp->req.sent + 1;
 	shfi_qp_review(qp);
 }
 
-static bool is_member(const struct shfi_subnet_port *port, uint16_t pkey)
+/* Whether the multicast tables lead the packet to @port. A walk is long, so the channel keeps the last. */
+static bool is_on_tree(struct shfi_channel *channel, union shfi_path in,
+		       uint16_t port)
 {
-	for (int index = 0; index < SHFI_PKEY_TABLE_LEN; index++)
-		if (port->pkeys[index] == pkey)
-			return true;
-	return false;
+	const struct shfi_subnet *subnet = channel->subnet;
+	struct shfi_last_flood *last = &channel->last_flood;
+	struct shfi_flood flood;
+	uint32_t at = in.source;
+
+	if (last->path.word == in.word && last->port == port)
+		return last->arrives;
+	shfi_flood_begin(subnet, &flood, in.source,
+			 (struct shfi_lrh){ .dlid = in.destination,
+					    .pkey = shfi_path_pkey(subnet, in),
+					    .sl = in.sl });
+	while (at != port && at != SHFI_NO_PORT)
+		at = shfi_flood_next(subnet, &flood);
+	*last = (struct shfi_last_flood){ in, port, at == port };
+	return last->arrives;
 }
 
 /* Returns the counter for what keeps the QP, on its @own path, from taking it; or zero. */
-static enum shfi_counter check(const struct shfi_qp *qp, union shfi_path own,
-			       union shfi_path in)
+static enum shfi_counter check(const struct shfi_qp *qp,
+			       struct shfi_channel *channel,
+			       union shfi_path own, union shfi_path in)
 {
-	const struct shfi_subnet_port *ports =
-		qp->endpoint->memory->subnet.ports;
+	const struct shfi_subnet *subnet = channel->subnet;
+	const struct shfi_subnet_port *ports = subnet->ports;
+	uint16_t pkey = shfi_path_pkey(subnet, in),
+		 own_pkey = shfi_path_pkey(subnet, own);
 	bool is_connected = qp->type != IBV_QPT_UD;
 
-	if (!ports[in.source].active || !ports[own.source].active ||
+	if (ports[in.source].state != SHFI_PORT_ACTIVE ||
+	    ports[own.source].state != SHFI_PORT_ACTIVE ||
 	    (in.destination != own.source &&
-	     (is_connected || in.destination != SHFI_TO_GROUP)))
+	     (is_connected || !shfi_path_is_multicast(in) ||
+	      !is_on_tree(channel, in, own.source))))
 		return shfi_refuse(
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet for another port, or for one that is down",
@@ -150,20 +172,18 @@ static enum shfi_counter check(const struct shfi_qp *qp, union shfi_path own,
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet with a LID that its port does not have",
 			qp->qp_num);
-	if (!is_member(&ports[in.source], in.pkey) ||
-	    !shfi_pkeys_match(in.pkey, own.pkey))
+	if (!shfi_pkeys_match(pkey, own_pkey))
 		return shfi_refuse(
 			SHFI_COUNT_RX_BAD_PKEY,
 			"QP %#x: dropped a packet with P_Key %#x, as its own is %#x",
-			qp->qp_num, in.pkey, own.pkey);
+			qp->qp_num, pkey, own_pkey);
 	if (is_connected &&
 	    ((own.flags & SHFI_PATH_BARRED) || in.source != own.destination ||
 	     in.source_bits != own.destination_bits))
 		return shfi_refuse(
 			SHFI_COUNT_RX_WRONG_PATH,
 			"QP %#x: dropped a packet from LID %u, to which its dlid and dgid do not lead",
-			qp->qp_num,
-			shfi_path_slid(&qp->endpoint->memory->subnet, in));
+			qp->qp_num, shfi_path_slid(subnet, in));
 	return 0;
 }
 
@@ -192,16 +212,18 @@ static bool answers(union shfi_path own, union shfi_path in)
 }
 
 /* For a packet that says that the peer has migrated. */
-static enum shfi_counter follow(struct shfi_qp *qp, union shfi_path path)
+static enum shfi_counter
+follow(struct shfi_qp *qp, struct shfi_channel *channel, union shfi_path path)
 {
-	union shfi_path alternate =
-		shfi_path_find(&qp->endpoint->memory->subnet, &qp->alternate);
+	union shfi_path alternate = shfi_path_find(qp->endpoint, &qp->alternate,
+						   is_reliable(qp),
+						   &(uint32_t){ 0 });
 	enum shfi_counter fault;
 
 	/* It was queued before the peer rearmed, and has been overtaken. */
 	if (answers(qp->path, path) && !answers(alternate, path))
-		return check(qp, qp->path, path);
-	fault = check(qp, alternate, path);
+		return check(qp, channel, qp->path, path);
+	fault = check(qp, channel, alternate, path);
 	if (!fault)
 		shfi_path_migrate(qp);
 	else if (!qp->has_refused_to_migrate)
@@ -221,14 +243,9 @@ bool shfi_path_admit(struct shfi_qp *qp, struct shfi_channel *channel,
 		return false;
 	if (!shfi_qp_is_live(qp) || (path.flags & SHFI_PATH_ROUTED))
 		return true;
-	/* A UD QP has no channel to keep its path up to date. */
-	if (qp->type == IBV_QPT_UD)
-		qp->path.pkey =
-			qp->endpoint->memory->subnet.ports[qp->path.source]
-				.pkeys[qp->primary.pkey_index];
 	fault = qp->migration == IBV_MIG_ARMED && has_migrated ?
-			follow(qp, path) :
-			check(qp, qp->path, path);
+			follow(qp, channel, path) :
+			check(qp, channel, qp->path, path);
 	if (fault) {
 		shfi_count_violation(qp, channel, fault);
 		return false;
@@ -238,7 +255,8 @@ bool shfi_path_admit(struct shfi_qp *qp, struct shfi_channel *channel,
 		shfi_path_refresh(qp);
 	}
 	if (!(path.flags &
-	      (SHFI_PATH_REARMING | SHFI_PATH_FECN | SHFI_PATH_BECN)))
+	      (SHFI_PATH_REARMING | SHFI_PATH_FECN | SHFI_PATH_BECN)) &&
+	    !exceeds_link_mtu(qp))
 		qp->admitted = path.word;
 	return true;
 }
@@ -251,6 +269,13 @@ SHFI_SIDE_PATH bool shfi_path_admit_connected(struct shfi_qp *qp,
 
 	if (!shfi_path_admit(qp, qp->channel, header->path))
 		return false;
+	if (MIN(header->length, 1U << header->mtu_shift) > qp->link_mtu) {
+		shfi_qp_count(qp, SHFI_COUNT_RX_WRONG_PATH, 1);
+		return shfi_refuse(
+			false,
+			"QP %#x: dropped a packet that is longer than the MTU of a link on its path, %u bytes",
+			qp->qp_num, qp->link_mtu);
+	}
 	qp->path.flags &= ~SHFI_PATH_BECN;
 	if (flags & SHFI_PATH_FECN) {
 		shfi_qp_count(qp, SHFI_COUNT_ECN_MARKS, 1);

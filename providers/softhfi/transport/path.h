@@ -18,13 +18,6 @@ struct shfi_path_attr {
 	uint8_t pkey_index;
 };
 
-/* The path of a UD QP's last datagram. */
-struct shfi_last_path {
-	struct shfi_address address;
-	uint32_t subnet_changes;
-	union shfi_path path; /* zero if there is none */
-};
-
 /* In IP's traffic class. */
 #define SHFI_ECN_MASK 3
 #define SHFI_ECN_CAPABLE 2
@@ -33,15 +26,25 @@ struct shfi_last_path {
 /* A path word that no packet has. */
 #define SHFI_NO_PATH UINT64_MAX
 
-/* Does a switch's work. The path is barred if the sender's port would drop its packets. */
-union shfi_path shfi_path_find(const struct shfi_subnet *subnet,
-			       const struct shfi_path_attr *attr);
+/*
+ * Does the switches' work. The path is barred if they would drop its packets or, with @is_reliable,
+ * the answers to those. *@mtu becomes the longest payload that gets through, in bytes.
+ */
+union shfi_path shfi_path_find(const struct shfi_endpoint *endpoint,
+			       const struct shfi_path_attr *attr,
+			       bool is_reliable, uint32_t *mtu);
 
 /* The counter for a packet that is sent on a barred path. */
 static inline enum shfi_counter shfi_path_obstacle(union shfi_path path)
 {
-	return shfi_partition_of(path.pkey) ? SHFI_COUNT_TX_NO_PATH :
-					      SHFI_COUNT_TX_BAD_PKEY;
+	return path.flags & SHFI_PATH_KEYLESS ? SHFI_COUNT_TX_BAD_PKEY :
+						SHFI_COUNT_TX_NO_PATH;
+}
+
+static inline uint16_t shfi_path_pkey(const struct shfi_subnet *subnet,
+				      union shfi_path path)
+{
+	return subnet->ports[path.source].pkeys[path.pkey_index];
 }
 
 static inline uint32_t shfi_path_slid(const struct shfi_subnet *subnet,
@@ -51,8 +54,8 @@ static inline uint32_t shfi_path_slid(const struct shfi_subnet *subnet,
 }
 
 /* What stands in a GRH for the port, with @bits. */
-void shfi_path_gid(const struct shfi_subnet *subnet, uint8_t port, uint8_t bits,
-		   uint8_t gid[SHFI_GID_SIZE]);
+void shfi_path_gid(const struct shfi_subnet *subnet, uint16_t port,
+		   uint8_t bits, uint8_t gid[SHFI_GID_SIZE]);
 
 /* The IP header that a GRH stands for on RoCE. Returns false if its source GID has been removed. */
 bool shfi_path_ip_route(const struct shfi_network *network,

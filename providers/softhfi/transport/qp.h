@@ -66,7 +66,7 @@ struct shfi_qp {
 	bool controls_congestion;
 	bool has_refused_to_migrate; /* and has raised the event for that */
 	uint32_t subnet_changes; /* of a UD QP: as of @admitted */
-	struct shfi_last_path last;
+	uint32_t link_mtu; /* the least on its path, in bytes */
 	uint32_t srqn; /* the SRQ that an XRC initiator's channel leads to, or zero */
 
 	struct shfi_endpoint *endpoint;

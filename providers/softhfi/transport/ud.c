@@ -54,24 +54,36 @@ static bool is_same(const struct shfi_address *a, const struct shfi_address *b)
 	       !memcmp(a->route.dgid, b->route.dgid, sizeof(a->route.dgid));
 }
 
-static union shfi_path find_path(struct shfi_qp *qp,
-				 const struct shfi_channel *channel,
-				 const struct shfi_address *address)
+/* The channel keeps the path, as a QP that sends to many peers in turn has a channel for each. */
+static const struct shfi_last_path *
+find_path(const struct shfi_qp *qp, struct shfi_channel *channel,
+	  const struct shfi_address *address)
 {
-	struct shfi_last_path *last = &qp->last;
+	struct shfi_last_path *last = &channel->last_path;
 
-	if (unlikely(!last->path.word ||
-		     last->subnet_changes != channel->subnet_changes ||
+	if (unlikely(last->path.source != qp->path.source ||
+		     last->path.pkey_index != qp->path.pkey_index ||
 		     !is_same(&last->address, address))) {
 		struct shfi_path_attr attr = qp->primary;
 
-		attr.address = *address;
-		*last = (struct shfi_last_path){
-			*address, channel->subnet_changes,
-			shfi_path_find(&channel->memory->subnet, &attr)
-		};
+		last->address = attr.address = *address;
+		last->path = shfi_path_find(channel->endpoint, &attr, false,
+					    &last->mtu);
 	}
-	return last->path;
+	return last;
+}
+
+static SHFI_SIDE_PATH void count_multicast(struct shfi_channel *channel,
+					   const struct shfi_send_wqe *wqe,
+					   union shfi_path path)
+{
+	struct shfi_path_counters *counted = shfi_path_counters(channel, path);
+
+	shfi_count_at(channel, path.source, SHFI_COUNT_MULTICAST_TX, 1);
+	if (counted && !wqe->ud.cursor) {
+		counted->group_packets++;
+		counted->group_bytes += wqe->length;
+	}
 }
 
 enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
@@ -80,7 +92,8 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 				   uint32_t dest_qp)
 {
 	const struct shfi_address *address = &wqe->ud.address;
-	const struct shfi_subnet *subnet = &channel->memory->subnet;
+	const struct shfi_last_path *last = find_path(qp, channel, address);
+	const struct shfi_subnet *subnet = channel->subnet;
 	struct shfi_message message;
 	struct shfi_header *header = &message.header;
 	enum shfi_send_result result;
@@ -97,24 +110,24 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 	header->datagram.src_qp = qp->qp_num;
 	header->datagram.sl = address->sl;
 	header->datagram.route = address->route;
-	header->path = find_path(qp, channel, address);
-	if (unlikely(
-		    shfi_lid_is_long(subnet->ports[header->path.source].lid)) &&
-	    !address->global)
-		add_grh(subnet, header);
-	if (unlikely(header->path.flags & SHFI_PATH_BARRED)) {
+	header->path = last->path;
+	if (unlikely((header->path.flags & SHFI_PATH_BARRED) ||
+		     wqe->length > last->mtu)) {
 		shfi_count_at(channel, header->path.source,
 			      shfi_path_obstacle(header->path), 1);
 		return shfi_refuse(
 			SHFI_SENT,
-			"QP %#x: dropped a datagram, as it has no P_Key, or no path between active ports",
+			"QP %#x: dropped a datagram, as it has no P_Key, or no path between active ports with that MTU",
 			qp->qp_num);
 	}
+	if (unlikely(
+		    shfi_lid_is_long(subnet->ports[header->path.source].lid)) &&
+	    !address->global)
+		add_grh(subnet, header);
 	result = channel->ops->send(channel, qp, &message);
 	if (unlikely(address->reach == SHFI_REACHES_GROUP) &&
 	    result == SHFI_SENT)
-		shfi_count_at(channel, header->path.source,
-			      SHFI_COUNT_MULTICAST_TX, 1);
+		count_multicast(channel, wqe, header->path);
 	return result;
 }
 
@@ -129,9 +142,10 @@ void shfi_ud_finish(struct shfi_qp *qp, bool fault)
 	shfi_complete_send(qp);
 }
 
-void shfi_ud_make_grh(const struct shfi_endpoint_memory *memory,
+void shfi_ud_make_grh(const struct shfi_channel *channel,
 		      const struct shfi_header *header, struct ibv_grh *grh)
 {
+	const struct shfi_endpoint_memory *memory = channel->memory;
 	const struct shfi_global_route *route = &header->datagram.route;
 	/* On a cable, from the BTH on. */
 	uint32_t size =
@@ -154,7 +168,7 @@ void shfi_ud_make_grh(const struct shfi_endpoint_memory *memory,
 		.next_hdr = NEXT_HEADER_BTH,
 		.hop_limit = route->hop_limit,
 	};
-	shfi_path_gid(&memory->subnet, header->path.source,
+	shfi_path_gid(channel->subnet, header->path.source,
 		      header->path.source_bits, grh->sgid.raw);
 	memcpy(grh->dgid.raw, route->dgid, sizeof(route->dgid));
 }

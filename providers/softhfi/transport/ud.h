@@ -26,7 +26,7 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 void shfi_ud_finish(struct shfi_qp *qp, bool fault);
 
 /* The GRH of a global datagram that has come with none, as between the ports of one host. */
-void shfi_ud_make_grh(const struct shfi_endpoint_memory *memory,
+void shfi_ud_make_grh(const struct shfi_channel *channel,
 		      const struct shfi_header *header, struct ibv_grh *grh);
 
 /* Takes the QP's lock. Returns false if the datagram was dropped. Only a global one needs @grh. */

@@ -126,6 +126,7 @@ int shfi_query_port(struct ibv_context *context, uint8_t port,
 	attr->lid = resp.lid;
 	attr->lmc = resp.lmc;
 	attr->sm_lid = resp.sm_lid;
+	attr->sm_sl = resp.sm_sl;
 	attr->max_vl_num = resp.max_vl_num;
 	attr->subnet_timeout = resp.subnet_timeout;
 	attr->active_width = resp.active_width;
@@ -147,7 +148,9 @@ int shfi_query_port_speed(struct ibv_context *context, uint32_t port,
 	/* In units of 100 Mb/s. */
 	if (!err)
 		*speed = attr.state == IBV_PORT_ACTIVE ?
-				 SHFI_PORT_KBPS / 100000 :
+				 shfi_link_mbps(attr.active_width,
+						attr.active_speed) /
+					 100 :
 				 0;
 	return err;
 }

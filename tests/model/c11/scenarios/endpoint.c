@@ -11,6 +11,7 @@
 #define NOW 100
 
 static struct shfi_endpoint_memory memory;
+static struct shfi_subnet subnet = { .port_count = 1 };
 static struct shfi_link_memory link_memory;
 static struct shfi_endpoint endpoint;
 static struct shfi_poll_set *const set = &endpoint.poll_set;
@@ -54,6 +55,7 @@ static void set_up_without_channel(void)
 	lane->inbox = &link_memory.rings[0][0];
 	lane->tid.channel = channel;
 	endpoint.memory = &memory;
+	endpoint.subnet = &subnet;
 	endpoint.sdma_rings = memory.sdma_rings;
 	set->count = completions = 0;
 	set->deadline = NOW;

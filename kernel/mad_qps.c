@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * QP1, and the kernel verbs that the MAD layer needs for it. Only one InfiniBand port has a QP1, so
- * every MAD that it sends is looped back. On RoCE, MADs go by way of pernet.c.
+ * QP0 and QP1, and the kernel verbs that the MAD layer needs for them. MADs go on by way of mad.c on
+ * InfiniBand, and of pernet.c on RoCE.
  */
 #include <linux/if_vlan.h>
 
@@ -10,13 +10,15 @@
 /* Plenty for the MAD layer, which is the only kernel consumer that can create a QP. */
 #define MAX_KERNEL_QUEUE 8192
 
+#define NEXT_HEADER_IS_BTH 0x1b
+
 struct shfi_ah {
 	struct ib_ah ib;
 	struct rdma_ah_attr attr;
 };
 
-/* Guards each device's QP1 and its receives, and every kernel CQ. Senders have interrupts off. */
-static DEFINE_SPINLOCK(gsi_lock);
+/* Guards each QP0 and QP1 with its receives, and every kernel CQ. Senders have interrupts off. */
+static DEFINE_SPINLOCK(qps_lock);
 
 static struct shfi_kernel_cq *to_kernel_cq(struct ib_cq *ib)
 {
@@ -38,7 +40,7 @@ void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq)
 static int shfi_poll_cq(struct ib_cq *ib, int count, struct ib_wc *wc)
 {
 	return (int)kfifo_out_spinlocked(&to_kernel_cq(ib)->entries, wc, count,
-					 &gsi_lock);
+					 &qps_lock);
 }
 
 static int shfi_req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
@@ -47,10 +49,10 @@ static int shfi_req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
 	unsigned long interrupts;
 	bool missed;
 
-	spin_lock_irqsave(&gsi_lock, interrupts);
+	spin_lock_irqsave(&qps_lock, interrupts);
 	cq->armed = true;
 	missed = !kfifo_is_empty(&cq->entries);
-	spin_unlock_irqrestore(&gsi_lock, interrupts);
+	spin_unlock_irqrestore(&qps_lock, interrupts);
 	return missed && (flags & IB_CQ_REPORT_MISSED_EVENTS);
 }
 
@@ -66,36 +68,47 @@ static void add_completion(struct ib_cq *ib, const struct ib_wc *wc)
 	}
 }
 
-int shfi_create_gsi_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr)
+static struct shfi_mad_qp *to_mad_qp(struct ib_qp *ib)
 {
-	struct shfi_device *device = to_shfi_device(qp->device);
+	return &to_shfi_device(ib->device)->mad_qps[ib->port - 1][ib->qp_num];
+}
+
+static void set_qp(struct shfi_mad_qp *qp, struct ib_qp *ib)
+{
+	spin_lock_irq(&qps_lock);
+	qp->ib = ib;
+	spin_unlock_irq(&qps_lock);
+}
+
+int shfi_create_mad_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr)
+{
 	int err;
 
-	if (device->gsi || attr->cap.max_recv_wr > MAX_KERNEL_QUEUE)
+	if (!rdma_is_port_valid(ib->device, attr->port_num) ||
+	    attr->cap.max_recv_wr > MAX_KERNEL_QUEUE)
 		return -EINVAL;
-	qp->qp_num = 1;
-	err = kfifo_alloc(&device->receives, attr->cap.max_recv_wr, GFP_KERNEL);
-	spin_lock_irq(&gsi_lock);
-	device->gsi = err ? NULL : qp;
-	spin_unlock_irq(&gsi_lock);
+	ib->port = attr->port_num;
+	ib->qp_num = attr->qp_type == IB_QPT_GSI;
+	if (to_mad_qp(ib)->ib)
+		return -EINVAL;
+	err = kfifo_alloc(&to_mad_qp(ib)->receives, attr->cap.max_recv_wr,
+			  GFP_KERNEL);
+	if (!err)
+		set_qp(to_mad_qp(ib), ib);
 	return err;
 }
 
-void shfi_destroy_gsi_qp(struct ib_qp *qp)
+void shfi_destroy_mad_qp(struct ib_qp *ib)
 {
-	struct shfi_device *device = to_shfi_device(qp->device);
-
-	spin_lock_irq(&gsi_lock);
-	device->gsi = NULL;
-	spin_unlock_irq(&gsi_lock);
-	kfifo_free(&device->receives);
+	set_qp(to_mad_qp(ib), NULL);
+	kfifo_free(&to_mad_qp(ib)->receives);
 }
 
-/* QP1 works in any state. The state of every other QP is kept by the provider. */
+/* QP0 and QP1 work in any state. The state of every other QP is kept by the provider. */
 static int shfi_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
 			  struct ib_udata *udata)
 {
-	return qp->qp_type == IB_QPT_GSI ? 0 : -EOPNOTSUPP;
+	return shfi_is_mad_qp(qp->qp_type) ? 0 : -EOPNOTSUPP;
 }
 
 /* With no DMA device, an address in a request is a kernel pointer. */
@@ -119,23 +132,29 @@ static void gather(struct ib_mad *mad, const struct ib_send_wr *wr)
 	}
 }
 
-/*
- * Takes a posted receive, fills in @wc and returns the buffer. Returns NULL if none is posted, and
- * the datagram is then lost, as on a real link.
- */
-static u8 *take_receive(struct shfi_device *device, struct ib_wc *wc)
+/* If no receive is posted, the datagram is lost, as on a real link. */
+static void complete_receive(struct shfi_fabric_device *device,
+			     struct ib_wc *wc, const void *grh,
+			     const struct shfi_mad *mad)
 {
-	struct shfi_gsi_receive receive;
+	struct shfi_mad_qp *qp =
+		&from_fabric_device(device)
+			 ->mad_qps[wc->port_num - 1][wc->src_qp];
+	struct shfi_mad_receive receive;
 
-	if (!device->gsi || !kfifo_get(&device->receives, &receive))
-		return NULL;
-	wc->wr_cqe = receive.cqe;
-	wc->opcode = IB_WC_RECV;
-	wc->byte_len = SHFI_GRH_SIZE + sizeof(struct ib_mad);
-	wc->qp = device->gsi;
-	wc->src_qp = 1;
-	wc->port_num = SHFI_PORT;
-	return pointer_to(receive.address);
+	spin_lock_irq(&qps_lock);
+	if (qp->ib && kfifo_get(&qp->receives, &receive)) {
+		shfi_cm_tap_record(device, mad, true);
+		memcpy(pointer_to(receive.address), grh, SHFI_GRH_SIZE);
+		memcpy(pointer_to(receive.address + SHFI_GRH_SIZE), mad->data,
+		       sizeof(mad->data));
+		wc->wr_cqe = receive.cqe;
+		wc->opcode = IB_WC_RECV;
+		wc->byte_len = SHFI_GRH_SIZE + sizeof(mad->data);
+		wc->qp = qp->ib;
+		add_completion(qp->ib->recv_cq, wc);
+	}
+	spin_unlock_irq(&qps_lock);
 }
 
 static const struct rdma_ah_attr *address_of(const struct ib_send_wr *wr)
@@ -143,28 +162,63 @@ static const struct rdma_ah_attr *address_of(const struct ib_send_wr *wr)
 	return &container_of(ud_wr(wr)->ah, struct shfi_ah, ib)->attr;
 }
 
-static void loop_back(struct shfi_device *device, const struct ib_send_wr *wr)
+static void send_in_subnet(struct shfi_fabric_device *device,
+			   const struct ib_qp *qp, const struct ib_send_wr *wr)
 {
-	struct ib_wc wc = { .slid = SHFI_LID_OF(&device->fabric) };
-	struct shfi_mad mad = {};
+	const struct rdma_ah_attr *to = address_of(wr);
+	struct shfi_mad_address address = {
+		.port = device->first_port + qp->port - 1,
+		.lid = rdma_ah_get_dlid(to),
+		.path_bits = rdma_ah_get_path_bits(to),
+		.pkey_index = ud_wr(wr)->pkey_index,
+		.sl = rdma_ah_get_sl(to) % 16,
+		.has_grh = qp->qp_num && (rdma_ah_get_ah_flags(to) & IB_AH_GRH)
+	};
+	struct shfi_mad mad = { .slid = shfi_short_lid(READ_ONCE(
+					shfi_port_of(device, qp->port)->lid)),
+				.dlid = address.lid };
 	struct ib_mad *content = (struct ib_mad *)mad.data;
-	u8 *buffer;
 
 	gather(content, wr);
-	if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_SUBN_ADM)
-		shfi_sa_respond(&device->fabric, (struct ib_sa_mad *)content);
-	else if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
+	/* QP0 takes only SMPs, from QP0; and QP1 only the others. No other QP takes MADs. */
+	if (shfi_class_is_smp(content->mad_hdr.mgmt_class) != !qp->qp_num ||
+	    ud_wr(wr)->remote_qpn != qp->qp_num ||
+	    ud_wr(wr)->pkey_index >= SHFI_PKEY_TABLE_LEN)
+		return;
+	memcpy(address.gid, rdma_ah_read_grh(to)->dgid.raw,
+	       sizeof(address.gid));
+	if (content->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM)
 		shfi_holder_claim_loopback(content);
-	if (!shfi_cm_tap_record(&device->fabric, &mad, false) ||
-	    rdma_ah_get_dlid(address_of(wr)) != wc.slid ||
-	    !shfi_port_is_active(&device->fabric, SHFI_PORT))
-		return;
-	buffer = take_receive(device, &wc);
-	if (!buffer)
-		return;
-	shfi_cm_tap_record(&device->fabric, &mad, true);
-	memcpy(buffer + SHFI_GRH_SIZE, mad.data, sizeof(mad.data));
-	add_completion(device->gsi->recv_cq, &wc);
+	if (shfi_cm_tap_record(device, &mad, false))
+		shfi_post_mad(device->fabric, &address, mad.data);
+}
+
+void shfi_deliver_mad(struct shfi_fabric_device *device,
+		      const struct shfi_mad_address *address, const void *data)
+{
+	const struct shfi_subnet_port *port =
+		&device->fabric->subnet->ports[address->port];
+	struct ib_wc wc = {
+		.src_qp = !shfi_class_is_smp(
+			((const struct shfi_mad_header *)data)->class),
+		.slid = address->lid,
+		.sl = address->sl,
+		.pkey_index = address->pkey_index,
+		.dlid_path_bits = address->path_bits,
+		.port_num = port->number,
+		.wc_flags = address->has_grh ? IB_WC_GRH : 0
+	};
+	struct ib_grh grh = { .version_tclass_flow = cpu_to_be32(6 << 28),
+			      .paylen = cpu_to_be16(SHFI_MAD_PACKET_SIZE),
+			      .next_hdr = NEXT_HEADER_IS_BTH,
+			      .hop_limit = U8_MAX };
+	struct shfi_mad mad = { .slid = address->lid,
+				.dlid = shfi_short_lid(port->lid) };
+
+	memcpy(grh.sgid.raw, address->gid, sizeof(address->gid));
+	shfi_port_gid(port, grh.dgid.raw);
+	memcpy(mad.data, data, sizeof(mad.data));
+	complete_receive(device, &wc, &grh, &mad);
 }
 
 static void send_by_ip(struct shfi_device *device, const struct ib_send_wr *wr)
@@ -210,29 +264,22 @@ static void note_vlan(struct shfi_fabric_device *device,
 	rcu_read_unlock();
 }
 
-void shfi_gsi_deliver(struct shfi_fabric_device *fabric,
-		      const struct shfi_mad *mad)
+void shfi_deliver_roce_mad(struct shfi_fabric_device *device,
+			   const struct shfi_mad *mad)
 {
-	struct shfi_device *device =
-		container_of(fabric, struct shfi_device, fabric);
 	struct ib_wc wc = {
+		.src_qp = 1,
+		.port_num = SHFI_PORT,
 		.wc_flags = IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE,
 		.network_hdr_type = shfi_gid_is_ipv4(mad->route.source) ?
 					    RDMA_NETWORK_IPV4 :
 					    RDMA_NETWORK_IPV6,
 	};
-	u8 *buffer;
+	u8 grh[SHFI_GRH_SIZE] = {};
 
-	note_vlan(fabric, &mad->route, &wc);
-	spin_lock_irq(&gsi_lock);
-	buffer = take_receive(device, &wc);
-	if (buffer) {
-		shfi_cm_tap_record(fabric, mad, true);
-		shfi_put_grh(buffer, &mad->route, SHFI_MAD_PACKET_SIZE, 0);
-		memcpy(buffer + SHFI_GRH_SIZE, mad->data, sizeof(mad->data));
-		add_completion(device->gsi->recv_cq, &wc);
-	}
-	spin_unlock_irq(&gsi_lock);
+	note_vlan(device, &mad->route, &wc);
+	shfi_put_grh(grh, &mad->route, SHFI_MAD_PACKET_SIZE, 0);
+	complete_receive(device, &wc, grh, mad);
 }
 
 static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
@@ -241,11 +288,11 @@ static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 	struct shfi_device *device = to_shfi_device(qp->device);
 	unsigned long interrupts;
 
-	if (qp->qp_type != IB_QPT_GSI) {
+	if (!shfi_is_mad_qp(qp->qp_type)) {
 		*bad_wr = wr;
 		return -EOPNOTSUPP;
 	}
-	spin_lock_irqsave(&gsi_lock, interrupts);
+	spin_lock_irqsave(&qps_lock, interrupts);
 	for (; wr; wr = wr->next) {
 		struct ib_wc wc = { .wr_cqe = wr->wr_cqe,
 				    .opcode = IB_WC_SEND,
@@ -255,22 +302,22 @@ static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 		if (device->fabric.ifindex)
 			send_by_ip(device, wr);
 		else
-			loop_back(device, wr);
+			send_in_subnet(&device->fabric, qp, wr);
 	}
-	spin_unlock_irqrestore(&gsi_lock, interrupts);
+	spin_unlock_irqrestore(&qps_lock, interrupts);
 	return 0;
 }
 
 static int queue_receive(struct ib_qp *qp, const struct ib_recv_wr *wr)
 {
-	struct shfi_gsi_receive receive = { .cqe = wr->wr_cqe };
+	struct shfi_mad_receive receive = { .cqe = wr->wr_cqe };
 
-	if (qp->qp_type != IB_QPT_GSI || wr->num_sge != 1 ||
+	if (!shfi_is_mad_qp(qp->qp_type) || wr->num_sge != 1 ||
 	    wr->sg_list->length < SHFI_GRH_SIZE + sizeof(struct ib_mad))
 		return -EINVAL;
 	receive.address = wr->sg_list->addr;
-	return kfifo_in_spinlocked(&to_shfi_device(qp->device)->receives,
-				   &receive, 1, &gsi_lock) ?
+	return kfifo_in_spinlocked(&to_mad_qp(qp)->receives, &receive, 1,
+				   &qps_lock) ?
 		       0 :
 		       -ENOMEM;
 }
@@ -319,13 +366,6 @@ static struct ib_mr *shfi_get_dma_mr(struct ib_pd *pd, int access)
 	return ERR_PTR(-EOPNOTSUPP);
 }
 
-/* The CM sets its port capability bit with this. No other node is there to read the bit. */
-static int shfi_modify_port(struct ib_device *device, u32 port, int mask,
-			    struct ib_port_modify *modify)
-{
-	return mask ? -EOPNOTSUPP : 0;
-}
-
 /* Any error but EOPNOTSUPP makes IPoIB give up at once. */
 static int shfi_refuse_ipoib(struct ib_device *device, u32 port,
 			     enum rdma_netdev_t type,
@@ -334,11 +374,10 @@ static int shfi_refuse_ipoib(struct ib_device *device, u32 port,
 	return -ENODEV;
 }
 
-const struct ib_device_ops shfi_gsi_ops = {
+const struct ib_device_ops shfi_mad_qp_ops = {
 	.create_ah = shfi_create_ah,
 	.destroy_ah = shfi_destroy_ah,
 	.get_dma_mr = shfi_get_dma_mr,
-	.modify_port = shfi_modify_port,
 	.modify_qp = shfi_modify_qp,
 	.poll_cq = shfi_poll_cq,
 	.post_recv = shfi_post_recv,

@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* QP1 on the wire: management datagrams, as RoCEv2 packets. */
-#include "subnet.h"
 #include "udp.h"
 
 #define UD_SEND_ONLY 0x64
-#define QP1_QKEY 0x80010000
 
 struct packet {
 	struct shfi_bth bth;
@@ -27,7 +25,7 @@ static void lay_out(__u8 to[SHFI_MAD_PACKET_SIZE], const struct shfi_mad *mad,
 	SHFI_PUT(packet->bth.pkey, SHFI_DEFAULT_PKEY);
 	SHFI_PUT(packet->bth.dest_qp, 1);
 	SHFI_PUT(packet->bth.psn, psn);
-	SHFI_PUT(packet->qkey, QP1_QKEY);
+	SHFI_PUT(packet->qkey, SHFI_QP1_QKEY);
 	SHFI_PUT(packet->source_qp, 1);
 	memcpy(packet->data, mad->data, sizeof(packet->data));
 }
@@ -40,8 +38,8 @@ void shfi_mad_describe(struct shfi_captured_mad *captured,
 		.route = mad->route,
 		.framing = device->ifindex ? SHFI_FRAMED_ROCE :
 					     SHFI_FRAMED_LOCAL,
-		.slid = SHFI_LID_OF(device),
-		.dlid = SHFI_LID_OF(device),
+		.slid = mad->slid,
+		.dlid = mad->dlid,
 		.was_received = was_received,
 	};
 	captured->record.route.source_port = SHFI_ROCE_PORT;
@@ -77,7 +75,7 @@ static enum shfi_counter find_fault(struct shfi_fabric_udp *udp,
 	if (shfi_icrc_check(&udp->memo, route, (const __u8 *)packet, size, 0) <
 	    0)
 		return SHFI_COUNT_UDP_CORRUPT;
-	if (SHFI_GET(packet->qkey) != QP1_QKEY ||
+	if (SHFI_GET(packet->qkey) != SHFI_QP1_QKEY ||
 	    !shfi_pkey_is_default(SHFI_GET(packet->bth.pkey)))
 		return SHFI_COUNT_UDP_MISADDRESSED;
 	return 0;
@@ -94,6 +92,7 @@ int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 
 	if (size < 0)
 		return size;
+	mad->slid = mad->dlid = 0;
 	shfi_cmsg_read(&cmsg, &mad->route);
 	*device = shfi_device_for(fabric, &mad->route);
 	if (!*device)
@@ -105,7 +104,7 @@ int shfi_udp_receive_mad(struct shfi_fabric *fabric, struct shfi_mad *mad,
 	    shfi_device_at(fabric, mad->route.source, 0))
 		fault = SHFI_COUNT_UDP_MISADDRESSED;
 	if (fault) {
-		(*device)->past.value[fault]++;
+		(*device)->past->value[fault]++;
 		*device = NULL;
 	} else {
 		memcpy(mad->data, packet.data, sizeof(mad->data));
