@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Callable
 
+import subnet
 from contenders import (EMBEDDED, FORBIDDEN, Device, build_time,
                         connection_rate, crowd, floor, instructions, libfabric,
                         mpi, set_up, tcp_on_one_core, ucx, ucx_latency)
@@ -127,6 +128,12 @@ def against_socket(name: str, kind: str, target: float) -> Row:
         "<=", target)
 
 
+def against_ibsim(tool: str) -> Row:
+    return Row(f"{tool}, 1,000 hosts / ibsim", "ms", versus(
+        lambda: subnet.manage(subnet.softhfi)[tool],
+        lambda: subnet.manage(subnet.ibsim)[tool]), "<=", 0.75)
+
+
 def between_hosts(ours: Callable[[Hosts], float],
                   theirs: Callable[[Hosts], float], mtu: int = 9000,
                   is_embedded: bool = True) -> Contest:
@@ -184,6 +191,7 @@ NATIVE = [
     against_socket("Make and destroy a QP", "qp", 2),
     Row("A build under softhfi run / without", "s", versus(
         lambda: build_time(EMBEDDED), lambda: build_time([])), "<=", 1.03),
+    *map(against_ibsim, ("opensm -o", "ibnetdiscover")),
     against_udp("send", 1),
     against_udp("write", 1),
     against_udp("read", 2),
