@@ -132,6 +132,14 @@ static int reach_service(struct shfi_fabric_path *fabric, const char *libraries)
 	return fd;
 }
 
+/* A count that is inherited would contradict a topology. */
+static void set_count(const char *variable, const char *count,
+		      const struct shfi_options *options, shfi_setter_t *set)
+{
+	if (count || ((options->topology || options->node) && getenv(variable)))
+		set(variable, count ?: "");
+}
+
 static void shape_device(const struct shfi_options *options,
 			 const char *libraries, shfi_setter_t *set)
 {
@@ -152,12 +160,11 @@ static void shape_device(const struct shfi_options *options,
 	 */
 	if (asks_for_infiniband(options))
 		fcntl(reach_service(&fabric, libraries), F_SETFD, 0);
-	if (options->devices)
-		set(SHFI_DEVICES_VARIABLE, options->devices);
-	if (options->ports)
-		set(SHFI_PORTS_VARIABLE, options->ports);
+	set_count(SHFI_DEVICES_VARIABLE, options->devices, options, set);
+	set_count(SHFI_PORTS_VARIABLE, options->ports, options, set);
 	if (options->topology)
-		set(SHFI_TOPOLOGY_VARIABLE, is_copy ? "" : fabric.topology);
+		set(SHFI_TOPOLOGY_VARIABLE,
+		    is_copy ? "(a pipe that has been read)" : fabric.topology);
 	if (options->node)
 		set(SHFI_NODE_VARIABLE, options->node);
 	if (options->manager)

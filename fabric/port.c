@@ -136,7 +136,8 @@ static int check_lids(const struct shfi_subnet *subnet, __u32 end,
 	    to->lmc > SHFI_MAX_LMC || to->lid % (1U << to->lmc))
 		return -EINVAL;
 	/* A port is told its manager's LID in 16 bits. */
-	if (shfi_lid_is_long(to->lid) && subnet->ports[end].is_of_switch)
+	if (shfi_lid_is_long(to->lid) &&
+	    (subnet->ports[end].is_of_switch || end == subnet->home))
 		return -ERANGE;
 	return is_taken(subnet, end, to->lid, to->lmc) ? -EADDRINUSE : 0;
 }

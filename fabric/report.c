@@ -24,7 +24,8 @@ static void add(struct shfi_counters *sum, const struct shfi_counters *part)
 __u32 shfi_counted_paths(const struct shfi_fabric_endpoint *endpoint)
 {
 	__u32 paths = read_word(endpoint, FIELD(paths_used));
-	__u32 most = endpoint->links_ever * SHFI_COUNTED_PATHS_PER_LINK;
+	__u32 most = (endpoint->links_ever + SHFI_ROCE_CHANNELS / SHFI_LANES) *
+		     SHFI_COUNTED_PATHS_PER_LINK;
 
 	most = most < SHFI_MAX_COUNTED_PATHS ? most :
 					       SHFI_MAX_COUNTED_PATHS - 1;
@@ -55,11 +56,12 @@ bool shfi_read_counted_path(const struct shfi_fabric_endpoint *endpoint,
 
 /* What the endpoint has counted for its device's port @number. */
 static void add_counters(const struct shfi_fabric_endpoint *endpoint,
-			 __u32 number, struct shfi_counters *sum)
+			 __u32 number, bool only_violations,
+			 struct shfi_counters *sum)
 {
 	__u32 port = endpoint->context->device->first_port + number - 1;
 	__u32 lanes = counted_lanes(endpoint),
-	      paths = shfi_counted_paths(endpoint);
+	      paths = only_violations ? 0 : shfi_counted_paths(endpoint);
 	struct shfi_path_counters part;
 
 	for (__u32 lane = 0; lane < lanes; lane++) {
@@ -79,9 +81,10 @@ void shfi_fabric_keep_counters(const struct shfi_fabric_endpoint *endpoint)
 {
 	struct shfi_fabric_device *device = endpoint->context->device;
 
-	shfi_account_endpoint(endpoint);
+	shfi_account_last_traffic(endpoint);
 	for (__u32 number = 1; number <= device->ports; number++)
-		add_counters(endpoint, number, &device->past[number - 1]);
+		add_counters(endpoint, number, false,
+			     &device->past[number - 1]);
 }
 
 static void add_port(struct shfi_fabric_device *device, __u32 number,
@@ -97,7 +100,7 @@ static void add_port(struct shfi_fabric_device *device, __u32 number,
 		if (endpoint->context->device == device &&
 		    (!only_violations ||
 		     read_word(endpoint, FIELD(has_violations))))
-			add_counters(endpoint, number, sum);
+			add_counters(endpoint, number, only_violations, sum);
 }
 
 void shfi_port_counters(struct shfi_fabric_device *device, __u32 number,
@@ -172,7 +175,7 @@ int shfi_fabric_report_endpoint(struct shfi_fabric_device *device,
 	report->links = endpoint->links.count;
 	report->wants_depths = !!read_word(endpoint, FIELD(wants_depths));
 	for (__u32 number = 1; number <= device->ports; number++)
-		add_counters(endpoint, number, &report->counters);
+		add_counters(endpoint, number, false, &report->counters);
 	call->resp_size = sizeof(*report);
 	return 0;
 }

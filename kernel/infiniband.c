@@ -183,6 +183,7 @@ static void remove_devices(void)
 	while (registered_count)
 		ib_unregister_device(&added[--registered_count]->ib);
 	shfi_flush_mads();
+	shfi_flush_port_events();
 	while (added_count) {
 		platform_device_unregister(added[--added_count]->parent);
 		ib_dealloc_device(&added[added_count]->ib);

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Between the RDMA core and the subnet: MADs in both directions, a port's capabilities, and its events. */
+/* Between the RDMA core and the subnet: MADs in both directions, and a port's capabilities. */
 #include <linux/llist.h>
 
 #include "management.h"
+
+/* A send is complete once it is queued, so nothing else holds a sender back. Further MADs are lost. */
+#define MOST_QUEUED 16384
 
 struct queued_mad {
 	struct llist_node node;
@@ -13,6 +16,7 @@ struct queued_mad {
 
 /* Newest first. The MAD layer posts with interrupts off, and the fabric has a mutex. */
 static LLIST_HEAD(send_queue);
+static atomic_t queued_count;
 
 static void send_mads(struct work_struct *work)
 {
@@ -29,6 +33,7 @@ static void send_mads(struct work_struct *work)
 			shfi_mad_send(queued->fabric, &packet);
 		mutex_unlock(&shfi_fabric_mutex);
 		kfree(queued);
+		atomic_dec(&queued_count);
 		cond_resched();
 	}
 }
@@ -38,10 +43,14 @@ static DECLARE_WORK(send_work, send_mads);
 void shfi_post_mad(struct shfi_fabric *fabric,
 		   const struct shfi_mad_address *address, const void *data)
 {
-	struct queued_mad *queued = kmalloc(sizeof(*queued), GFP_ATOMIC);
+	struct queued_mad *queued =
+		atomic_read(&queued_count) < MOST_QUEUED ?
+			kmalloc(sizeof(*queued), GFP_ATOMIC) :
+			NULL;
 
 	if (!queued)
 		return;
+	atomic_inc(&queued_count);
 	queued->fabric = fabric;
 	queued->address = *address;
 	memcpy(queued->data, data, sizeof(queued->data));
@@ -66,22 +75,9 @@ static bool receive(struct shfi_fabric_device *device,
 	return true;
 }
 
-/* A change of GID comes first, as it makes the core read the table again. */
-static void raise_events(struct shfi_fabric_device *fabric, u32 number,
-			 u32 events)
-{
-	struct shfi_device *device = from_fabric_device(fabric);
-	struct ib_event event = { .device = &device->ib,
-				  .element.port_num = number };
-
-	for (; events && device->takes_events; events ^= BIT(event.event)) {
-		event.event = __fls(events);
-		ib_dispatch_event(&event);
-	}
-}
-
 const struct shfi_host_ops shfi_host_ops = { .receive = receive,
-					     .port_changed = raise_events };
+					     .port_changed =
+						     shfi_raise_port_events };
 
 /* The core shows us every MAD that arrives, every SMP of no hops, and its own queries for sysfs. */
 static int shfi_process_mad(struct ib_device *ib, int flags, u32 port,

@@ -51,6 +51,8 @@ static int UVERBS_HANDLER(SHFI_METHOD_CONTROL)(struct uverbs_attr_bundle *attrs)
 		LOCKED(err = shfi_fabric_control(&caller->fabric, call));
 	if (call->watch)
 		shfi_unwatch_process(call->watch);
+	if (call->may_administer)
+		shfi_flush_port_events();
 	return err ?: shfi_answer(caller, call, attrs);
 }
 

@@ -5,7 +5,7 @@
  */
 #include <linux/delay.h>
 
-#include "softhfi.h"
+#include "management.h"
 
 /*
  * A stopped process never answers. When it resumes, its provider's fault handler catches the access
@@ -20,9 +20,20 @@ static int on_device_added(struct ib_device *ib)
 		return -EOPNOTSUPP;
 	mutex_lock(&shfi_fabric_mutex);
 	to_fabric_device(ib)->gone = false;
-	to_shfi_device(ib)->takes_events = true;
+	shfi_allow_port_events(to_shfi_device(ib), true);
 	mutex_unlock(&shfi_fabric_mutex);
 	return 0;
+}
+
+/* ib_umad says nothing of a subnet manager that loses its device. */
+static void withdraw(struct shfi_fabric_device *device)
+{
+	shfi_allow_port_events(from_fabric_device(device), false);
+	for (u32 port = 0; !device->ifindex && port < device->ports; port++)
+		shfi_port_set_capabilities(device->fabric,
+					   device->first_port + port, 0,
+					   SHFI_PORT_IS_SM);
+	shfi_device_stop(device);
 }
 
 static void on_device_removed(struct ib_device *ib, void *unused)
@@ -31,8 +42,7 @@ static void on_device_removed(struct ib_device *ib, void *unused)
 	unsigned long deadline = jiffies + STOP_TIMEOUT;
 	bool has_stopped;
 
-	LOCKED(to_shfi_device(ib)->takes_events = false);
-	LOCKED(shfi_device_stop(device));
+	LOCKED(withdraw(device));
 	for (;;) {
 		LOCKED(has_stopped = shfi_device_has_stopped(device));
 		if (has_stopped || time_after(jiffies, deadline))

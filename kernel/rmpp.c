@@ -16,14 +16,15 @@ struct transfer {
 	struct shfi_mad_address address;
 	u32 size;
 	u32 sent; /* segments */
+	unsigned long deadline;
 	u8 message[] __aligned(8);
 };
 
 static LIST_HEAD(transfers);
 static unsigned int transfer_count;
 
-static void end_all(struct work_struct *work);
-static DECLARE_DELAYED_WORK(expiry, end_all);
+static void end_expired(struct work_struct *work);
+static DECLARE_DELAYED_WORK(expiry, end_expired);
 
 static void deliver(struct transfer *transfer, u32 window_end)
 {
@@ -34,7 +35,8 @@ static void deliver(struct transfer *transfer, u32 window_end)
 				  ++transfer->sent, mad);
 		shfi_deliver_mad(transfer->device, &transfer->address, mad);
 	}
-	mod_delayed_work(system_long_wq, &expiry, PATIENCE);
+	transfer->deadline = jiffies + PATIENCE;
+	queue_delayed_work(system_long_wq, &expiry, PATIENCE);
 }
 
 static void end(struct transfer *transfer)
@@ -44,20 +46,27 @@ static void end(struct transfer *transfer)
 	transfer_count--;
 }
 
-static void end_all(struct work_struct *work)
+static void end_expired(struct work_struct *work)
 {
 	struct transfer *transfer, *next;
 
 	mutex_lock(&shfi_fabric_mutex);
-	list_for_each_entry_safe(transfer, next, &transfers, entry)
+	list_for_each_entry_safe(transfer, next, &transfers,
+				 entry) if (time_after_eq(jiffies,
+							  transfer->deadline))
 		end(transfer);
+	if (transfer_count)
+		queue_delayed_work(system_long_wq, &expiry, HZ);
 	mutex_unlock(&shfi_fabric_mutex);
 }
 
 void shfi_rmpp_end_all(void)
 {
+	struct transfer *transfer, *next;
+
 	cancel_delayed_work_sync(&expiry);
-	end_all(NULL);
+	list_for_each_entry_safe(transfer, next, &transfers, entry)
+		end(transfer);
 }
 
 /* A table that finds no room is lost, and its requester asks again. */

@@ -41,6 +41,7 @@ struct shfi_device {
 	struct shfi_mad_qp mad_qps[SHFI_MAX_PORTS][2];
 	/* The core has the device, and so may be told of its ports. Guarded by shfi_fabric_mutex. */
 	bool takes_events;
+	u32 missed_events[SHFI_MAX_PORTS];
 };
 
 static inline struct shfi_device *to_shfi_device(struct ib_device *ib)
@@ -173,6 +174,16 @@ int shfi_device_register(struct shfi_device *device, const char *name);
 
 int shfi_infiniband_init(void);
 void shfi_infiniband_exit(void);
+
+/* port_events.c. The first two are called under shfi_fabric_mutex. */
+
+/* @events is as for port_changed() in struct shfi_host_ops. */
+void shfi_raise_port_events(struct shfi_fabric_device *device, u32 number,
+			    u32 events);
+/* For when the core gets the device, and loses it. */
+void shfi_allow_port_events(struct shfi_device *device, bool is_allowed);
+/* Waits until the core has taken all that have been raised. */
+void shfi_flush_port_events(void);
 
 /* subnet_memory.c */
 int shfi_subnet_mmap(const struct shfi_subnet *subnet,

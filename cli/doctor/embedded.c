@@ -83,8 +83,11 @@ void shfi_check_embedded(const char *directory,
 	fd = check_fabric(directory, shfi_chosen_fabric(options));
 	if (fd < 0)
 		return;
-	/* The transfer is one between InfiniBand addresses. */
+	/* The transfer is one between InfiniBand addresses, on whatever subnet the fabric has. */
 	unsetenv(SHFI_NETDEV_VARIABLE);
+	unsetenv(SHFI_TOPOLOGY_VARIABLE);
+	unsetenv(SHFI_NODE_VARIABLE);
+	unsetenv(SHFI_MANAGER_VARIABLE);
 	shfi_enter_embedded(options);
 	if (shfi_check_transfer(directory, SHFI_DEVICE_NAME,
 				"install softhfi again")) {

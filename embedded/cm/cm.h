@@ -260,8 +260,9 @@ void shfi_cm_release_port(struct shfi_cm_id *id);
 struct shfi_cm_id *shfi_cm_find_listener(const struct shfi_cm_msg *msg,
 					 uint64_t service_id,
 					 const union shfi_cm_address *address);
-/* The port in the subnet of the last id that listened on this IP port, or SHFI_NO_PORT. */
-uint32_t shfi_cm_last_listener_at(uint16_t port);
+/* The subnet's port of the listener for an IP address, or else of the last for its port number; or SHFI_NO_PORT. */
+uint32_t shfi_cm_listening_port(uint16_t space,
+				const union shfi_cm_address *address);
 
 /* paths.c, which is for InfiniBand. Ports are indexes in the subnet. */
 

@@ -82,7 +82,7 @@ static void set_peer_port(struct shfi_cm_id *id, uint32_t port)
 static void find_listening_node(struct shfi_cm_id *id,
 				const union shfi_cm_address *destination)
 {
-	uint32_t port = shfi_cm_last_listener_at(shfi_cm_port(destination));
+	uint32_t port = shfi_cm_listening_port(id->port_space, destination);
 
 	if (port == SHFI_NO_PORT || (shfi_cm_sees_port(id, port) &&
 				     port_at(port)->state != SHFI_PORT_ACTIVE))
@@ -147,9 +147,12 @@ static void on_path(struct shfi_sa_request *request, int err,
 	shfi_cm_raise(id, SHFI_CM_ROUTE_RESOLVED, 0);
 }
 
-/* With an IP address, which names no partition, the SA chooses one that both ports are in. */
+/* An IP address is in the partition of the first P_Key, as on IPoIB. For an AF_IB address with none, the SA chooses. */
 void shfi_cm_ask_for_path(struct shfi_cm_id *id, uint32_t timeout_ms)
 {
+	uint16_t pkey = id->destination.family == AF_IB ?
+				id->pkey :
+				shfi_cm_pkey(id) | SHFI_FULL_MEMBER;
 	struct shfi_path_record path = { .reversible_and_count =
 						 SHFI_REVERSIBLE | 1,
 					 .traffic_class = id->type_of_service };
@@ -160,7 +163,7 @@ void shfi_cm_ask_for_path(struct shfi_cm_id *id, uint32_t timeout_ms)
 		.components = SHFI_PATH_SERVICE_ID | SHFI_PATH_DGID |
 			      SHFI_PATH_SGID | SHFI_PATH_IS_REVERSIBLE |
 			      SHFI_PATH_COUNT | SHFI_PATH_TRAFFIC_CLASS |
-			      (id->pkey ? SHFI_PATH_PKEY : 0),
+			      (pkey ? SHFI_PATH_PKEY : 0),
 		.record = &path,
 		.size = sizeof(path),
 		.timeout_ms = timeout_ms ?: USUAL_TIMEOUT_MS
@@ -173,7 +176,7 @@ void shfi_cm_ask_for_path(struct shfi_cm_id *id, uint32_t timeout_ms)
 		SHFI_PUT(path.qos_class_and_sl, id->type_of_service << 4);
 	}
 	SHFI_PUT(path.service_id, shfi_cm_service_id(id, &id->destination));
-	SHFI_PUT(path.pkey, id->pkey);
+	SHFI_PUT(path.pkey, pkey);
 	memcpy(path.sgid, id->route.source, SHFI_GID_SIZE);
 	memcpy(path.dgid, id->route.destination, SHFI_GID_SIZE);
 	id->asks_for_path = true;

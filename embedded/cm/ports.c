@@ -29,11 +29,6 @@ static void note_listener(const struct shfi_cm_id *id)
 	has_had_listener = true;
 }
 
-uint32_t shfi_cm_last_listener_at(uint16_t port)
-{
-	return last_listeners[port] ? last_listeners[port] - 1U : SHFI_NO_PORT;
-}
-
 void shfi_cm_forget_listeners(void)
 {
 	if (has_had_listener)
@@ -228,10 +223,29 @@ static bool listens_for(const struct shfi_cm_id *id,
 
 static bool listens_at(const struct shfi_cm_id *id, uint32_t port)
 {
-	return id->ifindex ||
-	       (shfi_cm_sees_port(id, port) &&
-		(!id->has_device ||
-		 port - id->device->first_port < id->device->ports));
+	if (id->ifindex)
+		return true;
+	if (!id->has_device)
+		return shfi_cm_sees_port(id, port);
+	return id->source.family == AF_IB ?
+		       port == id->port :
+		       shfi_cm_sees_port(id, port) &&
+			       port - id->device->first_port <
+				       id->device->ports;
+}
+
+uint32_t shfi_cm_listening_port(uint16_t space,
+				const union shfi_cm_address *address)
+{
+	uint16_t port = shfi_cm_port(address);
+	const struct shfi_cm_id *id;
+
+	LIST_FOREACH(id, &holders[SERVICE(space, port) % BUCKETS], port_entry)
+		if (id->state == SHFI_CM_LISTENING &&
+		    id->service == SERVICE(space, port) &&
+		    listens_for(id, address))
+			return id->port;
+	return last_listeners[port] ? last_listeners[port] - 1U : SHFI_NO_PORT;
 }
 
 struct shfi_cm_id *shfi_cm_find_listener(const struct shfi_cm_msg *msg,

@@ -236,9 +236,28 @@ void shfi_abandon_cm(void)
 
 /* The service's notices. librdmacm trusts the sizes in them, so those are bounded here. */
 
+/* Of the device in view that has @guid. */
+static unsigned int count_ports(__u64 guid)
+{
+	const struct shfi_view *view = &shfi_driver.fabric.view;
+
+	for (unsigned int device = 0; !*view->netdev && device < view->devices;
+	     device++)
+		if (!memcmp(&shfi_subnet_node(shfi_driver.subnet,
+					      view->nodes[device])
+				     ->guid,
+			    &guid, sizeof(guid)))
+			return shfi_ports_in_view(shfi_driver.subnet, view,
+						  device);
+	return 1;
+}
+
 static void bound_addresses(struct rdma_ucm_query_addr_resp *resp)
 {
-	resp->port_num = resp->node_guid || resp->port_num;
+	resp->port_num = MIN(resp->port_num	     ?:
+				     resp->node_guid ? 1U :
+						       0U,
+			     count_ports(resp->node_guid));
 	resp->src_size = MIN(resp->src_size, sizeof(union shfi_cm_address));
 	resp->dst_size = MIN(resp->dst_size, sizeof(union shfi_cm_address));
 }

@@ -152,11 +152,11 @@ int shfi_open_node(int role)
 
 	if (shfi_is_reentered())
 		return -EIO;
-	cancel_state = shfi_lock_driver();
-	shfi_abandon_if_closed();
 	/* An issm node that has just been closed must not stand in the way. */
 	if (role >= SHFI_FIRST_ISSM_NODE)
-		shfi_work();
+		shfi_end_closed_nodes();
+	cancel_state = shfi_lock_driver();
+	shfi_abandon_if_closed();
 	/* The first to look for devices may have been a child of vfork(). */
 	if (!shfi_nodes.count)
 		shfi_driver.pid = getpid();

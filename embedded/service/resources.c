@@ -116,7 +116,8 @@ static void describe_cm_id(struct nlmsghdr *message,
 	const struct shfi_cm_id *id = resource->id;
 
 	if (id->has_device)
-		mnl_attr_put_u32(message, ATTR(PORT_INDEX), SHFI_PORT);
+		mnl_attr_put_u32(message, ATTR(PORT_INDEX),
+				 shfi_cm_port_number(id));
 	mnl_attr_put_u8(message, ATTR(RES_TYPE), id->qp_type);
 	mnl_attr_put_u32(message, ATTR(RES_PS), id->port_space);
 	mnl_attr_put_u8(message, ATTR(RES_STATE), state_of(id));

@@ -70,7 +70,8 @@ __u16 shfi_sma_set(struct shfi_fabric *fabric, __u32 port,
 
 /* Adds what has been sent since the last call to the counters of the ports that it has reached. */
 void shfi_account_traffic(struct shfi_fabric *fabric);
-void shfi_account_endpoint(const struct shfi_fabric_endpoint *endpoint);
+/* The same for one endpoint, which is closing. */
+void shfi_account_last_traffic(const struct shfi_fabric_endpoint *endpoint);
 
 /* pma.c. @device is that of @port's node, or NULL if it has none. */
 

@@ -559,6 +559,19 @@ static bool choose_first_host(struct reader *reader)
 	return has_one || fail(reader, "it has no adapter");
 }
 
+/* The built-in SA has to be reached: at the first switch that has a cable, or else at the first such adapter. */
+static void choose_home(struct shfi_subnet *subnet)
+{
+	bool has_switch = false;
+
+	for (__u32 port = subnet->port_count; port--;)
+		if (subnet->ports[port].peer != SHFI_NO_PORT &&
+		    (subnet->ports[port].is_of_switch || !has_switch)) {
+			subnet->home = shfi_end_port(subnet, port);
+			has_switch = subnet->ports[port].is_of_switch;
+		}
+}
+
 static void start_pass(struct reader *reader, const char *text, size_t size)
 {
 	static const char byte_order_mark[] = "\xef\xbb\xbf";
@@ -589,8 +602,10 @@ static bool read_all(struct reader *reader, const char *text, size_t size)
 	if (!reader->subnet)
 		return fail(reader, "there is no memory for it");
 	reader->subnet->topology = shfi_topology_hash(text, size);
-	return read_cables(reader) && check_guids(reader) &&
-	       choose_first_host(reader);
+	if (!read_cables(reader))
+		return false;
+	choose_home(reader->subnet);
+	return check_guids(reader) && choose_first_host(reader);
 }
 
 struct shfi_subnet *shfi_read_topology(const char *text, size_t size,

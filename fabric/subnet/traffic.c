@@ -9,6 +9,12 @@
 /* Accounting that takes longer than this is then left out for several times as long. */
 #define BRIEF_TIME_NS 1000000
 #define REST_FACTOR 4
+/*
+ * Any user can have many multicasts counted, and the walk for each may cross every cable. So one round
+ * walks only so many cables, and leaves the other multicasts to later rounds.
+ */
+#define ROUND_CABLES (1 << 20)
+#define LAST_CABLES (1 << 17)
 
 static void count(struct shfi_subnet_port *port, bool is_sent,
 		  bool is_multicast, __u64 packets, __u64 bytes)
@@ -48,7 +54,7 @@ static void count_route(struct shfi_subnet *subnet, __u32 from, __u32 to,
 }
 
 static void count_tree(struct shfi_subnet *subnet, union shfi_path_key key,
-		       const struct shfi_traffic *sent)
+		       const struct shfi_traffic *sent, long *cables_left)
 {
 	struct shfi_flood flood;
 
@@ -58,6 +64,7 @@ static void count_tree(struct shfi_subnet *subnet, union shfi_path_key key,
 	for (__u32 at; (at = shfi_flood_next(subnet, &flood)) != SHFI_NO_PORT;)
 		count_cable(subnet, subnet->ports[at].peer, true, sent->packets,
 			    sent->bytes);
+	*cables_left -= subnet->port_count - flood.cables_left;
 }
 
 /* The target of direct placement runs no code that could count. */
@@ -97,7 +104,7 @@ static struct shfi_traffic traffic_of(const struct shfi_path_counters *path)
 
 static void account_path(struct shfi_fabric_device *device,
 			 const struct shfi_path_counters *path,
-			 const struct shfi_traffic *total)
+			 const struct shfi_traffic *total, long *cables_left)
 {
 	struct shfi_subnet *subnet = device->fabric->subnet;
 	union shfi_path_key key = path->key;
@@ -109,7 +116,7 @@ static void account_path(struct shfi_fabric_device *device,
 #undef SINCE
 
 	if (key.destination >= SHFI_FIRST_MULTICAST_LID) {
-		count_tree(subnet, key, &sent);
+		count_tree(subnet, key, &sent, cables_left);
 	} else if (key.destination < subnet->port_count) {
 		count_at_target(device, key.destination, &sent);
 		count_route(subnet, key.source, key.destination,
@@ -121,7 +128,8 @@ static void account_path(struct shfi_fabric_device *device,
 	}
 }
 
-void shfi_account_endpoint(const struct shfi_fabric_endpoint *endpoint)
+static void account_endpoint(const struct shfi_fabric_endpoint *endpoint,
+			     long *cables_left)
 {
 	__u32 paths = shfi_counted_paths(endpoint);
 	struct shfi_path_counters path;
@@ -129,12 +137,15 @@ void shfi_account_endpoint(const struct shfi_fabric_endpoint *endpoint)
 	for (__u32 slot = 1; slot <= paths; slot++) {
 		struct shfi_traffic total;
 
-		if (!shfi_read_counted_path(endpoint, slot, &path))
+		if (!shfi_read_counted_path(endpoint, slot, &path) ||
+		    (path.key.destination >= SHFI_FIRST_MULTICAST_LID &&
+		     *cables_left <= 0))
 			continue;
 		total = traffic_of(&path);
 		if (!memcmp(&total, &path.accounted, sizeof(total)))
 			continue;
-		account_path(endpoint->context->device, &path, &total);
+		account_path(endpoint->context->device, &path, &total,
+			     cables_left);
 		shfi_memory_write(endpoint->numbers.memory,
 				  offsetof(struct shfi_endpoint_memory, paths) +
 					  slot * sizeof(path) +
@@ -145,16 +156,22 @@ void shfi_account_endpoint(const struct shfi_fabric_endpoint *endpoint)
 	}
 }
 
+void shfi_account_last_traffic(const struct shfi_fabric_endpoint *endpoint)
+{
+	account_endpoint(endpoint, &(long){ LAST_CABLES });
+}
+
 void shfi_account_traffic(struct shfi_fabric *fabric)
 {
 	__u64 start = fabric->endpoints.count ? shfi_monotonic_ns() : 0, time;
 	struct shfi_fabric_endpoint *endpoint;
+	long cables_left = ROUND_CABLES;
 	__u32 id;
 
 	if (!start || start < fabric->next_accounting)
 		return;
 	shfi_table_for_each(&fabric->endpoints, id, endpoint)
-		shfi_account_endpoint(endpoint);
+		account_endpoint(endpoint, &cables_left);
 	time = shfi_monotonic_ns() - start;
 	/* One slow round may only have been preempted, and a counter that is read next must be exact. */
 	if (time > BRIEF_TIME_NS && fabric->accounting_time > BRIEF_TIME_NS)

@@ -15,6 +15,7 @@
 #define QKEY 0xb1b
 #define GROUP "ff12:401b:ffff::ffff:ffff"
 #define GROUP_LID 0xc000
+#define LENGTH 512
 #define POLLS 1000
 
 #define need(value)                                      \
@@ -59,7 +60,7 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq)
 
 int main(int argc, char **argv)
 {
-	static char buffer[64];
+	static char buffer[LENGTH + sizeof(struct ibv_grh)];
 	struct ibv_context *context = open_named(need(argv[1]));
 	struct ibv_pd *pd = need(ibv_alloc_pd(context));
 	struct ibv_cq *cq =
@@ -75,7 +76,11 @@ int main(int argc, char **argv)
 					      mr->lkey },
 		.num_sge = 1
 	};
-	struct ibv_send_wr send = { .opcode = IBV_WR_SEND,
+	struct ibv_send_wr send = { .sg_list = &(
+					    struct ibv_sge){ (uintptr_t)buffer,
+							     LENGTH, mr->lkey },
+				    .num_sge = 1,
+				    .opcode = IBV_WR_SEND,
 				    .wr.ud = { NULL, 0xffffff, QKEY } };
 	unsigned int received = 0;
 	struct ibv_wc wc;

@@ -33,7 +33,7 @@ def test_the_verbs_on_a_subnet(subnet):
     subnet.environment["VERBS_SOFTHFI"] = str(subnet.softhfi)
     process = subnet.start(subnet.installation / "tests/programs/verbs-tests",
                            "fabric*")
-    assert finish(process, time_limit=280).count("[       OK ]") == 15
+    assert finish(process, time_limit=280).count("[       OK ]") == 17
 
 
 def test_the_example_of_the_guide(subnet):

@@ -85,6 +85,26 @@ def test_a_packet_must_fit_every_link(cluster):
     assert cluster.can_talk(1, 0, "-m", 4096)
 
 
+def test_each_direction_has_the_mtu_of_its_own_links(cluster):
+    cluster.power_on()
+    there, back = cluster.route("h0", "h3"), cluster.route("h3", "h0")
+    assert there[2][0] != back[2][0]
+    cluster.port("{}/{}".format(*there[1]), "--mtu", 1024)
+    assert cluster.route("h0", "h3") == there
+    for server, client, status in (0, 3, 0), (3, 0, 1):
+        def command(node):
+            return ("ib_send_bw", "-d", cluster.device(node), "-n", 5,
+                    "-m", 4096, "-u", 8, "-F")
+
+        first = cluster.start(server, *command(server))
+        wait_until(lambda: is_listening(18515))
+        output = cluster.run(client, *command(client), "localhost",
+                             status=None)
+        first.kill()
+        first.wait()
+        assert ("Failed status 12" in output) == status, output
+
+
 def manage_partitions(cluster):
     cluster.power_on(manager="none")
     path = cluster.host.directory / "partitions.conf"
@@ -102,27 +122,46 @@ def test_partitions_keep_nodes_apart(cluster):
     assert not cluster.can_talk(3, 2)
 
 
-def test_a_multicast_reaches_only_the_ports_that_have_joined(cluster):
-    def tell(node, line):
-        print(line, file=members[node].stdin, flush=True)
-        answer = members[node].stdout.readline()
-        assert answer.strip().isdigit(), answer + finish(members[node], None)
-        return int(answer)
+def tell(member, line):
+    """See group.c."""
+    print(line, file=member.stdin, flush=True)
+    answer = member.stdout.readline()
+    assert answer.strip().isdigit(), answer + finish(member, None)
+    return int(answer)
 
-    cluster.power_on(manager="none")
-    cluster.manage()
+
+def start_members(cluster):
     program = cluster.host.installation / "tests/programs/group"
     members = {node: cluster.start(node, program, cluster.device(node))
                for node in (1, 2, 3)}
-    tell(3, "count")
+    for member in members.values():
+        tell(member, "count")
+    return members
+
+
+def test_a_multicast_reaches_only_the_ports_that_have_joined(cluster):
+    cluster.power_on(manager="none")
+    cluster.manage()
+    members = start_members(cluster)
     for node in 1, 2:
         finish(cluster.start_script(node, "join_broadcast_group"))
-    wait_until(lambda: tell(1, "send") >= 0 and tell(2, "count"))
+    wait_until(lambda: tell(members[1], "send") >= 0 and
+               tell(members[2], "count"))
     assert re.search(r"0xc000 +x", cluster.tool("ibroute", "-M",
                                                 cluster.lid("leaf1")))
-    assert not tell(3, "count")
+    assert not tell(members[3], "count")
     finish(cluster.start_script(3, "join_broadcast_group"))
-    wait_until(lambda: tell(1, "send") >= 0 and tell(3, "count"))
+    wait_until(lambda: tell(members[1], "send") >= 0 and
+               tell(members[3], "count"))
+
+
+def test_a_multicast_must_fit_the_links_to_each_member(cluster):
+    cluster.power_on()
+    cluster.port("h2/1", "--mtu", 256)
+    members = start_members(cluster)
+    wait_until(lambda: tell(members[1], "send") >= 0 and
+               tell(members[3], "count"))
+    assert not tell(members[2], "count")
 
 
 def connect_by_gid(cluster, server, client):
@@ -180,6 +219,25 @@ def test_rdma_cm_stays_within_its_partition(cluster):
     assert "ROUTE_ERROR" in cluster.run(3, *command, "-c", status=None)
     cluster.run(2, *command, "-c")
     finish(server)
+
+
+@pytest.mark.only("embedded")
+def test_rdma_cm_keeps_the_ports_of_an_adapter_apart(cluster):
+    """Without a switch, and with no cable in the file's first port."""
+    cluster.power_on(text='Hca 3 "h0"\n[2] "h1"[2]\n[3] "h1"[3]\nHca 3 "h1"\n')
+    command = "ucmatose", "-f", "gid", "-P", "ib", "-C", 2
+
+    def gid(name):
+        return "fe80::" + ":".join(re.findall("....",
+                                              cluster.port(name)["guid"]))
+
+    servers = []
+    for port in 2, 3:
+        servers.append(cluster.start(1, *command, "-b", gid(f"h1/{port}")))
+        wait_until(lambda: cluster.host.count_listeners() >= len(servers))
+    cluster.run(0, *command, "-b", gid("h0/2"), "-s", gid("h1/2"))
+    finish(servers[0])
+    assert servers[1].poll() is None
 
 
 @pytest.mark.slow

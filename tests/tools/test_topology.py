@@ -149,9 +149,10 @@ def test_a_file_may_be_a_pipe(host):
 
 
 def test_the_variables_are_enough(host):
+    host.environment["SOFTHFI_DEVICES"] = "2"
     output = host.run_plain(
         "sh", "-c", 'eval "$("$0" env --topology "$1" --node n2)"; cd /; '
-        "ibstat", host.softhfi, save(host, DUMP))
+        'ibstat && "$0" doctor', host.softhfi, save(host, DUMP))
     assert "Base lid: 9" in output
 
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Devices, ports, LIDs and partitions, and the checks on each packet. */
+#include <infiniband/ib.h>
+#include <rdma/rdma_cma.h>
+
 #include "subnet.h"
 #include "warm.h"
 
@@ -214,6 +217,38 @@ PAIR_TEST(datagrams_need_the_right_keys)
 		expect_silence(&end, 0);
 	}
 	finish(&end);
+}
+
+PAIR_TEST(a_link_that_trains_again_goes_down_and_then_up)
+{
+	struct end end;
+
+	open_on_subnet(&end, pair, IBV_QPT_RC);
+	for (int i = 0; i < 4 && pair->client; i++) {
+		change_port(1, i % 2 ? "--width 4x" : "--width 1x");
+		expect_event(&end, IBV_EVENT_PORT_ERR);
+		expect_event(&end, IBV_EVENT_PORT_ACTIVE);
+	}
+	connect_end(&end);
+	write_across(&end, IBV_WC_SUCCESS);
+	finish(&end);
+}
+
+PAIR_TEST(an_id_is_on_the_port_of_its_gid)
+{
+	struct sockaddr_ib address = { .sib_family = AF_IB,
+				       .sib_pkey = 0xffff };
+	struct rdma_cm_id *id;
+	struct end end;
+
+	open_on_subnet(&end, pair, IBV_QPT_RC);
+	assert_false(ibv_query_gid(end.context, 2, 0,
+				   (union ibv_gid *)&address.sib_addr));
+	assert_false(rdma_create_id(NULL, &id, NULL, RDMA_PS_IB));
+	assert_false(rdma_bind_addr(id, (struct sockaddr *)&address));
+	assert_int_equal(id->port_num, 2);
+	assert_false(rdma_destroy_id(id));
+	close_end(&end);
 }
 
 PAIR_TEST(a_long_lid_is_reached_by_its_gid)

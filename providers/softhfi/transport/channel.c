@@ -84,12 +84,17 @@ SHFI_COLD void shfi_channel_refresh(struct shfi_channel *channel)
 static SHFI_COLD uint16_t add_counted_path(struct shfi_endpoint *endpoint,
 					   union shfi_path_key key)
 {
+	/* The back end reads no further than this. */
+	unsigned int most =
+		MIN(shfi_channel_count(&endpoint->poll_set) / SHFI_LANES *
+			    SHFI_COUNTED_PATHS_PER_LINK,
+		    SHFI_MAX_COUNTED_PATHS - 1U);
 	/* Relaxed, all: a slot is its taker's alone, and the back end skips one that has no key yet. */
 	unsigned int used = atomic_load_explicit(&endpoint->counted_paths,
 						 memory_order_relaxed);
 
 	do {
-		if (used == SHFI_MAX_COUNTED_PATHS - 1)
+		if (used >= most)
 			return 0;
 	} while (!atomic_compare_exchange_weak_explicit(
 		&endpoint->counted_paths, &used, used + 1, memory_order_relaxed,

@@ -145,18 +145,23 @@ enum shfi_heat {
 	SHFI_HOT,
 };
 
+/* The longest payload that gets through a path's links, in bytes. The two directions may take different ones. */
+struct shfi_link_mtus {
+	uint16_t out, in;
+};
+
 /* The path of a channel's last datagram. */
 struct shfi_last_path {
 	struct shfi_address address;
-	uint32_t mtu;
+	struct shfi_link_mtus mtus;
 	union shfi_path path;
 };
 
-/* The last multicast that a channel has received, and whether the switches lead it to @port. */
+/* The last multicast that a channel has received, and how the switches lead it to @port. */
 struct shfi_last_flood {
 	union shfi_path path;
 	uint16_t port;
-	bool arrives;
+	uint16_t mtu; /* of its way there, in bytes; or zero if there is none */
 };
 
 /* Fields that are accessed with READ_ONCE() are hints outside the lock. */

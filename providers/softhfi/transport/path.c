@@ -3,10 +3,17 @@
 #include <common/log.h>
 #include <rdma/softhfi-forwarding.h>
 
+static uint16_t mtu_of(const struct shfi_subnet *subnet,
+		       const struct shfi_hops *hops, uint16_t port)
+{
+	return shfi_mtu_bytes(
+		shfi_narrowest_mtu(subnet, hops, subnet->ports[port].mtu));
+}
+
 /* Fills in where the path ends, and lowers *@mtu to that of its links. Returns false if it leads nowhere. */
 static bool forward(const struct shfi_subnet *subnet,
 		    const struct shfi_address *address, bool is_reliable,
-		    union shfi_path *path, uint8_t *mtu)
+		    union shfi_path *path, struct shfi_link_mtus *mtus)
 {
 	const uint8_t *dgid = address->global ? address->route.dgid : NULL;
 	struct shfi_lrh lrh = { .dlid = shfi_resolve_dlid(subnet, address->dlid,
@@ -21,17 +28,18 @@ static bool forward(const struct shfi_subnet *subnet,
 		return false;
 	path->destination = end;
 	path->destination_bits = lrh.dlid & shfi_path_bits(&subnet->ports[end]);
-	*mtu = shfi_narrowest_mtu(subnet, &hops, *mtu);
-	if (!is_reliable)
-		return true;
+	mtus->out = mtu_of(subnet, &hops, path->source);
 	/* On a ring the credit return is the ACK, and takes no route. So its route is tried here. */
 	lrh.dlid = shfi_path_slid(subnet, *path);
-	return shfi_forward(subnet, end, lrh, &hops) == path->source;
+	if (shfi_forward(subnet, end, lrh, &hops) != path->source)
+		return !is_reliable;
+	mtus->in = mtu_of(subnet, &hops, path->source);
+	return true;
 }
 
 union shfi_path shfi_path_find(const struct shfi_endpoint *endpoint,
 			       const struct shfi_path_attr *attr,
-			       bool is_reliable, uint32_t *mtu)
+			       bool is_reliable, struct shfi_link_mtus *mtus)
 {
 	const struct shfi_subnet *subnet = endpoint->subnet;
 	uint16_t source = endpoint->first_port + MAX(attr->port, 1) - 1;
@@ -44,19 +52,17 @@ union shfi_path shfi_path_find(const struct shfi_endpoint *endpoint,
 				 .sl = address->sl,
 				 .pkey_index = attr->pkey_index,
 				 .flags = SHFI_PATH_MIGRATED };
-	uint8_t mtu_code = port->mtu;
 	bool leads_on = port->state == SHFI_PORT_ACTIVE;
 
+	mtus->out = mtus->in = shfi_mtu_bytes(port->mtu);
 	if (address->reach == SHFI_REACHES_GROUP)
 		path.destination = MAX(address->dlid, SHFI_FIRST_MULTICAST_LID);
 	else if (leads_on && !subnet->is_roce)
-		leads_on =
-			forward(subnet, address, is_reliable, &path, &mtu_code);
+		leads_on = forward(subnet, address, is_reliable, &path, mtus);
 	if (!shfi_partition_of(shfi_path_pkey(subnet, path)))
 		path.flags |= SHFI_PATH_BARRED | SHFI_PATH_KEYLESS;
 	else if (!leads_on)
 		path.flags |= SHFI_PATH_BARRED;
-	*mtu = shfi_mtu_bytes(mtu_code);
 	return path;
 }
 
@@ -97,7 +103,8 @@ static bool is_reliable(const struct shfi_qp *qp)
 /* Then each packet's length has to be looked at. */
 static bool exceeds_link_mtu(const struct shfi_qp *qp)
 {
-	return qp->type != IBV_QPT_UD && 1U << qp->mtu_shift > qp->link_mtu;
+	return qp->type != IBV_QPT_UD &&
+	       1U << qp->mtu_shift > MIN(qp->link_mtus.out, qp->link_mtus.in);
 }
 
 void shfi_path_refresh(struct shfi_qp *qp)
@@ -105,7 +112,7 @@ void shfi_path_refresh(struct shfi_qp *qp)
 	const struct shfi_subnet *subnet = qp->endpoint->subnet;
 
 	qp->path = shfi_path_find(qp->endpoint, &qp->primary, is_reliable(qp),
-				  &qp->link_mtu);
+				  &qp->link_mtus);
 	if (qp->migration != IBV_MIG_MIGRATED)
 		qp->path.flags &= ~SHFI_PATH_MIGRATED;
 	if (qp->migration == IBV_MIG_REARM)
@@ -132,17 +139,23 @@ static bool is_on_tree(struct shfi_channel *channel, union shfi_path in,
 	struct shfi_last_flood *last = &channel->last_flood;
 	struct shfi_flood flood;
 	uint32_t at = in.source;
+	uint8_t mtu = subnet->ports[port].mtu;
 
 	if (last->path.word == in.word && last->port == port)
-		return last->arrives;
+		return last->mtu;
 	shfi_flood_begin(subnet, &flood, in.source,
 			 (struct shfi_lrh){ .dlid = in.destination,
 					    .pkey = shfi_path_pkey(subnet, in),
 					    .sl = in.sl });
 	while (at != port && at != SHFI_NO_PORT)
 		at = shfi_flood_next(subnet, &flood);
-	*last = (struct shfi_last_flood){ in, port, at == port };
-	return last->arrives;
+	for (uint32_t depth = 0; depth < flood.depth; depth++)
+		mtu = MIN(mtu,
+			  subnet->ports[flood.switches[depth].entrance].mtu);
+	*last = (struct shfi_last_flood){ in, port,
+					  at == port ? shfi_mtu_bytes(mtu) :
+						       0 };
+	return last->mtu;
 }
 
 /* Returns the counter for what keeps the QP, on its @own path, from taking it; or zero. */
@@ -217,7 +230,7 @@ follow(struct shfi_qp *qp, struct shfi_channel *channel, union shfi_path path)
 {
 	union shfi_path alternate = shfi_path_find(qp->endpoint, &qp->alternate,
 						   is_reliable(qp),
-						   &(uint32_t){ 0 });
+						   &(struct shfi_link_mtus){});
 	enum shfi_counter fault;
 
 	/* It was queued before the peer rearmed, and has been overtaken. */
@@ -269,12 +282,12 @@ SHFI_SIDE_PATH bool shfi_path_admit_connected(struct shfi_qp *qp,
 
 	if (!shfi_path_admit(qp, qp->channel, header->path))
 		return false;
-	if (MIN(header->length, 1U << header->mtu_shift) > qp->link_mtu) {
+	if (MIN(header->length, 1U << header->mtu_shift) > qp->link_mtus.in) {
 		shfi_qp_count(qp, SHFI_COUNT_RX_WRONG_PATH, 1);
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a packet that is longer than the MTU of a link on its path, %u bytes",
-			qp->qp_num, qp->link_mtu);
+			qp->qp_num, qp->link_mtus.in);
 	}
 	qp->path.flags &= ~SHFI_PATH_BECN;
 	if (flags & SHFI_PATH_FECN) {

@@ -28,11 +28,11 @@ struct shfi_path_attr {
 
 /*
  * Does the switches' work. The path is barred if they would drop its packets or, with @is_reliable,
- * the answers to those. *@mtu becomes the longest payload that gets through, in bytes.
+ * the answers to those.
  */
 union shfi_path shfi_path_find(const struct shfi_endpoint *endpoint,
 			       const struct shfi_path_attr *attr,
-			       bool is_reliable, uint32_t *mtu);
+			       bool is_reliable, struct shfi_link_mtus *mtus);
 
 /* The counter for a packet that is sent on a barred path. */
 static inline enum shfi_counter shfi_path_obstacle(union shfi_path path)

@@ -66,7 +66,7 @@ struct shfi_qp {
 	bool controls_congestion;
 	bool has_refused_to_migrate; /* and has raised the event for that */
 	uint32_t subnet_changes; /* of a UD QP: as of @admitted */
-	uint32_t link_mtu; /* the least on its path, in bytes */
+	struct shfi_link_mtus link_mtus; /* of @path; for a UD QP, of @admitted */
 	uint32_t srqn; /* the SRQ that an XRC initiator's channel leads to, or zero */
 
 	struct shfi_endpoint *endpoint;

@@ -68,7 +68,7 @@ find_path(const struct shfi_qp *qp, struct shfi_channel *channel,
 
 		last->address = attr.address = *address;
 		last->path = shfi_path_find(channel->endpoint, &attr, false,
-					    &last->mtu);
+					    &last->mtus);
 	}
 	return last;
 }
@@ -112,7 +112,7 @@ enum shfi_send_result shfi_ud_send(struct shfi_qp *qp,
 	header->datagram.route = address->route;
 	header->path = last->path;
 	if (unlikely((header->path.flags & SHFI_PATH_BARRED) ||
-		     wqe->length > last->mtu)) {
+		     wqe->length > last->mtus.out)) {
 		shfi_count_at(channel, header->path.source,
 			      shfi_path_obstacle(header->path), 1);
 		return shfi_refuse(
@@ -216,7 +216,13 @@ static bool admits(struct shfi_qp *qp, struct shfi_channel *channel,
 		return true;
 	qp->admitted = SHFI_NO_PATH;
 	qp->subnet_changes = channel->subnet_changes;
-	return shfi_path_admit(qp, channel, path);
+	if (!shfi_path_admit(qp, channel, path))
+		return false;
+	/* Only a unicast has had its way walked by its sender. */
+	qp->link_mtus.in = channel->last_flood.path.word == path.word ?
+				   channel->last_flood.mtu :
+				   UINT16_MAX;
+	return true;
 }
 
 static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
@@ -236,7 +242,8 @@ static bool receive(struct shfi_qp *qp, struct shfi_channel *channel,
 			qp->qp_num, header->datagram.qkey, qp->attr.qkey);
 	}
 	/* Otherwise any sender could fail a QP whose receives are right for its port. */
-	if (header->length > shfi_endpoint_mtu(channel->endpoint))
+	if (header->length >
+	    MIN(shfi_endpoint_mtu(channel->endpoint), qp->link_mtus.in))
 		return shfi_refuse(
 			false,
 			"QP %#x: dropped a datagram of %u bytes, which is longer than the MTU",
