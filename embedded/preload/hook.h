@@ -25,6 +25,8 @@ const char *shfi_path_in_tree(const char *path);
 
 /* The role of the node that @path names, or SHFI_NO_NODE. It needs no service. */
 int shfi_node_at(int at, const char *path);
+/* The same for a name in /dev/infiniband. */
+int shfi_node_named(const char *name);
 
 /* Gives the absolute path of a descriptor, or of AT_FDCWD. Keeps errno. */
 bool shfi_read_name(int at, char *name, size_t size);

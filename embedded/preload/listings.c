@@ -137,8 +137,7 @@ static void forget_listing(const DIR *stream)
 static struct dirent *disguise(int directory, struct dirent *entry)
 {
 	if (entry->d_type == DT_REG &&
-	    (!strncmp(entry->d_name, SHFI_NODE_STEM, strlen(SHFI_NODE_STEM)) ||
-	     !strcmp(entry->d_name, SHFI_CM_NODE_NAME)) &&
+	    shfi_node_named(entry->d_name) != SHFI_NO_NODE &&
 	    shfi_node_at(directory, entry->d_name) != SHFI_NO_NODE)
 		entry->d_type = DT_CHR;
 	return entry;

@@ -197,7 +197,7 @@ static int read_index(const char *text)
 		       -1;
 }
 
-static __attribute__((noinline)) int find_node(int at, const char *path)
+int shfi_node_named(const char *name)
 {
 	static const struct {
 		const char *stem;
@@ -207,20 +207,25 @@ static __attribute__((noinline)) int find_node(int at, const char *path)
 		{ SHFI_UMAD_STEM, SHFI_FIRST_UMAD_NODE, SHFI_MAX_UMAD_NODES },
 		{ SHFI_ISSM_STEM, SHFI_FIRST_ISSM_NODE, SHFI_MAX_UMAD_NODES },
 	};
-	char meant[PATH_MAX];
-	const char *name = resolve(at, path, meant) != UNRELATED ?
-				   after(meant, NODES) :
-				   NULL;
 
-	for (size_t i = 0; name && i < ARRAY_SIZE(kinds); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		const char *digits = after(name, kinds[i].stem);
 		int index = digits ? read_index(digits) : -1;
 
 		if (index >= 0 && index < kinds[i].count)
 			return kinds[i].first_role + index;
 	}
-	return name && !strcmp(name, SHFI_CM_NODE_NAME) ? SHFI_CM_NODE :
-							  SHFI_NO_NODE;
+	return !strcmp(name, SHFI_CM_NODE_NAME) ? SHFI_CM_NODE : SHFI_NO_NODE;
+}
+
+static __attribute__((noinline)) int find_node(int at, const char *path)
+{
+	char meant[PATH_MAX];
+	const char *name = resolve(at, path, meant) != UNRELATED ?
+				   after(meant, NODES) :
+				   NULL;
+
+	return name ? shfi_node_named(name) : SHFI_NO_NODE;
 }
 
 int shfi_node_at(int at, const char *path)

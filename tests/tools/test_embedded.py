@@ -39,7 +39,7 @@ def test_run_passes_on_arguments_status_and_signals(host):
 
 
 @pytest.mark.parametrize("words, complaint", [
-    ([], "say run, env, serve, stat, port, fault or doctor"),
+    ([], "say run, env, serve, topology, stat, port, fault or doctor"),
     (["walk"], "no command 'walk'"),
     (["run"], "needs a command"),
     (["run", "--json", "true"], "no option '--json'"),

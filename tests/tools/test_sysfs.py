@@ -42,7 +42,8 @@ def test_every_call_that_takes_a_path_finds_the_device(host):
 
 def test_listings_have_the_rdma_directories(host):
     assert host.run("sh", "-c", "echo /dev/inf*/* /sys/class/inf*/soft*") == (
-        f"/dev/infiniband/rdma_cm /dev/infiniband/uverbs0 {DEVICE}\n")
+        "/dev/infiniband/issm0 /dev/infiniband/rdma_cm /dev/infiniband/umad0 "
+        f"/dev/infiniband/uverbs0 {DEVICE}\n")
     assert host.run("find", "/sys/class", "-name", "soft*") == f"{DEVICE}\n"
     found = host.run("find", "/sys/devices/platform", "-name", "sm_sl")
     assert found.endswith("/infiniband/softhfi0/ports/1/sm_sl\n")

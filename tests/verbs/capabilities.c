@@ -30,7 +30,9 @@ PAIR_TEST(the_port_has_a_connection_manager)
 	file = fopen(path, "re");
 	assert_non_null(file);
 	assert_non_null(fgets(mask, sizeof(mask), file));
-	assert_int_equal(strtoul(mask, NULL, 16), port.port_cap_flags);
+	/* Linux adds that flag only for the verbs. */
+	assert_int_equal(strtoul(mask, NULL, 16),
+			 port.port_cap_flags & ~IBV_PORT_IP_BASED_GIDS);
 	fclose(file);
 	ibv_close_device(context);
 }
