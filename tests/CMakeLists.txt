@@ -204,7 +204,7 @@ set_tests_properties(verbs-arm64 trust-arm64 transport-arm64 PROPERTIES LABELS s
 softhfi_test(packages 3600 ${pytest} --timeout=1800 tests/packages -k "not test_systems")
 softhfi_test(systems 3600 ${pytest} --timeout=1800 tests/packages -k test_systems)
 set_tests_properties(packages systems releases-between verbs-newer-rdma-core tools-slow roce-every-size
-  capacity-embedded large-embedded
+  capacity-embedded large-embedded checks-linux-6.12
   verbs-linux-6.1 stacks-linux-6.12 capacity-linux-6.12 large-linux-6.12
   tools-whole-linux-6.1 tools-whole-linux-6.12 roce-whole-linux-6.1 roce-whole-linux-6.12
   trust-whole-linux-6.1 trust-whole-linux-6.12
