@@ -189,7 +189,7 @@ softhfi_test(verbs-debug-kernel 3600 ${guest} ${verbs} "!(capacity/*)")
 softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
   "@(commands|death|exhaustion|habits|hostile)/*")
 softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not stack"
-  -k "(test_module or test_roce_device or test_capture or test_subnet) and not other_users and not 256")
+  -k "(test_module or test_roce_device or test_capture or test_subnet) and not other_users")
 
 # Under emulation, these outlast their time limits or the machine's memory.
 set(too_large "service_crowd/of_256*|service_manners/a_users_processes_share*")

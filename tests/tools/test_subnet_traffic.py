@@ -240,8 +240,9 @@ def test_rdma_cm_keeps_the_ports_of_an_adapter_apart(cluster):
     assert servers[1].poll() is None
 
 
-@pytest.mark.slow
+@pytest.mark.only("embedded")
 def test_256_ports_carry_traffic_at_once(cluster):
+    """That many busy processes are too much for an emulated guest."""
     cluster.power_on(hosts=256, radix=32)
 
     def start(node, *server):
