@@ -17,12 +17,12 @@ static LIST_HEAD(pending);
 /* Returns false if there is none. A change of GID comes first, as it makes the core read the table again. */
 static bool dispatch_next(void)
 {
-	struct port_events *next =
-		list_first_entry_or_null(&pending, struct port_events, entry);
+	struct port_events *next;
 	struct ib_event event;
 
-	if (!next)
+	if (list_empty(&pending))
 		return false;
+	next = list_first_entry(&pending, struct port_events, entry);
 	event = (struct ib_event){ .device = &next->device->ib,
 				   .element.port_num = next->number,
 				   .event = __fls(next->events) };
