@@ -9,7 +9,8 @@
 #define SHFI_COMMON_CAPTURE_PROTOCOL_H
 
 #include <rdma/softhfi-capture.h>
-#include <stdint.h>
+
+#include "compiler.h"
 
 #define SHFI_CAPTURE_VARIABLE "SOFTHFI_CAPTURE"
 #define SHFI_CAPTURE_PROGRAM "softhfi-capture"

@@ -3,14 +3,16 @@
 #ifndef SHFI_COMMON_CLOCK_H
 #define SHFI_COMMON_CLOCK_H
 
-#include <stdint.h>
-#include <time.h>
+#include "compiler.h"
 
 #define SHFI_US 1000ULL
 #define SHFI_MS (1000 * SHFI_US)
 #define SHFI_SECOND (1000 * SHFI_MS)
 #define SHFI_NEVER UINT64_MAX
 
+#ifdef __KERNEL__
+#define shfi_now ktime_get_ns
+#else
 static inline uint64_t shfi_read_clock(clockid_t clock)
 {
 	struct timespec now;
@@ -23,6 +25,7 @@ static inline uint64_t shfi_now(void)
 {
 	return shfi_read_clock(CLOCK_MONOTONIC);
 }
+#endif
 
 /* The cycle counter: 2 to 4 ticks a nanosecond, with no system call. Elsewhere, the clock stands in for it. */
 static inline uint64_t shfi_cycles(void)

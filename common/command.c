@@ -235,3 +235,8 @@ void *shfi_map_sparse(size_t size)
 	madvise(mapping, size, MADV_DONTDUMP);
 	return mapping;
 }
+
+void shfi_close_socket(int fd)
+{
+	SHFI_UNCANCELLED(close(fd));
+}

@@ -55,6 +55,9 @@ void shfi_close_tid(int fd, uint64_t token);
 int shfi_attach(int fd, const struct shfi_attachment *attachment, size_t size,
 		void **address);
 
+/* For a socket that an attachment has brought. It is no cancellation point. */
+void shfi_close_socket(int fd);
+
 /* Private memory of which few pages will be touched. Sets errno and returns NULL on failure. */
 void *shfi_map_sparse(size_t size);
 

@@ -8,7 +8,6 @@
 #define SHFI_COMMON_FAULT_PAGE_H
 
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
 
 #include "fault_spec.h"
 
@@ -32,5 +31,26 @@ struct shfi_fault_page {
 
 	char fabric[4096]; /* the directory that the process has chosen, if any */
 };
+
+/* The kernel's QPs have this file instead, which takes the structure below, and gives its text. */
+#define SHFI_KERNEL_FAULTS_PATH "/sys/kernel/debug/softhfi_kverbs/faults"
+
+struct shfi_kernel_faults {
+	uint32_t abi_version;
+	struct shfi_fault_spec spec;
+	char text[SHFI_FAULT_TEXT_SIZE];
+};
+
+/* A fatal event would reach the device's processes too. The other calls never come to softhfi_kverbs. */
+static inline bool shfi_suits_kernel(const struct shfi_counted_fault *fault)
+{
+	if (fault->call == SHFI_SEND_REQUEST)
+		return fault->outcome <= IBV_WC_GENERAL_ERR ||
+		       fault->outcome == SHFI_WC_BREAKS_QP;
+	return fault->call == SHFI_CALL_REG_MR ||
+	       fault->call == SHFI_CALL_CREATE_SRQ ||
+	       fault->call == SHFI_CALL_CREATE_QP ||
+	       fault->call == SHFI_CALL_MODIFY_QP;
+}
 
 #endif

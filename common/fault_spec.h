@@ -3,7 +3,7 @@
 #ifndef SHFI_COMMON_FAULT_SPEC_H
 #define SHFI_COMMON_FAULT_SPEC_H
 
-#include "verbs.h"
+#include <common/verbs.h>
 
 #include "text.h"
 

@@ -6,8 +6,6 @@
 #ifndef SHFI_COMMON_REPORTER_H
 #define SHFI_COMMON_REPORTER_H
 
-#include <stddef.h>
-
 #include "misuse.h"
 
 #define SHFI_REPORTER_NAME "libsofthfi-check.so"

@@ -3,9 +3,6 @@
 #ifndef SHFI_COMMON_TEXT_H
 #define SHFI_COMMON_TEXT_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "compiler.h"
 
 #define SHFI_COMPLAINT_SIZE 1024

@@ -32,6 +32,7 @@
 #define SHFI_CAP_SRQ_RESIZE (1 << 13)
 #define SHFI_CAP_MEM_WINDOW (1 << 17)
 #define SHFI_CAP_XRC (1 << 20)
+#define SHFI_CAP_MEM_MGT_EXTENSIONS (1 << 21)
 #define SHFI_CAP_MEM_WINDOW_TYPE_2B (1 << 24)
 
 #define SHFI_DEVICE_ATTRIBUTES(device)                                         \
@@ -43,7 +44,8 @@
 		SHFI_CAP_RC_RNR_NAK_GEN | SHFI_CAP_SYS_IMAGE_GUID |            \
 		SHFI_CAP_CURR_QP_STATE_MOD | SHFI_CAP_SRQ_RESIZE |             \
 		SHFI_CAP_XRC | SHFI_CAP_MEM_WINDOW |                           \
-		SHFI_CAP_MEM_WINDOW_TYPE_2B | SHFI_CAP_BAD_QKEY_CNTR |         \
+		SHFI_CAP_MEM_MGT_EXTENSIONS | SHFI_CAP_MEM_WINDOW_TYPE_2B |    \
+		SHFI_CAP_BAD_QKEY_CNTR |                                       \
 		((device)->ifindex ?                                           \
 			 0 :                                                   \
 			 SHFI_CAP_BAD_PKEY_CNTR | SHFI_CAP_AUTO_PATH_MIG |     \

@@ -30,8 +30,8 @@ static int start_endpoint(struct shfi_fabric_endpoint *endpoint,
 	err = shfi_table_add(endpoints, endpoint, &endpoint->id);
 	if (err)
 		goto err_doorbell;
-	endpoint->watch = shfi_watch_process(endpoint, call);
-	if (!endpoint->watch) {
+	if (!endpoint->context->is_kernel &&
+	    !(endpoint->watch = shfi_watch_process(endpoint, call))) {
 		err = -ENOMEM;
 		goto err_table;
 	}
@@ -63,7 +63,9 @@ int shfi_fabric_open_endpoint(struct shfi_fabric_context *context,
 	endpoint->context = context;
 	endpoint->pid = call->pid;
 	endpoint->uid = call->uid;
-	endpoint->links = SHFI_TABLE(16, 2 * SHFI_MAX_LINKS, SHFI_MAX_LINKS);
+	endpoint->links = SHFI_TABLE(16, 2 * SHFI_MAX_LINKS,
+				     context->is_kernel ? SHFI_KERNEL_LINKS :
+							  SHFI_MAX_LINKS);
 	endpoint->numbers.fabric = context->fabric;
 	endpoint->numbers.endpoint = endpoint;
 	endpoint->numbers.uid = context->uid;
@@ -88,7 +90,8 @@ void shfi_fabric_close_endpoint(struct shfi_fabric_endpoint *endpoint)
 {
 	struct shfi_fabric *fabric = endpoint->context->fabric;
 
-	shfi_unwatch_process(endpoint->watch);
+	if (endpoint->watch)
+		shfi_unwatch_process(endpoint->watch);
 	/* Tell the provider: its process may live on, and losing a link does not fail idle QPs. */
 	shfi_device_tell(endpoint, true);
 	shfi_fabric_drop_links(endpoint);

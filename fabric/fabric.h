@@ -129,6 +129,7 @@ struct shfi_fabric_context {
 	struct shfi_fabric *fabric;
 	struct shfi_fabric_device *device;
 	__u32 uid; /* the user who is charged for the context's objects */
+	bool is_kernel; /* it is softhfi_kverbs', and of no process */
 	__u32 key_salt;
 	__u64 identity;
 	struct shfi_table keys;

@@ -9,6 +9,7 @@ struct link_side {
 	/* This same side, on an endpoint's link to itself. */
 	struct link_side *peer;
 	__u32 index; /* in the endpoint's table */
+	__u32 uid; /* of the endpoint's context */
 	__u16 first_port; /* of the endpoint's device */
 	/* Held here until the endpoint accepts the link. */
 	struct shfi_file *memory, *doorbell;
@@ -69,6 +70,7 @@ static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
 {
 	int err = shfi_table_add(&endpoint->links, side, &side->index);
 
+	side->uid = endpoint->context->uid;
 	side->first_port = endpoint->context->device->first_port;
 	if (err)
 		return err;
@@ -171,6 +173,20 @@ static int create_link(struct shfi_fabric_endpoint *endpoint,
 	return 0;
 }
 
+/* The kernel pins all the memory of its links, so a user gets only a few of them, whichever end asks. */
+static bool has_too_many_pinned(const struct shfi_fabric_endpoint *kernel,
+				const struct shfi_fabric_endpoint *user)
+{
+	const struct link_side *side;
+	__u32 index, count = 0;
+
+	if (!kernel->context->is_kernel || !user->context->uid)
+		return false;
+	shfi_table_for_each(&kernel->links, index, side)
+		count += side->peer->uid == user->context->uid;
+	return count >= SHFI_USER_LINKS_TO_KERNEL;
+}
+
 int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint,
 			struct shfi_call *call)
 {
@@ -188,6 +204,9 @@ int shfi_fabric_connect(struct shfi_fabric_endpoint *endpoint,
 			return 0;
 		}
 	}
+	if (has_too_many_pinned(endpoint, peer) ||
+	    has_too_many_pinned(peer, endpoint))
+		return -EDQUOT;
 	return create_link(endpoint, peer, &call->resp.connect.link);
 }
 
@@ -196,7 +215,9 @@ static void offer_direct_route(const struct link_side *side,
 {
 	const struct shfi_fabric_endpoint *peer = side->peer->endpoint;
 
-	if (!peer || peer == side->endpoint || peer->uid != side->endpoint->uid)
+	if (!peer || peer == side->endpoint ||
+	    peer->uid != side->endpoint->uid || peer->context->is_kernel ||
+	    side->endpoint->context->is_kernel)
 		return;
 	resp->direct_route = shfi_fabric_direct_route(peer->context->fabric);
 	resp->peer_pid = peer->pid;

@@ -283,7 +283,8 @@ int shfi_udp_lend(struct shfi_fabric_endpoint *endpoint, struct shfi_call *call)
 
 	if (!device->ifindex)
 		return -EOPNOTSUPP;
-	if (!shfi_socket_is_for_caller(device->fabric))
+	if (!endpoint->context->is_kernel &&
+	    !shfi_socket_is_for_caller(device->fabric))
 		return -ENETUNREACH;
 	call->resp_size = sizeof(call->resp.socket);
 	if (call->request.op == SHFI_OPEN_RX_SOCKET)

@@ -59,6 +59,12 @@
 #define shfi_is_dumpable() (get_dumpable(current->mm) == SUID_DUMP_USER)
 #endif
 
+#ifdef SHFI_HAVE_SK_DROPS_READ
+#define shfi_drops_of sk_drops_read
+#else
+#define shfi_drops_of(sk) atomic_read(&(sk)->sk_drops)
+#endif
+
 #ifndef SHFI_HAVE_VFS_MMAP
 #define vfs_mmap call_mmap
 #endif

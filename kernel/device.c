@@ -21,6 +21,7 @@ static int shfi_query_device(struct ib_device *ib, struct ib_device_attr *attr,
 				    (is_roce(ib) ? IBK_ALLOW_USER_UNREG : 0),
 		.max_send_sge = SHFI_MAX_SGE,
 		.max_recv_sge = SHFI_MAX_SGE,
+		.max_fast_reg_page_list_len = SHFI_MAX_FAST_REG_PAGES,
 	};
 	/* The CM allows FLUSH on a QP only if the device reports these capabilities. */
 	attr->device_cap_flags |= FLUSH_AND_ATOMIC_WRITE;
@@ -140,6 +141,7 @@ int shfi_device_register(struct shfi_device *device, const char *name)
 	       sizeof(ib->node_desc));
 	ib->num_comp_vectors = (int)num_possible_cpus();
 	ib->dev.parent = &device->parent->dev;
+	ib->local_dma_lkey = SHFI_LOCAL_DMA_LKEY;
 	ib->driver_def = shfi_methods;
 	ib_set_device_ops(ib, &shfi_device_ops);
 	ib_set_device_ops(ib, &shfi_context_ops);
@@ -147,7 +149,8 @@ int shfi_device_register(struct shfi_device *device, const char *name)
 	ib_set_device_ops(ib, &shfi_memory_ops);
 	ib_set_device_ops(ib, &shfi_queue_ops);
 	ib_set_device_ops(ib, &shfi_mad_ops);
-	ib_set_device_ops(ib, &shfi_mad_qp_ops);
+	ib_set_device_ops(ib, &shfi_consumer_ops);
+	ib_set_device_ops(ib, &shfi_kernel_cq_ops);
 
 	return ib_register_device(ib, name, NULL);
 }

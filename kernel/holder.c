@@ -61,7 +61,26 @@ static void set_up(struct net_device *netdev)
 	netdev->addr_len = INFINIBAND_ALEN;
 }
 
-/* Whatever the address. The core then checks that the address is one of the holder's. */
+/* Another InfiniBand interface, such as IPoIB's, may have the address. */
+static bool is_of_another(const struct net_device *own,
+			  const struct sockaddr *address)
+{
+	struct net_device *owner = NULL;
+
+	if (address && address->sa_family == AF_INET)
+		owner = __ip_dev_find(
+			dev_net(own),
+			((const struct sockaddr_in *)address)->sin_addr.s_addr,
+			false);
+	else if (address && address->sa_family == AF_INET6)
+		owner = ipv6_dev_find(
+			dev_net(own),
+			&((const struct sockaddr_in6 *)address)->sin6_addr,
+			NULL);
+	return owner && owner != own && owner->type == ARPHRD_INFINIBAND;
+}
+
+/* The core asks its clients in turn, and then checks that the address is one of the netdev's. */
 static struct net_device *find_holder(struct ib_device *device, u32 port,
 				      u16 pkey, const union ib_gid *gid,
 				      const struct sockaddr *address,
@@ -71,6 +90,8 @@ static struct net_device *find_holder(struct ib_device *device, u32 port,
 
 	rcu_read_lock();
 	netdev = port == SHFI_PORT ? rcu_dereference(holder) : NULL;
+	if (netdev && is_of_another(netdev, address))
+		netdev = NULL;
 	dev_hold(netdev);
 	rcu_read_unlock();
 	return netdev;

@@ -1,71 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
- * QP0 and QP1, and the kernel verbs that the MAD layer needs for them. MADs go on by way of mad.c on
+ * QP0 and QP1. MADs go on by way of mad.c on
  * InfiniBand, and of pernet.c on RoCE.
  */
 #include <linux/if_vlan.h>
 
 #include "queues.h"
 
-/* Plenty for the MAD layer, which is the only kernel consumer that can create a QP. */
-#define MAX_KERNEL_QUEUE 8192
+/* Plenty for the MAD layer. */
+#define MAX_RECEIVES 8192
 
 #define NEXT_HEADER_IS_BTH 0x1b
 
-struct shfi_ah {
-	struct ib_ah ib;
-	struct rdma_ah_attr attr;
-};
-
-/* Guards each QP0 and QP1 with its receives, and every kernel CQ. Senders have interrupts off. */
+/* Guards each QP0 and QP1 with its receives. Senders have interrupts off. */
 static DEFINE_SPINLOCK(qps_lock);
-
-static struct shfi_kernel_cq *to_kernel_cq(struct ib_cq *ib)
-{
-	return &to_shfi_cq(ib)->kernel;
-}
-
-int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size)
-{
-	if (size > MAX_KERNEL_QUEUE)
-		return -EOPNOTSUPP;
-	return kfifo_alloc(&cq->entries, size, GFP_KERNEL);
-}
-
-void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq)
-{
-	kfifo_free(&cq->entries);
-}
-
-static int shfi_poll_cq(struct ib_cq *ib, int count, struct ib_wc *wc)
-{
-	return (int)kfifo_out_spinlocked(&to_kernel_cq(ib)->entries, wc, count,
-					 &qps_lock);
-}
-
-static int shfi_req_notify_cq(struct ib_cq *ib, enum ib_cq_notify_flags flags)
-{
-	struct shfi_kernel_cq *cq = to_kernel_cq(ib);
-	unsigned long interrupts;
-	bool missed;
-
-	spin_lock_irqsave(&qps_lock, interrupts);
-	cq->armed = true;
-	missed = !kfifo_is_empty(&cq->entries);
-	spin_unlock_irqrestore(&qps_lock, interrupts);
-	return missed && (flags & IB_CQ_REPORT_MISSED_EVENTS);
-}
 
 /* The MAD layer's handler only queues work, so it can run under the lock. */
 static void add_completion(struct ib_cq *ib, const struct ib_wc *wc)
 {
-	struct shfi_kernel_cq *cq = to_kernel_cq(ib);
-
-	kfifo_in(&cq->entries, wc, 1);
-	if (cq->armed) {
-		cq->armed = false;
+	if (shfi_kernel_cq_add(ib, &(struct shfi_kernel_cqe){ *wc }, false) ==
+	    SHFI_CQE_FIRES)
 		ib->comp_handler(ib, ib->cq_context);
-	}
 }
 
 static struct shfi_mad_qp *to_mad_qp(struct ib_qp *ib)
@@ -85,7 +40,7 @@ int shfi_create_mad_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr)
 	int err;
 
 	if (!rdma_is_port_valid(ib->device, attr->port_num) ||
-	    attr->cap.max_recv_wr > MAX_KERNEL_QUEUE)
+	    attr->cap.max_recv_wr > MAX_RECEIVES)
 		return -EINVAL;
 	ib->port = attr->port_num;
 	ib->qp_num = attr->qp_type == IB_QPT_GSI;
@@ -102,13 +57,6 @@ void shfi_destroy_mad_qp(struct ib_qp *ib)
 {
 	set_qp(to_mad_qp(ib), NULL);
 	kfifo_free(&to_mad_qp(ib)->receives);
-}
-
-/* QP0 and QP1 work in any state. The state of every other QP is kept by the provider. */
-static int shfi_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
-			  struct ib_udata *udata)
-{
-	return shfi_is_mad_qp(qp->qp_type) ? 0 : -EOPNOTSUPP;
 }
 
 /* With no DMA device, an address in a request is a kernel pointer. */
@@ -282,16 +230,11 @@ void shfi_deliver_roce_mad(struct shfi_fabric_device *device,
 	complete_receive(device, &wc, grh, mad);
 }
 
-static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
-			  const struct ib_send_wr **bad_wr)
+void shfi_mad_qp_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 {
 	struct shfi_device *device = to_shfi_device(qp->device);
 	unsigned long interrupts;
 
-	if (!shfi_is_mad_qp(qp->qp_type)) {
-		*bad_wr = wr;
-		return -EOPNOTSUPP;
-	}
 	spin_lock_irqsave(&qps_lock, interrupts);
 	for (; wr; wr = wr->next) {
 		struct ib_wc wc = { .wr_cqe = wr->wr_cqe,
@@ -305,14 +248,13 @@ static int shfi_post_send(struct ib_qp *qp, const struct ib_send_wr *wr,
 			send_in_subnet(&device->fabric, qp, wr);
 	}
 	spin_unlock_irqrestore(&qps_lock, interrupts);
-	return 0;
 }
 
 static int queue_receive(struct ib_qp *qp, const struct ib_recv_wr *wr)
 {
 	struct shfi_mad_receive receive = { .cqe = wr->wr_cqe };
 
-	if (!shfi_is_mad_qp(qp->qp_type) || wr->num_sge != 1 ||
+	if (wr->num_sge != 1 ||
 	    wr->sg_list->length < SHFI_GRH_SIZE + sizeof(struct ib_mad))
 		return -EINVAL;
 	receive.address = wr->sg_list->addr;
@@ -322,7 +264,7 @@ static int queue_receive(struct ib_qp *qp, const struct ib_recv_wr *wr)
 		       -ENOMEM;
 }
 
-static int shfi_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
+int shfi_mad_qp_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
 			  const struct ib_recv_wr **bad_wr)
 {
 	for (; wr; wr = wr->next) {
@@ -335,56 +277,3 @@ static int shfi_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
 	}
 	return 0;
 }
-
-static int shfi_create_ah(struct ib_ah *ib, struct rdma_ah_init_attr *init_attr,
-			  struct ib_udata *udata)
-{
-	struct shfi_ah *ah = container_of(ib, struct shfi_ah, ib);
-
-	ah->attr = *init_attr->ah_attr;
-	/*
-	 * The core holds the reference to the source GID, so this copy must not keep the pointer.
-	 */
-	ah->attr.grh.sgid_attr = NULL;
-	return 0;
-}
-
-static int shfi_query_ah(struct ib_ah *ib, struct rdma_ah_attr *attr)
-{
-	*attr = container_of(ib, struct shfi_ah, ib)->attr;
-	return 0;
-}
-
-static int shfi_destroy_ah(struct ib_ah *ib, u32 flags)
-{
-	return 0;
-}
-
-/* The core requires this verb to exist. It fails, because no key may reach all of memory. */
-static struct ib_mr *shfi_get_dma_mr(struct ib_pd *pd, int access)
-{
-	return ERR_PTR(-EOPNOTSUPP);
-}
-
-/* Any error but EOPNOTSUPP makes IPoIB give up at once. */
-static int shfi_refuse_ipoib(struct ib_device *device, u32 port,
-			     enum rdma_netdev_t type,
-			     struct rdma_netdev_alloc_params *params)
-{
-	return -ENODEV;
-}
-
-const struct ib_device_ops shfi_mad_qp_ops = {
-	.create_ah = shfi_create_ah,
-	.destroy_ah = shfi_destroy_ah,
-	.get_dma_mr = shfi_get_dma_mr,
-	.modify_qp = shfi_modify_qp,
-	.poll_cq = shfi_poll_cq,
-	.post_recv = shfi_post_recv,
-	.post_send = shfi_post_send,
-	.query_ah = shfi_query_ah,
-	.rdma_netdev_get_params = shfi_refuse_ipoib,
-	.req_notify_cq = shfi_req_notify_cq,
-
-	INIT_RDMA_OBJ_SIZE(ib_ah, shfi_ah, ib),
-};

@@ -14,16 +14,10 @@
 
 /* mad_qps.c */
 
-/* The completions of a CQ that a kernel consumer owns. A user CQ's are in the provider. */
-struct shfi_kernel_cq {
-	DECLARE_KFIFO_PTR(entries, struct ib_wc);
-	bool armed;
+struct shfi_ah {
+	struct ib_ah ib;
+	struct rdma_ah_attr attr;
 };
-
-extern const struct ib_device_ops shfi_mad_qp_ops;
-
-int shfi_create_kernel_cq(struct shfi_kernel_cq *cq, unsigned int size);
-void shfi_destroy_kernel_cq(struct shfi_kernel_cq *cq);
 
 static inline bool shfi_is_mad_qp(enum ib_qp_type type)
 {
@@ -32,6 +26,9 @@ static inline bool shfi_is_mad_qp(enum ib_qp_type type)
 
 int shfi_create_mad_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
 void shfi_destroy_mad_qp(struct ib_qp *qp);
+void shfi_mad_qp_post_send(struct ib_qp *qp, const struct ib_send_wr *wr);
+int shfi_mad_qp_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr,
+			  const struct ib_recv_wr **bad_wr);
 /* Completes a receive on the QP1 of a RoCE device with @mad. */
 void shfi_deliver_roce_mad(struct shfi_fabric_device *device,
 			   const struct shfi_mad *mad);

@@ -128,6 +128,10 @@ static int shfi_dereg_mr(struct ib_mr *ib, struct ib_udata *udata)
 {
 	struct shfi_mr *mr = container_of(ib, struct shfi_mr, ib);
 
+	if (!shfi_context_of(ib->pd)) {
+		shfi_dereg_kernel_mr(ib);
+		return 0;
+	}
 	LOCKED(shfi_fabric_free_key(shfi_context_of(ib->pd), SHFI_RESOURCE_MR,
 				    ib->lkey));
 	shfi_tid_close_all(mr);

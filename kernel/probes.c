@@ -5,6 +5,7 @@
  * do: distributions bring new RDMA cores into old kernels.
  */
 #include <linux/shmem_fs.h>
+#include <net/sock.h>
 #include <rdma/ib_umem.h>
 #include <rdma/ib_verbs.h>
 
@@ -30,6 +31,9 @@ static __maybe_unused void probe(struct ib_device_ops *ops)
 #endif
 #ifdef PROBE_EXEC_STATE
 	current->exec_state = NULL;
+#endif
+#ifdef PROBE_SK_DROPS_READ
+	sk_drops_read(NULL);
 #endif
 #ifdef PROBE_VFS_MMAP
 	vfs_mmap(NULL, NULL);

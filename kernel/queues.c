@@ -27,10 +27,8 @@ static int shfi_create_cq(struct ib_cq *ib, const struct ib_cq_init_attr *attr,
 
 	if (attr->flags)
 		return -EOPNOTSUPP;
-	if (!uobject) {
-		ib->cqe = (int)attr->cqe;
-		return shfi_create_kernel_cq(&cq->kernel, attr->cqe);
-	}
+	if (!uobject)
+		return shfi_create_kernel_cq(ib, attr->cqe);
 	err = shfi_resize_cq(ib, (shfi_cq_size_t)attr->cqe, NULL);
 	if (err)
 		return err;
@@ -49,7 +47,7 @@ static int shfi_destroy_cq(struct ib_cq *ib, struct ib_udata *udata)
 	if (cq->context)
 		LOCKED(shfi_fabric_uncharge(cq->context, SHFI_RESOURCE_CQ));
 	else
-		shfi_destroy_kernel_cq(&cq->kernel);
+		shfi_destroy_kernel_cq(ib);
 	return 0;
 }
 
@@ -71,10 +69,12 @@ static int shfi_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *attr,
 	struct shfi_srq *srq = to_shfi_srq(ib);
 	int err = -EOPNOTSUPP;
 
-	if (udata && attr->srq_type == IB_SRQT_BASIC) {
+	if (!udata)
+		return shfi_create_kernel_srq(ib, attr);
+	if (attr->srq_type == IB_SRQT_BASIC) {
 		LOCKED(err = shfi_fabric_charge(shfi_context_of(ib->pd),
 						SHFI_RESOURCE_SRQ));
-	} else if (udata && attr->srq_type == IB_SRQT_XRC) {
+	} else if (attr->srq_type == IB_SRQT_XRC) {
 		err = take_number(ib->pd, SHFI_QPT_SRQ, udata, &srq->number);
 		ib->ext.xrc.srq_num = srq->number.qpn;
 	}
@@ -84,7 +84,9 @@ static int shfi_create_srq(struct ib_srq *ib, struct ib_srq_init_attr *attr,
 static int shfi_destroy_srq(struct ib_srq *ib, struct ib_udata *udata)
 {
 	shfi_forget_events(&to_shfi_srq(ib)->events);
-	if (ib->srq_type == IB_SRQT_XRC)
+	if (to_shfi_srq(ib)->kernel)
+		shfi_destroy_kernel_srq(ib);
+	else if (ib->srq_type == IB_SRQT_XRC)
 		LOCKED(shfi_fabric_remove_qp(&to_shfi_srq(ib)->number));
 	else
 		LOCKED(shfi_fabric_uncharge(shfi_context_of(ib->pd),
@@ -97,6 +99,8 @@ static int shfi_destroy_qp(struct ib_qp *ib, struct ib_udata *udata)
 	shfi_forget_events(&to_shfi_qp(ib)->events);
 	if (shfi_is_mad_qp(ib->qp_type))
 		shfi_destroy_mad_qp(ib);
+	else if (to_shfi_qp(ib)->kernel)
+		shfi_destroy_kernel_qp(ib);
 	else if (ib->qp_type == IB_QPT_XRC_TGT)
 		LOCKED(shfi_fabric_remove_target(to_fabric_qp(ib)));
 	else
@@ -125,7 +129,7 @@ static int shfi_create_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr,
 	if (!udata && shfi_is_mad_qp(attr->qp_type))
 		return shfi_create_mad_qp(ib, attr);
 	if (!udata && attr->qp_type != IB_QPT_XRC_TGT)
-		return -EOPNOTSUPP;
+		return shfi_create_kernel_qp(ib, attr);
 	if (attr->create_flags || attr->qp_type == IB_QPT_SMI)
 		return -EOPNOTSUPP;
 	ib->port = SHFI_PORT;
@@ -151,6 +155,10 @@ static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 {
 	struct shfi_qp_status status = { .state = IB_QPS_RTS };
 
+	if (to_shfi_qp(ib)->kernel) {
+		shfi_query_kernel_qp(ib, attr, init_attr);
+		return 0;
+	}
 	if (!shfi_is_mad_qp(ib->qp_type))
 		LOCKED(shfi_fabric_qp_status(to_fabric_qp(ib), &status));
 	memset(attr, 0, sizeof(*attr));
@@ -167,6 +175,9 @@ static int shfi_attach_mcast(struct ib_qp *ib, union ib_gid *gid, u16 lid)
 {
 	int err;
 
+	/* A kernel QP has no socket for what other hosts send to a group. */
+	if (to_shfi_qp(ib)->kernel && to_fabric_device(ib->device)->ifindex)
+		return -EOPNOTSUPP;
 	LOCKED(err = shfi_fabric_attach(to_fabric_qp(ib), gid->raw, lid));
 	return err;
 }

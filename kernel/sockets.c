@@ -2,6 +2,7 @@
 /* UDP sockets, for the fabric. A socket that is lent to a process is owned by its struct file. */
 #include <linux/file.h>
 #include <linux/filter.h>
+#include <linux/module.h>
 #include <linux/nsproxy.h>
 #include <net/inet_sock.h>
 #include <net/sock_reuseport.h>
@@ -142,26 +143,47 @@ int shfi_socket_steer(struct shfi_socket *socket, struct sock_filter *filter,
 	return err;
 }
 
-int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *cmsg,
-		     void *data, size_t size)
+int shfi_kernel_udp_send(struct socket *socket, struct shfi_udp_control *cmsg,
+			 void *data, size_t size)
 {
 	struct msghdr message = shfi_cmsg_message(cmsg, NULL);
 	struct kvec piece = { .iov_base = data, .iov_len = size };
 	int sent;
 
 	message.msg_flags = MSG_DONTWAIT;
-	sent = kernel_sendmsg(to_socket(socket), &message, &piece, 1, size);
+	sent = kernel_sendmsg(socket, &message, &piece, 1, size);
 	return min(sent, 0);
+}
+EXPORT_SYMBOL_GPL(shfi_kernel_udp_send);
+
+int shfi_kernel_udp_receive(struct socket *socket,
+			    struct shfi_udp_control *cmsg, void *data,
+			    size_t room)
+{
+	struct msghdr message = shfi_cmsg_message(shfi_cmsg_clear(cmsg), NULL);
+	struct kvec piece = { .iov_base = data, .iov_len = room };
+	int size = kernel_recvmsg(socket, &message, &piece, 1, room,
+				  MSG_DONTWAIT | MSG_TRUNC);
+
+	cmsg->control_size -= message.msg_controllen;
+	return size;
+}
+EXPORT_SYMBOL_GPL(shfi_kernel_udp_receive);
+
+u32 shfi_kernel_udp_drops(struct socket *socket)
+{
+	return shfi_drops_of(socket->sk);
+}
+EXPORT_SYMBOL_GPL(shfi_kernel_udp_drops);
+
+int shfi_socket_send(struct shfi_socket *socket, struct shfi_udp_control *cmsg,
+		     void *data, size_t size)
+{
+	return shfi_kernel_udp_send(to_socket(socket), cmsg, data, size);
 }
 
 int shfi_socket_receive(struct shfi_socket *socket,
 			struct shfi_udp_control *cmsg, void *data, size_t room)
 {
-	struct msghdr message = shfi_cmsg_message(shfi_cmsg_clear(cmsg), NULL);
-	struct kvec piece = { .iov_base = data, .iov_len = room };
-	int size = kernel_recvmsg(to_socket(socket), &message, &piece, 1, room,
-				  MSG_DONTWAIT | MSG_TRUNC);
-
-	cmsg->control_size -= message.msg_controllen;
-	return size;
+	return shfi_kernel_udp_receive(to_socket(socket), cmsg, data, room);
 }

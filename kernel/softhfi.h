@@ -14,6 +14,7 @@
 
 #include "../fabric/fabric.h"
 #include "compat.h"
+#include "kverbs.h"
 
 /*
  * Held for every call into fabric/. No lock that a process can hold for long, such as its
@@ -152,6 +153,11 @@ extern const struct ib_device_ops shfi_counter_ops;
 /* The standard uverbs commands: context.c, memory.c and queues.c */
 extern const struct ib_device_ops shfi_context_ops, shfi_memory_ops,
 	shfi_queue_ops;
+
+/* The kernel's own verbs: consumers.c and kernel_cq.c */
+
+extern const struct ib_device_ops shfi_consumer_ops, shfi_kernel_cq_ops;
+void shfi_dereg_kernel_mr(struct ib_mr *mr);
 
 /* aperture.c */
 

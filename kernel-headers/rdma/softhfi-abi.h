@@ -28,6 +28,7 @@
 #define SHFI_USER_BLOCKS (SHFI_QPN_BLOCKS / 2)
 #define SHFI_USER_LINKS (1 << 17)
 #define SHFI_USER_LINKS_TO_STRANGER 768 /* to one endpoint of another user */
+#define SHFI_USER_LINKS_TO_KERNEL 16 /* on one device; root has no such limit */
 #define SHFI_USER_EVENTS (1 << 18)
 #define SHFI_USER_CM_TAPS 1024
 
@@ -43,6 +44,7 @@
 
 /* Limits of one endpoint, queue or request. */
 #define SHFI_MAX_LINKS 1024
+#define SHFI_KERNEL_LINKS 64 /* of the kernel's endpoint */
 #define SHFI_MAX_CQE ((1 << 22) - 1)
 #define SHFI_MAX_QP_WR (1 << 15)
 #define SHFI_MAX_SRQ_WR (1 << 20)

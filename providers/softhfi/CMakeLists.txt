@@ -15,12 +15,16 @@ rdma_provider(softhfi
   check/watchdog.c
   core/channels.c
   core/deferred.c
+  core/endpoint.c
   core/linger.c
+  core/modify.c
   core/poller.c
+  core/post.c
   core/progress.c
   core/routes.c
   core/ud_send.c
   core/waiter.c
+  core/work.c
   debug/capture.c
   debug/tap.c
   debug/wrapper.c
@@ -37,9 +41,11 @@ rdma_provider(softhfi
   roce/rx_socket.c
   roce/socket.c
   roce/tx.c
+  roce/udp.c
   shm/doorbell.c
   shm/lane.c
   shm/links.c
+  shm/mapping.c
   shm/pio.c
   shm/rx.c
   softhfi.c
@@ -60,7 +66,9 @@ rdma_provider(softhfi
   transport/event.c
   transport/flow.c
   transport/path.c
+  transport/poll_set.c
   transport/qp.c
+  transport/qp_rules.c
   transport/requester.c
   transport/responder.c
   transport/response.c
@@ -94,8 +102,8 @@ rdma_provider(softhfi
   verbs/post.c
   verbs/profile.c
   verbs/qp.c
+  verbs/qp_init.c
   verbs/qp_modify.c
-  verbs/qp_rules.c
   verbs/request.c
   verbs/sanitizer.c
   verbs/session.c

@@ -5,6 +5,7 @@
 
 : "${top:?source common.sh first}"
 kernel_cache=${XDG_CACHE_HOME:-$HOME/.cache}/softhfi/kernels
+debug_config=$top/scripts/lib/debug-kernel.config
 
 # The dependencies of a package whose names match a pattern.
 dependencies_of() {
@@ -51,13 +52,14 @@ build_debug_kernel() {
 	dpkg --fsys-tarfile "$root"/*.deb | tar -xO ./usr/src/linux-source-6.12.tar.xz | tar -xJC "$root"
 	rm "$root"/*.deb
 
-	"${make[@]}" KCONFIG_ALLCONFIG="$top/scripts/lib/debug-kernel.config" allnoconfig >&2
+	"${make[@]}" KCONFIG_ALLCONFIG="$debug_config" allnoconfig >&2
 	"${make[@]}" bzImage modules >&2
 	"${make[@]}" INSTALL_MOD_PATH="$root" modules_install >&2
 	release=$("${make[@]}" kernelrelease)
 	cp "$source/arch/x86/boot/bzImage" "$root/boot/vmlinuz-$release"
 	ln -s "$source" "$root/usr/src/linux-headers-$release"
 	echo "$release" >"$root/release"
+	cp "$debug_config" "$root/config"
 }
 
 # Sets kernel_root and kernel_release for a series: 6.1, 6.12 or debug.
@@ -66,11 +68,9 @@ use_kernel() {
 	mkdir -p "$kernel_cache"
 	(
 		flock 9
-		if [ -e "$kernel_root/release" ]; then
-			exit
-		elif [ "$1" = debug ]; then
-			build_debug_kernel "$kernel_root"
-		else
+		if [ "$1" = debug ]; then
+			cmp -s "$debug_config" "$kernel_root/config" || build_debug_kernel "$kernel_root"
+		elif [ ! -e "$kernel_root/release" ]; then
 			unpack_kernel "$1" "$kernel_root"
 		fi
 	) 9>"$kernel_root.lock"
@@ -87,7 +87,7 @@ build_module() {
 	(
 		flock 9
 		find "$tree" -xtype l -delete
-		cp -rsf "$top/kernel" "$top/fabric" "$top/kernel-headers" "$tree"
+		cp -rsf "$top/kernel" "$top/fabric" "$top/kernel-headers" "$top/providers" "$top/common" "$tree"
 		make -s -j"$(nproc)" -C "$kernel_root/usr/src/linux-headers-$kernel_release" \
 			M="$tree/kernel" KCFLAGS="-Wextra -Wno-unused-parameter -Werror" \
 			CONFIG_DEBUG_INFO_BTF_MODULES= W=1 "$@" >&2

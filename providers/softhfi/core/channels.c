@@ -1,11 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "channels.h"
 
-#include <sys/mman.h>
-#include <sys/timerfd.h>
-#include <unistd.h>
-
 #include "../roce/roce.h"
+#include "../shm/doorbell.h"
 #include "../shm/links.h"
 
 int shfi_endpoint_add_qp(struct shfi_endpoint *endpoint, uint32_t qpn)
@@ -136,86 +133,40 @@ void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint)
 	}
 }
 
-/* Life cycle */
-
-static int open_channels(struct shfi_endpoint *endpoint,
-			 enum shfi_direct_route direct_route)
+void shfi_endpoint_fail(struct shfi_endpoint *endpoint,
+			void (*fail)(struct shfi_qp *qp))
 {
-	struct shfi_poll_set *set = &endpoint->poll_set;
-
-	endpoint->sdma_rings =
-		direct_route == SHFI_DIRECT_BY_MAPPING ?
-			endpoint->memory->sdma_rings :
-			shfi_map_sparse(sizeof(endpoint->memory->sdma_rings));
-	if (!endpoint->sdma_rings)
-		return errno;
-	endpoint->links = calloc(1, sizeof(*endpoint->links));
-	if (!endpoint->links)
-		return ENOMEM;
-	endpoint->links->liveness.fd = -1;
-	if (direct_route == SHFI_DIRECT_BY_CALL)
-		shfi_liveness_create(&endpoint->links->liveness);
-	if ((set->epoll_fd = epoll_create1(EPOLL_CLOEXEC)) < 0 ||
-	    (set->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0 ||
-	    (set->tick_fd = timerfd_create(CLOCK_MONOTONIC,
-					   TFD_CLOEXEC | TFD_NONBLOCK)) < 0)
-		return errno;
-	return endpoint->memory->network.device ? shfi_roce_open(endpoint) : 0;
+	/* What the peers have taken by now must not be flushed. */
+	shfi_endpoint_catch_up(endpoint);
+	shfi_endpoint_for_each_qp(endpoint, fail);
 }
 
-static int map_subnet(struct shfi_endpoint *endpoint,
-		      const struct shfi_open_endpoint_resp *resp)
+void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint)
 {
-	void *subnet = (void *)(uintptr_t)resp->subnet_address;
+	bool is_there = shfi_doorbell_read(endpoint->notice_fd) == SHFI_RUNG;
 
-	if (!subnet) {
-		subnet = mmap(NULL, resp->subnet_size, PROT_READ, MAP_SHARED,
-			      endpoint->cmd_fd,
-			      (off_t)SHFI_SUBNET_PAGE * getpagesize());
-		if (subnet == MAP_FAILED)
-			return errno;
-		endpoint->mapped_subnet_size = resp->subnet_size;
+	if (READ_ONCE(endpoint->memory->network.gone)) {
+		shfi_endpoint_fail(endpoint, shfi_fail_with_device);
+		/* Release: pairs with shfi_memory_read(). The back end then takes the pages away. */
+		STORE_RELEASE(endpoint->memory->has_stopped, true);
 	}
-	endpoint->subnet = subnet;
-	endpoint->first_port =
-		endpoint->memory->first_port % endpoint->subnet->port_count;
-	return 0;
-}
-
-int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd)
-{
-	struct shfi_open_endpoint_resp resp;
-	void *memory = NULL;
-	int err = shfi_control(
-		cmd_fd, (struct shfi_control){ .op = SHFI_OPEN_ENDPOINT },
-		SHFI_BUFFER(resp));
-
-	if (err)
-		return err;
-	endpoint->cmd_fd = cmd_fd;
-	endpoint->fault_changes = shfi_faults_refresh(cmd_fd);
-	endpoint->id = resp.endpoint;
-	endpoint->poll_set.epoll_fd = endpoint->poll_set.wake_fd = -1;
-	endpoint->notice_fd = endpoint->poll_set.tick_fd = -1;
-	endpoint->poll_set.deadline = SHFI_NEVER;
-	TAILQ_INIT(&endpoint->deferred);
-	pthread_mutex_init(&endpoint->mutex, NULL);
-	pthread_mutex_init(&endpoint->deferred_mutex, NULL);
-
-	err = shfi_attach(cmd_fd, &resp.attachment, sizeof(*endpoint->memory),
-			  &memory);
-	if (!err) {
-		endpoint->memory = memory;
-		endpoint->notice_fd = resp.attachment.sock_fd;
-		err = map_subnet(endpoint, &resp) ?:
-			      open_channels(endpoint, resp.direct_route);
+	/* Acquire: pairs with shfi_memory_write(), for the fault page. */
+	if (LOAD_ACQUIRE(endpoint->memory->wants_depths)) {
+		/* "softhfi fault" asks for the depths too, and so knows when its change has been made. */
+		shfi_endpoint_follow_faults(endpoint);
+		shfi_endpoint_for_each_qp(endpoint, shfi_qp_publish_depths);
+		/* Release: pairs with shfi_memory_read(). Whoever asked then reads the depths. */
+		STORE_RELEASE(endpoint->memory->wants_depths, false);
 	}
-	if (err)
-		shfi_endpoint_close(endpoint);
-	return err;
+	/* With the back end gone, the links that we have carry on. */
+	if (is_there)
+		shfi_links_accept(endpoint);
+	else
+		shfi_poll_set_remove_fd(&endpoint->poll_set,
+					endpoint->notice_fd);
 }
 
-void shfi_endpoint_close(struct shfi_endpoint *endpoint)
+void shfi_endpoint_hang_up(struct shfi_endpoint *endpoint)
 {
 	shfi_endpoint_send_what_waits(endpoint);
 	if (endpoint->links)
@@ -223,16 +174,14 @@ void shfi_endpoint_close(struct shfi_endpoint *endpoint)
 	shfi_endpoint_control(
 		endpoint, (struct shfi_control){ .op = SHFI_CLOSE_ENDPOINT },
 		(struct shfi_buffer){});
-	shfi_endpoint_forget(endpoint);
 }
 
-void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
+void shfi_endpoint_free_channels(struct shfi_endpoint *endpoint)
 {
-	struct shfi_poll_set *set = &endpoint->poll_set;
 	struct shfi_channel *channel;
 	struct shfi_qp *qp, *next;
 
-	shfi_for_each_channel(channel, set) {
+	shfi_for_each_channel(channel, &endpoint->poll_set) {
 		for (qp = TAILQ_FIRST(&channel->qps); qp; qp = next) {
 			next = TAILQ_NEXT(qp, member);
 			free(qp->flow);
@@ -244,22 +193,6 @@ void shfi_endpoint_forget(struct shfi_endpoint *endpoint)
 		shfi_links_forget(endpoint->links);
 	if (endpoint->roce)
 		shfi_roce_forget(endpoint->roce);
-	if (endpoint->notice_fd >= 0)
-		close(endpoint->notice_fd);
-	if (set->wake_fd >= 0)
-		close(set->wake_fd);
-	if (set->tick_fd >= 0)
-		close(set->tick_fd);
-	if (set->epoll_fd >= 0)
-		close(set->epoll_fd);
-	if (endpoint->sdma_rings &&
-	    endpoint->sdma_rings != endpoint->memory->sdma_rings)
-		munmap(endpoint->sdma_rings,
-		       sizeof(endpoint->memory->sdma_rings));
-	if (endpoint->memory)
-		munmap(endpoint->memory, sizeof(*endpoint->memory));
-	if (endpoint->mapped_subnet_size)
-		munmap((void *)endpoint->subnet, endpoint->mapped_subnet_size);
 	for (unsigned int block = 0; block < SHFI_QPN_BLOCKS; block++)
 		free(endpoint->qp_table.blocks[block]);
 }

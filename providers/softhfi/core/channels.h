@@ -5,12 +5,20 @@
 
 #include "../transport/xrc.h"
 
+/* endpoint.c */
+
 /* On zeroed memory. Returns an errno. */
 int shfi_endpoint_open(struct shfi_endpoint *endpoint, int cmd_fd);
 /* Tells the peers and the back end, and then does shfi_endpoint_forget(). */
 void shfi_endpoint_close(struct shfi_endpoint *endpoint);
 /* Lets go of this process's share, and touches nothing that other processes see. */
 void shfi_endpoint_forget(struct shfi_endpoint *endpoint);
+
+/* channels.c */
+
+/* The steps of those two that concern the channels. */
+void shfi_endpoint_hang_up(struct shfi_endpoint *endpoint);
+void shfi_endpoint_free_channels(struct shfi_endpoint *endpoint);
 /* Before the process ends, as packets that were reported as sent may be queued. It waits for no lock for long. */
 void shfi_endpoint_send_what_waits(struct shfi_endpoint *endpoint);
 
@@ -36,6 +44,12 @@ void shfi_endpoint_sweep(struct shfi_endpoint *endpoint,
 
 /* For the progress thread: has the channels and QPs inject any faults that have been set meanwhile. */
 void shfi_endpoint_follow_faults(struct shfi_endpoint *endpoint);
+
+/* For the progress thread, when the back end has rung: the device may be gone, or there may be links to accept. */
+void shfi_endpoint_take_notice(struct shfi_endpoint *endpoint);
+/* Calls @fail for each QP, once all that has arrived has been received. */
+void shfi_endpoint_fail(struct shfi_endpoint *endpoint,
+			void (*fail)(struct shfi_qp *qp));
 
 /* Receives all that has arrived so far. */
 void shfi_endpoint_catch_up(struct shfi_endpoint *endpoint);

@@ -4,9 +4,10 @@
 
 #include <limits.h>
 #include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
-#include "../shm/doorbell.h"
 #include "../shm/links.h"
 #include "deferred.h"
 #include <common/threads.h>
@@ -16,104 +17,6 @@
 /* A little less than a tick, so that the next one finds it over, even if this one was late. */
 #define LEASE (TICK - TICK / 4)
 #define EVENTS_AT_ONCE 32
-
-/* A channel that has no traffic for between one and two of these is no longer polled. */
-#define COOLING_TIME (50 * SHFI_MS)
-
-/* Working on the channels */
-
-void shfi_run_timers(struct shfi_poll_set *set, uint64_t now)
-{
-	struct shfi_channel *channel;
-
-	if (now < atomic_load(&set->deadline))
-		return;
-	/* An exchange, so as to see the deadlines of channels that scheduled theirs before it. */
-	atomic_exchange(&set->deadline, SHFI_NEVER);
-	/*
-	 * Pairs with the fences in shfi_channel_wake_at() and shfi_qp_defer(). One that has found
-	 * the old deadline to be early enough has scheduled nothing, so we must see its work.
-	 */
-	atomic_thread_fence(memory_order_seq_cst);
-	shfi_for_each_channel(channel, set) {
-		if (READ_ONCE(channel->deadline) <= now)
-			shfi_channel_run_timers(channel, now);
-		shfi_poll_set_schedule(set, READ_ONCE(channel->deadline));
-	}
-}
-
-bool shfi_work_on(struct shfi_channel *channel, bool may_pause,
-		  uint64_t *served)
-{
-	bool worked;
-
-	if (!shfi_channel_has_work(channel, may_pause))
-		return false;
-	/* The other thread may well be a poller, which will see to the channel from now on. */
-	if (shfi_yield_if_wanted(&channel->lock))
-		return true;
-	shfi_lock(&channel->lock);
-	WRITE_ONCE(channel->has_served, false);
-	worked = shfi_channel_service(channel, false);
-	if (READ_ONCE(channel->has_served))
-		*served |= shfi_channel_bit(channel->index);
-	return worked;
-}
-
-/* Returns true if there was work, and there may be more. */
-static bool leaves_work(struct shfi_channel *channel, uint64_t *served)
-{
-	return shfi_work_on(channel, false, served) &&
-	       shfi_channel_has_work(channel, false);
-}
-
-/* With the channel locked. Returns true if it has work for which nothing will wake the thread. */
-static bool arm(struct shfi_channel *channel, bool is_leased)
-{
-	return channel->open &&
-	       ((channel->ops->arm && channel->ops->arm(channel, is_leased)) ||
-		(channel->runnable && !is_leased));
-}
-
-bool shfi_arm_channels(struct shfi_poll_set *set, uint64_t among,
-		       uint64_t leased)
-{
-	struct shfi_channel *channel;
-	bool left = false;
-
-	shfi_for_each_hot_channel_among(channel, set, among) {
-		bool is_leased = leased & shfi_channel_bit(channel->index);
-		bool has_work;
-
-		/* Its lock may be held by a poller that we have just preempted. */
-		if (is_leased && !READ_ONCE(channel->passive))
-			continue;
-		shfi_lock(&channel->lock);
-		has_work = arm(channel, is_leased);
-		shfi_unlock(&channel->lock);
-		left |= has_work && leaves_work(channel, &(uint64_t){ 0 });
-	}
-	return left;
-}
-
-static void cool_idle_channels(struct shfi_poll_set *set)
-{
-	struct shfi_channel *channel;
-
-	shfi_for_each_hot_channel(channel, set) {
-		if (channel->heat == SHFI_HOT) {
-			shfi_channel_set_heat(channel, SHFI_COOLING);
-			continue;
-		}
-		shfi_lock(&channel->lock);
-		/* A waiter looks only at hot channels. */
-		if (channel->ops->remove_waiter)
-			channel->ops->remove_waiter(channel);
-		if (!arm(channel, false) && !shfi_channel_awaits_acks(channel))
-			shfi_channel_set_heat(channel, SHFI_COLD_CHANNEL);
-		shfi_unlock(&channel->lock);
-	}
-}
 
 bool shfi_note_cpu(struct shfi_poll_set *set, bool is_poller)
 {
@@ -132,41 +35,11 @@ bool shfi_note_cpu(struct shfi_poll_set *set, bool is_poller)
 
 /* Being woken */
 
-static void fail_every_qp(struct shfi_endpoint *endpoint,
-			  void (*fail)(struct shfi_qp *qp))
-{
-	/* What the peers have taken by now must not be flushed. */
-	shfi_endpoint_catch_up(endpoint);
-	shfi_endpoint_for_each_qp(endpoint, fail);
-}
-
 static void take_notice(struct shfi_fd_handler *handler)
 {
-	struct shfi_progress *progress =
-		container_of(handler, struct shfi_progress, notice_handler);
-	bool is_there = shfi_doorbell_read(progress->endpoint.notice_fd) ==
-			SHFI_RUNG;
-	struct shfi_endpoint *endpoint = &progress->endpoint;
-
-	if (READ_ONCE(endpoint->memory->network.gone)) {
-		fail_every_qp(endpoint, shfi_fail_with_device);
-		/* Release: pairs with shfi_memory_read(). The back end then takes the pages away. */
-		STORE_RELEASE(endpoint->memory->has_stopped, true);
-	}
-	/* Acquire: pairs with shfi_memory_write(), for the fault page. */
-	if (LOAD_ACQUIRE(endpoint->memory->wants_depths)) {
-		/* "softhfi fault" asks for the depths too, and so knows when its change has been made. */
-		shfi_endpoint_follow_faults(endpoint);
-		shfi_endpoint_for_each_qp(endpoint, shfi_qp_publish_depths);
-		/* Release: pairs with shfi_memory_read(). Whoever asked then reads the depths. */
-		STORE_RELEASE(endpoint->memory->wants_depths, false);
-	}
-	/* With the back end gone, the links that we have carry on. */
-	if (is_there)
-		shfi_links_accept(endpoint);
-	else
-		shfi_poll_set_remove_fd(&endpoint->poll_set,
-					progress->endpoint.notice_fd);
+	shfi_endpoint_take_notice(
+		&container_of(handler, struct shfi_progress, notice_handler)
+			 ->endpoint);
 }
 
 static void take_wake_up(struct shfi_fd_handler *handler)
@@ -178,7 +51,7 @@ static void take_wake_up(struct shfi_fd_handler *handler)
 
 	eventfd_read(endpoint->poll_set.wake_fd, &count);
 	if (atomic_exchange(&progress->fails_every_qp, false))
-		fail_every_qp(endpoint, shfi_fail_if_live);
+		shfi_endpoint_fail(endpoint, shfi_fail_if_live);
 	if (atomic_exchange(&progress->owes_quiesce, false))
 		shfi_endpoint_quiesce(endpoint);
 	shfi_links_close_halted(endpoint);
@@ -276,14 +149,14 @@ static int take_turn(struct shfi_progress *progress, bool woken)
 
 	shfi_run_timers(set, now);
 	if (now >= progress->next_cooling) {
-		cool_idle_channels(set);
-		progress->next_cooling = now + COOLING_TIME;
+		shfi_cool_idle_channels(set);
+		progress->next_cooling = now + SHFI_COOLING_TIME;
 	}
 	if (!leased)
 		shfi_note_cpu(set, false);
 	shfi_for_each_hot_channel_among(channel, set,
 					woken ? SHFI_ANY_SOURCE : ~leased)
-		left |= leaves_work(channel, &served) &&
+		left |= shfi_leaves_work(channel, &served) &&
 			!(leased & shfi_channel_bit(channel->index));
 	left = shfi_begin_to_linger(progress, served, now) || left ||
 	       shfi_arm_channels(set, SHFI_ANY_SOURCE, leased);

@@ -12,6 +12,7 @@
 
 #include "channels.h"
 #include "patience.h"
+#include "work.h"
 
 /* So many polls in a tick are those of a thread that spins, and soon finds whatever comes. */
 #define SHFI_SPINNING_POLLS 200
@@ -102,17 +103,6 @@ bool shfi_begin_to_linger(struct shfi_progress *progress, uint64_t served,
 void shfi_linger(struct shfi_progress *progress);
 
 /* progress.c: the progress thread, and what pollers share with it */
-
-void shfi_run_timers(struct shfi_poll_set *set, uint64_t now);
-/*
- * Services a channel if it has work, and returns true if it had. It adds the channel to
- * *@served if that work was for a one-sided request.
- */
-bool shfi_work_on(struct shfi_channel *channel, bool may_pause,
-		  uint64_t *served);
-/* Arms the hot channels that are @among those, of which some are @leased. Returns true if work is left. */
-bool shfi_arm_channels(struct shfi_poll_set *set, uint64_t among,
-		       uint64_t leased);
 
 static inline void shfi_note_poll(struct shfi_progress *progress)
 {

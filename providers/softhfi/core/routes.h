@@ -1,15 +1,40 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
 /*
  * Finds the channel that leads to an address: shared memory within the host, and RoCE beyond it.
- * This is the only place that chooses between them. All of these can block.
+ * This is the only place that chooses between them. Most of these can block.
  */
 #ifndef SHFI_CORE_ROUTES_H
 #define SHFI_CORE_ROUTES_H
 
-#include "../transport/qp.h"
+#include "../transport/ud.h"
 
 /* No QP has this number, so whatever is sent to it is refused. */
 #define SHFI_NOWHERE 0
+
+/* These two finish an address that has the fields of its address vector. They do not block. */
+static inline void shfi_aim_in_subnet(struct shfi_address *address)
+{
+	address->reach = address->dlid >= SHFI_FIRST_MULTICAST_LID &&
+					 address->global &&
+					 address->route.dgid[0] == 0xff ?
+				 SHFI_REACHES_GROUP :
+				 SHFI_REACHES_PORT;
+}
+
+static inline void shfi_aim_by_ip(struct shfi_address *address,
+				  const struct shfi_path_resp *path)
+{
+	address->route.source = path->source;
+	address->dlid = 0;
+	/* It is only the interface's speed, as the connection manager has read that. */
+	address->rate = 0;
+	address->sl = shfi_network_type(address->route.dgid);
+	if (shfi_gid_is_multicast(address->route.dgid))
+		address->reach = SHFI_REACHES_GROUP;
+	else
+		address->reach = path->is_local ? SHFI_REACHES_PORT :
+						  SHFI_REACHES_HOST;
+}
 
 /* For a connected QP, and a @route that has its @dest_qp. That may become SHFI_NOWHERE. Returns an errno. */
 int shfi_open_route(struct shfi_qp *qp, const struct shfi_address *address,

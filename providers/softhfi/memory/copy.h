@@ -6,7 +6,12 @@
 #ifndef SHFI_MEMORY_COPY_H
 #define SHFI_MEMORY_COPY_H
 
+#include <common/compiler.h>
+
+/* No access of the kernel's can fault. */
+#ifndef __KERNEL__
 #include "guard.h"
+#endif
 
 enum shfi_copy_mode {
 	SHFI_COPY_PLAIN,

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "keys.h"
 
-#include <inttypes.h>
-
 #include "pages.h"
 #include <common/log.h>
 
@@ -44,7 +42,7 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 			SHFI_FORK, SHFI_ERROR, NULL,
 			"Key %#x is of a region that process %u registered before the fork.",
 			key, (uint32_t)(region->domain >> 32));
-	if (region->domain != domain->id)
+	if (region->domain != domain->id && region->domain != SHFI_EVERY_DOMAIN)
 		return shfi_refuse(
 			NULL,
 			"key %#x belongs to another PD or process than the QP",
@@ -61,12 +59,12 @@ SHFI_SIDE_PATH void *shfi_key_translate_slowly(const struct shfi_domain *domain,
 		return shfi_refuse(NULL, "key %#x is bound to QP %#x", key,
 				   region->qp_num);
 	if (!shfi_range_holds(region->iova, region->length, iova, length))
-		return shfi_refuse(NULL,
-				   "key %#x covers %" PRIu64
-				   " bytes at %#" PRIx64 ", not %" PRIu64
-				   " at %#" PRIx64,
-				   key, region->length, region->iova, length,
-				   iova);
+		return shfi_refuse(
+			NULL,
+			"key %#x covers %llu bytes at %#llx, not %llu at %#llx",
+			key, (unsigned long long)region->length,
+			(unsigned long long)region->iova,
+			(unsigned long long)length, (unsigned long long)iova);
 	if (region->access & SHFI_ACCESS_NULL)
 		return &shfi_null_memory;
 	base = shfi_key_base(domain->keys, entry);

@@ -7,7 +7,6 @@
 #define SHFI_MEMORY_KEYS_H
 
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
 
 #include <common/compiler.h>
 
@@ -64,6 +63,9 @@ struct shfi_key_entry {
 
 SHFI_ASSERT_SIZE(struct shfi_key_entry, SHFI_KEY_ENTRY_SIZE);
 
+/* The domain of the kernel's local DMA key. */
+#define SHFI_EVERY_DOMAIN UINT64_MAX
+
 /* The keys that a QP may use. */
 struct shfi_domain {
 	struct shfi_key_entry *keys;
@@ -86,7 +88,7 @@ static inline uint64_t shfi_domain_id(uint32_t pd_handle, uint32_t pid)
 static inline struct shfi_key_entry *shfi_key_entry(struct shfi_key_entry *keys,
 						    uint32_t key)
 {
-	return &keys[SHFI_KEY_INDEX(key)];
+	return &keys[SHFI_KEY_INDEX(key) % SHFI_OWN_KEY_SLOTS];
 }
 
 /* Until it is published, the entry may be given its pages or its handle. */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "sgl.h"
 
-#include <string.h>
-
 static inline bool move(void *memory, char *flat, uint32_t length,
 			enum shfi_sgl_action action, enum shfi_copy_mode mode)
 {

@@ -39,7 +39,7 @@ void shfi_window_init(const struct shfi_domain *domain, uint32_t key,
 	window->is_special = true;
 }
 
-void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key)
+void shfi_key_invalidate(struct shfi_key_entry *keys, uint32_t key)
 {
 	uint32_t parent =
 		atomic_exchange(&shfi_key_entry(keys, key)->parent, 0);
@@ -51,7 +51,7 @@ void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key)
 
 void shfi_window_destroy(struct shfi_key_entry *keys, uint32_t key)
 {
-	shfi_window_unbind(keys, key);
+	shfi_key_invalidate(keys, key);
 	shfi_key_entry(keys, key)->window_type = 0;
 }
 
@@ -121,7 +121,7 @@ bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
 		if (!address)
 			return false;
 	}
-	shfi_window_unbind(domain->keys, key);
+	shfi_key_invalidate(domain->keys, key);
 	quiesce(argument);
 	if (!address)
 		return true;
@@ -155,11 +155,11 @@ bool shfi_window_invalidate(const struct shfi_domain *domain, uint32_t key)
 	if (current && window->region.qp_num != domain->qp_num)
 		return shfi_refuse(false, "key %#x is bound to another QP, %#x",
 				   key, window->region.qp_num);
-	shfi_window_unbind(domain->keys, key);
+	shfi_key_invalidate(domain->keys, key);
 	return true;
 }
 
-bool shfi_window_is_bound_to(const struct shfi_domain *domain, uint32_t key)
+bool shfi_peer_may_invalidate(const struct shfi_domain *domain, uint32_t key)
 {
 	const struct shfi_key_entry *window = shfi_key_entry(domain->keys, key);
 

@@ -31,11 +31,12 @@ bool shfi_window_bind(const struct shfi_domain *domain, uint32_t key,
 /* For a window of type 2. The caller must then quiesce, to wait for copies under way. */
 bool shfi_window_invalidate(const struct shfi_domain *domain, uint32_t key);
 
-/* Whether the QP's peer may invalidate @key. Needs only the QP's lock. */
-bool shfi_window_is_bound_to(const struct shfi_domain *domain, uint32_t key);
-
-/* Needs only the lock of the one QP that can use the window. */
-void shfi_window_unbind(struct shfi_key_entry *keys, uint32_t key);
+/*
+ * For a SEND with invalidate: whether the QP's peer may end @key, and then doing so. They need only
+ * the QP's lock, as no other QP can use the window. In the kernel, @key is a fast registration's.
+ */
+bool shfi_peer_may_invalidate(const struct shfi_domain *domain, uint32_t key);
+void shfi_key_invalidate(struct shfi_key_entry *keys, uint32_t key);
 
 /*
  * Returns false if windows are bound to the region. Otherwise no window can be bound to it until

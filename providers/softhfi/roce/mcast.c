@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Multicasts from other hosts. Each group that our QPs attach to has a socket. */
-#include <unistd.h>
 
 #include "roce.h"
 #include <common/log.h>
@@ -16,24 +15,9 @@ struct shfi_subscription *shfi_roce_find_group(struct shfi_roce *roce,
 	return subscription;
 }
 
-/* The back end does not do this, as the module could not take the lock that joining needs. */
-static int join(struct shfi_roce *roce, int fd, const uint8_t *gid)
-{
-	struct group_req request = {
-		.gr_interface = roce->channel.memory->network.device
-	};
-
-	shfi_socket_address((union shfi_socket_address *)&request.gr_group, gid,
-			    0);
-	return setsockopt(fd, shfi_gid_is_ipv4(gid) ? IPPROTO_IP : IPPROTO_IPV6,
-			  MCAST_JOIN_GROUP, &request, sizeof(request)) ?
-		       errno :
-		       0;
-}
-
 static void close_subscription(struct shfi_subscription *subscription)
 {
-	SHFI_UNCANCELLED(close(subscription->fd));
+	shfi_close_socket(subscription->fd);
 	free(subscription);
 }
 
@@ -55,7 +39,7 @@ static int open_subscription(struct shfi_roce *roce, const uint8_t *gid,
 	}
 	memcpy(subscription->gid, gid, SHFI_GID_SIZE);
 	subscription->fd = resp.attachment.sock_fd;
-	err = join(roce, subscription->fd, gid) ?:
+	err = shfi_udp_join(subscription->fd, roce->channel.memory->network.device, gid) ?:
 		      shfi_poll_set_add_fd(&roce->channel.endpoint->poll_set,
 					   subscription->fd,
 					   &roce->multicast_handler);

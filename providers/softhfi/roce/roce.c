@@ -7,9 +7,6 @@
 #include "roce.h"
 
 #include <common/log.h>
-#include <linux/sock_diag.h>
-#include <strings.h>
-#include <unistd.h>
 
 /*
  * So many packets in a row that did not need the thread show it. The number doubles whenever a
@@ -52,15 +49,6 @@ static void drain(struct shfi_roce *roce, bool by_poller)
 		;
 }
 
-static uint32_t count_drops(const struct shfi_roce *roce)
-{
-	uint32_t values[SK_MEMINFO_VARS] = {};
-	socklen_t size = sizeof(values);
-
-	getsockopt(roce->fd, SOL_SOCKET, SO_MEMINFO, values, &size);
-	return values[SK_MEMINFO_DROPS];
-}
-
 /*
  * An adapter sends faster than we receive, and a full socket drops the end of its burst. No later
  * packet shows that gap, so each QP whose requests were in the socket sends a NAK. Its peer
@@ -74,10 +62,10 @@ static SHFI_SIDE_PATH void look_for_overflow(struct shfi_roce *roce,
 	struct shfi_qp *qp;
 
 	roce->looked_at = roce->rx.charge;
-	if (count_drops(roce) == roce->drops)
+	if (shfi_udp_drops(roce->fd) == roce->drops)
 		return;
 	drain(roce, by_poller);
-	roce->drops = count_drops(roce);
+	roce->drops = shfi_udp_drops(roce->fd);
 	for (struct shfi_roce_lane *lane = roce->lanes;
 	     lane < roce->lanes + SHFI_LANES; lane++) {
 		shfi_lock(&lane->channel.lock);
@@ -90,12 +78,9 @@ static SHFI_SIDE_PATH void look_for_overflow(struct shfi_roce *roce,
 
 static void set_armed(struct shfi_roce *roce, bool armed)
 {
-	struct epoll_event event = { .events = armed ? EPOLLIN : 0,
-				     .data.ptr = &roce->handler };
-
 	if (roce->armed != armed)
-		epoll_ctl(roce->channel.endpoint->poll_set.epoll_fd,
-			  EPOLL_CTL_MOD, roce->fd, &event);
+		shfi_poll_set_listen(&roce->channel.endpoint->poll_set,
+				     roce->fd, &roce->handler, armed);
 	roce->armed = armed;
 	roce->attended = 0;
 }
@@ -188,21 +173,8 @@ static const struct shfi_channel_ops lane_ops = {
 
 /* Life cycle */
 
-static bool wants_segmentation(void)
-{
-	const char *setting = getenv("SOFTHFI_SEGMENTATION") ?: "";
-	bool is_off = !strcasecmp(setting, "off");
-
-	if (*setting && !is_off && strcasecmp(setting, "on") != 0)
-		shfi_error(
-			"SOFTHFI_SEGMENTATION is '%s', but must be on or off",
-			setting);
-	return !is_off;
-}
-
 static int open_sockets(struct shfi_roce *roce)
 {
-	socklen_t size = sizeof(roce->socket_size);
 	struct shfi_socket_resp resp;
 	int err = shfi_roce_borrow_socket(
 		roce, (struct shfi_control){ .op = SHFI_OPEN_RX_SOCKET },
@@ -217,13 +189,13 @@ static int open_sockets(struct shfi_roce *roce)
 	if (err)
 		return err;
 	roce->fd = resp.attachment.sock_fd;
-	if (getsockopt(roce->fd, SOL_SOCKET, SO_RCVBUF, &roce->socket_size,
-		       &size))
-		return errno;
+	err = shfi_udp_buffer_size(roce->fd, &roce->socket_size);
+	if (err)
+		return err;
 	/* The charge errs upwards, and a batch is counted at its end. */
 	roce->channel.backlog.capacity =
 		4ULL * (roce->socket_size + sizeof(roce->rx.buffers));
-	roce->drops = count_drops(roce);
+	roce->drops = shfi_udp_drops(roce->fd);
 	err = shfi_poll_set_add_fd(&roce->channel.endpoint->poll_set, roce->fd,
 				   &roce->handler);
 	return err ?: shfi_roce_prepare_datagram(roce, 0);
@@ -234,7 +206,7 @@ int shfi_roce_open(struct shfi_endpoint *endpoint)
 	/* Unlike aligned_alloc() and memset(), this leaves the buffers untouched until they are used. */
 	char *block = calloc(1, sizeof(struct shfi_roce) +
 					_Alignof(struct shfi_roce));
-	bool segments = wants_segmentation();
+	bool segments = shfi_udp_may_segment();
 	struct shfi_roce *roce;
 
 	if (!block)
@@ -279,6 +251,6 @@ void shfi_roce_forget(struct shfi_roce *roce)
 	}
 	shfi_roce_forget_groups(roce);
 	if (roce->fd >= 0)
-		close(roce->fd);
+		shfi_close_socket(roce->fd);
 	free(roce->block);
 }

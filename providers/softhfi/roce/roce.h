@@ -48,7 +48,7 @@ struct shfi_rx_socket {
 
 /* Packets of one size, but for the last, which may be shorter. They leave in one system call. */
 struct shfi_gso_batch {
-	STAILQ_ENTRY(shfi_gso_batch) entry;
+	TAILQ_ENTRY(shfi_gso_batch) entry;
 	struct shfi_ip_route route;
 	uint16_t segment, packets;
 	uint32_t size;
@@ -62,7 +62,7 @@ struct shfi_tx_queue {
 	/* The batches that the socket had no room for. */
 	unsigned int held_count;
 	uint64_t moved_at; /* when the first of them came to be first */
-	STAILQ_HEAD(, shfi_gso_batch) held;
+	TAILQ_HEAD(, shfi_gso_batch) held;
 	TAILQ_ENTRY(shfi_tx_queue) holding;
 };
 
@@ -184,10 +184,21 @@ void shfi_roce_unlock(struct shfi_channel *channel);
 void shfi_roce_put_route(struct shfi_channel *channel,
 			 const struct shfi_route *route);
 
-/* rx_socket.c */
+/* udp.c */
 
+int shfi_udp_send(int fd, struct shfi_udp_control *control, void *data,
+		  size_t size);
 /* Makes one system call, once all that was read before has been taken. False if there was nothing. */
 bool shfi_rx_socket_read(struct shfi_rx_socket *rx, int fd);
+int shfi_udp_buffer_size(int fd, uint32_t *size);
+/* How many datagrams have found the socket full. */
+uint32_t shfi_udp_drops(int fd);
+int shfi_udp_join(int fd, uint32_t ifindex, const uint8_t *gid);
+/* Unless the user wants each packet to leave alone. */
+bool shfi_udp_may_segment(void);
+
+/* rx_socket.c */
+
 /* Moves on to the next sound packet, and counts the others. Returns @rx->has_packet. */
 bool shfi_rx_socket_next(struct shfi_rx_socket *rx);
 

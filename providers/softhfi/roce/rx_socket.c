@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Reads UDP datagrams, each of which may hold many packets, and gives the packets that are sound. */
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "../debug/tap.h"
 #include "../transport/codec.h"
@@ -9,24 +7,6 @@
 
 /* What the kernel adds to each datagram in a socket's buffer. */
 #define DATAGRAM_OVERHEAD 1024
-
-bool shfi_rx_socket_read(struct shfi_rx_socket *rx, int fd)
-{
-	/* The kernel changes only the messages that it fills. */
-	for (int i = 0; i < SHFI_DATAGRAMS_AT_ONCE &&
-			(i < rx->count || !rx->rooms[i].iov_base);
-	     i++) {
-		rx->rooms[i] =
-			(struct iovec){ rx->buffers[i], SHFI_DATAGRAM_ROOM };
-		rx->messages[i].msg_hdr = shfi_cmsg_message(
-			shfi_cmsg_clear(&rx->controls[i]), &rx->rooms[i]);
-	}
-	/* Not through libc, which would let the thread be cancelled here. */
-	rx->count = (int)syscall(SYS_recvmmsg, fd, rx->messages,
-				 SHFI_DATAGRAMS_AT_ONCE, MSG_DONTWAIT, NULL);
-	rx->index = 0;
-	return rx->count > 0;
-}
 
 /* Returns the counter for what is wrong with a packet, or zero. */
 static enum shfi_counter examine(struct shfi_rx_socket *rx,

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The sockets that an endpoint sends from, and the routes that use them. */
 #include <common/log.h>
-#include <unistd.h>
 
 #include "roce.h"
 
@@ -22,12 +21,12 @@ void shfi_tx_socket_free(struct shfi_tx_socket *socket)
 	     queue < socket->queues + SHFI_LANES; queue++) {
 		struct shfi_gso_batch *batch, *next;
 
-		for (batch = STAILQ_FIRST(&queue->held); batch; batch = next) {
-			next = STAILQ_NEXT(batch, entry);
+		for (batch = TAILQ_FIRST(&queue->held); batch; batch = next) {
+			next = TAILQ_NEXT(batch, entry);
 			free(batch);
 		}
 	}
-	SHFI_UNCANCELLED(close(socket->fd));
+	shfi_close_socket(socket->fd);
 	free(socket);
 }
 
@@ -72,18 +71,18 @@ static struct shfi_tx_socket *find_socket(struct shfi_roce *roce,
 	return socket;
 }
 
-/* Sets errno and returns NULL on failure. Another thread may be opening the same socket. */
-static struct shfi_tx_socket *open_socket(struct shfi_roce *roce,
-					  const uint8_t *host, uint32_t process,
-					  unsigned int users)
+/* Another thread may be opening the same socket. */
+static int open_socket(struct shfi_roce *roce, const uint8_t *host,
+		       uint32_t process, unsigned int users,
+		       struct shfi_tx_socket **socket)
 {
-	struct shfi_tx_socket *opened,
-		*socket = find_socket(roce, host, process, NULL, users);
+	struct shfi_tx_socket *opened;
 	struct shfi_socket_resp resp;
 	int err;
 
-	if (socket)
-		return socket;
+	*socket = find_socket(roce, host, process, NULL, users);
+	if (*socket)
+		return 0;
 	opened = calloc(1, sizeof(*opened));
 	err = opened ? shfi_roce_borrow_socket(
 			       roce,
@@ -93,9 +92,8 @@ static struct shfi_tx_socket *open_socket(struct shfi_roce *roce,
 		       ENOMEM;
 	if (err) {
 		free(opened);
-		errno = shfi_refuse(err, "no socket to send from: %s",
-				    strerror(err));
-		return NULL;
+		return shfi_refuse(err, "no socket to send from: %s",
+				   strerror(err));
 	}
 	memcpy(opened->host, host, SHFI_GID_SIZE);
 	opened->process = process;
@@ -106,12 +104,12 @@ static struct shfi_tx_socket *open_socket(struct shfi_roce *roce,
 		queue->socket = opened;
 		shfi_congestion_init(&queue->congestion, &opened->buffer,
 				     roce->socket_size);
-		STAILQ_INIT(&queue->held);
+		TAILQ_INIT(&queue->held);
 	}
-	socket = find_socket(roce, host, process, opened, users);
-	if (socket != opened)
+	*socket = find_socket(roce, host, process, opened, users);
+	if (*socket != opened)
 		shfi_tx_socket_free(opened);
-	return socket;
+	return 0;
 }
 
 /* Takes over one user of @socket. The route's handle is its lane's queue for that socket. */
@@ -147,13 +145,14 @@ int shfi_roce_open_route(struct shfi_roce *roce, const struct shfi_qp *qp,
 				   route->dest_qp >> SHFI_QPN_BLOCK_BITS;
 	struct shfi_tx_socket *socket;
 	struct shfi_ip_route ip;
+	int err;
 
 	if (!shfi_path_ip_route(&roce->channel.memory->network, &address->route,
 				&ip))
 		return EINVAL;
-	socket = open_socket(roce, ip.destination, process, 1);
-	if (!socket)
-		return errno;
+	err = open_socket(roce, ip.destination, process, 1, &socket);
+	if (err)
+		return err;
 	return make_route(shfi_roce_lane_for(roce, qp->qp_num), socket, &ip,
 			  route) ?
 		       0 :
@@ -165,9 +164,7 @@ static int open_for_responder(struct shfi_channel *channel,
 			      const uint64_t *arguments)
 {
 	return open_socket(channel->endpoint->roce, (const uint8_t *)arguments,
-			   arguments[2], 0) ?
-		       0 :
-		       errno;
+			   arguments[2], 0, &(struct shfi_tx_socket *){ NULL });
 }
 
 /* An XRC responder answers to wherever its first request came from. */
@@ -203,12 +200,13 @@ int shfi_roce_prepare_datagram(struct shfi_roce *roce, uint32_t dest_qp)
 	uint32_t index =
 		(dest_qp >> SHFI_QPN_BLOCK_BITS) % SHFI_DATAGRAM_SOCKETS;
 	struct shfi_tx_socket *socket, *none = NULL;
+	int err;
 
 	if (likely(roce->datagram_sockets[index]))
 		return 0;
-	socket = open_socket(roce, no_host, index, 1);
-	if (!socket && !(socket = roce->datagram_sockets[0]))
-		return errno;
+	err = open_socket(roce, no_host, index, 1, &socket);
+	if (err && !(socket = roce->datagram_sockets[0]))
+		return err;
 	atomic_compare_exchange_strong(&roce->datagram_sockets[index], &none,
 				       socket);
 	return 0;

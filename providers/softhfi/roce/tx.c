@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Sending: a lane's packets gather into a GSO batch, which leaves in one system call. */
 #include <common/log.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "../debug/tap.h"
 #include "../transport/codec.h"
@@ -31,16 +29,14 @@ static SHFI_COLD void lose(struct shfi_roce_lane *lane,
 static int offer(struct shfi_roce_lane *lane, int fd,
 		 struct shfi_gso_batch *batch)
 {
-	struct iovec data = { batch->data, batch->size };
 	struct shfi_udp_control control;
-	struct msghdr message;
+	int err;
 
 	shfi_cmsg_write(&control, &batch->route,
 			batch->packets > 1 ? batch->segment : 0);
-	message = shfi_cmsg_message(&control, &data);
-	/* Not through libc, which would let the thread be cancelled here. */
-	if (syscall(SYS_sendmsg, fd, &message, MSG_DONTWAIT) < 0)
-		return errno;
+	err = shfi_udp_send(fd, &control, batch->data, batch->size);
+	if (err)
+		return err;
 	shfi_count(&lane->channel, SHFI_COUNT_UDP_TX_PACKETS, batch->packets);
 	shfi_count(&lane->channel, SHFI_COUNT_UDP_TX_BYTES, batch->size);
 	return 0;
@@ -87,9 +83,9 @@ static bool retry_held(struct shfi_roce_lane *lane, struct shfi_tx_queue *queue)
 {
 	struct shfi_gso_batch *batch;
 
-	while (unlikely(batch = STAILQ_FIRST(&queue->held)) &&
+	while (unlikely(batch = TAILQ_FIRST(&queue->held)) &&
 	       transmit(lane, queue->socket->fd, batch)) {
-		STAILQ_REMOVE_HEAD(&queue->held, entry);
+		TAILQ_REMOVE(&queue->held, batch, entry);
 		queue->held_count--;
 		queue->moved_at = shfi_now();
 		free(batch);
@@ -110,7 +106,7 @@ static SHFI_COLD void hold(struct shfi_roce_lane *lane,
 		return;
 	}
 	memcpy(copy, &lane->batch, size);
-	STAILQ_INSERT_TAIL(&queue->held, copy, entry);
+	TAILQ_INSERT_TAIL(&queue->held, copy, entry);
 	if (!queue->held_count++)
 		queue->moved_at = shfi_now();
 	if (!SHFI_IS_LISTED(queue, holding))

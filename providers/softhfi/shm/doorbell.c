@@ -7,9 +7,9 @@
 #include "doorbell.h"
 
 #include <common/system.h>
-#include <errno.h>
-#include <pthread.h>
 #include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #define MOST_FDS_IN_MESSAGE 253
 #define RINGS_AT_ONCE 256
@@ -28,6 +28,11 @@ void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd)
 		keep_urgent_data_in_line(fd);
 	doorbell->fd = fd;
 	atomic_store(&doorbell->halted, false);
+}
+
+void shfi_doorbell_send(int fd)
+{
+	SHFI_UNCANCELLED(send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 enum shfi_ringing shfi_doorbell_read(int fd)

@@ -6,10 +6,6 @@
 #ifndef SHFI_SHM_DOORBELL_H
 #define SHFI_SHM_DOORBELL_H
 
-#include <stdatomic.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include "../util/lock.h"
 
 struct shfi_doorbell {
@@ -22,6 +18,9 @@ struct shfi_doorbell {
 void shfi_doorbell_open(struct shfi_doorbell *doorbell, int fd);
 /* After every lane has been closed. */
 void shfi_doorbell_close(struct shfi_doorbell *doorbell);
+
+/* If the socket is full, the peer has yet to hear an earlier ring, which will do. */
+void shfi_doorbell_send(int fd);
 
 enum shfi_ringing {
 	SHFI_RUNG, /* if at all */

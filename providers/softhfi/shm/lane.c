@@ -16,11 +16,10 @@ static void wake_thread_of_peer(struct shfi_lane *lane)
 {
 	int fd = lane->link->doorbell.fd;
 
-	/* If the socket is full, the peer has yet to hear an earlier ring, which will do. */
 	if (fd < 0)
 		shfi_wake_thread(&lane->channel.endpoint->poll_set);
 	else
-		SHFI_UNCANCELLED(send(fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL));
+		shfi_doorbell_send(fd);
 }
 
 /* As the peer has @asked. The system call is made with no lock held, unless the caller @keeps_lock. */

@@ -2,19 +2,9 @@
 #include "links.h"
 
 #include <common/log.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "lane.h"
-
-/* Harmless zeroes, for pollers to find where a link was. */
-static void *map_blank(void *address)
-{
-	return mmap(address, SHFI_LINK_MEMORY_SIZE, PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE |
-			    (address ? MAP_FIXED : 0),
-		    -1, 0);
-}
+#include "mapping.h"
 
 static void drop_in_back_end(struct shfi_endpoint *endpoint, uint64_t id)
 {
@@ -78,10 +68,10 @@ static void close_link(struct shfi_endpoint *endpoint, struct shfi_link *link)
 		shfi_poll_set_remove_fd(&endpoint->poll_set, link->doorbell.fd);
 	shfi_doorbell_close(&link->doorbell);
 	shfi_peer_close(&link->peer);
-	map_blank(link->memory);
 	drop_in_back_end(endpoint, link->id);
 	link->id = 0;
 	vacate(links, link);
+	shfi_link_blank(&link->memory, link->users);
 }
 
 void shfi_links_close_halted(struct shfi_endpoint *endpoint)
@@ -108,7 +98,7 @@ static void answer_doorbell(struct shfi_fd_handler *handler)
 		close_link(endpoint, link);
 	/* The peer will not ring again for a lane that is marked as watched. */
 	for (struct shfi_lane *lane = link->lanes;
-	     lane < link->lanes + SHFI_LANES; lane++)
+	     link->id && lane < link->lanes + SHFI_LANES; lane++)
 		if (shfi_hint(&lane->inbox->watching) ||
 		    shfi_lane_poll(&lane->channel, false))
 			shfi_channel_keep_hot(&lane->channel);
@@ -123,7 +113,7 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	struct shfi_link *link;
 
 	if (shfi_channel_count(&endpoint->poll_set) + SHFI_LANES >
-	    SHFI_MAX_LANES)
+	    SHFI_OWN_LANES)
 		return NULL;
 	link = aligned_alloc(_Alignof(struct shfi_link), sizeof(*link));
 	if (!link)
@@ -131,8 +121,7 @@ static struct shfi_link *add_link(struct shfi_endpoint *endpoint)
 	memset(link, 0, offsetof(struct shfi_link, lanes));
 	link->doorbell.fd = -1;
 	link->handler.handle = answer_doorbell;
-	link->memory = map_blank(NULL);
-	if (link->memory == MAP_FAILED) {
+	if (!shfi_link_blank(&link->memory, false)) {
 		free(link);
 		return NULL;
 	}
@@ -158,20 +147,20 @@ static int open_link(struct shfi_endpoint *endpoint,
 	struct shfi_link *link = find_link(endpoint->links, 0) ?:
 					 add_link(endpoint);
 	int sock_fd = offer->attachment.sock_fd;
-	void *memory = link ? link->memory : NULL;
+	struct shfi_link_memory *nowhere = NULL;
 	int err;
 
 	if (!link)
 		offer->attachment.error = ENOMEM;
 	/* A doorbell must not be closed like any other descriptor, as shfi_attach() would. */
 	offer->attachment.sock_fd = -1;
-	err = shfi_attach(endpoint->cmd_fd, &offer->attachment,
-			  SHFI_LINK_MEMORY_SIZE, &memory);
+	err = shfi_link_map(link ? &link->memory : &nowhere, endpoint->cmd_fd,
+			    &offer->attachment);
 	if (!err && link && sock_fd >= 0) {
 		err = shfi_poll_set_add_fd(&endpoint->poll_set, sock_fd,
 					   &link->handler);
 		if (err)
-			map_blank(memory);
+			shfi_link_blank(&link->memory, false);
 	}
 	if (err || !link) {
 		shfi_doorbell_drop(sock_fd);
@@ -329,8 +318,8 @@ void shfi_links_forget(struct shfi_links *links)
 		}
 		shfi_peer_close(&link->peer);
 		if (link->doorbell.fd >= 0)
-			close(link->doorbell.fd);
-		munmap(link->memory, SHFI_LINK_MEMORY_SIZE);
+			shfi_close_socket(link->doorbell.fd);
+		shfi_link_unmap(link->memory);
 		free(link);
 	}
 	shfi_liveness_destroy(&links->liveness);

@@ -10,7 +10,7 @@
 struct shfi_links {
 	struct shfi_liveness liveness;
 	unsigned int count;
-	struct shfi_link *links[SHFI_MAX_LANES / SHFI_LANES];
+	struct shfi_link *links[SHFI_OWN_LANES / SHFI_LANES];
 	/* The link that is known to lead to each block of QP numbers. Sequentially consistent. */
 	struct shfi_link *_Atomic by_block[SHFI_QPN_BLOCKS];
 };

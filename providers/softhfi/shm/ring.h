@@ -8,7 +8,6 @@
 #define SHFI_SHM_RING_H
 
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
 
 #include "../tid/table.h"
 #include "../transport/packet.h"

@@ -3,6 +3,7 @@
 
 #include <common/system.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -94,4 +95,9 @@ void shfi_liveness_unwatch(const struct shfi_liveness_page *page)
 {
 	if (page)
 		munmap((void *)page, SIZE);
+}
+
+bool shfi_is_alive(const struct shfi_liveness_page *page)
+{
+	return READ_ONCE(page->mutex.__data.__lock) & FUTEX_TID_MASK;
 }

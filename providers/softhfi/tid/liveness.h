@@ -8,9 +8,6 @@
 #ifndef SHFI_TID_LIVENESS_H
 #define SHFI_TID_LIVENESS_H
 
-#include <linux/futex.h>
-#include <sys/types.h>
-
 #include <common/compiler.h>
 
 struct shfi_liveness_page {
@@ -41,9 +38,6 @@ void shfi_liveness_set(struct shfi_liveness *liveness, bool is_alive);
 const struct shfi_liveness_page *shfi_liveness_watch(pid_t pid, int fd);
 void shfi_liveness_unwatch(const struct shfi_liveness_page *page);
 
-static inline bool shfi_is_alive(const struct shfi_liveness_page *page)
-{
-	return READ_ONCE(page->mutex.__data.__lock) & FUTEX_TID_MASK;
-}
+bool shfi_is_alive(const struct shfi_liveness_page *page);
 
 #endif

@@ -8,8 +8,6 @@
 #define SHFI_TID_TABLE_H
 
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
-#include <sys/uio.h>
 
 #include "../memory/keys.h"
 

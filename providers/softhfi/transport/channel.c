@@ -88,7 +88,7 @@ static SHFI_COLD uint16_t add_counted_path(struct shfi_endpoint *endpoint,
 	unsigned int most =
 		MIN(shfi_channel_count(&endpoint->poll_set) / SHFI_LANES *
 			    SHFI_COUNTED_PATHS_PER_LINK,
-		    SHFI_MAX_COUNTED_PATHS - 1U);
+		    SHFI_OWN_COUNTED_PATHS - 1U);
 	/* Relaxed, all: a slot is its taker's alone, and the back end skips one that has no key yet. */
 	unsigned int used = atomic_load_explicit(&endpoint->counted_paths,
 						 memory_order_relaxed);

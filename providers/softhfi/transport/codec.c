@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "codec.h"
 
-#include <endian.h>
-
 /* An opcode is a service and an operation. */
 #define OPERATIONS 32
 enum service {

@@ -210,7 +210,7 @@ static bool advance(struct shfi_qp *qp, uint64_t before)
 		uint64_t last = wqe->psn + wqe->packets;
 
 		if (likely(!shfi_wqe_needs_response(wqe))) {
-			if (acked < last) {
+			if (acked < last && wqe->packets) {
 				unacked = MAX(unacked, acked);
 				break;
 			}

@@ -9,7 +9,6 @@
 
 #include <common/clock.h>
 #include <common/compiler.h>
-#include <stdatomic.h>
 
 #include "../util/list.h"
 

@@ -3,7 +3,6 @@
 
 #include <common/clock.h>
 #include <common/log.h>
-#include <errno.h>
 
 static uint64_t *timestamp_at(const struct shfi_completion_queue *cq,
 			      uint32_t nth)

@@ -51,7 +51,7 @@ struct shfi_endpoint {
 
 	/* Each channel has a list of the paths in @memory that it counts. Zero ends a list. */
 	atomic_uint counted_paths;
-	uint16_t next_counted_path[SHFI_MAX_COUNTED_PATHS];
+	uint16_t next_counted_path[SHFI_OWN_COUNTED_PATHS];
 };
 
 /* The port's MTU in bytes. Buffers are sized for the largest, so the back end may not exceed that. */

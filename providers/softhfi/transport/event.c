@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "event.h"
 
-#include <stdlib.h>
-
 #include "../util/lock.h"
 
 /* A thread's events form a circle, in which the newest points to the oldest. */

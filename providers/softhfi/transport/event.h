@@ -9,7 +9,6 @@
 
 #include <common/compiler.h>
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
 
 /* Part of a CQ, an SRQ or a QP. */
 struct shfi_event_source {

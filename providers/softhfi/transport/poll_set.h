@@ -7,10 +7,7 @@
 #define SHFI_TRANSPORT_POLL_SET_H
 
 #include <common/clock.h>
-#include <errno.h>
 #include <rdma/softhfi-abi.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 #include "../util/lock.h"
 
@@ -31,8 +28,8 @@ struct shfi_poll_set {
 	/* Channels are only ever added, and stay valid for as long as the endpoint. */
 	atomic_uint count;
 	/* A bit for each channel that is polled. The others wake the progress thread instead. */
-	_Atomic uint64_t hot[howmany(SHFI_MAX_LANES, 64)];
-	struct shfi_channel *channels[SHFI_MAX_LANES];
+	_Atomic uint64_t hot[howmany(SHFI_OWN_LANES, 64)];
+	struct shfi_channel *channels[SHFI_OWN_LANES];
 };
 
 static inline unsigned int shfi_channel_count(struct shfi_poll_set *set)
@@ -69,38 +66,28 @@ static inline uint64_t shfi_channel_bit(unsigned int index)
 #define shfi_for_each_hot_channel(channel, set) \
 	shfi_for_each_hot_channel_among(channel, set, UINT64_MAX)
 
-/* Returns zero or a positive errno. */
-static inline int shfi_poll_set_add_fd(struct shfi_poll_set *set, int fd,
-				       struct shfi_fd_handler *handler)
-{
-	struct epoll_event event = { .events = EPOLLIN, .data.ptr = handler };
-
-	return epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event) ? errno : 0;
-}
-
+/* poll_set.c. Returns zero or a positive errno. */
+int shfi_poll_set_add_fd(struct shfi_poll_set *set, int fd,
+			 struct shfi_fd_handler *handler);
+/* Whether a descriptor that has been added wakes the progress thread. */
+void shfi_poll_set_listen(struct shfi_poll_set *set, int fd,
+			  struct shfi_fd_handler *handler, bool listens);
 /* Closing @fd would not be enough, as the back end and forked children share its socket. */
-static inline void shfi_poll_set_remove_fd(struct shfi_poll_set *set, int fd)
-{
-	epoll_ctl(set->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
-}
-
-static inline void shfi_wake_thread(struct shfi_poll_set *set)
-{
-	SHFI_UNCANCELLED(eventfd_write(set->wake_fd, 1));
-}
+void shfi_poll_set_remove_fd(struct shfi_poll_set *set, int fd);
+void shfi_wake_thread(struct shfi_poll_set *set);
 
 /* Makes sure that some thread runs the timers no later than @deadline. */
 static inline void shfi_poll_set_schedule(struct shfi_poll_set *set,
 					  uint64_t deadline)
 {
-	uint64_t current = atomic_load(&set->deadline);
+	uint64_t earliest = atomic_load(&set->deadline);
 
 	/*
 	 * Sequentially consistent: we store the deadline and load @asleep, and the progress
 	 * thread's sleep_time() does the reverse.
 	 */
-	while (deadline < current) {
-		if (atomic_compare_exchange_weak(&set->deadline, &current,
+	while (deadline < earliest) {
+		if (atomic_compare_exchange_weak(&set->deadline, &earliest,
 						 deadline)) {
 			if (atomic_load(&set->asleep))
 				shfi_wake_thread(set);

@@ -92,8 +92,8 @@ static void publish_state(struct shfi_qp *qp, enum ibv_qp_state state)
 {
 	WRITE_ONCE(*(unsigned int *)&qp->state, state);
 	shfi_qp_review(qp);
-	if (qp->owner->share_failure)
-		qp->owner->share_failure(qp);
+	if (qp->owner->share_state)
+		qp->owner->share_state(qp);
 	else
 		qp->status->state = state;
 }
@@ -114,7 +114,7 @@ void shfi_qp_stop(struct shfi_qp *qp)
 	revoke_tids(qp);
 }
 
-static void halt(struct shfi_qp *qp, enum ibv_qp_state state)
+static void stop_in(struct shfi_qp *qp, enum ibv_qp_state state)
 {
 	if (qp->channel)
 		shfi_qp_stop(qp);
@@ -135,7 +135,7 @@ SHFI_COLD void shfi_qp_flush(struct shfi_qp *qp)
 		shfi_report_failed_recv(qp, IBV_WC_WR_FLUSH_ERR);
 }
 
-/* Follows halt(), and the report of whatever went wrong. */
+/* Follows stop_in(), and the report of whatever went wrong. */
 static void finish_failing(struct shfi_qp *qp)
 {
 	shfi_qp_flush(qp);
@@ -154,7 +154,7 @@ SHFI_COLD void shfi_fail_send(struct shfi_qp *qp, enum ibv_wc_status status)
 	shfi_info("QP %#x: a send request failed: %s", qp->qp_num,
 		  ibv_wc_status_str(status));
 	if (qp->service != SHFI_UNRELIABLE) {
-		halt(qp, IBV_QPS_ERR);
+		stop_in(qp, IBV_QPS_ERR);
 		shfi_report_failed_send(qp, status);
 		finish_failing(qp);
 		return;
@@ -172,7 +172,7 @@ SHFI_COLD void shfi_fail_recv(struct shfi_qp *qp, enum ibv_wc_status status)
 {
 	shfi_info("QP %#x: a receive failed: %s", qp->qp_num,
 		  ibv_wc_status_str(status));
-	halt(qp, IBV_QPS_ERR);
+	stop_in(qp, IBV_QPS_ERR);
 	shfi_report_failed_recv(qp, status);
 	finish_failing(qp);
 }
@@ -181,7 +181,7 @@ SHFI_COLD void shfi_fail_with_event(struct shfi_qp *qp,
 				    enum ibv_event_type event)
 {
 	shfi_info("QP %#x: %s", qp->qp_num, ibv_event_type_str(event));
-	halt(qp, IBV_QPS_ERR);
+	stop_in(qp, IBV_QPS_ERR);
 	qp->owner->raise(qp, event);
 	finish_failing(qp);
 }
@@ -228,7 +228,7 @@ void shfi_qp_configure(struct shfi_qp *qp)
 
 static void reset(struct shfi_qp *qp)
 {
-	halt(qp, IBV_QPS_RESET);
+	stop_in(qp, IBV_QPS_RESET);
 	shfi_qp_move(qp, NULL, false);
 	shfi_cq_purge(qp->send_cq, qp->qp_num);
 	shfi_cq_purge(qp->recv_cq, qp->qp_num);
@@ -277,7 +277,7 @@ void shfi_qp_modify(struct shfi_qp *qp, int mask, enum ibv_qp_state state)
 	if (state == IBV_QPS_RESET) {
 		reset(qp);
 	} else if (state == IBV_QPS_ERR && before != state) {
-		halt(qp, state);
+		stop_in(qp, state);
 		finish_failing(qp);
 	} else {
 		publish_state(qp, state);

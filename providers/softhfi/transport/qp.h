@@ -15,13 +15,16 @@
 /* A message of up to this length needs so little credit that it may pass waiting descriptors. */
 #define SHFI_SHORT_MESSAGE SHFI_CACHE_LINE
 
-/* A QP belongs to a verbs QP, or is an XRC responder. Only the latter has the last two. */
+/* A QP belongs to a verbs QP or to a kernel QP, or is an XRC responder. All but @raise may be NULL. */
 struct shfi_qp_owner {
 	void (*raise)(struct shfi_qp *qp, enum ibv_event_type event);
-	/* Tells the other processes of its XRC domain that the QP has failed. */
-	void (*share_failure)(struct shfi_qp *qp);
+	/* Tells others of a new state, in place of @status, and before any request is flushed. */
+	void (*share_state)(struct shfi_qp *qp);
 	/* Whether another process has reset or destroyed the QP meanwhile. */
 	bool (*is_stale)(const struct shfi_qp *qp);
+	/* Does a local request, for an owner that can change a key with no deferred work. */
+	enum ibv_wc_status (*change_key)(struct shfi_qp *qp,
+					 const struct shfi_send_wqe *wqe);
 };
 
 struct shfi_qp {

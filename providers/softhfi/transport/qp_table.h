@@ -5,7 +5,6 @@
 
 #include <common/compiler.h>
 #include <rdma/softhfi-abi.h>
-#include <stdatomic.h>
 
 struct shfi_qp_slot {
 	/*

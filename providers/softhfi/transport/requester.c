@@ -226,9 +226,10 @@ static bool fits_psn_window(const struct shfi_requester *req,
 static bool needs_deferred_work(const struct shfi_qp *qp,
 				const struct shfi_send_wqe *wqe)
 {
-	return shfi_wqe_is_local(wqe) ||
-	       (qp->service == SHFI_XRC && qp->xrc_target &&
-		(wqe->srqn != qp->srqn || !qp->srqn));
+	if (shfi_wqe_is_local(wqe))
+		return !qp->owner->change_key;
+	return qp->service == SHFI_XRC && qp->xrc_target &&
+	       (wqe->srqn != qp->srqn || !qp->srqn);
 }
 
 /* For a new request of a QP that @is_watched. */
@@ -299,16 +300,45 @@ static void number_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe,
 	wqe->packets = shfi_psn_count(length, qp->mtu_shift);
 }
 
+/*
+ * A local request takes no PSN, is done only once, and completes with the requests before it. An
+ * invalidation waits for those, as any of them may have to be sent again.
+ */
+static SHFI_SIDE_PATH enum step change_key(struct shfi_qp *qp,
+					   struct shfi_send_wqe *wqe)
+{
+	struct shfi_requester *req = &qp->req;
+	bool is_oldest = req->next == qp->sq.tail;
+
+	if (req->next == req->started) {
+		if (wqe->opcode == IBV_WR_LOCAL_INV && !is_oldest)
+			return WAIT;
+		wqe->packets = 0;
+		wqe->status = qp->owner->change_key(qp, wqe);
+		if (wqe->status)
+			return GO_ON;
+		req->started++;
+	}
+	req->next++;
+	if (is_oldest)
+		shfi_complete_send(qp);
+	return GO_ON;
+}
+
 static enum step check_and_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 {
-	enum step step = WAIT;
+	enum step step;
 
 	if (qp->req.next == qp->req.started)
 		number_request(qp, wqe, wqe->length);
 	if (qp->flow)
 		qp->flow->needed = 0;
 	/* A flow is charged for its packets before it submits them, so that must not fail. */
-	if (may_send(qp, wqe))
+	if (!may_send(qp, wqe))
+		step = WAIT;
+	else if (unlikely(shfi_wqe_is_local(wqe)))
+		step = change_key(qp, wqe);
+	else
 		step = qp->flow && shfi_sdma_is_full(&qp->channel->sdma) ?
 			       NO_ROOM :
 			       send_request(qp, wqe);

@@ -89,7 +89,7 @@ static bool execute_send(struct shfi_qp *qp, const struct shfi_packet *packet,
 	uint64_t known = (uint64_t)offset + request->length;
 
 	if (unlikely(invalidates) &&
-	    !shfi_window_is_bound_to(&qp->domain, request->invalidate_rkey))
+	    !shfi_peer_may_invalidate(&qp->domain, request->invalidate_rkey))
 		return reject(qp, &bad_rkey_with_recv);
 	if ((request->flags & SHFI_ONLY) == SHFI_FIRST)
 		known = MAX(known, request->total);
@@ -114,7 +114,7 @@ static bool execute_send(struct shfi_qp *qp, const struct shfi_packet *packet,
 		return reject(qp, &bad_receive);
 	}
 	if (unlikely(invalidates))
-		shfi_window_unbind(qp->domain.keys, request->invalidate_rkey);
+		shfi_key_invalidate(qp->domain.keys, request->invalidate_rkey);
 	return true;
 }
 

@@ -5,7 +5,6 @@
 
 #include <common/verbs.h>
 #include <rdma/softhfi-abi.h>
-#include <stdlib.h>
 
 #include <common/compiler.h>
 

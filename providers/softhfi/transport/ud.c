@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "ud.h"
 
-#include <endian.h>
 #include <rdma/softhfi-udp.h>
 
 #include <common/log.h>

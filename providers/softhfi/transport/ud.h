@@ -7,10 +7,13 @@
 
 #include "qp.h"
 
+#define SHFI_NETWORK_IPV6 1
+#define SHFI_NETWORK_IPV4 2
+
 /* On RoCE, a completion has this for its service level, as from adapters. */
 static inline uint8_t shfi_network_type(const uint8_t *gid)
 {
-	return shfi_gid_is_ipv4(gid) ? 2 : 1;
+	return shfi_gid_is_ipv4(gid) ? SHFI_NETWORK_IPV4 : SHFI_NETWORK_IPV6;
 }
 
 /* The oldest request, if it may go now. One with a local error is failed, and one that is paced deferred. */

@@ -2,8 +2,6 @@
 #include "wq.h"
 
 #include <common/log.h>
-#include <errno.h>
-#include <string.h>
 
 int shfi_work_queue_init(struct shfi_work_queue *queue, uint32_t depth,
 			 size_t entry_size)

@@ -7,7 +7,6 @@
 #define SHFI_TRANSPORT_WQ_H
 
 #include <common/verbs.h>
-#include <stdatomic.h>
 
 #include "../memory/window.h"
 #include "../util/lock.h"
@@ -34,6 +33,15 @@ enum shfi_reach {
 
 /* In kbit/s. */
 #define SHFI_RATE_UNIT 500000U
+#define SHFI_PORT_KBPS 100000000
+
+/* For the @rate of an address, from a static rate in Mbit/s. */
+static inline uint8_t shfi_static_rate(int mbps)
+{
+	int64_t kbps = 1000LL * mbps;
+
+	return kbps > 0 && kbps < SHFI_PORT_KBPS ? kbps / SHFI_RATE_UNIT : 0;
+}
 
 /* What an address handle holds. */
 struct shfi_address {
@@ -134,7 +142,7 @@ static inline void *shfi_wqe_at(const struct shfi_work_queue *queue,
 
 static inline bool shfi_work_queue_empty(const struct shfi_work_queue *queue)
 {
-	return queue->head == queue->tail;
+	return SHFI_LOAD_POSTED(queue->head) == queue->tail;
 }
 
 /* Frees the places before @position. @released is that field of a queue. */

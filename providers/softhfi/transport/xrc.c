@@ -53,8 +53,9 @@ static void raise_on_target(struct shfi_qp *qp, enum ibv_event_type event)
 		shfi_queue_event(&qp->srq->events, event, qp->qp_num);
 }
 
-static const struct shfi_qp_owner owner = { raise_on_target, share_failure,
-					    is_stale };
+static const struct shfi_qp_owner owner = { .raise = raise_on_target,
+					    .share_state = share_failure,
+					    .is_stale = is_stale };
 
 static void free_responder(struct responder *responder)
 {

@@ -1,41 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "fault.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/param.h>
-
 static struct shfi_faults none;
 struct shfi_faults *_Atomic shfi_faults = &none;
 atomic_bool shfi_queues_packets, shfi_watches_requests;
 
-bool shfi_faults_set(const char *text, char complaint[SHFI_COMPLAINT_SIZE])
+void shfi_faults_install(struct shfi_faults *faults)
 {
-	struct shfi_faults *faults = calloc(1, sizeof(*faults));
-
-	if (!faults)
-		return shfi_say_why(complaint, "%s", strerror(ENOMEM));
-	if (!shfi_parse_faults(text, &faults->spec, complaint)) {
-		free(faults);
-		return false;
-	}
-	snprintf(faults->text, sizeof(faults->text), "%s", text);
 	faults->former = shfi_faults;
 	shfi_faults = faults;
 	if (faults->spec.queues_packets)
 		shfi_queues_packets = true;
 	if (faults->spec.counts_requests)
 		shfi_watches_requests = true;
-	return true;
 }
 
 void shfi_fault_rng_init(struct shfi_series_rng rng[2])
 {
 	static atomic_uint series;
 
-	rng[0].series = atomic_fetch_add(&series, 2);
+	rng[0].series = (series += 2) - 2;
 	rng[1].series = rng[0].series + 1;
 }
 

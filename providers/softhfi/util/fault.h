@@ -24,8 +24,8 @@ extern atomic_bool shfi_watches_requests;
 
 /* fault.c */
 
-/* Puts the faults of @text in the place of those that were set, and starts the counts again. */
-bool shfi_faults_set(const char *text, char complaint[SHFI_COMPLAINT_SIZE]);
+/* Puts @faults, whose counts are zero, in the place of those that were set. */
+void shfi_faults_install(struct shfi_faults *faults);
 
 /* Returns a bit for each kind of fault to inject into the next packet of a series. */
 unsigned int shfi_faults_next_packet(struct shfi_series_rng *rng);
@@ -34,6 +34,9 @@ unsigned int shfi_faults_next_packet(struct shfi_series_rng *rng);
 uint8_t shfi_faults_count(enum shfi_counted_call call);
 
 /* fault_page.c: changes that come from outside */
+
+/* Installs the faults of @text. */
+bool shfi_faults_set(const char *text, char complaint[SHFI_COMPLAINT_SIZE]);
 
 /* Makes the page if this process has none. The second is for when it has closed its last device. */
 void shfi_fault_page_open(void);

@@ -34,6 +34,21 @@ static _Atomic uint32_t refreshes;
 static const struct shfi_faults *cm_faults;
 static struct kept_file cm_file = { .fd = -1 };
 
+bool shfi_faults_set(const char *text, char complaint[SHFI_COMPLAINT_SIZE])
+{
+	struct shfi_faults *faults = calloc(1, sizeof(*faults));
+
+	if (!faults)
+		return shfi_say_why(complaint, "%s", strerror(ENOMEM));
+	if (!shfi_parse_faults(text, &faults->spec, complaint)) {
+		free(faults);
+		return false;
+	}
+	snprintf(faults->text, sizeof(faults->text), "%s", text);
+	shfi_faults_install(faults);
+	return true;
+}
+
 static bool is_still_open(const struct kept_file *file)
 {
 	struct stat status;

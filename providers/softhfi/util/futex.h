@@ -4,7 +4,6 @@
 #define SHFI_UTIL_FUTEX_H
 
 #include <linux/futex.h>
-#include <stdatomic.h>
 
 #include <common/compiler.h>
 

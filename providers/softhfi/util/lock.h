@@ -6,9 +6,6 @@
 #ifndef SHFI_UTIL_LOCK_H
 #define SHFI_UTIL_LOCK_H
 
-#include <sched.h>
-#include <stdatomic.h>
-
 #include <common/compiler.h>
 
 struct shfi_lock {

@@ -3,7 +3,7 @@
 #ifndef SHFI_UTIL_RANDOM_H
 #define SHFI_UTIL_RANDOM_H
 
-#include <stdint.h>
+#include <common/compiler.h>
 
 /* A choice depends only on the seed, the series and the choice's position in that. */
 struct shfi_series_rng {

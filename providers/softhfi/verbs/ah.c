@@ -5,7 +5,6 @@
 #include "verbs.h"
 
 #define MAX_SL 15
-#define MULTICAST_PREFIX 0xff
 
 static bool has_gid(struct ibv_context *context, const struct ibv_ah_attr *attr)
 {
@@ -38,19 +37,6 @@ static int check_ah_attr(struct ibv_context *context, const char *verb,
 	return shfi_check_limit(verb, "ah_attr.sl", attr->sl, MAX_SL);
 }
 
-static bool names_group(const struct ibv_ah_attr *attr)
-{
-	return attr->dlid >= SHFI_FIRST_MULTICAST_LID && attr->is_global &&
-	       attr->grh.dgid.raw[0] == MULTICAST_PREFIX;
-}
-
-static uint8_t rate_of(const struct ibv_ah_attr *attr)
-{
-	int64_t kbps = 1000LL * ibv_rate_to_mbps(attr->static_rate);
-
-	return kbps > 0 && kbps < SHFI_PORT_KBPS ? kbps / SHFI_RATE_UNIT : 0;
-}
-
 static int find_path(struct ibv_context *context, const char *verb,
 		     uint8_t sgid_index, struct shfi_address *address)
 {
@@ -69,16 +55,7 @@ static int find_path(struct ibv_context *context, const char *verb,
 				"a GID of another IP version than dgid");
 	if (err)
 		return shfi_refuse(err, "%s: %s", verb, strerror(err));
-	address->route.source = path.source;
-	address->dlid = 0;
-	/* It is only the interface's speed, as the connection manager has read that. */
-	address->rate = 0;
-	address->sl = shfi_network_type(request.dgid);
-	if (shfi_gid_is_multicast(request.dgid))
-		address->reach = SHFI_REACHES_GROUP;
-	else
-		address->reach = path.is_local ? SHFI_REACHES_PORT :
-						 SHFI_REACHES_HOST;
+	shfi_aim_by_ip(address, &path);
 	return 0;
 }
 
@@ -95,14 +72,13 @@ int shfi_resolve_address(struct ibv_context *context, const char *verb,
 		.route.hop_limit = attr->grh.hop_limit,
 		.route.source = attr->src_path_bits,
 		.dlid = attr->dlid,
-		.rate = rate_of(attr),
+		.rate = shfi_static_rate(ibv_rate_to_mbps(attr->static_rate)),
 		.sl = attr->sl,
 		.global = attr->is_global,
-		.reach = names_group(attr) ? SHFI_REACHES_GROUP :
-					     SHFI_REACHES_PORT,
 	};
 	memcpy(address->route.dgid, attr->grh.dgid.raw,
 	       sizeof(address->route.dgid));
+	shfi_aim_in_subnet(address);
 	return shfi_session_of(context)->is_roce ?
 		       find_path(context, verb, attr->grh.sgid_index, address) :
 		       0;

@@ -8,11 +8,10 @@
 #include <common/profile.h>
 
 #include "../compat/private_abi.h"
+#include "../transport/qp_rules.h"
 #include "../transport/xrc.h"
 #include "session.h"
 #include <common/log.h>
-
-#define SHFI_PORT_KBPS 100000000
 
 /* The limits and features of the device. Constant once it is open. */
 extern struct shfi_profile shfi_profile;

@@ -74,7 +74,7 @@ static int queue_send(struct shfi_verbs_qp *qp, const struct ibv_send_wr *wr,
 		     (err = set_data(qp, wqe, wr)) ||
 		     (err = shfi_request_end(qp, wqe))))
 		return err;
-	shfi_post_up_to(qp, sq->head + 1);
+	shfi_post_up_to(&qp->transport, sq->head + 1);
 	return 0;
 }
 
@@ -89,11 +89,11 @@ static SHFI_FLAT int post_list(struct shfi_verbs_qp *qp, struct ibv_send_wr *wr,
 
 		shfi_lock_batch(qp);
 		channel = shfi_qp_lock(&qp->transport);
-		err = shfi_check_may_send(qp);
+		err = shfi_check_may_send(&qp->transport, qp->transport.state);
 		while (!err && wr && !(err = queue_send(qp, wr, mw_type)))
 			wr = wr->next;
 		shfi_unlock_batch(qp);
-		shfi_send_and_unlock(qp, channel);
+		shfi_send_and_unlock(&qp->transport, channel);
 	}
 	if (unlikely(err))
 		*bad_wr = wr;
@@ -174,7 +174,7 @@ static SHFI_ALWAYS_INLINE int post_plain(struct shfi_verbs_qp *qp,
 					     opcode, head)))
 		shfi_channel_unlock(channel);
 	else
-		shfi_send_and_unlock(qp, channel);
+		shfi_send_and_unlock(&qp->transport, channel);
 	return 0;
 }
 
@@ -255,12 +255,8 @@ int shfi_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 static void add_receive(struct shfi_work_queue *queue,
 			const struct ibv_recv_wr *wr, int num_sge)
 {
-	struct shfi_recv_wqe *wqe = shfi_wqe_at(queue, queue->head++);
-	uint64_t length = shfi_copy_list(wqe->sge, wr->sg_list, num_sge);
-
-	wqe->wr_id = wr->wr_id;
-	wqe->length = MIN(length, UINT32_MAX);
-	wqe->num_sge = num_sge;
+	shfi_fill_receive(shfi_wqe_at(queue, queue->head++), wr->wr_id,
+			  wr->sg_list, num_sge);
 }
 
 /* Leaves *@wr at the request that was refused, if any. */
@@ -269,14 +265,10 @@ static int queue_receives(struct shfi_work_queue *queue, uint32_t max_sge,
 {
 	for (; *wr; *wr = (*wr)->next) {
 		int num_sge = (*wr)->num_sge;
+		int err = shfi_check_receive(queue, num_sge, max_sge);
 
-		if (unlikely((uint32_t)num_sge > max_sge))
-			return shfi_refuse(
-				EINVAL,
-				"post_recv: num_sge is %d, and the queue allows %u",
-				num_sge, max_sge);
-		if (unlikely(shfi_work_queue_full(queue, queue->head)))
-			return shfi_refuse_full("post_recv", queue);
+		if (unlikely(err))
+			return err;
 		add_receive(queue, *wr, num_sge);
 	}
 	return 0;

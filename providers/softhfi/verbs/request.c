@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 #include "request.h"
 
-#include "../core/deferred.h"
-
 #define SEND_FLAGS                                                 \
 	(IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | \
 	 IBV_SEND_INLINE)
@@ -11,18 +9,7 @@
 	 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | \
 	 IBV_ACCESS_ZERO_BASED)
 
-#define refuse(qp, format, ...)                                              \
-	shfi_refuse(EINVAL, "post_send %#x: " format, (qp)->verbs.qp.qp_num, \
-		    ##__VA_ARGS__)
-
-/* For an error that only an adapter would find, which comes back in the completion. */
-#define fail_later(qp, wqe, wc_status, format, ...)                        \
-	do {                                                               \
-		shfi_info("post_send %#x: " format, (qp)->verbs.qp.qp_num, \
-			  ##__VA_ARGS__);                                  \
-		(wqe)->status = (wc_status);                               \
-		(wqe)->length = 0;                                         \
-	} while (0)
+#define refuse(qp, ...) shfi_refuse_request(&(qp)->transport, __VA_ARGS__)
 
 int shfi_request_begin(struct shfi_verbs_qp *qp, uint32_t position,
 		       uint64_t wr_id, unsigned int opcode, unsigned int flags)
@@ -62,19 +49,12 @@ static SHFI_COLD int refuse_excess(struct shfi_verbs_qp *qp,
 int shfi_request_set_list(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 			  const struct ibv_sge *list, size_t count)
 {
-	uint64_t length;
-
 	/* Programs probe for the limit in this way. */
 	if (unlikely(count > qp->cap.max_send_sge))
 		return refuse_excess(qp, SHFI_CALLERS_WARNING, "SGEs", count,
 				     "max_send_sge", qp->cap.max_send_sge);
-	length = shfi_copy_list(wqe->sge, list, count);
-	wqe->length = length;
-	wqe->flags &= ~IBV_SEND_INLINE;
-	if (unlikely(length > SHFI_MAX_MESSAGE))
-		fail_later(qp, wqe, IBV_WC_LOC_LEN_ERR,
-			   "the length is %llu, but max_msg_sz is 2 GiB",
-			   (unsigned long long)length);
+	shfi_wqe_set_length(&qp->transport, wqe,
+			    shfi_copy_list(wqe->sge, list, count));
 	return 0;
 }
 
@@ -109,13 +89,9 @@ int shfi_request_set_address(struct shfi_verbs_qp *qp,
 	if (unlikely(!ah))
 		return refuse(qp, "ah is missing");
 	if (unlikely(!shfi_same_pd(ah->pd, qp->verbs.qp.pd)))
-		fail_later(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
-			   "ah is not an address handle of the QP's PD");
-	wqe->ud.address = to_shfi_ah(ah)->address;
-	wqe->ud.dest_qp = qpn & SHFI_PSN_MASK;
-	wqe->ud.qkey = qkey;
-	wqe->ud.cursor = 0;
-	wqe->addressed = true;
+		shfi_fail_later(&qp->transport, wqe, IBV_WC_LOC_QP_OP_ERR,
+				"ah is not an address handle of the QP's PD");
+	shfi_wqe_set_address(wqe, &to_shfi_ah(ah)->address, qpn, qkey);
 	return 0;
 }
 
@@ -142,74 +118,4 @@ int shfi_request_set_bind(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe,
 		.access = info->mw_access_flags,
 	};
 	return 0;
-}
-
-int shfi_request_end(struct shfi_verbs_qp *qp, struct shfi_send_wqe *wqe)
-{
-	if (unlikely(!shfi_qp_has_opcode(qp, wqe->opcode))) {
-		fail_later(qp, wqe, IBV_WC_LOC_QP_OP_ERR,
-			   "opcode %u is not for this type of QP", wqe->opcode);
-	} else if (qp->verbs.qp.qp_type == IBV_QPT_UD) {
-		if (unlikely(!wqe->addressed))
-			return refuse(qp, "a datagram has no address");
-		if (unlikely(wqe->length >
-			     MIN(shfi_endpoint_mtu(qp->transport.endpoint),
-				 shfi_profile.max_mtu)))
-			fail_later(
-				qp, wqe, IBV_WC_LOC_LEN_ERR,
-				"a datagram of %u bytes is longer than the MTU",
-				wqe->length);
-	} else if (unlikely(wqe->opcode > IBV_WR_RDMA_READ)) {
-		if ((wqe->opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD ||
-		     wqe->opcode == IBV_WR_ATOMIC_WRITE) &&
-		    wqe->length != sizeof(uint64_t))
-			fail_later(
-				qp, wqe, IBV_WC_LOC_LEN_ERR,
-				"the length is %u, but an atomic takes 8 bytes",
-				wqe->length);
-		else if (shfi_wqe_is_local(wqe) || wqe->opcode == IBV_WR_FLUSH)
-			wqe->length = 0;
-	}
-	return 0;
-}
-
-void shfi_post_up_to(struct shfi_verbs_qp *qp, uint32_t end)
-{
-	struct shfi_work_queue *sq = &qp->transport.sq;
-
-	for (; unlikely(shfi_watches_requests) && sq->head != end; sq->head++) {
-		struct shfi_send_wqe *wqe = shfi_wqe_at(sq, sq->head);
-
-		wqe->status = shfi_faults_count(SHFI_SEND_REQUEST) ?:
-								     wqe->status;
-		if (qp->transport.watched)
-			shfi_observer->post(&qp->transport, wqe);
-	}
-	sq->head = end;
-}
-
-int shfi_check_may_send(struct shfi_verbs_qp *qp)
-{
-	if (unlikely(qp->transport.state < IBV_QPS_RTS))
-		return refuse(
-			qp,
-			"the QP has not reached RTS, or is of a type that does not send");
-	return 0;
-}
-
-SHFI_FLAT void shfi_send_and_unlock(struct shfi_verbs_qp *qp,
-				    struct shfi_channel *channel)
-{
-	struct shfi_qp *transport = &qp->transport;
-
-	shfi_qp_start(transport, channel);
-	if (likely(channel)) {
-		shfi_channel_unlock(channel);
-		shfi_run_any_deferred(transport->endpoint, false);
-		return;
-	}
-	if (transport->type == IBV_QPT_UD)
-		shfi_send_datagrams_and_unlock(transport);
-	else
-		shfi_qp_unlock(transport);
 }

@@ -173,15 +173,10 @@ int shfi_modify_qp_rate_limit(struct ibv_qp *qp,
 int shfi_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		  struct ibv_qp_init_attr *init_attr);
 
-/* qp_rules.c */
+/* qp_init.c */
 int shfi_check_init_attr(struct ibv_context *context,
 			 const struct ibv_qp_init_attr_ex *attr);
 uint32_t shfi_opcodes_of(enum ibv_qp_type type);
-int shfi_relevant_mask(enum ibv_qp_type type, int mask);
-int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state state,
-		      const struct ibv_qp_attr *attr, int mask);
-void shfi_merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
-		     int mask);
 
 /* post.c */
 int shfi_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr,

@@ -91,16 +91,16 @@ static SHFI_FLAT int wr_complete(struct ibv_qp_ex *ex)
 		return shfi_set_errno(err);
 	}
 	channel = shfi_qp_lock(&qp->transport);
-	err = shfi_check_may_send(qp);
+	err = shfi_check_may_send(&qp->transport, qp->transport.state);
 	if (unlikely(sq->head != qp->batch.start))
 		err = shfi_refuse(
 			EINVAL,
 			"QP %#x was reset, or posted to, during a batch",
 			ex->qp_base.qp_num);
 	if (likely(!err))
-		shfi_post_up_to(qp, qp->batch.end);
+		shfi_post_up_to(&qp->transport, qp->batch.end);
 	shfi_unlock_batch(qp);
-	shfi_send_and_unlock(qp, channel);
+	shfi_send_and_unlock(&qp->transport, channel);
 	return shfi_set_errno(err);
 }
 

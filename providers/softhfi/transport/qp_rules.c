@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Which QPs, and which changes to them, the InfiniBand specification allows. */
-#include "verbs.h"
+#include "qp_rules.h"
+
+#include <common/log.h>
 
 #define MAX_24_BITS 0xffffffU
 #define MAX_TIMER_CODE 31
@@ -25,14 +26,15 @@
 	 IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_SQ_PSN | \
 	 IBV_QP_RATE_LIMIT)
 
-#define OPCODE(name) (1U << IBV_WR_##name)
-#define UD_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
-#define UC_OPCODES                                                       \
-	(UD_OPCODES | OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM) | \
-	 OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
-#define RC_OPCODES                                                     \
-	(UC_OPCODES | OPCODE(RDMA_READ) | OPCODE(ATOMIC_CMP_AND_SWP) | \
-	 OPCODE(ATOMIC_FETCH_AND_ADD) | OPCODE(ATOMIC_WRITE) | OPCODE(FLUSH))
+#define UD_OPCODES (SHFI_OPCODE(SEND) | SHFI_OPCODE(SEND_WITH_IMM))
+#define UC_OPCODES                                                   \
+	(UD_OPCODES | SHFI_OPCODE(RDMA_WRITE) |                      \
+	 SHFI_OPCODE(RDMA_WRITE_WITH_IMM) | SHFI_OPCODE(LOCAL_INV) | \
+	 SHFI_OPCODE(BIND_MW) | SHFI_OPCODE(SEND_WITH_INV))
+#define RC_OPCODES                                                             \
+	(UC_OPCODES | SHFI_OPCODE(RDMA_READ) |                                 \
+	 SHFI_OPCODE(ATOMIC_CMP_AND_SWP) | SHFI_OPCODE(ATOMIC_FETCH_AND_ADD) | \
+	 SHFI_OPCODE(ATOMIC_WRITE) | SHFI_OPCODE(FLUSH))
 
 static const struct {
 	int attrs; /* the attr_mask bits that apply to this type */
@@ -87,11 +89,11 @@ static const struct transition {
 static const char *const state_names[STATES] = { "RESET", "INIT", "RTR", "RTS",
 						 "SQD",	  "SQE",  "ERR" };
 
-struct attribute {
+struct attribute_rule {
 	int bit;
 	const char *bit_name;
 	const char *name;
-	uint8_t offset, size;
+	uint16_t offset, size;
 	uint32_t min, max;
 };
 
@@ -101,7 +103,7 @@ struct attribute {
 			sizeof(((struct ibv_qp_attr *)NULL)->field), min, max \
 	}
 
-static const struct attribute attributes[] = {
+static const struct attribute_rule attributes[] = {
 	ATTRIBUTE(IBV_QP_STATE, qp_state, 0, IBV_QPS_ERR),
 	ATTRIBUTE(IBV_QP_CUR_STATE, cur_qp_state, 0, IBV_QPS_ERR),
 	ATTRIBUTE(IBV_QP_EN_SQD_ASYNC_NOTIFY, en_sqd_async_notify, 0,
@@ -114,7 +116,7 @@ static const struct attribute attributes[] = {
 	ATTRIBUTE(IBV_QP_ALT_PATH, alt_timeout, 0, MAX_TIMER_CODE),
 	ATTRIBUTE(IBV_QP_RATE_LIMIT, rate_limit, 0, SHFI_PORT_KBPS),
 	ATTRIBUTE(IBV_QP_QKEY, qkey, 0, UINT32_MAX),
-	ATTRIBUTE(IBV_QP_AV, ah_attr.dlid, 0, UINT16_MAX),
+	ATTRIBUTE(IBV_QP_AV, ah_attr.sl, 0, UINT8_MAX),
 	ATTRIBUTE(IBV_QP_PATH_MTU, path_mtu, IBV_MTU_256, IBV_MTU_4096),
 	ATTRIBUTE(IBV_QP_TIMEOUT, timeout, 0, MAX_TIMER_CODE),
 	ATTRIBUTE(IBV_QP_RETRY_CNT, retry_cnt, 0, MAX_RETRIES),
@@ -132,7 +134,7 @@ static const struct attribute attributes[] = {
 	ATTRIBUTE(IBV_QP_DEST_QPN, dest_qp_num, 0, MAX_24_BITS),
 };
 
-static uint32_t value_of(const struct attribute *attribute,
+static uint32_t value_of(const struct attribute_rule *attribute,
 			 const struct ibv_qp_attr *attr)
 {
 	const void *field = (const char *)attr + attribute->offset;
@@ -153,29 +155,27 @@ static const char *name_one_of(int mask)
 }
 
 /* Some limits depend on the device. */
-static uint32_t limit_of(const struct attribute *rule,
-			 const struct shfi_session *session)
+static uint32_t limit_of(const struct attribute_rule *rule,
+			 const struct shfi_qp_traits *qp)
 {
 	if (rule->offset == offsetof(struct ibv_qp_attr, port_num) ||
 	    rule->offset == offsetof(struct ibv_qp_attr, alt_port_num))
-		return session->ports;
+		return qp->ports;
 	if (rule->bit == IBV_QP_MAX_QP_RD_ATOMIC)
-		return shfi_profile.max_qp_init_rd_atom;
+		return qp->max_rd_atomic;
 	if (rule->bit == IBV_QP_MAX_DEST_RD_ATOMIC)
-		return shfi_profile.max_qp_rd_atom;
+		return qp->max_dest_rd_atomic;
 	if (rule->bit == IBV_QP_PATH_MTU)
-		return shfi_narrow_mtu(rule->max);
-	return rule->bit == IBV_QP_PKEY_INDEX && session->is_roce ? 0 :
-								    rule->max;
+		return qp->mtu;
+	return rule->bit == IBV_QP_PKEY_INDEX && qp->is_roce ? 0 : rule->max;
 }
 
-static int check_values(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
-			int mask)
+static int check_values(const struct shfi_qp_traits *qp,
+			const struct ibv_qp_attr *attr, int mask)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++) {
-		const struct attribute *rule = &attributes[i];
-		uint32_t value,
-			max = limit_of(rule, shfi_session_of(qp->context));
+		const struct attribute_rule *rule = &attributes[i];
+		uint32_t value, max = limit_of(rule, qp);
 
 		if (!(mask & rule->bit))
 			continue;
@@ -189,15 +189,14 @@ static int check_values(const struct ibv_qp *qp, const struct ibv_qp_attr *attr,
 	return 0;
 }
 
-static int check_migration(const struct ibv_qp *qp,
+static int check_migration(const struct shfi_qp_traits *qp,
 			   const struct ibv_qp_attr *attr, int mask)
 {
 	bool arms = (mask & IBV_QP_PATH_MIG_STATE) &&
 		    attr->path_mig_state != IBV_MIG_MIGRATED;
 
 	if ((arms || (mask & IBV_QP_ALT_PATH)) &&
-	    (shfi_session_of(qp->context)->is_roce ||
-	     qp->qp_type >= IBV_QPT_XRC_SEND))
+	    (qp->is_roce || qp->qp_type >= IBV_QPT_XRC_SEND))
 		return shfi_refuse(
 			EOPNOTSUPP,
 			"modify_qp %#x: RoCE and XRC have no alternate paths",
@@ -205,12 +204,16 @@ static int check_migration(const struct ibv_qp *qp,
 	return 0;
 }
 
-uint32_t shfi_opcodes_of(enum ibv_qp_type type)
+bool shfi_is_qp_type(enum ibv_qp_type type)
 {
-	return types[type].opcodes & shfi_profile.opcodes;
+	return type < ARRAY_SIZE(types) && types[type].attrs;
 }
 
-/* Drops what an XRC QP lacks, as the kernel lets initiator and target be given the same mask. */
+uint32_t shfi_opcodes_of_type(enum ibv_qp_type type)
+{
+	return types[type].opcodes;
+}
+
 int shfi_relevant_mask(enum ibv_qp_type type, int mask)
 {
 	return type >= IBV_QPT_XRC_SEND ?
@@ -218,117 +221,7 @@ int shfi_relevant_mask(enum ibv_qp_type type, int mask)
 		       mask;
 }
 
-/* The send_ops_flags of ibv_wr_*() equal the opcodes' bits, except atomic write and flush. */
-static uint64_t send_ops_of(enum ibv_qp_type type)
-{
-	uint32_t opcodes = shfi_opcodes_of(type);
-	uint64_t ops = opcodes & (IBV_QP_EX_WITH_TSO - 1);
-	size_t tail = verbs_qp_tail_size();
-
-	if ((opcodes & OPCODE(ATOMIC_WRITE)) &&
-	    tail > offsetof(struct verbs_qp_tail, wr_atomic_write))
-		ops |= IBV_QP_EX_WITH_ATOMIC_WRITE;
-	if ((opcodes & OPCODE(FLUSH)) &&
-	    tail > offsetof(struct verbs_qp_tail, wr_flush))
-		ops |= IBV_QP_EX_WITH_FLUSH;
-	return ops;
-}
-
-static int check_extensions(const struct ibv_qp_init_attr_ex *attr)
-{
-	uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD |
-			 IBV_QP_INIT_ATTR_CREATE_FLAGS |
-			 IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-	uint32_t flags = attr->qp_type == IBV_QPT_UD ?
-				 IBV_QP_CREATE_BLOCK_SELF_MCAST_LB :
-				 0;
-
-	if (attr->qp_type >= ARRAY_SIZE(types) || !types[attr->qp_type].attrs ||
-	    !(shfi_profile.qp_types >> attr->qp_type & 1))
-		return shfi_refuse(EOPNOTSUPP,
-				   "create_qp: qp_type %d is not supported",
-				   attr->qp_type);
-	if (attr->comp_mask & ~known)
-		return shfi_refuse(EOPNOTSUPP,
-				   "create_qp: comp_mask %#x is not supported",
-				   attr->comp_mask & ~known);
-	if ((attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) &&
-	    (attr->create_flags & ~flags))
-		return shfi_refuse(
-			EOPNOTSUPP,
-			"create_qp: create_flags %#x are not supported",
-			attr->create_flags & ~flags);
-	if ((attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
-	    (attr->send_ops_flags & ~send_ops_of(attr->qp_type)))
-		return shfi_refuse(
-			EOPNOTSUPP,
-			"create_qp: send_ops_flags %#llx are not for this type of QP",
-			(unsigned long long)(attr->send_ops_flags &
-					     ~send_ops_of(attr->qp_type)));
-	return attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS ?
-		       shfi_check_feature("create_qp, with send_ops_flags",
-					  SHFI_HAS_WR_API) :
-		       0;
-}
-
-static int check_belongs(struct ibv_context *context, const char *name,
-			 struct ibv_context *owner)
-{
-	if (owner && shfi_session_of(owner) == shfi_session_of(context))
-		return 0;
-	return shfi_refuse(EINVAL,
-			   "create_qp: %s is missing, or is of another context",
-			   name);
-}
-
-#define CHECK_BELONGS(attr, field)     \
-	check_belongs(context, #field, \
-		      (attr)->field ? (attr)->field->context : NULL)
-#define CHECK_CAP(attr, field, limit) \
-	shfi_check_limit("create_qp", #field, (attr)->cap.field, limit)
-
-static bool can_receive(struct ibv_context *context,
-			const struct ibv_qp_init_attr_ex *attr)
-{
-	if (CHECK_BELONGS(attr, recv_cq))
-		return false;
-	if (!attr->srq)
-		return !CHECK_CAP(attr, max_recv_wr, shfi_profile.max_qp_wr) &&
-		       !CHECK_CAP(attr, max_recv_sge, shfi_profile.max_sge);
-	if (to_shfi_srq(attr->srq)->xrcd)
-		return shfi_refuse(
-			false,
-			"create_qp: srq is an XRC SRQ, which belongs to no QP");
-	return !CHECK_BELONGS(attr, srq) &&
-	       !shfi_check_owner(to_shfi_srq(attr->srq)->creator, "SRQ");
-}
-
-int shfi_check_init_attr(struct ibv_context *context,
-			 const struct ibv_qp_init_attr_ex *attr)
-{
-	bool target = attr->qp_type == IBV_QPT_XRC_RECV;
-	int err = check_extensions(attr);
-
-	if (err)
-		return err;
-	if (!(attr->comp_mask &
-	      (target ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD)))
-		return shfi_refuse(EINVAL,
-				   "create_qp: this type of QP needs %s",
-				   target ? "xrcd" : "pd");
-	if (target)
-		return CHECK_BELONGS(attr, xrcd);
-	if (CHECK_BELONGS(attr, pd) || CHECK_BELONGS(attr, send_cq) ||
-	    CHECK_CAP(attr, max_send_wr, shfi_profile.max_qp_wr) ||
-	    CHECK_CAP(attr, max_send_sge, shfi_profile.max_sge) ||
-	    CHECK_CAP(attr, max_inline_data, shfi_profile.max_inline_data))
-		return EINVAL;
-	return attr->qp_type == IBV_QPT_XRC_SEND || can_receive(context, attr) ?
-		       0 :
-		       EINVAL;
-}
-
-int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state from,
+int shfi_check_modify(const struct shfi_qp_traits *qp, enum ibv_qp_state from,
 		      const struct ibv_qp_attr *attr, int mask)
 {
 	enum ibv_qp_state to = mask & IBV_QP_STATE ? attr->qp_state : from;
@@ -369,8 +262,8 @@ int shfi_check_modify(const struct ibv_qp *qp, enum ibv_qp_state from,
 	return 0;
 }
 
-void shfi_merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
-		     int mask)
+static void merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
+		       int mask)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		if (mask & attributes[i].bit)
@@ -381,4 +274,23 @@ void shfi_merge_attr(struct ibv_qp_attr *to, const struct ibv_qp_attr *from,
 		to->ah_attr = from->ah_attr;
 	if (mask & IBV_QP_ALT_PATH)
 		to->alt_ah_attr = from->alt_ah_attr;
+}
+
+enum ibv_qp_state shfi_update_attr(struct ibv_qp_attr *attr,
+				   enum ibv_qp_state old,
+				   struct shfi_qp_status *status,
+				   const struct ibv_qp_attr *change, int mask)
+{
+	enum ibv_qp_state state = mask & IBV_QP_STATE ? change->qp_state : old;
+
+	if (state == IBV_QPS_RESET)
+		*attr = (struct ibv_qp_attr){};
+	else if (old != IBV_QPS_SQD)
+		attr->en_sqd_async_notify = 0;
+	merge_attr(attr, change, mask);
+	status->port = attr->port_num;
+	status->dest_qpn = attr->dest_qp_num;
+	status->rq_psn = attr->rq_psn & SHFI_PSN_MASK;
+	status->sq_psn = attr->sq_psn & SHFI_PSN_MASK;
+	return state;
 }

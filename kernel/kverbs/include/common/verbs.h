@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause */
+/* The kernel's version of the provider's common/verbs.h: libibverbs' names for the kernel's types and constants. */
+#ifndef SHFI_COMMON_VERBS_H
+#define SHFI_COMMON_VERBS_H
+
+#include <common/osdep.h>
+
+#define ibv_ah_attr rdma_ah_attr
+#define ibv_event_type ib_event_type
+#define ibv_grh ib_grh
+#define ibv_mtu ib_mtu
+#define ibv_mw_type ib_mw_type
+#define ibv_pd ib_pd
+#define ibv_qp_attr ib_qp_attr
+#define ibv_qp_state ib_qp_state
+#define ibv_qp_type ib_qp_type
+#define ibv_sge ib_sge
+#define ibv_wc_status ib_wc_status
+#define ibv_wr_opcode ib_wr_opcode
+#define ibv_event_type_str ib_event_msg
+#define ibv_wc_status_str ib_wc_status_msg
+
+/* The kernel's has a pointer in place of @qp_num. */
+struct ibv_wc {
+	u64 wr_id;
+	enum ib_wc_status status;
+	enum ib_wc_opcode opcode;
+	u32 byte_len;
+	__be32 imm_data;
+	u32 qp_num, src_qp;
+	unsigned int wc_flags;
+	u16 slid;
+	u8 sl, dlid_path_bits;
+};
+
+#define IBV_ALLOCATOR_USE_DEFAULT ((void *)-1L)
+
+/* To the transport, a fast registration is the same as the binding of a window. */
+#define IBV_WR_BIND_MW IB_WR_BIND_MW
+#define IBV_WC_BIND_MW IB_WC_REG_MR
+
+/* Linux names these from 6.2 on. */
+#define IBV_ACCESS_FLUSH_GLOBAL (1 << 8)
+#define IBV_ACCESS_FLUSH_PERSISTENT (1 << 9)
+#define IBV_FLUSH_MR 1
+#define IBV_WC_FLUSH 8
+#define IBV_WC_ATOMIC_WRITE 9
+#define IBV_WR_FLUSH 14
+#define IBV_WR_ATOMIC_WRITE 15
+
+#define IBV_QPT_XRC_SEND IB_QPT_XRC_INI
+#define IBV_QPT_XRC_RECV IB_QPT_XRC_TGT
+#define IBV_WC_WITH_INV IB_WC_WITH_INVALIDATE
+
+#define IBV_ACCESS_LOCAL_WRITE IB_ACCESS_LOCAL_WRITE
+#define IBV_ACCESS_REMOTE_ATOMIC IB_ACCESS_REMOTE_ATOMIC
+#define IBV_ACCESS_REMOTE_READ IB_ACCESS_REMOTE_READ
+#define IBV_ACCESS_REMOTE_WRITE IB_ACCESS_REMOTE_WRITE
+
+#define IBV_EVENT_COMM_EST IB_EVENT_COMM_EST
+#define IBV_EVENT_DEVICE_FATAL IB_EVENT_DEVICE_FATAL
+#define IBV_EVENT_PATH_MIG IB_EVENT_PATH_MIG
+#define IBV_EVENT_PATH_MIG_ERR IB_EVENT_PATH_MIG_ERR
+#define IBV_EVENT_QP_ACCESS_ERR IB_EVENT_QP_ACCESS_ERR
+#define IBV_EVENT_QP_FATAL IB_EVENT_QP_FATAL
+#define IBV_EVENT_QP_LAST_WQE_REACHED IB_EVENT_QP_LAST_WQE_REACHED
+#define IBV_EVENT_QP_REQ_ERR IB_EVENT_QP_REQ_ERR
+#define IBV_EVENT_SQ_DRAINED IB_EVENT_SQ_DRAINED
+#define IBV_EVENT_SRQ_LIMIT_REACHED IB_EVENT_SRQ_LIMIT_REACHED
+
+#define IBV_MIG_ARMED IB_MIG_ARMED
+#define IBV_MIG_MIGRATED IB_MIG_MIGRATED
+#define IBV_MIG_REARM IB_MIG_REARM
+
+#define IBV_MTU_256 IB_MTU_256
+#define IBV_MTU_4096 IB_MTU_4096
+
+#define IBV_QPS_ERR IB_QPS_ERR
+#define IBV_QPS_INIT IB_QPS_INIT
+#define IBV_QPS_RESET IB_QPS_RESET
+#define IBV_QPS_RTR IB_QPS_RTR
+#define IBV_QPS_RTS IB_QPS_RTS
+#define IBV_QPS_SQD IB_QPS_SQD
+#define IBV_QPS_SQE IB_QPS_SQE
+
+#define IBV_QPT_RC IB_QPT_RC
+#define IBV_QPT_UC IB_QPT_UC
+#define IBV_QPT_UD IB_QPT_UD
+
+#define IBV_QP_ACCESS_FLAGS IB_QP_ACCESS_FLAGS
+#define IBV_QP_ALT_PATH IB_QP_ALT_PATH
+#define IBV_QP_AV IB_QP_AV
+#define IBV_QP_CUR_STATE IB_QP_CUR_STATE
+#define IBV_QP_DEST_QPN IB_QP_DEST_QPN
+#define IBV_QP_EN_SQD_ASYNC_NOTIFY IB_QP_EN_SQD_ASYNC_NOTIFY
+#define IBV_QP_MAX_DEST_RD_ATOMIC IB_QP_MAX_DEST_RD_ATOMIC
+#define IBV_QP_MAX_QP_RD_ATOMIC IB_QP_MAX_QP_RD_ATOMIC
+#define IBV_QP_MIN_RNR_TIMER IB_QP_MIN_RNR_TIMER
+#define IBV_QP_PATH_MIG_STATE IB_QP_PATH_MIG_STATE
+#define IBV_QP_PATH_MTU IB_QP_PATH_MTU
+#define IBV_QP_PKEY_INDEX IB_QP_PKEY_INDEX
+#define IBV_QP_PORT IB_QP_PORT
+#define IBV_QP_QKEY IB_QP_QKEY
+#define IBV_QP_RATE_LIMIT IB_QP_RATE_LIMIT
+#define IBV_QP_RETRY_CNT IB_QP_RETRY_CNT
+#define IBV_QP_RNR_RETRY IB_QP_RNR_RETRY
+#define IBV_QP_RQ_PSN IB_QP_RQ_PSN
+#define IBV_QP_SQ_PSN IB_QP_SQ_PSN
+#define IBV_QP_STATE IB_QP_STATE
+#define IBV_QP_TIMEOUT IB_QP_TIMEOUT
+
+#define IBV_SEND_FENCE IB_SEND_FENCE
+#define IBV_SEND_INLINE IB_SEND_INLINE
+#define IBV_SEND_SIGNALED IB_SEND_SIGNALED
+#define IBV_SEND_SOLICITED IB_SEND_SOLICITED
+
+#define IBV_WC_BAD_RESP_ERR IB_WC_BAD_RESP_ERR
+#define IBV_WC_COMP_SWAP IB_WC_COMP_SWAP
+#define IBV_WC_FETCH_ADD IB_WC_FETCH_ADD
+#define IBV_WC_GENERAL_ERR IB_WC_GENERAL_ERR
+#define IBV_WC_GRH IB_WC_GRH
+#define IBV_WC_LOCAL_INV IB_WC_LOCAL_INV
+#define IBV_WC_LOC_ACCESS_ERR IB_WC_LOC_ACCESS_ERR
+#define IBV_WC_LOC_LEN_ERR IB_WC_LOC_LEN_ERR
+#define IBV_WC_LOC_PROT_ERR IB_WC_LOC_PROT_ERR
+#define IBV_WC_LOC_QP_OP_ERR IB_WC_LOC_QP_OP_ERR
+#define IBV_WC_MW_BIND_ERR IB_WC_MW_BIND_ERR
+#define IBV_WC_RDMA_READ IB_WC_RDMA_READ
+#define IBV_WC_RDMA_WRITE IB_WC_RDMA_WRITE
+#define IBV_WC_RECV IB_WC_RECV
+#define IBV_WC_RECV_RDMA_WITH_IMM IB_WC_RECV_RDMA_WITH_IMM
+#define IBV_WC_REM_ACCESS_ERR IB_WC_REM_ACCESS_ERR
+#define IBV_WC_REM_INV_REQ_ERR IB_WC_REM_INV_REQ_ERR
+#define IBV_WC_REM_OP_ERR IB_WC_REM_OP_ERR
+#define IBV_WC_RETRY_EXC_ERR IB_WC_RETRY_EXC_ERR
+#define IBV_WC_RNR_RETRY_EXC_ERR IB_WC_RNR_RETRY_EXC_ERR
+#define IBV_WC_SEND IB_WC_SEND
+#define IBV_WC_SUCCESS IB_WC_SUCCESS
+#define IBV_WC_WITH_IMM IB_WC_WITH_IMM
+#define IBV_WC_WR_FLUSH_ERR IB_WC_WR_FLUSH_ERR
+
+#define IBV_WR_ATOMIC_CMP_AND_SWP IB_WR_ATOMIC_CMP_AND_SWP
+#define IBV_WR_ATOMIC_FETCH_AND_ADD IB_WR_ATOMIC_FETCH_AND_ADD
+#define IBV_WR_LOCAL_INV IB_WR_LOCAL_INV
+#define IBV_WR_RDMA_READ IB_WR_RDMA_READ
+#define IBV_WR_RDMA_WRITE IB_WR_RDMA_WRITE
+#define IBV_WR_RDMA_WRITE_WITH_IMM IB_WR_RDMA_WRITE_WITH_IMM
+#define IBV_WR_SEND IB_WR_SEND
+#define IBV_WR_SEND_WITH_IMM IB_WR_SEND_WITH_IMM
+#define IBV_WR_SEND_WITH_INV IB_WR_SEND_WITH_INV
+
+#endif
