@@ -24,7 +24,7 @@ struct shfi_options {
 	const char *fabric, *netdev, *fault, *capture;
 	const char *module, *like, *worst_case, *check, *suppress, *halt,
 		*report;
-	const char *pid, *job, *cut, *mend;
+	const char *pid, *job, *kernel, *cut, *mend;
 	const char *devices, *ports;
 	const char *topology, *node, *manager;
 	const char *hosts, *radix, *graphviz;

@@ -29,7 +29,7 @@ _softhfi() {
 	case ${COMP_WORDS[1]} in
 	run | env) options+=" --netdev --devices --ports --capture --fault --module
 		--check --suppress --halt --report --worst-case --like --topology --node --manager" ;;
-	fault) options+=" --job --pid --cut --mend" ;;
+	fault) options+=" --job --pid --kernel --cut --mend" ;;
 	serve) options+=" --netdev --devices --ports --topology --node --manager" ;;
 	topology)
 		[[ $cur == -* || $prev == --hosts || $prev == --radix ]] || { _filedir; return; }

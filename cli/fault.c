@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* "fault": shows and changes the faults of running processes, through their fault pages. */
+/* "fault": shows and changes the faults of running processes, through their fault pages, or of the kernel. */
 #include <common/fault_page.h>
 #include <dirent.h>
 #include <err.h>
@@ -259,24 +259,61 @@ static unsigned int change_all(const struct shfi_options *options,
 	return count;
 }
 
+static void check_suits_kernel(const struct shfi_fault_spec *spec)
+{
+	bool suits = !spec->chances[SHFI_DROP_CM];
+
+	for (unsigned int i = 0; i < spec->counted_count; i++)
+		suits &= shfi_suits_kernel(&spec->counted[i]);
+	if (!suits)
+		errx(EXIT_TROUBLE,
+		     "the kernel takes no cm-drop or device-fatal, and fail-call only for reg_mr, create_srq, create_qp and modify_qp");
+}
+
+/* With no @text, it only shows them. */
+static void change_kernel(const char *text, const struct shfi_fault_spec *spec)
+{
+	struct shfi_kernel_faults faults = { SHFI_ABI_VERSION, *spec, "" };
+	int fd;
+
+	check_suits_kernel(spec);
+	fd = open(SHFI_KERNEL_FAULTS_PATH, O_RDWR | O_CLOEXEC);
+	if (fd < 0)
+		err(EXIT_TROUBLE,
+		    "--kernel needs root, debugfs and the module softhfi_kverbs: " SHFI_KERNEL_FAULTS_PATH);
+	snprintf(faults.text, sizeof(faults.text), "%s", text ?: "");
+	if ((text ? write(fd, &faults, sizeof(faults)) :
+		    read(fd, faults.text, sizeof(faults.text) - 1)) < 0)
+		errx(EXIT_TROUBLE, "softhfi_kverbs: %s",
+		     errno == EPROTO ? "it is of another version of softhfi" :
+				       strerror(errno));
+	close(fd);
+	fputs("kernel: ", stdout);
+	shfi_print_name(*faults.text ? faults.text : "none");
+	putchar('\n');
+}
+
 int shfi_change_faults(const struct shfi_options *options)
 {
 	char complaint[SHFI_COMPLAINT_SIZE];
 	const char *text = options->fault;
+	struct shfi_fault_spec spec = {};
 	json_t *fabrics = json_object();
 
-	if (text &&
-	    !shfi_parse_faults(text, &(struct shfi_fault_spec){}, complaint))
+	if (text && !shfi_parse_faults(text, &spec, complaint))
 		errx(EXIT_TROUBLE, "%s", complaint);
-	if (!!options->pid + !!options->job + !!options->cut + !!options->mend >
+	if (!!options->pid + !!options->job + !!options->kernel +
+			    !!options->cut + !!options->mend >
 		    1 ||
 	    (text && (options->cut || options->mend)))
 		errx(EXIT_TROUBLE,
-		     "give one of --pid, --job, --cut and --mend at a time, and no faults with the last two");
+		     "give one of --pid, --job, --kernel, --cut and --mend at a time, and no faults with the last two");
 	if (options->cut || options->mend) {
 		change_way(options->cut ? "--cut" : "--mend",
 			   options->cut ?: options->mend, options->cut,
 			   fabrics);
+	} else if (options->kernel) {
+		change_kernel(text, &spec);
 	} else if (options->pid) {
 		struct process process =
 			need_process(need_pid("--pid", options->pid));

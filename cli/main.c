@@ -24,7 +24,7 @@ static const char usage[] =
 	"                    [--state up|down] [--lid N] [--lmc N] [--pkeys LIST]\n"
 	"                    [--congestion on|off] [--cable in|out] [--width 1x] [--speed QDR]\n"
 	"                    [--mtu BYTES] [--symbol-errors N]\n"
-	"       softhfi fault [--fabric DIR | --job PID | --pid PID] [SPEC]\n"
+	"       softhfi fault [--fabric DIR | --job PID | --pid PID | --kernel] [SPEC]\n"
 	"       softhfi fault --cut PID,PID | --mend PID,PID\n"
 	"       softhfi doctor [--fabric DIR]\n"
 	"       softhfi --help | --version\n"
@@ -60,6 +60,7 @@ static const char usage[] =
 	"                   fail-call=N:CALL, with commas between. They add up.\n"
 	"  --capture FILE   Write every packet to FILE, for Wireshark.\n"
 	"  --job PID        Only that process and its descendants; --pid, only that process.\n"
+	"  --kernel         The kernel's own QPs instead, with the module softhfi_kverbs.\n"
 	"  --cut PID,PID    Lose every packet between two processes, until --mend.\n"
 	"  --json           Print JSON.\n"
 	"  --watch          Print again every second.\n"
@@ -140,6 +141,7 @@ static const struct known_option {
 	  NULL },
 	{ FIELD(pid), FAULT, "the id of a process", NULL },
 	{ FIELD(job), FAULT, "the id of a process", NULL },
+	{ FIELD(kernel), FAULT, NULL, NULL },
 	{ FIELD(cut), FAULT, "two process ids, with a comma between", NULL },
 	{ FIELD(mend), FAULT, "two process ids, with a comma between", NULL },
 	{ FIELD(state), PORT, "up or down", NULL },

@@ -87,10 +87,14 @@ static void print_process(json_t *process, bool is_roce)
 	json_t *qp;
 	size_t i;
 
-	printf("\n  process %lld (", shfi_number(process, "pid"));
-	shfi_print_name(shfi_text(process, "command"));
-	printf("), uid %lld, links %lld\n", shfi_number(process, "uid"),
-	       shfi_number(process, "links"));
+	if (json_is_true(json_object_get(process, "kernel"))) {
+		fputs("\n  the kernel", stdout);
+	} else {
+		printf("\n  process %lld (", shfi_number(process, "pid"));
+		shfi_print_name(shfi_text(process, "command"));
+		printf("), uid %lld", shfi_number(process, "uid"));
+	}
+	printf(", links %lld\n", shfi_number(process, "links"));
 	print_counters(process, "    ", is_roce);
 
 	json_array_foreach(json_object_get(process, "qps"), i, qp) {

@@ -113,8 +113,9 @@ static json_t *survey_processes(int fd)
 			await_depths(fd, report.endpoint);
 		json_array_append_new(
 			processes,
-			json_pack("{sI so sI sI so so}", "pid",
-				  (json_int_t)report.pid, "command",
+			json_pack("{sI sb so sI sI so so}", "pid",
+				  (json_int_t)report.pid, "kernel",
+				  report.is_kernel, "command",
 				  command_of(report.pid), "uid",
 				  (json_int_t)report.uid, "links",
 				  (json_int_t)report.links, "counters",

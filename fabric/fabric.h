@@ -207,6 +207,7 @@ struct shfi_call {
 	 * @doorbell also carries any other descriptor: a UDP socket or a CM tap.
 	 */
 	struct shfi_file *memory, *doorbell;
+	bool rings_kernel; /* @doorbell does */
 };
 
 /* context.c */

@@ -9,7 +9,9 @@ struct link_side {
 	/* This same side, on an endpoint's link to itself. */
 	struct link_side *peer;
 	__u32 index; /* in the endpoint's table */
-	__u32 uid; /* of the endpoint's context */
+	/* Of the endpoint's context. */
+	__u32 uid;
+	bool is_kernel;
 	__u16 first_port; /* of the endpoint's device */
 	/* Held here until the endpoint accepts the link. */
 	struct shfi_file *memory, *doorbell;
@@ -71,6 +73,7 @@ static int join(struct link_side *side, struct shfi_fabric_endpoint *endpoint)
 	int err = shfi_table_add(&endpoint->links, side, &side->index);
 
 	side->uid = endpoint->context->uid;
+	side->is_kernel = endpoint->context->is_kernel;
 	side->first_port = endpoint->context->device->first_port;
 	if (err)
 		return err;
@@ -235,6 +238,7 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 			continue;
 		call->memory = side->memory;
 		call->doorbell = side->doorbell;
+		call->rings_kernel = side->peer->is_kernel;
 		side->memory = NULL;
 		side->doorbell = NULL;
 		resp->link = side->link->id;

@@ -172,6 +172,7 @@ int shfi_fabric_report_endpoint(struct shfi_fabric_device *device,
 	report->endpoint = id;
 	report->pid = endpoint->pid;
 	report->uid = endpoint->uid;
+	report->is_kernel = endpoint->context->is_kernel;
 	report->links = endpoint->links.count;
 	report->wants_depths = !!read_word(endpoint, FIELD(wants_depths));
 	for (__u32 number = 1; number <= device->ports; number++)

@@ -37,13 +37,14 @@ EXPORT_SYMBOL_GPL(shfi_unregister_kverbs);
 /* Takes a reference to softhfi_kverbs, for a new object. */
 static int get_kverbs(struct ib_device *device)
 {
+	static SHFI_DEFINE_QUIET_LIMIT(limit);
 	bool is_loaded;
 
 	mutex_lock(&kverbs_mutex);
 	is_loaded = kverbs && try_module_get(kverbs->owner);
 	mutex_unlock(&kverbs_mutex);
-	if (!is_loaded)
-		ibdev_notice_ratelimited(
+	if (!is_loaded && __ratelimit(&limit))
+		ibdev_notice(
 			device,
 			"the kernel's own users of RDMA need the module softhfi_kverbs\n");
 	return is_loaded ? 0 : -EOPNOTSUPP;

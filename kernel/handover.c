@@ -3,6 +3,8 @@
 #include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/net.h>
 
 #include "tid.h"
 
@@ -23,11 +25,45 @@ static int offer(struct shfi_ucontext *context, struct file *memory,
 	return 0;
 }
 
+/* Those of a UNIX stream socket; and the same, but for sending. */
+static const struct proto_ops *unix_ops;
+static struct proto_ops ringing_ops;
+static DEFINE_MUTEX(ops_mutex);
+
+static int send_rings_only(struct socket *socket, struct msghdr *message,
+			   size_t size)
+{
+	return message->msg_controllen ?
+		       -EPERM :
+		       unix_ops->sendmsg(socket, message, size);
+}
+
+/*
+ * A doorbell that leads to the kernel must carry no descriptors. Closing one can take as long as its
+ * sender likes, and every kernel thread leaves that to the same work item. As the socket is released,
+ * it puts the reference to this module.
+ */
+static void forbid_descriptors(struct socket *socket)
+{
+	mutex_lock(&ops_mutex);
+	if (!unix_ops) {
+		unix_ops = socket->ops;
+		ringing_ops = *unix_ops;
+		ringing_ops.owner = THIS_MODULE;
+		ringing_ops.sendmsg = send_rings_only;
+	}
+	mutex_unlock(&ops_mutex);
+	__module_get(THIS_MODULE);
+	WRITE_ONCE(socket->ops, &ringing_ops);
+}
+
 static void prepare(struct shfi_ucontext *context, struct shfi_call *call)
 {
 	struct shfi_attachment *attachment = &call->resp.attachment;
 	int fd = call->doorbell ? get_unused_fd_flags(O_CLOEXEC) : -1;
 
+	if (call->doorbell && call->rings_kernel)
+		forbid_descriptors(sock_from_file(to_file(call->doorbell)));
 	attachment->memory_fd = -1;
 	attachment->sock_fd = max(fd, -1);
 	if (call->doorbell && fd < 0) {

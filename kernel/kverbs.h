@@ -14,6 +14,12 @@
 #define SHFI_LOCAL_DMA_LKEY (SHFI_KEY_SCRAMBLER << SHFI_KEY_TAG_BITS)
 #define SHFI_MAX_FAST_REG_PAGES 4096
 
+/* For notices that any user can cause. It does not warn of those that it leaves out. */
+#define SHFI_DEFINE_QUIET_LIMIT(name)                                      \
+	struct ratelimit_state name = RATELIMIT_STATE_INIT_FLAGS(          \
+		name, DEFAULT_RATELIMIT_INTERVAL, DEFAULT_RATELIMIT_BURST, \
+		RATELIMIT_MSG_ON_RELEASE)
+
 struct shfi_kqp;
 struct shfi_ksrq;
 

@@ -18,7 +18,7 @@ endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-set(runner verbs/end.c verbs/inspect.c verbs/pair.c verbs/runner.c verbs/warm.c)
+set(runner verbs/consumer.c verbs/end.c verbs/inspect.c verbs/pair.c verbs/runner.c verbs/warm.c)
 add_library(runner OBJECT ${runner})
 target_link_libraries(runner PUBLIC PkgConfig::CMOCKA PkgConfig::IBVERBS PkgConfig::RDMACM
   Threads::Threads)
@@ -143,7 +143,8 @@ softhfi_test(tools-embedded 900 ${offline} -m "not (conda or roce or slow)")
 softhfi_test(tools-slow 1800 ${offline} -m "slow and not (application or conda or roce)")
 softhfi_test(applications-conda 1800 tests/with-conda openmpi=5,mpich=5 ${offline}
   -k test_applications_conda)
-softhfi_test(applications-debian 1800 tests/with-servers ${offline} -k test_applications_debian)
+softhfi_test(applications-debian 1800 tests/with-servers applications ${offline}
+  -k test_applications_debian)
 set_tests_properties(applications-conda PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(applications-conda applications-debian PROPERTIES LABELS slow)
 softhfi_test(roce-embedded 600 ${offline} -m "roce and not slow")

@@ -15,7 +15,7 @@
  * through a back end, so matching it means that they match each other. The
  * numbers start high so that no other provider's range includes them.
  */
-#define SHFI_ABI_VERSION 1014
+#define SHFI_ABI_VERSION 1015
 
 /* Far above enum rdma_driver_id. Zero would mean "any driver". */
 #define SHFI_DRIVER_ID 0x5357
@@ -582,7 +582,8 @@ struct shfi_endpoint_report {
 	__u32 pid;
 	__u32 uid;
 	__u16 links;
-	__u16 wants_depths; /* still */
+	__u8 wants_depths; /* still */
+	__u8 is_kernel;
 	struct shfi_counters counters;
 };
 

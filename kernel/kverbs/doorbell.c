@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/*
- * The kernel's end of a doorbell. A descriptor that a peer sends over it is dropped, and a kernel
- * thread leaves that to a work queue, so it cannot make the progress thread wait.
- */
+/* The kernel's end of a doorbell. softhfi sees to it that no process can send descriptors there. */
 #include <providers/softhfi/shm/doorbell.h>
 
 #include "endpoint.h"
@@ -31,9 +28,7 @@ enum shfi_ringing shfi_doorbell_read(int fd)
 				 &(struct kvec){ rings, sizeof(rings) }, 1,
 				 sizeof(rings), MSG_DONTWAIT);
 
-	if (got <= 0)
-		return got == -EAGAIN ? SHFI_RUNG : SHFI_HUNG_UP;
-	return message.msg_flags & MSG_CTRUNC ? SHFI_SENT_FDS : SHFI_RUNG;
+	return got > 0 || got == -EAGAIN ? SHFI_RUNG : SHFI_HUNG_UP;
 }
 
 void shfi_doorbell_drop(int fd)

@@ -13,14 +13,15 @@ const char *shfi_errno_text(char text[SHFI_ERRNO_TEXT_SIZE], int err)
 /* Any user's process can cause these, so none is a warning. The reasons are for dynamic debug. */
 void shfi_log(enum shfi_log_level level, const char *format, ...)
 {
+	static SHFI_DEFINE_QUIET_LIMIT(limit);
 	va_list arguments;
 	struct va_format message = { format, &arguments };
 
 	va_start(arguments, format);
-	if (level == SHFI_LOG_ERROR)
-		pr_notice_ratelimited("softhfi_kverbs: %pV\n", &message);
-	else
+	if (level != SHFI_LOG_ERROR)
 		pr_debug("softhfi_kverbs: %pV\n", &message);
+	else if (__ratelimit(&limit))
+		pr_notice("softhfi_kverbs: %pV\n", &message);
 	va_end(arguments);
 }
 

@@ -77,20 +77,23 @@ use_kernel() {
 	kernel_release=$(<"$kernel_root/release")
 }
 
-# After use_kernel: build_module MAKE_ARGUMENT.... Sets module.
+# After use_kernel: build_module MAKE_ARGUMENT.... Builds the two modules and the
+# tests' own, and sets module_tree.
 build_module() {
-	local tree=$top/build/module/$kernel_release
+	local directory
 
+	module_tree=$top/build/module/$kernel_release
 	# Kbuild writes beside its sources, so it gets a tree of links to them.
-	mkdir -p "$tree"
-	module=$tree/kernel/softhfi.ko
+	mkdir -p "$module_tree/tests"
 	(
 		flock 9
-		find "$tree" -xtype l -delete
-		cp -rsf "$top/kernel" "$top/fabric" "$top/kernel-headers" "$top/providers" "$top/common" "$tree"
-		make -s -j"$(nproc)" -C "$kernel_root/usr/src/linux-headers-$kernel_release" \
-			M="$tree/kernel" KCFLAGS="-Wextra -Wno-unused-parameter -Werror" \
-			CONFIG_DEBUG_INFO_BTF_MODULES= W=1 "$@" >&2
-	) 9>"$tree.lock"
-	[ -e "$module" ]
+		find "$module_tree" -xtype l -delete
+		cp -rsf "$top"/{common,fabric,kernel,kernel-headers,providers} "$module_tree"
+		cp -rsf "$top/tests/kernel" "$module_tree/tests"
+		for directory in kernel tests/kernel; do
+			make -s -j"$(nproc)" -C "$kernel_root/usr/src/linux-headers-$kernel_release" \
+				M="$module_tree/$directory" KCFLAGS="-Wextra -Wno-unused-parameter -Werror" \
+				CONFIG_DEBUG_INFO_BTF_MODULES= W=1 "$@" >&2
+		done
+	) 9>"$module_tree.lock"
 }

@@ -14,12 +14,15 @@ from network import Lan
 def pytest_addoption(parser):
     parser.addoption("--back-end", choices=["embedded", "module"],
                      default="embedded")
+    parser.addoption("--kernel", default="6.12", help="for its own guests")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "only(back_end): for one back end")
     config.addinivalue_line("markers", "stack: slow in the guest")
     config.addinivalue_line("markers", "roce: makes hosts of its own")
+    config.addinivalue_line("markers", "kverbs: loads softhfi_kverbs")
+    config.addinivalue_line("markers", "guests: boots guests of its own")
     config.addinivalue_line("markers", "conda: needs micromamba")
     config.addinivalue_line("markers", "application: has a recipe")
     config.addinivalue_line("markers", "slow: only for scripts/test --all")

@@ -18,10 +18,10 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Namespace:
-    def __init__(self, new=True):
+    def __init__(self, new=True, path="/proc/self/ns/net"):
         with open("/proc/self/ns/net") as home:
             assert not new or not libc.unshare(CLONE_NEWNET)
-            self.fd = os.open("/proc/self/ns/net", os.O_RDONLY)
+            self.fd = os.open(path, os.O_RDONLY)
             assert not libc.setns(home.fileno(), CLONE_NEWNET)
         self.path = f"/proc/{os.getpid()}/fd/{self.fd}"
 
@@ -33,6 +33,9 @@ class Namespace:
                 yield
             finally:
                 assert not libc.setns(home.fileno(), CLONE_NEWNET)
+
+    def close(self):
+        os.close(self.fd)
 
     def administer(self, script):
         with self.entered():
@@ -103,7 +106,7 @@ class Node(Host):
                 rdma link delete {self.name}""")
         if self.kind == "rxe":
             self.administer("ip link delete eth0")
-        os.close(self.namespace.fd)
+        self.namespace.close()
 
 
 class Lan:
@@ -150,7 +153,7 @@ class Lan:
     def close(self):
         for node in self.nodes:
             node.close()
-        os.close(self.switch.fd)
+        self.switch.close()
 
 
 def run_between(server, client, program, *flags, version=4):

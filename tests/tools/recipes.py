@@ -5,8 +5,13 @@ import shutil
 
 from host import TOP, finish, wait_until
 
-GUIDE = (TOP / "docs/applications.md").read_text().replace("\\\n", " ")
-SECTIONS = dict(re.findall(r"^##+ (.*)\n((?:(?!##).*\n)*)", GUIDE, re.M))
+
+def sections(name):
+    guide = (TOP / "docs" / name).read_text().replace("\\\n", " ")
+    return dict(re.findall(r"^##+ (.*)\n((?:(?!##).*\n)*)", guide, re.M))
+
+
+SECTIONS = sections("applications.md")
 SOURCES = [TOP / "tests/mpi/check.c", *TOP.glob("tests/applications/*.*")]
 TIME_LIMIT = 200
 

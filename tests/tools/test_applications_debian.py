@@ -20,8 +20,8 @@ def servers():
     """What tests/with-servers has unpacked, where any user can read it."""
     with tempfile.TemporaryDirectory() as name:
         directory = pathlib.Path(name)
-        shutil.copytree(BUILD / "servers", directory, symlinks=True,
-                        dirs_exist_ok=True)
+        shutil.copytree(BUILD / "servers/applications", directory,
+                        symlinks=True, dirs_exist_ok=True)
         directory.chmod(0o755)
         yield directory
 

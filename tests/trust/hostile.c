@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* The client does its worst with a link to the server, which has an honest peer as well. */
+/* The client does its worst with a link to the server, which has an honest peer as well. With VERBS_KERNEL, the server's QPs are the kernel's. */
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -7,9 +7,9 @@
 #include "../../embedded/protocol.h"
 #include "../verbs/inspect.h"
 #include "intruder.h"
+#include "kernel_victim.h"
 #include "rounds.h"
 
-#define STRANGER 4242
 #define HONEST_AT (2 * MIB)
 
 struct household {
@@ -104,7 +104,8 @@ static unsigned long besiege(struct pair *pair, attack_t *attack,
 	pair->terms->extra_seconds = (int)rounds / 10;
 	setenv("SOFTHFI_LOG", "none", 1);
 	if (!pair->client)
-		return endure(pair, rounds);
+		return (getenv("VERBS_KERNEL") ? endure_in_kernel :
+						 endure)(pair, rounds);
 	open_end(&intruder.end, pair);
 	for (unsigned int round = 0; round < rounds; round++) {
 		struct input input = seeded_input(round);
@@ -271,10 +272,14 @@ static void plant_descriptors(struct intruder *intruder, struct input *input)
 		struct shfi_envelope envelope = {
 			.fd_count = 1, .fds = { open_lingering_socket() }
 		};
+		ssize_t sent =
+			shfi_send_message(intruder->bell, "", 1, &envelope, 0);
 
-		assert_int_equal(shfi_send_message(intruder->bell, "", 1,
-						   &envelope, 0),
-				 1);
+		/* The kernel takes none, so this process is the last to close. */
+		assert_int_equal(sent == 1, !getenv("VERBS_KERNEL"));
+		if (sent != 1)
+			setsockopt(envelope.fds[0], SOL_SOCKET, SO_LINGER,
+				   &(struct linger){}, sizeof(struct linger));
 		shfi_close_envelope(&envelope);
 	}
 	kill(pair->peer_pid, SIGCONT);

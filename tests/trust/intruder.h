@@ -7,6 +7,8 @@
 #include "forger.h"
 #include <common/command.h>
 
+#define STRANGER 4242
+
 struct intruder {
 	struct end end; /* for a context, a PD and a CQ */
 	uint32_t endpoint, qp_handle, qpn;

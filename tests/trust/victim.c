@@ -4,16 +4,7 @@
 #include <fcntl.h>
 
 #define SECRET 0x5ec4e7b17e5c0de5ULL
-#define GAP (2 * KIB)
-#define READABLE_SIZE KIB
-#define INBOX_SIZE (3 * KIB)
 #define READABLE_BYTE 0x22
-
-/* Nothing starts at a page, which would hide a rounding. */
-#define OPEN_AT (GAP + 8)
-#define READABLE_AT (OPEN_AT + OPEN_SIZE + GAP)
-#define INBOX_AT (READABLE_AT + READABLE_SIZE + GAP)
-#define ARENA_SIZE (INBOX_AT + INBOX_SIZE + GAP)
 
 static const size_t gaps[] = { OPEN_AT - GAP, READABLE_AT - GAP, INBOX_AT - GAP,
 			       ARENA_SIZE - GAP };
@@ -36,15 +27,27 @@ bool holds_secret(const void *bytes, size_t size)
 	return false;
 }
 
-void check_secrets(const struct victim *victim)
+void check_arena(const uint8_t *arena)
 {
-	const uint8_t *arena = victim->end.buffer;
-
 	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++)
 		for (size_t at = 0; at < GAP; at += sizeof(uint64_t))
 			assert_true(is_secret(arena + gaps[i] + at));
 	for (size_t at = 0; at < READABLE_SIZE; at++)
 		assert_int_equal(arena[READABLE_AT + at], READABLE_BYTE);
+}
+
+void plant_secrets(uint8_t *arena)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++)
+		for (size_t at = 0; at < GAP; at += sizeof(uint64_t))
+			memcpy(arena + gaps[i] + at, &(uint64_t){ SECRET },
+			       sizeof(uint64_t));
+	memset(arena + READABLE_AT, READABLE_BYTE, READABLE_SIZE);
+}
+
+void check_secrets(const struct victim *victim)
+{
+	check_arena(victim->end.buffer);
 }
 
 static void lay_out_memory(struct victim *victim)
@@ -53,11 +56,7 @@ static void lay_out_memory(struct victim *victim)
 	struct target *target = &victim->target;
 	uint8_t *arena = end->buffer;
 
-	for (size_t i = 0; i < ARRAY_SIZE(gaps); i++)
-		for (size_t at = 0; at < GAP; at += sizeof(uint64_t))
-			memcpy(arena + gaps[i] + at, &(uint64_t){ SECRET },
-			       sizeof(uint64_t));
-	memset(arena + READABLE_AT, READABLE_BYTE, READABLE_SIZE);
+	plant_secrets(arena);
 	target->open = (uintptr_t)arena + OPEN_AT;
 	target->readable = (uintptr_t)arena + READABLE_AT;
 
@@ -171,28 +170,36 @@ void expose(struct victim *victim, uint32_t peer_qpn)
 	}
 }
 
-static void ask_for_something(struct victim *victim, struct input *input)
+struct chosen_request choose_request(struct input *input, enum service service)
 {
-	enum service service = ONE_OF(input, RC, RC, RC, UC, UD);
 	enum ibv_wr_opcode opcode =
 		service != RC ?
 			IBV_WR_SEND :
 			ONE_OF(input, IBV_WR_RDMA_READ, IBV_WR_SEND,
 			       IBV_WR_RDMA_WRITE, IBV_WR_ATOMIC_FETCH_AND_ADD);
+
+	/* What is to be filled ends where a secret begins. */
+	if (opcode == IBV_WR_RDMA_READ)
+		return (struct chosen_request){ opcode, INBOX_AT, INBOX_SIZE };
+	if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		return (struct chosen_request){ opcode,
+						INBOX_AT + INBOX_SIZE - 8, 8 };
+	return (struct chosen_request){
+		opcode, OPEN_AT,
+		service == UD ? MTU : ONE_OF(input, 8, MTU + 1, OPEN_SIZE)
+	};
+}
+
+static void ask_for_something(struct victim *victim, struct input *input)
+{
+	enum service service = ONE_OF(input, RC, RC, RC, UC, UD);
+	struct chosen_request choice = choose_request(input, service);
 	struct end end = victim->end;
 	struct request request;
 
 	end.qp = victim->qps[service];
 	end.ah = service == UD ? victim->ah : NULL;
-	/* What is to be filled ends where a secret begins. */
-	if (opcode == IBV_WR_RDMA_READ)
-		build(&request, &end, opcode, INBOX_AT, INBOX_SIZE);
-	else if (opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
-		build(&request, &end, opcode, INBOX_AT + INBOX_SIZE - 8, 8);
-	else
-		build(&request, &end, opcode, OPEN_AT,
-		      service == UD ? MTU :
-				      ONE_OF(input, 8, MTU + 1, OPEN_SIZE));
+	build(&request, &end, choice.opcode, choice.offset, choice.length);
 	try_post(&end, &request);
 }
 

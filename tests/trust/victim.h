@@ -27,6 +27,16 @@ enum key {
 };
 
 #define OPEN_SIZE (40 * KIB)
+#define GAP (2 * KIB)
+#define READABLE_SIZE KIB
+#define INBOX_SIZE (3 * KIB)
+
+/* Nothing starts at a page, which would hide a rounding. */
+#define OPEN_AT (GAP + 8)
+#define READABLE_AT (OPEN_AT + OPEN_SIZE + GAP)
+#define INBOX_AT (READABLE_AT + READABLE_SIZE + GAP)
+#define ARENA_SIZE (INBOX_AT + INBOX_SIZE + GAP)
+
 /* The first to be sent, each way. */
 #define VICTIM_PSN 0xfffff0
 #define VICTIM_SL 1
@@ -60,6 +70,15 @@ void expose(struct victim *victim, uint32_t peer_qpn);
 /* Posts a request or a receive, and takes what has completed. */
 void go_about_business(struct victim *victim, struct input *input);
 
+struct chosen_request {
+	enum ibv_wr_opcode opcode;
+	size_t offset, length;
+};
+
+struct chosen_request choose_request(struct input *input, enum service service);
+
+void plant_secrets(uint8_t *arena);
+void check_arena(const uint8_t *arena);
 void check_secrets(const struct victim *victim);
 bool holds_secret(const void *bytes, size_t size);
 

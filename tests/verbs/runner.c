@@ -195,6 +195,8 @@ static bool is_chosen(const struct test *test, const char *pattern)
 		return false;
 	if (!getenv("VERBS_DMABUF") && !fnmatch("dmabuf*", test->name, 0))
 		return false;
+	if (!getenv("VERBS_KERNEL") && !fnmatch("kernel*", test->name, 0))
+		return false;
 	return !pattern || !fnmatch(pattern, test->name, FNM_EXTMATCH);
 }
 
