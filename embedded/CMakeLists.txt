@@ -13,7 +13,7 @@ add_library(softhfi-preload MODULE $<TARGET_OBJECTS:fabric-context>
   driver/cm_commands.c driver/cm_ids.c driver/commands.c driver/connection.c driver/endpoints.c
   driver/events.c driver/links.c driver/member.c driver/methods.c driver/nodes.c driver/objects.c
   driver/quota.c driver/thread.c driver/umad_files.c driver/umad_packets.c driver/umad_queue.c
-  driver/xrc.c
+  driver/umad_tray.c driver/xrc.c
   preload/calls.c preload/listings.c preload/loader.c preload/names.c preload/netlink.c
   preload/paths.c preload/stat.c preload/waiters.c preload/walks.c)
 # A sanitizer calls these before it is ready, and they read the allocator's own records.
@@ -40,7 +40,7 @@ add_library(service OBJECT service/adapters.c service/agents.c service/connectio
   service/endpoints.c service/grace.c service/infiniband.c service/interface.c service/links.c
   service/members.c service/netlink.c service/outbox.c service/platform.c service/reports.c
   service/requests.c service/resources.c service/roce.c service/sockets.c service/subnet.c
-  service/tree.c service/vault.c service/xrc.c
+  service/trays.c service/tree.c service/vault.c service/xrc.c
   cm/address.c cm/capture.c cm/commands.c cm/groups.c cm/ids.c cm/paths.c cm/peer_qps.c
   cm/ports.c cm/query.c cm/receive.c cm/resolve.c cm/restore.c cm/routes.c cm/sa_client.c cm/send.c
   cm/timers.c cm/users.c cm/wire.c)

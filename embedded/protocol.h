@@ -91,6 +91,14 @@ static inline uint32_t shfi_agent_of(const struct shfi_mad_header *response)
 	return shfi_get_be(response->transaction, 4);
 }
 
+/* Whether they are of one transaction. */
+static inline bool shfi_mads_match(const struct shfi_mad_header *a,
+				   const struct shfi_mad_header *b)
+{
+	return a->class == b->class &&
+	       !memcmp(a->transaction, b->transaction, sizeof(a->transaction));
+}
+
 /* An RMPP message that is longer than @data comes with a file that has all of it. */
 struct shfi_mad_message {
 	struct shfi_mad_address address;
@@ -157,6 +165,8 @@ enum shfi_service_op {
 	SHFI_DO_UNREGISTER_AGENT, /* @agent */
 	SHFI_DO_RELEASE_PORT, /* @port */
 	SHFI_DO_SEND_MAD, /* @mad */
+	SHFI_DO_ADD_TRAY, /* @handle, its memory, and the driver's end of its node */
+	SHFI_DO_SERVE_TRAY, /* @handle. A tray that has been closed ends with this. */
 	SHFI_SERVICE_OPS
 };
 

@@ -75,6 +75,7 @@ static void lose_service(void)
 	shfi_unwatch_notices();
 	close(shfi_driver.commands);
 	shfi_driver.commands = -1;
+	shfi_umad_lose_service();
 	shfi_wake_driver();
 }
 

@@ -179,7 +179,7 @@ int shfi_cm_write(int fd, const struct shfi_socket_name *name, const void *data,
 /* The child may not use its parent's channels. */
 void shfi_cm_after_fork(void);
 
-/* umad_files.c, umad_packets.c and umad_queue.c */
+/* umad_*.c */
 
 /* A forked child calls this first, as a thread of its parent may have been reading. */
 void shfi_umad_after_fork(void);
@@ -187,6 +187,7 @@ void shfi_umad_after_fork(void);
 /* EAGAIN for an issm node that is open already. */
 int shfi_umad_open(struct shfi_node *node);
 void shfi_umad_close(struct shfi_umad_file *file);
+void shfi_umad_lose_service(void);
 int shfi_umad_restore(void);
 /* @fd is the file that has come with the message, or -1. It stays the caller's. */
 void shfi_umad_take(const struct shfi_mad_message *message, int fd);

@@ -68,6 +68,8 @@ static int unregister_agent(struct shfi_umad_file *file, uint32_t id, int fd)
 
 	if (id >= SHFI_AGENTS_PER_FILE || !file->agents[id].request.id)
 		return -EINVAL;
+	/* A response for an agent that has gone would wake the reader for nothing. */
+	shfi_umad_close_tray(file);
 	about_agent(&call, SHFI_DO_UNREGISTER_AGENT, &file->agents[id].request);
 	file->agents[id].request.id = 0;
 	shfi_umad_drop_packets(file, id, fd);

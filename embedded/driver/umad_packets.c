@@ -33,9 +33,7 @@ static struct shfi_umad_packet *find_request(struct shfi_umad_file *file,
 	struct shfi_umad_packet *request;
 
 	TAILQ_FOREACH(request, &file->awaiting, entry)
-		if (mad_in(request)->class == mad->class &&
-		    !memcmp(mad_in(request)->transaction, mad->transaction,
-			    sizeof(mad->transaction)))
+		if (shfi_mads_match(mad_in(request), mad))
 			break;
 	return request;
 }
@@ -126,23 +124,41 @@ static struct shfi_umad_packet *unpack(const struct shfi_mad_message *message,
 	return NULL;
 }
 
-void shfi_umad_take(const struct shfi_mad_message *message, int fd)
+/* Returns false if it is for no agent of @file. */
+static bool take_for(struct shfi_umad_file *file,
+		     const struct shfi_mad_message *message, int fd,
+		     bool has_token)
 {
 	struct shfi_umad_packet *packet;
+
+	if (!message->agent || file->port != message->address.port)
+		return false;
+	for (uint32_t id = 0; id < SHFI_AGENTS_PER_FILE; id++) {
+		if (file->agents[id].request.id != message->agent)
+			continue;
+		packet = unpack(message, fd);
+		if (packet) {
+			packet->has_token = has_token;
+			receive(file, id, &message->address, packet);
+		}
+		return true;
+	}
+	return false;
+}
+
+void shfi_umad_take(const struct shfi_mad_message *message, int fd)
+{
 	struct shfi_umad_file *file;
 
-	LIST_FOREACH(file, &shfi_umad_files, entry) {
-		for (uint32_t id = 0; id < SHFI_AGENTS_PER_FILE; id++) {
-			if (!message->agent ||
-			    file->agents[id].request.id != message->agent ||
-			    file->port != message->address.port)
-				continue;
-			packet = unpack(message, fd);
-			if (packet)
-				receive(file, id, &message->address, packet);
+	LIST_FOREACH(file, &shfi_umad_files, entry)
+		if (take_for(file, message, fd, false))
 			return;
-		}
-	}
+}
+
+void shfi_umad_take_from_tray(struct shfi_umad_file *file,
+			      const struct shfi_mad_message *slot)
+{
+	take_for(file, slot, -1, true);
 }
 
 /* Sending */
@@ -215,6 +231,12 @@ static int transmit(struct shfi_umad_file *file,
 	    shfi_driver.service.is_trusted &&
 	    answer_here(file, header->id, address,
 			(struct shfi_smp *)packet->data))
+		return 0;
+	/* Only the first try, so that no request has two responses in the tray. */
+	packet->is_posted = false;
+	if (is_awaited && packet->size <= SHFI_MAD_SIZE &&
+	    packet->retries_left == header->retries &&
+	    shfi_umad_post(file, packet, &address))
 		return 0;
 	shfi_begin_call(&call, SHFI_DO_SEND_MAD);
 	/* The service can then take several at a time, as a subnet manager sends them. */
@@ -313,6 +335,8 @@ static int write_locked(struct shfi_umad_file *file, const void *data,
 	if (file->is_issm ||
 	    size < shfi_umad_header_size(file) + sizeof(struct shfi_rmpp_mad))
 		return -EINVAL;
+	/* A request that has its response, even unread, stands in no other's way. */
+	shfi_umad_collect(file);
 	size -= shfi_umad_header_size(file);
 	packet = size <= SHFI_MAX_RMPP_SIZE ? new_packet(size) : NULL;
 	if (!packet)
@@ -342,6 +366,13 @@ int shfi_umad_write(const struct shfi_socket_name *name, const void *data,
 static void expire(struct shfi_umad_file *file,
 		   struct shfi_umad_packet *request, uint64_t now)
 {
+	/* A late response would wake the reader for nothing. This may bring it after all. */
+	if (request->is_posted &&
+	    request->place - file->tray.seen.served <
+		    file->tray.posted - file->tray.seen.served) {
+		shfi_umad_close_tray(file);
+		return;
+	}
 	if (request->retries_left) {
 		request->retries_left--;
 		request->deadline = now + request->header.timeout_ms * SHFI_MS;
@@ -362,6 +393,7 @@ int shfi_umad_run_timers(void)
 	struct shfi_umad_file *file;
 
 	LIST_FOREACH(file, &shfi_umad_files, entry) {
+		shfi_umad_collect(file);
 		/* A request that is sent again may bring any responses, so the search then starts anew. */
 		for (request = TAILQ_FIRST(&file->awaiting); request;) {
 			if (request->deadline <= now) {

@@ -2,7 +2,7 @@
 /*
  * The MADs that wait to be read from umad nodes. While there are any, the driver keeps one byte, the
  * token, in the application's descriptor. So poll(), O_NONBLOCK, signals and cancellation are all the
- * socket's own.
+ * socket's own. For responses in a tray, the service sends the tokens, and there may be several.
  *
  * The queues have a mutex of their own, which is never held during a system call. The token wakes a
  * reader at once, and that reader would otherwise find its waker still holding the driver's mutex.
@@ -23,7 +23,13 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 
 void shfi_umad_after_fork(void)
 {
+	struct shfi_umad_file *file;
+
 	pthread_mutex_init(&mutex, NULL);
+	LIST_FOREACH(file, &shfi_umad_files, entry) {
+		shfi_umad_forget_tray(file);
+		file->service_tokens = 0;
+	}
 }
 
 void shfi_abandon_umad(void)
@@ -53,35 +59,103 @@ struct shfi_umad_file *shfi_find_umad_file(const struct shfi_socket_name *name)
 	return file;
 }
 
+static void send_token(const struct shfi_umad_file *file)
+{
+	send(file->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
 void shfi_umad_queue(struct shfi_umad_file *file,
 		     struct shfi_umad_packet *packet)
 {
+	bool needs_token;
 	uint32_t count;
 
 	pthread_mutex_lock(&mutex);
 	count = file->received_count;
+	needs_token = !count && !packet->has_token;
+	file->has_own_token |= needs_token;
 	if (count < MOST_UNREAD) {
 		TAILQ_INSERT_TAIL(&file->received, packet, entry);
 		file->received_count++;
 	}
 	pthread_mutex_unlock(&mutex);
-	if (!count)
-		send(file->fd, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+	if (needs_token)
+		send_token(file);
 	else if (count == MOST_UNREAD)
 		free(packet);
 }
 
-/* For whoever has emptied a queue. The token may still be on its way. */
-static void take_token(int fd)
+void shfi_umad_doubt_tokens(struct shfi_umad_file *file)
 {
+	if (!file->service_tokens)
+		return;
+	file->may_lack_token = true;
+	file->service_tokens++;
+	send_token(file);
+}
+
+/* For whoever has emptied a queue. They may still be on their way. Returns how many have not come. */
+static uint32_t take_tokens(int fd, uint32_t count)
+{
+	char tokens[SHFI_TRAY_SLOTS];
 	int cancel_state;
-	char token;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	while (recv(fd, &token, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN &&
-	       poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, TOKEN_TIME_MS))
-		;
+	while (count) {
+		ssize_t got = recv(fd, tokens, MIN(count, sizeof(tokens)),
+				   MSG_DONTWAIT);
+
+		if (got > 0)
+			count -= got;
+		else if (!got || errno != EAGAIN ||
+			 !poll(&(struct pollfd){ fd, POLLIN, 0 }, 1,
+			       TOKEN_TIME_MS))
+			break;
+	}
 	pthread_setcancelstate(cancel_state, NULL);
+	return count;
+}
+
+/* With the queue's mutex held. Returns true if the caller is to take the driver's own token. */
+static bool give_up_own_token(struct shfi_umad_file *file)
+{
+	if (file->received_count || !file->has_own_token)
+		return false;
+	file->has_own_token = false;
+	return true;
+}
+
+/*
+ * Fills an empty queue from the tray, or else takes the service's tokens and returns false. The
+ * driver's mutex keeps the queue empty meanwhile.
+ */
+static bool refill(struct shfi_umad_file *file, int fd)
+{
+	bool is_empty;
+
+	shfi_umad_collect(file);
+	pthread_mutex_lock(&mutex);
+	is_empty = !file->received_count;
+	pthread_mutex_unlock(&mutex);
+	if (!is_empty)
+		return true;
+	file->service_tokens = take_tokens(fd, file->service_tokens);
+	if (file->may_lack_token)
+		file->service_tokens = 0;
+	file->may_lack_token = false;
+	file->uses_tray = file->service_tokens ||
+			  file->tray.seen.served != file->tray.posted;
+	return false;
+}
+
+static bool lock_and_refill(int fd, const struct shfi_socket_name *name)
+{
+	int cancel_state = shfi_lock_driver();
+	struct shfi_umad_file *file = shfi_find_umad_file(name);
+	bool is_filled = file && refill(file, fd);
+
+	shfi_unlock_driver(cancel_state);
+	return is_filled;
 }
 
 static uint32_t drop_from(struct shfi_umad_packets *packets, uint32_t id)
@@ -102,15 +176,17 @@ static uint32_t drop_from(struct shfi_umad_packets *packets, uint32_t id)
 
 void shfi_umad_drop_packets(struct shfi_umad_file *file, uint32_t id, int fd)
 {
-	uint32_t dropped, left;
+	bool had_token;
 
 	drop_from(&file->awaiting, id);
 	pthread_mutex_lock(&mutex);
-	dropped = drop_from(&file->received, id);
-	left = file->received_count -= dropped;
+	file->received_count -= drop_from(&file->received, id);
+	had_token = give_up_own_token(file);
 	pthread_mutex_unlock(&mutex);
-	if (dropped && !left && fd >= 0)
-		take_token(fd);
+	if (fd < 0)
+		return;
+	take_tokens(fd, had_token);
+	refill(file, fd);
 }
 
 /* With too little room for an RMPP message, the application gets its start, and so learns its length. */
@@ -144,17 +220,21 @@ ssize_t shfi_umad_read(int fd, const struct shfi_socket_name *name, void *data,
 		return -EIO;
 	for (;;) {
 		struct shfi_umad_file *file;
-		bool has_emptied;
+		bool had_token, needs_refill;
 		ssize_t result;
 		char token;
 
 		pthread_mutex_lock(&mutex);
 		file = shfi_find_umad_file(name);
 		result = file ? read_first(file, data, room) : -EACCES;
-		has_emptied = result > 0 && !file->received_count;
+		had_token = file && give_up_own_token(file);
+		needs_refill = file && !file->received_count && file->uses_tray;
 		pthread_mutex_unlock(&mutex);
-		if (has_emptied)
-			take_token(fd);
+		if (had_token)
+			take_tokens(fd, 1);
+		if (needs_refill && lock_and_refill(fd, name) &&
+		    result == -EAGAIN)
+			continue;
 		if (result != -EAGAIN)
 			return result;
 		result = recv(fd, &token, 1, MSG_PEEK);

@@ -138,15 +138,22 @@ void shfi_end_agents(struct shfi_member *member)
 		release_port(member, port);
 }
 
+int shfi_send_mad_of(const struct shfi_member *member,
+		     struct shfi_mad_packet *packet)
+{
+	if (!adapter_at(member, packet->address.port))
+		return -EINVAL;
+	shfi_mad_send(&shfi_fabric, packet);
+	return 0;
+}
+
 int shfi_send_mad(struct shfi_exchange *exchange)
 {
 	struct shfi_mad_message message = exchange->request->mad;
 	struct shfi_mad_packet packet = { message.address, message.size,
 					  message.data };
-	int size = (int)message.size;
+	int size = (int)message.size, err;
 
-	if (!adapter_at(exchange->member, message.address.port))
-		return -EINVAL;
 	if (message.size > SHFI_MAD_SIZE)
 		size = exchange->received.fd_count ?
 			       shfi_read_whole_file(exchange->received.fds[0],
@@ -157,10 +164,11 @@ int shfi_send_mad(struct shfi_exchange *exchange)
 	if (size < 0)
 		return size;
 	packet.size = size;
-	shfi_mad_send(&shfi_fabric, (struct shfi_mad_packet[]){ packet });
+	err = shfi_send_mad_of(exchange->member,
+			       (struct shfi_mad_packet[]){ packet });
 	if (packet.data != message.data)
 		free(packet.data);
-	return 0;
+	return err;
 }
 
 static bool takes(const struct shfi_agent_request *agent,
@@ -181,6 +189,13 @@ static bool takes(const struct shfi_agent_request *agent,
 	return compete(agent, &wanted);
 }
 
+struct shfi_mad_message *shfi_notify_of_mad(struct shfi_member *member)
+{
+	return member->outbox_length < LONGEST_OUTBOX ?
+		       SHFI_NOTIFY(member, MAD, mad) :
+		       NULL;
+}
+
 static void pass_on(const struct shfi_agent *agent,
 		    const struct shfi_mad_packet *packet)
 {
@@ -188,11 +203,15 @@ static void pass_on(const struct shfi_agent *agent,
 	struct shfi_mad_message *message;
 	int fd = -1;
 
-	if (member->outbox_length >= LONGEST_OUTBOX ||
-	    (packet->size > SHFI_MAD_SIZE &&
-	     (fd = shfi_file_holding(packet->data, packet->size)) < 0))
+	if (packet->size > SHFI_MAD_SIZE &&
+	    (fd = shfi_file_holding(packet->data, packet->size)) < 0)
 		return;
-	message = SHFI_NOTIFY(member, MAD, mad);
+	message = shfi_slot_for(member, packet) ?: shfi_notify_of_mad(member);
+	if (!message) {
+		if (fd >= 0)
+			close(fd);
+		return;
+	}
 	message->address = packet->address;
 	message->agent = agent->request.id;
 	message->size = packet->size;

@@ -31,6 +31,7 @@ void shfi_end_member(struct shfi_member *member)
 		shfi_connection_lose_member(member->connection);
 	shfi_cm_lose_member(member);
 	shfi_end_agents(member);
+	shfi_end_trays(member);
 	shfi_close_all_xrc(member);
 	shfi_table_for_each(&member->contexts, number, context)
 		shfi_free_context(context);
@@ -74,7 +75,8 @@ static bool serve_one(struct shfi_member *member)
 	shfi_handle(&exchange);
 	shfi_close_envelope(&exchange.received);
 	shfi_answer_member(&exchange);
-	return request.wants_no_answer;
+	/* What follows a tray's request has gone into the tray, and been served. */
+	return request.wants_no_answer && request.op != SHFI_DO_SERVE_TRAY;
 }
 
 static void on_request(evutil_socket_t fd, short what, void *member)

@@ -96,6 +96,8 @@ static int (*const handlers[SHFI_SERVICE_OPS])(
 	[SHFI_DO_UNREGISTER_AGENT] = shfi_unregister_agent,
 	[SHFI_DO_RELEASE_PORT] = shfi_release_port,
 	[SHFI_DO_SEND_MAD] = shfi_send_mad,
+	[SHFI_DO_ADD_TRAY] = shfi_add_tray,
+	[SHFI_DO_SERVE_TRAY] = shfi_serve_tray,
 };
 
 static int dispatch(struct shfi_exchange *exchange)

@@ -77,6 +77,7 @@ struct shfi_member {
 	struct shfi_cm_user *cm;
 	LIST_HEAD(, shfi_agent) agents;
 	unsigned int agent_count;
+	LIST_HEAD(, shfi_served_tray) trays;
 
 	/* outbox.c */
 	STAILQ_HEAD(, shfi_outgoing) outbox;
@@ -171,9 +172,23 @@ int shfi_unregister_agent(struct shfi_exchange *exchange);
 int shfi_claim_port(struct shfi_exchange *exchange);
 int shfi_release_port(struct shfi_exchange *exchange);
 int shfi_send_mad(struct shfi_exchange *exchange);
+/* It fails for a port that is not the member's. */
+int shfi_send_mad_of(const struct shfi_member *member,
+		     struct shfi_mad_packet *packet);
+/* Returns a notice to fill in, or NULL if too many wait for the member. */
+struct shfi_mad_message *shfi_notify_of_mad(struct shfi_member *member);
 bool shfi_receive_mad(struct shfi_fabric_device *device,
 		      struct shfi_mad_packet *packet);
 void shfi_end_agents(struct shfi_member *member);
+
+/* trays.c */
+
+int shfi_add_tray(struct shfi_exchange *exchange);
+int shfi_serve_tray(struct shfi_exchange *exchange);
+/* For the response to the MAD that is being sent from a tray: the slot to fill in. Otherwise NULL. */
+struct shfi_mad_message *shfi_slot_for(const struct shfi_member *member,
+				       const struct shfi_mad_packet *packet);
+void shfi_end_trays(struct shfi_member *member);
 
 /* interface.c */
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* Requests in any order, which mostly name what earlier ones have made. */
 #include <fcntl.h>
+#include <unistd.h>
 
+#include "../../embedded/tray.h"
 #include "service.h"
 
 #define HELD(op) (some_holding(client, SHFI_DO_##op, input)->request)
@@ -134,19 +136,41 @@ static void put_agent(struct shfi_agent_request *agent, struct input *input)
 	agent->methods[0] = ONE_OF(input, 0, ~0ULL);
 }
 
-static void put_mad(struct order *order, struct input *input)
+static void make_message(struct shfi_mad_message *message, struct input *input)
 {
-	struct shfi_mad_message *message = &order->request.mad;
 	struct shfi_mad_header *header = (void *)message->data;
 
 	make_mad(&message->address, message->data, some_port(input), input);
 	shfi_put_be(header->transaction, 4,
 		    ONE_OF(input, small_number(input), SHFI_SERVICE_AGENT));
 	message->size = about(input, SHFI_MAD_SIZE);
-	if (message->size > SHFI_MAD_SIZE)
+}
+
+static void put_mad(struct order *order, struct input *input)
+{
+	make_message(&order->request.mad, input);
+	if (order->request.mad.size > SHFI_MAD_SIZE)
 		enclose(order,
 			keep(shfi_file_holding(&order->request.mad.data,
 					       below(input, SHFI_MAD_SIZE))));
+}
+
+static void put_tray(struct order *order, struct input *input)
+{
+	struct shfi_file *memory =
+		shfi_memory_create("tray", sizeof(struct shfi_tray));
+	union shfi_tray_progress progress = { .is_closed = one_in(input, 4) };
+	struct shfi_tray tray = { .posted = small_number(input),
+				  .progress = progress.word };
+
+	if (!memory)
+		return;
+	for (int i = 0; i < 2; i++)
+		make_message(&tray.slots[i], input);
+	pwrite(memory->fd, &tray, sizeof(tray), 0);
+	enclose(order, keep(shfi_file_give_up_fd(memory)));
+	enclose(order, keep(shfi_open_queue()));
+	shfi_file_put(memory);
 }
 
 static void put_management(struct order *order, struct input *input)
@@ -155,6 +179,8 @@ static void put_management(struct order *order, struct input *input)
 
 	if (request->op == SHFI_DO_SEND_MAD)
 		put_mad(order, input);
+	else if (request->op == SHFI_DO_ADD_TRAY)
+		put_tray(order, input);
 	else if (request->op == SHFI_DO_CLAIM_PORT ||
 		 request->op == SHFI_DO_RELEASE_PORT)
 		request->port = some_port(input);
@@ -210,7 +236,7 @@ static void fill_in(struct order *order, const struct client *client,
 		break;
 	case SHFI_DO_REGISTER_AGENT:
 	case SHFI_DO_CLAIM_PORT:
-	case SHFI_DO_UNREGISTER_AGENT ... SHFI_DO_SEND_MAD:
+	case SHFI_DO_UNREGISTER_AGENT ... SHFI_DO_SERVE_TRAY:
 		put_management(order, input);
 		break;
 	case SHFI_DO_CAPTURE:
@@ -367,7 +393,8 @@ void give_order(struct input *input)
 		     ONE_OF(input, SHFI_DO_CONTROL, SHFI_DO_CONTROL,
 			    SHFI_DO_CONTROL, SHFI_DO_NETLINK, SHFI_DO_ATTACH,
 			    SHFI_DO_OPEN_DOMAIN, SHFI_DO_OPEN_TARGET,
-			    SHFI_DO_REGISTER_AGENT, SHFI_DO_SEND_MAD),
+			    SHFI_DO_REGISTER_AGENT, SHFI_DO_SEND_MAD,
+			    SHFI_DO_ADD_TRAY, SHFI_DO_SERVE_TRAY),
 		     input);
 	else if (kind < 50)
 		give_cm_order(input);

@@ -49,8 +49,15 @@ def test_with_no_option_there_is_one_switch(host):
 
 def test_umad_behaves_as_in_linux(cluster):
     cluster.power_on()
-    for scenario in "agents", "timeouts", "long_messages", "is_sm":
+    for scenario in "agents", "timeouts", "bursts", "long_messages", "is_sm":
         finish(cluster.start_script(0, scenario))
+
+
+@pytest.mark.only("embedded")
+def test_a_mad_times_out_while_the_service_is_stopped(cluster):
+    cluster.power_on()
+    [service] = cluster.host.services()
+    finish(cluster.start_script(0, "stopped_service", service.name))
 
 
 def check_discovery(cluster):

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """
-Usage: mads.py DEVICE SCENARIO
+Usage: mads.py DEVICE SCENARIO [ARGUMENT]
 Uses a umad node directly. With the module, the answers are Linux's own.
 """
 import errno
@@ -8,6 +8,7 @@ import fcntl
 import os
 import pathlib
 import select
+import signal
 import struct
 import sys
 import time
@@ -113,6 +114,62 @@ def timeouts():
     assert client.receive()[1][15] == 6 and not client.is_readable(0)
 
 
+def ask(umad, tids, timeout=30000):
+    """With no agent to take them, the port refuses them at once."""
+    lid = int(own("lid"), 16)
+    for tid in tids:
+        umad.send(0, lid, mad(VENDOR, GET, tid=tid), timeout)
+
+
+def expect(umad, tids, status=0):
+    got = [umad.receive() for _ in tids]
+    assert sorted((each, data[15]) for each, data in got) == [
+        (status, tid) for tid in tids]
+    assert not umad.is_readable(0)
+
+
+def bursts():
+    umad = Umad()
+    umad.register(VENDOR)
+    for count in 1, 1, 4, 200, 4:
+        ask(umad, range(count))
+        expect(umad, range(count))
+    # A response ends its request, whether or not anyone reads it.
+    for _ in range(2):
+        ask(umad, [1], 300)
+        assert umad.is_readable()
+    time.sleep(0.4)
+    expect(umad, [1, 1])
+    # Whatever is left of an agent that has gone, a readable node has a MAD.
+    ask(umad, range(4))
+    fcntl.ioctl(umad.fd, UNREGISTER, struct.pack("I", 0))
+    for _ in range(4):
+        if umad.is_readable(0.01):
+            umad.receive()
+    assert not umad.is_readable(0)
+
+
+def stopped_service(pid):
+    umad = Umad()
+    umad.register(VENDOR)
+    for ending in signal.SIGCONT, signal.SIGKILL:
+        for tid in range(3):
+            ask(umad, [tid])
+            expect(umad, [tid])
+        os.kill(int(pid), signal.SIGSTOP)
+        deadline = time.monotonic() + 30
+        while ") T " not in pathlib.Path(f"/proc/{pid}/stat").read_text():
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+        ask(umad, range(2), 20)
+        expect(umad, range(2), errno.ETIMEDOUT)
+        os.kill(int(pid), ending)
+        assert not umad.is_readable(0.1)
+    for _ in range(3):
+        ask(umad, range(4))
+        expect(umad, range(4))
+
+
 def long_messages():
     client, server, lid = Umad(), Umad(), int(own("lid"), 16)
     client.register(VENDOR, rmpp=1)
@@ -156,4 +213,4 @@ def join_broadcast_group():
     assert (status, response[4:6]) == (0, b"\0\0")
 
 
-globals()[sys.argv[2]]()
+globals()[sys.argv[2]](*sys.argv[3:])
