@@ -180,6 +180,8 @@ static int register_devices(void)
 /* A MAD or a change from one device may reach any other, so none is freed until all are quiet. */
 static void remove_devices(void)
 {
+	for (unsigned int i = 0; i < registered_count; i++)
+		shfi_announce_removal(added[i]);
 	while (registered_count)
 		ib_unregister_device(&added[--registered_count]->ib);
 	shfi_flush_mads();

@@ -36,10 +36,17 @@ static void withdraw(struct shfi_fabric_device *device)
 	shfi_device_stop(device);
 }
 
+void shfi_announce_removal(struct shfi_device *device)
+{
+	device->stop_deadline = jiffies + STOP_TIMEOUT;
+	LOCKED(shfi_device_stop(&device->fabric));
+}
+
 static void on_device_removed(struct ib_device *ib, void *unused)
 {
 	struct shfi_fabric_device *device = to_fabric_device(ib);
-	unsigned long deadline = jiffies + STOP_TIMEOUT;
+	unsigned long deadline = to_shfi_device(ib)->stop_deadline ?:
+					 jiffies + STOP_TIMEOUT;
 	bool has_stopped;
 
 	LOCKED(withdraw(device));

@@ -43,6 +43,8 @@ struct shfi_device {
 	/* The core has the device, and so may be told of its ports. Guarded by shfi_fabric_mutex. */
 	bool takes_events;
 	u32 missed_events[SHFI_MAX_PORTS];
+	/* In jiffies, once its removal has been announced. */
+	unsigned long stop_deadline;
 };
 
 static inline struct shfi_device *to_shfi_device(struct ib_device *ib)
@@ -168,6 +170,8 @@ void shfi_aperture_unmap(struct shfi_pinning *pinning);
 
 /* removal.c */
 extern struct ib_client shfi_removal_client;
+/* Before several are removed, so that their providers' time to stop runs for all at once. */
+void shfi_announce_removal(struct shfi_device *device);
 
 /* device.c */
 
