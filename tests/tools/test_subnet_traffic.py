@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 """Traffic obeys what a subnet manager has set."""
 import re
+import signal
 
 import pytest
 
@@ -123,7 +124,7 @@ def test_partitions_keep_nodes_apart(cluster):
 
 
 def tell(member, line):
-    """See group.c."""
+    """See group.c and all_devices.c."""
     print(line, file=member.stdin, flush=True)
     answer = member.stdout.readline()
     assert answer.strip().isdigit(), answer + finish(member, None)
@@ -240,6 +241,27 @@ def test_rdma_cm_keeps_the_ports_of_an_adapter_apart(cluster):
     assert servers[1].poll() is None
 
 
+def packets_received(cluster):
+    output = cluster.tool("ibqueryerrors", "--counters", "--ca")
+    return dict(re.findall(r'"(h\d+)"\n.*PortRcvPkts == (\d+)', output))
+
+
+@pytest.mark.only("module")
+@pytest.mark.stack
+def test_256_devices_carry_traffic_at_once_and_unload(cluster):
+    host = cluster.host
+    cluster.power_on(hosts=256, radix=32)
+    program = host.start("prlimit", "--nofile=4096",
+                         host.installation / "tests/programs/all-devices")
+    for _ in range(20):
+        assert tell(program, "send") == 256
+    counts = packets_received(cluster)
+    assert len(counts) == 256 and min(map(int, counts.values())) >= 20
+    # It never answers, and a wait for each device would outlast the limit.
+    program.send_signal(signal.SIGSTOP)
+    host.run_plain("rmmod", "softhfi")
+
+
 @pytest.mark.only("embedded")
 def test_256_ports_carry_traffic_at_once(cluster):
     """That many busy processes are too much for an emulated guest."""
@@ -251,16 +273,12 @@ def test_256_ports_carry_traffic_at_once(cluster):
                              "-n", 2000000000, "-p", 20000 + node % 128,
                              *server)
 
-    def received():
-        output = cluster.tool("ibqueryerrors", "--counters", "--ca")
-        return dict(re.findall(r'"(h\d+)"\n.*PortRcvPkts == (\d+)', output))
-
     ends = [start(node) for node in range(128)]
     for node in range(128):
         wait_until(lambda: is_listening(20000 + node))
     ends += [start(node, "localhost") for node in range(128, 256)]
-    wait_until(lambda: "0" not in received().values())
-    first = received()
+    wait_until(lambda: "0" not in packets_received(cluster).values())
+    first = packets_received(cluster)
     assert len(first) == 256
-    wait_until(lambda: not first.items() & received().items())
+    wait_until(lambda: not first.items() & packets_received(cluster).items())
     assert all(end.poll() is None for end in ends)
