@@ -3,11 +3,12 @@
 import dataclasses
 from typing import Callable
 
+import storage
 import subnet
 from contenders import (EMBEDDED, FORBIDDEN, Device, build_time,
                         connection_rate, crowd, floor, instructions, libfabric,
                         mpi, set_up, tcp_on_one_core, ucx, ucx_latency)
-from hosts import Hosts, rxe_write_bandwidth, two_hosts
+from hosts import SERVER, Hosts, rxe_write_bandwidth, two_hosts
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -219,6 +220,17 @@ def calls_in_a_longer_run(_: int) -> tuple[float, float]:
     return max(calls[1] - calls[0], 0), more
 
 
+def nvme(title: str, pattern: str, size: int, depth: int, least: float) -> Row:
+    unit, scale = ("k/s", 1e-3) if size < MIB else ("GB/s", size / 1e9)
+
+    def on(address: str, device: str) -> Callable[[], float]:
+        return lambda: scale * storage.rate(address, device, pattern, size,
+                                            depth)
+
+    return Row(f"NVMe: {title} at depth {depth} / rxe", unit, versus(
+        on(storage.HOLDER, "softhfi0"), on(SERVER, "rxe0")), ">=", least)
+
+
 GUEST = [
     *map(against_rxe, ("send", "write", "read", "atomic")),
     *(against_memcpy(operation) for operation in ("write", "read")),
@@ -228,4 +240,8 @@ GUEST = [
         lambda hosts: hosts.bandwidth("write", MIB, 200),
         lambda _: rxe_write_bandwidth(MIB, 200),
         mtu=1500, is_embedded=False), ">=", 3),
+    nvme("4 KiB reads", "randread", 4 * KIB, 1, 2),
+    nvme("4 KiB writes", "randwrite", 4 * KIB, 32, 1),
+    nvme("1 MiB reads", "read", MIB, 4, 4),
+    nvme("1 MiB writes", "write", MIB, 4, 1),
 ]

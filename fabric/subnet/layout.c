@@ -146,7 +146,11 @@ struct shfi_subnet *shfi_subnet_create_single_switch(const char *host_name)
 		return NULL;
 	while (*host_name)
 		hash = 31 * hash + (__u8)*host_name++;
-	guid = (__u64)SHFI_OUI << 40 | (__u64)hash << 8;
+	/*
+	 * Linux's SRP target listens on its adapter's GUID as a service ID, and those that begin with
+	 * 0x02 are reserved. This prefix is locally administered too.
+	 */
+	guid = (__u64)(SHFI_OUI | 0x100000) << 40 | (__u64)hash << 8;
 	for (__u32 i = 0; i < SHFI_MAX_DEVICES; i++)
 		init_node(&nodes[i], SHFI_NODE_CA, SHFI_MAX_PORTS,
 			  guid | i << 4 | 1, SHFI_ADAPTER_DESCRIPTION);

@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import re
+import select
 import signal
 import subprocess
 import tempfile
@@ -46,7 +47,8 @@ def prepare():
         modprobe configfs
         mountpoint -q /sys/kernel/config ||
             mount -t configfs none /sys/kernel/config
-        mkdir -p /var/lib/nfs/v4recovery /etc/iscsi /run/lock
+        mkdir -p /var/lib/nfs/v4recovery /etc/iscsi /etc/target /run/lock
+        mount -t tmpfs tmpfs /var/lib/nfs/v4recovery
         touch /var/lib/nfs/etab /etc/exports /etc/iscsi/iscsid.conf
         echo InitiatorName=iqn.2000-01.test:client \
             >/etc/iscsi/initiatorname.iscsi""")
@@ -72,18 +74,17 @@ class Guide:
     @contextlib.contextmanager
     def following(self, *headings):
         """The last section is the one that ends what the others began."""
-        try:
+        with contextlib.ExitStack() as stack:
+            stack.callback(lambda: [*map(self.kill, list(self.daemons))])
+            stack.callback(self.follow, headings[-1])
             for heading in headings[:-1]:
                 self.follow(heading)
             yield
-        finally:
-            self.follow(headings[-1])
-            for name in list(self.daemons):
-                self.kill(name)
 
     def kill(self, name):
         daemon = self.daemons.pop(name)
         signal.pidfd_send_signal(daemon, signal.SIGKILL)
+        assert select.select([daemon], [], [], TIME_LIMIT)[0]
         os.close(daemon)
 
     def nvme(self):

@@ -63,8 +63,8 @@ def ask(family, command, flags, payload=b""):
 
 def test_smc_finds_no_pci_identity():
     """KASAN reports the read, on a kernel that has it."""
-    controller, get_family, get_devices, dump = 16, 3, 7, 0x301
-    smcr_device, pci_vendor, pci_device, name = 7, 5, 6, 10
+    controller, get_family, get_devices, dump = 16, 3, 6, 0x301
+    smcr_device, pci_vendor, pci_device, name = 6, 5, 6, 10
     subprocess.run(["modprobe", "smc"], check=True, timeout=120)
     try:
         family = ask(controller, get_family, 1,

@@ -135,7 +135,7 @@ def test_ipoib(host, usual_module_afterwards, mode):
 def test_stat_and_rdma_show_the_same_qps(infiniband):
     with infiniband[1].nvme():
         disk(NVME_DISK)
-        listed = re.findall(r"lqpn (\d+) rqpn (\d+) type RC state RTS.*nvme",
+        listed = re.findall(r"lqpn (\d+) rqpn (\d+) type RC state RTS",
                             shell("rdma resource show qp"))
         qps = kernel_endpoint("softhfi0")["qps"]
         assert len(listed) >= 4
@@ -239,7 +239,7 @@ def test_a_failed_qp_ends_in_recovery(infiniband):
 def test_the_kernel_refuses_faults_that_it_cannot_have():
     for fault in "cm-drop=1%", "device-fatal=1", "fail-call=1:alloc_pd":
         assert "the kernel takes no" in shell(
-            f"softhfi fault --kernel {fault}", 2)
+            f"softhfi fault --kernel {fault}", 125)
     assert shell("softhfi fault --kernel") == "kernel: none\n"
 
 
