@@ -151,7 +151,7 @@ set_tests_properties(applications-conda PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(applications-conda applications-debian PROPERTIES LABELS slow)
 softhfi_test(roce-embedded 600 ${offline} -m "roce and not slow")
 softhfi_test(roce-every-size 600 ${offline} -m "roce and slow")
-set(module_tools ${tools} --back-end=module -m "not (stack or roce)")
+set(module_tools ${tools} --back-end=module -m "not (stack or roce or kverbs or guests)")
 set(module_roce ${tools} --back-end=module -m "roce and not stack")
 # The module is unloaded by the last.
 set(in_turn sh -c "\"$0\" \"$1\" && \"$0\" 'orphans/*'" ${trust})
@@ -191,8 +191,22 @@ set(guest scripts/guest --kernel debug)
 softhfi_test(verbs-debug-kernel 3600 ${guest} ${verbs} "!(capacity/*)")
 softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
   "@(commands|death|exhaustion|habits|hostile)/*")
-softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not stack"
+softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not (stack or kverbs)"
   -k "(test_module or test_roce_device or test_capture or test_subnet) and not other_users")
+
+# softhfi_kverbs. By default, each of the kernel's users once.
+set(with_storage tests/with-servers storage)
+set(kverbs ${pytest} --timeout=900 --back-end=module tests/tools/test_kernel_verbs.py
+  tests/tools/test_storage.py)
+softhfi_test(kverbs-linux-6.12 900 ${with_storage} scripts/guest --fast ${kverbs} -k
+  "test_kernel_verbs or srp or connected or rdma_show or (infiniband and (nfs or iser or reset)) or (roce and every_size)")
+foreach(kernel 6.1 6.12 debug)
+  softhfi_test(kverbs-whole-linux-${kernel} 3600 ${with_storage} scripts/guest --kernel ${kernel}
+    --timeout 3000 ${kverbs})
+  softhfi_test(two-guests-linux-${kernel} 3600 ${with_storage} ${pytest} --back-end=module
+    --kernel ${kernel} tests/tools/test_two_guests.py)
+  set_tests_properties(kverbs-whole-linux-${kernel} two-guests-linux-${kernel} PROPERTIES LABELS slow)
+endforeach()
 
 # Under emulation, these outlast their time limits or the machine's memory.
 set(too_large "service_crowd/of_256*|service_manners/a_users_processes_share*")

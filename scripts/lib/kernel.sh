@@ -92,7 +92,7 @@ build_module() {
 		cp -rsf "$top/tests/kernel" "$module_tree/tests"
 		for directory in kernel tests/kernel; do
 			make -s -j"$(nproc)" -C "$kernel_root/usr/src/linux-headers-$kernel_release" \
-				M="$module_tree/$directory" KCFLAGS="-Wextra -Wno-unused-parameter -Werror" \
+				M="$module_tree/$directory" KCFLAGS="-g0 -Wextra -Wno-unused-parameter -Werror" \
 				CONFIG_DEBUG_INFO_BTF_MODULES= W=1 "$@" >&2
 		done
 	) 9>"$module_tree.lock"
