@@ -245,6 +245,9 @@ int shfi_fabric_accept_link(struct shfi_fabric_endpoint *endpoint,
 		resp->side = side != &side->link->sides[0];
 		resp->peer_side = side->peer != &side->link->sides[0];
 		resp->peer_first_port = side->peer->first_port;
+		/* Or a process that reads slowly could hold up all that IPoIB sends. */
+		resp->drops_datagrams = side->is_kernel &&
+					!side->peer->is_kernel;
 		offer_direct_route(side, resp);
 		call->resp_size = sizeof(*resp);
 		return 0;

@@ -4,7 +4,7 @@
 
 #include "queues.h"
 
-/* Guards both. The operations stay for as long as any object that they have made. */
+/* Guards both, and each QP's @is_ending. The operations stay for as long as any object that they have made. */
 static DEFINE_MUTEX(kverbs_mutex);
 static const struct shfi_kverbs_ops *kverbs;
 static bool has_refused_ipoib;
@@ -72,14 +72,26 @@ int shfi_create_kernel_qp(struct ib_qp *ib, struct ib_qp_init_attr *attr)
 
 void shfi_destroy_kernel_qp(struct ib_qp *ib)
 {
+	mutex_lock(&kverbs_mutex);
+	to_shfi_qp(ib)->is_ending = true;
+	mutex_unlock(&kverbs_mutex);
 	kverbs->destroy_qp(to_shfi_qp(ib)->kernel);
 	module_put(kverbs->owner);
 }
 
-void shfi_query_kernel_qp(struct ib_qp *ib, struct ib_qp_attr *attr,
-			  struct ib_qp_init_attr *init_attr)
+/* Before Linux had rdma_restrack_begin_del(), "rdma resource" could ask about a QP that is being destroyed. */
+int shfi_query_kernel_qp(struct ib_qp *ib, struct ib_qp_attr *attr,
+			 struct ib_qp_init_attr *init_attr)
 {
-	kverbs->query_qp(to_shfi_qp(ib)->kernel, attr, init_attr);
+	struct shfi_qp *qp = to_shfi_qp(ib);
+
+	*attr = (struct ib_qp_attr){ .qp_state = IB_QPS_RESET };
+	*init_attr = (struct ib_qp_init_attr){};
+	mutex_lock(&kverbs_mutex);
+	if (!qp->is_ending)
+		kverbs->query_qp(qp->kernel, attr, init_attr);
+	mutex_unlock(&kverbs_mutex);
+	return 0;
 }
 
 /* QP0 and QP1 work in any state. The state of a user's QP is kept by the provider. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* A device, as the RDMA core sees it. */
 #include <linux/module.h>
+#include <linux/pci.h>
 
 #include "management.h"
 
@@ -109,13 +110,42 @@ static const struct ib_device_ops shfi_device_ops = {
 	.query_port = shfi_query_port,
 };
 
+/*
+ * A device's parent, whose modalias lets libibverbs match the provider, whatever the device is
+ * named. SMC takes the parent of any RDMA device for the member of a struct pci_dev, and shows
+ * every user the vendor and device that it finds before it. @no_pci_identity is what it finds here.
+ */
+struct parent {
+	u8 no_pci_identity[offsetof(struct pci_dev, dev)];
+	struct platform_device platform;
+};
+
+static void parent_release(struct device *dev)
+{
+	kfree(container_of(dev, struct parent, platform.dev));
+}
+
+static struct platform_device *parent_register(int id)
+{
+	struct parent *parent = kzalloc(sizeof(*parent), GFP_KERNEL);
+	int error;
+
+	if (!parent)
+		return ERR_PTR(-ENOMEM);
+	parent->platform.name = "softhfi";
+	parent->platform.id = id;
+	parent->platform.dev.release = parent_release;
+	error = platform_device_register(&parent->platform);
+	if (error) {
+		platform_device_put(&parent->platform);
+		return ERR_PTR(error);
+	}
+	return &parent->platform;
+}
+
 struct shfi_device *shfi_device_alloc(int parent_id)
 {
-	/*
-	 * The parent's modalias lets libibverbs match the provider, whatever the device is named.
-	 */
-	struct platform_device *parent =
-		platform_device_register_simple("softhfi", parent_id, NULL, 0);
+	struct platform_device *parent = parent_register(parent_id);
 	struct shfi_device *device;
 
 	if (IS_ERR(parent))

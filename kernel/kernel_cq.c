@@ -33,6 +33,55 @@ void shfi_destroy_kernel_cq(struct ib_cq *ib)
 	kvfree(to_kernel_cq(ib)->buffer);
 }
 
+static bool is_flush(const struct shfi_kernel_cqe *cqe)
+{
+	return cqe->wc.status == IB_WC_WR_FLUSH_ERR;
+}
+
+/*
+ * A flush completes unsignalled requests too, for which consumers leave no room. An adapter gets away
+ * with that, as it flushes while they poll. Here all entries may come before any is polled.
+ */
+void shfi_kernel_cq_make_room(struct ib_cq *ib)
+{
+	struct shfi_kernel_cq *cq = to_kernel_cq(ib);
+	size_t size = 2UL * kfifo_size(&cq->entries) * sizeof(*cq->buffer);
+	struct shfi_kernel_cqe *buffer;
+	unsigned int count;
+
+	if (!kfifo_is_full(&cq->entries) || cq->has_overrun)
+		return;
+	buffer = kvmalloc(size, GFP_KERNEL);
+	if (!buffer)
+		return;
+	spin_lock_irq(&cq->lock);
+	count = kfifo_out(&cq->entries, buffer, kfifo_len(&cq->entries));
+	swap(cq->buffer, buffer);
+	if (!kfifo_init(&cq->entries, cq->buffer, size))
+		cq->entries.kfifo.in = count;
+	spin_unlock_irq(&cq->lock);
+	kvfree(buffer);
+}
+EXPORT_SYMBOL_GPL(shfi_kernel_cq_make_room);
+
+/* With the lock held. */
+static bool put_entry(struct shfi_kernel_cq *cq,
+		      const struct shfi_kernel_cqe *cqe)
+{
+	if (!kfifo_in(&cq->entries, cqe, 1))
+		return false;
+	cq->counted += !is_flush(cqe);
+	return true;
+}
+
+static bool take_entry(struct shfi_kernel_cq *cq, struct shfi_kernel_cqe *cqe)
+{
+	if (!kfifo_get(&cq->entries, cqe))
+		return false;
+	cq->counted -= !is_flush(cqe);
+	return true;
+}
+
 enum shfi_cq_outcome shfi_kernel_cq_add(struct ib_cq *ib,
 					const struct shfi_kernel_cqe *cqe,
 					bool solicited)
@@ -47,7 +96,8 @@ enum shfi_cq_outcome shfi_kernel_cq_add(struct ib_cq *ib,
 
 	spin_lock_irqsave(&cq->lock, interrupts);
 	had_overrun = cq->has_overrun;
-	if (had_overrun || !kfifo_in(&cq->entries, cqe, 1)) {
+	if (had_overrun || (cq->counted == ib->cqe && !is_flush(cqe)) ||
+	    !put_entry(cq, cqe)) {
 		cq->has_overrun = true;
 		outcome = SHFI_CQE_LOST;
 	} else if (cq->arming &
@@ -74,9 +124,9 @@ void shfi_kernel_cq_purge(struct ib_cq *ib, const struct ib_qp *qp)
 
 	spin_lock_irqsave(&cq->lock, interrupts);
 	for (unsigned int left = kfifo_len(&cq->entries);
-	     left && kfifo_get(&cq->entries, &cqe); left--)
+	     left && take_entry(cq, &cqe); left--)
 		if (cqe.wc.qp != qp)
-			kfifo_in(&cq->entries, &cqe, 1);
+			put_entry(cq, &cqe);
 	spin_unlock_irqrestore(&cq->lock, interrupts);
 }
 EXPORT_SYMBOL_GPL(shfi_kernel_cq_purge);
@@ -89,7 +139,7 @@ static int shfi_poll_cq(struct ib_cq *ib, int most, struct ib_wc *wc)
 	int count = 0;
 
 	spin_lock_irqsave(&cq->lock, interrupts);
-	for (; count < most && kfifo_get(&cq->entries, &cqe); count++) {
+	for (; count < most && take_entry(cq, &cqe); count++) {
 		wc[count] = cqe.wc;
 		/* Release: pairs with the provider's shfi_work_queue_full(). */
 		if (cqe.released)

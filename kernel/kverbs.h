@@ -94,7 +94,7 @@ int shfi_kernel_udp_receive(struct socket *socket,
 			    size_t room);
 u32 shfi_kernel_udp_drops(struct socket *socket);
 
-/* kernel_cq.c. These may be called in any context. */
+/* kernel_cq.c. All but the first may be called in any context. */
 
 struct shfi_kernel_cqe {
 	struct ib_wc wc;
@@ -109,6 +109,8 @@ enum shfi_cq_outcome {
 	SHFI_CQE_LOST, /* the CQ has overrun */
 };
 
+/* For the CQ's only producer, before it adds an entry. */
+void shfi_kernel_cq_make_room(struct ib_cq *cq);
 enum shfi_cq_outcome shfi_kernel_cq_add(struct ib_cq *cq,
 					const struct shfi_kernel_cqe *cqe,
 					bool solicited);

@@ -155,10 +155,8 @@ static int shfi_query_qp(struct ib_qp *ib, struct ib_qp_attr *attr, int mask,
 {
 	struct shfi_qp_status status = { .state = IB_QPS_RTS };
 
-	if (to_shfi_qp(ib)->kernel) {
-		shfi_query_kernel_qp(ib, attr, init_attr);
-		return 0;
-	}
+	if (to_shfi_qp(ib)->kernel)
+		return shfi_query_kernel_qp(ib, attr, init_attr);
 	if (!shfi_is_mad_qp(ib->qp_type))
 		LOCKED(shfi_fabric_qp_status(to_fabric_qp(ib), &status));
 	memset(attr, 0, sizeof(*attr));

@@ -11,6 +11,7 @@ struct shfi_kernel_cq {
 	spinlock_t lock;
 	DECLARE_KFIFO_PTR(entries, struct shfi_kernel_cqe);
 	struct shfi_kernel_cqe *buffer;
+	int counted; /* the entries that count towards an overrun: all but flushes */
 	unsigned int arming; /* of enum ib_cq_notify_flags */
 	bool has_overrun;
 };
@@ -34,6 +35,7 @@ struct shfi_qp {
 	struct ib_qp ib;
 	struct shfi_fabric_qp fabric;
 	struct shfi_kqp *kernel; /* NULL unless softhfi_kverbs has the QP */
+	bool is_ending;
 	struct shfi_unread events;
 };
 
@@ -61,8 +63,8 @@ void shfi_destroy_kernel_cq(struct ib_cq *cq);
 
 int shfi_create_kernel_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr);
 void shfi_destroy_kernel_qp(struct ib_qp *qp);
-void shfi_query_kernel_qp(struct ib_qp *qp, struct ib_qp_attr *attr,
-			  struct ib_qp_init_attr *init_attr);
+int shfi_query_kernel_qp(struct ib_qp *qp, struct ib_qp_attr *attr,
+			 struct ib_qp_init_attr *init_attr);
 int shfi_create_kernel_srq(struct ib_srq *srq, struct ib_srq_init_attr *attr);
 void shfi_destroy_kernel_srq(struct ib_srq *srq);
 

@@ -535,7 +535,8 @@ struct shfi_accept_link_resp {
 	__u8 side;
 	__u8 peer_side; /* equals side on an endpoint's link to itself */
 	__u8 direct_route;
-	__u8 reserved[5];
+	__u8 drops_datagrams; /* at once, when the ring is full */
+	__u8 reserved[4];
 	__u32 peer_first_port;
 	__u32 peer_pid; /* as the back end sees it, if there is such a route */
 };

@@ -74,6 +74,7 @@ static void pass_on(struct shfi_kendpoint *kep)
 		return;
 	kep->cqe_queue = NULL;
 	convert(cq->qp, &kep->cqe.wc, &cqe.wc);
+	shfi_kernel_cq_make_room(cq->ib);
 	outcome = shfi_kernel_cq_add(cq->ib, &cqe, kep->cqe.solicited);
 	if (outcome == SHFI_CQE_FIRES) {
 		cq->owes_event = true;

@@ -147,6 +147,8 @@ static struct shfi_kendpoint *open_endpoint(struct ib_device *device)
 	err = -open_channels(kep);
 	kep->is_open = !err;
 	shfi_kendpoint_unlock(kep);
+	/* A new thread counts as hung until it has run. */
+	wake_up_process(kep->thread);
 	if (!err)
 		return kep;
 	close_endpoint(kep);

@@ -172,10 +172,12 @@ static bool register_pages(struct kmr *mr, const struct shfi_domain *domain,
 	    shift = READ_ONCE(mr->mapped.shift);
 	u32 count = min(READ_ONCE(mr->mapped.count), mr->max_pages);
 	u64 offset = bind->iova & (BIT_ULL(shift) - 1);
+	u64 size = min((u64)count << shift, SHFI_PAGED_OFFSET);
 	struct shfi_region region = {
 		.domain = domain->id,
 		.iova = bind->iova,
-		.length = bind->length,
+		/* A consumer that gives a registration up may have made a shorter list since it posted that. */
+		.length = min(bind->length, size - min(size, offset)),
 		.address = SHFI_PAGED | FIELD_PREP(SHFI_PAGED_INDEX, index) |
 			   offset,
 		.access = SHFI_ACCESS_LOCAL |
@@ -192,11 +194,6 @@ static bool register_pages(struct kmr *mr, const struct shfi_domain *domain,
 		return shfi_refuse(
 			false,
 			"key %#x is of a region that has not been invalidated",
-			key);
-	if (!shfi_range_holds(0, min((u64)count << shift, SHFI_PAGED_OFFSET),
-			      offset, bind->length))
-		return shfi_refuse(
-			false, "key %#x has fewer pages than its length needs",
 			key);
 	memcpy(mr->registered.addresses, mr->mapped.addresses,
 	       count * sizeof(u64));

@@ -123,9 +123,10 @@ int shfi_kendpoint_run(void *argument)
 		shfi_kendpoint_lock(kep);
 		left = kep->is_open && take_turn(kep);
 		shfi_kendpoint_unlock(kep);
+		/* A consumer whose handler has queued work on this core may post before we would have slept. */
+		cond_resched();
 		if (!left)
 			await_work(kep);
-		cond_resched();
 	}
 	return 0;
 }

@@ -22,6 +22,7 @@ enum consumer_op {
 	CONSUMER_OPEN,
 	CONSUMER_CREATE_QP, /* of the type in @value, and gives its number there */
 	CONSUMER_MODIFY_QP, /* to the state in @value */
+	CONSUMER_TOUCH_QP, /* modifies it, with no attribute */
 	CONSUMER_QUERY_QP, /* gives the state in @value */
 	CONSUMER_MAP_MR, /* and gives it a new key, in @value */
 	CONSUMER_LIMIT_SRQ, /* to @value */

@@ -357,6 +357,9 @@ static int dispatch(struct consumer *consumer, struct consumer_call *call)
 		return create_qp(consumer, call);
 	case CONSUMER_MODIFY_QP:
 		return modify_qp(consumer, call);
+	case CONSUMER_TOUCH_QP:
+		return ib_modify_qp(consumer->qps[call->index],
+				    &(struct ib_qp_attr){}, 0);
 	case CONSUMER_QUERY_QP:
 		return query_qp(consumer, call);
 	case CONSUMER_MAP_MR:

@@ -71,6 +71,8 @@ def test_dkms_builds_for_both_kernels(root, kernels):
     assert set(kernels) == {"6.1", "6.12"}
     for release in kernels.values():
         assert "installed" in root.run('dkms status softhfi -k "$1"', release)
+        needed = root.run('modprobe -S "$1" -D softhfi_kverbs', release)
+        assert "/softhfi.ko" in needed and "/softhfi_kverbs.ko" in needed
 
 
 def test_nothing_is_loaded_until_the_service_is_started(root, kernels):

@@ -131,11 +131,20 @@ def verify(target):
     assert_verified(start_fio(target, *sum(jobs, ())))
 
 
+def device(name):
+    devices = json.loads(shell("softhfi stat --json"))["devices"]
+    [found] = [device for device in devices if device["name"] == name]
+    return found
+
+
+def moved(name):
+    return device(name)["counters"]["rx_bytes"]
+
+
 def kernel_endpoint(name):
     """What "softhfi stat" says of it, or None."""
-    devices = json.loads(shell("softhfi stat --json"))["devices"]
-    [device] = [device for device in devices if device["name"] == name]
-    return next(filter(lambda one: one["kernel"], device["processes"]), None)
+    processes = device(name)["processes"]
+    return next((one for one in processes if one["kernel"]), None)
 
 
 def received(name):

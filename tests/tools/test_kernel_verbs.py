@@ -12,7 +12,7 @@ from network import on_the_wire, run_verbs
 
 pytestmark = [pytest.mark.kverbs, pytest.mark.only("module")]
 
-VERBS_TESTS = 13
+VERBS_TESTS = 15
 
 
 @pytest.fixture(scope="module", autouse=True)

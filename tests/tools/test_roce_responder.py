@@ -115,6 +115,15 @@ def test_a_part_of_a_read_that_is_asked_for_again_is_a_whole_response(
     assert opcodes(requester.answers_up_to(3)) == [ONLY]
 
 
+def test_a_repeated_read_cannot_try_another_key(requester):
+    """A READ of nothing has its key checked by nobody."""
+    requester.send(READ, 0, 0)
+    assert opcodes(requester.answers_up_to(0)) == [ONLY]
+    requester.send(READ, 0, 8)
+    requester.send(WRITE_ONLY, 1, 8, payload=bytes(8))
+    assert opcodes(requester.answers_up_to(1)) == [ACK]
+
+
 def test_atomic_write_and_flush_each_get_a_read_response(requester):
     with requester.back_to_back():
         requester.send(ATOMIC_WRITE, 0, 8, payload=bytes(8), wants_ack=False)

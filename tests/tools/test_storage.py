@@ -14,13 +14,14 @@ import storage
 from cluster import load_module
 from host import ADDRESS, finish, wait_until
 from network import Namespace
-from storage import (Guide, assert_verified, carrying, disk, jobs_of,
-                     kernel_endpoint, received, shell, start_fio, verify)
+from storage import (Guide, carrying, disk, jobs_of, kernel_endpoint, moved,
+                     shell, start_fio, verify)
 
 pytestmark = [pytest.mark.kverbs, pytest.mark.only("module")]
 
 NVME_DISK, SCSI_DISK = "nvme?n1", "sd?"
 ROCE_ADDRESS = "192.0.2.1"
+LAP = 4 << 20
 ISER = "The iSER target", "The iSER initiator", "Ending iSER"
 
 
@@ -132,6 +133,14 @@ def test_ipoib(host, usual_module_afterwards, mode):
             finish(server)
 
 
+def test_the_thread_of_an_unused_qp_is_idle():
+    shell("modprobe ib_ipoib")
+    try:
+        wait_until(lambda: shell("ps -o state= -C kverbs/softhfi0") == "I\n")
+    finally:
+        shell("rmmod ib_ipoib")
+
+
 def test_stat_and_rdma_show_the_same_qps(infiniband):
     with infiniband[1].nvme():
         disk(NVME_DISK)
@@ -146,23 +155,37 @@ def test_stat_and_rdma_show_the_same_qps(infiniband):
 
 # Under I/O
 
+def await_traffic(name, fio, payload):
+    before = moved(name)
+    wait_until(lambda: fio.poll() is not None or
+               moved(name) - before > payload)
+    assert fio.poll() is None, jobs_of(fio)
+
+
 @contextlib.contextmanager
-def under_io(name, pattern=NVME_DISK, size="48m"):
-    """Gives fio, once it is under way. It is slow enough to be met."""
-    target, before = disk(pattern), received(name)
-    fio = start_fio(target, "--name=load", "--bsrange=4k-256k",
-                    f"--size={size}", "--rate=16m")
+def under_io(name, pattern=NVME_DISK):
+    """Gives fio, once it is under way. It writes and verifies in laps."""
+    fio = start_fio(disk(pattern), "--name=load", "--bsrange=4k-256k",
+                    f"--size={LAP}", "--loops=100000")
     try:
-        wait_until(lambda: received(name) - before > 1 << 20)
-        assert fio.poll() is None
+        await_traffic(name, fio, 1 << 20)
         yield fio
     finally:
         fio.kill()
         fio.wait()
 
 
+def assert_goes_on(name, fio):
+    """Until the lap that was under way, and another, have been verified."""
+    await_traffic(name, fio, 5 * LAP)
+    fio.terminate()
+    [job] = jobs_of(fio)
+    assert not job["error"] and job["read"]["io_bytes"] >= 2 * LAP
+
+
 def assert_failed(fio):
-    assert [job["error"] for job in jobs_of(fio)] == [errno.EIO]
+    [job] = jobs_of(fio)
+    assert job["error"] in (errno.EIO, errno.ENOLINK)
 
 
 def controller(name):
@@ -179,8 +202,8 @@ def test_a_controller_reset_ends_in_recovery(either):
     with guide.nvme(), under_io(name) as fio:
         before = kernel_qps(name)
         controller("reset_controller").write_text("1")
-        assert_verified(fio)
-        assert before.isdisjoint(kernel_qps(name))
+        wait_until(lambda: before.isdisjoint(kernel_qps(name)))
+        assert_goes_on(name, fio)
 
 
 def test_a_port_taken_down_ends_in_recovery(infiniband):
@@ -191,7 +214,7 @@ def test_a_port_taken_down_ends_in_recovery(infiniband):
             wait_until(lambda: controller("state").read_text() != "live\n")
         finally:
             shell("softhfi port softhfi0/1 --state up")
-        assert_verified(fio)
+        assert_goes_on(name, fio)
 
 
 def test_a_removed_target_ends_in_an_error(infiniband):
@@ -219,10 +242,10 @@ def test_a_deleted_device_ends_in_an_error(roce):
 def test_faults_of_packets_lose_no_data(infiniband):
     name, guide = infiniband
     faults = "drop=1%,duplicate=1%,reorder=1%,corrupt=1%,seed=3"
-    with guide.nvme(), under_io(name, size="24m") as fio:
+    with guide.nvme(), under_io(name) as fio:
         shell(f"softhfi fault --kernel {faults}")
         assert shell("softhfi fault --kernel") == f"kernel: {faults}\n"
-        assert_verified(fio)
+        assert_goes_on(name, fio)
         counters = kernel_endpoint(name)["counters"]
         assert counters["injected_faults"] and counters["retries"]
 
@@ -232,8 +255,8 @@ def test_a_failed_qp_ends_in_recovery(infiniband):
     with guide.nvme(), under_io(name) as fio:
         before = kernel_qps(name)
         shell("softhfi fault --kernel qp-error=20,fail-call=2:create_qp")
-        assert_verified(fio)
-        assert before.isdisjoint(kernel_qps(name))
+        wait_until(lambda: before.isdisjoint(kernel_qps(name)))
+        assert_goes_on(name, fio)
 
 
 def test_the_kernel_refuses_faults_that_it_cannot_have():

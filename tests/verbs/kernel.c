@@ -485,6 +485,27 @@ PAIR_TEST(an_overrun_fails_the_cq_and_its_qp)
 	close_both(&both);
 }
 
+/* Or one peer that dies could ruin a CQ that the core has pooled. */
+PAIR_TEST(flushes_do_not_overrun_a_cq)
+{
+	struct both both = {};
+	struct consumer *kernel = &both.kernel;
+
+	open_both(&both, pair, IBV_QPT_RC, 2, false);
+	if (both.is_kernel) {
+		for (int i = 0; i < CONSUMER_DEPTH; i++)
+			assert_int_equal(try_recv_in_kernel(kernel, 0, i, 8),
+					 0);
+		move_kernel_qp(kernel, 0, &both.end.attr, IBV_QPS_ERR);
+		assert_int_equal(kernel->last.async_events, 0);
+		for (int i = 0; i < CONSUMER_DEPTH; i++) {
+			expect_in_kernel(kernel, IBV_WC_WR_FLUSH_ERR);
+			assert_int_equal(kernel->last.wc.wr_id, i);
+		}
+	}
+	close_both(&both);
+}
+
 PAIR_TEST(an_srq_has_a_limit_and_a_last_wqe)
 {
 	struct both both = {};
@@ -515,6 +536,32 @@ PAIR_TEST(an_srq_has_a_limit_and_a_last_wqe)
 		assert_true(kernel->last.async_events &
 			    1 << IBV_EVENT_QP_LAST_WQE_REACHED);
 		assert_false(poll_kernel(kernel));
+	}
+	close_both(&both);
+}
+
+/* A process's own datagrams would wait a quarter of a second for the ring, which holds fewer than these. */
+PAIR_TEST(datagrams_never_wait_for_a_process)
+{
+	struct both both = {};
+	struct consumer *kernel = &both.kernel;
+
+	open_both(&both, pair, IBV_QPT_UD, 256, false);
+	if (both.is_kernel) {
+		stop_peer(pair);
+		for (int i = 0; i < 600; i++) {
+			post_in_kernel(kernel,
+				       kernel_request(kernel, IBV_WR_SEND, 0,
+						      8));
+			/* A change to the QP first starts on all that has been posted. */
+			assert_int_equal(
+				call_kernel(kernel,
+					    (struct consumer_call){
+						    .op = CONSUMER_TOUCH_QP }),
+				0);
+			assert_true(poll_kernel(kernel));
+		}
+		kill(pair->peer_pid, SIGCONT);
 	}
 	close_both(&both);
 }

@@ -15,9 +15,6 @@
 #define ENOUGH_ATTENDED 8U
 #define MOST_DOUBLINGS 12
 
-/* More batches than a socket holds. */
-#define MOST_BATCHES 2048
-
 /* After a drop a whole buffer is left to read, so one look is sure to follow the drop. */
 #define LOOKS_PER_BUFFER 8
 
@@ -41,12 +38,14 @@ static bool receive_batch(struct shfi_roce *roce, bool by_poller)
 	return found;
 }
 
+/* Reads what the socket holds now, and no more, as packets may keep coming. */
 static void drain(struct shfi_roce *roce, bool by_poller)
 {
-	for (int i = 0; i < MOST_BATCHES && !roce->channel.wanted_call.run &&
-			receive_batch(roce, by_poller);
-	     i++)
-		;
+	struct shfi_backlog *backlog = &roce->channel.backlog;
+	uint64_t end = backlog->turnover + backlog->capacity;
+
+	while (backlog->turnover < end && !roce->channel.wanted_call.run)
+		receive_batch(roce, by_poller);
 }
 
 /*

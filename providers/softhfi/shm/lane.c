@@ -268,6 +268,7 @@ void shfi_lane_open(struct shfi_lane *lane,
 	WRITE_ONCE(pio->tail, 0);
 	pio->eager_head = pio->eager_tail = pio->refused = 0;
 	pio->full_since = 0;
+	pio->drops_datagrams = offer->drops_datagrams;
 
 	shfi_tid_open(&lane->tid, &link->peer, &tables[offer->side],
 		      &tables[offer->peer_side]);

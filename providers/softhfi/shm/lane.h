@@ -31,6 +31,7 @@ struct shfi_pio {
 	uint32_t head, tail;
 	uint32_t eager_head, eager_tail;
 	uint16_t refused; /* as of the last credit return */
+	bool drops_datagrams; /* that find no credit, with no wait */
 
 	/* When a datagram first found no credit, and @tail at the time. */
 	uint64_t full_since;

@@ -202,7 +202,7 @@ static bool has_waited_enough(struct shfi_lane *lane)
 		pio->full_since = now;
 		pio->full_at = pio->tail;
 	}
-	if (now - pio->full_since >= DATAGRAM_LIFETIME)
+	if (pio->drops_datagrams || now - pio->full_since >= DATAGRAM_LIFETIME)
 		return true;
 	shfi_channel_wake_at(&lane->channel,
 			     pio->full_since + DATAGRAM_LIFETIME);

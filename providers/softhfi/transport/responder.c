@@ -293,7 +293,8 @@ static bool execute_read(struct shfi_qp *qp, const struct shfi_header *request,
 	if (unlikely(shfi_provokes(SHFI_FENCE)) && qp->watched && !qp->resp.due)
 		hold_responses(qp, shfi_observer->response_delay(qp));
 	add_response(qp, request, packets)->range =
-		(struct ibv_sge){ request->va, request->total, request->rkey };
+		(struct ibv_sge){ request->va, request->total,
+				  request->total ? request->rkey : 0 };
 	return true;
 }
 
@@ -538,7 +539,10 @@ static bool receive_in_order(struct shfi_qp *qp,
 	return is_valid(qp, &packet->header) && execute(qp, packet);
 }
 
-/* A READ is executed again, for what it asks now, as far as its PSNs reach. */
+/*
+ * A READ is executed again, for what it asks now, as far as its PSNs reach. It keeps the key that was
+ * checked the first time. A duplicate draws no error, so a peer could otherwise try one key after another.
+ */
 static void repeat(struct shfi_qp *qp, struct shfi_response *response,
 		   const struct shfi_header *request, uint32_t skipped)
 {
@@ -551,7 +555,7 @@ static void repeat(struct shfi_qp *qp, struct shfi_response *response,
 	if (request->op == SHFI_OP_READ)
 		response->range = (struct ibv_sge){ request->va,
 						    MIN(request->total, most),
-						    request->rkey };
+						    response->range.lkey };
 }
 
 /* Nothing that changes memory is executed twice: an atomic is answered from its record. */

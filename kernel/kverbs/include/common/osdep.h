@@ -4,6 +4,7 @@
 #define SHFI_COMMON_OSDEP_H
 
 /* All that any source needs, as the headers below take some names that these use. */
+#include <linux/bitfield.h>
 #include <linux/crc32.h>
 #include <linux/debugfs.h>
 #include <linux/file.h>
