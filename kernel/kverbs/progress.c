@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /* The progress thread of a kernel endpoint, which does all of the adapter's work. */
+#include <linux/sched/stat.h>
 #include <providers/softhfi/core/deferred.h>
 #include <providers/softhfi/core/work.h>
 #include <providers/softhfi/shm/links.h>
@@ -8,6 +9,8 @@
 
 /* A process's timers are no finer than a millisecond. */
 #define TIMER_SLACK (250 * SHFI_US)
+/* What KVM takes to be worth polling for before it halts a core. It is within the timers' slack. */
+#define SHORT_WAIT (200 * SHFI_US)
 
 void shfi_wake_thread(struct shfi_poll_set *set)
 {
@@ -91,6 +94,17 @@ static bool take_turn(struct shfi_kendpoint *kep)
 	return left;
 }
 
+/* Polls until @end, and only while no other thread wants the core. Returns true if work has come. */
+static bool linger(struct shfi_kendpoint *kep, uint64_t end)
+{
+	while (!READ_ONCE(kep->is_woken)) {
+		if (!single_task_running() || shfi_now() >= end)
+			return false;
+		cpu_relax();
+	}
+	return true;
+}
+
 static void await_work(struct shfi_kendpoint *kep)
 {
 	struct shfi_poll_set *set = &kep->endpoint.poll_set;
@@ -114,8 +128,10 @@ static void await_work(struct shfi_kendpoint *kep)
 int shfi_kendpoint_run(void *argument)
 {
 	struct shfi_kendpoint *kep = argument;
+	bool last_wait_was_short = false;
 
 	while (!kthread_should_stop()) {
+		uint64_t end;
 		bool left;
 
 		/* Pairs with shfi_wake_thread(): this turn sees all that an earlier wake-up was for. */
@@ -125,8 +141,13 @@ int shfi_kendpoint_run(void *argument)
 		shfi_kendpoint_unlock(kep);
 		/* A consumer whose handler has queued work on this core may post before we would have slept. */
 		cond_resched();
-		if (!left)
-			await_work(kep);
+		if (left)
+			continue;
+		end = shfi_now() + SHORT_WAIT;
+		if (last_wait_was_short && linger(kep, end))
+			continue;
+		await_work(kep);
+		last_wait_was_short = shfi_now() < end;
 	}
 	return 0;
 }

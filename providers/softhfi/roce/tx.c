@@ -81,10 +81,11 @@ static bool transmit(struct shfi_roce_lane *lane, int fd,
 /* Offers the socket what is held for it. Returns true if none is left. */
 static bool retry_held(struct shfi_roce_lane *lane, struct shfi_tx_queue *queue)
 {
-	struct shfi_gso_batch *batch;
+	struct shfi_gso_batch *batch = TAILQ_FIRST(&queue->held), *next;
 
-	while (unlikely(batch = TAILQ_FIRST(&queue->held)) &&
-	       transmit(lane, queue->socket->fd, batch)) {
+	for (; unlikely(batch) && transmit(lane, queue->socket->fd, batch);
+	     batch = next) {
+		next = TAILQ_NEXT(batch, entry);
 		TAILQ_REMOVE(&queue->held, batch, entry);
 		queue->held_count--;
 		queue->moved_at = shfi_now();
