@@ -54,6 +54,7 @@ static void forbid_descriptors(struct socket *socket)
 	}
 	mutex_unlock(&ops_mutex);
 	__module_get(THIS_MODULE);
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): Linux's WRITE_ONCE sizes a pointer */
 	WRITE_ONCE(socket->ops, &ringing_ops);
 }
 

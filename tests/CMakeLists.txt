@@ -165,21 +165,11 @@ foreach(kernel 6.1 6.12)
   softhfi_test(trust-whole-linux-${kernel} 1800 ${guest} ${in_turn}
     "!(large/*|orphans/*|service_*|*/debug_*)")
 endforeach()
-set(subnet_tests "one_switch or umad or (agree_with_the_file and none) or only_root or long_lids")
-# What only the module has, and the suites that the verbs tests do not stand in for.
-softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools}
-  -k "test_module or test_pyverbs or test_fabric or management or rping or devinfo or ${subnet_tests}")
+# What only the module has.
+softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools} -k test_module)
 softhfi_test(checks-linux-6.12 900 scripts/guest --fast ${module_tools}
   -k "test_live_faults or (test_misuse and (stale or fork or flight or arming or legal))")
-# What differs most between kernels. All the rest on 6.1 is among the slow tests.
-softhfi_test(module-linux-6.1 600 scripts/guest --kernel 6.1 ${verbs}
-  "@(objects/*|regions/*|xrc/*|sdma/*|direct/*warm*|transfer/write_every*|connections/private_*)")
 softhfi_test(stacks-linux-6.12 2400 scripts/guest --fast ${tools} --back-end=module -m stack)
-# Debugging is for the module's own part: its sockets, QP1 and lifetimes.
-softhfi_test(mpi-linux-6.12 600 scripts/guest --fast ${tools} --back-end=module
-  -k "test_open_mpi_over_libfabric and 2")
-softhfi_test(roce-linux-6.12 900 scripts/guest ${module_roce}
-  -k "own_part or frees_the_port or management")
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
@@ -194,12 +184,12 @@ softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
 softhfi_test(tools-debug-kernel 3600 ${guest} ${tools} --back-end=module -m "not (stack or kverbs)"
   -k "(test_module or test_roce_device or test_capture or test_subnet) and not other_users")
 
-# softhfi_kverbs. By default, each of the kernel's users once.
+# softhfi_kverbs. By default, its verbs and NVMe.
 set(with_storage tests/with-servers storage)
 set(kverbs ${pytest} --timeout=900 --back-end=module tests/tools/test_kernel_verbs.py
   tests/tools/test_storage.py)
 softhfi_test(kverbs-linux-6.12 900 ${with_storage} scripts/guest --fast ${kverbs} -k
-  "test_kernel_verbs or srp or connected or rdma_show or (infiniband and (nfs or iser or reset)) or (roce and every_size)")
+  "test_kernel_verbs or rdma_show or (infiniband and reset) or (roce and every_size)")
 foreach(kernel 6.1 6.12 debug)
   softhfi_test(kverbs-whole-linux-${kernel} 3600 ${with_storage} scripts/guest --kernel ${kernel}
     --timeout 3000 ${kverbs})

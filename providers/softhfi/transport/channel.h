@@ -274,6 +274,7 @@ static inline void shfi_channel_keep_hot(struct shfi_channel *channel)
 static inline bool shfi_channel_has_work(struct shfi_channel *channel,
 					 bool may_pause)
 {
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): Linux's READ_ONCE sizes a pointer */
 	return READ_ONCE(channel->ops)->poll(channel, may_pause) ||
 	       READ_ONCE(channel->runnable);
 }
@@ -281,6 +282,7 @@ static inline bool shfi_channel_has_work(struct shfi_channel *channel,
 /* While it does, pollers must keep looking at the channel, however long that takes. */
 static inline bool shfi_channel_awaits_acks(struct shfi_channel *channel)
 {
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): Linux's READ_ONCE sizes a pointer */
 	const struct shfi_channel_ops *ops = READ_ONCE(channel->ops);
 
 	return READ_ONCE(channel->has_timers) ||

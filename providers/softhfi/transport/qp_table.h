@@ -42,6 +42,7 @@ static inline struct shfi_qp_slot *shfi_find_slot(struct shfi_qp_table *table,
 static inline struct shfi_qp *shfi_slot_qp(struct shfi_qp_slot *slot,
 					   const struct shfi_channel *channel)
 {
+	/* NOLINTNEXTLINE(bugprone-sizeof-expression): Linux's READ_ONCE sizes a pointer */
 	return slot && READ_ONCE(slot->channel) == channel ? slot->qp : NULL;
 }
 
