@@ -159,11 +159,13 @@ static void on_event(struct ib_event *event, void *context)
 static int call_in_context(struct consumer *consumer,
 			   struct consumer_call *call)
 {
+	static DEFINE_SPINLOCK(lock);
+
 	switch (call->context) {
 	case CONSUMER_WITH_INTERRUPTS_OFF:
-		local_irq_disable();
+		spin_lock_irq(&lock);
 		consumer->result = call_here(consumer, call);
-		local_irq_enable();
+		spin_unlock_irq(&lock);
 		return consumer->result;
 	case CONSUMER_IN_INTERRUPT:
 		irq_work_queue(&consumer->interrupt);
