@@ -68,6 +68,11 @@ build_configured() {
 
 # Both, for all of it: build_tree DIRECTORY [CMAKE OPTION...]
 build_tree() {
-	configure_tree "$@"
-	build_configured "$1" all
+	mkdir -p "$1"
+	# Two guests may start at once.
+	(
+		flock 9
+		configure_tree "$@"
+		build_configured "$1" all
+	) 9<"$1"
 }

@@ -26,8 +26,8 @@ def meet(directory, own, peer, step):
     """The other guest may be waiting for a kernel, so this takes long."""
     deadline = time.monotonic() + TIME_LIMIT
     (directory / f"{own}.{step}").touch()
-    while f"{peer}.{step}" not in os.listdir(directory):
-        assert time.monotonic() < deadline
+    while f"{peer}.{step}" not in (names := os.listdir(directory)):
+        assert "failed" not in names and time.monotonic() < deadline
         time.sleep(0.1)
 
 
@@ -62,7 +62,11 @@ def test_nvme_against_rxe_in_both_roles(pytestconfig):
              f"--cable={sockets}/{own},{sockets}/{peer}", sys.executable, "-B",
              __file__, shared, own, peer], cwd=TOP))
             for own, peer in (("softhfi", "rxe"), ("rxe", "softhfi"))]
-        assert [guest.wait() for guest in guests] == [0, 0]
+        while None in (statuses := [guest.poll() for guest in guests]):
+            if any(statuses):
+                pathlib.Path(shared, "failed").touch()
+            time.sleep(0.1)
+        assert statuses == [0, 0]
 
 
 if __name__ == "__main__":
