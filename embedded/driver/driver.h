@@ -59,8 +59,8 @@ int shfi_read_settled_queue(int (*read)(void *argument), void *argument);
 
 /* umad_files.c and umad_queue.c. @name is that of the descriptor @fd. */
 
-int shfi_umad_ioctl(int fd, const struct shfi_socket_name *name,
-		    unsigned long request, void *argument);
+int shfi_umad_ioctl(const struct shfi_socket_name *name, unsigned long request,
+		    void *argument);
 /* Waiting for a MAD is a cancellation point. */
 ssize_t shfi_umad_read(int fd, const struct shfi_socket_name *name, void *data,
 		       size_t room);

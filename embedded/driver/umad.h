@@ -100,7 +100,5 @@ void shfi_umad_queue(struct shfi_umad_file *file,
 		     struct shfi_umad_packet *packet);
 /* The service may have ended between counting a token and sending it. */
 void shfi_umad_doubt_tokens(struct shfi_umad_file *file);
-/* Frees the packets of one agent. @fd is the application's descriptor, or -1 if that has been closed. */
-void shfi_umad_drop_packets(struct shfi_umad_file *file, uint32_t id, int fd);
 
 #endif

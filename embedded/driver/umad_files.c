@@ -62,7 +62,21 @@ int shfi_umad_open(struct shfi_node *node)
 	return 0;
 }
 
-static int unregister_agent(struct shfi_umad_file *file, uint32_t id, int fd)
+static void drop_packets(struct shfi_umad_packets *packets, uint32_t id)
+{
+	struct shfi_umad_packet *packet, *next;
+
+	for (packet = TAILQ_FIRST(packets); packet; packet = next) {
+		next = TAILQ_NEXT(packet, entry);
+		if (packet->header.id != id)
+			continue;
+		TAILQ_REMOVE(packets, packet, entry);
+		free(packet);
+	}
+}
+
+/* As in Linux, the agent's requests are cancelled, and what has already come for it can still be read. */
+static int unregister_agent(struct shfi_umad_file *file, uint32_t id)
 {
 	struct shfi_service_call call;
 
@@ -72,7 +86,7 @@ static int unregister_agent(struct shfi_umad_file *file, uint32_t id, int fd)
 	shfi_umad_close_tray(file);
 	about_agent(&call, SHFI_DO_UNREGISTER_AGENT, &file->agents[id].request);
 	file->agents[id].request.id = 0;
-	shfi_umad_drop_packets(file, id, fd);
+	drop_packets(&file->awaiting, id);
 	/* Another process may register for the same methods as soon as this has returned. */
 	call.request.wants_no_answer = !call.request.agent.methods[0] &&
 				       !call.request.agent.methods[1];
@@ -85,8 +99,10 @@ void shfi_umad_close(struct shfi_umad_file *file)
 	struct shfi_service_call call;
 
 	shfi_umad_enlist(file, false);
-	for (uint32_t id = 0; id < SHFI_AGENTS_PER_FILE; id++)
-		unregister_agent(file, id, -1);
+	for (uint32_t id = 0; id < SHFI_AGENTS_PER_FILE; id++) {
+		unregister_agent(file, id);
+		drop_packets(&file->received, id);
+	}
 	if (file->is_issm)
 		shfi_tell(about_port(&call, SHFI_DO_RELEASE_PORT, file->port));
 	free(file);
@@ -175,7 +191,7 @@ static int register_second_form(struct shfi_umad_file *file,
 	return register_agent(file, request, &request->id);
 }
 
-static int perform(struct shfi_umad_file *file, int fd, unsigned long request,
+static int perform(struct shfi_umad_file *file, unsigned long request,
 		   void *argument)
 {
 	if (!file || file->is_issm)
@@ -190,14 +206,14 @@ static int perform(struct shfi_umad_file *file, int fd, unsigned long request,
 	case IB_USER_MAD_REGISTER_AGENT2:
 		return register_second_form(file, argument);
 	case IB_USER_MAD_UNREGISTER_AGENT:
-		return unregister_agent(file, *(uint32_t *)argument, fd);
+		return unregister_agent(file, *(uint32_t *)argument);
 	default:
 		return -ENOTTY;
 	}
 }
 
-int shfi_umad_ioctl(int fd, const struct shfi_socket_name *name,
-		    unsigned long request, void *argument)
+int shfi_umad_ioctl(const struct shfi_socket_name *name, unsigned long request,
+		    void *argument)
 {
 	int cancel_state, err;
 
@@ -206,7 +222,7 @@ int shfi_umad_ioctl(int fd, const struct shfi_socket_name *name,
 	cancel_state = shfi_lock_driver();
 	/* A node that has just been closed may still have the methods that are wanted. */
 	shfi_work();
-	err = perform(shfi_find_umad_file(name), fd, request, argument);
+	err = perform(shfi_find_umad_file(name), request, argument);
 	shfi_unlock_driver(cancel_state);
 	return err;
 }

@@ -158,37 +158,6 @@ static bool lock_and_refill(int fd, const struct shfi_socket_name *name)
 	return is_filled;
 }
 
-static uint32_t drop_from(struct shfi_umad_packets *packets, uint32_t id)
-{
-	struct shfi_umad_packet *packet, *next;
-	uint32_t count = 0;
-
-	for (packet = TAILQ_FIRST(packets); packet; packet = next) {
-		next = TAILQ_NEXT(packet, entry);
-		if (packet->header.id != id)
-			continue;
-		TAILQ_REMOVE(packets, packet, entry);
-		free(packet);
-		count++;
-	}
-	return count;
-}
-
-void shfi_umad_drop_packets(struct shfi_umad_file *file, uint32_t id, int fd)
-{
-	bool had_token;
-
-	drop_from(&file->awaiting, id);
-	pthread_mutex_lock(&mutex);
-	file->received_count -= drop_from(&file->received, id);
-	had_token = give_up_own_token(file);
-	pthread_mutex_unlock(&mutex);
-	if (fd < 0)
-		return;
-	take_tokens(fd, had_token);
-	refill(file, fd);
-}
-
 /* With too little room for an RMPP message, the application gets its start, and so learns its length. */
 static ssize_t read_first(struct shfi_umad_file *file, void *data, size_t room)
 {

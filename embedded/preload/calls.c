@@ -39,8 +39,7 @@ SHFI_EXPORT int ioctl(int fd, unsigned long request, ...)
 	argument = va_arg(rest, void *);
 	va_end(rest);
 	if (_IOC_TYPE(request) == RDMA_IOCTL_MAGIC && is_umad_node(fd, &name))
-		return (int)conclude(shfi_umad_ioctl(fd, &name, request,
-						     argument),
+		return (int)conclude(shfi_umad_ioctl(&name, request, argument),
 				     saved_errno, 0);
 	if (request != RDMA_VERBS_IOCTL || !is_node(fd, &name))
 		return NEXT(ioctl)(fd, request, argument);

@@ -147,6 +147,12 @@ def bursts():
         if umad.is_readable(0.01):
             umad.receive()
     assert not umad.is_readable(0)
+    # What has come for an agent outlasts it.
+    umad.register(VENDOR)
+    ask(umad, [9])
+    assert umad.is_readable()
+    fcntl.ioctl(umad.fd, UNREGISTER, struct.pack("I", 0))
+    expect(umad, [9])
 
 
 def stopped_service(pid):
