@@ -115,7 +115,7 @@ static int add_rx_socket(struct shfi_fabric *fabric, int traits)
 		shfi_socket_put(*socket);
 		return result;
 	}
-	udp->rx_socket_count++;
+	udp->rx_sockets[udp->rx_socket_count++].was_with_process = false;
 	return 0;
 }
 
@@ -212,11 +212,18 @@ static void close_spare_rx_sockets(struct shfi_fabric_udp *udp)
 		shfi_socket_put(udp->rx_sockets[--udp->rx_socket_count].socket);
 }
 
+/* A process that has kept its socket could read from it, and set its options, under the kernel's QPs. */
+static bool may_lend(const struct shfi_rx_socket *rx, bool to_kernel)
+{
+	return !rx->lent && !(to_kernel && rx->was_with_process);
+}
+
 static int lend_rx_socket(struct shfi_fabric_endpoint *endpoint,
 			  struct shfi_call *call)
 {
 	struct shfi_fabric *fabric = endpoint->context->fabric;
 	struct shfi_fabric_udp *udp = fabric->udp;
+	bool to_kernel = endpoint->context->is_kernel;
 	__u32 slot = 1;
 	int err = 0;
 
@@ -226,7 +233,8 @@ static int lend_rx_socket(struct shfi_fabric_endpoint *endpoint,
 	if (!udp->users_share && udp->rx_socket_count > 1 &&
 	    udp->user != call->uid)
 		return -EUSERS;
-	while (slot < udp->rx_socket_count && udp->rx_sockets[slot].lent)
+	while (slot < udp->rx_socket_count &&
+	       !may_lend(&udp->rx_sockets[slot], to_kernel))
 		slot++;
 	if (slot > SHFI_MAX_STEERED_BLOCKS)
 		return -ENOMEM;
@@ -236,6 +244,7 @@ static int lend_rx_socket(struct shfi_fabric_endpoint *endpoint,
 		return err;
 	drain(udp->rx_sockets[slot].socket);
 	udp->rx_sockets[slot].lent = true;
+	udp->rx_sockets[slot].was_with_process = !to_kernel;
 	udp->user = call->uid;
 	endpoint->rx_slot = slot;
 	call->doorbell = shfi_socket_file(udp->rx_sockets[slot].socket);

@@ -18,6 +18,7 @@
 struct shfi_rx_socket {
 	struct shfi_socket *socket;
 	bool lent;
+	bool was_with_process; /* which may have kept it */
 };
 
 struct shfi_fabric_udp {

@@ -31,12 +31,28 @@ def ram_disk():
     Guide(ADDRESS).follow("A disk to export")
 
 
+def unload_kverbs():
+    wait_until(lambda: not shell("rmmod softhfi_kverbs", None))
+
+
 @pytest.fixture(autouse=True)
 def kverbs():
     """After each test, nothing may be left that keeps the module in use."""
     shell("modprobe softhfi_kverbs")
     yield
-    wait_until(lambda: not shell("rmmod softhfi_kverbs", None))
+    unload_kverbs()
+
+
+@pytest.fixture
+def module_with(request):
+    def reload(*parameters):
+        unload_kverbs()
+        load_module(*parameters)
+        shell("modprobe softhfi_kverbs")
+
+    reload(request.param)
+    yield
+    reload()
 
 
 @pytest.fixture
@@ -114,10 +130,8 @@ def stream(data, address):
 
 
 @pytest.mark.parametrize("mode", ["datagram", "connected"])
-def test_ipoib(host, usual_module_afterwards, mode):
-    shell("rmmod softhfi_kverbs")
-    load_module("devices=2")
-    shell("modprobe softhfi_kverbs")
+@pytest.mark.parametrize("module_with", ["devices=2"], indirect=True)
+def test_ipoib(module_with, host, mode):
     guide = Guide(ADDRESS)
     guide.variables["MODE"] = mode
     data = random.Random(2).randbytes(4 << 20)
@@ -131,6 +145,24 @@ def test_ipoib(host, usual_module_afterwards, mode):
             server = host.start_listener(*rping, "-s")
             host.run(*rping, "-c")
             finish(server)
+
+
+@pytest.mark.parametrize("module_with", ["share_roce=1"], indirect=True)
+def test_the_kernel_gets_no_socket_of_a_process(module_with, roce, host):
+    def count_sockets():
+        return len(shell("ss -Haun sport 4791").splitlines())
+
+    name, guide = roce
+    first, _ = (
+        host.start_server("ibv_rc_pingpong", "-d", name, "-g", 1, "-p", port,
+                          port=port) for port in (18515, 18516))
+    first.kill()
+    wait_until(lambda: len(storage.device(name)["processes"]) == 1)
+    # QP1 has one, and that of the first cannot leave the middle of the group.
+    assert count_sockets() == 3
+    with guide.nvme():
+        disk(NVME_DISK)
+        assert count_sockets() == 4
 
 
 def test_the_thread_of_an_unused_qp_is_idle():
