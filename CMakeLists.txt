@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 cmake_minimum_required(VERSION 3.18)
-project(softhfi VERSION 0.10.0 LANGUAGES C)
+project(softhfi VERSION 0.10.1 LANGUAGES C)
 
 option(SOFTHFI_TESTS "Build the tests" OFF)
 option(SOFTHFI_BENCH "Build the programs of the benchmark" OFF)

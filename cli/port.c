@@ -272,8 +272,11 @@ int shfi_port(const struct shfi_options *options)
 	}
 	if (!job.found)
 		errx(EXIT_TROUBLE,
-		     "%s is not in use, as a device or as a node of a topology. An embedded device lasts while a program has it: see \"softhfi run --devices\"",
-		     device ?: "a softhfi device");
+		     "%s is %s. An embedded device lasts while a program has it: see \"softhfi run --devices\"",
+		     device ?: "no softhfi device",
+		     device ?
+			     "not in use, as a device or as a node of a topology" :
+			     "in use");
 	if (options->json) {
 		shfi_print_json(json_pack("{sO}", "ports", job.ports),
 				JSON_INDENT(2));

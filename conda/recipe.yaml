@@ -2,7 +2,7 @@
 # Repackages this machine's archive, as softhfi's libraries are not all in conda-forge:
 #     scripts/dist && rattler-build build --recipe conda -c conda-forge
 context:
-  version: "0.10.0"
+  version: "0.10.1"
   machine: ${{ "aarch64" if aarch64 else "x86_64" }}
 
 package:

@@ -2,7 +2,7 @@
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
 
 Name:           softhfi
-Version:        0.10.0
+Version:        0.10.1
 Release:        1%{?dist}
 Summary:        RDMA adapter in software
 License:        GPL-2.0-only OR BSD-3-Clause
@@ -91,6 +91,9 @@ dkms remove -m %{name} -v %{version} --all --rpm_safe_upgrade || :
 %{_prefix}/src/softhfi-%{version}
 
 %changelog
+* Mon Jan 04 2027 The softhfi authors <softhfi@example.org> - 0.10.1-1
+- See CHANGELOG.md.
+
 * Mon Jan 04 2027 The softhfi authors <softhfi@example.org> - 0.10.0-1
 - See CHANGELOG.md.
 

@@ -77,6 +77,7 @@ def test_a_program_sees_what_it_asked_for(subnet):
     ("port softhfi0/1 --pkeys 0xffff,8001", "'8001', but takes up to 16"),
     ("port softhfi0/3 --state down", "no such port"),
     ("port softhfi7", "softhfi7 is not in use"),
+    ("port --fabric unused", "no softhfi device is in use"),
     ("port softhfi0 --state down", "such as softhfi0/1"),
     ("port --lmk 1", "no option '--lmk', only --fabric --state --lid --lmc"),
     ("run --devices 9 true", "from 1 to 8"),
