@@ -34,7 +34,7 @@ static int shfi_query_port(struct ib_device *ib, u32 port,
 {
 	struct shfi_fabric_device *device = to_fabric_device(ib);
 
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	*attr = (struct ib_port_attr){
 		SHFI_PORT_ATTRIBUTES(device, port),
 		.ip_gids = is_roce(ib),
@@ -43,7 +43,7 @@ static int shfi_query_port(struct ib_device *ib, u32 port,
 	};
 	shfi_port_violations(device, port, &attr->bad_pkey_cntr,
 			     &attr->qkey_viol_cntr);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 	return 0;
 }
 

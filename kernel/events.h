@@ -12,7 +12,7 @@
 struct shfi_unread {
 	atomic_t raised;
 	/*
-	 * The quota charged as of the last event, and to whom. Both change under shfi_fabric_mutex.
+	 * The quota charged as of the last event, and to whom. Both change under the fabric's mutex.
 	 */
 	u32 charged;
 	u32 uid;

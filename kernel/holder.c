@@ -220,12 +220,12 @@ static void follow_port(struct work_struct *work)
 	bool may_join;
 	u16 pkey;
 
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	pkey = shfi_port_of(device, SHFI_PORT)->pkeys[0] | SHFI_FULL_MEMBER;
 	shfi_device_gid(device, SHFI_PORT, 0, member.port_gid.raw);
 	may_join = shfi_port_is_active(device, SHFI_PORT) &&
 		   shfi_partition_of(pkey);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 	member.pkey = cpu_to_be16(pkey);
 	shfi_broadcast_mgid(member.mgid.raw, pkey);
 

@@ -28,10 +28,10 @@ static void send_mads(struct work_struct *work)
 		struct shfi_mad_packet packet = { queued->address,
 						  SHFI_MAD_SIZE, queued->data };
 
-		mutex_lock(&shfi_fabric_mutex);
+		shfi_lock_fabric();
 		if (!shfi_rmpp_continue(packet.address.port, packet.data))
 			shfi_mad_send(queued->fabric, &packet);
-		mutex_unlock(&shfi_fabric_mutex);
+		shfi_unlock_fabric();
 		kfree(queued);
 		atomic_dec(&queued_count);
 		cond_resched();

@@ -47,7 +47,7 @@ void shfi_post_mad(struct shfi_fabric *fabric,
 /* Call once no InfiniBand device can send, and before any is freed. */
 void shfi_flush_mads(void);
 
-/* rmpp.c. The first two are called under shfi_fabric_mutex. */
+/* rmpp.c. The first two are called under the fabric's mutex. */
 
 /* Begins to deliver a message of several segments. */
 void shfi_rmpp_begin(struct shfi_fabric_device *device,
@@ -71,7 +71,7 @@ bool shfi_cm_tap_record(const struct shfi_fabric_device *device,
 
 /*
  * Take and drop a reference to a network namespace's RoCE fabric, which the first reference
- * creates. shfi_pernet_get() returns an ERR_PTR() on failure. Call neither under shfi_fabric_mutex.
+ * creates. shfi_pernet_get() returns an ERR_PTR() on failure. Call neither under the fabric's mutex.
  */
 struct shfi_fabric *shfi_pernet_get(struct net *net);
 void shfi_pernet_put(struct shfi_fabric *fabric);

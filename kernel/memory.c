@@ -15,11 +15,11 @@ static int charge_pages(u32 uid, size_t pages)
 			  totalram_pages() / 2);
 	int err = -EDQUOT;
 
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	if (shfi_quota_held(uid, SHFI_QUOTA_PAGES) + pages <= limit ||
 	    capable(CAP_IPC_LOCK))
 		err = shfi_quota_take(uid, SHFI_QUOTA_PAGES, pages);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 	return err;
 }
 

@@ -1,11 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
-/* Loading and unloading the module. */
+/* Loading and unloading the module, and the fabric's mutex. */
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 
 #include "management.h"
 #include "tid.h"
 
-DEFINE_MUTEX(shfi_fabric_mutex);
+static DEFINE_MUTEX(fabric_mutex);
+static unsigned int holders_allocation_flags;
+
+/*
+ * The kernel's QPs wait for this mutex. Reclaim that wrote to a disk of theirs, or returned an NFS
+ * delegation over them, would therefore never end, so no allocation under it may start I/O.
+ */
+void shfi_lock_fabric(void)
+{
+	mutex_lock(&fabric_mutex);
+	holders_allocation_flags = memalloc_noio_save();
+}
+
+void shfi_unlock_fabric(void)
+{
+	memalloc_noio_restore(holders_allocation_flags);
+	mutex_unlock(&fabric_mutex);
+}
 
 static int __init shfi_init(void)
 {

@@ -93,11 +93,11 @@ static void mad_work(struct work_struct *work)
 {
 	struct pernet *pernet = container_of(work, struct pernet, work);
 
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	send_mads(pernet);
 	if (receive_mads(pernet))
 		schedule_work(work);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 }
 
 static void on_datagram(struct sock *sk)

@@ -11,7 +11,7 @@ struct port_events {
 	u32 number, events;
 };
 
-/* Oldest first. Guarded by shfi_fabric_mutex. */
+/* Oldest first. Guarded by the fabric's mutex. */
 static LIST_HEAD(pending);
 
 /* Returns false if there is none. A change of GID comes first, as it makes the core read the table again. */

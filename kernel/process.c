@@ -15,7 +15,7 @@ struct shfi_process_watch {
 	struct work_struct work;
 	/* One for the notifier, and one for queued work. */
 	struct kref references;
-	struct shfi_fabric_endpoint *endpoint; /* under shfi_fabric_mutex */
+	struct shfi_fabric_endpoint *endpoint; /* under the fabric's mutex */
 };
 
 static struct workqueue_struct *closing_queue;
@@ -30,10 +30,10 @@ static void close_endpoint(struct work_struct *work)
 	struct shfi_process_watch *watch =
 		container_of(work, struct shfi_process_watch, work);
 
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	if (watch->endpoint)
 		shfi_fabric_close_endpoint(watch->endpoint);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 	kref_put(&watch->references, free_watch);
 }
 

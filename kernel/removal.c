@@ -18,10 +18,10 @@ static int on_device_added(struct ib_device *ib)
 {
 	if (ib->ops.driver_id != SHFI_DRIVER_ID)
 		return -EOPNOTSUPP;
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	to_fabric_device(ib)->gone = false;
 	shfi_allow_port_events(to_shfi_device(ib), true);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 	return 0;
 }
 

@@ -50,14 +50,14 @@ static void end_expired(struct work_struct *work)
 {
 	struct transfer *transfer, *next;
 
-	mutex_lock(&shfi_fabric_mutex);
+	shfi_lock_fabric();
 	list_for_each_entry_safe(transfer, next, &transfers,
 				 entry) if (time_after_eq(jiffies,
 							  transfer->deadline))
 		end(transfer);
 	if (transfer_count)
 		queue_delayed_work(system_long_wq, &expiry, HZ);
-	mutex_unlock(&shfi_fabric_mutex);
+	shfi_unlock_fabric();
 }
 
 void shfi_rmpp_end_all(void)

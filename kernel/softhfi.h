@@ -17,10 +17,11 @@
 #include "kverbs.h"
 
 /*
- * Held for every call into fabric/. No lock that a process can hold for long, such as its
- * mmap_lock, is taken under this mutex. The mutex itself nests inside the RTNL.
+ * The fabric's mutex is held for every call into fabric/. No lock that a process can hold for
+ * long, such as its mmap_lock, is taken under it. The mutex itself nests inside the RTNL.
  */
-extern struct mutex shfi_fabric_mutex;
+void shfi_lock_fabric(void);
+void shfi_unlock_fabric(void);
 
 struct shfi_mad_receive {
 	struct ib_cqe *cqe;
@@ -40,7 +41,7 @@ struct shfi_device {
 	/* RoCE only: the "net" directory in sysfs. */
 	struct kobject *interfaces;
 	struct shfi_mad_qp mad_qps[SHFI_MAX_PORTS][2];
-	/* The core has the device, and so may be told of its ports. Guarded by shfi_fabric_mutex. */
+	/* The core has the device, and so may be told of its ports. Guarded by the fabric's mutex. */
 	bool takes_events;
 	u32 missed_events[SHFI_MAX_PORTS];
 	/* In jiffies, once its removal has been announced. */
@@ -142,11 +143,11 @@ static inline void shfi_make_pfn_mapping(struct vm_area_struct *vma,
 		     VM_MAYEXEC | (writable ? 0 : VM_MAYWRITE));
 }
 
-#define LOCKED(call)                              \
-	do {                                      \
-		mutex_lock(&shfi_fabric_mutex);   \
-		call;                             \
-		mutex_unlock(&shfi_fabric_mutex); \
+#define LOCKED(call)                  \
+	do {                          \
+		shfi_lock_fabric();   \
+		call;                 \
+		shfi_unlock_fabric(); \
 	} while (0)
 
 /* counters.c */
@@ -185,7 +186,7 @@ int shfi_device_register(struct shfi_device *device, const char *name);
 int shfi_infiniband_init(void);
 void shfi_infiniband_exit(void);
 
-/* port_events.c. The first two are called under shfi_fabric_mutex. */
+/* port_events.c. The first two are called under the fabric's mutex. */
 
 /* @events is as for port_changed() in struct shfi_host_ops. */
 void shfi_raise_port_events(struct shfi_fabric_device *device, u32 number,

@@ -174,8 +174,10 @@ static struct shfi_kendpoint *find_endpoint(const struct ib_device *device)
 	return kep;
 }
 
+/* A consumer on another device may need the mutex in order to reconnect, so this starts no I/O either. */
 struct shfi_kendpoint *shfi_kendpoint_get(struct ib_device *device)
 {
+	unsigned int allocation_flags = memalloc_noio_save();
 	struct shfi_kendpoint *kep;
 
 	mutex_lock(&endpoints_mutex);
@@ -183,6 +185,7 @@ struct shfi_kendpoint *shfi_kendpoint_get(struct ib_device *device)
 	if (!IS_ERR(kep))
 		kep->users++;
 	mutex_unlock(&endpoints_mutex);
+	memalloc_noio_restore(allocation_flags);
 	return kep;
 }
 
