@@ -19,7 +19,8 @@ void shfi_fault_rng_init(struct shfi_series_rng rng[2])
 {
 	static atomic_uint series;
 
-	rng[0].series = (series += 2) - 2;
+	rng[0].series =
+		atomic_fetch_add_explicit(&series, 2, memory_order_relaxed);
 	rng[1].series = rng[0].series + 1;
 }
 
