@@ -147,12 +147,18 @@ def kernel_endpoint(name):
     return next((one for one in processes if one["kernel"]), None)
 
 
+def kernel_qps(name):
+    return {qp["qpn"] for qp in (kernel_endpoint(name) or {"qps": []})["qps"]}
+
+
 def received(name):
     return kernel_endpoint(name)["counters"]["rx_bytes"]
 
 
 @contextlib.contextmanager
 def carrying(name, payload):
-    before = received(name)
+    """A consumer would hide a broken connection by making a new one."""
+    before, qps = received(name), kernel_qps(name)
     yield
+    assert qps <= kernel_qps(name)
     assert received(name) - before >= payload

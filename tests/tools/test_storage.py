@@ -14,8 +14,8 @@ import storage
 from cluster import load_module
 from host import ADDRESS, finish, wait_until
 from network import Namespace
-from storage import (Guide, carrying, disk, jobs_of, kernel_endpoint, moved,
-                     shell, start_fio, verify)
+from storage import (Guide, carrying, disk, jobs_of, kernel_endpoint,
+                     kernel_qps, moved, shell, start_fio, verify)
 
 pytestmark = [pytest.mark.kverbs, pytest.mark.only("module")]
 
@@ -223,10 +223,6 @@ def assert_failed(fio):
 def controller(name):
     [path] = pathlib.Path("/sys/class/nvme").glob(f"nvme*/{name}")
     return path
-
-
-def kernel_qps(name):
-    return {qp["qpn"] for qp in (kernel_endpoint(name) or {"qps": []})["qps"]}
 
 
 def test_a_controller_reset_ends_in_recovery(either):

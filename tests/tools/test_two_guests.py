@@ -44,6 +44,7 @@ def take_part(directory, own, peer):
         meet(directory, own, peer, "listens")
         host.follow("The NVMe host")
         storage.verify(storage.disk("nvme?n1"))
+        assert "error recovery" not in storage.shell("dmesg")
         if own == "softhfi":
             counters = storage.kernel_endpoint("roce0")["counters"]
             assert counters["udp_rx_bytes"] > 20 << 20
