@@ -258,16 +258,43 @@ PAIR_TEST(garbage_halts_its_link_and_no_other)
 	finish(&end);
 }
 
-/* Its packets outlive the QP, and are captured when they leave. */
-PAIR_TEST(a_stopped_peer_gets_what_a_captured_qp_left_behind)
+static void open_with_captured_client(struct end *end, struct pair *pair)
 {
 	char file[] = "/tmp/verbs-tests-XXXXXX";
-	struct end end, doomed;
 
 	assert_return_code(close(mkstemp(file)), errno);
 	setenv("SOFTHFI_CAPTURE", pair->client ? file : "", 1);
-	open_end(&end, pair);
+	open_end(end, pair);
 	unlink(file);
+}
+
+/* A captured QP times its ACKs, as one with faults does. */
+PAIR_TEST(a_stopped_peer_of_a_captured_qp_is_not_dead)
+{
+	struct end end;
+
+	open_with_captured_client(&end, pair);
+	end.attr.timeout = 12;
+	connect_end(&end);
+	if (pair->client) {
+		fill(end.buffer, MIB, 1);
+		stop_peer(pair);
+		post(&end, IBV_WR_RDMA_WRITE, 0, MIB);
+		expect_silence(&end, 0.4);
+		kill(pair->peer_pid, SIGCONT);
+		succeed(&end);
+	}
+	meet_end(&end);
+	assert_true(holds(end.buffer, MIB, 1));
+	finish(&end);
+}
+
+/* Its packets outlive the QP, and are captured when they leave. */
+PAIR_TEST(a_stopped_peer_gets_what_a_captured_qp_left_behind)
+{
+	struct end end, doomed;
+
+	open_with_captured_client(&end, pair);
 	end.attr.ah_attr.sl = 1;
 	end.attr.timeout = 18;
 	connect_end(&end);

@@ -128,6 +128,13 @@ static bool awaits_acks(struct shfi_channel *channel)
 	return shfi_pio_in_flight(&shfi_lane_of(channel)->pio);
 }
 
+static void get_positions(struct shfi_channel *channel, uint32_t *tail,
+			  uint32_t *head)
+{
+	*tail = shfi_lane_of(channel)->pio.tail;
+	*head = shfi_lane_of(channel)->pio.head;
+}
+
 /* Direct placement */
 
 static SHFI_FLAT enum shfi_placement
@@ -211,6 +218,7 @@ static const struct shfi_channel_ops ops = {
 	.respond_plain = shfi_pio_respond_plain,
 	.awaits_acks = awaits_acks,
 	.forget_receipts = shfi_pio_forget_receipts,
+	.get_positions = get_positions,
 	.is_congested = shfi_pio_is_filling,
 	.note_cpu = note_cpu,
 	.nudge = nudge,

@@ -87,6 +87,9 @@ struct shfi_channel_ops {
 	/* The QP wants no receipt for the packets that it has sent so far. */
 	void (*forget_receipts)(struct shfi_channel *channel,
 				const struct shfi_qp *qp);
+	/* Gives the positions of the first entry that the peer has not consumed, and of the next to be written. */
+	void (*get_positions)(struct shfi_channel *channel, uint32_t *tail,
+			      uint32_t *head);
 	/* Whether a switch would mark a packet with FECN now. */
 	bool (*is_congested)(struct shfi_channel *channel);
 	/* With no lock: a thread waits on @cpu. Returns true if the peer was last seen there too. */

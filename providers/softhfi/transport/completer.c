@@ -141,6 +141,9 @@ static void time_out(struct shfi_qp *qp)
 		/* All that a flow has sent is in doubt, and so has the retry timer instead. */
 		req->probe_due = !qp->flow && (req->reads || req->atomics);
 	} else if (timer == SHFI_TIMER_RETRY && qp->flow &&
+		   shfi_flow_is_unread(qp)) {
+		start_retry_timer(qp);
+	} else if (timer == SHFI_TIMER_RETRY && qp->flow &&
 		   shfi_flow_time_out(qp)) {
 		shfi_qp_count(qp, SHFI_COUNT_EARLY_RESENDS, 1);
 		shfi_requester_go_back(qp);

@@ -131,6 +131,7 @@ void shfi_flow_acked(struct shfi_qp *qp, uint32_t packets, uint64_t since)
 {
 	struct shfi_congestion *congestion = qp->flow->congestion;
 
+	qp->flow->is_unread = false;
 	if (since)
 		congestion->round_trip =
 			(7 * congestion->round_trip + shfi_now() - since) / 8;
@@ -144,6 +145,7 @@ void shfi_flow_reset(struct shfi_qp *qp)
 	qp->flow->frontier = 0;
 	qp->flow->asked_count = 0;
 	qp->flow->needed = 0;
+	qp->flow->is_unread = false;
 	shfi_flow_settle(qp);
 }
 
@@ -169,6 +171,25 @@ uint64_t shfi_flow_retry_deadline(struct shfi_qp *qp, uint64_t timeout)
 	flow->timed_since = now;
 	flow->expiry = early < deadline ? deadline : 0;
 	return MIN(early, deadline);
+}
+
+/*
+ * An adapter answers while its program is stopped or has no core, so on a ring that must cost no
+ * retry. Entries that are written later do not count, or other QPs could put the timeout off for ever.
+ */
+bool shfi_flow_is_unread(struct shfi_qp *qp)
+{
+	struct shfi_channel *channel = qp->channel;
+	struct shfi_flow *flow = qp->flow;
+	uint32_t tail, head;
+
+	if (!channel->open || !channel->ops->get_positions)
+		return false;
+	channel->ops->get_positions(channel, &tail, &head);
+	if (!flow->is_unread)
+		flow->unread_until = head;
+	flow->is_unread = (int32_t)(flow->unread_until - tail) > 0;
+	return flow->is_unread;
 }
 
 bool shfi_flow_time_out(struct shfi_qp *qp)

@@ -30,6 +30,8 @@ struct shfi_flow {
 	uint64_t timed_since;
 	uint64_t expiry; /* of the QP's own timeout, while an early one runs */
 	uint64_t stalled_at; /* one more than the oldest PSN, once that has timed out */
+	bool is_unread;
+	uint32_t unread_until; /* where the ring's head was when the timer first ended */
 
 	uint32_t unacknowledged; /* the request packets received since the last ACK */
 };
@@ -46,7 +48,9 @@ void shfi_flow_reset(struct shfi_qp *qp);
 
 /* When the retry timer is to end, given the QP's own @timeout. */
 uint64_t shfi_flow_retry_deadline(struct shfi_qp *qp, uint64_t timeout);
-/* The retry timer has ended. Returns true if it was an early one, which costs no retry. */
+/* The retry timer has ended. Returns true if that does not count, as the peer has yet to look at the packets. */
+bool shfi_flow_is_unread(struct shfi_qp *qp);
+/* Otherwise it has timed out. Returns true if it was an early one, which costs no retry. */
 bool shfi_flow_time_out(struct shfi_qp *qp);
 
 /* For a lost packet, or a congestion notification. */
