@@ -126,8 +126,8 @@ def test_killing_one_end_fails_any_send_and_leaves_nothing(host, victim,
         wait_until(lambda: not host.fabric.exists())
     else:
         wait_until(lambda: not host.device()["processes"])
-        # What is left is the connection manager's.
-        wait_until(lambda: "pd 1 cq 1 qp 1 cm_id 0 mr 0 ctx 0"
+        # What is left is the MAD layer's, with QP0 and QP1.
+        wait_until(lambda: "pd 1 cq 1 qp 2 cm_id 0 mr 0 ctx 0"
                    in host.run("rdma", "resource"))
 
 
