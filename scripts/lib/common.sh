@@ -74,5 +74,5 @@ build_tree() {
 		flock 9
 		configure_tree "$@"
 		build_configured "$1" all
-	) 9<"$1"
+	) 9>"$1/lock"
 }
