@@ -60,7 +60,7 @@ def test_the_verbs_suite(host, mode):
     host.run_options += mode.split()
     process = host.start(host.installation / "tests/programs/verbs-tests",
                          f"!({left_out})")
-    assert finish(process, time_limit=280).count("[       OK ]") == 185
+    assert finish(process, time_limit=280).count("[       OK ]") == 186
 
 
 @pytest.mark.slow
