@@ -243,6 +243,7 @@ PAIR_TEST(peers_killed_or_stopped_at_any_moment_leave_nothing)
 
 	pair->terms->extra_seconds = (int)rounds;
 	open_end(&end, pair);
+	end.attr.timeout = 6;
 	/* A QP whose peer has gone is put on the link to its own process, which then stays. */
 	twin = end;
 	join_here(&end, &twin);

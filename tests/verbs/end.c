@@ -429,6 +429,11 @@ void wake_each_other(struct end *end, uint32_t rounds)
 	}
 }
 
+double retry_budget(const struct end *end)
+{
+	return (end->attr.retry_cnt + 1) * 4.096e-6 * (1U << end->attr.timeout);
+}
+
 void expect_silence(struct end *end, double duration)
 {
 	double until = seconds() + duration;

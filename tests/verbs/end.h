@@ -129,6 +129,8 @@ void wake_each_other(struct end *end, uint32_t rounds);
 		assert_int_equal(errno, error); \
 	} while (0)
 
+/* The seconds for which an adapter waits for a peer that never answers. */
+double retry_budget(const struct end *end);
 /* Polls for @duration seconds. The absence of a thing has no condition. */
 void expect_silence(struct end *end, double duration);
 struct ibv_async_event expect_event(struct end *end, enum ibv_event_type type);

@@ -27,17 +27,17 @@ static void kill_peer(struct pair *pair)
 	await_peer_exit(pair);
 }
 
-PAIR_TEST(death_fails_what_is_outstanding_and_leaves_nothing)
+static void kill_with_requests_outstanding(struct pair *pair, uint8_t timeout)
 {
 	static const enum ibv_wr_opcode opcodes[] = { IBV_WR_SEND,
 						      IBV_WR_RDMA_WRITE,
 						      IBV_WR_RDMA_READ };
 	struct end end, others[ARRAY_SIZE(opcodes)];
 	int descriptors;
+	double start;
 
 	open_end(&end, pair);
-	/* Not even a QP that would wait for ever is left hanging. */
-	end.attr.timeout = 0;
+	end.attr.timeout = timeout;
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
 		connect_another(&others[i], &end);
 	if (!pair->client)
@@ -48,18 +48,32 @@ PAIR_TEST(death_fails_what_is_outstanding_and_leaves_nothing)
 	stop_peer(pair);
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
 		post(&others[i], opcodes[i], 0, 2 * MIB);
+	start = seconds();
 	kill_peer(pair);
-	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {
 		expect(&end, IBV_WC_RETRY_EXC_ERR);
+		assert_true(seconds() - start >= retry_budget(&end));
+	}
 	wait_until(!has_link() && count_descriptors() == descriptors - 1);
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
 		assert_int_equal(ibv_destroy_qp(others[i].qp), 0);
 	close_end(&end);
 }
 
+PAIR_TEST(death_fails_what_is_outstanding_and_leaves_nothing)
+{
+	kill_with_requests_outstanding(pair, 13);
+}
+
+PAIR_TEST(death_fails_even_a_qp_that_would_wait_for_ever)
+{
+	kill_with_requests_outstanding(pair, 0);
+}
+
 static void outlive(struct pair *pair, enum ending ending)
 {
 	static struct end end;
+	double start;
 
 	open_connected(&end, pair);
 	if (!pair->client)
@@ -69,8 +83,10 @@ static void outlive(struct pair *pair, enum ending ending)
 	expect_silence(&end, 1.3);
 	assert_false(is_readable(end.context->async_fd));
 	assert_int_equal(state_of(&end), IBV_QPS_RTS);
+	start = seconds();
 	post(&end, IBV_WR_SEND, 0, 8);
 	expect(&end, IBV_WC_RETRY_EXC_ERR);
+	assert_true(seconds() - start >= retry_budget(&end));
 	expect(&end, IBV_WC_WR_FLUSH_ERR);
 	close_end(&end);
 }
@@ -90,6 +106,25 @@ PAIR_TEST(an_exec_shows_only_on_the_next_send)
 	outlive(pair, BY_EXEC);
 }
 
+/* As ibv_srq_pingpong does, which sends a few messages more than its peer waits for. */
+PAIR_TEST(a_send_to_one_that_has_ended_can_still_be_flushed)
+{
+	static struct end end;
+
+	open_end(&end, pair);
+	end.attr.timeout = 31;
+	connect_end(&end);
+	if (!pair->client)
+		end_process(pair, BY_EXIT);
+	wait_until(!has_link());
+	post(&end, IBV_WR_SEND, 0, 8);
+	expect_silence(&end, 0.05);
+	assert_int_equal(state_of(&end), IBV_QPS_RTS);
+	move_qp(&end, IBV_QPS_ERR);
+	expect(&end, IBV_WC_WR_FLUSH_ERR);
+	close_end(&end);
+}
+
 /* Each client is a context of this process, which has a link like any other. */
 PAIR_TEST(death_leaves_no_link_to_the_qps_that_are_kept)
 {
@@ -98,6 +133,7 @@ PAIR_TEST(death_leaves_no_link_to_the_qps_that_are_kept)
 	int count;
 
 	open_end(&end, pair);
+	end.attr.timeout = 8;
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
 		struct end client;
 

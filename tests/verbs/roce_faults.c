@@ -88,7 +88,6 @@ PAIR_TEST(some_mebibytes_arrive_intact_and_once)
 
 PAIR_TEST(total_loss_ends_within_the_retry_budget)
 {
-	const double budget = (3 + 1) * 4.096e-6 * (1 << 16);
 	struct end end;
 	double start;
 
@@ -103,7 +102,8 @@ PAIR_TEST(total_loss_ends_within_the_retry_budget)
 	post(&end, IBV_WR_SEND, 0, 8);
 	expect(&end, IBV_WC_RETRY_EXC_ERR);
 	/* One more retry would add a quarter. */
-	assert_in_range((seconds() - start) / budget * 100, 100, 124);
+	assert_in_range((seconds() - start) / retry_budget(&end) * 100, 100,
+			124);
 	expect(&end, IBV_WC_WR_FLUSH_ERR);
 	finish(&end);
 }

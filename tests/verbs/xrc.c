@@ -348,8 +348,11 @@ PAIR_TEST(an_srq_outside_the_domain_gets_nothing)
 		reconnect(end);
 		end->srqn = numbers[i];
 		if (pair->client) {
+			double start = seconds();
+
 			post(end, IBV_WR_SEND, 0, 8);
 			expect_send(&scene, IBV_WC_RETRY_EXC_ERR);
+			assert_true(seconds() - start >= retry_budget(end));
 		}
 	}
 	meet_end(end);

@@ -6,6 +6,8 @@
 
 /* How often to ask a peer that owes a response whether it still means to send it. */
 #define PROBE_INTERVAL (100 * SHFI_MS)
+/* Stands in for a timeout of zero when there is no peer to wait for. 67 ms, the commonest. */
+#define NO_PEER_TIMEOUT 14
 
 /* Timers */
 
@@ -35,6 +37,17 @@ static void start_retry_timer(struct shfi_qp *qp)
 {
 	set_timer(qp, SHFI_TIMER_RETRY,
 		  qp->attr.timeout ? 4096ULL << qp->attr.timeout : SHFI_NEVER);
+}
+
+/*
+ * An adapter cannot know that its peer has ended, and programs rely on that: one that sends a little
+ * more than its peer waits for has finished long before the error would come.
+ */
+SHFI_COLD void shfi_requester_miss_peer(struct shfi_qp *qp)
+{
+	qp->req.begun |= qp->req.next == qp->req.started;
+	set_timer(qp, SHFI_TIMER_NO_PEER,
+		  4096ULL << (qp->attr.timeout ?: NO_PEER_TIMEOUT));
 }
 
 /* The codes run 10, 20, 30, 40, 60, 80, 120 us and so on. Zero stands for 32. */
@@ -147,7 +160,7 @@ static void time_out(struct shfi_qp *qp)
 		   shfi_flow_time_out(qp)) {
 		shfi_qp_count(qp, SHFI_COUNT_EARLY_RESENDS, 1);
 		shfi_requester_go_back(qp);
-	} else if (timer == SHFI_TIMER_RETRY) {
+	} else if (timer == SHFI_TIMER_RETRY || timer == SHFI_TIMER_NO_PEER) {
 		retry(qp);
 	}
 }

@@ -195,11 +195,12 @@ static enum step send_request(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 
 /* Whether a request may be sent */
 
-static void fail_for_lost_peer(struct shfi_qp *qp)
+static SHFI_COLD void miss_ended_peer(struct shfi_qp *qp)
 {
-	shfi_info("QP %#x: the process that owned QP %#x is gone", qp->qp_num,
-		  qp->dest_qp);
-	shfi_fail_send(qp, IBV_WC_RETRY_EXC_ERR);
+	if (!qp->req.retries)
+		shfi_info("QP %#x: the process that owned QP %#x is gone",
+			  qp->qp_num, qp->dest_qp);
+	shfi_requester_miss_peer(qp);
 }
 
 static bool keeps_order(const struct shfi_qp *qp,
@@ -264,7 +265,7 @@ static bool may_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 	/* An error and deferred work both wait until the requests before them are complete. */
 	bool is_oldest = req->next == qp->sq.tail;
 
-	if (req->queued || req->deferred || req->timer == SHFI_TIMER_RNR ||
+	if (req->queued || req->deferred || req->timer >= SHFI_TIMER_RNR ||
 	    !keeps_order(qp, wqe, shfi_op_of(wqe)))
 		return false;
 	if (is_new && ((qp->state != IBV_QPS_RTS && !req->begun) ||
@@ -286,8 +287,8 @@ static bool may_send(struct shfi_qp *qp, struct shfi_send_wqe *wqe)
 	if (unlikely(qp->is_watched) && is_new && is_held_back(qp, wqe))
 		return false;
 	if (unlikely(qp->channel->peer_gone) &&
-	    qp->service != SHFI_UNRELIABLE) {
-		fail_for_lost_peer(qp);
+	    qp->service != SHFI_UNRELIABLE && !shfi_wqe_is_local(wqe)) {
+		miss_ended_peer(qp);
 		return false;
 	}
 	return true;
@@ -518,7 +519,7 @@ void shfi_requester_lose_peer(struct shfi_qp *qp)
 	/* An unreliable QP sends on, into a closed channel that drops its packets. */
 	if (shfi_qp_is_live(qp) && qp->service != SHFI_UNRELIABLE &&
 	    (qp->sq.tail != qp->req.started || qp->req.begun))
-		fail_for_lost_peer(qp);
+		shfi_requester_go_back(qp);
 	/* An XRC QP has other SRQs to turn to. */
 	qp->srqn = 0;
 }
@@ -531,7 +532,9 @@ const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp)
 void shfi_requester_resume(struct shfi_qp *qp, enum ibv_wc_status status)
 {
 	qp->req.deferred = false;
-	if (status != IBV_WC_SUCCESS) {
+	if (status == IBV_WC_RETRY_EXC_ERR) {
+		shfi_requester_miss_peer(qp);
+	} else if (status != IBV_WC_SUCCESS) {
 		shfi_fail_send(qp, status);
 	} else if (shfi_wqe_is_local(shfi_wqe_at(&qp->sq, qp->sq.tail))) {
 		qp->req.next = qp->req.started = qp->sq.tail + 1;

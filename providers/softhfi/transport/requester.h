@@ -13,7 +13,9 @@ enum shfi_timer {
 	SHFI_TIMER_OFF,
 	SHFI_TIMER_PROBE,
 	SHFI_TIMER_RETRY,
+	/* Nothing is sent while one of these runs. */
 	SHFI_TIMER_RNR,
+	SHFI_TIMER_NO_PEER, /* the retry timer of a request that has nowhere to go */
 };
 
 /* What a channel that loses nothing knows of a request packet, once the peer has consumed it. */
@@ -34,7 +36,7 @@ struct shfi_requester {
 			uint8_t timer; /* enum shfi_timer */
 			bool queued; /* the request at @queued_at has a descriptor */
 			bool deferred; /* the oldest request waits for deferred work */
-			bool begun; /* the request at @started has had an expected descriptor */
+			bool begun; /* the request at @started is under way, but has had no packet */
 			bool is_unreliable;
 			bool is_unusual; /* see shfi_qp_review() */
 		};
@@ -106,7 +108,8 @@ void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status);
 
 /*
  * The request that waits for deferred work, to change a memory window or to find an XRC SRQ; or
- * NULL. Whoever does the work then resumes the requester with the outcome.
+ * NULL. Whoever does the work then resumes the requester with the outcome. After
+ * IBV_WC_RETRY_EXC_ERR the work is asked for again, until the retries have run out.
  */
 const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp);
 void shfi_requester_resume(struct shfi_qp *qp, enum ibv_wc_status status);
@@ -133,6 +136,8 @@ void shfi_requester_run_timers(struct shfi_qp *qp, uint64_t now);
 /* After a change to @deadline or @is_paced, or to the responder's @held_until. */
 void shfi_requester_update_timer(struct shfi_qp *qp);
 
+/* The next request has nobody to go to. That costs it a timeout and a retry, as a lost packet would. */
+void shfi_requester_miss_peer(struct shfi_qp *qp);
 /* Withdraws the descriptor, and stops the timers. */
 void shfi_requester_stop(struct shfi_qp *qp);
 /* Sends again all that is not complete, at the cost of no retry. */
