@@ -410,17 +410,21 @@ void wake_each_other(struct end *end, uint32_t rounds)
 {
 	unsigned int seed = end->pair->client;
 
+	/* Each receive is posted ahead, as the timer of an RNR NAK would hide a lost wake-up. */
+	if (end->pair->client)
+		post_recv(end, 64, 4);
 	for (uint32_t round = 0; round < rounds; round++) {
 		/* Now and then, long enough for the lease to lapse. */
 		double until = seconds() + (round % 100 < 2 ? 2e-3 : 2e-5) *
 						   rand_r(&seed) / RAND_MAX;
 
 		if (round % 2 != end->pair->client) {
-			post_recv(end, 64, 4);
 			sleep_for_completion(end);
 			assert_memory_equal(end->buffer + 64, &round, 4);
 			continue;
 		}
+		if (round + 1 < rounds)
+			post_recv(end, 64, 4);
 		while (seconds() < until)
 			;
 		memcpy(end->buffer, &round, 4);
