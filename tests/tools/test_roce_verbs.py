@@ -32,7 +32,7 @@ ON_ONE_HOST = ("@(xrc/*|transfer/send_every_size|roce/a_datagram_shows_*|"
 @pytest.mark.stack
 def test_the_verbs_between_two_hosts(two):
     with on_the_wire(*two, payload=100 << 20):
-        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 189
+        assert run_verbs(*two, f"!({'|'.join(LEFT_OUT)})") == 190
 
 
 @pytest.mark.only("module")

@@ -328,7 +328,7 @@ void shfi_channel_close(struct shfi_channel *channel, bool has_misbehaved)
 	shfi_xrc_sweep(channel, NULL);
 	TAILQ_FOREACH(qp, &channel->qps, member) {
 		shfi_responder_recall(qp);
-		shfi_requester_lose_peer(qp);
+		shfi_requester_lose_peer(qp, has_misbehaved);
 		/* A peer that has broken the protocol may have spoiled any QP's packets. */
 		if (has_misbehaved && qp->service != SHFI_XRC)
 			shfi_fail_if_live(qp);

@@ -102,7 +102,7 @@ static void retry(struct shfi_qp *qp)
 	}
 	if (qp->req.retries++ >= qp->attr.retry_cnt) {
 		shfi_info(
-			"QP %#x: QP %#x did not take PSN %#x in %u retries: check its state, path and rq_psn",
+			"QP %#x: QP %#x did not take PSN %#x in %u retries: check that it exists, and its state, path and rq_psn",
 			qp->qp_num, qp->dest_qp,
 			(uint32_t)qp->req.unacked & SHFI_PSN_MASK,
 			qp->attr.retry_cnt);

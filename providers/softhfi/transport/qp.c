@@ -27,6 +27,7 @@ void shfi_qp_move(struct shfi_qp *qp, const struct shfi_route *route,
 	struct shfi_qp_slot *slot =
 		shfi_find_slot(&qp->endpoint->qp_table, qp->qp_num);
 	struct shfi_channel *former = qp->channel;
+	bool misses_peer = qp->req.timer == SHFI_TIMER_NO_PEER;
 
 	if (former) {
 		WRITE_ONCE(slot->channel, NULL);
@@ -38,6 +39,9 @@ void shfi_qp_move(struct shfi_qp *qp, const struct shfi_route *route,
 	if (route) {
 		shfi_lock(&route->channel->lock);
 		shfi_channel_add_qp(qp, route);
+		/* Leaving has stopped the timer, and the request would be tried again for free. */
+		if (misses_peer)
+			shfi_requester_miss_peer(qp);
 		slot->qp = qp;
 		WRITE_ONCE(slot->channel, reachable ? route->channel : NULL);
 		shfi_unlock(&qp->own_lock);

@@ -498,7 +498,7 @@ void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status)
 	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->queued_at);
 
 	req->queued = false;
-	if (req->begun) { /* only an expected descriptor sets it */
+	if (req->begun) { /* an eager descriptor clears it */
 		finish_expected(qp, status);
 	} else if (unlikely(status == SHFI_FAULT)) {
 		if (req->next != req->queued_at)
@@ -513,15 +513,21 @@ void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status)
 	}
 }
 
-void shfi_requester_lose_peer(struct shfi_qp *qp)
+void shfi_requester_lose_peer(struct shfi_qp *qp, bool has_misbehaved)
 {
 	shfi_qp_review(qp);
-	/* An unreliable QP sends on, into a closed channel that drops its packets. */
-	if (shfi_qp_is_live(qp) && qp->service != SHFI_UNRELIABLE &&
-	    (qp->sq.tail != qp->req.started || qp->req.begun))
-		shfi_requester_go_back(qp);
 	/* An XRC QP has other SRQs to turn to. */
 	qp->srqn = 0;
+	/* An unreliable QP sends on, into a closed channel that drops its packets. */
+	if (!shfi_qp_is_live(qp) || qp->service == SHFI_UNRELIABLE ||
+	    (qp->sq.tail == qp->req.started && !qp->req.begun))
+		return;
+	if (has_misbehaved) {
+		shfi_fail_send(qp, IBV_WC_RETRY_EXC_ERR);
+		return;
+	}
+	shfi_requester_go_back(qp);
+	miss_ended_peer(qp);
 }
 
 const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp)

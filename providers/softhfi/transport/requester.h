@@ -114,8 +114,11 @@ void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status);
 const struct shfi_send_wqe *shfi_requester_deferred(struct shfi_qp *qp);
 void shfi_requester_resume(struct shfi_qp *qp, enum ibv_wc_status status);
 
-/* The channel's peer has gone. A QP with nothing outstanding notices nothing. */
-void shfi_requester_lose_peer(struct shfi_qp *qp);
+/*
+ * The channel's peer has gone. A QP with nothing outstanding notices nothing. A peer that
+ * @has_misbehaved gets no retry.
+ */
+void shfi_requester_lose_peer(struct shfi_qp *qp, bool has_misbehaved);
 
 /* completer.c */
 
