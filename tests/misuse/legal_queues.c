@@ -129,6 +129,26 @@ static void drained_by_marker(bool fixed)
 	a->mr = NULL;
 }
 
+/* The first entry that has failed tells why, and those after it are flushes. */
+static void first_error_is_the_cause(bool fixed)
+{
+	struct end *first = OPEN_END(.one_cq = true);
+
+	for (int round = 0; round < 8; round++) {
+		struct end *a = OPEN_END(.one_cq = true, .sibling = first);
+		struct end *b = PARTNER(a);
+
+		post_slots(a, 32);
+		post_recv(b, 0, piece(b, 0, 1));
+		post_send(a, 0, slot(a, 32), IBV_SEND_SIGNALED);
+		CHECK(next_wc(a->send_cq).status == IBV_WC_REM_INV_REQ_ERR);
+		for (int i = 0; i < 32; i++)
+			CHECK(next_wc(a->send_cq).status ==
+			      IBV_WC_WR_FLUSH_ERR);
+		CHECK(next_wc(b->recv_cq).status == IBV_WC_LOC_LEN_ERR);
+	}
+}
+
 /* A WRITE of no bytes rings a receive of none, with no elements and no keys. */
 static void empty_messages(bool fixed)
 {
@@ -157,6 +177,8 @@ const struct test_case legal_queue_cases[] = {
 	{ "reads-queue-behind-depth", "legal", "none",
 	  reads_queue_behind_depth },
 	{ "drained-by-marker", "legal", "none", drained_by_marker },
+	{ "first-error-is-the-cause", "legal", "none",
+	  first_error_is_the_cause },
 	{ "empty-messages", "legal", "none", empty_messages },
 	{},
 };

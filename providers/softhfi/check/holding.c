@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-3-Clause
 /*
  * The worst case holds completions back before they enter their CQ. Those of sends keep their order,
- * and so do those of receives, but either may pass the other.
+ * and so do those of receives, but either may pass the other. Nothing passes an error, which on
+ * an adapter comes before the flushes that it causes.
  */
 #include "watch.h"
 
@@ -71,15 +72,12 @@ static void add(struct shfi_watched_cq *cq, struct shfi_held_entry *held)
 	free(held);
 }
 
-static uint64_t release_locked(struct shfi_watched_cq *cq, uint64_t now)
+/* Returns when the next entry is due. */
+static uint64_t release_due(struct shfi_watched_cq *cq, uint64_t now)
 {
 	uint64_t next = SHFI_NEVER;
 	struct shfi_held_entry *held;
 
-	while ((held = STAILQ_FIRST(&cq->fresh))) {
-		STAILQ_REMOVE_HEAD(&cq->fresh, entry);
-		schedule(cq, held);
-	}
 	for (int receives = 1; receives >= 0; receives--) {
 		while ((held = STAILQ_FIRST(&cq->held[receives])) &&
 		       held->due <= now) {
@@ -92,6 +90,21 @@ static uint64_t release_locked(struct shfi_watched_cq *cq, uint64_t now)
 			cq->last_due[receives] = 0;
 	}
 	return next;
+}
+
+static uint64_t release_locked(struct shfi_watched_cq *cq, uint64_t now)
+{
+	struct shfi_held_entry *held;
+
+	while ((held = STAILQ_FIRST(&cq->fresh))) {
+		enum ibv_wc_status status = held->cqe.wc.status;
+
+		STAILQ_REMOVE_HEAD(&cq->fresh, entry);
+		schedule(cq, held);
+		if (status != IBV_WC_SUCCESS && status != IBV_WC_WR_FLUSH_ERR)
+			release_due(cq, SHFI_NEVER);
+	}
+	return release_due(cq, now);
 }
 
 void shfi_release_all_locked(struct shfi_watched_cq *cq)
