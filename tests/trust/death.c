@@ -6,9 +6,11 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <rdma/rdma_cma.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 
+#include "../verbs/inspect.h"
 #include "../verbs/warm.h"
 #include "census.h"
 #include "rounds.h"
@@ -240,13 +242,20 @@ PAIR_TEST(peers_killed_or_stopped_at_any_moment_leave_nothing)
 	struct census before;
 	double lifetime = 0;
 	struct end end, twin;
+	int links;
 
 	pair->terms->extra_seconds = (int)rounds;
 	open_end(&end, pair);
 	end.attr.timeout = 6;
-	/* A QP whose peer has gone is put on the link to its own process, which then stays. */
+	/*
+	 * A QP whose peer has gone by RTR sends into the link to its own process. That stays, and
+	 * its rings take memory as they are first used, so both are done before the census.
+	 */
 	twin = end;
 	join_here(&end, &twin);
+	assert_return_code(madvise(find_mapping("softhfi-link", &links),
+				   SHFI_LINK_MEMORY_SIZE, MADV_POPULATE_WRITE),
+			   errno);
 	for (unsigned int round = 0; round < 4; round++) {
 		double start = seconds();
 
