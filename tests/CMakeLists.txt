@@ -169,7 +169,8 @@ endforeach()
 softhfi_test(tools-linux-6.12 900 scripts/guest ${module_tools} -k test_module)
 softhfi_test(checks-linux-6.12 900 scripts/guest --fast ${module_tools}
   -k "test_live_faults or (test_misuse and (stale or fork or flight or arming or legal))")
-softhfi_test(stacks-linux-6.12 2400 scripts/guest --fast ${tools} --back-end=module -m stack)
+softhfi_test(stacks-linux-6.12 2400 scripts/guest --fast --timeout 2300 ${tools} --back-end=module
+  -m stack)
 softhfi_test(capacity-linux-6.12 600 scripts/guest --fast ${verbs} "capacity/*")
 
 softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
@@ -177,7 +178,7 @@ softhfi_test(trust-linux-6.12 900 scripts/guest env TRUST_PERCENT=10 ${in_turn}
 softhfi_test(large-linux-6.12 1800 scripts/guest --fast ${trust} "large/*")
 
 # With KASAN, lockdep and kmemleak. The first to run builds the kernel.
-set(guest scripts/guest --kernel debug)
+set(guest scripts/guest --kernel debug --timeout 3000)
 softhfi_test(verbs-debug-kernel 3600 ${guest} ${verbs} "!(capacity/*)")
 softhfi_test(trust-debug-kernel 3600 ${guest} env TRUST_PERCENT=5 ${in_turn}
   "@(commands|death|exhaustion|habits|hostile)/*")
