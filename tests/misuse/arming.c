@@ -103,7 +103,9 @@ static void armed_after_post(bool fixed)
 	if (fixed)
 		arm(a->send_cq);
 	post_read(a, piece(a, 0, 64 * KIB), 0, IBV_SEND_SIGNALED);
-	pause_ms(20); /* Computation overlaps the transfer. */
+	/* Computation overlaps the transfer, and outlasts it on any machine. */
+	spin_until_set(a->buf + 64 * KIB - 1);
+	pause_ms(20);
 	if (!fixed)
 		arm(a->send_cq);
 	do {
