@@ -48,6 +48,8 @@ static void kill_with_requests_outstanding(struct pair *pair, uint8_t timeout)
 	stop_peer(pair);
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++)
 		post(&others[i], opcodes[i], 0, 2 * MIB);
+	/* For retry_budget(): when the peer has ended, a timeout of 0 counts as 14. */
+	end.attr.timeout = timeout ?: 14;
 	start = seconds();
 	kill_peer(pair);
 	for (size_t i = 0; i < ARRAY_SIZE(opcodes); i++) {

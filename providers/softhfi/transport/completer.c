@@ -40,8 +40,9 @@ static void start_retry_timer(struct shfi_qp *qp)
 }
 
 /*
- * An adapter cannot know that its peer has ended, and programs rely on that: one that sends a little
- * more than its peer waits for has finished long before the error would come.
+ * An adapter learns that its peer has ended only by timeouts, and programs rely on that delay. One
+ * that sends a few messages more than its peer waits for has exited before the error would come.
+ * The request counts as begun, so that a QP in SQD goes on retrying it and is not yet drained.
  */
 SHFI_COLD void shfi_requester_miss_peer(struct shfi_qp *qp)
 {

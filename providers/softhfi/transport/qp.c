@@ -39,7 +39,7 @@ void shfi_qp_move(struct shfi_qp *qp, const struct shfi_route *route,
 	if (route) {
 		shfi_lock(&route->channel->lock);
 		shfi_channel_add_qp(qp, route);
-		/* Leaving has stopped the timer, and the request would be tried again for free. */
+		/* Leaving the former channel has stopped the timer, which is what charges the retry. */
 		if (misses_peer)
 			shfi_requester_miss_peer(qp);
 		slot->qp = qp;

@@ -498,7 +498,7 @@ void shfi_requester_sent(struct shfi_qp *qp, enum shfi_send_result status)
 	struct shfi_send_wqe *wqe = shfi_wqe_at(&qp->sq, req->queued_at);
 
 	req->queued = false;
-	if (req->begun) { /* an eager descriptor clears it */
+	if (req->begun) { /* so the descriptor was an expected one */
 		finish_expected(qp, status);
 	} else if (unlikely(status == SHFI_FAULT)) {
 		if (req->next != req->queued_at)
